@@ -1,0 +1,22 @@
+//! The stated limits. Past one comes a refusal that names it, before anything is expanded or emitted.
+
+/// Dims of a tensor.
+pub const RANK: usize = 8;
+/// Gears of an entry.
+pub const GEARS: usize = 256;
+/// Distinct kernels of a spec, unless `max_kernels` raises it.
+pub const KERNELS: usize = 4096;
+/// Bytes of a spec, a config or a kernel file.
+pub const SOURCE_BYTES: usize = 4 << 20;
+/// Nodes of a graph, and operations of a kernel.
+pub const NODES: usize = 100_000;
+/// Nesting of an expression.
+pub const DEPTH: usize = 128;
+/// Tensors that one kernel reads and writes; each part of a split row counts.
+pub const OPERANDS: usize = 16;
+/// Non-tensor parameters of one kernel.
+pub const ATTRIBUTES: usize = 16;
+/// Per-row values that one kernel carries between its passes.
+pub const ROW_VALUES: usize = 32;
+/// Intermediate rows that one kernel keeps between its passes. Any others are recomputed.
+pub const KEPT_ROWS: usize = 2;

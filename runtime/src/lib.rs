@@ -1,0 +1,4 @@
+//! The runtime of Gearsmith.
+
+#[doc(hidden)]
+pub mod simd;
