@@ -2,5 +2,7 @@
 
 mod dtype;
 pub mod limits;
+mod on_miss;
 
 pub use dtype::DType;
+pub use on_miss::OnMiss;

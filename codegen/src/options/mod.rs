@@ -1,0 +1,143 @@
+//! Options: one table of every key, and the values that a spec, a config or flags have given them.
+
+mod table;
+mod values;
+
+use std::collections::BTreeMap;
+
+use gearsmith_core::{OnMiss, limits};
+
+pub(crate) use self::table::{Entry, Fate, entries};
+use self::values::Value;
+use crate::ascend::{Span, fold};
+use crate::diagnostics::{Diagnostics, Severity, nearest};
+use crate::source::Text;
+
+/// The options that have been set, each validated. A getter gives the default for one that has not.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    values: BTreeMap<&'static str, Value>,
+}
+
+impl Options {
+    /// Sets the option that `key` names, replacing any earlier value, and says so if it will have no effect.
+    pub fn set(&mut self, key: &Text, value: &Text, diagnostics: &mut Diagnostics) {
+        let name = Span::new(key);
+        let Some(entry) = find(&key.value) else {
+            let help = match nearest(&key.value, Self::keys()) {
+                Some(known) => format!("did you mean `{known}`?"),
+                None => "docs/options.md lists every option".into(),
+            };
+            diagnostics.warning(&key.place, format!("unknown option `{name}` is ignored")).help(help);
+            return;
+        };
+        let Some(value) = entry.values.parse(name, Span::new(value).unquoted(), diagnostics) else { return };
+        match entry.fate {
+            Fate::Honoured => {}
+            Fate::Pending(Some(anyway)) if value.is(anyway) => {}
+            Fate::Pending(_) => {
+                let help = "its value is valid, but this version of Gearsmith builds the same without it";
+                diagnostics.warning(&key.place, format!("`{name}` has no effect yet")).help(help);
+            }
+            Fate::NoEffect => {
+                diagnostics
+                    .report(Severity::Note, &key.place, format!("`{name}` has no effect here"))
+                    .help(entry.meaning);
+            }
+            Fate::Refused => entry.refuse(key, Severity::Error, diagnostics),
+            Fate::Shapes => {
+                let help = format!("write it in an entry, as `{}`", entry.key());
+                diagnostics.error(&key.place, format!("`{name}` describes shapes, so it is not an option")).help(help);
+            }
+        }
+        self.values.insert(entry.key(), value);
+    }
+
+    pub fn is_known(key: &str) -> bool {
+        find(key).is_some()
+    }
+
+    /// Every key and alias.
+    pub fn keys() -> impl Iterator<Item = &'static str> {
+        entries().flat_map(|entry| entry.names).copied()
+    }
+
+    /// Whether a row's result must depend on that row alone.
+    pub fn deterministic(&self) -> bool {
+        self.is("deterministic", "true")
+    }
+
+    /// The cap on threads.
+    pub fn cores(&self) -> Option<usize> {
+        self.count("cores")
+    }
+
+    /// `None` leaves it to the default, which is the fallback in a spec and an error in an imported config.
+    pub fn on_miss(&self) -> Option<OnMiss> {
+        self.get("on_miss").map(|value| if value.is("fallback") { OnMiss::Fallback } else { OnMiss::Error })
+    }
+
+    /// Whether to build only the fallback, whatever gears are given.
+    pub fn generalized(&self) -> bool {
+        self.is("ge.shape_generalized_build_mode", "shape_generalized")
+    }
+
+    pub fn max_kernels(&self) -> usize {
+        self.count("max_kernels").unwrap_or(limits::KERNELS)
+    }
+
+    /// Operator packages, with the one that wins a name first.
+    pub fn load_priority(&self) -> &[String] {
+        match self.get("load_priority") {
+            Some(Value::List(packages)) => packages,
+            _ => &[],
+        }
+    }
+
+    /// Whether values that are never live together may share a buffer.
+    pub fn reuse_memory(&self) -> bool {
+        !self.is("ge.exec.disableReuseMemory", "true")
+    }
+
+    /// The most gears that Ascend's tools take for the chip that `ge.socVersion` names.
+    pub fn gear_limit(&self) -> usize {
+        if self.is_chip("950") { 256 } else { 100 }
+    }
+
+    /// Whether `ge.socVersion` names a chip of `family`, such as "310P".
+    pub fn is_chip(&self, family: &str) -> bool {
+        let Some(Value::Text(chip)) = self.get("ge.socVersion") else { return false };
+        chip.to_uppercase().trim_start_matches("ASCEND").trim_start().starts_with(family)
+    }
+
+    fn get(&self, key: &str) -> Option<&Value> {
+        debug_assert!(
+            entries().any(|entry| entry.key() == key && entry.fate == Fate::Honoured),
+            "`{key}` is not honoured"
+        );
+        self.values.get(key)
+    }
+
+    fn is(&self, key: &str, word: &str) -> bool {
+        self.get(key).is_some_and(|value| value.is(word))
+    }
+
+    fn count(&self, key: &str) -> Option<usize> {
+        let Some(Value::Number(count)) = self.get(key) else { return None };
+        Some(usize::try_from(*count).unwrap_or(usize::MAX))
+    }
+}
+
+impl Entry {
+    /// Says why this option cannot be accepted.
+    pub fn refuse(&self, key: &Text, severity: Severity, diagnostics: &mut Diagnostics) {
+        let message = format!("Gearsmith cannot build with `{}`, since ignoring it would change results", key.value);
+        diagnostics.report(severity, &key.place, message).help(self.meaning);
+    }
+}
+
+/// The entry that has `key` among its names, in any letter case and with `-` for `_`.
+pub(crate) fn find(key: &str) -> Option<&'static Entry> {
+    let key: String = key.chars().map(fold).map(|c| if c == '-' { '_' } else { c }).collect();
+    entries().find(|entry| entry.names.iter().any(|name| name.eq_ignore_ascii_case(&key)))
+}

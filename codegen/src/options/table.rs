@@ -1,0 +1,219 @@
+//! Every key that Gearsmith knows: its names, values and fate. `docs/options.md` and the flags come from here.
+//!
+//! To wire an option in, change its fate to `Honoured` and give `Options` a getter for it.
+
+use self::Fate::{Honoured, NoEffect, Pending, Refused, Shapes};
+use super::values::Values::{self, Any, AtLeast, Blocks, Items, Names, OneOf, SomeOf, Switch, Text};
+
+pub(crate) struct Entry {
+    /// The key, then its aliases.
+    pub names: &'static [&'static str],
+    pub values: Values,
+    pub fate: Fate,
+    pub meaning: &'static str,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// Part of the gear notation, which reads it.
+    Shapes,
+    Honoured,
+    /// To be honoured. Until then it draws a warning, unless it has this value, which is what happens anyway.
+    Pending(Option<&'static str>),
+    /// Means nothing away from Ascend's tools, and draws a note.
+    NoEffect,
+    /// An error, since ignoring it would change results.
+    Refused,
+}
+
+impl Entry {
+    pub fn key(&self) -> &'static str {
+        self.names[0]
+    }
+}
+
+pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
+    TABLE.iter()
+}
+
+const fn entry(names: &'static [&'static str], values: Values, fate: Fate, meaning: &'static str) -> Entry {
+    Entry { names, values, fate, meaning }
+}
+
+const FILE: Values = Text("a file");
+const FOLDER: Values = Text("a folder");
+const PRECISIONS: Values = OneOf(&[
+    &["enforce_origin", "must_keep_origin_dtype"],
+    &["enforce_fp32", "force_fp32"],
+    &["preferred_fp32", "allow_fp32_to_fp16"],
+    &["enforce_fp16", "force_fp16"],
+    &["preferred_optimal", "allow_mix_precision"],
+]);
+const FUSIONS: Values = SomeOf(&[
+    &["All"],
+    &["None"],
+    &["FlashAttention"],
+    &["LayerNormV3"],
+    &["GeGluV2"],
+    &["GroupNormSilu"],
+    &["FFN"],
+    &["AddLayerNorm"],
+    &["BatchMatmulToMatmul"],
+    &["MatMulAllReduce"],
+]);
+const TUNINGS: Values = SomeOf(&[&["subgraph tuning", "1"], &["operator tuning", "2"]]);
+const LOG_LEVELS: Values = OneOf(&[&["debug"], &["info"], &["warning"], &["error"], &["null"]]);
+const OUTPUT_TYPES: Values = Items(
+    "`FP16`, `FP32` or `UINT8`, alone or after `node:0:`",
+    |parts| matches!(parts, [dtype] | [_, .., _, dtype] if ["fp16", "fp32", "uint8"].contains(&dtype.as_str())),
+);
+const OUTPUTS: Values = Items("`node:0`", |parts| parts.iter().any(|part| !part.is_empty()));
+const PATTERNS: Values = Items(
+    "`Type:node1,node2:enable` or `…:disable`",
+    |parts| matches!(parts, [_, .., switch] if switch == "enable" || switch == "disable"),
+);
+const ATTRIBUTES: Values = Items("`Type:attribute:value`", |parts| match parts {
+    [_, name, value] if name == "input_layout" => ["bnsd", "bsh", "bnsd_bsnd"].contains(&value.as_str()),
+    [_, name, value] if name == "seq_threshold" || name == "inner_precise" => value.parse::<u64>().is_ok(),
+    _ => parts.len() == 3 && parts.iter().all(|part| !part.is_empty()),
+});
+
+#[rustfmt::skip]
+static TABLE: &[Entry] = &[
+    entry(&["input_shape", "ge.inputShape", "inputShape"], Any, Shapes,
+        "The inputs, with -1 or a range for each dim that varies: `x:1,3,-1,-1;mask:1,-1`"),
+    entry(&["input_shape_range"], Any, Shapes,
+        "The older spelling of ranges: `x:[1~8,3]`"),
+    entry(&["input_shape_vector"], Any, Shapes,
+        "Inputs without names: `[-1,3,224,224];[-1,4]`"),
+    entry(&["dynamic_dims", "ge.dynamicDims"], Any, Shapes,
+        "Gears with a value for each -1: `64,64;96,96`"),
+    entry(&["dynamic_batch_size", "ge.dynamicBatchSize"], Any, Shapes,
+        "Gears for the first dim of every input: `1,2,4`"),
+    entry(&["dynamic_image_size", "ge.dynamicImageSize"], Any, Shapes,
+        "Gears for the height and width of every image: `224,224;448,448`"),
+    entry(&["input_format"], Any, Shapes,
+        "Where height and width are: `NCHW`, `NHWC` or `ND`"),
+    entry(&["framework", "fmk"], Any, Shapes,
+        "Where the model comes from. With `3`, `TF` or `TFLITE` the format defaults to NHWC; otherwise to NCHW"),
+
+    entry(&["on_miss", "ge.compileHybridMode"], OneOf(&[&["fallback", "1"], &["error", "0"]]), Honoured,
+        "What becomes of a shape that matches no gear. The default is `fallback` in a spec, `error` with a config"),
+    entry(&["ge.shape_generalized_build_mode"], OneOf(&[&["shape_precise"], &["shape_generalized"]]), Honoured,
+        "`shape_generalized` builds the fallback alone, whatever gears are given"),
+    entry(&["deterministic", "ge.deterministic"], Switch, Honoured,
+        "Makes a row's result independent of gear, batch neighbours and tuning"),
+    entry(&["cores", "ge.aicoreNum", "aicore_num"], AtLeast(1), Honoured,
+        "Caps the number of threads"),
+    entry(&["max_kernels"], AtLeast(1), Honoured,
+        "Replaces the limit of 4,096 distinct kernels a spec"),
+    entry(&["ge.exec.disableReuseMemory", "disable_reuse_memory"], Switch, Honoured,
+        "Gives every intermediate value a buffer of its own"),
+    entry(&["load_priority"], Names, Honoured,
+        "Which operator package wins a name, first to last. The standard operators come after them all"),
+    entry(&["ge.socVersion", "soc_version"], Text("a chip, such as `Ascend310P3`"), Honoured,
+        "The chip whose limits strict mode applies: 100 gears, or 256 on an Ascend 950"),
+
+    entry(&["precision_mode", "ge.exec.precision_mode"], PRECISIONS, Pending(Some("enforce_origin")),
+        "Storage types. In order: the model's own; f32; f32; f16; f16 for contractions only"),
+    entry(&["ge.exec.modify_mixlist", "modify_mixlist"], FILE, Pending(None),
+        "JSON whose `black-list` keeps operators' precision and whose `white-list` lets it be lowered"),
+    entry(&["op_select_impl_mode", "ge.opSelectImplmode", "op_select_implmode"],
+        OneOf(&[&["high_precision"], &["high_performance"]]), Pending(Some("high_precision")),
+        "Whether math functions may trade accuracy for speed"),
+    entry(&["ge.optypelistForImplmode", "optypelist_for_implmode"], Names, Pending(None),
+        "The operator types that `op_select_impl_mode` applies to"),
+    entry(&["ge.exec.op_precision_mode", "op_precision_mode"], FILE, Pending(None),
+        "That mode under `[ByOpType]` and `[ByNodeName]`, where the node wins"),
+    entry(&["output_type", "ge.outputDataType"], OUTPUT_TYPES, Pending(None),
+        "The dtype of the outputs"),
+    entry(&["ge.outputNodeName", "out_nodes"], OUTPUTS, Pending(None),
+        "Cuts the graph at these outputs"),
+    entry(&["ge.INPUT_NODES_SET_FP16", "input_fp16_nodes"], Text("a `;` list of inputs"), Pending(None),
+        "Inputs that arrive as f16"),
+    entry(&["plugin_custom_ops"], FUSIONS, Pending(None),
+        "The fusions to apply; `All` is the four after `None`. Without it, all that help are applied"),
+    entry(&["custom_fusion_pattern"], PATTERNS, Pending(None),
+        "Turns a fusion on or off for some nodes"),
+    entry(&["op_attrs"], ATTRIBUTES, Pending(None),
+        "Attributes of fused operators: `input_layout`, `seq_threshold` and `inner_precise` of `FlashAttention`"),
+    entry(&["fusion_switch_config_file_path", "ge.fusionSwitchFile", "fusion_switch_file"], FILE, Pending(None),
+        "Turns passes off, by lines of `Pass:off` or in JSON"),
+    entry(&["aoe_mode", "job_type"], TUNINGS, Pending(None),
+        "What tuning searches"),
+    entry(&["ge.op_bank_path", "op_bank_path"], FOLDER, Pending(None),
+        "Where the results of operator tuning live"),
+    entry(&["ge.mdl_bank_path", "mdl_bank_path"], FOLDER, Pending(None),
+        "Where the results of subgraph tuning live"),
+    entry(&["TUNE_BANK_PATH"], FOLDER, Pending(None),
+        "Where the results of both kinds of tuning live"),
+    entry(&["ge.op_compiler_cache_mode", "op_compiler_cache_mode"],
+        OneOf(&[&["enable"], &["force"], &["disable"]]), Pending(None),
+        "Whether the build cache is used, rebuilt or left alone"),
+    entry(&["ge.op_compiler_cache_dir", "op_compiler_cache_dir"], FOLDER, Pending(None),
+        "Where the build cache lives"),
+    entry(&["ge.dynamicNodeType"], OneOf(&[&["0", "dataset"], &["1", "placeholder"]]), Pending(Some("0")),
+        "`1` binds inputs by position where their names differ from the model's"),
+    entry(&["ge.externalWeight", "external_weight"], Switch, Pending(None),
+        "Keeps the weights in a file instead of embedding them"),
+    entry(&["stream_label_file"], FILE, Pending(None),
+        "Lines of `label:node1,node2`; each label's nodes run on a stream of their own"),
+    entry(&["ge.enableSingleStream", "enable_single_stream"], Switch, Pending(Some("false")),
+        "Runs every node on one stream"),
+    entry(&["ac_parallel_enable"], Switch, Pending(Some("false")),
+        "Lets nodes on the host overlap with nodes on the device"),
+    entry(&["ge.exec.static_model_ops_lower_limit"], AtLeast(-1), Pending(Some("4")),
+        "A static part with fewer nodes is launched node by node; with -1, every part is"),
+    entry(&["ge.exec.hostSchedulingMaxThreshold"], AtLeast(0), Pending(Some("0")),
+        "A wholly static graph with fewer nodes is launched node by node"),
+    entry(&["split_node_name"], Blocks, Pending(None),
+        "Under `[SplitGraph]`: each block becomes an entry. One without inputs takes the graph's own"),
+    entry(&["op_name_map"], FILE, Pending(None),
+        "Lines of `ModelOp:kernel` that map a model's custom operators to your kernels"),
+    entry(&["provider"], OneOf(&[&["ge"]]), Pending(Some("ge")),
+        "Lets entries share weights, and weights be replaced at run time. Neither will need asking for"),
+    entry(&["ge.host_env_os", "host_env_os"], OneOf(&[&["linux"]]), Pending(None),
+        "The system to build for"),
+    entry(&["ge.host_env_cpu", "host_env_cpu"], OneOf(&[&["x86_64"], &["aarch64"]]), Pending(None),
+        "The processor to build for"),
+    entry(&["log"], LOG_LEVELS, Pending(Some("null")),
+        "How much the build logs"),
+    entry(&["ge.debugDir", "debug_dir"], FOLDER, Pending(None),
+        "Where the graph is written after each pass"),
+    entry(&["ge.opDebugLevel", "op_debug_level"], OneOf(&[&["0"], &["1"], &["2"], &["3"], &["4"]]), Pending(Some("0")),
+        "`1` puts guard zones around buffers and checks them after each step"),
+    entry(&["op_debug_config"], FILE, Pending(None),
+        "Does the same if the file names `oom`"),
+    entry(&["device_id"], AtLeast(0), Pending(Some("0")),
+        "Which GPU to use"),
+    entry(&["prefer_nhwc"], Switch, Pending(Some("false")),
+        "Runs convolutions in NHWC"),
+    entry(&["allow_tf32"], Switch, Pending(Some("false")),
+        "Lets a GPU use TF32 for f32 contractions"),
+    entry(&["enable_musa_graph", "enable_cuda_graph"], Switch, Pending(Some("false")),
+        "Makes calls go through bind and replay; an ordinary call is an error"),
+
+    entry(&["ge.engineType"], Any, NoEffect,
+        "It chooses among the cores of an NPU"),
+    entry(&["ge.exec.exclude_engines"], Any, NoEffect,
+        "It keeps nodes off some engines of an NPU"),
+    entry(&["ge.bufferOptimize", "buffer_optimize"], Any, NoEffect,
+        "It tunes the use of an NPU's caches"),
+    entry(&["ge.enableSmallChannel", "enable_small_channel"], Any, NoEffect,
+        "It picks an NPU's layout for convolutions with few channels"),
+    entry(&["ge.virtual_type", "virtual_type"], Any, NoEffect,
+        "It builds for a virtual slice of an NPU"),
+    entry(&["ge.enableCompressWeight", "enable_compress_weight"], Any, NoEffect,
+        "It compresses weights for an NPU"),
+    entry(&["compress_weight_conf"], Any, NoEffect,
+        "It lists the weights to compress for an NPU"),
+    entry(&["ge.enableSparseMatrixWeight"], Any, NoEffect,
+        "It stores weights in an NPU's sparse format"),
+    entry(&["ge.compressionOptimizeConf", "compression_optimize_conf"], Any, NoEffect,
+        "It configures compression for an NPU"),
+    entry(&["optimize"], Any, NoEffect,
+        "It picks the device that MindSpore Lite's converter optimises for"),
+
+    entry(&["insert_op_config_file_path", "ge.insertOpFile", "ge.inserOpFile", "insert_op_conf"], Any, Refused,
+        "It adds AIPP image preprocessing. Do that in the model or before the call, and remove the option"),
+];
