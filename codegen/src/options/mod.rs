@@ -1,6 +1,10 @@
 //! Options: one table of every key, and the values that a spec, a config or flags have given them.
 
+#[cfg(test)]
+mod page;
 mod table;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::BTreeMap;

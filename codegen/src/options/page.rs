@@ -1,0 +1,73 @@
+//! Writes `docs/options.md` from the table, and keeps it from going stale.
+
+use std::path::Path;
+use std::{env, fs};
+
+use super::table::{Entry, Fate, entries};
+use super::values::Values;
+
+const INTRODUCTION: &str = "\
+<!-- Generated from codegen/src/options/table.rs by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->
+
+# Options
+
+An option may stand under `[options]` in a spec or in one of its entries, in a [config file](ascend.md#the-config-file),
+or on the command line as `--name=value`. All the names in a row mean the same. In a file, the letter case of names and
+choices does not matter. A switch also takes `1`, `on`, `yes`, `0`, `off` and `no`.
+
+A wrong value is an error. An unknown name draws a warning that offers the nearest known one.
+";
+
+fn page() -> String {
+    let sections = [
+        section(
+            "Shapes and gears",
+            "These make up the [gear notation](ascend.md). In a spec they stand in an entry, under the first name.",
+            |fate| fate == Fate::Shapes,
+        ),
+        section("In effect", "Gearsmith acts on these.", |fate| fate == Fate::Honoured),
+        section(
+            "No effect yet",
+            "The value is checked, and a warning says that the option does nothing yet. The meaning is the intended one.\n\
+             A value marked *silent* asks for what Gearsmith does anyway, and draws no warning.",
+            |fate| matches!(fate, Fate::Pending(_)),
+        ),
+        section("No effect here", "These concern only Ascend's hardware and tools. Each draws a note.", |fate| {
+            fate == Fate::NoEffect
+        }),
+        section(
+            "Refused",
+            "Ignoring these would change results, so they stop a build. `gearsmith gears` only warns.",
+            |fate| fate == Fate::Refused,
+        ),
+    ];
+    INTRODUCTION.to_string() + &sections.concat()
+}
+
+fn section(title: &str, lead: &str, belongs: fn(Fate) -> bool) -> String {
+    let entries: Vec<&Entry> = entries().filter(|entry| belongs(entry.fate)).collect();
+    let with_values = entries.iter().any(|entry| !matches!(entry.values, Values::Any));
+    let head =
+        if with_values { "| Names | Values | Meaning |\n|---|---|---|" } else { "| Names | Meaning |\n|---|---|" };
+    let rows: Vec<String> = entries.into_iter().map(|entry| row(entry, with_values)).collect();
+    format!("\n## {title}\n\n{lead}\n\n{head}\n{}\n", rows.join("\n"))
+}
+
+fn row(entry: &Entry, with_values: bool) -> String {
+    let values = match entry.fate {
+        Fate::Pending(Some(silent)) => format!(" {}; *silent:* `{silent}` |", entry.values),
+        _ if with_values => format!(" {} |", entry.values),
+        _ => String::new(),
+    };
+    format!("| `{}` |{values} {} |", entry.names.join("`, `"), entry.meaning)
+}
+
+#[test]
+fn is_current() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/options.md");
+    if env::var_os("GEARSMITH_BLESS").is_some() {
+        fs::write(&path, page()).unwrap();
+    }
+    let written = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
+    assert!(written == page(), "docs/options.md is stale: run this test with GEARSMITH_BLESS=1");
+}
