@@ -2,17 +2,25 @@
 //!
 //! A `Notation` collects the strings that describe shapes and reads them into `Shapes`. Whatever has one evident
 //! meaning is read, with a warning where Ascend's tools would refuse it; strict reading refuses as they do.
+//! A `Config` gathers a notation and options from a config file and flags. The public items serve the command line.
 
 mod bind;
 mod brackets;
+mod command;
+mod config;
 mod gears;
+mod ini;
 mod inputs;
 mod notation;
 mod number;
 mod report;
 mod shapes;
 mod span;
+#[cfg(test)]
+mod tests;
 
+pub use command::{Arguments, Flag, Listing, flags, list_gears};
+pub(crate) use config::Config;
 pub(crate) use notation::Notation;
 pub(crate) use number::parse_range;
 pub(crate) use shapes::{Extent, ShapedInput, Shapes, Symbol};

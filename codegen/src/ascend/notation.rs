@@ -96,6 +96,10 @@ impl Notation {
         self.values.keys().all(|key| key == "input_format" || key == "framework")
     }
 
+    pub(super) fn has_inputs(&self) -> bool {
+        self.values.keys().any(|key| key.starts_with("input_shape"))
+    }
+
     /// Reads the shapes and gears, and reports every fault in them. `None` comes with at least one error.
     pub fn read(&self, strict: bool, diagnostics: &mut Diagnostics) -> Option<Shapes> {
         let report = &mut Report::new(strict, diagnostics);

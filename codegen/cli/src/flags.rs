@@ -1,0 +1,101 @@
+//! The flags of Ascend's `atc` and of MindSpore Lite's converter, so that their command lines can be pasted.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
+use gearsmith_codegen::ascend::{self, Arguments, Flag};
+use gearsmith_core::limits;
+
+#[derive(Args)]
+pub struct AscendFlags {
+    /// A config file of MindSpore Lite's converter. Flags override it
+    #[arg(long, value_name = "FILE", aliases = ["configFile", "config_file", "config-file"])]
+    pub config: Option<PathBuf>,
+
+    /// The model
+    #[arg(long, value_name = "FILE", alias = "modelFile")]
+    pub model: Option<PathBuf>,
+
+    /// Where the converted model would go
+    #[arg(long, value_name = "PATH", alias = "outputFile", hide = true)]
+    pub output: Option<PathBuf>,
+
+    /// Refuse whatever Ascend's tools would refuse
+    #[arg(long)]
+    pub strict: bool,
+
+    #[command(flatten)]
+    settings: Settings,
+}
+
+impl AscendFlags {
+    /// The ids of the arguments that can describe shapes, for a command that requires one.
+    pub fn shape_ids() -> impl Iterator<Item = &'static str> {
+        ascend::flags().filter(|flag| flag.describes_shapes).map(|flag| flag.names[0]).chain(["config"])
+    }
+
+    /// Reads the config file, if there is one.
+    pub fn load(&self) -> anyhow::Result<Arguments> {
+        let load = |path: &Path| {
+            let name = path.display().to_string();
+            read_source(path).with_context(|| format!("cannot read `{name}`")).map(|bytes| (name, bytes))
+        };
+        let config = self.config.as_deref().map(load).transpose()?;
+        Ok(Arguments { config, flags: self.settings.0.clone(), strict: self.strict })
+    }
+}
+
+/// Stops one byte past the limit, which is enough for the generator to refuse the file.
+fn read_source(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// The keys of the option table that were given as flags, with their values.
+struct Settings(Vec<(String, String)>);
+
+impl Args for Settings {
+    fn augment_args(command: Command) -> Command {
+        command.args(ascend::flags().map(argument))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Settings {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut settings = Self(Vec::new());
+        settings.update_from_arg_matches(matches)?;
+        Ok(settings)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for key in ascend::flags().map(|flag| flag.names[0]) {
+            let values = matches.get_many::<String>(key).into_iter().flatten();
+            self.0.extend(values.map(|value| (key.into(), value.clone())));
+        }
+        Ok(())
+    }
+}
+
+fn argument(Flag { names, help, describes_shapes }: Flag) -> Arg {
+    let hyphenated = names.iter().filter(|name| name.contains('_')).map(|name| name.replace('_', "-"));
+    Arg::new(names[0])
+        .long(names[0])
+        .aliases(&names[1..])
+        .aliases(hyphenated)
+        .value_name("VALUE")
+        .action(ArgAction::Append)
+        .allow_negative_numbers(true)
+        // A nameless input can start with -1.
+        .allow_hyphen_values(names[0] == "input_shape")
+        .help(help)
+        .help_heading("Shapes and gears")
+        .hide(!describes_shapes)
+}

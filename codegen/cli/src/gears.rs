@@ -1,0 +1,79 @@
+//! `gearsmith gears`: lists the gears that a config or flags describe.
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+
+use anyhow::Context;
+use clap::{ArgGroup, Args};
+use gearsmith_codegen::ascend::{Listing, list_gears};
+use serde_json::Value;
+
+use crate::flags::AscendFlags;
+
+/// List the gears that a config file or Ascend's flags describe
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("shapes").args(AscendFlags::shape_ids()).required(true).multiple(true),
+    override_usage = "gearsmith gears (--config FILE | --input_shape VALUE [FLAGS]) [--strict] [--json]",
+    after_help = "Flags may be spelt with - or _. Every option in docs/options.md is a flag too.",
+    mut_arg("model", |model| model.hide(true)),
+)]
+pub struct Gears {
+    #[command(flatten)]
+    flags: AscendFlags,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Gears {
+    pub fn run(self) -> anyhow::Result<()> {
+        let listing = list_gears(&self.flags.load()?)?;
+        if !listing.diagnostics.is_empty() {
+            // Warnings that cannot be shown are no reason to hold back the gears.
+            let _ = writeln!(io::stderr(), "{}\n", listing.diagnostics);
+        }
+        let mut out = BufWriter::new(io::stdout().lock());
+        let written = if self.json { write_json(&listing, &mut out) } else { write_text(&listing, &mut out) };
+        match written.and_then(|()| out.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result.context("cannot write to standard output"),
+        }
+    }
+}
+
+fn write_text(listing: &Listing, out: &mut impl Write) -> io::Result<()> {
+    let width = listing.gears().len().to_string().len();
+    for (gear, number) in listing.gears().zip(1..) {
+        let inputs: Vec<String> = gear.map(|(name, sizes)| format!("{name} {sizes:?}")).collect();
+        writeln!(out, "gear {number:width$}: {}", inputs.join("  "))?;
+    }
+    if listing.gears().len() == 0 {
+        writeln!(out, "no gears; the fallback takes these ranges:")?;
+        for (name, dims) in listing.ranges() {
+            writeln!(out, "{name} [{}]", dims.into_iter().map(range).collect::<Vec<_>>().join(", "))?;
+        }
+    }
+    Ok(())
+}
+
+fn range(bounds: (usize, Option<usize>)) -> String {
+    match bounds {
+        (min, Some(max)) if min == max => min.to_string(),
+        (min, Some(max)) => format!("{min}~{max}"),
+        (min, None) => format!("{min}~"),
+    }
+}
+
+/// One gear a line, so that people can read it too.
+fn write_json(listing: &Listing, out: &mut impl Write) -> io::Result<()> {
+    if listing.gears().len() == 0 {
+        let ranges: Value = listing.ranges().map(|(name, dims)| (name, serde_json::json!(dims))).collect();
+        return writeln!(out, "{{\"ranges\": {ranges}}}");
+    }
+    write!(out, "{{\"gears\": [")?;
+    for (index, gear) in listing.gears().enumerate() {
+        write!(out, "{}\n  {}", if index == 0 { "" } else { "," }, gear.collect::<Value>())?;
+    }
+    writeln!(out, "\n]}}")
+}

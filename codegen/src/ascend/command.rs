@@ -1,0 +1,83 @@
+//! What the command line asks of this module.
+
+use super::config::Config;
+use super::shapes::{Extent, Shapes};
+use crate::decode::decode;
+use crate::diagnostics::Diagnostics;
+use crate::options::{self, Fate, Options};
+
+/// A key of the option table, as a flag.
+pub struct Flag {
+    /// The key, then its aliases.
+    pub names: &'static [&'static str],
+    pub help: &'static str,
+    /// Whether it belongs to the gear notation.
+    pub describes_shapes: bool,
+}
+
+/// A config file and flags, as they were given.
+#[derive(Default)]
+pub struct Arguments {
+    /// The file's name and contents.
+    pub config: Option<(String, Vec<u8>)>,
+    /// Keys, without dashes, and values.
+    pub flags: Vec<(String, String)>,
+    /// Refuses what Ascend's tools would refuse.
+    pub strict: bool,
+}
+
+/// The shapes that some [`Arguments`] describe.
+pub struct Listing {
+    shapes: Shapes,
+    /// Warnings and notes.
+    pub diagnostics: Diagnostics,
+}
+
+/// A flag for every key of the option table.
+pub fn flags() -> impl Iterator<Item = Flag> {
+    options::entries().map(|entry| Flag {
+        names: entry.names,
+        help: entry.meaning,
+        describes_shapes: entry.fate == Fate::Shapes,
+    })
+}
+
+/// Reads the shapes and checks the options.
+pub fn list_gears(arguments: &Arguments) -> Result<Listing, Diagnostics> {
+    let mut diagnostics = Diagnostics::default();
+    let mut config = Config::for_listing();
+    if let Some((name, bytes)) = &arguments.config {
+        config.read_file(&decode(name, bytes)?, arguments.strict, &mut diagnostics);
+    }
+    for (key, value) in &arguments.flags {
+        config.read_flag(key, value, &mut diagnostics);
+    }
+    // What an unreadable line was meant to set would otherwise be reported a second time, as missing.
+    let unreadable = diagnostics.has_errors();
+    let notation = config.apply(&mut Options::default(), &mut diagnostics);
+    if unreadable && !notation.has_inputs() {
+        return Err(diagnostics);
+    }
+    match notation.read(arguments.strict, &mut diagnostics) {
+        Some(shapes) if !diagnostics.has_errors() => Ok(Listing { shapes, diagnostics }),
+        _ => Err(diagnostics),
+    }
+}
+
+impl Listing {
+    /// For each gear, every input's name and shape. There are none if the inputs have ranges.
+    pub fn gears(&self) -> impl ExactSizeIterator<Item = impl Iterator<Item = (&str, Vec<usize>)>> {
+        let Shapes { inputs, gears, .. } = &self.shapes;
+        gears.iter().map(|gear| inputs.iter().map(|input| (input.name.value.as_str(), input.sizes(gear).collect())))
+    }
+
+    /// Every input's name, and the least and the greatest size of each of its dims.
+    pub fn ranges(&self) -> impl Iterator<Item = (&str, Vec<(usize, Option<usize>)>)> {
+        let Shapes { inputs, symbols, .. } = &self.shapes;
+        let bounds = move |dim: &Extent| match *dim {
+            Extent::Fixed(size) => (size, Some(size)),
+            Extent::Symbol(index) => (symbols[index].min, symbols[index].max),
+        };
+        inputs.iter().map(move |input| (input.name.value.as_str(), input.dims.iter().map(bounds).collect()))
+    }
+}

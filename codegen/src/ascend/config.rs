@@ -1,0 +1,156 @@
+//! Settings from a config file and from flags, and which of them wins.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::ini::{self, Line};
+use super::notation::{Dialect, Notation};
+use super::report::Report;
+use super::span::Span;
+use crate::diagnostics::{Diagnostics, Severity, nearest};
+use crate::options::{self, Entry, Fate, Options};
+use crate::source::{Source, Text};
+
+#[derive(Clone, Copy)]
+struct Section {
+    name: &'static str,
+    /// Key by key, the highest wins; among equals, the last.
+    priority: u8,
+    dialect: Dialect,
+}
+
+const BEFORE_ANY: Section = Section { name: "", priority: 0, dialect: Dialect::Flags };
+const FLAGS: Section = Section { name: "", priority: u8::MAX, dialect: Dialect::Flags };
+const SECTIONS: &[Section] = &[
+    Section { name: "SplitGraph", priority: 0, dialect: Dialect::Build },
+    Section { name: "acl_init_options", priority: 1, dialect: Dialect::Build },
+    Section { name: "acl_build_options", priority: 1, dialect: Dialect::Build },
+    Section { name: "acl_option_cfg_param", priority: 2, dialect: Dialect::Build },
+    Section { name: "ascend_context", priority: 3, dialect: Dialect::Context },
+    Section { name: "ge_global_options", priority: 4, dialect: Dialect::Build },
+    Section { name: "ge_session_options", priority: 5, dialect: Dialect::Build },
+    Section { name: "ge_graph_options", priority: 6, dialect: Dialect::Graph },
+    Section { name: "aoe_global_options", priority: 7, dialect: Dialect::Build },
+    Section { name: "aoe_tuning_options", priority: 7, dialect: Dialect::Build },
+];
+
+struct Setting {
+    key: Text,
+    value: Text,
+    /// `None` for an unknown key.
+    entry: Option<&'static Entry>,
+    section: Section,
+}
+
+/// The winning setting of each key, in the order in which the keys first came.
+#[derive(Default)]
+pub(crate) struct Config {
+    settings: Vec<Setting>,
+    index_of: HashMap<&'static str, usize>,
+    /// Nothing will be built, so an option that would stop a build is only a warning.
+    listing: bool,
+}
+
+impl Config {
+    pub(super) fn for_listing() -> Self {
+        Self { listing: true, ..Self::default() }
+    }
+
+    pub fn read_file(&mut self, source: &Arc<Source>, strict: bool, diagnostics: &mut Diagnostics) {
+        let report = &mut Report::new(strict, diagnostics);
+        let file = Text { value: source.text.clone(), place: source.place(0..source.text.len()) };
+        let mut current = Some(BEFORE_ANY);
+        for line in ini::lines(Span::new(&file)) {
+            match (line, current) {
+                (Line::Section(name), _) => current = section(name, report),
+                (Line::Setting { key, value }, Some(section)) => {
+                    // An operator package's `config.ini` has this one key and no sections.
+                    if section.name.is_empty() && key.as_str() != "load_priority" {
+                        report
+                            .quirk(&key.place(), "a key outside any section")
+                            .help("put `[acl_build_options]` above it");
+                    }
+                    self.add(key.to_text(), value.to_text(), section, report);
+                }
+                (Line::Setting { .. }, None) => {}
+                // A skipped section may have a syntax of its own, but a broken header may be meant to end it.
+                (Line::Malformed { at, .. }, None) if at.strip_prefix('[').is_none() => {}
+                (Line::Malformed { at, cause, help }, _) => _ = report.error(&at.place(), cause).help(help),
+            }
+        }
+    }
+
+    /// Adds `--key=value`, which outranks every section.
+    pub fn read_flag(&mut self, key: &str, value: &str, diagnostics: &mut Diagnostics) {
+        let source = Source::new("<command line>", format!("--{key}={value}"));
+        let text = |value: &str, start| Text { value: value.into(), place: source.place(start..start + value.len()) };
+        let (key, value) = (text(key, "--".len()), text(value, source.text.len() - value.len()));
+        self.add(key, value, FLAGS, &mut Report::new(false, diagnostics));
+    }
+
+    /// Sets the options that were read, and returns the notation, which may be empty.
+    pub fn apply(self, options: &mut Options, diagnostics: &mut Diagnostics) -> Notation {
+        let mut notation = Notation::default();
+        for Setting { key, value, entry, section } in self.settings {
+            match entry {
+                Some(entry) if entry.fate == Fate::Shapes => notation.set_in(section.dialect, entry.key(), value),
+                Some(entry) if entry.fate == Fate::Refused && self.listing => {
+                    entry.refuse(&key, Severity::Warning, diagnostics)
+                }
+                _ => options.set(&key, &value, diagnostics),
+            }
+        }
+        notation.limit_gears(options);
+        notation
+    }
+
+    fn add(&mut self, key: Text, value: Text, section: Section, report: &mut Report) {
+        let new = Setting { entry: options::find(&key.value), key, value, section };
+        let end = self.settings.len();
+        let index = new.entry.map_or(end, |entry| *self.index_of.entry(entry.key()).or_insert(end));
+        match self.settings.get_mut(index) {
+            None => self.settings.push(new),
+            Some(old) if old.section.priority > new.section.priority => report_override(old, &new, report),
+            Some(old) => {
+                report_override(&new, old, report);
+                *old = new;
+            }
+        }
+    }
+}
+
+/// The section called `name`, or `None` for one to skip.
+fn section(name: Span, report: &mut Report) -> Option<Section> {
+    let written = name.folded();
+    if let Some(section) = SECTIONS.iter().find(|section| section.name.eq_ignore_ascii_case(&written)) {
+        return Some(*section);
+    }
+    if let Some(meant) = nearest(&written, SECTIONS.iter().map(|section| section.name)) {
+        let message = format!("unknown section `[{name}]` is skipped");
+        report.say(Severity::Warning, &name.place(), message).help(format!("did you mean `[{meant}]`?"));
+    } else {
+        report.say(
+            Severity::Note,
+            &name.place(),
+            format!("`[{name}]` is not one of Ascend's sections, and is skipped"),
+        );
+    }
+    None
+}
+
+fn report_override(winner: &Setting, loser: &Setting, report: &mut Report) {
+    let key = &loser.key;
+    if winner.section.priority == loser.section.priority {
+        let repeated = winner.section.name == loser.section.name;
+        if repeated || winner.value.value != loser.value.value {
+            let message = format!("`{}` is set again later, and the last value wins", key.value);
+            report.say(Severity::Warning, &key.place, message).help("remove this one");
+        }
+    } else if winner.value.value != loser.value.value {
+        let by = match winner.section.name {
+            "" => format!("`--{}`", winner.key.value),
+            section => format!("`{}` in `[{section}]`", winner.key.value),
+        };
+        report.say(Severity::Note, &key.place, format!("`{}` is overridden by {by}", key.value));
+    }
+}
