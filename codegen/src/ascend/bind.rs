@@ -163,7 +163,9 @@ fn shaped(input: &Input, mut symbol: impl FnMut(usize, usize, Option<usize>) -> 
 }
 
 fn check_lengths(list: &GearList, symbols: &[Symbol], report: &mut Report) {
-    let names = symbols.iter().map(|symbol| symbol.name.as_str()).collect::<Vec<_>>().join(", ");
+    const MOST_NAMED: usize = 32;
+    let names = symbols.iter().take(MOST_NAMED).map(|symbol| symbol.name.as_str());
+    let names = names.chain((symbols.len() > MOST_NAMED).then_some("…")).collect::<Vec<_>>().join(", ");
     let expected = match list.kind {
         Kind::Image => "an image size has 2".into(),
         Kind::Brackets => format!("an input has {}", counted(symbols.len(), "dynamic dim")),

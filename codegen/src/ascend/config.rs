@@ -34,6 +34,9 @@ const SECTIONS: &[Section] = &[
     Section { name: "aoe_tuning_options", priority: 7, dialect: Dialect::Build },
 ];
 
+/// Each unknown key costs a search for the nearest known one, and this many already give more warnings than are shown.
+const MOST_UNKNOWN: usize = 500;
+
 struct Setting {
     key: Text,
     value: Text,
@@ -109,6 +112,7 @@ impl Config {
         let end = self.settings.len();
         let index = new.entry.map_or(end, |entry| *self.index_of.entry(entry.key()).or_insert(end));
         match self.settings.get_mut(index) {
+            None if new.entry.is_none() && end >= MOST_UNKNOWN => {}
             None => self.settings.push(new),
             Some(old) if old.section.priority > new.section.priority => report_override(old, &new, report),
             Some(old) => {

@@ -9,7 +9,7 @@ use super::shapes::Shapes;
 use super::span::{Span, fold};
 use super::{bind, gears};
 use crate::diagnostics::{Diagnostics, Severity};
-use crate::options::Options;
+use crate::options::{Options, not_a_value};
 use crate::source::{Place, Text};
 
 /// The values of [`Self::KEYS`], as they were written.
@@ -187,7 +187,7 @@ fn look_up(Field { key, value, .. }: Field, table: &[(&str, Format)], report: &m
     let found = table.iter().find(|(name, _)| name.eq_ignore_ascii_case(&written));
     if found.is_none() {
         let names = table.iter().map(|(name, _)| *name);
-        report.error(&value.place(), format!("`{value}` is not a value of `{key}`")).suggest(&written, names);
+        report.error(&value.place(), not_a_value(key, value)).suggest(&written, names);
     }
     found.map(|(_, format)| *format)
 }

@@ -13,6 +13,7 @@ use gearsmith_core::{OnMiss, limits};
 
 pub(crate) use self::table::{Entry, Fate, entries};
 use self::values::Value;
+pub(crate) use self::values::not_a_value;
 use crate::ascend::{Span, fold};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::source::Text;

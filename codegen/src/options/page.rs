@@ -28,8 +28,8 @@ fn page() -> String {
         section("In effect", "Gearsmith acts on these.", |fate| fate == Fate::Honoured),
         section(
             "No effect yet",
-            "The value is checked, and a warning says that the option does nothing yet. The meaning is the intended one.\n\
-             A value marked *silent* asks for what Gearsmith does anyway, and draws no warning.",
+            "The value is checked, and a warning says that the option does nothing yet. The meaning is the intended \
+             one.\nA value marked *silent* asks for what Gearsmith does anyway, and draws no warning.",
             |fate| matches!(fate, Fate::Pending(_)),
         ),
         section("No effect here", "These concern only Ascend's hardware and tools. Each draws a note.", |fate| {

@@ -56,11 +56,7 @@ impl Values {
             Ok(value) => return Some(value),
             Err(fault) => fault,
         };
-        let message = match fault.is_empty() {
-            true => format!("a value of `{key}` is missing"),
-            false => format!("`{fault}` is not a value of `{key}`"),
-        };
-        let error = diagnostics.error(&fault.place(), message);
+        let error = diagnostics.error(&fault.place(), not_a_value(key.as_str(), fault));
         if let Self::OneOf(choices) | Self::SomeOf(choices) = self
             && let Some(meant) = nearest(fault.as_str(), choices.iter().copied().flatten().copied())
         {
@@ -93,6 +89,15 @@ impl Values {
             }
             Self::Blocks => check_blocks(value).map(|()| text),
         }
+    }
+}
+
+/// The message for a value that `key` does not take.
+pub(crate) fn not_a_value(key: &str, value: Span) -> String {
+    if value.is_empty() {
+        format!("a value of `{key}` is missing")
+    } else {
+        format!("`{value}` is not a value of `{key}`")
     }
 }
 

@@ -81,6 +81,7 @@ fn faults_in_shapes() {
         ("x:2000000000,2000000000,4", "`x` has too many elements"),
         ("x:-1,3 --input_shape_range=x:[1~2]", "`x` has 1 dim here, but 2 in `input_shape`"),
         ("x:-1,3 --input_shape_range=x:[1~2,4]", "this dim is `4` here, but `3` in `input_shape`"),
+        ("x:1 --input_format=", "a value of `input_format` is missing"),
         ("x:1 --input_format=NCWH", "`NCWH` is not a value of `input_format`"),
     ];
     for (line, message) in cases {
