@@ -3,7 +3,34 @@
 //! A [`Register`] has 16 lanes on every instruction set, so one schedule and one tiling serve them all.
 //! Everything is `#[inline(always)]`, and nothing takes a closure: code that is not inlined into the
 //! `#[target_feature]` entry above it is compiled without that feature, and calls each intrinsic.
+//! [`Portable`] needs no feature, so it keeps whatever is large out of line, to be compiled once.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
+mod isa;
+mod join;
+mod macros;
+mod math;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+mod primitives;
+mod short;
+mod storage;
 mod traits;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
+#[cfg(target_arch = "x86_64")]
+pub use avx2::Avx2;
+#[cfg(target_arch = "x86_64")]
+pub use avx512::Avx512;
+pub use isa::Isa;
+pub use join::Join;
+#[cfg(target_arch = "aarch64")]
+pub use neon::Neon;
+pub use portable::Portable;
+pub use storage::{Bf16, F16};
 pub use traits::*;

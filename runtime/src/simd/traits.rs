@@ -4,6 +4,10 @@ use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 use gearsmith_core::DType;
 
+use super::math;
+use super::primitives::Primitives;
+use super::storage::Sealed;
+
 /// Lanes of a [`Register`].
 pub const LANES: usize = 16;
 
@@ -20,8 +24,8 @@ pub trait Simd: Copy {
     fn fence(self);
 }
 
-/// A float type in memory: `f32`, `F16` or `Bf16`.
-pub trait Storage: Copy + 'static {
+/// A float type in memory: `f32`, `F16` or `Bf16`. Sealed, as loads and stores take the layout from `DTYPE`.
+pub trait Storage: Copy + Sealed + 'static {
     /// Which one.
     const DTYPE: DType;
     /// Widens exactly.
@@ -41,9 +45,24 @@ pub enum Fold {
     Min,
 }
 
+impl Fold {
+    /// The value that changes no result.
+    #[inline(always)]
+    pub const fn identity(self) -> f32 {
+        match self {
+            Fold::Sum => 0.0,
+            Fold::Max => f32::NEG_INFINITY,
+            Fold::Min => f32::INFINITY,
+        }
+    }
+}
+
 /// One or more registers of `f32` lanes.
+///
+/// Error bounds are relative and hold on every instruction set, with or without FMA, wherever the true result is a
+/// normal number. A lane's result never depends on another lane, or on how many registers are joined. NaN propagates.
 pub trait Vector:
-    Copy + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
+    Primitives + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Div<Output = Self> + Neg<Output = Self>
 {
     /// A multiple of [`LANES`].
     const LANES: usize;
@@ -62,21 +81,124 @@ pub trait Vector:
     fn fill_from(self, count: usize, value: f32) -> Self;
 
     /// Reads `LANES` elements, at any alignment.
+    ///
+    /// # Safety
+    /// `from` is valid for reading `LANES` elements. Here and below, a pointer is still aligned as one `T` is.
     unsafe fn load<T: Storage>(self, from: *const T) -> Self;
     /// Reads `count` elements and no byte more; the other lanes are 0. Only the last register may be short.
+    ///
+    /// # Safety
+    /// `count` is in `Self::LANES - 16..=Self::LANES`, and `from` is valid for reading that many elements.
     unsafe fn load_short<T: Storage>(self, from: *const T, count: usize) -> Self;
     /// Writes `LANES` elements, at any alignment.
+    ///
+    /// # Safety
+    /// `to` is valid for writing `LANES` elements.
     unsafe fn store<T: Storage>(self, to: *mut T);
     /// Writes `count` elements and no byte more. Only the last register may be short.
+    ///
+    /// # Safety
+    /// `count` is in `Self::LANES - 16..=Self::LANES`, and `to` is valid for writing that many elements.
     unsafe fn store_short<T: Storage>(self, to: *mut T, count: usize);
-    /// Writes `LANES` elements past the caches, where the instruction set can. `to` is aligned to 16 bytes.
+    /// Writes `LANES` elements past the caches, where the instruction set can.
+    ///
+    /// # Safety
+    /// `to` is aligned to 16 bytes and valid for writing `LANES` elements. This thread calls [`Simd::fence`] before
+    /// anything else accesses them.
     unsafe fn stream<T: Storage>(self, to: *mut T);
 
     /// `self * a + b`, rounded once where the instruction set has FMA.
     fn mul_add(self, a: Self, b: Self) -> Self;
-    // Also: maximum, minimum (both propagate NaN), fold(self, other, Fold); abs, sqrt, floor, ceil, trunc,
-    // round_ties_even, copysign; lt, le, eq, ne (IEEE: only `ne` is true of NaN); select(mask, a, b);
-    // exp, exp_m1, ln, ln_1p, tanh, sigmoid, erf, erfc, sin, cos, powf.
+    /// The larger value, or NaN if either is. Of +0 and −0 it may give either.
+    fn maximum(self, other: Self) -> Self;
+    /// The smaller value, or NaN if either is. Of +0 and −0 it may give either.
+    fn minimum(self, other: Self) -> Self;
+    /// One step of a reduction, lane by lane.
+    #[inline(always)]
+    fn fold(self, other: Self, fold: Fold) -> Self {
+        match fold {
+            Fold::Sum => self + other,
+            Fold::Max => self.maximum(other),
+            Fold::Min => self.minimum(other),
+        }
+    }
+
+    /// Clears the sign.
+    fn abs(self) -> Self;
+    /// The magnitude of `self` with the sign of `sign`.
+    fn copysign(self, sign: Self) -> Self;
+    /// The square root, correctly rounded.
+    fn sqrt(self) -> Self;
+    /// Rounds toward −∞.
+    fn floor(self) -> Self;
+    /// Rounds toward +∞.
+    fn ceil(self) -> Self;
+    /// Rounds toward 0.
+    fn trunc(self) -> Self;
+    /// Rounds to the nearest integer, ties to even.
+    fn round_ties_even(self) -> Self;
+
+    /// `self < other`; false of NaN.
+    fn lt(self, other: Self) -> Self::Mask;
+    /// `self <= other`; false of NaN.
+    fn le(self, other: Self) -> Self::Mask;
+    /// `self == other`; false of NaN.
+    fn eq(self, other: Self) -> Self::Mask;
+    /// `self != other`; true of NaN.
+    fn ne(self, other: Self) -> Self::Mask;
+    /// `a` where `mask` is true, and `b` elsewhere.
+    fn select(mask: Self::Mask, a: Self, b: Self) -> Self;
+
+    /// eˣ, within 2.5e-7. Exactly 1 at 0, and 0 at −∞. Subnormal results may be flushed to 0.
+    #[inline(always)]
+    fn exp(self) -> Self {
+        math::exp(self)
+    }
+    /// eˣ − 1, within 2.5e-7.
+    #[inline(always)]
+    fn exp_m1(self) -> Self {
+        math::exp_m1(self)
+    }
+    /// The natural logarithm, within 2.5e-7, of subnormals too. Correctly rounded at powers of two.
+    #[inline(always)]
+    fn ln(self) -> Self {
+        math::ln(self)
+    }
+    /// ln(1 + x), within 3e-7.
+    #[inline(always)]
+    fn ln_1p(self) -> Self {
+        math::ln_1p(self)
+    }
+    /// The hyperbolic tangent, within 3e-7. Saturates to exactly ±1.
+    #[inline(always)]
+    fn tanh(self) -> Self {
+        math::tanh(self)
+    }
+    /// 1 / (1 + e⁻ˣ), within 3e-7. Saturates to exactly 0 and 1. Subnormal results may be flushed to 0.
+    #[inline(always)]
+    fn sigmoid(self) -> Self {
+        math::sigmoid(self)
+    }
+    /// The error function, within 3e-7. Saturates to exactly ±1.
+    #[inline(always)]
+    fn erf(self) -> Self {
+        math::erf(self)
+    }
+    /// 1 − erf(x), within 2e-6, in the tail too. Exactly 1 at 0. Subnormal results may be flushed to 0.
+    #[inline(always)]
+    fn erfc(self) -> Self {
+        math::erfc(self)
+    }
+    /// The sine, within 3e-7, or 1e-10 absolute near a zero. Slow beyond ±2²⁰, or without FMA beyond ±2¹³.
+    fn sin(self) -> Self;
+    /// The cosine, as accurate and as fast as [`Vector::sin`].
+    fn cos(self) -> Self;
+    /// `self` to the power `exponent`, within 2e-6, with the special cases of IEEE 754 `pow`: 1ʸ and x⁰ are 1 even
+    /// for NaN, and a negative base needs an integer exponent. Subnormal results may be flushed to 0.
+    #[inline(always)]
+    fn powf(self, exponent: Self) -> Self {
+        math::powf(self, exponent)
+    }
 }
 
 /// 16 lanes, and the operations that cross them.
@@ -88,9 +210,10 @@ pub trait Register: Vector<Register = Self> {
     fn indices(self, lanes: &[u8; LANES]) -> Self::Indices;
     /// Lane `i` of the result is lane `indices[i]` of `self`.
     fn lookup(self, indices: Self::Indices) -> Self;
-    /// Folds the lanes and puts the result in all of them.
+    /// Folds the lanes and puts the result in all of them. On every instruction set, lane `i` meets lane `i + 8`,
+    /// then `i + 4`, `i + 2` and `i + 1`.
     fn fold_lanes(self, fold: Fold) -> Self;
-    /// Lane `i` of the result is `rows[i].fold_lanes(fold)`, to the bit, at a fraction of the shuffles.
+    /// Lane `i` of the result is `rows[i].fold_lanes(fold)`, to the bit unless it is NaN, at a fraction of the shuffles.
     fn fold_each(rows: [Self; LANES], fold: Fold) -> Self;
     /// Lane 0.
     fn first(self) -> f32;

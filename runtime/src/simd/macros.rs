@@ -1,0 +1,49 @@
+//! What the back ends spell alike.
+
+/// Implements operator traits through the `lanewise!` of the calling back end.
+macro_rules! operators {
+    ($Type:ident: $($Trait:ident::$name:ident($($operand:ident),+) => $body:expr;)+) => {$(
+        impl std::ops::$Trait for $Type {
+            type Output = Self;
+            lanewise! { Self: fn $name($($operand),+) => $body; }
+        }
+    )+};
+}
+
+/// The methods of `Vector` that are the same for every single register.
+macro_rules! single_register {
+    () => {
+        const LANES: usize = $crate::simd::LANES;
+        type Register = Self;
+
+        #[inline(always)]
+        fn repeat(register: Self) -> Self {
+            register
+        }
+
+        #[inline(always)]
+        fn fold_registers(self, _: Fold) -> Self {
+            self
+        }
+    };
+}
+
+/// The sine and cosine of a single register, inlined.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! inline_trigonometry {
+    () => {
+        #[inline(always)]
+        fn sin(self) -> Self {
+            $crate::simd::math::sin(self)
+        }
+
+        #[inline(always)]
+        fn cos(self) -> Self {
+            $crate::simd::math::cos(self)
+        }
+    };
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(super) use inline_trigonometry;
+pub(super) use {operators, single_register};

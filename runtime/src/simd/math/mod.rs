@@ -1,0 +1,42 @@
+//! Transcendental functions, written once for every vector type. [`Vector`] states their error bounds.
+//!
+//! Each polynomial is a minimax fit that minimises the relative error of the function it serves. Its comment gives
+//! that error, before any rounding in the evaluation.
+
+/// Horner's rule, with the coefficients from the constant term upward.
+macro_rules! polynomial {
+    ($x:ident; $last:expr $(,)?) => {
+        $x.splat($last)
+    };
+    ($x:ident; $first:expr, $($rest:expr),+ $(,)?) => {
+        polynomial!($x; $($rest),+).mul_add($x, $x.splat($first))
+    };
+}
+
+mod erf;
+mod exp;
+mod ln;
+mod pow;
+mod trig;
+
+pub use erf::{erf, erfc};
+pub use exp::{exp, exp_m1, sigmoid, tanh};
+pub use ln::{ln, ln_1p};
+pub use pow::powf;
+pub use trig::{cos, sin};
+
+use super::Vector;
+
+/// The first 9 bits of ln 2, so that its product with any exponent is exact.
+const LN_2_HIGH: f32 = 355.0 / 512.0;
+/// The rest of ln 2.
+const LN_2_LOW: f32 = -0.00021219444;
+
+/// 1.5 · 2²³. Adding it rounds a small value to an integer, and leaves that integer in the lowest bits of the sum.
+const ROUNDER: f32 = 12_582_912.0;
+
+/// The first 12 significant bits of `x`. The product of two such values is exact, with no need for FMA.
+#[inline(always)]
+fn upper_bits<V: Vector>(x: V) -> V {
+    x.and_bits(x.splat(f32::from_bits(0xffff_f000)))
+}
