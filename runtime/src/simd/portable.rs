@@ -144,7 +144,9 @@ impl Vector for Floats {
 
     #[inline]
     fn select(mask: Mask, a: Self, b: Self) -> Self {
-        Self(each_lane!(lane => if mask.0[lane] != 0 { a.0[lane] } else { b.0[lane] }))
+        // An `if` here can end up as 16 scalar choices of an address.
+        let mask = Self(each_lane!(lane => f32::from_bits(mask.0[lane])));
+        a.xor_bits(b).and_bits(mask).xor_bits(b)
     }
 
     #[inline(always)]
