@@ -1,8 +1,37 @@
-//! What Gearsmith's generator and runtime must agree on.
+//! What Gearsmith's generator and runtime must agree on: shapes, schedules, tilings and keys.
+//!
+//! Each rule is here once. The generator applies it to a gear and emits the result as literals; the runtime applies
+//! it at plan time to any other shape. Applications use these types through the `gearsmith` crate, and only what
+//! that crate exports is a stable interface.
 
+#![forbid(unsafe_code)]
+
+mod dim;
 mod dtype;
+mod frame;
+mod geometry;
+mod hardware;
+mod key;
 pub mod limits;
 mod on_miss;
+mod pattern;
+mod placement;
+mod schedule;
+mod tiling;
 
+pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
+pub use frame::{Axes, Frame, Operand, Role};
+pub use geometry::{Geometry, uniform_from};
+pub use hardware::Hardware;
+pub use key::{Alignment, TilingKey};
 pub use on_miss::OnMiss;
+pub use pattern::{Pattern, Patterns, Requirement, Term};
+pub use placement::{Buffer, place};
+pub use schedule::{Bounds, Profile, Schedule};
+pub use tiling::{Tiling, share};
+
+/// This crate's manifest and `src` folder.
+#[cfg(feature = "sources")]
+pub static SOURCES: (&str, include_dir::Dir<'_>) =
+    (include_str!("../Cargo.toml"), include_dir::include_dir!("$CARGO_MANIFEST_DIR/src"));

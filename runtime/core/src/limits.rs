@@ -20,3 +20,5 @@ pub const ATTRIBUTES: usize = 16;
 pub const ROW_VALUES: usize = 32;
 /// Intermediate rows that one kernel keeps between its passes. Any others are recomputed.
 pub const KEPT_ROWS: usize = 2;
+/// Reductions of one kernel.
+pub const REDUCTIONS: usize = 16;

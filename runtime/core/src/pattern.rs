@@ -1,0 +1,110 @@
+//! Shape inference for tile-form kernels, whose attribute declares the shapes.
+
+use crate::limits::RANK;
+use crate::{Dim, DimOp, Dims, Listed};
+
+/// One item of an expression over dims, in postfix order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Term {
+    Constant(usize),
+    /// A dim of an input, counted from its end: 1 is the last.
+    Dim {
+        input: usize,
+        from_end: usize,
+    },
+    /// An integer attribute.
+    Size(usize),
+    Apply(DimOp),
+}
+
+/// A declared shape such as `[.., n]`.
+#[derive(Clone, Copy, Debug)]
+pub struct Pattern<'a> {
+    pub name: &'a str,
+    /// As it was written.
+    pub text: &'a str,
+    /// Whether it starts with `..`, which stands for the same dims wherever it appears.
+    pub leading: bool,
+    pub dims: &'a [&'a [Term]],
+}
+
+/// `less <= more`.
+#[derive(Clone, Copy, Debug)]
+pub struct Requirement<'a> {
+    /// As it was written.
+    pub text: &'a str,
+    pub less: &'a [Term],
+    pub more: &'a [Term],
+}
+
+/// All that a tile-form kernel declares about shapes.
+#[derive(Clone, Copy, Debug)]
+pub struct Patterns<'a> {
+    pub inputs: &'a [Pattern<'a>],
+    pub outputs: &'a [Pattern<'a>],
+    pub requires: &'a [Requirement<'a>],
+}
+
+impl Patterns<'_> {
+    /// Checks the inputs and gives the shapes of the outputs. `sizes` are the integer attributes.
+    pub fn infer<D: Dim>(&self, shapes: &[&[D]], sizes: &[D]) -> Result<Vec<Dims<D>>, String> {
+        let inputs = || self.inputs.iter().zip(shapes.iter().copied());
+        let mismatch = |pattern: &Pattern<'_>, shape: &[D]| {
+            format!("`{}` has shape {}, which does not match `{}`", pattern.name, Listed(shape), pattern.text)
+        };
+        let wrong_rank = |(pattern, shape): &(&Pattern<'_>, &[D])| match pattern.leading {
+            true => shape.len() < pattern.dims.len(),
+            false => shape.len() != pattern.dims.len(),
+        };
+        if let Some((pattern, shape)) = inputs().find(wrong_rank) {
+            return Err(mismatch(pattern, shape));
+        }
+
+        let leading = inputs().find(|(pattern, _)| pattern.leading);
+        let leading = leading.map_or(&[][..], |(pattern, shape)| &shape[..shape.len() - pattern.dims.len()]);
+        let expand = |pattern: &Pattern<'_>| -> Vec<D> {
+            let named = pattern.dims.iter().map(|terms| evaluate(terms, shapes, sizes));
+            leading.iter().filter(|_| pattern.leading).cloned().chain(named).collect()
+        };
+        for (pattern, shape) in inputs() {
+            let expected = expand(pattern);
+            if expected.len() != shape.len() || expected.iter().zip(shape).any(|(a, b)| a.differs(b)) {
+                return Err(format!("{}, here {}", mismatch(pattern, shape), Listed(&expected)));
+            }
+        }
+        for Requirement { text, less, more } in self.requires {
+            let [less, more] = [less, more].map(|terms| evaluate(terms, shapes, sizes).known());
+            if let Some((less, more)) = less.zip(more).filter(|(less, more)| less > more) {
+                return Err(format!("the kernel requires `{text}`, but {less} is more than {more}"));
+            }
+        }
+        let output = |pattern: &Pattern<'_>| match expand(pattern) {
+            dims if dims.len() > RANK => Err(format!("`{}` would have rank {}, over {RANK}", pattern.name, dims.len())),
+            dims => Ok(dims.into_iter().collect()),
+        };
+        self.outputs.iter().map(output).collect()
+    }
+
+    /// The rows that tiles divide, given the first output's shape: all that `..` stands for, or else dim 0.
+    pub fn rows(&self, output: &[usize]) -> usize {
+        let Pattern { leading, dims, .. } = self.outputs[0];
+        output[..if leading { output.len() - dims.len() } else { 1 }].iter().product()
+    }
+}
+
+fn evaluate<D: Dim>(terms: &[Term], shapes: &[&[D]], sizes: &[D]) -> D {
+    let mut stack: Vec<D> = Vec::new();
+    for term in terms {
+        let value = match *term {
+            Term::Constant(size) => D::constant(size),
+            Term::Dim { input, from_end } => shapes[input][shapes[input].len() - from_end].clone(),
+            Term::Size(index) => sizes[index].clone(),
+            Term::Apply(op) => {
+                let operands = stack.split_off(stack.len() - 2);
+                operands[0].apply(op, &operands[1])
+            }
+        };
+        stack.push(value);
+    }
+    stack.swap_remove(0)
+}
