@@ -1,0 +1,48 @@
+//! What a kernel is called with.
+
+use gearsmith_core::{DType, limits};
+
+use crate::simd::Isa;
+
+/// One operand of a [`Block`]. Strides count elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Slot {
+    pub(crate) start: *mut u8,
+    pub(crate) row: isize,
+    pub(crate) element: isize,
+    pub(crate) dtype: DType,
+    /// Whether the formula reads it as a part or a broadcast, so that narrow rows must be packed first.
+    pub(crate) packed: bool,
+}
+
+impl Slot {
+    pub(crate) const UNUSED: Self =
+        Self { start: std::ptr::null_mut(), row: 0, element: 0, dtype: DType::F32, packed: false };
+
+    #[inline(always)]
+    pub(crate) fn at<T>(&self, offset: isize) -> *mut T {
+        self.start.cast::<T>().wrapping_offset(offset)
+    }
+}
+
+/// `rows` rows of `width` elements, in every operand.
+///
+/// The executor makes blocks, and vouches that each element is in bounds, that no other thread writes it, and that
+/// the strides are those that the schedule needs: 1 along the lanes, or 0 for an operand read as a broadcast.
+#[derive(Clone, Copy, Debug)]
+pub struct Block {
+    pub(crate) operands: [Slot; limits::OPERANDS],
+    pub(crate) scalars: [f32; limits::ATTRIBUTES],
+    pub(crate) rows: usize,
+    pub(crate) width: usize,
+    /// The length of a whole row, of which `width` may be a tile.
+    pub(crate) length: usize,
+    pub(crate) batch: usize,
+    pub(crate) isa: Isa,
+    /// For a tiled schedule, the pass to run. One past the last stores the per-row outputs.
+    pub(crate) pass: usize,
+    /// For a tiled schedule, `rows` values per reduction: the results of earlier passes, to read.
+    pub(crate) totals: *const f32,
+    /// Likewise, the partial results of this pass over this tile, to write.
+    pub(crate) partials: *mut f32,
+}

@@ -1,0 +1,29 @@
+//! A kernel is a generated [`Formula`] inside the loops of one schedule, compiled once per instruction set.
+//!
+//! The formula says what happens to an element and to a row. The loops, one file each, say in which order, and are
+//! the only code that touches memory. All of it is `#[inline(always)]` and free of closures, since what is not
+//! inlined into a `#[target_feature]` entry is compiled without the feature.
+//!
+//! Formulas call safe methods that trust their arguments: an operand's number and type must be those that the
+//! generator recorded in the step. That is why none of this is part of the public interface.
+
+mod block;
+mod columns;
+mod cursor;
+mod entries;
+mod formula;
+mod narrow;
+mod per_row;
+mod registers;
+mod rows;
+mod shuffle;
+mod sweep;
+mod total;
+
+pub use block::{Block, Slot};
+pub use columns::columns;
+pub use entries::{Entries, Kernel};
+pub use formula::{Driver, Formula, Lanes, Pass, PerRow};
+pub use narrow::narrow;
+pub use registers::{Held, Holds, registers};
+pub use rows::rows;

@@ -1,0 +1,74 @@
+//! Rows that stay in registers through all passes: one vector is the whole row, so no pass has a loop.
+
+use std::marker::PhantomData;
+
+use gearsmith_core::{Schedule, limits};
+
+use super::cursor::Along;
+use super::per_row::Batch;
+use super::rows::Row;
+use super::sweep::{self, Sweep};
+use super::{Block, Formula, Pass};
+use crate::simd::{Join, LANES, Register, Simd, Vector};
+
+/// A number of registers, as a type.
+pub struct Held<const COUNT: usize>;
+
+/// Names the vector of so many registers.
+pub trait Holds {
+    type Of<R: Register>: Vector<Register = R>;
+}
+
+impl Holds for Held<1> {
+    type Of<R: Register> = R;
+}
+
+macro_rules! joined {
+    ($($count:literal = $left:literal + $right:literal),*) => {$(
+        impl Holds for Held<$count> {
+            type Of<R: Register> = Join<<Held<$left> as Holds>::Of<R>, <Held<$right> as Holds>::Of<R>>;
+        }
+    )*};
+}
+joined!(2 = 1 + 1, 3 = 2 + 1, 4 = 2 + 2, 5 = 3 + 2, 6 = 3 + 3, 7 = 4 + 3, 8 = 4 + 4);
+
+const LONGEST: usize = Schedule::REGISTERS * LANES;
+
+/// Runs the formula over a block whose rows are contiguous and end in the last register of `H`.
+#[inline(always)]
+pub fn registers<F, S, H, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
+where
+    F: Formula<INPUTS, VALUES>,
+    S: Simd,
+    H: Holds,
+{
+    for row in 0..block.rows {
+        // Only constant offsets reach this array, so the compiler turns it into registers.
+        let mut kept = std::mem::MaybeUninit::<[f32; limits::KEPT_ROWS * LONGEST]>::uninit();
+        let mut held = InRegisters::<H::Of<S::Register>> { kept: kept.as_mut_ptr().cast(), row: PhantomData };
+        sweep::run::<F, _, false, INPUTS, VALUES>(&mut held, Batch::new(simd.zero(), block, row, 1));
+    }
+}
+
+struct InRegisters<V> {
+    kept: *mut f32,
+    row: PhantomData<V>,
+}
+
+impl<V: Vector, const VALUES: usize> Sweep<VALUES> for InRegisters<V> {
+    type V = V::Register;
+
+    #[inline(always)]
+    fn sweep<P: Pass<I, N>, const I: usize, const N: usize>(
+        &mut self,
+        batch: &Batch<'_, V::Register, VALUES>,
+    ) -> [V::Register; N] {
+        let Batch { block, zero, first: index, values, .. } = *batch;
+        let row = Row { block, zero, index, values, kept: self.kept, kept_stride: LONGEST };
+        let mut totals = row.visit::<P, V, Along<true, false>, I, N>(0, block.width);
+        for (index, total) in totals.iter_mut().enumerate() {
+            *total = total.fold_lanes(P::FOLDS[index]);
+        }
+        totals
+    }
+}

@@ -1,0 +1,154 @@
+//! Whole rows, and tiles of long ones.
+//!
+//! A batch of rows goes through each pass together. Their chains of dependent instructions overlap, one shuffle tree
+//! finishes all their reductions, and what follows from those (a division, a square root) is done once for all.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+
+use gearsmith_core::Hardware;
+
+use super::cursor::{Access, Along, Cursor};
+use super::per_row::Batch;
+use super::sweep::{self, Sweep};
+use super::total::Totals;
+use super::{Block, Formula, Pass};
+use crate::simd::{LANES, Register, Simd, Vector};
+
+const LOCAL: usize = Hardware::CPU.local_bytes / 4;
+
+#[repr(align(64))]
+struct Local([f32; LOCAL]);
+
+/// Runs the formula over a block whose rows are contiguous.
+#[inline(always)]
+pub fn rows<F, S, const STREAM: bool, const TILED: bool, const INPUTS: usize, const VALUES: usize>(
+    simd: S,
+    block: &Block,
+) where
+    F: Formula<INPUTS, VALUES>,
+    S: Simd,
+{
+    let mut local = MaybeUninit::<Local>::uninit();
+    // SAFETY: this takes an address and reads nothing.
+    let kept = unsafe { &raw mut (*local.as_mut_ptr()).0 }.cast();
+    let mut rows = Rows::<S, STREAM> { kept, kept_stride: LOCAL / F::KEPT.max(1), simd: PhantomData };
+    let mut first = 0;
+    while first < block.rows {
+        let count = block.batch.min(block.rows - first);
+        sweep::run::<F, _, TILED, INPUTS, VALUES>(&mut rows, Batch::new(simd.zero(), block, first, count));
+        first += count;
+    }
+    if STREAM {
+        simd.fence();
+    }
+}
+
+struct Rows<S, const STREAM: bool> {
+    /// The tiling sizes the batch so that its kept rows, padded to whole registers, fit `kept_stride`.
+    kept: *mut f32,
+    kept_stride: usize,
+    simd: PhantomData<S>,
+}
+
+impl<S: Simd, const STREAM: bool, const VALUES: usize> Sweep<VALUES> for Rows<S, STREAM> {
+    type V = S::Register;
+
+    #[inline(always)]
+    fn sweep<P: Pass<I, N>, const I: usize, const N: usize>(
+        &mut self,
+        batch: &Batch<'_, S::Register, VALUES>,
+    ) -> [S::Register; N] {
+        let Batch { block, zero, .. } = *batch;
+        let mut lanes = [[0.0; LANES]; VALUES];
+        for &index in P::READS {
+            // SAFETY: a register has `LANES` lanes.
+            unsafe { batch.values[index].store(lanes[index].as_mut_ptr()) };
+        }
+
+        let mut each_row = [[zero; LANES]; N];
+        for lane in 0..batch.count.min(LANES) {
+            let mut values = [zero; VALUES];
+            for &index in P::READS {
+                values[index] = zero.splat(lanes[index][lane]);
+            }
+            let kept = self.kept.wrapping_add(lane * block.width.next_multiple_of(LANES));
+            let row = Row { block, zero, index: batch.first + lane, values, kept, kept_stride: self.kept_stride };
+            let totals = row.sweep::<P, S::Unrolled, STREAM, I, N>();
+            for index in 0..N {
+                each_row[index][lane] = totals[index];
+            }
+        }
+
+        let mut totals = [zero; N];
+        for index in 0..N {
+            totals[index] = Register::fold_each(each_row[index], P::FOLDS[index]);
+        }
+        totals
+    }
+}
+
+/// One row, with each of its per-row values in all lanes.
+pub(super) struct Row<'a, R, const VALUES: usize> {
+    pub block: &'a Block,
+    pub zero: R,
+    pub index: usize,
+    pub values: [R; VALUES],
+    pub kept: *mut f32,
+    pub kept_stride: usize,
+}
+
+impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
+    /// Runs a pass over the row: `U` at a time, then a register at a time. The lanes are left to fold.
+    #[inline(always)]
+    fn sweep<P, U, const STREAM: bool, const I: usize, const N: usize>(&self) -> [R; N]
+    where
+        P: Pass<I, N>,
+        U: Vector<Register = R>,
+    {
+        let width = self.block.width;
+        let mut totals = Totals::new(self.zero, P::FOLDS);
+        let mut element = 0;
+        while element + U::LANES <= width {
+            let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
+            for (index, &term) in terms.iter().enumerate() {
+                totals.add(index, term);
+            }
+            totals.step();
+            element += U::LANES;
+        }
+        while element < width {
+            let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, LANES.min(width - element));
+            for (index, &term) in terms.iter().enumerate() {
+                totals.add(index, term);
+            }
+            element += LANES;
+        }
+        totals.finish()
+    }
+
+    /// Runs a pass over `count` elements, and folds each reduction's terms into one register.
+    #[inline(always)]
+    pub fn visit<P, V, A, const I: usize, const N: usize>(&self, element: usize, count: usize) -> [R; N]
+    where
+        P: Pass<I, N>,
+        V: Vector<Register = R>,
+        A: Access,
+    {
+        let Self { block, index: row, kept_stride, .. } = *self;
+        let zero = V::repeat(self.zero);
+        let mut values = [zero; VALUES];
+        for &index in P::READS {
+            values[index] = V::repeat(self.values[index]);
+        }
+        let (kept, access) = (self.kept.wrapping_add(element), PhantomData::<A>);
+        let terms = P::element(&mut Cursor { block, zero, row, element, count, values, kept, kept_stride, access });
+
+        let mut folded = [self.zero; N];
+        for index in 0..N {
+            let (term, fold) = (terms[index], P::FOLDS[index]);
+            folded[index] = if A::SHORT { term.fill_from(count, fold.identity()) } else { term }.fold_registers(fold);
+        }
+        folded
+    }
+}
