@@ -1,4 +1,90 @@
-//! The runtime of Gearsmith.
+//! The runtime of Gearsmith, an ahead-of-time kernel compiler.
+//!
+//! A spec names operators and the shapes that they will meet, the *gears*. Gearsmith turns it into Rust at build time,
+//! with a function and a module for each entry. This crate has what those take and return.
+//!
+//! ```
+//! # #[cfg(feature = "macros")] {
+//! use gearsmith::{Session, View};
+//!
+//! #[gearsmith::kernel(input_shape = "x:-1,4;gamma:4", dynamic_dims = "1;2")]
+//! fn scaled_rms(x: Row, gamma: Row, epsilon: f32) -> Row {
+//!     x * rsqrt(mean(x * x) + epsilon) * gamma
+//! }
+//!
+//! # fn main() -> gearsmith::Result<()> {
+//! let x = View::new(&[2.0f32; 8], [2, 4])?;
+//! let gamma = View::new(&[1.0f32, 2.0, 3.0, 4.0], [4])?;
+//!
+//! // The short way.
+//! let mut y = scaled_rms(x, gamma, 0.0)?;
+//! assert_eq!(y.as_slice::<f32>()?[..4], [1.0, 2.0, 3.0, 4.0]);
+//!
+//! // Plan once, then run on your own buffers.
+//! let plan = scaled_rms::plan(&Session::new()?, x.spec(), gamma.spec(), 0.0)?;
+//! let key = plan.run((x, gamma), y.view_mut(), &mut plan.workspace())?;
+//! assert_eq!(key.gear(), Some(2));
+//! # Ok(()) }
+//! # main().unwrap() }
+//! ```
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `macros` (default) | `#[kernel]`, `#[tiling_data]` and `include_spec!` |
+//! | `half` (default) | `f16` and `bf16` as [`Element`]s |
+//! | `ndarray` | `TryFrom` between its array views and [`View`], [`ViewMut`] and [`Tensor`] |
+//! | `rayon` | `SessionBuilder::rayon`, to run on your pool |
 
+#![warn(missing_docs)]
+
+mod attribute;
+mod entry;
+mod error;
+mod execute;
+#[doc(hidden)]
+mod kernel;
+pub mod lang;
+mod memory;
+mod plan;
+mod session;
 #[doc(hidden)]
 pub mod simd;
+mod tensor;
+mod tile;
+mod workspace;
+
+pub use attribute::{Approximate, Attribute};
+pub use entry::{Entry, Stats};
+pub use error::{Error, ErrorKind, Result};
+pub use gearsmith_core::{DType, Hardware, TilingKey};
+#[cfg(feature = "macros")]
+pub use gearsmith_macros::*;
+#[cfg(feature = "half")]
+pub use half::{bf16, f16};
+pub use plan::{Binding, Plan};
+pub use session::{Session, SessionBuilder};
+pub use simd::Isa;
+pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
+pub use tile::{Tile, TilingData, TilingField};
+pub use workspace::{Scratch, Workspace};
+
+/// What generated code is written against. It changes with the generator, and is no part of the interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use std::marker::PhantomData;
+
+    pub use gearsmith_core::{
+        Axes, DimOp, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term, Tiling,
+    };
+
+    pub use crate::entry::definition::*;
+    pub use crate::kernel::*;
+    pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
+    pub use crate::tile::{Operands, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
+    pub use crate::{Approximate, Attribute, DType, Hardware, Tile, declare_kernel, declare_tile_kernel};
+
+    /// This crate's manifest and `src` folder.
+    #[cfg(feature = "sources")]
+    pub static SOURCES: (&str, include_dir::Dir<'_>) =
+        (include_str!("../Cargo.toml"), include_dir::include_dir!("$CARGO_MANIFEST_DIR/src"));
+}

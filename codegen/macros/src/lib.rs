@@ -1,0 +1,1 @@
+//! Gearsmith's macros. Use them through the `gearsmith` crate.

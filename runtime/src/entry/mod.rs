@@ -1,0 +1,175 @@
+//! An entry of a spec, and its dispatch: from a call to a gear, a variant and a plan.
+
+#[doc(hidden)]
+pub(crate) mod definition;
+mod gears;
+pub(crate) mod signature;
+
+use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gearsmith_core::OnMiss;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::plan::{Program, Shared};
+use crate::{Attribute, DType, Plan, Session, Tensor, TensorSpec, TilingKey, View};
+use definition::Definition;
+use gears::GearIndex;
+use signature::Call;
+
+/// A compiled operator or graph. Each generated module has one, as `ENTRY`.
+///
+/// The functions generated beside it take named arguments and are the usual way in. These methods take lists, for
+/// callers that learn of an entry at run time.
+pub struct Entry {
+    definition: &'static Definition,
+    tables: OnceLock<Tables>,
+    misses: AtomicU64,
+}
+
+/// What dispatch builds at the first plan.
+struct Tables {
+    index: GearIndex,
+    hits: Vec<AtomicU64>,
+    /// Per pair of variants, the program of the first contiguous call. For an exact gear that is every such call.
+    programs: Vec<OnceLock<Box<Program>>>,
+}
+
+/// How many plans an entry has been asked for, by outcome. A plan that is run again is not counted again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Plans that matched a gear.
+    pub hits: u64,
+    /// Plans that matched none, whether they took the fallback or were refused.
+    pub misses: u64,
+    /// The hits of each gear, in written order.
+    pub hits_by_gear: Vec<u64>,
+}
+
+impl Entry {
+    #[doc(hidden)]
+    pub const fn new(definition: &'static Definition) -> Self {
+        Self { definition, tables: OnceLock::new(), misses: AtomicU64::new(0) }
+    }
+
+    /// Checks a call, finds its gear and key, and works out its output shapes and workspace.
+    ///
+    /// `inputs` and `attributes` are in the order of [`Entry::inputs`] and [`Entry::attributes`]; `None` leaves out an
+    /// optional input.
+    pub fn plan(
+        &'static self,
+        session: &Session,
+        inputs: &[Option<TensorSpec>],
+        attributes: &[Attribute],
+    ) -> Result<Plan> {
+        match self.program(Call { definition: self.definition, inputs, arguments: attributes }) {
+            Ok(program) => Ok(Plan::new(session, program, attributes)),
+            Err(error) => Err(error.within(self.name())),
+        }
+    }
+
+    /// Plans, allocates the outputs and runs, on [`Session::global`].
+    pub fn call(&'static self, inputs: &[Option<View<'_>>], attributes: &[Attribute]) -> Result<Vec<Tensor>> {
+        let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
+        let mut inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
+        self.plan(Session::global()?, &specs, attributes)?.call(&mut inputs[..])
+    }
+
+    /// [`Entry::call`], for generated code that knows the number of outputs.
+    #[doc(hidden)]
+    pub fn call_for<const N: usize>(
+        &'static self,
+        inputs: &[Option<View<'_>>],
+        attributes: &[Attribute],
+    ) -> Result<[Tensor; N]> {
+        let outputs = self.call(inputs, attributes)?;
+        outputs
+            .try_into()
+            .map_err(|_| Error::new(ErrorKind::Argument, format_args!("{} has other outputs", self.name())))
+    }
+
+    fn program(&'static self, call: Call<'_>) -> Result<Shared> {
+        let (definition, tables) = (self.definition, self.tables());
+        let dtype = call.check()?;
+        let geared = || definition.geared.iter().map(|&symbol| call.symbol(symbol));
+        let gear = tables.index.find(geared());
+        gear.map_or(&self.misses, |gear| &tables.hits[gear]).fetch_add(1, Relaxed);
+        if gear.is_none() && definition.on_miss == OnMiss::Error {
+            let values: Vec<usize> = geared().map(Option::unwrap_or_default).collect();
+            return Err(Error::new(ErrorKind::NoGear, gears::miss(definition, &values)));
+        }
+
+        let row = gear.unwrap_or(definition.gears.len()) * definition.dtypes.len() + dtype;
+        let pair = (row << definition.choices.len()) + call.choice();
+        let slot = &tables.programs[pair];
+        if let Some(program) = slot.get().filter(|program| program.serves(&call)) {
+            return Ok(Shared::Kept(program));
+        }
+        let variants = [&definition.variants[2 * pair], &definition.variants[2 * pair + 1]];
+        let program = Program::new(&call, definition.dtypes[dtype], variants)?;
+        if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
+            // Losing a race for the slot costs only this copy.
+            drop(slot.set(Box::new(program.clone())));
+        }
+        Ok(Shared::Own(program.into()))
+    }
+
+    fn tables(&self) -> &Tables {
+        self.tables.get_or_init(|| Tables {
+            index: GearIndex::new(self.definition),
+            hits: self.definition.gears.iter().map(|_| AtomicU64::new(0)).collect(),
+            programs: self.definition.variants.iter().step_by(2).map(|_| OnceLock::new()).collect(),
+        })
+    }
+
+    /// Its name, as the spec spells it.
+    pub fn name(&self) -> &'static str {
+        self.definition.name
+    }
+
+    /// The names of its inputs, in order.
+    pub fn inputs(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
+        self.definition.values[..self.definition.inputs].iter().map(|value| value.name)
+    }
+
+    /// The names of its outputs, in order.
+    pub fn outputs(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
+        self.definition.values[self.definition.inputs..][..self.definition.outputs].iter().map(|value| value.name)
+    }
+
+    /// The attributes that each call passes, in order, each with its value in the spec or else a value of its kind.
+    pub fn attributes(&self) -> impl ExactSizeIterator<Item = (&'static str, Attribute)> + use<> {
+        self.definition.arguments.iter().copied()
+    }
+
+    /// The dtypes that it was built for.
+    pub fn dtypes(&self) -> &'static [DType] {
+        self.definition.dtypes
+    }
+
+    /// Its gears in written order, each as `batch=1, seq=2~16`. That of a static shape is empty.
+    pub fn gears(&self) -> impl ExactSizeIterator<Item = String> + use<> {
+        let definition = self.definition;
+        definition.gears.iter().map(move |gear| gears::describe(definition, gear))
+    }
+
+    /// The keys of its variants. The last digit is 0 where the path is chosen for each shape.
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = TilingKey> + use<> {
+        self.definition.variants.iter().map(|variant| variant.key)
+    }
+
+    /// Its gear hits and misses so far, in this process.
+    pub fn stats(&self) -> Stats {
+        let hits_by_gear: Vec<u64> = self.tables().hits.iter().map(|hits| hits.load(Relaxed)).collect();
+        Stats { hits: hits_by_gear.iter().sum(), misses: self.misses.load(Relaxed), hits_by_gear }
+    }
+}
+
+impl fmt::Debug for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Entry").field("name", &self.name()).finish_non_exhaustive()
+    }
+}

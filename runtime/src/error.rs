@@ -1,0 +1,72 @@
+use std::fmt;
+
+/// The result of a runtime call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused. Nothing has been written when one is returned.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A shape or its strides, alone or against the other operands and the attributes.
+    Shape,
+    /// A dtype other than the declared one.
+    DType,
+    /// The number or the kind of the operands or attributes.
+    Argument,
+    /// A dim outside the spec's `bounds`.
+    Bounds,
+    /// No gear matches, and the entry has `on_miss = "error"`.
+    NoGear,
+    /// An output shares memory with itself or another operand, other than in place.
+    Overlap,
+    /// The workspace is too short.
+    Workspace,
+    /// Memory could not be allocated.
+    Memory,
+    /// A session's options, or the environment variables that stand for them.
+    Session,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    /// Says in which entry or operand it arose.
+    #[cold]
+    pub(crate) fn within(self, place: impl fmt::Display) -> Self {
+        Self::new(self.kind(), format_args!("{place}: {self}"))
+    }
+
+    /// What it is about.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Returns an error of a kind, with a formatted message.
+macro_rules! refuse {
+    ($kind:ident, $($message:tt)*) => {
+        return Err($crate::Error::new($crate::ErrorKind::$kind, format_args!($($message)*)))
+    };
+}
+pub(crate) use refuse;

@@ -1,0 +1,161 @@
+//! The one executor. It walks the steps of a program, for plain runs and replays alike.
+
+mod copy;
+mod launch;
+mod rows;
+mod tiled;
+
+use arrayvec::ArrayVec;
+use gearsmith_core::{Alignment, Frame, Tiling, TilingKey, limits};
+
+use crate::entry::definition::{Node, ShapeRule, Wiring};
+use crate::kernel::Kernel;
+use crate::plan::{Planned, Program};
+use crate::tensor::Raw;
+use crate::tile::{TileCall, TileKernel};
+use crate::{Attribute, Session};
+pub(crate) use launch::{Launch, Needs, index_map};
+
+/// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
+#[derive(Clone)]
+pub(crate) enum Work {
+    Formula { wiring: &'static Wiring, kernels: [&'static Kernel; 2], tiling: Tiling, frame: Frame },
+    Tiles { kernels: [&'static TileKernel; 2], rows: usize, threads: usize },
+}
+
+/// An address that the threads of one step share. They write different elements.
+#[derive(Clone, Copy)]
+pub(crate) struct Address(pub *mut u8);
+
+// SAFETY: see above.
+unsafe impl Send for Address {}
+unsafe impl Sync for Address {}
+
+/// The first element of each operand of a step.
+type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
+
+/// A program with its inputs and outputs.
+pub(crate) struct Run<'a, F> {
+    program: &'a Program,
+    session: &'a Session,
+    arguments: &'a [Attribute],
+    /// Whether the operands have the planned strides. If not, each step is prepared anew, on the stack.
+    as_planned: bool,
+    external: F,
+    needs: Needs,
+}
+
+impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
+    /// `external` gives the input or output with a value's number.
+    pub fn new(
+        program: &'a Program,
+        session: &'a Session,
+        arguments: &'a [Attribute],
+        as_planned: bool,
+        external: F,
+    ) -> Self {
+        let mut run = Self { program, session, arguments, as_planned, external, needs: program.needs };
+        if !as_planned {
+            run.needs = program.steps.iter().map(|step| run.relaunch(step).needs).fold(Needs::NOTHING, Needs::and);
+        }
+        let aligned = |raw: Raw| raw.start.addr().is_multiple_of(Alignment::BYTES);
+        run.needs.aligned &= (0..program.external()).filter_map(&run.external).all(aligned);
+        run
+    }
+
+    pub fn workspace_bytes(&self) -> usize {
+        self.program.intermediates.saturating_add(self.needs.scratch)
+    }
+
+    /// # Safety
+    /// The inputs and outputs have the program's dtypes and shapes, outputs overlap nothing except in place, and
+    /// `workspace` is aligned and has [`Run::workspace_bytes`] initialised bytes.
+    pub unsafe fn execute(&self, workspace: *mut u8) -> TilingKey {
+        for step in &self.program.steps {
+            // SAFETY: the caller's promise, and the launch is for these strides.
+            match self.as_planned {
+                true => unsafe { self.step(step, &step.launch, workspace) },
+                false => unsafe { self.step(step, &self.relaunch(step), workspace) },
+            }
+        }
+        self.program.keys[usize::from(!self.needs.aligned)]
+    }
+
+    fn relaunch(&self, step: &Planned) -> Launch {
+        Launch::new(step.node, &step.work, &|value| self.raw(value, std::ptr::null_mut()).spec)
+    }
+
+    #[inline]
+    fn raw(&self, value: usize, workspace: *mut u8) -> Raw {
+        match value.checked_sub(self.program.external()) {
+            Some(index) => Raw::new(*self.program.spec(value), workspace.wrapping_add(self.program.offsets[index])),
+            None => (self.external)(value).expect("no step of this variant reaches an absent input"),
+        }
+    }
+
+    unsafe fn step(&self, Planned { node, work, .. }: &Planned, launch: &Launch, workspace: *mut u8) {
+        let scratch = workspace.wrapping_add(self.program.intermediates);
+        let mut addresses = Addresses::new();
+        for operand in &launch.operands {
+            // SAFETY: the launch maps this value, and the scratch has room for its copy.
+            addresses.push(Address(unsafe { operand.enter(self.raw(operand.value, workspace).start, scratch) }));
+        }
+        let mut scalars = [0.0; limits::ATTRIBUTES];
+        scalars
+            .iter_mut()
+            .zip(node.scalars)
+            .for_each(|(scalar, setting)| *scalar = setting.get(self.arguments).float());
+
+        let alignment = usize::from(!self.needs.aligned);
+        match work {
+            Work::Formula { wiring, kernels, tiling, .. } => {
+                let (session, kernel) = (self.session, kernels[alignment]);
+                let step = rows::Step { session, kernel, tiling, launch, addresses: &addresses, scalars: &scalars };
+                // SAFETY: the launch gives each operand the strides that the schedule needs.
+                match kernel.schedule.is_tiled() {
+                    true => unsafe {
+                        tiled::run(&step, wiring.folds, Address(scratch.wrapping_add(launch.partials_at)))
+                    },
+                    false => unsafe { step.run(wiring.profile.reduces) },
+                }
+            }
+            &Work::Tiles { kernels, rows, threads } => {
+                let call = self.tile_call(node, launch, &addresses, scalars, rows);
+                // SAFETY: the operands are contiguous and initialised, and each part takes other rows.
+                self.session.split(threads, &|part, parts| unsafe { kernels[alignment].run(&call, part, parts) });
+            }
+        }
+
+        for operand in launch.operands.iter().filter(|operand| operand.is_copied_out()) {
+            // SAFETY: as above.
+            unsafe { operand.leave(self.raw(operand.value, workspace).start, scratch) };
+        }
+    }
+
+    fn tile_call(
+        &self,
+        node: &Node,
+        launch: &Launch,
+        addresses: &Addresses,
+        scalars: [f32; limits::ATTRIBUTES],
+        rows: usize,
+    ) -> TileCall<'_> {
+        let mut sizes = [0; limits::ATTRIBUTES];
+        if let ShapeRule::Patterns { sizes: settings, .. } = node.shapes {
+            sizes
+                .iter_mut()
+                .zip(settings)
+                .for_each(|(size, (_, setting))| *size = setting.get(self.arguments).int() as usize);
+        }
+        for (operand, address) in launch.operands.iter().zip(addresses) {
+            let raw = self.raw(operand.value, std::ptr::null_mut());
+            if !raw.initialised {
+                // SAFETY: the output is contiguous. The user's function sees it as a slice, which must be initialised.
+                unsafe { address.0.write_bytes(0, raw.spec.bytes()) };
+            }
+        }
+        let shapes = launch.operands.iter().map(|operand| self.program.spec(operand.value).shape()).collect();
+        let cores = self.program.definition.cores;
+        TileCall { addresses: addresses.clone(), shapes, scalars, sizes, rows, cores, isa: self.session.isa() }
+    }
+}

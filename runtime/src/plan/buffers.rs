@@ -1,0 +1,155 @@
+//! Checks the buffers of a run against the plan and against each other, before anything is written.
+
+use gearsmith_core::{Listed, Role};
+
+use super::Program;
+use crate::TensorSpec;
+use crate::entry::definition::Value;
+use crate::entry::signature::names;
+use crate::error::{Result, refuse};
+use crate::execute::Work;
+use crate::tensor::{Input, Output, Raw, Source, Target};
+
+/// The operands of a run.
+#[derive(Clone, Copy)]
+pub(super) struct Buffers<'a, 'i, 'o> {
+    pub program: &'a Program,
+    pub inputs: &'a [Input<'i>],
+    pub outputs: &'a [Output<'o>],
+}
+
+impl Buffers<'_, '_, '_> {
+    /// Returns whether all have the strides that were planned for.
+    pub fn check(&self) -> Result<bool> {
+        let definition = self.program.definition;
+        let (inputs, outputs) = definition.values[..self.program.external()].split_at(definition.inputs);
+        for (noun, declared, given) in [("input", inputs, self.inputs.len()), ("output", outputs, self.outputs.len())] {
+            if declared.len() != given {
+                refuse!(Argument, "it has {}, but the run got {given}", names(noun, declared.iter().map(|v| v.name)));
+            }
+        }
+
+        let mut as_planned = true;
+        for ((declared, planned), Input(source, ..)) in inputs.iter().zip(&self.program.values).zip(self.inputs) {
+            match (planned, &source.raw) {
+                (Some(_), Some(raw)) if !raw.initialised => {
+                    refuse!(Argument, "input `{}` is uninitialised", declared.name)
+                }
+                (Some(planned), Some(raw)) => as_planned &= agrees("input", declared, planned, &raw.spec)?,
+                (None, None) => {}
+                (Some(_), None) => refuse!(Argument, "input `{}` was planned for, but is missing", declared.name),
+                (None, Some(_)) => refuse!(Argument, "input `{}` was left out of the plan", declared.name),
+            }
+        }
+        for (index, declared) in outputs.iter().enumerate() {
+            let raw = self.output(index)?;
+            as_planned &= agrees("output", declared, self.program.spec(inputs.len() + index), &raw.spec)?;
+            self.check_apart(index, &raw)?;
+        }
+        Ok(as_planned)
+    }
+
+    /// Where an input or output lies, once [`Buffers::check`] has passed.
+    pub fn raw(&self, value: usize) -> Option<Raw> {
+        match value.checked_sub(self.inputs.len()) {
+            None => self.inputs[value].0.raw,
+            Some(output) => self.output(output).ok(),
+        }
+    }
+
+    fn name(&self, value: usize) -> &'static str {
+        self.program.definition.values[value].name
+    }
+
+    #[inline]
+    fn output(&self, index: usize) -> Result<Raw> {
+        match self.outputs[index].0 {
+            Target::At(raw) => Ok(raw),
+            Target::Over(input) => self.in_place(index, input),
+        }
+    }
+
+    fn in_place(&self, index: usize, input: usize) -> Result<Raw> {
+        let name = self.name(self.inputs.len() + index);
+        let Some(&Input(Source { raw: Some(raw), writable }, ..)) = self.inputs.get(input) else {
+            refuse!(Argument, "`{name}` is to be written over input {input}, but there is none");
+        };
+        if !writable {
+            refuse!(Argument, "`{name}` is to be written over `{}`, which must then be a `ViewMut`", self.name(input));
+        }
+        let part = self.outputs[..index].iter().filter(|other| matches!(other.0, Target::Over(same) if same == input));
+        match self.places_over(index, input, &raw).nth(part.count()) {
+            Some(place) => Ok(place),
+            None => refuse!(Overlap, "`{name}` cannot be written over `{}`: {IN_PLACE}", self.name(input)),
+        }
+    }
+
+    /// Where an output may lie on an input: on each part of it, element for element, if the step that writes the
+    /// one is the last to read the other. A kernel reads all its inputs at an element before it writes there.
+    fn places_over(&self, output: usize, input: usize, raw: &Raw) -> impl Iterator<Item = Raw> {
+        let (output, raw) = (self.inputs.len() + output, *raw);
+        let reads = |step: &&super::Planned| step.node.inputs.iter().any(|port| port.0 == input);
+        let writes = |step: &&super::Planned| step.node.outputs.iter().any(|port| port.0 == output);
+        let step = self.program.steps.iter().rfind(|step| reads(step) || writes(step));
+        let place = step.filter(writes).and_then(|step| {
+            let Work::Formula { frame, .. } = &step.work else { return None };
+            let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
+            let role = roles.next().filter(|&role| roles.all(|other| other == role))?;
+            let (parts, stride) = match role {
+                Role::Row => (1, 0),
+                Role::Split(parts) => (parts, frame.part_stride(parts, raw.spec.shape(), raw.spec.strides())),
+                Role::PerRow | Role::Channel => return None,
+            };
+            let planned = self.program.spec(output);
+            let whole = planned.shape() == &frame.shape[..] && planned.len() * usize::from(parts) == raw.spec.len();
+            let strides = raw.spec.strides().get(raw.spec.shape().len().checked_sub(planned.shape().len())?..)?;
+            let spec = TensorSpec::strided(raw.spec.dtype(), planned.shape(), strides).ok().filter(|_| whole)?;
+            Some((spec, parts, stride * raw.spec.dtype().size() as isize))
+        });
+        place.into_iter().flat_map(move |(spec, parts, stride)| {
+            (0..parts).map(move |part| Raw::new(spec, raw.start.wrapping_offset(isize::from(part) * stride)))
+        })
+    }
+
+    fn check_apart(&self, index: usize, raw: &Raw) -> Result<()> {
+        let name = || self.name(self.inputs.len() + index);
+        if raw.overlaps_itself() {
+            refuse!(Overlap, "output `{}` overlaps itself: {}", name(), raw.spec);
+        }
+        for earlier in 0..index {
+            if raw.overlaps(&self.output(earlier)?) {
+                refuse!(Overlap, "output `{}` overlaps output `{}`", name(), self.name(self.inputs.len() + earlier));
+            }
+        }
+        for (input, Input(source, ..)) in self.inputs.iter().enumerate() {
+            let Some(other) = source.raw.as_ref().filter(|other| raw.overlaps(other)) else { continue };
+            if !self.places_over(index, input, other).any(|place| place.start == raw.start && place.spec == raw.spec) {
+                refuse!(Overlap, "output `{}` partly overlaps input `{}`: {IN_PLACE}", name(), self.name(input));
+            }
+        }
+        Ok(())
+    }
+}
+
+const IN_PLACE: &str = "in place, an output lies element for element on an input that nothing reads afterwards";
+
+/// Refuses another dtype or shape, and returns whether the strides are the same too.
+#[inline]
+pub(super) fn agrees(noun: &str, declared: &Value, planned: &TensorSpec, given: &TensorSpec) -> Result<bool> {
+    let name = declared.name;
+    if planned == given {
+        return Ok(true);
+    }
+    if planned.dtype() != given.dtype() {
+        refuse!(DType, "{noun} `{name}` is {}, but the plan has {}", given.dtype(), planned.dtype());
+    }
+    if planned.shape() != given.shape() {
+        refuse!(
+            Shape,
+            "{noun} `{name}` has shape {}, but the plan has {}",
+            Listed(given.shape()),
+            Listed(planned.shape())
+        );
+    }
+    Ok(false)
+}

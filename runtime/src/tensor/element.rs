@@ -1,0 +1,64 @@
+use crate::DType;
+
+/// A Rust type that tensors hold: `f32`, `i32`, `i64`, and with the `half` feature `f16` and `bf16`.
+pub trait Element: sealed::Plain + Copy + Default + PartialOrd + Send + Sync + 'static {
+    /// Its dtype.
+    const DTYPE: DType;
+}
+
+/// An element that is computed with as `f32`.
+pub trait Float: Element {
+    /// Widens exactly.
+    fn to_f32(self) -> f32;
+    /// Rounds to nearest, ties to even.
+    fn from_f32(value: f32) -> Self;
+}
+
+mod sealed {
+    /// Has the size of its dtype, and every bit pattern is a value.
+    pub trait Plain {}
+}
+
+macro_rules! elements {
+    ($($type:ty => $dtype:ident),*) => {$(
+        impl sealed::Plain for $type {}
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )*};
+}
+elements!(f32 => F32, i32 => I32, i64 => I64);
+
+impl Float for f32 {
+    #[inline(always)]
+    fn to_f32(self) -> f32 {
+        self
+    }
+
+    #[inline(always)]
+    fn from_f32(value: f32) -> Self {
+        value
+    }
+}
+
+// The SIMD layer's conversions inline, where those of `half` detect CPU features on each call.
+#[cfg(feature = "half")]
+macro_rules! halves {
+    ($($type:ty => $dtype:ident, $storage:ident);*) => {$(
+        elements!($type => $dtype);
+
+        impl Float for $type {
+            #[inline(always)]
+            fn to_f32(self) -> f32 {
+                crate::simd::Storage::to_f32(crate::simd::$storage(self.to_bits()))
+            }
+
+            #[inline(always)]
+            fn from_f32(value: f32) -> Self {
+                Self::from_bits(<crate::simd::$storage as crate::simd::Storage>::from_f32(value).0)
+            }
+        }
+    )*};
+}
+#[cfg(feature = "half")]
+halves!(half::f16 => F16, F16; half::bf16 => BF16, Bf16);

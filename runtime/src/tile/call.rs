@@ -1,0 +1,175 @@
+//! Between the executor and a user's tile function: finds a thread's tiles, and cuts the operands into slices.
+
+use std::ops::Range;
+use std::slice;
+
+use arrayvec::ArrayVec;
+use gearsmith_core::{Hardware, limits, share};
+
+use super::Tile;
+use crate::execute::Address;
+use crate::kernel::Entries;
+use crate::{Element, Isa, TensorSpec};
+
+/// A user's tiling function, or its result for one gear.
+pub trait Tiler {
+    type Data: 'static;
+    /// The tiling of an exact gear, computed by rustc.
+    const TILING: Option<&'static Self::Data>;
+
+    fn tiling(shapes: &[&[usize]], hardware: &Hardware) -> Self::Data;
+    fn rows_per_tile(tiling: &Self::Data) -> usize;
+}
+
+/// A user's tile function, for one dtype.
+pub trait TileFunction<D> {
+    /// # Safety
+    /// The operands have the function's types, and `output` is asked for each output once.
+    unsafe fn run(tile: Tile<'_, D>, operands: &Operands<'_>);
+}
+
+/// A tile function for one gear, dtype and alignment.
+pub struct TileKernel {
+    pub symbol: &'static str,
+    pub count_tiles: fn(&[&[usize]], usize, &Hardware) -> usize,
+    pub entries: Entries<TilePart>,
+}
+
+/// A step's operands, contiguous, inputs first.
+pub struct TileCall<'a> {
+    pub(crate) addresses: ArrayVec<Address, { limits::OPERANDS }>,
+    pub(crate) shapes: ArrayVec<&'a [usize], { limits::OPERANDS }>,
+    pub(crate) scalars: [f32; limits::ATTRIBUTES],
+    pub(crate) sizes: [usize; limits::ATTRIBUTES],
+    pub(crate) rows: usize,
+    pub(crate) cores: usize,
+    pub(crate) isa: Isa,
+}
+
+/// One thread's share of a call.
+pub struct TilePart {
+    call: *const TileCall<'static>,
+    part: usize,
+    parts: usize,
+}
+
+impl TileKernel {
+    pub(crate) fn tiles(&self, operands: &[TensorSpec], rows: usize, hardware: &Hardware) -> usize {
+        (self.count_tiles)(&operands.iter().map(TensorSpec::shape).collect::<Vec<_>>(), rows, hardware)
+    }
+
+    /// # Safety
+    /// The call's operands are this kernel's, and no other thread runs the same part.
+    pub(crate) unsafe fn run(&self, call: &TileCall<'_>, part: usize, parts: usize) {
+        // SAFETY: the caller's promise. The part does not outlive the call.
+        unsafe { self.entries.call(call.isa, &TilePart { call: std::ptr::from_ref(call).cast(), part, parts }) }
+    }
+}
+
+pub fn count_tiles<T: Tiler>(shapes: &[&[usize]], rows: usize, hardware: &Hardware) -> usize {
+    rows.div_ceil(T::rows_per_tile(&T::tiling(shapes, hardware)).max(1))
+}
+
+/// Calls `F` on each tile of a part.
+///
+/// # Safety
+/// `TileKernel::run` made the part, for a kernel of `F`.
+#[inline(always)]
+pub unsafe fn run_tiles<T, F, const ALIGNED: bool>(&TilePart { call, part, parts }: &TilePart)
+where
+    T: Tiler,
+    F: TileFunction<T::Data>,
+{
+    // SAFETY: the caller's promise.
+    let call = unsafe { &*call };
+    let computed;
+    let tiling = match T::TILING {
+        Some(constant) => constant,
+        None => {
+            computed = T::tiling(&call.shapes, &Hardware::CPU.with_cores(call.cores));
+            &computed
+        }
+    };
+    // A `const fn` gives every thread the same tiling, so their tiles are apart.
+    let length = T::rows_per_tile(tiling).clamp(1, call.rows.max(1));
+    for tile in share(call.rows.div_ceil(length), parts, part) {
+        let rows = tile * length..call.rows.min((tile + 1) * length);
+        let tile = Tile { tiling, rows: rows.clone(), aligned: ALIGNED, isa: call.isa };
+        // SAFETY: the caller's promise.
+        unsafe { F::run(tile, &Operands { call, rows }) };
+    }
+}
+
+/// The operands of one tile.
+pub struct Operands<'a> {
+    call: &'a TileCall<'a>,
+    rows: Range<usize>,
+}
+
+impl<'a> Operands<'a> {
+    /// The tile's rows of an input.
+    ///
+    /// # Safety
+    /// `T` is the operand's type.
+    #[inline(always)]
+    pub unsafe fn rows<T: Element>(&self, operand: usize) -> &'a [T] {
+        // SAFETY: nothing writes an input during the call.
+        unsafe { &*self.part(operand, self.rows.clone()) }
+    }
+
+    /// All of an input that is not divided by rows.
+    ///
+    /// # Safety
+    /// `T` is the operand's type.
+    #[inline(always)]
+    pub unsafe fn whole<T: Element>(&self, operand: usize) -> &'a [T] {
+        let len = self.call.shapes[operand].iter().product();
+        // SAFETY: as in `rows`.
+        if len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.call.addresses[operand].0.cast(), len) } }
+    }
+
+    /// The tile's rows of an output.
+    ///
+    /// # Safety
+    /// `T` is the operand's type, and this is asked once.
+    #[inline(always)]
+    pub unsafe fn output<T: Element>(&self, operand: usize) -> &'a mut [T] {
+        // SAFETY: no other tile has these rows.
+        unsafe { &mut *self.part(operand, self.rows.clone()) }
+    }
+
+    #[inline(always)]
+    pub fn scalar(&self, index: usize) -> f32 {
+        self.call.scalars[index]
+    }
+
+    #[inline(always)]
+    pub fn size(&self, index: usize) -> usize {
+        self.call.sizes[index]
+    }
+
+    fn part<T>(&self, operand: usize, rows: Range<usize>) -> *mut [T] {
+        let width = self.call.shapes[operand].iter().product::<usize>() / self.call.rows;
+        let start = if width == 0 { std::ptr::dangling_mut() } else { self.call.addresses[operand].0.cast::<T>() };
+        std::ptr::slice_from_raw_parts_mut(start.wrapping_add(rows.start * width), rows.len() * width)
+    }
+}
+
+/// Declares `name::KERNEL`: a tile function with its tiler, for one alignment.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! declare_tile_kernel {
+    ($name:ident, $tiler:ty, $function:ty, aligned = $aligned:literal) => {
+        pub mod $name {
+            use super::*;
+
+            pub static KERNEL: $crate::__private::TileKernel = $crate::__private::TileKernel {
+                symbol: stringify!($name),
+                count_tiles: $crate::__private::count_tiles::<$tiler>,
+                entries: $crate::per_isa!(|_, part: &$crate::__private::TilePart| {
+                    $crate::__private::run_tiles::<$tiler, $function, $aligned>(part)
+                }),
+            };
+        }
+    };
+}

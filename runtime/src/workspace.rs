@@ -1,0 +1,82 @@
+use std::fmt;
+
+use crate::error::{Result, refuse};
+use crate::memory::{CACHE_LINE, Memory};
+
+/// Scratch memory for [`Plan::run`](crate::Plan::run): intermediates, partial results, and copies of operands whose
+/// strides no kernel takes. It belongs to the caller, so that callers never wait on each other, and serves any plan
+/// that needs no more.
+///
+/// A plan is sized for contiguous outputs. If a run meets strides that need a copy, a `Workspace` grows, once. To rule
+/// that out, tell the plan with [`Plan::with_outputs`](crate::Plan::with_outputs).
+pub struct Workspace {
+    memory: Memory,
+    size: usize,
+}
+
+impl Workspace {
+    /// A workspace of `size` bytes. They are allocated now if they can be; if not, the run that needs them says so.
+    pub fn new(size: usize) -> Self {
+        Self { memory: Memory::zeroed(size).unwrap_or(Memory::EMPTY), size }
+    }
+
+    /// Its size in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+}
+
+impl fmt::Debug for Workspace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workspace").field("size", &self.size).finish()
+    }
+}
+
+/// What a run takes as its workspace: a [`Workspace`], or bytes of your own at any alignment.
+pub trait Scratch: sealed::Scratch {}
+
+pub(crate) mod sealed {
+    pub trait Scratch {
+        /// An aligned start, for a run that `needs` so many bytes of a plan that asked for `planned`.
+        fn reserve(&mut self, planned: usize, needs: usize) -> crate::Result<*mut u8>;
+    }
+}
+
+/// The size to ask for so that `bytes` fit after any start is aligned.
+pub(crate) fn with_slack(bytes: usize) -> usize {
+    if bytes == 0 { 0 } else { bytes.saturating_add(CACHE_LINE) }
+}
+
+fn check(has: usize, needs: usize) -> Result<()> {
+    if has < needs {
+        refuse!(Workspace, "the workspace has {has} bytes, but this call needs {needs}");
+    }
+    Ok(())
+}
+
+impl Scratch for Workspace {}
+impl sealed::Scratch for Workspace {
+    fn reserve(&mut self, planned: usize, needs: usize) -> Result<*mut u8> {
+        check(self.size, planned)?;
+        if self.memory.len() < needs {
+            self.size = self.size.max(needs);
+            self.memory = Memory::zeroed(self.size)?;
+        }
+        Ok(self.memory.start())
+    }
+}
+
+impl Scratch for [u8] {}
+impl sealed::Scratch for [u8] {
+    fn reserve(&mut self, _: usize, needs: usize) -> Result<*mut u8> {
+        check(self.len(), needs)?;
+        Ok(self.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE)))
+    }
+}
+
+impl Scratch for Vec<u8> {}
+impl sealed::Scratch for Vec<u8> {
+    fn reserve(&mut self, planned: usize, needs: usize) -> Result<*mut u8> {
+        sealed::Scratch::reserve(&mut self[..], planned, needs)
+    }
+}
