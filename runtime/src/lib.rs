@@ -58,7 +58,7 @@ pub use entry::{Entry, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use gearsmith_core::{DType, Hardware, TilingKey};
 #[cfg(feature = "macros")]
-pub use gearsmith_macros::*;
+pub use gearsmith_macros::{include_spec, kernel, tiling_data};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use plan::{Binding, Plan};

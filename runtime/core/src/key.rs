@@ -28,6 +28,9 @@ pub struct TilingKey(u64);
 
 impl TilingKey {
     #[doc(hidden)]
+    pub const TILE_PATH: u8 = 8;
+
+    #[doc(hidden)]
     pub const fn new(gear: Option<usize>, alignment: Alignment, dtype: DType, choice: usize, path: u8) -> Self {
         let gear = match gear {
             Some(index) => index as u64 + 1,

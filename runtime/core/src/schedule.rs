@@ -87,26 +87,35 @@ impl Schedule {
     /// Whether this schedule is right, however slow, for rows of this length.
     pub fn fits(self, profile: &Profile, axis: usize, hardware: &Hardware) -> bool {
         match self {
+            _ if !profile.reduces => true,
             Self::Narrow => (1..hardware.lanes).contains(&axis),
             Self::Registers(count) => axis.div_ceil(hardware.lanes) == count.into(),
-            Self::Rows | Self::Streamed => !profile.reduces || axis <= hardware.local_bytes / 4 / profile.kept.max(1),
+            Self::Rows | Self::Streamed => axis <= hardware.local_bytes / 4 / profile.kept.max(1),
             Self::Tiles | Self::Columns | Self::ColumnTiles => true,
         }
     }
 
-    /// The one schedule of a range gear: the best for its largest shape among those that fit them all.
+    /// The one schedule of a range gear: the best for its largest shape among those that fit them all. `Streamed`
+    /// comes with `Rows`, which differs only in its stores, for the shapes that fit the cache.
     ///
     /// `None` if its shapes cannot share one: some have the axis last and some do not, or the kernel is deterministic.
-    pub fn for_range(profile: &Profile, bounds: &Bounds, alignment: Alignment, hardware: &Hardware) -> Option<Self> {
+    pub fn for_range(
+        profile: &Profile,
+        bounds: &Bounds,
+        alignment: Alignment,
+        hardware: &Hardware,
+    ) -> Option<Vec<Self>> {
         let Bounds { least, most } = bounds;
-        let choose = |geometry| match Self::choose(profile, geometry, alignment, hardware) {
-            // Streaming would slow down the shapes that fit the cache.
-            Self::Streamed if Self::choose(profile, least, alignment, hardware) != Self::Streamed => Self::Rows,
-            other => other,
+        let choose = |geometry, alignment| Self::choose(profile, geometry, alignment, hardware);
+        let varies = match profile.deterministic {
+            true => choose(least, Alignment::Unaligned) != choose(most, Alignment::Unaligned),
+            false => (least.inner > 1) != (most.inner > 1),
         };
-        let best = choose(most);
-        let varies = if profile.deterministic { choose(least) != best } else { (least.inner > 1) != (most.inner > 1) };
-        (!varies).then_some(if best.fits(profile, least.axis, hardware) { best } else { Self::Rows })
+        (!varies).then(|| match choose(most, alignment) {
+            Self::Streamed => vec![Self::Rows, Self::Streamed],
+            best if best.fits(profile, least.axis, hardware) => vec![best],
+            _ => vec![Self::Rows],
+        })
     }
 
     /// Every schedule that [`Schedule::choose`] may pick within the bounds, and always one that fits.

@@ -11,9 +11,6 @@ use crate::kernel::Kernel;
 use crate::memory::CACHE_LINE;
 use crate::{Attribute, TensorSpec};
 
-/// The last digit of the key of a tile-form kernel.
-const TILE_PATH: u8 = 8;
-
 #[derive(Clone)]
 pub(crate) struct Program {
     pub definition: &'static Definition,
@@ -62,7 +59,7 @@ impl Program {
             Work::Formula { wiring, kernels, tiling, .. } => {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
-            Work::Tiles { .. } => TILE_PATH,
+            Work::Tiles { .. } => TilingKey::TILE_PATH,
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
         let (offsets, intermediates) = planner.place_intermediates();
@@ -179,8 +176,8 @@ impl Planner<'_> {
         alignment: Alignment,
     ) -> Result<&'static Kernel> {
         let best = Schedule::choose(profile, geometry, alignment, &self.hardware);
-        let fitting = || kernels.iter().find(|kernel| kernel.schedule.fits(profile, geometry.axis, &self.hardware));
-        match kernels.iter().find(|kernel| kernel.schedule == best).or_else(fitting) {
+        let fitting = kernels.iter().filter(|kernel| kernel.schedule.fits(profile, geometry.axis, &self.hardware));
+        match fitting.min_by_key(|kernel| (kernel.schedule != best, kernel.schedule != Schedule::Rows)) {
             Some(kernel) => Ok(kernel),
             None => refuse!(Shape, "no kernel was built for rows of {} elements", geometry.axis),
         }

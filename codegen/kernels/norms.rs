@@ -1,0 +1,64 @@
+/// Normalises the dims from `begin_norm_axis` on to mean 0 and (biased) variance 1, then scales and shifts.
+#[kernel(attrs(begin_norm_axis = -1, epsilon = 1e-5))]
+fn layer_norm(x: Row, gamma: Row, beta: Row, begin_norm_axis: AxesFrom, epsilon: f32) -> (Row, PerRow<f32>, PerRow<f32>) {
+    let centered = center(x);
+    let rstd = rsqrt(mean(centered * centered) + epsilon);
+    let y = centered * rstd * gamma + beta;
+    let mean = mean(x);
+    (y, mean, rstd)
+}
+
+/// The layer norm of `x = x1 + x2 + bias`, along the last dim.
+#[kernel(attrs(epsilon = 1e-5))]
+fn add_layer_norm(
+    x1: Row,
+    x2: Row,
+    gamma: Row,
+    beta: Row,
+    bias: Option<Row>,
+    epsilon: f32,
+) -> (Row, PerRow<f32>, PerRow<f32>, Row) {
+    // The sum, and what rounding took from it. When the mean dwarfs the spread, that is a visible part of the spread.
+    fn exact_sum(a: Row, b: Row) -> (Row, Row) {
+        let sum = a + b;
+        let taken = sum - a;
+        (sum, (a - (sum - taken)) + (b - taken))
+    }
+    let (x, lost) = exact_sum(x1, x2);
+    let (x, lost) = if let Some(bias) = bias {
+        let (biased, also_lost) = exact_sum(x, bias);
+        (biased, lost + also_lost)
+    } else {
+        (x, lost)
+    };
+    let rough = (x - mean(x)) + lost;
+    let centered = rough - mean(rough);
+    let rstd = rsqrt(mean(centered * centered) + epsilon);
+    let y = centered * rstd * gamma + beta;
+    let mean = mean(x);
+    (y, mean, rstd, x)
+}
+
+/// Divides by the root of the mean square along the last dim, then scales.
+#[kernel(attrs(epsilon = 1e-6))]
+fn rms_norm(x: Row, gamma: Row, epsilon: f32) -> Row {
+    x * rsqrt(mean(x * x) + epsilon) * gamma
+}
+
+/// Normalises each group of channels (dim 1), scales and shifts each channel, and applies SiLU.
+#[kernel(attrs(epsilon = 1e-5, activate_silu = true))]
+fn group_norm_silu(
+    x: Row,
+    gamma: Option<Channel>,
+    beta: Option<Channel>,
+    num_groups: Groups,
+    epsilon: f32,
+    activate_silu: bool,
+) -> (Row, PerRow<f32>, PerRow<f32>) {
+    let centered = center(x);
+    let rstd = rsqrt(mean(centered * centered) + epsilon);
+    let affine = centered * rstd * gamma.unwrap_or(1.0) + beta.unwrap_or(0.0);
+    let y = if activate_silu { silu(affine) } else { affine };
+    let mean = mean(x);
+    (y, mean, rstd)
+}

@@ -1,0 +1,146 @@
+//! Finds the kernels in a Rust file, without parsing whatever else it holds.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use gearsmith_core::limits;
+use include_dir::{Dir, include_dir};
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+
+use super::{Form, Operator, Places};
+use crate::diagnostics::Diagnostics;
+use crate::source::Source;
+
+static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
+const PRELUDE: &str = "prelude.rs";
+
+/// The operators in `kernels/`.
+pub(crate) fn standard_operators(diagnostics: &mut Diagnostics) -> Vec<Operator> {
+    let mut files: Vec<_> = KERNELS.files().filter(|file| !file.path().ends_with(PRELUDE)).collect();
+    files.sort_by_key(|file| file.path());
+    let source = |file: &include_dir::File<'_>| {
+        Source::new(format!("gearsmith/kernels/{}", file.path().display()), file.contents_utf8().unwrap_or_default())
+    };
+    files.into_iter().flat_map(|file| operators_in(&source(file), None, diagnostics)).collect()
+}
+
+/// The functions that every kernel may call.
+pub(super) fn prelude() -> Rc<[syn::Item]> {
+    thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
+    let parse = || {
+        let text = KERNELS.get_file(PRELUDE).and_then(|file| file.contents_utf8()).unwrap_or_default();
+        syn::parse_file(text).expect("the prelude is valid Rust").items.into()
+    };
+    // A macro's tokens die with its expansion, so only those made outside one can be kept.
+    if crate::macros::is_expanding() { parse() } else { PARSED.with(|parsed| parsed.get_or_init(parse).clone()) }
+}
+
+/// The kernels of a file. `module` is its path in a crate that generated code can link to.
+pub(crate) fn operators_in(
+    source: &Arc<Source>,
+    module: Option<&[String]>,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Operator> {
+    let places = Rc::new(Places::File(source.clone()));
+    let mut operators = Vec::new();
+    match source.text.parse::<TokenStream>() {
+        Ok(tokens) => scan(tokens, module.map(<[String]>::to_vec), 0, &places, &mut operators, diagnostics),
+        Err(error) => drop(diagnostics.error(
+            &places.between(error.span(), error.span()),
+            "this is not valid Rust: a delimiter or a literal is not closed",
+        )),
+    }
+    operators
+}
+
+fn scan(
+    tokens: TokenStream,
+    module: Option<Vec<String>>,
+    depth: usize,
+    places: &Rc<Places>,
+    operators: &mut Vec<Operator>,
+    diagnostics: &mut Diagnostics,
+) {
+    let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+    let ends_item = |token: &TokenTree| match token {
+        TokenTree::Group(group) => group.delimiter() == Delimiter::Brace,
+        other => is_punct(other, ';'),
+    };
+    for item in tokens.split_inclusive(ends_item) {
+        let marked = item.windows(2).enumerate().find_map(|(index, pair)| Some((index, kernel_arguments(pair)?)));
+        if let Some((index, arguments)) = marked {
+            // Inner attributes and docs of the file come before the item's own.
+            let start = item[..index].iter().rposition(|token| is_punct(token, '!')).map_or(0, |bang| bang + 2);
+            let rest = item[start.min(index)..index].iter().chain(&item[index + 2..]).cloned().collect();
+            let Some(mut operator) = Operator::parse_tokens(arguments, rest, places, diagnostics) else { continue };
+            if let (Form::Tile(tile), Some(module)) = (&mut operator.form, &module) {
+                tile.module = Some([module, &[operator.name.value.clone()][..]].concat());
+            }
+            operators.push(operator);
+        } else if let [.., TokenTree::Ident(keyword), TokenTree::Ident(name), TokenTree::Group(body)] = item
+            && keyword == "mod"
+            && depth < limits::DEPTH
+            && !item.iter().any(|token| token.to_string().replace(' ', "") == "[cfg(test)]")
+        {
+            let inner = module.as_ref().map(|outer| [outer, &[places.text(name).value][..]].concat());
+            scan(body.stream(), inner, depth + 1, places, operators, diagnostics);
+        }
+    }
+}
+
+fn is_punct(token: &TokenTree, character: char) -> bool {
+    matches!(token, TokenTree::Punct(punct) if punct.as_char() == character)
+}
+
+/// The arguments, if these two tokens are `#[kernel(…)]` or `#[any::path::kernel(…)]`.
+fn kernel_arguments(pair: &[TokenTree]) -> Option<TokenStream> {
+    let [hash, TokenTree::Group(attribute)] = pair else { return None };
+    let (path, arguments) = match &attribute.stream().into_iter().collect::<Vec<_>>()[..] {
+        [.., TokenTree::Ident(name), TokenTree::Group(arguments)] => (name.clone(), arguments.stream()),
+        [.., TokenTree::Ident(name)] => (name.clone(), TokenStream::new()),
+        _ => return None,
+    };
+    (is_punct(hash, '#') && path == "kernel").then_some(arguments)
+}
+
+impl Operator {
+    /// [`Operator::parse`], after refusing tokens so deeply nested that parsing them would overflow the stack.
+    pub fn parse_tokens(
+        arguments: TokenStream,
+        item: TokenStream,
+        places: &Rc<Places>,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Self> {
+        if let Some(token) = too_deep(&arguments).or_else(|| too_deep(&item)) {
+            diagnostics
+                .error(
+                    &places.between(token.span(), token.span()),
+                    format!("this expression is over the limit of {} deep", limits::DEPTH),
+                )
+                .help("name its parts with `let`");
+            return None;
+        }
+        let item = places.parsed(syn::parse2(item), diagnostics)?;
+        Self::parse(arguments, item, places, diagnostics)
+    }
+}
+
+/// A token under too many groups and operators. The tracer has the exact limit, so this errs on the lenient side.
+fn too_deep(tokens: &TokenStream) -> Option<TokenTree> {
+    let mut pending = vec![(tokens.clone(), 0, 0)];
+    while let Some((tokens, groups, outer)) = pending.pop() {
+        let mut operators = outer;
+        for token in tokens {
+            match &token {
+                TokenTree::Punct(punct) if matches!(punct.as_char(), ';' | ',' | '#') => operators = outer,
+                TokenTree::Group(group) => pending.push((group.stream(), groups + 1, operators)),
+                _ => operators += 1,
+            }
+            if groups > limits::DEPTH || operators > 4 * limits::DEPTH {
+                return Some(token);
+            }
+        }
+    }
+    None
+}

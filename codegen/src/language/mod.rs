@@ -1,0 +1,19 @@
+//! The kernel language: from a function under `#[kernel]` to an [`Operator`], and from that to a [`Dag`].
+
+mod attribute;
+mod branches;
+mod builtins;
+mod calls;
+mod dag;
+mod file;
+mod operator;
+mod places;
+mod signature;
+mod tile;
+mod trace;
+
+pub(crate) use dag::{Binary, Compare, Dag, Fold, Id, Level, Op, Unary};
+pub(crate) use file::{operators_in, standard_operators};
+pub(crate) use operator::{Attribute, AttributeKind, Body, Form, Input, Operator, Statics, Traced};
+pub(crate) use places::Places;
+pub(crate) use tile::{Argument, Shape, TileForm};

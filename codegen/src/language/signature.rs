@@ -1,0 +1,252 @@
+//! Reads a kernel's operands and attributes from its signature.
+
+use std::rc::Rc;
+
+use gearsmith_core::{DType, Role};
+use syn::{Expr, FnArg, GenericArgument, Item, ItemFn, Pat, PathArguments, ReturnType, Stmt, Type};
+
+use super::attribute::Declared;
+use super::operator::{Attribute, AttributeKind, Body, Form, Input, Operator, Output};
+use super::{Places, tile};
+use crate::diagnostics::Diagnostics;
+use crate::source::Text;
+use crate::spec::Table;
+
+const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
+    ("f32", AttributeKind::Scalar),
+    ("bool", AttributeKind::Switch),
+    ("Approximate", AttributeKind::Approximate),
+    ("Axis", AttributeKind::Axis),
+    ("AxesFrom", AttributeKind::AxesFrom),
+    ("Groups", AttributeKind::Groups),
+    ("KeepDim", AttributeKind::KeepDim),
+    ("DType", AttributeKind::DType),
+];
+
+const TENSOR_TYPES: &[(&str, Role)] = &[("Row", Role::Row), ("PerRow", Role::PerRow), ("Channel", Role::Channel)];
+
+/// A kernel's tensors and attributes, in the order written.
+#[derive(Default)]
+pub(super) struct Parameters {
+    pub inputs: Vec<Input>,
+    pub attributes: Vec<Attribute>,
+    pub outputs: Vec<Output>,
+}
+
+pub(super) fn read(
+    item: Item,
+    declared: Declared,
+    places: &Rc<Places>,
+    diagnostics: &mut Diagnostics,
+) -> Option<Operator> {
+    let Declared { mut table, tile } = declared;
+    let (name, docs, body) = find_function(item, places, diagnostics)?;
+    let (mut parameters, form) = match tile.is_empty() && !tile::takes_a_tile(&body.function) {
+        true => (row_parameters(&body, &mut table, diagnostics), Form::Row { body, reduces: false }),
+        false => tile::read(body, tile, diagnostics).map(|(parameters, form)| (parameters, Form::Tile(form)))?,
+    };
+
+    let defaults = table.take("attrs").and_then(|attrs| attrs.table("`attrs`", diagnostics).cloned());
+    for (key, value) in defaults.into_iter().flat_map(|table| table.entries) {
+        match parameters.attributes.iter_mut().find(|attribute| attribute.name.value == key.value) {
+            Some(attribute) => attribute.default = Some(value),
+            None => {
+                let known = parameters.attributes.iter().map(|attribute| &*attribute.name.value);
+                diagnostics
+                    .error(&key.place, format!("`{}` has no attribute `{}`", name.value, key.value))
+                    .suggest(&key.value, known);
+            }
+        }
+    }
+    let aliases = table.take("alias").map_or_else(Vec::new, |names| names.texts("`alias`", diagnostics));
+    let Parameters { inputs, attributes, outputs } = parameters;
+    Some(Operator { name, aliases, docs, inputs, attributes, outputs, form, entry: table })
+}
+
+/// The kernel is the function itself; or in a module, the function of the module's name, or else its only `pub` one.
+fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics) -> Option<(Text, String, Body)> {
+    let body = |function, siblings| Body { function, siblings, places: places.clone() };
+    match item {
+        Item::Fn(function) => {
+            Some((places.text(&function.sig.ident), docs(&function.attrs), body(function, Vec::new())))
+        }
+        Item::Mod(syn::ItemMod { attrs, ident, content: Some((_, mut items)), .. }) => {
+            let matching = |test: &dyn Fn(&ItemFn) -> bool| -> Vec<usize> {
+                (0..items.len())
+                    .filter(|&index| matches!(&items[index], Item::Fn(function) if test(function)))
+                    .collect()
+            };
+            let public = matching(&|function| !matches!(function.vis, syn::Visibility::Inherited));
+            let named = matching(&|function| function.sig.ident == ident);
+            let (([index], _) | ([], [index])) = (&named[..], &public[..]) else {
+                diagnostics
+                    .error(&places.of(&ident), "cannot tell which function of this module is the kernel")
+                    .help(format!("name it `{ident}`, or make it the only `pub` function"));
+                return None;
+            };
+            let Item::Fn(function) = items.remove(*index) else { return None };
+            Some((places.text(&ident), docs(&attrs) + &docs(&function.attrs), body(function, items)))
+        }
+        other => {
+            diagnostics
+                .error(&places.of(&other), "`#[kernel]` goes on a function, or on an inline module that holds one");
+            None
+        }
+    }
+}
+
+fn docs(attributes: &[syn::Attribute]) -> String {
+    let line = |attribute: &syn::Attribute| match &attribute.meta.require_name_value().ok()?.value {
+        Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) if attribute.path().is_ident("doc") => {
+            Some(text.value().trim().to_owned() + "\n")
+        }
+        _ => None,
+    };
+    attributes.iter().filter_map(line).collect()
+}
+
+/// The last name of a type's path, and its type argument.
+pub(super) fn type_parts(ty: &Type) -> Option<(String, Option<&Type>)> {
+    let path = match ty {
+        Type::Group(group) => return type_parts(&group.elem),
+        Type::Path(path) => &path.path,
+        _ => return None,
+    };
+    let last = path.segments.last()?;
+    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return Some((last.ident.to_string(), None)) };
+    let argument = arguments
+        .args
+        .iter()
+        .find_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None });
+    Some((last.ident.to_string(), argument))
+}
+
+/// Each parameter's name and type.
+pub(super) fn named_parameters<'a>(body: &'a Body, diagnostics: &mut Diagnostics) -> Vec<(Text, &'a Type)> {
+    let mut named: Vec<(Text, &Type)> = Vec::new();
+    for parameter in &body.function.sig.inputs {
+        let problem = match parameter {
+            FnArg::Typed(typed) => match &*typed.pat {
+                Pat::Ident(pattern) if named.iter().any(|(name, _)| pattern.ident == name.value) => {
+                    "this name is taken by an earlier parameter"
+                }
+                Pat::Ident(pattern) => {
+                    named.push((body.places.text(&pattern.ident), &typed.ty));
+                    continue;
+                }
+                _ => "a kernel's parameter needs a plain name, by which specs and messages refer to it",
+            },
+            FnArg::Receiver(_) => "a kernel is a free function, and has no `self`",
+        };
+        diagnostics.error(&body.places.of(parameter), problem);
+    }
+    named
+}
+
+fn row_parameters(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics) -> Parameters {
+    let (places, signature) = (&*body.places, &body.function.sig);
+    if !signature.generics.params.is_empty() {
+        diagnostics
+            .error(&places.of(&signature.generics), "a row-form kernel has no generic parameters")
+            .help("`Row` stands for each dtype in `dtypes(…)`");
+    }
+    if let Some(token) = &signature.asyncness {
+        diagnostics.error(&places.of(token), "a kernel cannot be `async`");
+    }
+
+    let errors = diagnostics.errors().count();
+    let mut parameters = Parameters::default();
+    for (name, ty) in named_parameters(body, diagnostics) {
+        let (optional, inner) = match type_parts(ty) {
+            Some((outer, Some(inner))) if outer == "Option" => (true, inner),
+            _ => (false, ty),
+        };
+        let written = type_parts(inner).map(|(name, _)| name).unwrap_or_default();
+        if let Some((role, dtype)) = tensor_type(inner, places, diagnostics) {
+            parameters.inputs.push(Input { name, role, dtype, optional });
+        } else if let Some(&(_, kind)) = ATTRIBUTE_TYPES.iter().find(|(known, _)| *known == written && !optional) {
+            let once = |kind: AttributeKind| {
+                (kind.places_rows(), kind == AttributeKind::KeepDim, kind == AttributeKind::DType)
+            };
+            let same = |other: &&Attribute| once(kind) != (false, false, false) && once(other.kind) == once(kind);
+            if let Some(other) = parameters.attributes.iter().find(same) {
+                diagnostics
+                    .error(&places.of(ty), format!("`{}` already says what `{written}` would", other.name.value));
+            }
+            parameters.attributes.push(Attribute { name, kind, default: None });
+        } else {
+            diagnostics
+                .error(&places.of(ty), "a kernel cannot take this type")
+                .help("tensors are `Row`, `PerRow` or `Channel`, each also in an `Option`")
+                .help(
+                    "attributes are `f32`, `bool`, `Approximate`, `Axis`, `AxesFrom`, `Groups`, `KeepDim` or `DType`",
+                );
+        }
+    }
+    let has_rows = parameters.inputs.iter().any(|input| input.role == Role::Row && !input.optional);
+    if !has_rows && diagnostics.errors().count() == errors {
+        diagnostics.error(&places.of(&signature.ident), "a kernel needs a `Row` parameter to take its shape from");
+    }
+    parameters.outputs = outputs(body, table, diagnostics);
+    parameters
+}
+
+fn tensor_type(ty: &Type, places: &Places, diagnostics: &mut Diagnostics) -> Option<(Role, Option<DType>)> {
+    let (name, argument) = type_parts(ty)?;
+    let &(_, role) = TENSOR_TYPES.iter().find(|(known, _)| *known == name)?;
+    let dtype = argument.and_then(|argument| {
+        let written = type_parts(argument).map(|(name, _)| name).unwrap_or_default();
+        let dtype = DType::ALL.iter().copied().find(|dtype| dtype.name() == written && dtype.is_float());
+        if dtype.is_none() {
+            diagnostics.error(&places.of(argument), "a row is stored as `f32`, `f16` or `bf16`");
+        }
+        dtype
+    });
+    Some((role, dtype))
+}
+
+/// They are named by `outputs(…)`; or else one is `y`, and several take the names in the final tuple.
+fn outputs(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics) -> Vec<Output> {
+    let (places, signature) = (&*body.places, &body.function.sig);
+    let types: Vec<&Type> = match &signature.output {
+        ReturnType::Type(_, ty) => match &**ty {
+            Type::Tuple(tuple) => tuple.elems.iter().collect(),
+            single => vec![single],
+        },
+        ReturnType::Default => Vec::new(),
+    };
+    if types.is_empty() {
+        diagnostics
+            .error(&places.of(&signature.ident), "this kernel returns nothing")
+            .help("return `Row`, `PerRow`, or a tuple of them");
+    }
+    let given = table.take("outputs").map(|names| (names.texts("`outputs`", diagnostics), names.place));
+    if let Some((names, place)) = given.as_ref().filter(|(names, _)| names.len() != types.len()) {
+        diagnostics
+            .error(place, format!("`outputs` has {} names, but the kernel returns {}", names.len(), types.len()));
+    }
+    let in_tuple = |index: usize| match body.function.block.stmts.last()? {
+        Stmt::Expr(Expr::Tuple(tuple), None) => match tuple.elems.get(index)? {
+            Expr::Path(path) => Some(places.text(path.path.get_ident()?).value),
+            _ => None,
+        },
+        _ => None,
+    };
+
+    let mut outputs: Vec<Output> = Vec::new();
+    for (index, ty) in types.iter().enumerate() {
+        let Some((role @ (Role::Row | Role::PerRow), dtype)) = tensor_type(ty, places, diagnostics) else {
+            diagnostics
+                .error(&places.of(ty), "a kernel cannot return this type")
+                .help("return `Row` for a value per element, or `PerRow` for one per row");
+            continue;
+        };
+        let named =
+            given.as_ref().and_then(|(names, _)| Some(names.get(index)?.value.clone())).or_else(|| in_tuple(index));
+        let unused = |name: &String| outputs.iter().all(|output| output.name.value != *name);
+        let value =
+            named.filter(unused).unwrap_or_else(|| if types.len() == 1 { "y".into() } else { format!("y{index}") });
+        outputs.push(Output { name: Text { value, place: places.of(ty) }, role, dtype });
+    }
+    outputs
+}
