@@ -96,6 +96,16 @@ impl Notation {
         self.values.keys().all(|key| key == "input_format" || key == "framework")
     }
 
+    /// Where the gears were written; or the shapes, if they are static.
+    pub fn gear_place(&self) -> Place {
+        let last = Self::KEYS
+            .iter()
+            .filter(|key| key.contains("shape") || key.contains("dynamic"))
+            .rev()
+            .find_map(|key| self.values.get(*key));
+        last.map_or(Place::Nowhere, |(text, _)| text.place.clone())
+    }
+
     pub(super) fn has_inputs(&self) -> bool {
         self.values.keys().any(|key| key.starts_with("input_shape"))
     }

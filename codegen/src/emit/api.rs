@@ -1,0 +1,119 @@
+//! What users call: for each entry, a function with named arguments, and a module with `plan` and `ENTRY`.
+
+use gearsmith_core::Listed;
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use crate::ascend::Extent;
+use crate::graph::{Entry, Value};
+use crate::language::AttributeKind;
+use crate::names::{Names, ident};
+
+pub(crate) struct Wrapper {
+    pub function: TokenStream,
+    /// The items of the module.
+    pub module: TokenStream,
+    /// Lines for the function's docs.
+    pub docs: Vec<String>,
+}
+
+/// `definition` is the path of the entry's tables, from inside its module.
+pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, definition: &TokenStream) -> Wrapper {
+    let mut names = Names::reserving(&["session", "ENTRY", "ENTRIES"]);
+    let mut parameter = |name: &str| ident(&names.identifier(name));
+    let inputs: Vec<(Ident, bool)> =
+        entry.values[..entry.inputs].iter().map(|value| (parameter(&value.name), value.optional)).collect();
+    let arguments: Vec<Ident> = entry.arguments.iter().map(|argument| parameter(&argument.name)).collect();
+    let types = entry.arguments.iter().map(|argument| match argument.kind {
+        AttributeKind::Scalar => quote!(f32),
+        AttributeKind::Size | AttributeKind::Groups => quote!(usize),
+        AttributeKind::Axis | AttributeKind::AxesFrom => quote!(i64),
+        AttributeKind::Switch | AttributeKind::KeepDim => quote!(bool),
+        AttributeKind::Approximate => quote!(::gearsmith::Approximate),
+        AttributeKind::DType => quote!(::gearsmith::DType),
+    });
+    let parameters = |tensor: TokenStream| {
+        let input = |(name, optional): &(Ident, bool)| {
+            if *optional { quote!(#name: Option<#tensor>) } else { quote!(#name: #tensor) }
+        };
+        let all =
+            inputs.iter().map(input).chain(arguments.iter().zip(types.clone()).map(|(name, ty)| quote!(#name: #ty)));
+        quote!(#(#all),*)
+    };
+    let passed = inputs.iter().map(|(name, optional)| if *optional { quote!(#name) } else { quote!(Some(#name)) });
+    let passed = quote!(&[#(#passed),*], &[#(#arguments.into()),*]);
+
+    let outputs: Vec<Ident> =
+        entry.values[entry.inputs..][..entry.outputs].iter().map(|value| parameter(&value.name)).collect();
+    let tensors = outputs.iter().map(|_| quote!(::gearsmith::Tensor));
+    let (result, returned) = match &outputs[..] {
+        [only] => (quote!(#(#tensors)*), quote!(#only)),
+        _ => (quote!((#(#tensors),*)), quote!((#(#outputs),*))),
+    };
+    let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
+    let function = quote! {
+        #visibility fn #name(#views) -> ::gearsmith::Result<#result> {
+            let [#(#outputs),*] = #name::ENTRY.call_for(#passed)?;
+            Ok(#returned)
+        }
+    };
+    let module = quote! {
+        /// The entry itself: its names, gears and keys, and its counts of hits and misses.
+        pub static ENTRY: ::gearsmith::Entry = ::gearsmith::Entry::new(&#definition);
+
+        /// Checks a call, and finds its gear, key, output shapes and workspace size.
+        pub fn plan(session: &::gearsmith::Session, #specs) -> ::gearsmith::Result<::gearsmith::Plan> {
+            ENTRY.plan(session, #passed)
+        }
+    };
+    Wrapper { function, module, docs: docs(entry) }
+}
+
+fn docs(entry: &Entry) -> Vec<String> {
+    const MOST: usize = 12;
+    let shorten = |mut items: Vec<String>, separator: &str| {
+        if items.len() > MOST {
+            let more = items.len() - MOST;
+            items.splice(MOST.., [format!("and {more} more")]);
+        }
+        items.join(separator)
+    };
+    let kinds = entry.nodes.iter().map(|node| code(&node.operator.name.value)).collect();
+    let dtypes: Vec<&str> = entry.dtypes.iter().map(|dtype| dtype.name()).collect();
+    let operand = |value: &Value| code(&entry.describe_value(value));
+    let mut lines = vec![
+        format!(" Runs {} in {}, and allocates the outputs.", shorten(kinds, ", then "), dtypes.join(" or ")),
+        String::new(),
+        format!(" - Inputs: {}", shorten(entry.values[..entry.inputs].iter().map(operand).collect(), ", ")),
+        format!(
+            " - Outputs: {}",
+            shorten(entry.values[entry.inputs..][..entry.outputs].iter().map(operand).collect(), ", ")
+        ),
+    ];
+    if !entry.geared.is_empty() {
+        let gears = shorten((0..entry.gears.len()).map(|gear| code(&entry.describe_gear(gear))).collect(), "; ");
+        let miss = if entry.has_fallback() { "take the fallback" } else { "are refused" };
+        lines.push(format!(" - Gears: {gears}. Other shapes {miss}."));
+    }
+    lines
+}
+
+/// Users' text as inline code, from which it cannot escape into Markdown, HTML or a doctest.
+fn code(text: &str) -> String {
+    let safe = |character: char| if character == '`' { "'".into() } else { character.escape_debug().to_string() };
+    format!("`{}`", text.chars().map(safe).collect::<String>().replace("\\\"", "\"").replace("\\'", "'"))
+}
+
+impl Entry {
+    /// As `gamma: f32[4096]`, with as much as is declared.
+    pub fn describe_value(&self, value: &Value) -> String {
+        let dim = |dim: &Extent| match *dim {
+            Extent::Fixed(size) => size.to_string(),
+            Extent::Symbol(index) => self.symbols[index].name.clone(),
+        };
+        let dims = value.dims.as_ref().map(|dims| Listed(&dims.iter().map(dim).collect::<Vec<_>>()).to_string());
+        let declared: String = value.dtype.map(|dtype| dtype.to_string()).into_iter().chain(dims).collect();
+        let name = format!("{}{}", value.name, if value.optional { "?" } else { "" });
+        if declared.is_empty() { name } else { format!("{name}: {declared}") }
+    }
+}

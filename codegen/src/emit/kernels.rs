@@ -1,0 +1,48 @@
+//! Declares each kernel: a formula or a tile function, with its dtype and its loops.
+
+use gearsmith_core::Alignment;
+use quote::quote;
+
+use super::literals::storage;
+use super::{Item, Module, formula, tile};
+use crate::lower::{Kernel, Pool};
+
+pub(super) fn module(pool: &Pool) -> Module {
+    let mut items = vec![Item::Tokens(quote!(
+        use ::gearsmith::__private::*;
+        use super::formulas::*;
+    ))];
+    items.extend((0..pool.tile_functions.all().len()).map(|index| tile::function(pool, index)));
+    items.extend((0..pool.tilers.all().len()).map(|index| tile::tiler(pool, index)));
+    items.push(Item::Lines((0..pool.kernels.all().len()).map(|index| declaration(pool, index)).collect()));
+    Module { name: "kernels", docs: "Each kernel, which is compiled once per instruction set.", items }
+}
+
+fn declaration(pool: &Pool, index: usize) -> String {
+    let symbol = &pool.kernels[index].name;
+    match pool.kernels[index].item {
+        Kernel::Formula { formula, dtype, schedule } => {
+            let dtype = dtype.map_or(String::new(), |dtype| format!("<{}>", storage(dtype)));
+            format!("declare_kernel!({symbol}, {schedule:?}, {}{dtype});\n", formula::type_name(pool, formula))
+        }
+        Kernel::Tile { function, dtype, tiler, alignment } => {
+            let (tiler, function) = (tile::tiler_name(pool, tiler), tile::function_name(pool, function));
+            let dtype =
+                dtype.map_or(String::new(), |dtype| format!("<{}>", tile::element(dtype).to_string().replace(' ', "")));
+            format!(
+                "declare_tile_kernel!({symbol}, {tiler}, {function}{dtype}, aligned = {});\n",
+                alignment == Alignment::Aligned
+            )
+        }
+    }
+}
+
+/// All the generated code of one kernel.
+pub(crate) fn source(pool: &Pool, index: usize) -> String {
+    let mut items = match pool.kernels[index].item {
+        Kernel::Formula { formula, .. } => formula::items(pool, formula),
+        Kernel::Tile { function, tiler, .. } => vec![tile::function(pool, function), tile::tiler(pool, tiler)],
+    };
+    items.push(Item::Lines(declaration(pool, index)));
+    super::text(&items)
+}

@@ -1,0 +1,76 @@
+//! Values as tokens.
+
+use std::fmt::Debug;
+
+use gearsmith_core::DType;
+use proc_macro2::{Literal, TokenStream};
+use quote::{ToTokens, quote};
+
+use crate::graph::{self, Range, Setting};
+
+pub(super) fn number(value: usize) -> TokenStream {
+    if value == usize::MAX { quote!(usize::MAX) } else { Literal::usize_unsuffixed(value).into_token_stream() }
+}
+
+pub(super) fn range((least, most): Range) -> TokenStream {
+    let (least, most) = (number(least), number(most));
+    quote!((#least, #most))
+}
+
+pub(super) fn float(value: f32) -> TokenStream {
+    match value {
+        f32::INFINITY => quote!(f32::INFINITY),
+        f32::NEG_INFINITY => quote!(f32::NEG_INFINITY),
+        _ if value.is_nan() => quote!(f32::NAN),
+        _ => parsed(&format!("{value:?}")),
+    }
+}
+
+/// A variant of an enum that the runtime has under the same names. It holds no text of the user's.
+pub(super) fn variant(type_name: &str, value: impl Debug) -> TokenStream {
+    parsed(&format!("{type_name}::{value:?}"))
+}
+
+fn parsed(text: &str) -> TokenStream {
+    text.parse().expect("a number or a variant is valid Rust")
+}
+
+pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
+    value.map_or(quote!(None), |value| quote!(Some(#value)))
+}
+
+/// The SIMD layer's type for a float dtype.
+pub(super) fn storage(dtype: DType) -> &'static str {
+    match dtype {
+        DType::F16 => "F16",
+        DType::BF16 => "Bf16",
+        other => other.name(),
+    }
+}
+
+pub(super) fn attribute(literal: graph::Literal) -> TokenStream {
+    match literal {
+        graph::Literal::Int(value) => parsed(&format!("Attribute::Int({value})")),
+        graph::Literal::Float(value) => {
+            let value = float(value);
+            quote!(Attribute::Float(#value))
+        }
+        graph::Literal::Bool(value) => quote!(Attribute::Bool(#value)),
+        graph::Literal::Approximate { erf: true } => quote!(Attribute::Approximate(Approximate::Erf)),
+        graph::Literal::Approximate { erf: false } => quote!(Attribute::Approximate(Approximate::Tanh)),
+        graph::Literal::DType(_) => unreachable!("a dtype is settled at build time"),
+    }
+}
+
+pub(super) fn setting(setting: Setting) -> TokenStream {
+    match setting {
+        Setting::Fixed(literal) => {
+            let value = attribute(literal);
+            quote!(Setting::Fixed(#value))
+        }
+        Setting::Argument(index) => {
+            let index = number(index);
+            quote!(Setting::Argument(#index))
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
+
+use gearsmith_core::{Hardware, Profile, Role, Term};
+use proc_macro2::{Ident, Literal, TokenStream};
+use quote::quote;
+
+use super::literals::{attribute, number, option, range, setting, variant};
+use super::{Item, Module};
+use crate::ascend::Extent;
+use crate::graph::{Choice, Entry, Node};
+use crate::language::{AttributeKind, Form, Shape, TileForm};
+use crate::lower::{Lowered, Named, Pool, Step, Variant, Wire, Wiring};
+use crate::names::{Names, ident};
+
+/// The name of each entry's definition.
+pub(crate) fn names(lowered: &Lowered) -> Vec<Ident> {
+    let mut names = Names::default();
+    lowered.entries.iter().map(|(entry, _)| constant(&names.symbol(&entry.name.value), "ENTRY")).collect()
+}
+
+fn constant(symbol: &str, suffix: &str) -> Ident {
+    ident(&format!("{}_{suffix}", symbol.to_ascii_uppercase()))
+}
+
+pub(super) fn module(lowered: &Lowered) -> Module {
+    let pool = &lowered.pool;
+    let mut items = vec![quote!(
+        use ::gearsmith::__private::*;
+        use super::kernels::*;
+    )];
+    items.extend(
+        lowered
+            .entries
+            .iter()
+            .zip(names(lowered))
+            .map(|((entry, variants), name)| definition(pool, entry, variants, &name)),
+    );
+    items.extend(pool.tilings.all().iter().map(|Named { name, item }| {
+        let (name, fields) = (
+            constant(name, "TILING"),
+            item.fields().map(|(field, value)| (ident(field), Literal::u64_unsuffixed(value))),
+        );
+        let fields = fields.iter().map(|(field, value)| quote!(#field: #value));
+        quote!(const #name: Tiling = Tiling { #(#fields),* };)
+    }));
+    items.extend(pool.wirings.all().iter().map(wiring));
+    let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
+    Module { name: "tables", docs, items: items.into_iter().map(Item::Tokens).collect() }
+}
+
+fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) -> TokenStream {
+    let values = entry.values.iter().map(|value| {
+        let extent = |extent: &Extent| variant("Extent", extent);
+        let dims = option(value.dims.as_ref().map(|dims| dims.iter().map(extent)).map(|dims| quote!(&[#(#dims),*])));
+        let (name, dtype, optional) =
+            (&value.name, option(value.dtype.map(|dtype| variant("DType", dtype))), value.optional);
+        quote!(Value { name: #name, dtype: #dtype, dims: #dims, optional: #optional })
+    });
+    let symbols = entry.symbols.iter().enumerate().map(|(index, symbol)| {
+        let places = entry.values.iter().enumerate().filter_map(|(input, value)| {
+            Some((value.optional, input, value.dims.as_ref()?.iter().position(|&dim| dim == Extent::Symbol(index))?))
+        });
+        let (_, input, axis) = places.min().expect("a symbol comes from an input");
+        let (name, at, bounds) = (&symbol.name, range((input, axis)), range(symbol.bounds));
+        quote!(Symbol { name: #name, at: #at, bounds: #bounds })
+    });
+    let arguments = entry
+        .arguments
+        .iter()
+        .map(|argument| (&argument.name, attribute(argument.value)))
+        .map(|(name, value)| quote!((#name, #value)));
+    let gears =
+        entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
+    let choices = entry.choices().into_iter().map(|choice: Choice| variant("Choice", choice));
+    let variants = variants.iter().map(|Variant { key, steps, .. }| {
+        let (key, steps) = (Literal::u64_unsuffixed(key.value()), steps.iter().map(|each| step(pool, each)));
+        quote!(Variant::new(#key, &[#(#steps),*]))
+    });
+
+    let (text, nodes) = (&entry.name.value, entry.nodes.iter().map(node));
+    let (dtypes, geared) =
+        (entry.dtypes.iter().map(|dtype| variant("DType", dtype)), entry.geared.iter().copied().map(number));
+    let (inputs, outputs, on_miss) = (number(entry.inputs), number(entry.outputs), variant("OnMiss", entry.on_miss));
+    let cores = number(Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX)).cores);
+    let reuse_memory = entry.options.reuse_memory();
+    quote! {
+        pub static #name: Definition = Definition {
+            name: #text,
+            dtypes: &[#(#dtypes),*],
+            values: &[#(#values),*],
+            inputs: #inputs,
+            outputs: #outputs,
+            symbols: &[#(#symbols),*],
+            arguments: &[#(#arguments),*],
+            nodes: &[#(#nodes),*],
+            geared: &[#(#geared),*],
+            gears: &[#(#gears),*],
+            choices: &[#(#choices),*],
+            on_miss: #on_miss,
+            cores: #cores,
+            reuse_memory: #reuse_memory,
+            variants: &[#(#variants),*],
+        };
+    }
+}
+
+fn node(node: &Node) -> TokenStream {
+    let operator = &node.operator;
+    let port = |(value, role): (&Option<usize>, Role)| {
+        let (value, role) = (number((*value)?), variant("Role", role));
+        Some(quote!((#value, #role)))
+    };
+    let inputs = node.inputs.iter().zip(operator.inputs.iter().map(|input| input.role)).filter_map(port);
+    let outputs = node.outputs.iter().zip(operator.outputs.iter().map(|output| output.role)).filter_map(port);
+    let scalars = node.settings_of(AttributeKind::Scalar).map(|(_, value)| setting(value));
+    let shapes = match &operator.form {
+        Form::Row { reduces, .. } => {
+            let axes = option(node.axes().map(|(name, kind, at)| {
+                let meaning = match kind {
+                    AttributeKind::AxesFrom => quote!(From),
+                    AttributeKind::Groups => quote!(Groups),
+                    _ => quote!(One),
+                };
+                let at = setting(at);
+                quote!((#name, Axes::#meaning, #at))
+            }));
+            let keep_dims = setting(node.keep_dims());
+            quote!(ShapeRule::Frame { reduces: #reduces, axes: #axes, keep_dims: #keep_dims })
+        }
+        Form::Tile(tile) => {
+            let sizes = node
+                .settings_of(AttributeKind::Size)
+                .map(|(name, value)| (name, setting(value)))
+                .map(|(name, value)| quote!((#name, #value)));
+            let patterns = patterns(tile);
+            quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*] })
+        }
+    };
+    let kind = &operator.name.value;
+    quote!(Node { kind: #kind, inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], scalars: &[#(#scalars),*], shapes: #shapes })
+}
+
+fn patterns(tile: &TileForm) -> TokenStream {
+    let terms = |terms: &Vec<Term>| {
+        let terms = terms.iter().map(|term| match term {
+            Term::Apply(op) => {
+                let op = variant("DimOp", op);
+                quote!(Term::Apply(#op))
+            }
+            other => variant("Term", other),
+        });
+        quote!(&[#(#terms),*])
+    };
+    let pattern = |Shape { name, text, leading, dims }: &Shape| {
+        let dims = dims.iter().map(terms);
+        quote!(Pattern { name: #name, text: #text, leading: #leading, dims: &[#(#dims),*] })
+    };
+    let requires = tile.requires.iter().map(|(text, less, more)| {
+        let (less, more) = (terms(less), terms(more));
+        quote!(Requirement { text: #text, less: #less, more: #more })
+    });
+    let (inputs, outputs) = (tile.inputs.iter().map(pattern), tile.outputs.iter().map(pattern));
+    quote!(Patterns { inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], requires: &[#(#requires),*] })
+}
+
+fn step(pool: &Pool, step: &Step) -> TokenStream {
+    let kernel = |&index: &usize| {
+        let symbol = ident(&pool.kernels[index].name);
+        quote!(&#symbol::KERNEL)
+    };
+    let wiring = |index: usize| constant(&pool.wirings[index].name, "WIRING");
+    match step {
+        Step::Exact { wiring: wired, kernel: only, tiling } => {
+            let (wiring, kernel, tiling) =
+                (wiring(*wired), kernel(only), constant(&pool.tilings[*tiling].name, "TILING"));
+            quote!(Step::Exact(&#wiring, #kernel, &#tiling))
+        }
+        Step::Open { wiring: wired, kernels } => {
+            let (wiring, kernels) = (wiring(*wired), kernels.iter().map(kernel));
+            quote!(Step::Open(&#wiring, &[#(#kernels),*]))
+        }
+        Step::Tile { kernel: only } => {
+            let kernel = kernel(only);
+            quote!(Step::Tile(#kernel))
+        }
+    }
+}
+
+fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {
+    let wires = wires.iter().map(|&Wire { value, role, part, access }| {
+        let (value, role, part, access) =
+            (number(value), variant("Role", role), number(part.into()), variant("Access", access));
+        quote!(Wire::new(#value, #role, #part, #access))
+    });
+    let folds =
+        folds.iter().map(|pass| pass.iter().map(|fold| variant("Fold", fold))).map(|pass| quote!(&[#(#pass),*]));
+    let Profile { reduces, kept, cost, traffic, deterministic } = *profile;
+    let (name, [kept, cost, traffic]) = (constant(name, "WIRING"), [kept, cost, traffic].map(number));
+    quote! {
+        static #name: Wiring = Wiring {
+            operands: &[#(#wires),*],
+            folds: &[#(#folds),*],
+            profile: Profile { reduces: #reduces, kept: #kept, cost: #cost, traffic: #traffic, deterministic: #deterministic },
+        };
+    }
+}

@@ -1,0 +1,90 @@
+//! Adapters from the runtime to a user's tile function and tiling function.
+
+use gearsmith_core::DType;
+use proc_macro2::{Ident, TokenStream};
+use quote::quote;
+
+use super::Item;
+use super::literals::number;
+use crate::language::{Argument, Form, TileForm};
+use crate::lower::{Pool, Tiler};
+use crate::names::{ident, type_ident};
+
+pub(super) fn function_name(pool: &Pool, index: usize) -> Ident {
+    type_ident(&format!("{}_tile_fn", pool.tile_functions[index].name))
+}
+
+pub(super) fn tiler_name(pool: &Pool, index: usize) -> Ident {
+    type_ident(&format!("{}_tiler", pool.tilers[index].name))
+}
+
+pub(super) fn element(dtype: DType) -> TokenStream {
+    let name = ident(dtype.name());
+    if matches!(dtype, DType::F16 | DType::BF16) { quote!(::gearsmith::#name) } else { quote!(#name) }
+}
+
+/// The form, and the path of the module in which `#[kernel]` put the user's items.
+fn form(pool: &Pool, function: usize) -> (&TileForm, TokenStream) {
+    let Form::Tile(tile) = &pool.tile_functions[function].item.form else {
+        unreachable!("only the tile form is listed")
+    };
+    let path = tile.module.as_ref().map(|path| path.iter().map(|name| ident(name)));
+    (tile, path.map_or(quote!(super), |path| quote!(#(::#path)*)))
+}
+
+pub(super) fn function(pool: &Pool, index: usize) -> Item {
+    let ((tile, module), name) = (form(pool, index), function_name(pool, index));
+    let arguments = tile.arguments.iter().map(|argument| {
+        let (method, index) = match *argument {
+            Argument::Rows(index) => (quote!(rows), index),
+            Argument::Whole(index) => (quote!(whole), index),
+            Argument::Output(index) => (quote!(output), index),
+            Argument::Scalar(index) => (quote!(scalar), index),
+            Argument::Size(index) => (quote!(size), index),
+        };
+        let index = number(index);
+        quote!(operands.#method(#index))
+    });
+    let body = |generics: TokenStream| {
+        let arguments = arguments.clone();
+        quote! {
+            #[inline(always)]
+            unsafe fn run(tile: Tile<'_, #module::__Tiling>, operands: &Operands<'_>) {
+                unsafe { #module::__tile #generics(tile, #(#arguments),*) }
+            }
+        }
+    };
+    if !tile.is_generic() {
+        let body = body(quote!());
+        return Item::Tokens(quote!(struct #name; impl TileFunction<#module::__Tiling> for #name { #body }));
+    }
+    // An impl per dtype, since the bounds on the user's type parameter cannot be named here.
+    let used = pool.kernels.all().iter().filter_map(|kernel| match kernel.item {
+        crate::lower::Kernel::Tile { function, dtype, .. } if function == index => dtype,
+        _ => None,
+    });
+    let impls = used.collect::<std::collections::BTreeSet<_>>().into_iter().map(element).map(|ty| {
+        let body = body(quote!(::<#ty>));
+        quote!(impl TileFunction<#module::__Tiling> for #name<#ty> { #body })
+    });
+    Item::Tokens(quote!(struct #name<T>(PhantomData<T>); #(#impls)*))
+}
+
+pub(super) fn tiler(pool: &Pool, index: usize) -> Item {
+    let Tiler { function, shapes, cores } = &pool.tilers[index].item;
+    let ((_, module), name, cores) = (form(pool, *function), tiler_name(pool, index), number(*cores));
+    let constant = shapes.as_ref().map_or(quote!(None), |shapes| {
+        let shapes = shapes.iter().map(|shape| shape.iter().map(|&dim| number(dim))).map(|dims| quote!(&[#(#dims),*]));
+        quote!(Some(&#module::__tiling(&[#(#shapes),*], &Hardware::CPU.with_cores(#cores))))
+    });
+    Item::Tokens(quote! {
+        struct #name;
+        impl Tiler for #name {
+            type Data = #module::__Tiling;
+            const TILING: Option<&'static Self::Data> = #constant;
+            fn tiling(shapes: &[&[usize]], hardware: &Hardware) -> Self::Data { #module::__tiling(shapes, hardware) }
+            #[inline(always)]
+            fn rows_per_tile(tiling: &Self::Data) -> usize { #module::__rows_per_tile(tiling) }
+        }
+    })
+}

@@ -1,0 +1,66 @@
+//! Finds at build time whatever would make every call of a gear fail.
+
+use gearsmith_core::limits;
+
+use super::{Entry, Node, infer};
+use crate::diagnostics::Diagnostics;
+use crate::language::Form;
+
+/// Each choice doubles the variants.
+const MOST_CHOICES: usize = 6;
+
+/// Returns whether the entry is sound.
+pub(crate) fn check(entry: &Entry, diagnostics: &mut Diagnostics) -> bool {
+    let errors = diagnostics.errors().count();
+    entry.nodes.iter().for_each(|node| check_operands(entry, node, diagnostics));
+    for (what, count, limit) in [
+        ("optional inputs and run-time switches", entry.choices().len(), MOST_CHOICES),
+        ("run-time attributes", entry.arguments.len(), limits::ATTRIBUTES),
+    ] {
+        if count > limit {
+            diagnostics.error(&entry.name.place, format!("this entry has {count} {what}, over the limit of {limit}"));
+        }
+    }
+
+    // A fault that is there with the dims open is there in every gear, and is told once.
+    if let Err((node, cause)) = infer(entry, &entry.ranges(None), &[]) {
+        diagnostics.error(&entry.nodes[node].place, cause);
+        return false;
+    }
+    for (index, gear) in entry.gears.iter().enumerate() {
+        if let Err((node, cause)) = infer(entry, &entry.ranges(Some(index)), &[]) {
+            let node = if entry.nodes.len() == 1 {
+                String::new()
+            } else {
+                format!(", node `{}`", entry.nodes[node].operator.name.value)
+            };
+            diagnostics
+                .error(&gear.place, format!("gear {} ({}){node}: {cause}", index + 1, entry.describe_gear(index)));
+        }
+    }
+    diagnostics.errors().count() == errors
+}
+
+fn check_operands(entry: &Entry, node: &Node, diagnostics: &mut Diagnostics) {
+    let kind = &node.operator.name.value;
+    for (value, operand) in node
+        .inputs
+        .iter()
+        .zip(&node.operator.inputs)
+        .filter_map(|(value, operand)| Some((&entry.values[(*value)?], operand)))
+    {
+        let (name, dtypes) = (&value.name, value.dtype.as_ref().map_or(&entry.dtypes[..], std::slice::from_ref));
+        let expected = match (&node.operator.form, operand.dtype) {
+            (Form::Row { .. }, _) => dtypes.iter().any(|dtype| !dtype.is_float()).then(|| "a float".to_owned()),
+            (Form::Tile(_), Some(own)) => (dtypes != [own]).then(|| own.to_string()),
+            (Form::Tile(_), None) => (dtypes != entry.dtypes).then(|| "the entry's dtype".to_owned()),
+        };
+        if let Some(expected) = expected {
+            let given = dtypes.iter().map(|dtype| dtype.name()).collect::<Vec<_>>().join(" or ");
+            diagnostics.error(&node.place, format!("`{name}` is {given}, but `{kind}` needs {expected} there"));
+        }
+        if value.optional && !operand.optional {
+            diagnostics.error(&node.place, format!("`{name}` is optional, but `{kind}` cannot do without it"));
+        }
+    }
+}

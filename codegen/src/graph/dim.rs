@@ -1,0 +1,193 @@
+//! Dims as expressions over names, in a normal form, so that equal dims are seen to be equal.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::rc::Rc;
+
+use gearsmith_core::{Dim, DimOp};
+
+use super::Range;
+
+/// A polynomial: products of atoms, each with a coefficient above 0.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Expr(BTreeMap<Vec<Atom>, usize>);
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Atom {
+    Symbol(usize, Rc<str>),
+    /// A quotient or a difference that does not come out even.
+    Apply(DimOp, Rc<Expr>, Rc<Expr>),
+    /// The least or the greatest.
+    Extreme(DimOp, BTreeSet<Expr>),
+    /// Stands for an expression too large to be worth keeping. Each is different.
+    Unknown(usize),
+}
+
+impl Expr {
+    pub fn symbol(index: usize, name: &str) -> Self {
+        Self::atom(Atom::Symbol(index, name.into()))
+    }
+
+    fn atom(atom: Atom) -> Self {
+        Self([(vec![atom], 1)].into())
+    }
+
+    /// The same, unless a long chain of nodes has made it unwieldy. `id` tells it from other such dims.
+    pub fn or_unknown(self, id: usize) -> Self {
+        let mut atoms = 0;
+        self.visit(&mut |_| atoms += 1);
+        if atoms > 64 { Self::atom(Atom::Unknown(id)) } else { self }
+    }
+
+    /// Whether it depends on a symbol for which `test` holds.
+    pub fn mentions(&self, test: impl Fn(usize) -> bool) -> bool {
+        let mut found = false;
+        self.visit(&mut |atom| {
+            found |= matches!(*atom, Atom::Symbol(index, _) if test(index)) || matches!(atom, Atom::Unknown(_))
+        });
+        found
+    }
+
+    fn visit(&self, each: &mut dyn FnMut(&Atom)) {
+        for atom in self.0.keys().flatten() {
+            each(atom);
+            match atom {
+                Atom::Symbol(..) | Atom::Unknown(_) => {}
+                Atom::Apply(_, a, b) => [a, b].iter().for_each(|side| side.visit(each)),
+                Atom::Extreme(_, all) => all.iter().for_each(|side| side.visit(each)),
+            }
+        }
+    }
+
+    /// Bounds on its value, given those of the symbols.
+    pub fn range(&self, symbols: &[Range]) -> Range {
+        let both = |op, a: Range, b: Range| (a.0.apply(op, &b.0), a.1.apply(op, &b.1));
+        let of_atom = |atom: &Atom| match atom {
+            Atom::Symbol(index, _) => symbols[*index],
+            Atom::Unknown(_) => (0, usize::MAX),
+            Atom::Apply(op, a, b) => {
+                let (a, b) = (a.range(symbols), b.range(symbols));
+                let least_divisor = if *op == DimOp::Div { b.0.max(1) } else { b.0 };
+                (if b.0 == 0 && *op == DimOp::Div { 0 } else { a.0.apply(*op, &b.1) }, a.1.apply(*op, &least_divisor))
+            }
+            // Broadcasting 1 against 0 gives 0, so the greatest, which stands for it, can be as low as any.
+            Atom::Extreme(op, all) => {
+                let ranges = all.iter().map(|side| side.range(symbols));
+                ranges
+                    .reduce(|a, b| (if a.0.min(b.0) == 0 { 0 } else { both(*op, a, b).0 }, both(*op, a, b).1))
+                    .unwrap_or_default()
+            }
+        };
+        let term = |(atoms, &factor): (&Vec<Atom>, &usize)| {
+            atoms.iter().map(of_atom).fold((factor, factor), |a, b| both(DimOp::Mul, a, b))
+        };
+        self.0.iter().map(term).fold((0, 0), |a, b| both(DimOp::Add, a, b))
+    }
+
+    fn sum(terms: impl Iterator<Item = (Vec<Atom>, usize)>) -> Self {
+        let mut sum = Self::default();
+        for (atoms, factor) in terms.filter(|(_, factor)| *factor > 0) {
+            let total = sum.0.entry(atoms).or_default();
+            *total = total.saturating_add(factor);
+        }
+        sum
+    }
+
+    /// What it is the least or the greatest of.
+    fn sides(&self, op: DimOp) -> BTreeSet<Self> {
+        match self.0.iter().next().map(|(atoms, factor)| (&atoms[..], factor, self.0.len())) {
+            Some(([Atom::Extreme(inner, all)], 1, 1)) if *inner == op => all.clone(),
+            _ => [self.clone()].into(),
+        }
+    }
+}
+
+impl Dim for Expr {
+    fn constant(size: usize) -> Self {
+        Self::sum([(Vec::new(), size)].into_iter())
+    }
+
+    fn known(&self) -> Option<usize> {
+        self.0.keys().all(Vec::is_empty).then(|| self.0.values().sum())
+    }
+
+    fn apply(&self, op: DimOp, other: &Self) -> Self {
+        match (op, self.known(), other.known()) {
+            (_, Some(a), Some(b)) => Self::constant(a.apply(op, &b)),
+            (DimOp::Add, ..) => Self::sum(self.0.clone().into_iter().chain(other.0.clone())),
+            (DimOp::Mul, ..) => Self::sum(self.0.iter().flat_map(|(a, m)| {
+                other.0.iter().map(move |(b, n)| {
+                    let mut atoms = [&a[..], b].concat();
+                    atoms.sort();
+                    (atoms, m.saturating_mul(*n))
+                })
+            })),
+            (DimOp::Div, _, Some(divisor @ 1..)) if self.0.values().all(|factor| factor % divisor == 0) => {
+                Self::sum(self.0.iter().map(|(atoms, factor)| (atoms.clone(), factor / divisor)))
+            }
+            (DimOp::Div | DimOp::Sub, ..) => Self::atom(Atom::Apply(op, self.clone().into(), other.clone().into())),
+            (DimOp::Min | DimOp::Max, ..) if self == other => self.clone(),
+            (DimOp::Min | DimOp::Max, ..) => Self::atom(Atom::Extreme(op, &self.sides(op) | &other.sides(op))),
+        }
+    }
+}
+
+impl fmt::Display for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let term = |(atoms, &factor): (&Vec<Atom>, &usize)| {
+            let factor = (factor != 1 || atoms.is_empty()).then(|| factor.to_string());
+            factor.into_iter().chain(atoms.iter().map(Atom::to_string)).collect::<Vec<_>>().join("*")
+        };
+        if self.0.is_empty() {
+            f.write_str("0")
+        } else {
+            f.write_str(&self.0.iter().rev().map(term).collect::<Vec<_>>().join(" + "))
+        }
+    }
+}
+
+impl fmt::Display for Atom {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Symbol(_, name) => f.write_str(name),
+            Self::Unknown(_) => f.write_str("?"),
+            Self::Apply(DimOp::Div, a, b) if a.0.len() == 1 && b.known().is_some() => write!(f, "{a}/{b}"),
+            Self::Apply(op, a, b) => write!(f, "(({a}) {} ({b}))", if *op == DimOp::Div { '/' } else { '-' }),
+            Self::Extreme(op, all) => {
+                let sides: Vec<String> = all.iter().map(Expr::to_string).collect();
+                write!(f, "{}({})", if *op == DimOp::Min { "min" } else { "max" }, sides.join(", "))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OPS: [DimOp; 6] = [DimOp::Add, DimOp::Sub, DimOp::Mul, DimOp::Div, DimOp::Min, DimOp::Max];
+
+    #[test]
+    fn equal_dims_have_one_form() {
+        let (n, m, two) = (Expr::symbol(0, "n"), Expr::symbol(1, "m"), Expr::constant(2));
+        let doubled = n.apply(DimOp::Add, &m).apply(DimOp::Mul, &two);
+        assert_eq!(doubled.to_string(), "2*m + 2*n");
+        assert_eq!(doubled.apply(DimOp::Div, &two), m.apply(DimOp::Add, &n));
+        let greatest = n.apply(DimOp::Max, &m);
+        assert_eq!(greatest.apply(DimOp::Max, &n), greatest);
+        assert_eq!(n.apply(DimOp::Div, &two).to_string(), "n/2");
+    }
+
+    #[test]
+    fn a_range_holds_every_value() {
+        let ranges = [(0, 5), (2, 7)];
+        for (first, second) in OPS.into_iter().flat_map(|first| OPS.map(|second| (first, second))) {
+            let (n, m) = (Expr::symbol(0, "n"), Expr::symbol(1, "m"));
+            let (least, most) = m.apply(first, &Expr::constant(3)).apply(second, &n).range(&ranges);
+            for (n, m) in (0..=5usize).flat_map(|n| (2..=7usize).map(move |m| (n, m))) {
+                let value = m.apply(first, &3).apply(second, &n);
+                assert!((least..=most).contains(&value), "{first:?}, {second:?}: {value} outside {least}..={most}");
+            }
+        }
+    }
+}

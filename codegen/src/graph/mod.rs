@@ -1,0 +1,194 @@
+//! An entry as a graph with symbolic shapes. A single operator is a graph of one node.
+
+mod check;
+mod dim;
+mod infer;
+
+use std::rc::Rc;
+
+use gearsmith_core::{DType, OnMiss};
+
+pub(crate) use self::check::check;
+pub(crate) use self::dim::Expr;
+pub(crate) use self::infer::{Inferred, infer};
+use crate::ascend::Extent;
+use crate::language::{AttributeKind, Operator};
+use crate::options::Options;
+use crate::source::{Place, Text};
+
+/// The least and the most, where `usize::MAX` is no bound.
+pub(crate) type Range = (usize, usize);
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub name: Text,
+    pub dtypes: Vec<DType>,
+    /// The inputs, then the outputs, then the intermediates in the order in which they arise.
+    pub values: Vec<Value>,
+    pub inputs: usize,
+    pub outputs: usize,
+    pub symbols: Vec<Symbol>,
+    /// The symbols that each gear binds.
+    pub geared: Vec<usize>,
+    pub gears: Vec<Gear>,
+    pub arguments: Vec<Argument>,
+    /// Each after those that it reads.
+    pub nodes: Vec<Node>,
+    pub on_miss: OnMiss,
+    pub options: Options,
+}
+
+#[derive(Clone)]
+pub(crate) struct Value {
+    pub name: String,
+    /// `None` follows the entry.
+    pub dtype: Option<DType>,
+    /// The declared dims of an input, unless it takes any shape.
+    pub dims: Option<Vec<Extent>>,
+    /// Whether a call may leave this input out.
+    pub optional: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Symbol {
+    pub name: String,
+    pub bounds: Range,
+}
+
+#[derive(Clone)]
+pub(crate) struct Gear {
+    pub ranges: Vec<Range>,
+    pub place: Place,
+}
+
+/// An attribute that each call passes.
+#[derive(Clone)]
+pub(crate) struct Argument {
+    pub name: String,
+    pub kind: AttributeKind,
+    /// Its value in the spec, or else any of its kind.
+    pub value: Literal,
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub operator: Rc<Operator>,
+    /// The value for each of the operator's inputs and outputs, `None` where it is left out.
+    pub inputs: Vec<Option<usize>>,
+    pub outputs: Vec<Option<usize>>,
+    /// One per attribute of the operator.
+    pub settings: Vec<Setting>,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Setting {
+    Fixed(Literal),
+    Argument(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Literal {
+    Int(i64),
+    Float(f32),
+    Bool(bool),
+    Approximate { erf: bool },
+    DType(DType),
+}
+
+/// What picks among variants at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Argument(usize),
+    Present(usize),
+}
+
+impl Entry {
+    pub fn choices(&self) -> Vec<Choice> {
+        let arguments = (0..self.arguments.len()).filter(|&index| self.arguments[index].kind.is_choice());
+        let optional = (0..self.inputs).filter(|&input| self.values[input].optional);
+        arguments.map(Choice::Argument).chain(optional.map(Choice::Present)).collect()
+    }
+
+    /// The range of each symbol in a gear, or in the fallback.
+    pub fn ranges(&self, gear: Option<usize>) -> Vec<Range> {
+        let mut ranges: Vec<Range> = self.symbols.iter().map(|symbol| symbol.bounds).collect();
+        for (&symbol, range) in self.geared.iter().zip(gear.iter().flat_map(|&gear| &self.gears[gear].ranges)) {
+            ranges[symbol] = (range.0, range.1.min(ranges[symbol].1));
+        }
+        ranges
+    }
+
+    /// Whether a call can miss every gear and still run.
+    pub fn has_fallback(&self) -> bool {
+        self.on_miss == OnMiss::Fallback && (self.gears.is_empty() || !self.geared.is_empty())
+    }
+
+    /// As `batch=1, seq=2~16`.
+    pub fn describe_gear(&self, gear: usize) -> String {
+        let binding =
+            |(&symbol, &range): (&usize, &Range)| format!("{}={}", self.symbols[symbol].name, describe_range(range));
+        let bindings: Vec<String> = self.geared.iter().zip(&self.gears[gear].ranges).map(binding).collect();
+        if bindings.is_empty() { "static".into() } else { bindings.join(", ") }
+    }
+}
+
+pub(crate) fn describe_range((least, most): Range) -> String {
+    match most {
+        _ if least == most => least.to_string(),
+        usize::MAX => format!("{least}~"),
+        _ => format!("{least}~{most}"),
+    }
+}
+
+impl Value {
+    /// A value without a declared shape.
+    pub fn computed(name: &str, dtype: Option<DType>) -> Self {
+        Self { name: name.into(), dtype, dims: None, optional: false }
+    }
+}
+
+impl Node {
+    /// The setting of the operator's attribute of some kind.
+    pub fn setting(&self, test: impl Fn(AttributeKind) -> bool) -> Option<Setting> {
+        self.operator.attribute(test).map(|index| self.settings[index])
+    }
+
+    /// The names and settings of all attributes of one kind.
+    pub fn settings_of(&self, kind: AttributeKind) -> impl Iterator<Item = (&str, Setting)> {
+        let all = self.operator.attributes.iter().zip(&self.settings);
+        all.filter(move |(attribute, _)| attribute.kind == kind)
+            .map(|(attribute, setting)| (&*attribute.name.value, *setting))
+    }
+
+    /// The dtype that the operator or its attributes give an output.
+    pub fn declared_dtype(&self, output: usize) -> Option<DType> {
+        match self.setting(|kind| kind == AttributeKind::DType) {
+            Some(Setting::Fixed(Literal::DType(dtype))) => self.operator.outputs[output].dtype.or(Some(dtype)),
+            _ => self.operator.outputs[output].dtype,
+        }
+    }
+
+    pub fn renumbered(mut self, new: &[Option<usize>]) -> Self {
+        self.inputs.iter_mut().chain(&mut self.outputs).for_each(|value| *value = value.and_then(|value| new[value]));
+        self
+    }
+}
+
+impl Literal {
+    pub fn example(kind: AttributeKind) -> Self {
+        match kind {
+            AttributeKind::Scalar => Self::Float(0.0),
+            AttributeKind::Size | AttributeKind::Groups => Self::Int(1),
+            AttributeKind::Axis | AttributeKind::AxesFrom => Self::Int(-1),
+            AttributeKind::Switch | AttributeKind::KeepDim => Self::Bool(false),
+            AttributeKind::Approximate => Self::Approximate { erf: false },
+            AttributeKind::DType => Self::DType(DType::F32),
+        }
+    }
+
+    /// As a choice between two variants.
+    pub fn bit(self) -> bool {
+        matches!(self, Self::Bool(true) | Self::Approximate { erf: true })
+    }
+}

@@ -1,0 +1,121 @@
+//! From a graph to its variants: for each gear, dtype, choice and alignment, a step per node.
+
+mod bounds;
+mod formula;
+mod passes;
+mod pool;
+mod steps;
+
+use gearsmith_core::{Alignment, DType, TilingKey};
+
+pub(crate) use self::formula::{Access, Formula, Wire};
+pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
+pub(crate) use self::pool::{Kernel, Named, Pool, Tiler, Wiring};
+use self::steps::{Case, Steps};
+use crate::diagnostics::Diagnostics;
+use crate::graph::{Choice, Entry, infer};
+use crate::source::Place;
+
+/// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
+pub(crate) struct Lowered {
+    pub pool: Pool,
+    /// Per entry, its variants: by gear (the fallback last), then dtype, then choice, then alignment.
+    pub entries: Vec<(Entry, Vec<Variant>)>,
+}
+
+pub(crate) struct Variant {
+    pub key: TilingKey,
+    pub gear: Option<usize>,
+    pub dtype: DType,
+    /// A bit for each of the entry's choices.
+    pub choice: usize,
+    pub steps: Vec<Step>,
+}
+
+/// The numbers are positions in the [`Pool`].
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) enum Step {
+    Exact { wiring: usize, kernel: usize, tiling: usize },
+    Open { wiring: usize, kernels: Vec<usize> },
+    Tile { kernel: usize },
+}
+
+impl Step {
+    pub fn kernels(&self) -> &[usize] {
+        match self {
+            Self::Exact { kernel, .. } | Self::Tile { kernel } => std::slice::from_ref(kernel),
+            Self::Open { kernels, .. } => kernels,
+        }
+    }
+}
+
+/// `None` comes with an error.
+pub(crate) fn lower(entries: Vec<Entry>, max_kernels: usize, diagnostics: &mut Diagnostics) -> Option<Lowered> {
+    let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
+    for entry in entries {
+        match variants(&entry, &mut lowered.pool, max_kernels) {
+            Ok(variants) => lowered.entries.push((entry, variants)),
+            Err(Refusal { place, message, help }) => {
+                diagnostics.error(&place, message).help(help);
+                return None;
+            }
+        }
+    }
+    Some(lowered)
+}
+
+/// A limit that an entry is over.
+struct Refusal {
+    place: Place,
+    message: String,
+    help: &'static str,
+}
+
+fn variants(entry: &Entry, pool: &mut Pool, max_kernels: usize) -> Result<Vec<Variant>, Refusal> {
+    const MOST_STEPS: usize = 2_000_000;
+    let choices = entry.choices();
+    let gears: Vec<Option<usize>> =
+        (0..entry.gears.len()).map(Some).chain(entry.has_fallback().then_some(None)).collect();
+    let count = (gears.len() * entry.dtypes.len() * 2 * entry.nodes.len()) << choices.len();
+    if count > MOST_STEPS {
+        let message = format!("the variants of this entry have {count} steps, over the limit of {MOST_STEPS}");
+        return Err(Refusal { place: entry.name.place.clone(), message, help: "use fewer gears or dtypes" });
+    }
+
+    let shapes = |gear, choice: usize| {
+        let is_absent = |(bit, each): (usize, &Choice)| {
+            if let Choice::Present(input) = *each { (choice >> bit & 1 == 0).then_some(input) } else { None }
+        };
+        let absent: Vec<usize> = choices.iter().enumerate().filter_map(is_absent).collect();
+        let refusal = |(node, message): (usize, String)| Refusal {
+            place: entry.nodes[node].place.clone(),
+            message,
+            help: "this is so when optional inputs are left out",
+        };
+        infer(entry, &entry.ranges(gear), &absent).map_err(refusal)
+    };
+    let for_each_choice =
+        |gear| (0..1 << choices.len()).map(|choice| shapes(gear, choice)).collect::<Result<Vec<_>, _>>();
+    let mut steps = Steps::new(entry, pool, &for_each_choice(None)?)?;
+
+    let mut variants = Vec::new();
+    for gear in gears {
+        let (inferred, ranges) = (for_each_choice(gear)?, entry.ranges(gear));
+        for &dtype in &entry.dtypes {
+            for (choice, inferred) in inferred.iter().enumerate() {
+                for alignment in Alignment::BOTH {
+                    variants.push(steps.variant(&Case { gear, dtype, choice, alignment, inferred, ranges: &ranges }));
+                }
+            }
+        }
+        if steps.pool.kernels.all().len() > max_kernels {
+            let message = format!("with this entry, the spec is over the limit of {max_kernels} distinct kernels");
+            return Err(Refusal {
+                place: entry.name.place.clone(),
+                message,
+                help: "set `max_kernels` under `[options]` to raise it",
+            });
+        }
+    }
+    Ok(variants)
+}

@@ -1,0 +1,96 @@
+//! Everything that variants share: each distinct formula, kernel, wiring and tiling, once.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::ops::Index;
+use std::rc::Rc;
+
+use gearsmith_core::{Alignment, DType, Profile, Schedule, Tiling};
+
+use super::formula::{Formula, Operand, Wire};
+use super::passes::Passes;
+use crate::language::{Fold, Id, Op, Operator};
+use crate::names::Names;
+
+#[derive(Default)]
+pub(crate) struct Pool {
+    pub formulas: Shared<((Vec<Op>, Vec<Operand>, Vec<Id>), Passes), (Rc<Formula>, Passes)>,
+    pub kernels: Shared<Kernel, Kernel>,
+    pub wirings: Shared<Wiring, Wiring>,
+    pub tilings: Shared<Tiling, Tiling>,
+    pub tile_functions: Shared<*const Operator, Rc<Operator>>,
+    pub tilers: Shared<Tiler, Tiler>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Kernel {
+    /// The dtype is `None` if no operand follows it.
+    Formula {
+        formula: usize,
+        dtype: Option<DType>,
+        schedule: Schedule,
+    },
+    Tile {
+        function: usize,
+        dtype: Option<DType>,
+        tiler: usize,
+        alignment: Alignment,
+    },
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Wiring {
+    pub wires: Vec<Wire>,
+    pub folds: Vec<Vec<Fold>>,
+    pub profile: Profile,
+}
+
+/// A user's tiling function, applied to the shapes of an exact gear or left open.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Tiler {
+    pub function: usize,
+    pub shapes: Option<Vec<Vec<usize>>>,
+    pub cores: usize,
+}
+
+/// Named items in the order of their first use, told apart by a key.
+pub(crate) struct Shared<K, T> {
+    items: Vec<Named<T>>,
+    index: HashMap<K, usize>,
+    names: Names,
+}
+
+pub(crate) struct Named<T> {
+    /// In snake case, and unique in this list.
+    pub name: String,
+    pub item: T,
+}
+
+impl<K, T> Default for Shared<K, T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), index: HashMap::new(), names: Names::default() }
+    }
+}
+
+impl<K: Hash + Eq, T> Shared<K, T> {
+    /// The position of the item with this key. If it is new, `make` gives it and the name that it would like.
+    pub fn share(&mut self, key: K, make: impl FnOnce() -> (String, T)) -> usize {
+        *self.index.entry(key).or_insert_with(|| {
+            let (name, item) = make();
+            self.items.push(Named { name: self.names.symbol(&name), item });
+            self.items.len() - 1
+        })
+    }
+
+    pub fn all(&self) -> &[Named<T>] {
+        &self.items
+    }
+}
+
+impl<K, T> Index<usize> for Shared<K, T> {
+    type Output = Named<T>;
+
+    fn index(&self, index: usize) -> &Named<T> {
+        &self.items[index]
+    }
+}

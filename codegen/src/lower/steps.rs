@@ -1,0 +1,236 @@
+//! Gives each node of a variant its kernels and its tiling.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use gearsmith_core::{Alignment, DType, Hardware, Profile, Role, Schedule, Tiling, TilingKey, limits};
+
+use super::formula::{Formula, Port, Wire};
+use super::passes::{Keep, Passes};
+use super::pool::{Kernel, Pool, Tiler, Wiring};
+use super::{Refusal, Step, Variant, bounds};
+use crate::graph::{Choice, Entry, Inferred, Literal, Node, Range, Setting};
+use crate::language::{AttributeKind, Form, Statics};
+
+/// One variant of an entry.
+pub(super) struct Case<'a> {
+    pub gear: Option<usize>,
+    pub dtype: DType,
+    pub choice: usize,
+    pub alignment: Alignment,
+    pub inferred: &'a Inferred,
+    pub ranges: &'a [Range],
+}
+
+pub(super) struct Steps<'a> {
+    entry: &'a Entry,
+    pub pool: &'a mut Pool,
+    hardware: Hardware,
+    /// By choice, then node. A node in the tile form has none.
+    formulas: Vec<Vec<Option<Rc<Cut>>>>,
+    /// The kernel for a node, choice, dtype and schedule.
+    kernels: HashMap<(usize, usize, DType, Schedule), usize>,
+}
+
+/// A node's formula, whatever the gear.
+struct Cut {
+    name: String,
+    statics: Statics,
+    formula: Rc<Formula>,
+    wires: Vec<Wire>,
+    local: Passes,
+}
+
+impl<'a> Steps<'a> {
+    /// `open` has the shapes of the fallback for each choice. What may broadcast there is taken to in every gear, so
+    /// that gears share kernels.
+    pub fn new(entry: &'a Entry, pool: &'a mut Pool, open: &[Inferred]) -> Result<Self, Refusal> {
+        let nodes = |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, choice, open)).collect();
+        let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
+        let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
+        Ok(Self { entry, pool, hardware, formulas, kernels: HashMap::new() })
+    }
+
+    /// The first node gives the key its last two digits.
+    pub fn variant(&mut self, case: &Case<'_>) -> Variant {
+        let nodes = &self.entry.nodes;
+        let step = |node: usize| match self.formulas[case.choice][node].clone() {
+            Some(cut) => self.formula_step(node, &cut, case),
+            None => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
+        };
+        let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
+        let Case { gear, dtype, choice, alignment, .. } = *case;
+
+        // The choices that the first node does not see follow its own, so that keys stay apart.
+        let first = &nodes[0];
+        let own = first.operator.attributes.iter().filter(|attribute| attribute.kind.is_choice()).count();
+        let passed = self.entry.choices().iter().filter(|choice| matches!(choice, Choice::Argument(_))).count();
+        let digit =
+            self.formulas[choice][0].as_ref().map_or(0, |cut| cut.statics.choices) + ((choice >> passed) << own);
+        Variant { key: TilingKey::new(gear, alignment, dtype, digit, paths[0]), gear, dtype, choice, steps }
+    }
+
+    fn formula_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>) -> (Step, u8) {
+        let (node, hardware) = (&self.entry.nodes[index], self.hardware);
+        let profile = self.profile(node, cut, case.dtype);
+        let wiring = Wiring { wires: cut.wires.clone(), folds: cut.local.folds(&cut.formula), profile };
+        let wiring = self.pool.wirings.share(wiring.clone(), || (format!("{}_{}", cut.name, case.dtype), wiring));
+
+        let frame = case.inferred.frames[index].as_ref();
+        if let Some(geometry) = frame.and_then(|frame| bounds::exact(frame, &cut.wires, case.inferred, profile.reduces))
+        {
+            let schedule = Schedule::choose(&profile, &geometry, case.alignment, &hardware);
+            let tiling = Tiling::new(schedule, &profile, &geometry, &hardware);
+            let name = || format!("{}_gear{}", self.entry.name.value, case.gear.map_or(0, |gear| gear + 1));
+            let tiling = self.pool.tilings.share(tiling, || (name(), tiling));
+            let kernel = self.kernel(index, cut, case, schedule);
+            return (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware));
+        }
+
+        let axis_is_last =
+            !matches!(node.axes(), Some((_, AttributeKind::Axis, at)) if at != Setting::Fixed(Literal::Int(-1)));
+        let (bounds, is_geared) = match frame {
+            None => (bounds::unknown(&cut.wires, profile.reduces, axis_is_last), false),
+            Some(frame) => {
+                let (bounds, row) = bounds::between(frame, &cut.wires, case.inferred, profile.reduces, case.ranges);
+                (
+                    bounds,
+                    case.gear.is_some()
+                        && !row.iter().any(|dim| dim.mentions(|symbol| !self.entry.geared.contains(&symbol))),
+                )
+            }
+        };
+        let pinned = Schedule::for_range(&profile, &bounds, case.alignment, &hardware).filter(|_| is_geared);
+        let path = pinned.as_ref().map_or(0, |schedules| schedules[0].path(&profile, &bounds.most, &hardware));
+        let schedules = pinned.unwrap_or_else(|| Schedule::reachable(&profile, &bounds, case.alignment, &hardware));
+        let kernels = schedules.into_iter().map(|schedule| self.kernel(index, cut, case, schedule)).collect();
+        (Step::Open { wiring, kernels }, path)
+    }
+
+    fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {
+        let moved = cut
+            .formula
+            .operands
+            .iter()
+            .filter(|operand| !operand.per_row && operand.access != super::Access::Broadcast);
+        Profile {
+            reduces: matches!(node.operator.form, Form::Row { reduces: true, .. }),
+            kept: cut.local.kept.len(),
+            cost: cut.local.cost(&cut.formula),
+            traffic: moved.map(|operand| operand.dtype.unwrap_or(dtype).size()).sum(),
+            deterministic: self.entry.options.deterministic(),
+        }
+    }
+
+    fn kernel(&mut self, node: usize, cut: &Cut, case: &Case<'_>, schedule: Schedule) -> usize {
+        let pool = &mut *self.pool;
+        *self.kernels.entry((node, case.choice, case.dtype, schedule)).or_insert_with(|| {
+            let is_f32 =
+                |&(operand, _): &(usize, _)| cut.formula.operands[operand].dtype.unwrap_or(case.dtype) == DType::F32;
+            let passes = match cut.formula.stores(false).find(is_f32) {
+                _ if schedule.keeps_locally() => cut.local.clone(),
+                Some((output, _)) => Passes::new(&cut.formula, Keep::InOutput(output)),
+                None => Passes::new(&cut.formula, Keep::Nowhere),
+            };
+            let suffix = match passes.keep {
+                Keep::InOutput(_) => "_keep_in_output",
+                Keep::Nowhere if cut.local.keep != Keep::Nowhere => "_recompute",
+                Keep::Nowhere | Keep::Locally => "",
+            };
+            let key = (cut.formula.identity(), passes.clone());
+            let formula = pool.formulas.share(key, || (format!("{}{suffix}", cut.name), (cut.formula.clone(), passes)));
+            let kernel = Kernel::Formula { formula, dtype: cut.formula.is_generic().then_some(case.dtype), schedule };
+            pool.kernels.share(kernel, || (format!("{}_{}_{schedule}", cut.name, case.dtype), kernel))
+        })
+    }
+
+    fn tile_step(&mut self, node: &Node, case: &Case<'_>) -> Step {
+        let (operator, pool) = (&node.operator, &mut *self.pool);
+        let name = &operator.name.value;
+        let function = pool.tile_functions.share(Rc::as_ptr(operator), || (name.clone(), operator.clone()));
+        let shape = |value: &Option<usize>| Some(bounds::known(case.inferred.shapes[(*value)?].as_ref()?)?.to_vec());
+        let shapes: Option<Vec<_>> = node.inputs.iter().chain(&node.outputs).map(shape).collect();
+        let label =
+            if shapes.is_some() { format!("gear{}", case.gear.map_or(0, |gear| gear + 1)) } else { "any".into() };
+        let tiler = Tiler { function, shapes, cores: self.hardware.cores };
+        let tiler = pool.tilers.share(tiler.clone(), || (format!("{name}_{label}"), tiler));
+
+        let dtype = matches!(&operator.form, Form::Tile(tile) if tile.is_generic()).then_some(case.dtype);
+        let kernel = Kernel::Tile { function, dtype, tiler, alignment: case.alignment };
+        let alignment = if case.alignment == Alignment::Aligned { "aligned" } else { "unaligned" };
+        Step::Tile {
+            kernel: pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{alignment}", case.dtype), kernel)),
+        }
+    }
+}
+
+fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Option<Rc<Cut>>, Refusal> {
+    let (node, choices) = (&entry.nodes[index], entry.choices());
+    let bit = |wanted| choices.iter().position(|&each| each == wanted).map(|bit| choice >> bit & 1 == 1);
+    let settings =
+        node.operator.attributes.iter().zip(&node.settings).filter(|(attribute, _)| attribute.kind.is_choice());
+    let switches: Vec<(AttributeKind, bool)> = settings
+        .map(|(attribute, setting)| match *setting {
+            Setting::Fixed(literal) => (attribute.kind, literal.bit()),
+            Setting::Argument(index) => (attribute.kind, bit(Choice::Argument(index)) == Some(true)),
+        })
+        .collect();
+    let inputs: Vec<Option<usize>> =
+        node.inputs.iter().map(|value| value.filter(|&value| bit(Choice::Present(value)) != Some(false))).collect();
+    let statics = Statics {
+        choices: switches.iter().rev().fold(0, |bits, &(_, on)| bits * 2 + usize::from(on)),
+        present: inputs.iter().map(Option::is_some).collect(),
+    };
+    let Some(traced) = node.operator.trace(&statics) else { return Ok(None) };
+
+    let has_elements = |(value, input): &(&Option<usize>, &crate::language::Input)| {
+        value.is_some() && matches!(input.role, Role::Row | Role::Split(_))
+    };
+    let is_alone = inputs.iter().zip(&node.operator.inputs).filter(has_elements).count() == 1;
+    let port = |value: usize, role: Role| {
+        let fills =
+            |frame: &gearsmith_core::Frame<_>| role == Role::Row && open.shapes[value].as_ref() == Some(&frame.shape);
+        Port {
+            value,
+            role,
+            dtype: entry.values[value].dtype,
+            broadcast: !is_alone && !open.frames[index].as_ref().is_some_and(fills),
+        }
+    };
+    let reads: Vec<_> =
+        inputs.iter().zip(&node.operator.inputs).map(|(value, input)| Some(port((*value)?, input.role))).collect();
+    let writes: Vec<_> = node
+        .outputs
+        .iter()
+        .zip(&node.operator.outputs)
+        .map(|(value, output)| Some(port((*value)?, output.role)))
+        .collect();
+    let (formula, wires) = Formula::new(&traced, &reads, &writes);
+    let local = Passes::new(&formula, Keep::Locally);
+
+    let reductions = local.passes.iter().map(|pass| pass.reductions.len()).sum();
+    let values = Passes::new(&formula, Keep::Nowhere).values.len().max(local.values.len());
+    for (what, count, limit) in
+        [("reductions", reductions, limits::REDUCTIONS), ("per-row values", values, limits::ROW_VALUES)]
+    {
+        if count > limit {
+            let message = format!("this kernel needs {count} {what}, over the limit of {limit}");
+            return Err(Refusal {
+                place: node.operator.name.place.clone(),
+                message,
+                help: "chain two kernels in a `[graph.*]`",
+            });
+        }
+    }
+    let form = switches
+        .iter()
+        .find(|(kind, _)| *kind == AttributeKind::Approximate)
+        .map_or("", |&(_, erf)| if erf { "_erf" } else { "_tanh" });
+    Ok(Some(Rc::new(Cut {
+        name: format!("{}{form}", node.operator.name.value),
+        statics,
+        formula: formula.into(),
+        wires,
+        local,
+    })))
+}

@@ -1,0 +1,318 @@
+//! Reads `[op.*]` and `[graph.*]`, and the attribute of a kernel as if it were an `[op.*]`.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use gearsmith_core::{DType, OnMiss};
+
+use super::registry::Registry;
+use super::shapes::{self, Shapes};
+use super::{Kind, Table, Value, attributes};
+use crate::ascend::Notation;
+use crate::diagnostics::Diagnostics;
+use crate::graph::{self, Argument, Entry, Node};
+use crate::language::{Form, Operator};
+use crate::options::Options;
+use crate::source::Text;
+
+const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs"];
+const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs"];
+const COMMON_OPTIONS: &[&str] = &["options", "on_miss", "cores", "deterministic"];
+
+pub(super) struct Reader<'a> {
+    pub registry: &'a Registry,
+    pub options: &'a Options,
+    pub diagnostics: &'a mut Diagnostics,
+    /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
+    pub earlier: HashMap<String, Option<Entry>>,
+}
+
+/// What differs between an operator and a graph.
+pub(super) struct Body {
+    pub values: Vec<graph::Value>,
+    pub inputs: usize,
+    pub outputs: usize,
+    pub nodes: Vec<Node>,
+    pub arguments: Vec<Argument>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(registry: &'a Registry, options: &'a Options, diagnostics: &'a mut Diagnostics) -> Self {
+        Self { registry, options, diagnostics, earlier: HashMap::new() }
+    }
+
+    pub fn entries(mut self, ops: &Table, graphs: &Table) -> Vec<Entry> {
+        let mut entries = Vec::new();
+        for (is_graph, (name, value)) in
+            ops.entries.iter().map(|op| (false, op)).chain(graphs.entries.iter().map(|graph| (true, graph)))
+        {
+            if self.earlier.contains_key(&name.value) {
+                self.diagnostics.error(&name.place, format!("there is already an entry named `{}`", name.value));
+            }
+            let table = value.table(&format!("entry `{}`", name.value), self.diagnostics).cloned();
+            let entry = table.and_then(|table| if is_graph { self.graph(name, table) } else { self.op(name, table) });
+            entries.extend(entry.clone());
+            self.earlier.insert(name.value.clone(), entry);
+        }
+        entries
+    }
+
+    fn op(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
+        let kind = table.take("kind");
+        let options = take_options(&mut table, self.options, self.diagnostics);
+        if kind.is_none() {
+            self.diagnostics
+                .error(&name.place, format!("entry `{}` has no `kind`", name.value))
+                .help("name its operator, as in `kind = \"softmax\"`");
+        }
+        let kind = kind.and_then(|kind| kind.text("`kind`", self.diagnostics));
+        let operator = kind.and_then(|kind| self.registry.find(&kind, options.load_priority(), &[], self.diagnostics));
+        if let Some(operator) = &operator {
+            inherit(&mut table, &operator.entry);
+        }
+        single(name, table, operator, options, false, self.diagnostics)
+    }
+
+    fn graph(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
+        let options = take_options(&mut table, self.options, self.diagnostics);
+        let dtypes = take_dtypes(&mut table, false, self.diagnostics);
+        let shapes = shapes::take(&mut table, &options, self.diagnostics);
+        let (nodes, outputs) = (table.take("nodes"), table.take("outputs"));
+        refuse_rest(&table, "a graph", GRAPH_KEYS, self.diagnostics);
+        let shapes = shapes?;
+        let body = self.chain(name, &shapes, nodes, outputs, options.load_priority())?;
+        assemble(name, body, shapes, dtypes?, options, self.diagnostics)
+    }
+}
+
+/// Where a spec gives no shapes, or no dtypes, the kernel's own attribute may.
+fn inherit(table: &mut Table, attribute: &Table) {
+    let (has_shapes, has_dtypes) = (shapes::given(table), table.get("dtypes").is_some());
+    let missing = |(key, _): &&(Text, Value)| match &*key.value {
+        "dtypes" => !has_dtypes,
+        key => !has_shapes && (shapes::KEYS.contains(&key) || Notation::KEYS.contains(&key)),
+    };
+    table.entries.extend(attribute.entries.iter().filter(missing).cloned());
+}
+
+/// The entry that `#[kernel]` makes of its own function: it has every output, and takes each attribute that has no
+/// value, and each optional operand, with the call.
+pub(crate) fn from_attribute(operator: &Rc<Operator>, diagnostics: &mut Diagnostics) -> Option<Entry> {
+    let mut table = operator.entry.clone();
+    let options = take_options(&mut table, &Options::default(), diagnostics);
+    single(&operator.name, table, Some(operator.clone()), options, true, diagnostics)
+}
+
+fn single(
+    name: &Text,
+    mut table: Table,
+    operator: Option<Rc<Operator>>,
+    options: Options,
+    own: bool,
+    diagnostics: &mut Diagnostics,
+) -> Option<Entry> {
+    let is_tile = operator.as_ref().is_none_or(|operator| matches!(operator.form, Form::Tile(_)));
+    let dtypes = take_dtypes(&mut table, is_tile, diagnostics);
+    let shapes = shapes::take(&mut table, &options, diagnostics);
+    let mut runtime =
+        table.take("runtime_attrs").map_or_else(Vec::new, |names| names.texts("`runtime_attrs`", diagnostics));
+    let (attrs, outputs) = (table.take("attrs"), table.take("outputs"));
+    refuse_rest(&table, if own { "`#[kernel]`" } else { "an operator" }, &OP_KEYS[usize::from(own)..], diagnostics);
+
+    let operator = operator?;
+    let unset = operator.attributes.iter().filter(|attribute| own && attribute.default.is_none());
+    runtime.extend(unset.map(|attribute| attribute.name.clone()));
+    let settled = attributes::settle(&operator, attrs.as_ref(), &runtime, &name.place, diagnostics);
+    let chosen = chosen_outputs(&operator, outputs.as_ref(), own, diagnostics);
+    let shapes = shapes?;
+    let (mut values, inputs) = bind_inputs(name, &operator, &shapes, own, diagnostics)?;
+    let ((settings, arguments), chosen) = (settled?, chosen?);
+
+    let mut node =
+        Node { outputs: vec![None; operator.outputs.len()], operator, inputs, settings, place: name.place.clone() };
+    let inputs = values.len();
+    for &output in &chosen {
+        node.outputs[output] = Some(values.len());
+        values.push(graph::Value::computed(&node.operator.outputs[output].name.value, node.declared_dtype(output)));
+    }
+    let body = Body { values, inputs, outputs: chosen.len(), nodes: vec![node], arguments };
+    assemble(name, body, shapes, dtypes?, options, diagnostics)
+}
+
+/// The input values, in the operator's order, and for each of its operands the value that it reads.
+fn bind_inputs(
+    entry: &Text,
+    operator: &Operator,
+    shapes: &Shapes,
+    own: bool,
+    diagnostics: &mut Diagnostics,
+) -> Option<(Vec<graph::Value>, Vec<Option<usize>>)> {
+    let (errors, kind) = (diagnostics.errors().count(), &operator.name.value);
+    let mut declared = vec![None; operator.inputs.len()];
+    for (position, input) in shapes.inputs.iter().enumerate() {
+        let named = operator.inputs.iter().position(|operand| operand.name.value == input.name.value);
+        match declared.get_mut(if input.positional { position } else { named.unwrap_or(usize::MAX) }) {
+            Some(slot) => *slot = Some(input),
+            None => {
+                let known = operator.inputs.iter().map(|operand| &*operand.name.value);
+                diagnostics
+                    .error(&input.name.place, format!("`{kind}` has no input `{}`", input.name.value))
+                    .suggest(&input.name.value, known);
+            }
+        }
+    }
+    let names_are_known = diagnostics.errors().count() == errors;
+
+    let (mut values, mut inputs) = (Vec::new(), Vec::new());
+    for (operand, input) in operator.inputs.iter().zip(declared) {
+        let name = &operand.name.value;
+        let any = shapes.inputs.is_empty() && (own || !operand.optional);
+        inputs.push((input.is_some() || any).then_some(values.len()));
+        match input {
+            None if any => {
+                values.push(graph::Value { optional: operand.optional, ..graph::Value::computed(name, operand.dtype) })
+            }
+            None if operand.optional || !names_are_known => {}
+            None => drop(
+                diagnostics
+                    .error(&entry.place, format!("`{kind}` needs a shape for its input `{name}`"))
+                    .help("list it with the others"),
+            ),
+            Some(input) => {
+                if input.optional && !operand.optional {
+                    diagnostics.error(&input.name.place, format!("`{kind}` cannot do without `{name}`"));
+                }
+                let optional = operand.optional && (own || input.optional);
+                values.push(graph::Value {
+                    name: name.clone(),
+                    dtype: input.dtype.or(operand.dtype),
+                    dims: input.dims.clone(),
+                    optional,
+                });
+            }
+        }
+    }
+    (diagnostics.errors().count() == errors).then_some((values, inputs))
+}
+
+fn chosen_outputs(
+    operator: &Operator,
+    written: Option<&Value>,
+    all: bool,
+    diagnostics: &mut Diagnostics,
+) -> Option<Vec<usize>> {
+    // A tile function writes all its outputs.
+    let needs_all = matches!(operator.form, Form::Tile(_));
+    let Some(written) = written else {
+        return Some((0..if all || needs_all { operator.outputs.len() } else { 1 }).collect());
+    };
+    let known = || operator.outputs.iter().map(|output| &*output.name.value);
+    let mut chosen = Vec::new();
+    for name in written.texts("`outputs`", diagnostics) {
+        chosen.push(known().position(|known| known == name.value).or_else(|| {
+            diagnostics
+                .error(&name.place, format!("`{}` has no output `{}`", operator.name.value, name.value))
+                .suggest(&name.value, known());
+            None
+        }));
+    }
+    if written.items().is_empty() || (needs_all && chosen.len() < operator.outputs.len()) {
+        let least = if needs_all { "all" } else { "at least one" };
+        diagnostics.error(
+            &written.place,
+            format!("`outputs` must list {least} of `{}`", known().collect::<Vec<_>>().join("`, `")),
+        );
+        return None;
+    }
+    chosen.into_iter().collect::<Option<Vec<_>>>().filter(|chosen| !chosen.is_empty())
+}
+
+fn assemble(
+    name: &Text,
+    body: Body,
+    shapes: Shapes,
+    dtypes: Vec<DType>,
+    options: Options,
+    diagnostics: &mut Diagnostics,
+) -> Option<Entry> {
+    let (Body { values, inputs, outputs, nodes, arguments }, Shapes { symbols, geared, gears, .. }) = (body, shapes);
+    if dtypes.len() > 1 && values[..inputs].iter().all(|input| input.dtype.is_some() || input.optional) {
+        diagnostics
+            .error(&name.place, "this entry lists several dtypes, but each of its inputs has a dtype of its own")
+            .help("a call picks among `dtypes` by an input that has none");
+        return None;
+    }
+    // With no gears there is nothing to miss.
+    let on_miss = options.on_miss().filter(|_| !gears.is_empty()).unwrap_or(OnMiss::Fallback);
+    let entry = Entry {
+        name: name.clone(),
+        dtypes,
+        values,
+        inputs,
+        outputs,
+        symbols,
+        geared,
+        gears,
+        arguments,
+        nodes,
+        on_miss,
+        options,
+    };
+    graph::check(&entry, diagnostics).then_some(entry)
+}
+
+fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> Option<Vec<DType>> {
+    let Some(written) = table.take("dtypes") else { return Some(vec![DType::F32]) };
+    let mut dtypes = Vec::new();
+    for item in written.items() {
+        match attributes::dtype(item, any, diagnostics) {
+            Some(dtype) if dtypes.contains(&dtype) => {
+                drop(diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice")))
+            }
+            dtype => dtypes.extend(dtype),
+        }
+    }
+    if written.items().is_empty() {
+        diagnostics.error(&written.place, "`dtypes` is empty").help("leave it out for f32");
+    }
+    Some(dtypes).filter(|dtypes| !dtypes.is_empty())
+}
+
+/// Any option may stand in an entry, directly or under `options`.
+fn take_options(table: &mut Table, outer: &Options, diagnostics: &mut Diagnostics) -> Options {
+    let mut options = outer.clone();
+    if let Some(nested) = table.take("options") {
+        set_options(&mut options, &nested, diagnostics);
+    }
+    let is_option = |(key, _): &(Text, Value)| {
+        let is_shape = Notation::KEYS.iter().any(|shape| shape.eq_ignore_ascii_case(&key.value));
+        key.value == "ge" || (Options::is_known(&key.value) && !is_shape)
+    };
+    let (given, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut table.entries).into_iter().partition(is_option);
+    table.entries = rest;
+    given.iter().for_each(|(key, value)| set_option(&mut options, key, value, diagnostics));
+    options
+}
+
+pub(super) fn set_options(options: &mut Options, given: &Value, diagnostics: &mut Diagnostics) {
+    for (key, value) in given.table("`options`", diagnostics).iter().flat_map(|table| &table.entries) {
+        set_option(options, key, value, diagnostics);
+    }
+}
+
+/// TOML reads an unquoted `ge.deterministic` as a table within a table, so such keys are joined again.
+fn set_option(options: &mut Options, key: &Text, value: &Value, diagnostics: &mut Diagnostics) {
+    if let Kind::Table(table) = &value.kind {
+        for (inner, value) in &table.entries {
+            let key = Text { value: format!("{}.{}", key.value, inner.value), place: inner.place.clone() };
+            set_option(options, &key, value, diagnostics);
+        }
+    } else if let Some(text) = value.spelled(&format!("`{}`", key.value), diagnostics) {
+        options.set(key, &text, diagnostics);
+    }
+}
+
+fn refuse_rest(table: &Table, within: &str, own: &[&'static str], diagnostics: &mut Diagnostics) {
+    let known = own.iter().chain(shapes::KEYS).chain(Notation::KEYS).chain(COMMON_OPTIONS).copied();
+    table.refuse_rest(within, known, diagnostics);
+}

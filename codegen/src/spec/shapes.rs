@@ -1,0 +1,173 @@
+//! An entry's inputs, in either notation, over one list of named dims.
+
+use std::collections::HashMap;
+
+use gearsmith_core::{DType, limits};
+
+use super::{Kind, Table, Value, attributes, gears};
+use crate::ascend::{self, Extent, Notation};
+use crate::diagnostics::Diagnostics;
+use crate::graph::{Gear, Symbol};
+use crate::options::Options;
+use crate::source::Text;
+
+pub(super) const KEYS: &[&str] = &["inputs", "gears", "bounds"];
+
+#[derive(Default)]
+pub(super) struct Shapes {
+    pub inputs: Vec<Input>,
+    pub symbols: Vec<Symbol>,
+    pub geared: Vec<usize>,
+    pub gears: Vec<Gear>,
+}
+
+pub(super) struct Input {
+    pub name: Text,
+    /// Whether it was nameless, and binds by position.
+    pub positional: bool,
+    /// `None` takes any shape.
+    pub dims: Option<Vec<Extent>>,
+    pub dtype: Option<DType>,
+    pub optional: bool,
+}
+
+/// Whether the table says anything about shapes.
+pub(super) fn given(table: &Table) -> bool {
+    KEYS.iter().chain(Notation::KEYS).any(|key| table.get(key).is_some())
+}
+
+/// Takes the keys that describe shapes. `None` comes with an error.
+pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagnostics) -> Option<Shapes> {
+    let errors = diagnostics.errors().count();
+    let (mut notation, mut first) = (Notation::default(), None);
+    for key in Notation::KEYS {
+        if let Some(text) = table.take(key).and_then(|value| value.spelled(&format!("`{key}`"), diagnostics)) {
+            first.get_or_insert((key, text.place.clone()));
+            notation.set(key, text);
+        }
+    }
+    let [inputs, named_gears, bounds] = ["inputs", "gears", "bounds"].map(|key| table.take(key));
+
+    let mut shapes = match (first, &inputs, &named_gears) {
+        (Some((key, place)), Some(_), _) | (Some((key, place)), _, Some(_)) => {
+            diagnostics
+                .error(&place, format!("`{key}` is Ascend's notation, and does not mix with `inputs` and `gears`"))
+                .help("write `input_shape` with `dynamic_dims`, or `inputs` with `gears`");
+            return None;
+        }
+        (Some(_), ..) if !notation.is_empty() => {
+            notation.limit_gears(options);
+            from_notation(notation.read(false, diagnostics)?, &notation)
+        }
+        (_, Some(inputs), _) => named(inputs.table("`inputs`", diagnostics)?, diagnostics),
+        _ => Shapes::default(),
+    };
+    if let Some(named_gears) = &named_gears {
+        gears::read(named_gears, &mut shapes, diagnostics);
+    }
+    if let Some(bounds) = &bounds {
+        gears::read_bounds(bounds, &mut shapes, diagnostics);
+    }
+    gears::check(&shapes, diagnostics);
+    if options.generalized() {
+        (shapes.geared, shapes.gears) = Default::default();
+    }
+    (diagnostics.errors().count() == errors).then_some(shapes)
+}
+
+fn from_notation(ascend::Shapes { inputs, symbols, gears }: ascend::Shapes, notation: &Notation) -> Shapes {
+    let input = |ascend::ShapedInput { name, positional, dims }| Input {
+        name,
+        positional,
+        dims: Some(dims),
+        dtype: None,
+        optional: false,
+    };
+    let symbol = |ascend::Symbol { name, min, max }| Symbol { name, bounds: (min, max.unwrap_or(usize::MAX)) };
+    let gear = |values: Vec<usize>| Gear {
+        ranges: values.iter().map(|&value| (value, value)).collect(),
+        place: notation.gear_place(),
+    };
+    Shapes {
+        geared: if gears.is_empty() { Vec::new() } else { (0..symbols.len()).collect() },
+        inputs: inputs.into_iter().map(input).collect(),
+        symbols: symbols.into_iter().map(symbol).collect(),
+        gears: gears.into_iter().map(gear).collect(),
+    }
+}
+
+fn named(inputs: &Table, diagnostics: &mut Diagnostics) -> Shapes {
+    let (mut shapes, mut symbols) = (Shapes::default(), HashMap::new());
+    for (name, value) in &inputs.entries {
+        let mut input = Input { name: name.clone(), positional: false, dims: None, dtype: None, optional: false };
+        let mut shape = Some(value.clone());
+        if let Kind::Table(table) = &value.kind {
+            let mut table = table.clone();
+            shape = table.take("shape");
+            input.dtype = table.take("dtype").and_then(|dtype| attributes::dtype(&dtype, true, diagnostics));
+            input.optional = match table.take("optional") {
+                None => false,
+                Some(Value { kind: Kind::Bool(optional), .. }) => optional,
+                Some(other) => other.expected("`optional`", "`true` or `false`", diagnostics).unwrap_or(false),
+            };
+            table.refuse_rest("an input", ["shape", "dtype", "optional"].into_iter(), diagnostics);
+        }
+        match shape.as_ref().map(|shape| (shape, &shape.kind)) {
+            None => {}
+            Some((_, Kind::Text(any))) if any.trim().eq_ignore_ascii_case("any") => {}
+            Some((shape, Kind::List(dims))) if dims.len() > limits::RANK => {
+                let message = format!("`{}` has rank {}, over the limit of {}", name.value, dims.len(), limits::RANK);
+                diagnostics.error(&shape.place, message);
+            }
+            Some((_, Kind::List(dims))) => {
+                let extent =
+                    |(axis, dim)| shapes.extent(dim, format!("{}[{axis}]", name.value), &mut symbols, diagnostics);
+                input.dims = Some(dims.iter().enumerate().filter_map(extent).collect());
+            }
+            Some((shape, _)) => drop(shape.expected::<()>(
+                &format!("the shape of `{}`", name.value),
+                "a list of dims, or \"any\"",
+                diagnostics,
+            )),
+        }
+        shapes.inputs.push(input);
+    }
+    if shapes.symbols.is_empty() && shapes.inputs.iter().all(|input| input.dims.is_some()) {
+        shapes
+            .gears
+            .extend(shapes.inputs.first().map(|input| Gear { ranges: Vec::new(), place: input.name.place.clone() }));
+    }
+    shapes
+}
+
+impl Shapes {
+    /// A number, a name, or a nameless open dim: `-1` or a range.
+    fn extent(
+        &mut self,
+        dim: &Value,
+        position: String,
+        symbols: &mut HashMap<String, usize>,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Extent> {
+        let (name, bounds) = match &dim.kind {
+            Kind::Int(-1) => (position, (0, usize::MAX)),
+            Kind::Text(name) if name.trim().starts_with(|first: char| first.is_alphabetic() || first == '_') => {
+                if name.contains(['*', '+', '/']) {
+                    diagnostics
+                        .error(&dim.place, "a dim is a number or a name, not an expression")
+                        .help("give it a name of its own");
+                }
+                (name.trim().to_owned(), (0, usize::MAX))
+            }
+            _ => match gears::range(dim, "a dim", "a whole number, a name, a range or -1", diagnostics)? {
+                (least, most) if least == most => return Some(Extent::Fixed(least)),
+                bounds => (position, bounds),
+            },
+        };
+        let index = *symbols.entry(name.clone()).or_insert(self.symbols.len());
+        if index == self.symbols.len() {
+            self.symbols.push(Symbol { name, bounds });
+        }
+        Some(Extent::Symbol(index))
+    }
+}

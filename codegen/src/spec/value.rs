@@ -1,0 +1,170 @@
+//! Values with their places, from a spec's TOML or a kernel's attribute.
+
+use std::sync::Arc;
+
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use crate::diagnostics::Diagnostics;
+use crate::source::{Place, Source, Text};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Value {
+    pub kind: Kind,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Kind {
+    Text(String),
+    Int(i128),
+    Float(f64),
+    Bool(bool),
+    List(Vec<Value>),
+    Table(Table),
+}
+
+/// Keys and values in written order.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Table {
+    pub entries: Vec<(Text, Value)>,
+}
+
+impl Table {
+    /// Reads TOML. `None` comes with an error.
+    pub fn parse(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Option<Self> {
+        let (table, errors) = DeTable::parse_recoverable(&source.text);
+        let mut lines = std::collections::HashSet::new();
+        // One slip confuses the parser for the rest of its line.
+        for error in errors.iter().take(1000) {
+            let span = error.span().unwrap_or(0..0);
+            let start = source.text.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
+            if lines.insert(start) {
+                let diagnostic =
+                    diagnostics.error(&source.place(span), format!("this is not valid TOML: {}", error.message()));
+                let line = source.text[start..].lines().next().unwrap_or_default();
+                if let Some(character) = line.chars().find(|&c| "“”‘’\u{a0}".contains(c) || crate::ascend::fold(c) != c)
+                {
+                    diagnostic
+                        .help(format!("this line has {character:?}, where TOML needs ASCII punctuation and spaces"));
+                }
+            }
+        }
+        errors.is_empty().then(|| Self::from_toml(table.get_ref(), source))
+    }
+
+    fn from_toml(table: &DeTable<'_>, source: &Arc<Source>) -> Self {
+        let entry = |(key, value): (&Spanned<std::borrow::Cow<'_, str>>, _)| {
+            (
+                Text { value: key.get_ref().to_string(), place: source.place(key.span()) },
+                Value::from_toml(value, source),
+            )
+        };
+        Self { entries: table.iter().map(entry).collect() }
+    }
+
+    /// The value of one of Gearsmith's own keys, which may be in any letter case.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.entries.iter().find(|(written, _)| written.value.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+    }
+
+    pub fn take(&mut self, key: &str) -> Option<Value> {
+        let index = self.entries.iter().position(|(written, _)| written.value.eq_ignore_ascii_case(key))?;
+        Some(self.entries.remove(index).1)
+    }
+
+    /// Reports each key that nothing took.
+    pub fn refuse_rest<'a>(
+        &self,
+        within: &str,
+        known: impl Iterator<Item = &'a str> + Clone,
+        diagnostics: &mut Diagnostics,
+    ) {
+        for (key, _) in &self.entries {
+            if known.clone().any(|known| known.eq_ignore_ascii_case(&key.value)) {
+                diagnostics.error(&key.place, format!("`{}` is given twice", key.value.to_lowercase()));
+            } else {
+                diagnostics
+                    .error(&key.place, format!("{within} has no key `{}`", key.value))
+                    .suggest(&key.value, known.clone());
+            }
+        }
+    }
+}
+
+impl Value {
+    fn from_toml(value: &Spanned<DeValue<'_>>, source: &Arc<Source>) -> Self {
+        let kind = match value.get_ref() {
+            DeValue::String(text) => Kind::Text(text.to_string()),
+            DeValue::Integer(number) => {
+                Kind::Int(i128::from_str_radix(number.as_str(), number.radix()).unwrap_or(i128::MAX))
+            }
+            DeValue::Float(number) => Kind::Float(number.as_str().parse().unwrap_or(f64::NAN)),
+            DeValue::Boolean(value) => Kind::Bool(*value),
+            DeValue::Datetime(date) => Kind::Text(date.to_string()),
+            DeValue::Array(items) => Kind::List(items.iter().map(|item| Self::from_toml(item, source)).collect()),
+            DeValue::Table(table) => Kind::Table(Table::from_toml(table, source)),
+        };
+        Self { kind, place: source.place(value.span()) }
+    }
+
+    /// Reports that `what` must be something else.
+    pub fn expected<T>(&self, what: &str, expected: &str, diagnostics: &mut Diagnostics) -> Option<T> {
+        let found = match &self.kind {
+            Kind::Text(text) => format!("{:?}", text.chars().take(40).collect::<String>()),
+            Kind::Int(number) => number.to_string(),
+            Kind::Float(number) => format!("{number:?}"),
+            Kind::Bool(value) => value.to_string(),
+            Kind::List(_) => "a list".into(),
+            Kind::Table(_) => "a table".into(),
+        };
+        diagnostics.error(&self.place, format!("{what} must be {expected}, not {found}"));
+        None
+    }
+
+    pub fn text(&self, what: &str, diagnostics: &mut Diagnostics) -> Option<Text> {
+        match &self.kind {
+            Kind::Text(text) => Some(Text { value: text.clone(), place: self.place.clone() }),
+            _ => self.expected(what, "a string", diagnostics),
+        }
+    }
+
+    pub fn table(&self, what: &str, diagnostics: &mut Diagnostics) -> Option<&Table> {
+        if let Kind::Table(table) = &self.kind { Some(table) } else { self.expected(what, "a table", diagnostics) }
+    }
+
+    /// The items of a list. Anything else is a list of one.
+    pub fn items(&self) -> &[Self] {
+        if let Kind::List(items) = &self.kind { items } else { std::slice::from_ref(self) }
+    }
+
+    /// A list of different strings.
+    pub fn texts(&self, what: &str, diagnostics: &mut Diagnostics) -> Vec<Text> {
+        let (mut texts, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        for item in self.items() {
+            match item.text(&format!("an item of {what}"), diagnostics) {
+                Some(text) if seen.insert(text.value.clone()) => texts.push(text),
+                Some(text) => drop(diagnostics.error(&text.place, format!("{what} has `{}` twice", text.value))),
+                None => {}
+            }
+        }
+        texts
+    }
+
+    /// As the text of an option or a notation would have it. A list is joined with commas.
+    pub fn spelled(&self, what: &str, diagnostics: &mut Diagnostics) -> Option<Text> {
+        let value = match &self.kind {
+            Kind::Text(text) => text.clone(),
+            Kind::Int(number) => number.to_string(),
+            Kind::Float(number) => number.to_string(),
+            Kind::Bool(value) => value.to_string(),
+            Kind::List(items) if !items.iter().any(|item| matches!(item.kind, Kind::List(_))) => items
+                .iter()
+                .map(|item| Some(item.spelled(what, diagnostics)?.value))
+                .collect::<Option<Vec<_>>>()?
+                .join(","),
+            _ => return self.expected(what, "a string", diagnostics),
+        };
+        Some(Text { value, place: self.place.clone() })
+    }
+}
