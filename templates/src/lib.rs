@@ -1,0 +1,38 @@
+//! The templates for all that Gearsmith writes other than Rust.
+//!
+//! Each template has one context type, whose `Display` renders it. The caller decides and a template only lays out.
+//! Users' text passes through a filter that quotes it for the language at hand. This crate is a part of the generator,
+//! and no stable interface.
+
+#![forbid(unsafe_code)]
+
+mod cargo;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use tera::{Context, Kwargs, State, Tera, TeraResult, Value};
+use toml_writer::{ToTomlKey, ToTomlValue};
+
+pub use cargo::{Additions, Dependency, Manifest, Root};
+
+/// This crate's manifest and `src` folder, which holds the templates too.
+#[cfg(feature = "sources")]
+pub static SOURCES: (&str, include_dir::Dir<'_>) =
+    (include_str!("../Cargo.toml"), include_dir::include_dir!("$CARGO_MANIFEST_DIR/src"));
+
+fn render(template: &str, context: &impl Serialize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let mut tera = Tera::new();
+    tera.register_filter("toml", |text: &str, _: Kwargs, _: &State| text.to_toml_value());
+    tera.register_filter("toml_key", |text: &str, _: Kwargs, _: &State| text.to_toml_key());
+    tera.register_filter("toml_pairs", toml_pairs);
+    let text = Context::from_serialize(context).and_then(|context| tera.render_str(template, &context, false));
+    f.write_str(&text.expect("a template fits its context"))
+}
+
+/// The inside of an inline table.
+fn toml_pairs(pairs: &Value, _: Kwargs, _: &State) -> TeraResult<String> {
+    let pairs = Vec::<(String, String)>::deserialize(pairs).map_err(tera::Error::message)?;
+    let pairs = pairs.iter().map(|(key, value)| format!("{} = {}", key.to_toml_key(), value.to_toml_value()));
+    Ok(pairs.collect::<Vec<_>>().join(", "))
+}
