@@ -14,6 +14,8 @@
 pub mod ascend;
 mod decode;
 mod diagnostics;
+#[cfg(feature = "driver")]
+mod driver;
 mod emit;
 mod explain;
 mod graph;
@@ -28,3 +30,14 @@ mod source;
 mod spec;
 
 pub use diagnostics::Diagnostics;
+#[cfg(feature = "driver")]
+pub use driver::{Builder, Report};
+
+/// This crate's manifest, `src` folder and `kernels` folder.
+#[cfg(feature = "sources")]
+#[doc(hidden)]
+pub static SOURCES: (&str, include_dir::Dir<'_>, include_dir::Dir<'_>) = (
+    include_str!("../Cargo.toml"),
+    include_dir::include_dir!("$CARGO_MANIFEST_DIR/src"),
+    include_dir::include_dir!("$CARGO_MANIFEST_DIR/kernels"),
+);

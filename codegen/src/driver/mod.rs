@@ -1,0 +1,212 @@
+//! Everything that touches the file system around the generator.
+
+mod files;
+mod layout;
+mod origin;
+mod output;
+mod packages;
+mod program;
+mod project;
+mod sources;
+
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use crate::diagnostics::Diagnostics;
+use crate::library::{self, Library, Package};
+use layout::Layout;
+use origin::Origin;
+use output::Output;
+use packages::{Discovery, OperatorPackage};
+use sources::Sources;
+
+/// The version of every Gearsmith crate.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Compiles a spec file, from a build script, an xtask or a test.
+///
+/// Each method reads the spec and the files that it names, and looks for operator packages among the dependencies of
+/// the package or workspace that the spec lies in. An error lists every problem, in rustc's style.
+///
+/// ```no_run
+/// // build.rs
+/// fn main() -> Result<(), gearsmith_codegen::Diagnostics> {
+///     gearsmith_codegen::Builder::new("demo.toml").build_script()
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Builder {
+    spec: PathBuf,
+    sources: Option<fn() -> Sources>,
+}
+
+/// What a [`Builder`] found or did. `Display` gives it as text for people, without the warnings.
+#[derive(Clone, Debug)]
+pub struct Report {
+    text: String,
+    warnings: Diagnostics,
+}
+
+impl Builder {
+    /// A builder for the spec at this path.
+    pub fn new(spec: impl AsRef<Path>) -> Self {
+        Self { spec: spec.as_ref().into(), sources: None }
+    }
+
+    /// Copies Gearsmith from these sources, not from the checkout that this crate was built in.
+    #[doc(hidden)]
+    pub fn embedded_sources(self, sources: fn() -> Sources) -> Self {
+        Self { sources: Some(sources), ..self }
+    }
+
+    /// Compiles the spec and writes nothing.
+    pub fn check(&self) -> Result<Report, Diagnostics> {
+        Ok(self.compile()?.report(""))
+    }
+
+    /// Writes `$OUT_DIR/NAME.rs` for `include!`, where `NAME` is the spec's. Tells Cargo of the warnings, and to run
+    /// the script again when a file that was read changes.
+    pub fn build_script(&self) -> Result<(), Diagnostics> {
+        let (Some(out), Some(package)) = (env::var_os("OUT_DIR"), env::var_os("CARGO_MANIFEST_DIR")) else {
+            return Err(Diagnostics::of("`OUT_DIR` is not set: `build_script` is for a build.rs that Cargo runs"));
+        };
+        let compiled = self.compile_in(Path::new(&package))?;
+        for path in compiled.read.iter().chain(&compiled.discovery.watched) {
+            println!("cargo::rerun-if-changed={}", path.display());
+        }
+        for line in compiled.warnings().to_string().lines() {
+            println!("cargo::warning={}", line.trim_start_matches("warning: "));
+        }
+        let mut output = Output::default();
+        output.add(format!("{}.rs", compiled.library.name()), &compiled.library.rust_inline());
+        output.write(Path::new(&out)).map(drop)
+    }
+
+    /// Writes a crate into `dir`, fitted to the workspace around it if there is one. The report has the lines that
+    /// your manifests still lack.
+    ///
+    /// No file is replaced until all are complete, and those that have not changed are not touched. Files that
+    /// Gearsmith wrote earlier and no longer would are removed. If a file that it did not write is in the way, nothing
+    /// is written.
+    pub fn write_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
+        let (dir, compiled) = (dir.as_ref(), self.compile()?);
+        let layout = Layout::new(&compiled, dir)?;
+        let outcome = if layout.output(self)?.write(dir)? == 0 { "up to date in" } else { "written to" };
+        let mut report = compiled.report(format_args!("; {outcome} `{}`{}", dir.display(), layout.additions()));
+        layout.warn(self, &mut report.warnings);
+        Ok(report)
+    }
+
+    /// Fails, naming each stale, missing and orphaned file, if [`Builder::write_crate`] would change anything.
+    pub fn check_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
+        let (dir, compiled) = (dir.as_ref(), self.compile()?);
+        Layout::new(&compiled, dir)?.output(self)?.check(dir)?;
+        Ok(compiled.report(format_args!("; up to date in `{}`", dir.display())))
+    }
+
+    /// The generated code in short, for `insta::assert_snapshot!`: a line per variant, and each formula once.
+    pub fn snapshot(&self) -> Result<String, Diagnostics> {
+        Ok(self.compile()?.library.snapshot())
+    }
+
+    /// Each gear's key, tiling fields, schedule and kernel symbol, for one entry or for all.
+    pub fn explain(&self, entry: Option<&str>) -> Result<String, Diagnostics> {
+        self.compile()?.library.explain(entry)
+    }
+
+    /// The Rust source of a kernel, by a symbol that [`Builder::explain`] lists.
+    pub fn kernel_source(&self, symbol: &str) -> Result<String, Diagnostics> {
+        self.compile()?.library.kernel_source(symbol)
+    }
+
+    fn folder(&self) -> &Path {
+        self.spec.parent().unwrap_or(Path::new(""))
+    }
+
+    fn compile(&self) -> Result<Compiled, Diagnostics> {
+        self.compile_in(self.folder())
+    }
+
+    /// `home` is where the search for operator packages starts.
+    fn compile_in(&self, home: &Path) -> Result<Compiled, Diagnostics> {
+        let mut read = Vec::new();
+        let mut load = |path: &Path| {
+            read.push(path.to_owned());
+            files::read(path)
+        };
+        let spec = load(&self.spec)?;
+        let discovery = packages::discover(home)?;
+        let mut packages = Vec::new();
+        for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
+            let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), load(path)?)));
+            let kernels = kernels.collect::<Result<_, Diagnostics>>()?;
+            packages.push(Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
+        }
+
+        let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
+        let message = |diagnostics: Diagnostics| diagnostics.errors().map(|error| error.message.as_str()).collect();
+        match library::compile(&spec, &stem, &packages, &mut |path| load(&self.folder().join(path)).map_err(message)) {
+            Ok(library) => Ok(Compiled { library, discovery, read }),
+            Err(mut diagnostics) => {
+                discovery.warn(&mut diagnostics);
+                Err(diagnostics)
+            }
+        }
+    }
+
+    fn load_sources(&self) -> Result<Sources, Diagnostics> {
+        self.sources.map_or_else(sources::from_checkout, |embedded| Ok(embedded()))
+    }
+}
+
+impl Report {
+    /// The warnings, if any.
+    pub fn warnings(&self) -> &Diagnostics {
+        &self.warnings
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A library, and what it was made from.
+struct Compiled {
+    library: Library,
+    discovery: Discovery,
+    read: Vec<PathBuf>,
+}
+
+impl Compiled {
+    fn warnings(&self) -> Diagnostics {
+        let mut warnings = self.library.warnings().clone();
+        self.discovery.warn(&mut warnings);
+        warnings
+    }
+
+    fn report(&self, outcome: impl fmt::Display) -> Report {
+        Report {
+            text: format!("{}: {}{outcome}", self.library.name(), self.library.summary()),
+            warnings: self.warnings(),
+        }
+    }
+
+    /// The operator packages that the code calls.
+    fn linked(&self) -> impl Iterator<Item = &OperatorPackage> {
+        let names = self.library.linked_packages();
+        self.discovery.packages.iter().filter(move |package| names.contains(&package.name.as_str()))
+    }
+
+    /// The `gearsmith` that those packages use. The code passes them its types, so it must use the same.
+    fn linked_runtime(&self) -> Option<Origin> {
+        self.linked().find_map(|package| package.runtime.clone())
+    }
+
+    fn add_code(&self, output: &mut Output) {
+        for (path, text) in self.library.rust_files() {
+            output.add(format!("src/{path}"), &text);
+        }
+    }
+}
