@@ -1,12 +1,12 @@
 //! `gearsmith gears`: lists the gears that a config or flags describe.
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, Write};
 
-use anyhow::Context;
 use clap::{ArgGroup, Args};
 use gearsmith_codegen::ascend::{Listing, list_gears};
 use serde_json::Value;
 
+use crate::console;
 use crate::flags::AscendFlags;
 
 /// List the gears that a config file or Ascend's flags describe
@@ -29,16 +29,8 @@ pub struct Gears {
 impl Gears {
     pub fn run(self) -> anyhow::Result<()> {
         let listing = list_gears(&self.flags.load()?)?;
-        if !listing.diagnostics.is_empty() {
-            // Warnings that cannot be shown are no reason to hold back the gears.
-            let _ = writeln!(io::stderr(), "{}\n", listing.diagnostics);
-        }
-        let mut out = BufWriter::new(io::stdout().lock());
-        let written = if self.json { write_json(&listing, &mut out) } else { write_text(&listing, &mut out) };
-        match written.and_then(|()| out.flush()) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-            result => result.context("cannot write to standard output"),
-        }
+        console::warn(&listing.diagnostics);
+        console::print_with(|out| if self.json { write_json(&listing, out) } else { write_text(&listing, out) })
     }
 }
 

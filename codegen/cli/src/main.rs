@@ -1,30 +1,36 @@
 //! The `gearsmith` command.
 
+mod console;
 mod flags;
 mod gears;
+mod generate;
+mod run;
+mod sources;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use gearsmith_codegen::Diagnostics;
 
 /// An ahead-of-time kernel compiler.
 #[derive(Parser)]
 #[command(name = "gearsmith", version)]
 enum Command {
+    Check(generate::Check),
+    Gen(generate::Gen),
+    Explain(generate::Explain),
+    Run(run::Run),
     Gears(gears::Gears),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::Check(check) => check.run(),
+        Command::Gen(generate) => generate.run(),
+        Command::Explain(explain) => explain.run(),
+        Command::Run(run) => run.run(),
         Command::Gears(gears) => gears.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
-    // If standard error is closed too, the exit status has to say it all.
-    let _ = match error.downcast_ref::<Diagnostics>() {
-        Some(diagnostics) => writeln!(io::stderr(), "{diagnostics}"),
-        None => writeln!(io::stderr(), "error: {error:#}"),
-    };
+    console::fail(&error);
     ExitCode::FAILURE
 }

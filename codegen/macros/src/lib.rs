@@ -41,3 +41,21 @@ pub fn tiling_data(arguments: TokenStream, item: TokenStream) -> TokenStream {
 pub fn include_spec(path: TokenStream) -> TokenStream {
     macros::include_spec(path.into()).into()
 }
+
+/// This crate's manifest and `src` folder, as an array of paths and texts. A macro is all that such a crate can export.
+#[cfg(feature = "sources")]
+#[doc(hidden)]
+#[proc_macro]
+pub fn __sources(_: TokenStream) -> TokenStream {
+    let mut files = format!("(\"Cargo.toml\", {:?}),", include_str!("../Cargo.toml"));
+    static SRC: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/src");
+    let mut folders = vec![&SRC];
+    while let Some(folder) = folders.pop() {
+        folders.extend(folder.dirs());
+        for file in folder.files() {
+            let (path, text) = (format!("src/{}", file.path().display()), String::from_utf8_lossy(file.contents()));
+            files += &format!("({path:?}, {text:?}),");
+        }
+    }
+    format!("[{files}]").parse().expect("string literals are tokens")
+}

@@ -1,0 +1,46 @@
+//! Results go to standard output, and messages to standard error, in colour on a terminal.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
+
+use anstream::ColorChoice;
+use anyhow::Context;
+use clap::builder::styling::{AnsiColor, Style};
+use gearsmith_codegen::Diagnostics;
+
+/// Prints a result, ending in one newline.
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    print_with(|out| writeln!(out, "{}", text.to_string().trim_end()))
+}
+
+/// Prints a result. A reader that stops early is no error.
+pub fn print_with(write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+pub fn warn(warnings: &Diagnostics) {
+    if !warnings.is_empty() {
+        say(format_args!("{}\n", warnings.render(has_colour())));
+    }
+}
+
+pub fn fail(error: &anyhow::Error) {
+    let style = if has_colour() { AnsiColor::BrightRed.on_default().bold() } else { Style::new() };
+    match error.downcast_ref::<Diagnostics>() {
+        Some(diagnostics) => say(diagnostics.render(has_colour())),
+        None => say(format_args!("{style}error{style:#}: {error:#}")),
+    }
+}
+
+/// A message that cannot be shown is no reason to stop, and the exit status still tells of a failure.
+pub fn say(message: impl Display) {
+    let _ = writeln!(anstream::stderr(), "{message}");
+}
+
+fn has_colour() -> bool {
+    anstream::AutoStream::choice(&io::stderr()) != ColorChoice::Never
+}

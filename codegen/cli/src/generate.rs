@@ -1,0 +1,95 @@
+//! `gearsmith check`, `gen` and `explain`: each is one call of the generator's `Builder`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use gearsmith_codegen::{Builder, Report};
+
+use crate::{console, sources};
+
+/// What a command compiles.
+#[derive(Args)]
+pub struct Target {
+    /// The spec file
+    spec: PathBuf,
+}
+
+/// Report every problem in a spec
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    target: Target,
+}
+
+/// Write a crate of kernels
+#[derive(Args)]
+pub struct Gen {
+    #[command(flatten)]
+    target: Target,
+
+    /// The crate's folder
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+
+    /// What the kernels run on
+    #[arg(long, value_delimiter = ',', default_value = "cpu")]
+    backend: Vec<Backend>,
+
+    /// Write nothing, but fail if a file is stale, missing or orphaned
+    #[arg(long)]
+    check: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Backend {
+    Cpu,
+}
+
+/// Show each gear's key, tiling, schedule and kernel
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    target: Target,
+
+    /// Show this entry only
+    #[arg(long, value_name = "ENTRY")]
+    op: Option<String>,
+
+    /// Print this kernel's source instead
+    #[arg(long, value_name = "SYMBOL")]
+    kernel: Option<String>,
+}
+
+impl Target {
+    pub fn builder(&self) -> Builder {
+        Builder::new(&self.spec).embedded_sources(sources::embedded)
+    }
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<()> {
+        show(self.target.builder().check()?)
+    }
+}
+
+impl Gen {
+    pub fn run(self) -> anyhow::Result<()> {
+        let builder = self.target.builder();
+        show(if self.check { builder.check_crate(&self.out)? } else { builder.write_crate(&self.out)? })
+    }
+}
+
+impl Explain {
+    pub fn run(self) -> anyhow::Result<()> {
+        let builder = self.target.builder();
+        console::print(match &self.kernel {
+            Some(symbol) => builder.kernel_source(symbol)?,
+            None => builder.explain(self.op.as_deref())?,
+        })
+    }
+}
+
+fn show(report: Report) -> anyhow::Result<()> {
+    console::warn(report.warnings());
+    console::print(report)
+}

@@ -1,0 +1,155 @@
+//! The program that `gearsmith run` builds around a spec's code.
+//!
+//! This file is compiled twice: into that program, and into the command, which shares [`Exchange`] with it. It may
+//! depend on `gearsmith` alone.
+
+use std::error::Error;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use gearsmith::{Approximate, Attribute, DType, Entry, Input, Session, Tensor};
+
+pub const INPUT: &str = "input";
+pub const OUTPUT: &str = "output";
+
+/// The file that names the gear, or the error.
+pub const OUTCOME: &str = "outcome";
+
+type Fallible<T> = Result<T, Box<dyn Error>>;
+
+/// The folder through which tensors pass. Each is a file of bytes, and a file with lines for dtype, shape and name.
+pub struct Exchange<'a>(pub &'a Path);
+
+impl Exchange<'_> {
+    pub fn put(&self, side: &str, number: usize, name: &str, tensor: &Tensor) -> io::Result<()> {
+        let (head, data) = self.files(side, number);
+        let shape: Vec<String> = tensor.shape().iter().map(usize::to_string).collect();
+        fs::write(head, format!("{}\n{}\n{name}", tensor.dtype(), shape.join(" ")))?;
+        fs::write(data, tensor.as_bytes())
+    }
+
+    /// All the tensors of one side, with their names.
+    pub fn take(&self, side: &str) -> io::Result<Vec<(String, Tensor)>> {
+        let present = (0..).map(|number| self.files(side, number)).take_while(|(head, _)| head.exists());
+        let read = |(head, data)| {
+            let (name, mut tensor) = described(&fs::read_to_string(head)?).ok_or(io::ErrorKind::OutOfMemory)?;
+            fs::File::open(data)?.read_exact(tensor.as_bytes_mut())?;
+            Ok((name, tensor))
+        };
+        present.map(read).collect()
+    }
+
+    fn files(&self, side: &str, number: usize) -> (PathBuf, PathBuf) {
+        (self.0.join(format!("{side}-{number}.head")), self.0.join(format!("{side}-{number}.data")))
+    }
+}
+
+fn described(head: &str) -> Option<(String, Tensor)> {
+    let mut lines = head.splitn(3, '\n');
+    let dtype = DType::from_name(lines.next()?)?;
+    let shape: Vec<usize> = lines.next()?.split_whitespace().map(|dim| dim.parse().ok()).collect::<Option<_>>()?;
+    Some((lines.next()?.into(), Tensor::zeros(dtype, shape).ok()?))
+}
+
+/// The program's `main`. Its arguments are the folder, the entry's name or nothing, and attributes as `NAME=VALUE`.
+#[allow(dead_code, reason = "the command only passes this on as text")]
+pub fn serve(entries: &[&'static Entry]) -> ExitCode {
+    let folder = PathBuf::from(env::args_os().nth(1).unwrap_or_default());
+    let mut arguments = env::args_os().skip(2).map(|argument| argument.to_string_lossy().into_owned());
+    let name = arguments.next().unwrap_or_default();
+    let result =
+        choose(entries, &name).and_then(|entry| call(entry, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
+    let (outcome, status) = match result {
+        Ok(outcome) => (outcome, ExitCode::SUCCESS),
+        Err(error) => (error.to_string(), ExitCode::FAILURE),
+    };
+    fs::write(folder.join(OUTCOME), outcome).map_or(ExitCode::FAILURE, |()| status)
+}
+
+fn choose(entries: &[&'static Entry], name: &str) -> Fallible<&'static Entry> {
+    let names = || listed(entries.iter().map(|entry| entry.name()));
+    match (entries, name) {
+        ([only], "") => Ok(only),
+        _ => Ok(entries
+            .iter()
+            .find(|entry| entry.name() == name)
+            .ok_or(format!("choose an entry with `--op`; the spec has {}", names()))?),
+    }
+}
+
+fn call(entry: &'static Entry, exchange: &Exchange<'_>, assignments: &[String]) -> Fallible<String> {
+    let given = exchange.take(INPUT)?;
+    let inputs = arrange(
+        entry,
+        "input",
+        &entry.inputs().collect::<Vec<_>>(),
+        given.iter().map(|(name, tensor)| (&**name, tensor)),
+    )?;
+    let specs: Vec<_> = inputs.iter().map(|input| input.map(Tensor::spec)).collect();
+    let session = Session::new()?;
+    let plan = entry.plan(&session, &specs, &attributes(entry, assignments)?)?;
+
+    let mut views: Vec<Input<'_>> = inputs.iter().map(|input| input.map(Tensor::view).into()).collect();
+    for (number, (name, tensor)) in entry.outputs().zip(plan.call(&mut views[..])?).enumerate() {
+        exchange.put(OUTPUT, number, name, &tensor)?;
+    }
+
+    // Tensors are aligned, so the plan's key is the one that ran.
+    let key = plan.key();
+    let gear = match key.gear().and_then(|number| Some((number, entry.gears().nth(number - 1)?))) {
+        Some((number, dims)) if dims.is_empty() => format!("gear {number}"),
+        Some((number, dims)) => format!("gear {number} ({dims})"),
+        None => "fallback (no gear matches)".into(),
+    };
+    let threads = if session.threads() == 1 { "1 thread".into() } else { format!("{} threads", session.threads()) };
+    Ok(format!("{}: {gear}, key {key}, {}, {threads}", entry.name(), session.isa()))
+}
+
+fn attributes(entry: &Entry, assignments: &[String]) -> Fallible<Vec<Attribute>> {
+    let names: Vec<&str> = entry.attributes().map(|(name, _)| name).collect();
+    let given =
+        arrange(entry, "runtime attribute", &names, assignments.iter().filter_map(|text| text.split_once('=')))?;
+    let value = |((name, default), text): ((&str, Attribute), Option<&str>)| {
+        let Some(text) = text else { return Ok(default) };
+        parse(text, default).map_err(|expected| format!("`{name}` is `{text}`, but must be {expected}").into())
+    };
+    entry.attributes().zip(given).map(value).collect()
+}
+
+/// Reads a value of the same kind as `default`, or says what that is.
+fn parse(text: &str, default: Attribute) -> Result<Attribute, &'static str> {
+    match (default, text) {
+        (Attribute::Float(_), _) => text.parse().map(Attribute::Float).or(Err("a number")),
+        (Attribute::Bool(_), _) => text.parse().map(Attribute::Bool).or(Err("`true` or `false`")),
+        (Attribute::Approximate(_), "tanh" | "1") => Ok(Approximate::Tanh.into()),
+        (Attribute::Approximate(_), "none" | "erf" | "0") => Ok(Approximate::Erf.into()),
+        (Attribute::Approximate(_), _) => Err("`tanh`, `erf` or `none`"),
+        _ => text.parse().map(Attribute::Int).or(Err("an integer")),
+    }
+}
+
+/// Puts named values in the order of `names`.
+fn arrange<'a, T: Copy>(
+    entry: &Entry,
+    noun: &str,
+    names: &[&str],
+    given: impl Iterator<Item = (&'a str, T)>,
+) -> Fallible<Vec<Option<T>>> {
+    let mut values = vec![None; names.len()];
+    for (name, value) in given {
+        let unknown = || format!("{} has no {noun} `{name}`; it has {}", entry.name(), listed(names.iter().copied()));
+        let position = names.iter().position(|known| *known == name).ok_or_else(unknown)?;
+        if values[position].replace(value).is_some() {
+            return Err(format!("{noun} `{name}` is given twice").into());
+        }
+    }
+    Ok(values)
+}
+
+/// As "`a`, `b`".
+pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let names: Vec<String> = names.map(|name| format!("`{name}`")).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}

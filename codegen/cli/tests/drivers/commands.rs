@@ -1,0 +1,61 @@
+//! `check` and `explain`, exit statuses and colour.
+
+use gearsmith_codegen::Builder;
+
+use crate::{Folder, Outcome, SPEC};
+
+#[test]
+fn check_sums_up_a_sound_spec() {
+    let outcome = Folder::new().gearsmith("check demo.toml");
+    assert_eq!(outcome.prints("demo: 1 entry, 1 gear, ").stderr, "");
+}
+
+#[test]
+fn check_reports_every_problem_at_once() {
+    let folder = Folder::new();
+    folder.write(
+        "demo.toml",
+        format!("{}{}", SPEC.replace("softmax", "softmux"), SPEC.replace("scores", "b").replace("gears", "geers")),
+    );
+    folder.gearsmith("check demo.toml").fails("demo.toml:3:").says("`softmax`").says("geers");
+}
+
+#[test]
+fn files_that_cannot_be_read_are_named() {
+    let folder = Folder::new();
+    folder.gearsmith("check absent.toml").fails("error: cannot read `absent.toml`: ");
+    folder.write("specs/a.toml", format!("kernels = [\"own.rs\"]{SPEC}"));
+    folder.gearsmith("check specs/a.toml").fails("cannot read `specs/own.rs`: ").says("specs/a.toml:1:");
+    folder.write("specs/own.rs", b"// caf\xE9\n");
+    folder.gearsmith("check specs/a.toml").fails("line 1 of `specs/own.rs` is not valid UTF-8 or GBK");
+}
+
+#[test]
+fn explain_lists_the_kernels_that_it_can_show() {
+    let folder = Folder::new();
+    let explained = folder.gearsmith("explain demo.toml --op scores");
+    let mut words = explained.prints("rows=2").stdout.split(|c: char| !c.is_alphanumeric() && c != '_');
+    let symbol = words.find(|word| word.contains("softmax_")).unwrap();
+    folder.gearsmith(&format!("explain demo.toml --kernel {symbol}")).prints(symbol);
+    assert!(Builder::new(folder.path("demo.toml")).snapshot().unwrap().contains(symbol));
+    folder.gearsmith("explain demo.toml --op score").fails("did you mean `scores`?");
+}
+
+#[test]
+fn wrong_usage_is_status_2() {
+    let cases = [
+        ("gen demo.toml", "--out <DIR>"),
+        ("gen demo.toml --out demo --backend tpu", "invalid value 'tpu'"),
+        ("run demo.toml --out y --input x.npy", "expected a name, `=` and a value"),
+    ];
+    for (line, message) in cases {
+        assert_eq!(Folder::new().gearsmith(line).says(message).status, Some(2));
+    }
+}
+
+#[test]
+fn messages_are_coloured_only_where_that_is_wanted() {
+    let folder = Folder::new();
+    assert!(!folder.gearsmith("check absent.toml").stderr.contains('\x1b'));
+    Outcome::of(folder.gearsmith_command("check absent.toml").env("CLICOLOR_FORCE", "1")).fails("\x1b[");
+}
