@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::source::Place;
 
@@ -43,8 +43,22 @@ impl Diagnostic {
         if let Place::Bytes(source, bytes) = &self.place
             && source.text.get(bytes.clone()).is_some()
         {
-            let annotation = AnnotationKind::Primary.span(bytes.clone());
-            group = group.element(Snippet::source(&source.text).path(&source.name).annotation(annotation));
+            let start = source.text[..bytes.start].rfind('\n').map_or(0, |end| end + 1);
+            let end = source.text[bytes.end..].find('\n').map_or(source.text.len(), |end| bytes.end + end);
+            let line = source.text[..start].matches('\n').count() + 1;
+            // Laying out a huge excerpt takes long, and nobody could read it.
+            group = if end - start > 20_000 {
+                let column = source.text[start..bytes.start].chars().count() + 1;
+                group.element(Origin::path(&source.name).line(line).char_column(column))
+            } else {
+                let annotation = AnnotationKind::Primary.span(bytes.start - start..bytes.end - start);
+                group.element(
+                    Snippet::source(&source.text[start..end])
+                        .line_start(line)
+                        .path(&source.name)
+                        .annotation(annotation),
+                )
+            };
         }
         renderer.render(&[group.elements(self.help.iter().map(|help| Level::HELP.message(help)))])
     }
@@ -66,7 +80,12 @@ impl Diagnostics {
     pub fn render(&self, colour: bool) -> String {
         const MOST: usize = 100;
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
-        let mut shown: Vec<String> = self.list.iter().take(MOST).map(|each| each.render(&renderer)).collect();
+        // Errors have the first claim on the room, and all keep their order.
+        let mut chosen: Vec<usize> = (0..self.list.len()).collect();
+        chosen.sort_by_key(|&index| self.list[index].severity != Severity::Error);
+        chosen.truncate(MOST);
+        chosen.sort_unstable();
+        let mut shown: Vec<String> = chosen.iter().map(|&index| self.list[index].render(&renderer)).collect();
         if self.list.len() > MOST {
             shown.push(format!("… and {} more", self.list.len() - MOST));
         }
@@ -132,5 +151,23 @@ pub(crate) fn suggestion<'a>(written: &str, candidates: impl IntoIterator<Item =
         Some(name) => format!("did you mean `{name}`?"),
         None if candidates.is_empty() => "there are none here".into(),
         None => format!("expected one of `{}`", candidates.join("`, `")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::source::Source;
+
+    #[test]
+    fn an_error_is_not_lost_among_warnings_or_in_a_huge_line() {
+        let (mut diagnostics, source) =
+            (Diagnostics::default(), Source::new("big", format!("\n{}", "x".repeat(1 << 20))));
+        for _ in 0..150 {
+            diagnostics.warning(&source.place(5..6), "minor");
+        }
+        diagnostics.error(&source.place(900..901), "major");
+        let text = diagnostics.to_string();
+        assert!(text.ends_with("error: major\n --> big:2:900\n\n… and 51 more"), "{}", &text[text.len() - 200..]);
     }
 }
