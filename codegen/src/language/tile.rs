@@ -129,7 +129,7 @@ pub(super) fn read(
     }
 
     let errors = diagnostics.errors().count();
-    let (parameters, mut arguments) = parameters(&body, &named[1..], diagnostics);
+    let (parameters, arguments) = parameters(&body, &named[1..], diagnostics);
     if diagnostics.errors().count() > errors {
         return None;
     }
@@ -140,27 +140,23 @@ pub(super) fn read(
     let requires =
         declared.requires.iter().map(|requirement| reader.requirement(requirement)).collect::<Option<_>>()?;
 
-    let same_rows = |shape: &Shape| {
-        shape.leading == outputs[0].leading && (shape.leading || shape.dims.first() == outputs[0].dims.first())
-    };
-    for (shape, output) in outputs.iter().zip(&parameters.outputs) {
-        if !same_rows(shape) || (!shape.leading && shape.dims.is_empty()) {
-            diagnostics
-                .error(
-                    &output.name.place,
-                    format!("tiles divide the outputs by rows, but `{}` does not begin as the others do", shape.name),
-                )
-                .help("begin every output with `..`, or with the same dim");
-        }
-    }
-    for argument in &mut arguments {
-        *argument = match *argument {
-            Argument::Rows(input) if !same_rows(&inputs[input]) => Argument::Whole(input),
-            Argument::Output(output) => Argument::Output(inputs.len() + output),
+    let mut form = TileForm { body, tiling, data, arguments, inputs, outputs, requires, module: None };
+    let divides = |form: &TileForm, operand| form.with_patterns(|patterns| patterns.divides(operand));
+    for index in 0..form.arguments.len() {
+        form.arguments[index] = match form.arguments[index] {
+            Argument::Rows(input) if !divides(&form, input) => Argument::Whole(input),
+            Argument::Output(output) => Argument::Output(form.inputs.len() + output),
             other => other,
         };
     }
-    Some((parameters, TileForm { body, tiling, data, arguments, inputs, outputs, requires, module: None }))
+    for (operand, Output { name, .. }) in (form.inputs.len()..).zip(&parameters.outputs) {
+        if !divides(&form, operand) {
+            let message =
+                format!("tiles divide the outputs by rows, but `{}` does not begin as the others do", name.value);
+            diagnostics.error(&name.place, message).help("begin every output with `..`, or with the same dim");
+        }
+    }
+    Some((parameters, form))
 }
 
 fn parameters(body: &Body, named: &[(Text, &Type)], diagnostics: &mut Diagnostics) -> (Parameters, Vec<Argument>) {

@@ -20,12 +20,11 @@ impl Geometry {
     /// A kernel that never `reduces` may call any stretch of elements a row, and takes the longest.
     pub fn of(frame: &Frame, maps: &[Strides], reduces: bool) -> Self {
         let domain = &frame.domain[..];
-        let axes = if reduces { frame.axes.clone() } else { 0..domain.len() };
+        let axes = if reduces { frame.axes.clone() } else { map_row_start(domain, maps)..domain.len() };
         let uniform = maps.iter().map(|map| uniform_from(domain, map, axes.clone())).fold(axes.start, usize::max);
-        let start = if reduces { axes.start } else { uniform };
         Self {
-            outer: Dim::product(&domain[..start]),
-            axis: Dim::product(&domain[start..axes.end]),
+            outer: Dim::product(&domain[..axes.start]),
+            axis: Dim::product(&domain[axes.clone()]),
             inner: Dim::product(&domain[axes.end..]),
             segment: Dim::product(&domain[uniform..axes.end]),
         }
@@ -39,6 +38,17 @@ impl Geometry {
     pub fn elements(&self) -> usize {
         Dim::product(&[self.outer, self.axis, self.inner])
     }
+}
+
+/// The first of the last dims along which every operand is dense or constant. If one is neither even along the last,
+/// as the halves of rows of two are not, a row is one element.
+pub fn map_row_start(domain: &[usize], maps: &[Strides]) -> usize {
+    let last = (0..domain.len()).rfind(|&dim| domain[dim] != 1);
+    let start = |map: &Strides| match last {
+        Some(last) if !matches!(map[last], 0 | 1) => last + 1,
+        _ => uniform_from(domain, map, 0..domain.len()),
+    };
+    maps.iter().map(start).max().unwrap_or(0)
 }
 
 /// The first of `dims` from which an operand with this index map steps through all the rest with one stride.

@@ -22,7 +22,7 @@ mod tiling;
 pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
 pub use frame::{Axes, Frame, Operand, Role};
-pub use geometry::{Geometry, uniform_from};
+pub use geometry::{Geometry, map_row_start, uniform_from};
 pub use hardware::Hardware;
 pub use key::{Alignment, TilingKey};
 pub use on_miss::OnMiss;

@@ -85,6 +85,16 @@ impl Patterns<'_> {
         self.outputs.iter().map(output).collect()
     }
 
+    /// Whether an operand, counting the inputs first, begins as the first output does, so that tiles divide it.
+    pub fn divides(&self, operand: usize) -> bool {
+        let first = self.outputs[0];
+        let begins_so = |pattern: &Pattern<'_>| match first.leading {
+            true => pattern.leading,
+            false => !pattern.leading && !pattern.dims.is_empty() && pattern.dims.first() == first.dims.first(),
+        };
+        self.inputs.iter().chain(self.outputs).nth(operand).is_some_and(begins_so)
+    }
+
     /// The rows that tiles divide, given the first output's shape: all that `..` stands for, or else dim 0.
     pub fn rows(&self, output: &[usize]) -> usize {
         let Pattern { leading, dims, .. } = self.outputs[0];

@@ -7,12 +7,12 @@ use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, DType, Dim, Dims, Frame, Role, Schedule, Strides, Tiling};
-use gearsmith_core::{contiguous_strides, limits, uniform_from};
+use gearsmith_core::{contiguous_strides, limits, map_row_start, uniform_from};
 
 use super::copy::copy;
 use super::{Work, tiled};
 use crate::TensorSpec;
-use crate::entry::definition::{Access, Node, Wire, Wiring};
+use crate::entry::definition::{Access, Node, ShapeRule, Wire, Wiring};
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 
@@ -95,7 +95,9 @@ impl Launch {
     /// A tile function takes contiguous tensors.
     fn map_whole(&mut self, node: &Node, rows: usize, spec: &dyn Fn(usize) -> TensorSpec) {
         let inputs = node.inputs.iter().map(|port| (port.0, Access::Dense));
-        for (value, access) in inputs.chain(node.outputs.iter().map(|port| (port.0, Access::Store))) {
+        for (index, (value, access)) in
+            inputs.chain(node.outputs.iter().map(|port| (port.0, Access::Store))).enumerate()
+        {
             let spec = spec(value);
             let mut operand = Mapped::new(value, spec.dtype(), access);
             if !spec.is_contiguous() {
@@ -103,8 +105,8 @@ impl Launch {
                     (spec.shape().iter().copied().collect(), spec.strides().iter().copied().collect());
                 operand.staged = Some(self.reserve(spec.dtype(), dims, outside, contiguous_strides(spec.shape())));
             }
-            let row_bytes = spec.bytes() / rows.max(1);
-            self.needs.aligned &= rows <= 1 || row_bytes.is_multiple_of(Alignment::BYTES);
+            let is_divided = matches!(&node.shapes, ShapeRule::Patterns { patterns, .. } if patterns.divides(index));
+            self.needs.aligned &= !is_divided || rows <= 1 || (spec.bytes() / rows).is_multiple_of(Alignment::BYTES);
             self.operands.push(operand);
         }
     }
@@ -205,7 +207,11 @@ impl<'a> Walk<'a> {
             (frame.axes.clone(), suffix(frame.axes.clone(), &|length| length as u64 == tiling.segment))
         } else {
             let uniform = maps.iter().map(|map| uniform_from(domain, map, 0..domain.len())).max().unwrap_or(0);
-            let run = suffix(uniform..domain.len(), &|length| schedule != Schedule::Narrow || length < LANES);
+            let run = match schedule {
+                Schedule::Narrow => suffix(map_row_start(domain, maps)..domain.len(), &|length| length < LANES),
+                // To copy an operand with another stride is quicker than to take rows of one element.
+                _ => uniform..domain.len(),
+            };
             (run.clone(), run)
         };
         let moves = |dim: &usize| domain[*dim] != 1;
