@@ -26,6 +26,8 @@ mod lower;
 pub mod macros;
 mod names;
 mod options;
+#[cfg(test)]
+mod pages;
 mod source;
 mod spec;
 

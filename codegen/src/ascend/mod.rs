@@ -20,7 +20,6 @@ mod span;
 mod tests;
 
 pub use command::{Arguments, Flag, Listing, flags, list_gears};
-pub(crate) use config::Config;
 pub(crate) use notation::Notation;
 pub(crate) use number::parse_range;
 pub(crate) use shapes::{Extent, ShapedInput, Shapes, Symbol};

@@ -176,9 +176,7 @@ impl<'a> Tracer<'a> {
         for (parameter, value) in function.sig.inputs.iter().zip(values) {
             match parameter {
                 FnArg::Typed(typed) => self.bind(&typed.pat, value),
-                FnArg::Receiver(receiver) => {
-                    drop(self.error(receiver, "a helper is a free function, and has no `self`"))
-                }
+                FnArg::Receiver(receiver) => _ = self.error(receiver, "a helper is a free function, and has no `self`"),
             }
         }
         let result = self.block(&function.block);

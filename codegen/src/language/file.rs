@@ -46,10 +46,12 @@ pub(crate) fn operators_in(
     let mut operators = Vec::new();
     match source.text.parse::<TokenStream>() {
         Ok(tokens) => scan(tokens, module.map(<[String]>::to_vec), 0, &places, &mut operators, diagnostics),
-        Err(error) => drop(diagnostics.error(
-            &places.between(error.span(), error.span()),
-            "this is not valid Rust: a delimiter or a literal is not closed",
-        )),
+        Err(error) => {
+            _ = diagnostics.error(
+                &places.between(error.span(), error.span()),
+                "this is not valid Rust: a delimiter or a literal is not closed",
+            )
+        }
     }
     operators
 }

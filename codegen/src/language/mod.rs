@@ -7,6 +7,8 @@ mod calls;
 mod dag;
 mod file;
 mod operator;
+#[cfg(test)]
+mod page;
 mod places;
 mod signature;
 mod tile;

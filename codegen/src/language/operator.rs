@@ -15,7 +15,6 @@ use crate::spec::{Table, Value};
 pub(crate) struct Operator {
     pub name: Text,
     pub aliases: Vec<Text>,
-    pub docs: String,
     pub inputs: Vec<Input>,
     pub attributes: Vec<Attribute>,
     pub outputs: Vec<Output>,

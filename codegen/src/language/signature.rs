@@ -40,7 +40,7 @@ pub(super) fn read(
     diagnostics: &mut Diagnostics,
 ) -> Option<Operator> {
     let Declared { mut table, tile } = declared;
-    let (name, docs, body) = find_function(item, places, diagnostics)?;
+    let (name, body) = find_function(item, places, diagnostics)?;
     let (mut parameters, form) = match tile.is_empty() && !tile::takes_a_tile(&body.function) {
         true => (row_parameters(&body, &mut table, diagnostics), Form::Row { body, reduces: false }),
         false => tile::read(body, tile, diagnostics).map(|(parameters, form)| (parameters, Form::Tile(form)))?,
@@ -60,17 +60,15 @@ pub(super) fn read(
     }
     let aliases = table.take("alias").map_or_else(Vec::new, |names| names.texts("`alias`", diagnostics));
     let Parameters { inputs, attributes, outputs } = parameters;
-    Some(Operator { name, aliases, docs, inputs, attributes, outputs, form, entry: table })
+    Some(Operator { name, aliases, inputs, attributes, outputs, form, entry: table })
 }
 
 /// The kernel is the function itself; or in a module, the function of the module's name, or else its only `pub` one.
-fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics) -> Option<(Text, String, Body)> {
+fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics) -> Option<(Text, Body)> {
     let body = |function, siblings| Body { function, siblings, places: places.clone() };
     match item {
-        Item::Fn(function) => {
-            Some((places.text(&function.sig.ident), docs(&function.attrs), body(function, Vec::new())))
-        }
-        Item::Mod(syn::ItemMod { attrs, ident, content: Some((_, mut items)), .. }) => {
+        Item::Fn(function) => Some((places.text(&function.sig.ident), body(function, Vec::new()))),
+        Item::Mod(syn::ItemMod { ident, content: Some((_, mut items)), .. }) => {
             let matching = |test: &dyn Fn(&ItemFn) -> bool| -> Vec<usize> {
                 (0..items.len())
                     .filter(|&index| matches!(&items[index], Item::Fn(function) if test(function)))
@@ -85,7 +83,7 @@ fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics)
                 return None;
             };
             let Item::Fn(function) = items.remove(*index) else { return None };
-            Some((places.text(&ident), docs(&attrs) + &docs(&function.attrs), body(function, items)))
+            Some((places.text(&ident), body(function, items)))
         }
         other => {
             diagnostics
@@ -93,16 +91,6 @@ fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics)
             None
         }
     }
-}
-
-fn docs(attributes: &[syn::Attribute]) -> String {
-    let line = |attribute: &syn::Attribute| match &attribute.meta.require_name_value().ok()?.value {
-        Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(text), .. }) if attribute.path().is_ident("doc") => {
-            Some(text.value().trim().to_owned() + "\n")
-        }
-        _ => None,
-    };
-    attributes.iter().filter_map(line).collect()
 }
 
 /// The last name of a type's path, and its type argument.

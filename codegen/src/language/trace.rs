@@ -129,11 +129,13 @@ impl<'a> Tracer<'a> {
                 self.scope.push((self.places.text(&constant.ident).value, Binding::Constant(&constant.expr)))
             }
             Item::Use(_) => {}
-            other => drop(self.refuse(
-                other,
-                "this item is not part of the row form",
-                "a kernel may hold helper functions and constants",
-            )),
+            other => {
+                _ = self.refuse(
+                    other,
+                    "this item is not part of the row form",
+                    "a kernel may hold helper functions and constants",
+                )
+            }
         }
     }
 
@@ -153,14 +155,16 @@ impl<'a> Tracer<'a> {
                 Stmt::Expr(expression, None) if index + 1 == block.stmts.len() => result = Some(self.eval(expression)),
                 Stmt::Expr(expression, _) => match self.eval(expression) {
                     Value::Poison => {}
-                    _ => drop(self.refuse(
-                        statement,
-                        "this value is not used",
-                        "bind it with `let`, or remove the `;` to return it",
-                    )),
+                    _ => {
+                        _ = self.refuse(
+                            statement,
+                            "this value is not used",
+                            "bind it with `let`, or remove the `;` to return it",
+                        )
+                    }
                 },
                 Stmt::Macro(call) => {
-                    drop(self.refuse(&call.mac.path, "macros are not part of the row form", "use a helper function"))
+                    _ = self.refuse(&call.mac.path, "macros are not part of the row form", "use a helper function")
                 }
             }
         }
@@ -210,11 +214,13 @@ impl<'a> Tracer<'a> {
                 }
                 tuple.elems.iter().for_each(|pattern| self.bind(pattern, Value::Poison));
             }
-            _ => drop(self.refuse(
-                pattern,
-                "this pattern is not part of the row form",
-                "bind a name, `_`, or a tuple of them",
-            )),
+            _ => {
+                _ = self.refuse(
+                    pattern,
+                    "this pattern is not part of the row form",
+                    "bind a name, `_`, or a tuple of them",
+                )
+            }
         }
     }
 
@@ -441,11 +447,13 @@ impl<'a> Tracer<'a> {
                 return Some(self.dag.add(Op::Compare(if holds { Compare::Eq } else { Compare::Ne }, [zero, zero])));
             }
             Value::Poison => {}
-            other => drop(self.refuse(
-                tokens,
-                format!("expected a condition, but this is {}", other.kind()),
-                "compare it, as in `x > 0.0`",
-            )),
+            other => {
+                _ = self.refuse(
+                    tokens,
+                    format!("expected a condition, but this is {}", other.kind()),
+                    "compare it, as in `x > 0.0`",
+                )
+            }
         }
         None
     }

@@ -40,15 +40,6 @@ pub(crate) enum Step {
     Tile { kernel: usize },
 }
 
-impl Step {
-    pub fn kernels(&self) -> &[usize] {
-        match self {
-            Self::Exact { kernel, .. } | Self::Tile { kernel } => std::slice::from_ref(kernel),
-            Self::Open { kernels, .. } => kernels,
-        }
-    }
-}
-
 /// `None` comes with an error.
 pub(crate) fn lower(entries: Vec<Entry>, max_kernels: usize, diagnostics: &mut Diagnostics) -> Option<Lowered> {
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };

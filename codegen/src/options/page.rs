@@ -1,8 +1,5 @@
 //! Writes `docs/options.md` from the table, and keeps it from going stale.
 
-use std::path::Path;
-use std::{env, fs};
-
 use super::table::{Entry, Fate, entries};
 use super::values::Values;
 
@@ -64,10 +61,5 @@ fn row(entry: &Entry, with_values: bool) -> String {
 
 #[test]
 fn is_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/options.md");
-    if env::var_os("GEARSMITH_BLESS").is_some() {
-        fs::write(&path, page()).unwrap();
-    }
-    let written = fs::read_to_string(&path).unwrap().replace("\r\n", "\n");
-    assert!(written == page(), "docs/options.md is stale: run this test with GEARSMITH_BLESS=1");
+    crate::pages::assert_current("options.md", &page());
 }

@@ -173,11 +173,11 @@ fn bind_inputs(
                 values.push(graph::Value { optional: operand.optional, ..graph::Value::computed(name, operand.dtype) })
             }
             None if operand.optional || !names_are_known => {}
-            None => drop(
-                diagnostics
+            None => {
+                _ = diagnostics
                     .error(&entry.place, format!("`{kind}` needs a shape for its input `{name}`"))
-                    .help("list it with the others"),
-            ),
+                    .help("list it with the others")
+            }
             Some(input) => {
                 if input.optional && !operand.optional {
                     diagnostics.error(&input.name.place, format!("`{kind}` cannot do without `{name}`"));
@@ -267,7 +267,7 @@ fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> O
     for item in written.items() {
         match attributes::dtype(item, any, diagnostics) {
             Some(dtype) if dtypes.contains(&dtype) => {
-                drop(diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice")))
+                _ = diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice"))
             }
             dtype => dtypes.extend(dtype),
         }

@@ -47,7 +47,7 @@ pub(crate) fn read(
             diagnostics.error(&place, message).help("update Gearsmith");
             return None;
         }
-        Some(other) => drop(other.expected::<()>("`version`", "1", diagnostics)),
+        Some(other) => _ = other.expected::<()>("`version`", "1", diagnostics),
     }
     let name = table.take("name").and_then(|name| name.text("`name`", diagnostics));
     let name = name.unwrap_or_else(|| Text { value: default_name.into(), place: Place::Nowhere });

@@ -38,7 +38,7 @@ impl Registry {
         for file in files {
             match read_file(&file.value).map(|source| operators_in(&source, None, diagnostics)) {
                 Ok(operators) => registry.offer(None, operators, diagnostics),
-                Err(cause) => drop(diagnostics.error(&file.place, cause)),
+                Err(cause) => _ = diagnostics.error(&file.place, cause),
             }
         }
         for package in packages {
@@ -106,12 +106,48 @@ impl Registry {
         let known = self.offers.keys().map(String::as_str).chain(entries.iter().copied());
         let help = match nearest(&kind.value, known) {
             _ if CONTRACTIONS.contains(&&*kind.value) => "this version has map and row operators only".into(),
+            _ if self.incomplete => "it may be a kernel with one of the faults above".into(),
             Some(near) => format!("did you mean `{near}`?"),
-            None if self.incomplete => "it may be a kernel with one of the faults above".into(),
             None => {
                 "docs/operators.md lists the standard ones; your own come from `kernels = [\"src/kernels.rs\"]`".into()
             }
         };
         diagnostics.error(&kind.place, format!("unknown operator `{}`", kind.value)).help(help);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::library::{Package, compile};
+    use crate::source::Source;
+
+    /// The formula that `kind` comes to, when each package offers a kernel of that name with a constant of its own.
+    fn resolve(kind: &str, packages: &[&str], priority: &str) -> Result<String, String> {
+        let package = |(index, name): (usize, &&str)| {
+            let source = Source::new("lib.rs", format!("#[kernel] fn {kind}(x: Row) -> Row {{ x * {}.5 }}", index + 1));
+            Package { name: (*name).into(), crate_name: name.replace('-', "_"), kernels: vec![(String::new(), source)] }
+        };
+        let spec = Source::new("spec.toml", format!("{priority}\n[op.a]\nkind = '{kind}'\ninputs.x = [40]"));
+        let library = compile(
+            &spec,
+            "spec",
+            &packages.iter().enumerate().map(package).collect::<Vec<_>>(),
+            &mut |_| unreachable!(),
+        );
+        library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())
+    }
+
+    #[test]
+    fn load_priority_settles_a_clash() {
+        assert!(resolve("own", &["a"], "").unwrap().contains("1.5"));
+        assert!(resolve("own", &["a", "b-ops"], "").unwrap_err().contains("`own` is offered by `a` and by `b-ops`"));
+        assert!(resolve("own", &["a", "b-ops"], "options.load_priority = ['b_ops', 'a']").unwrap().contains("2.5"));
+    }
+
+    #[test]
+    fn a_package_overrides_a_standard_operator_only_when_told_to() {
+        assert!(resolve("relu", &["a"], "").unwrap_err().contains("`relu` is offered by `a` and by `gearsmith`"));
+        assert!(resolve("relu", &["a"], "options.load_priority = 'a'").unwrap().contains("1.5"));
+        assert!(resolve("relu", &["a"], "options.load_priority = 'gearsmith,a'").unwrap().contains("maximum"));
     }
 }

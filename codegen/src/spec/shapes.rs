@@ -124,11 +124,13 @@ fn named(inputs: &Table, diagnostics: &mut Diagnostics) -> Shapes {
                     |(axis, dim)| shapes.extent(dim, format!("{}[{axis}]", name.value), &mut symbols, diagnostics);
                 input.dims = Some(dims.iter().enumerate().filter_map(extent).collect());
             }
-            Some((shape, _)) => drop(shape.expected::<()>(
-                &format!("the shape of `{}`", name.value),
-                "a list of dims, or \"any\"",
-                diagnostics,
-            )),
+            Some((shape, _)) => {
+                _ = shape.expected::<()>(
+                    &format!("the shape of `{}`", name.value),
+                    "a list of dims, or \"any\"",
+                    diagnostics,
+                )
+            }
         }
         shapes.inputs.push(input);
     }

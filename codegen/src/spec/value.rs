@@ -144,7 +144,7 @@ impl Value {
         for item in self.items() {
             match item.text(&format!("an item of {what}"), diagnostics) {
                 Some(text) if seen.insert(text.value.clone()) => texts.push(text),
-                Some(text) => drop(diagnostics.error(&text.place, format!("{what} has `{}` twice", text.value))),
+                Some(text) => _ = diagnostics.error(&text.place, format!("{what} has `{}` twice", text.value)),
                 None => {}
             }
         }

@@ -1,0 +1,30 @@
+use gearsmith::kernel;
+
+#[kernel(shapes(x = [..], y = [..]))]
+fn untiled(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t)]
+fn typed(tile: Tile<T>, x: &[f32], y: &mut [f32], z: Vec<f32>) {}
+
+#[kernel(tiling = t)]
+fn no_output(tile: Tile<T>, x: &[f32]) {}
+
+#[kernel(tiling = t, shapes(x = [.., n]))]
+fn shapeless(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(z = [..]))]
+fn stranger(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x))]
+fn malformed(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x = [.., n], y = [.., k]))]
+fn unknown_dim(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x = [n], y = [n]), requires(n))]
+fn unsure(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x = [m, n], y = [m], z = [n]))]
+fn other_rows(tile: Tile<T>, x: &[f32], y: &mut [f32], z: &mut [f32]) {}
+
+fn main() {}

@@ -1,0 +1,45 @@
+use crate::with_spec;
+
+const PATHS: &str = include_str!("../../specs/paths.toml");
+
+#[test]
+fn each_path_and_each_kind_of_operand() {
+    insta::assert_snapshot!(with_spec(PATHS, "", |builder| builder.snapshot()).unwrap());
+}
+
+#[test]
+fn a_kernel_of_an_operator_package() {
+    let builder = gearsmith_codegen::Builder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/specs/packaged.toml"));
+    insta::assert_snapshot!(
+        builder.explain(Some("likeliest")).unwrap() + "\n" + &builder.kernel_source("top_k_f32_gear1_aligned").unwrap()
+    );
+}
+
+#[test]
+fn a_spec_reads_the_same_however_it_was_saved() {
+    let clean = with_spec(PATHS, "", |builder| builder.snapshot());
+    let utf16: Vec<u8> = format!("\u{feff}{PATHS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let retyped = PATHS
+        .replace('"', "'")
+        .replace(" = ", "\t=\t")
+        .replace("kind", "Kind")
+        .replace("softmax", "Softmax")
+        .replace("f32", "FP32");
+    for saved in [format!("\u{feff}{}", PATHS.replace('\n', "\r\n")).into_bytes(), utf16, retyped.into_bytes()] {
+        assert_eq!(with_spec(saved, "", |builder| builder.snapshot()), clean);
+    }
+}
+
+#[test]
+fn gears_of_different_widths_share_kernels() {
+    let widths: Vec<String> = (1..=100).map(|index| (index * index * 2 + 1).to_string()).collect();
+    let spec = format!(
+        "[op.s]\nkind = 'softmax'\ndtypes = ['f32', 'f16', 'bf16']\ninputs.x = [64, 'n']\ngears.n = [{}]",
+        widths.join(", ")
+    );
+    assert!(
+        crate::summary(&spec, "").unwrap().ends_with("100 gears, 606 variants, 33 kernels"),
+        "{:?}",
+        crate::summary(&spec, "")
+    );
+}

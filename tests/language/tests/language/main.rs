@@ -1,0 +1,5 @@
+//! Runs kernels that users could have written.
+
+mod random;
+mod row_form;
+mod tile_form;
