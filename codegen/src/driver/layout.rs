@@ -8,13 +8,10 @@ use super::files::{relative, resolve, shown};
 use super::origin::Origin;
 use super::output::Output;
 use super::project::Project;
-use super::sources::{self, RUNTIME};
+use super::sources::{self, COPY, RUNTIME};
 use super::{Builder, Compiled, VERSION};
 use crate::diagnostics::Diagnostics;
 use crate::source::Place;
-
-/// The subfolder in which a crate carries Gearsmith.
-const COPY: &str = "gearsmith";
 
 /// A library, and the place where its crate goes.
 pub(super) struct Layout<'a> {

@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use super::files::{self, relative, resolve, shown};
 use super::origin::Origin;
 use super::output::{is_build_folder, is_marked};
-use super::sources::RUNTIME;
+use super::sources::{COPY, RUNTIME};
 use crate::diagnostics::Diagnostics;
 
 /// How far below the root packages are looked for.
@@ -84,7 +84,8 @@ impl Project {
 
     /// The copy of the runtime that came with a generated crate.
     pub fn copy_of_runtime(&self) -> Option<Origin> {
-        let copy = self.packages.iter().find(|package| package.generated && package.name() == Some("gearsmith"));
+        let place = Path::new(COPY).join(RUNTIME);
+        let copy = self.packages.iter().find(|package| package.generated && package.dir.ends_with(&place));
         copy.map(|package| Origin::Path(package.dir.clone()))
     }
 

@@ -11,6 +11,9 @@ use super::files::{cannot, relative};
 use super::output::Output;
 use crate::diagnostics::Diagnostics;
 
+/// The subfolder in which a generated crate carries Gearsmith.
+pub(super) const COPY: &str = "gearsmith";
+
 /// The folder of the `gearsmith` crate, in the repository and in a copy.
 pub(super) const RUNTIME: &str = "runtime";
 
