@@ -9,6 +9,8 @@
 //! That pipeline is pure, and `library::compile` joins its stages. Drivers load and write files around it.
 
 #![forbid(unsafe_code)]
+// The macros use only part of what the generator can say.
+#![cfg_attr(not(feature = "driver"), allow(dead_code))]
 
 #[doc(hidden)]
 pub mod ascend;

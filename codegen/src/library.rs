@@ -90,9 +90,7 @@ impl Library {
         let declarations: String = modules.iter().map(|module| format!("mod {};\n", module.name)).collect();
         let allowances = emit::allowances();
         let allowances = Item::Tokens(quote::quote!(#![#allowances])).text();
-        // The files are formatted already, and `cargo fmt` in a user's workspace must not make them stale.
-        let skip = "#![cfg_attr(rustfmt, rustfmt::skip)]\n";
-        let root = format!("//! {}\n\n{skip}{allowances}\n{declarations}\n{}", self.docs(), self.interface());
+        let root = format!("//! {}\n\n{allowances}\n{declarations}\n{}", self.docs(), self.interface());
         let files = modules.iter().map(|module| (format!("{}.rs", module.name), module.text()));
         [("lib.rs".into(), root)]
             .into_iter()

@@ -12,7 +12,6 @@
 //!     x * rsqrt(mean(x * x) + epsilon) * gamma
 //! }
 //!
-//! # fn main() -> gearsmith::Result<()> {
 //! let x = View::new(&[2.0f32; 8], [2, 4])?;
 //! let gamma = View::new(&[1.0f32, 2.0, 3.0, 4.0], [4])?;
 //!
@@ -24,8 +23,8 @@
 //! let plan = scaled_rms::plan(&Session::new()?, x.spec(), gamma.spec(), 0.0)?;
 //! let key = plan.run((x, gamma), y.view_mut(), &mut plan.workspace())?;
 //! assert_eq!(key.gear(), Some(2));
-//! # Ok(()) }
-//! # main().unwrap() }
+//! # }
+//! # Ok::<(), gearsmith::Error>(())
 //! ```
 //!
 //! | Feature | Adds |

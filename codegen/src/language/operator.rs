@@ -23,6 +23,7 @@ pub(crate) struct Operator {
     pub entry: Table,
 }
 
+#[expect(clippy::large_enum_variant, reason = "an operator is made once, and shared")]
 pub(crate) enum Form {
     /// `reduces` is false for a map.
     Row {

@@ -30,6 +30,9 @@ pub(crate) enum Access {
     Store,
 }
 
+/// What makes a formula that formula: its operations, operands and results, but not the names of its variables.
+pub(crate) type Identity = (Vec<Op>, Vec<Operand>, Vec<Id>);
+
 /// An input or output of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Port {
@@ -109,8 +112,7 @@ impl Formula {
         self.operands.iter().any(|operand| operand.dtype.is_none())
     }
 
-    /// What makes it this formula. The names of its variables do not.
-    pub fn identity(&self) -> (Vec<Op>, Vec<Operand>, Vec<Id>) {
+    pub fn identity(&self) -> Identity {
         (self.dag.nodes.iter().map(|node| node.op.clone()).collect(), self.operands.clone(), self.results.clone())
     }
 }

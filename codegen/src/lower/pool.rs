@@ -7,14 +7,14 @@ use std::rc::Rc;
 
 use gearsmith_core::{Alignment, DType, Profile, Schedule, Tiling};
 
-use super::formula::{Formula, Operand, Wire};
+use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
-use crate::language::{Fold, Id, Op, Operator};
+use crate::language::{Fold, Operator};
 use crate::names::Names;
 
 #[derive(Default)]
 pub(crate) struct Pool {
-    pub formulas: Shared<((Vec<Op>, Vec<Operand>, Vec<Id>), Passes), (Rc<Formula>, Passes)>,
+    pub formulas: Shared<(Identity, Passes), (Rc<Formula>, Passes)>,
     pub kernels: Shared<Kernel, Kernel>,
     pub wirings: Shared<Wiring, Wiring>,
     pub tilings: Shared<Tiling, Tiling>,

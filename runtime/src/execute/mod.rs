@@ -18,6 +18,7 @@ pub(crate) use launch::{Launch, Needs, index_map};
 
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly every step is a formula")]
 pub(crate) enum Work {
     Formula { wiring: &'static Wiring, kernels: [&'static Kernel; 2], tiling: Tiling, frame: Frame },
     Tiles { kernels: [&'static TileKernel; 2], rows: usize, threads: usize },
