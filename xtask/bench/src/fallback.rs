@@ -1,0 +1,69 @@
+//! Gears against the fallback, on a random sample of shapes.
+
+use anyhow::Result;
+use bench_kernels::sample::{geglu, geglu_fallback, softmax, softmax_fallback};
+use gearsmith::{DType, Entry, Session};
+
+use crate::Options;
+use crate::call::Call;
+use crate::cases::Case;
+use crate::markdown::{self, number, target};
+use crate::timing::{geometric_mean, median};
+
+/// The fallback is to reach this much of a gear's speed, on this share of the shapes.
+const REACH: f64 = 0.9;
+const SHARE: f64 = 0.85;
+/// A gear is slower beyond noise if it takes this much longer in three turns out of four.
+const NOISE: f64 = 1.05;
+
+struct Comparison {
+    case: String,
+    gear: f64,
+    fallback: f64,
+    /// Per turn, the gear's time over the fallback's.
+    reaches: Vec<f64>,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    for &threads in &options.threads {
+        println!("\n## fallback: f32, {}, µs", markdown::threads(threads));
+        let session = options.session(threads)?;
+        let mut comparisons = Vec::new();
+        for (geared, open) in [(&geglu::ENTRY, &geglu_fallback::ENTRY), (&softmax::ENTRY, &softmax_fallback::ENTRY)] {
+            for case in Case::per_gear(geared) {
+                comparisons.push(compare(options, &session, &case, open)?);
+            }
+        }
+        print(&comparisons);
+    }
+    Ok(())
+}
+
+fn compare(options: &Options, session: &Session, case: &Case, open: &'static Entry) -> Result<Comparison> {
+    let mut call = Call::new(session, case, DType::F32)?;
+    let (gear, fallback) = (call.plan.clone(), open.plan(session, &[Some(call.inputs[0].spec())], &[])?);
+    let (gear, fallback): (Vec<f64>, Vec<f64>) =
+        (0..options.turns).map(|_| (call.turn_with(&gear), call.turn_with(&fallback))).unzip();
+    let reaches = gear.iter().zip(&fallback).map(|(gear, fallback)| gear / fallback).collect();
+    Ok(Comparison { case: case.name(), gear: median(&gear), fallback: median(&fallback), reaches })
+}
+
+fn print(comparisons: &[Comparison]) {
+    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+    let row = |each: &Comparison| {
+        vec![each.case.clone(), number(each.gear), number(each.fallback), percent(median(&each.reaches))]
+    };
+    markdown::table(&["Case", "Gear", "Fallback", "Fallback's speed"], &Vec::from_iter(comparisons.iter().map(row)));
+
+    let reaches: Vec<f64> = comparisons.iter().map(|each| median(&each.reaches)).collect();
+    println!("- Geometric mean: the fallback has {} of a gear's speed", percent(geometric_mean(&reaches)));
+    let share = reaches.iter().filter(|&&reach| reach >= REACH).count() as f64 / reaches.len() as f64;
+    let goal = format!("the fallback reaches {} of a gear on {} of the shapes", percent(REACH), percent(SHARE));
+    target(share >= SHARE, goal, percent(share));
+
+    let is_slower =
+        |each: &&Comparison| 4 * each.reaches.iter().filter(|&&reach| reach > NOISE).count() >= 3 * each.reaches.len();
+    let slower: Vec<&str> = comparisons.iter().filter(is_slower).map(|each| each.case.as_str()).collect();
+    let goal = format!("no gear is {} slower than the fallback in three turns out of four", percent(NOISE - 1.0));
+    target(slower.is_empty(), goal, if slower.is_empty() { "none is".into() } else { slower.join(", ") });
+}

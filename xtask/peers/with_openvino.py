@@ -1,0 +1,40 @@
+"""OpenVINO, with static shapes and tensors that its request owns."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+
+import graphs
+from protocol import Array, Case, Form
+
+# Importing OpenVINO sends usage statistics if it can import this package.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino as ov  # noqa: E402
+
+
+class OpenVino:
+    def __init__(self, threads: int) -> None:
+        self.version: str = ov.__version__.split("-")[0]
+        self.core = ov.Core()
+        # On a CPU with bf16 instructions, it would otherwise compute an f32 model in bf16.
+        self.config = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_NUM_THREADS": threads,
+        }
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        return (self.form(case, model) for model in graphs.models(case, fused=False))
+
+    def form(self, case: Case, model: bytes) -> Form:
+        request = self.core.compile_model(self.core.read_model(model), "CPU", self.config).create_infer_request()
+        for name, array in graphs.activations(case).items():
+            request.get_tensor(name).data[...] = array
+        run = partial(request.infer, share_outputs=True)
+
+        def results() -> list[Array]:
+            run()
+            return [request.get_tensor(name).data for name in case.outputs]
+
+        return Form(run, results)

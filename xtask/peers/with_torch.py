@@ -1,0 +1,124 @@
+"""PyTorch, eager or through `torch.compile`."""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from inspect import signature
+from pathlib import Path
+from types import FunctionType
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from protocol import CAP, EPSILON, GROUPS, RMS_EPSILON, Array, Case, Form
+
+Formula = Callable[..., Tensor | tuple[Tensor, ...]]
+
+
+def neg(x: Tensor) -> Tensor:
+    return x.neg()
+
+
+def geglu(x: Tensor) -> tuple[Tensor, Tensor]:
+    a, b = x.chunk(2, -1)
+    gelu = functional.gelu(b, approximate="tanh")
+    return a * gelu, gelu
+
+
+def geglu_copied(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Eager GELU has a faster kernel for contiguous tensors, which can be worth the copy."""
+    a, b = x.chunk(2, -1)
+    gelu = functional.gelu(b.contiguous(), approximate="tanh")
+    return a * gelu, gelu
+
+
+def softmax(x: Tensor) -> Tensor:
+    return x.softmax(-1)
+
+
+def layer_norm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    return torch.layer_norm(x, gamma.shape, gamma, beta, EPSILON)
+
+
+def rms_norm(x: Tensor, gamma: Tensor) -> Tensor:
+    return torch.rms_norm(x, gamma.shape, gamma, RMS_EPSILON)
+
+
+def add_layer_norm(x1: Tensor, x2: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    return layer_norm(x1 + x2, gamma, beta)
+
+
+def group_norm_silu(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+    return functional.silu(torch.group_norm(x, GROUPS, gamma, beta, EPSILON), inplace=True)
+
+
+def softcap_rms(x: Tensor, residual: Tensor, gamma: Tensor) -> Tensor:
+    h = residual + CAP * torch.tanh(x / CAP)
+    return h * torch.rsqrt((h * h).mean(-1, keepdim=True) + RMS_EPSILON) * (1.0 + gamma)
+
+
+FORMULAS: list[Formula] = [neg, geglu, softmax, layer_norm, rms_norm, add_layer_norm, group_norm_silu, softcap_rms]
+EAGER_ALTERNATIVES: dict[str, list[Formula]] = {"geglu": [geglu_copied]}
+
+
+class Torch:
+    def __init__(self, threads: int, *, compiled: bool) -> None:
+        torch.set_num_threads(threads)
+        torch.set_grad_enabled(False)
+        self.compiled = compiled
+        self.version = str(torch.__version__) + (f", {vector_isa()}" if compiled else "")
+
+    def forms(self, case: Case) -> Iterator[Form]:
+        dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[case.dtype]
+        formula = next(formula for formula in FORMULAS if formula.__name__ == case.operator)
+        inputs = {name: torch.tensor(array, dtype=dtype) for name, array in case.inputs.items()}
+        arguments = [inputs[name] for name in signature(formula).parameters]
+        if self.compiled:
+            # Dynamo keeps compiled code with the code object, and checks every earlier shape's guards on each call.
+            fresh = FunctionType(formula.__code__.replace(), formula.__globals__)
+            yield form(torch.compile(fresh, fullgraph=True, dynamic=False), arguments)
+        else:
+            yield from (form(each, arguments) for each in [formula, *EAGER_ALTERNATIVES.get(case.operator, [])])
+
+
+def form(formula: Formula, arguments: list[Tensor]) -> Form:
+    def results() -> list[Array]:
+        outputs = formula(*arguments)
+        return [output.float().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return Form(partial(formula, *arguments), results)
+
+
+def vector_isa() -> str:
+    """Makes sure that `torch.compile` emits vector code, and names its instruction set.
+
+    Where its trial build fails, it falls back without a word to scalar code that is several times slower. With a
+    PyTorch that links SLEEF dynamically, as conda-forge's does, that build needs `-lsleef`.
+    """
+    libraries = Path(sys.prefix, "lib")
+    if any(libraries.glob("libsleef.*")):
+        os.environ["CXX"] = str(compiler_that_links_sleef(libraries))
+    # Inductor reads `CXX` when it is imported.
+    from torch._inductor.cpu_vec_isa import invalid_vec_isa, pick_vec_isa
+
+    isa = pick_vec_isa()
+    if isa is invalid_vec_isa:
+        raise RuntimeError("it cannot build vector code with this C++ compiler, and would be timed on scalar code")
+    return str(isa).split()[0]
+
+
+def compiler_that_links_sleef(libraries: Path) -> Path:
+    """Writes a wrapper. Its path is part of Inductor's cache keys, so it stays the same from run to run."""
+    compiler, folder = os.environ.get("CXX", "g++"), shlex.quote(str(libraries))
+    wrapper = Path(__file__).resolve().parents[2] / "target" / "peers" / "g++"
+    wrapper.parent.mkdir(parents=True, exist_ok=True)
+    wrapper.write_text(
+        "#!/bin/sh\n"
+        f'case " $* " in *" -shared "*) set -- "$@" -L{folder} -Wl,-rpath,{folder} -lsleef ;; esac\n'
+        f'exec {compiler} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    return wrapper
