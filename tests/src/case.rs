@@ -1,0 +1,160 @@
+//! A call to an entry, and the checks that every call must pass.
+
+use std::fmt;
+
+use gearsmith::{Attribute, DType, Input, Output, Plan, Session, Tensor, TensorSpec, TilingKey};
+
+use crate::bounds::first_violation;
+use crate::machine::{Sessions, instruction_sets};
+use crate::reference::{self, Exact};
+use crate::tensors::{self, identical};
+use crate::{Buffer, Layout, Subject};
+
+pub struct Case {
+    pub subject: &'static Subject,
+    pub inputs: Vec<Tensor>,
+    /// The attributes that differ from the spec's.
+    pub passed: Vec<(&'static str, Attribute)>,
+}
+
+/// What a run did.
+pub struct Outcome {
+    pub key: TilingKey,
+    pub plan: Plan,
+    pub outputs: Vec<Tensor>,
+}
+
+impl Case {
+    /// A call with random inputs of these shapes.
+    pub fn new(entry: &str, dtype: DType, shapes: &[impl AsRef<[usize]>]) -> Self {
+        let subject = Subject::named(entry);
+        let mut inputs = Vec::new();
+        for (shape, dtype) in shapes.iter().map(AsRef::as_ref).zip(subject.dtypes(dtype)) {
+            let seed = shape.iter().fold(inputs.len() as u64, |seed, &dim| seed.wrapping_mul(1_000_003) ^ dim as u64);
+            inputs.push(tensors::random(dtype, shape, seed));
+        }
+        Self { subject, inputs, passed: Vec::new() }
+    }
+
+    /// Passes a runtime attribute.
+    pub fn with(mut self, name: &'static str, value: impl Into<Attribute>) -> Self {
+        assert!(self.subject.entry.attributes().any(|(known, _)| known == name), "{self} takes no `{name}`");
+        self.passed.retain(|passed| passed.0 != name);
+        self.passed.push((name, value.into()));
+        self
+    }
+
+    /// Replaces each element of an input by a function of its index and its value.
+    pub fn edit(mut self, input: usize, edit: impl Fn(usize, f32) -> f32) -> Self {
+        let (old, values) = (&self.inputs[input], tensors::values(&self.inputs[input]));
+        self.inputs[input] = tensors::from_fn(old.dtype(), old.shape(), |index| edit(index, values[index] as f32));
+        self
+    }
+
+    pub fn plan(&self, session: &Session) -> Plan {
+        self.plan_for(session, self.inputs.iter().map(Tensor::spec))
+    }
+
+    /// Plans for inputs with other strides.
+    pub fn plan_for(&self, session: &Session, inputs: impl Iterator<Item = TensorSpec>) -> Plan {
+        let entry = self.subject.entry;
+        let value = |(name, default)| self.passed.iter().find(|passed| passed.0 == name).map_or(default, |it| it.1);
+        let attributes: Vec<Attribute> = entry.attributes().map(value).collect();
+        let plan = entry.plan(session, &inputs.map(Some).collect::<Vec<_>>(), &attributes);
+        plan.unwrap_or_else(|error| panic!("{self}: {error}"))
+    }
+
+    /// Runs with all inputs in one layout and all outputs in another.
+    pub fn run(&self, session: &Session, inputs: &Layout, outputs: &Layout) -> Outcome {
+        self.run_each(session, &vec![inputs.clone(); self.inputs.len()], std::slice::from_ref(outputs))
+    }
+
+    /// Runs with a layout for each operand; those of the outputs repeat. Checks that nothing else was written, and
+    /// that the workspace, which has exactly the planned size, need not be clean.
+    pub fn run_each(&self, session: &Session, input_layouts: &[Layout], output_layouts: &[Layout]) -> Outcome {
+        let place = || format!("{self} on {session:?}, from {input_layouts:?} to {output_layouts:?}");
+        let inputs: Vec<Buffer> = self.inputs.iter().zip(input_layouts).map(|(x, at)| Buffer::input(x, at)).collect();
+        let mut plan = self.plan_for(session, inputs.iter().map(Buffer::spec));
+        let mut outputs: Vec<Buffer> =
+            plan.outputs().zip(output_layouts.iter().cycle()).map(|(spec, at)| Buffer::output(spec, at)).collect();
+        if !outputs.iter().all(|output| output.spec().is_contiguous()) {
+            plan = plan.with_outputs(&outputs.iter().map(Buffer::spec).collect::<Vec<_>>()).unwrap();
+        }
+
+        const GUARD: [u8; 129] = [0x7B; 129];
+        let mut workspace = [&GUARD[..], &vec![0xFF; plan.workspace_size()], &GUARD].concat();
+        let key = plan.run(
+            &mut inputs.iter().map(|input| Input::from(input.view())).collect::<Vec<_>>()[..],
+            &mut outputs.iter_mut().map(|output| Output::from(output.view_mut())).collect::<Vec<_>>()[..],
+            &mut workspace[GUARD.len()..][..plan.workspace_size()],
+        );
+        let key = key.unwrap_or_else(|error| panic!("{}: {error}", place()));
+
+        assert!(workspace.starts_with(&GUARD) && workspace.ends_with(&GUARD), "{}: left its workspace", place());
+        let read = |buffers: Vec<Buffer>| buffers.into_iter().map(Buffer::into_tensor).collect::<Option<Vec<_>>>();
+        assert!(read(inputs).is_some_and(|after| identical(&after, &self.inputs)), "{}: wrote to an input", place());
+        Outcome { key, plan, outputs: read(outputs).unwrap_or_else(|| panic!("{}: wrote beside an output", place())) }
+    }
+
+    /// Checks that outputs are within the error bounds.
+    pub fn check(&self, outputs: &[Tensor]) {
+        self.check_against(&self.exact(), outputs, "its run");
+    }
+
+    /// On every instruction set, checks that an aligned run on one thread is within the error bounds, and that
+    /// threads, other alignments and padded rows leave its bits as they are. Returns the keys that ran on each.
+    pub fn verify(&self) -> Vec<TilingKey> {
+        const SMALL: usize = 1 << 17;
+        let others = [
+            (Layout::Shifted(1), Layout::Shifted(3)),
+            // Aligned for the tiling key, but not to a cache line.
+            (Layout::Shifted(8), Layout::Shifted(8)),
+            (Layout::Aligned, Layout::Shifted(1)),
+            (Layout::Padded, Layout::Padded),
+        ];
+        self.verify_in(&others[..if self.inputs[0].spec().len() <= SMALL { 4 } else { 2 }])
+    }
+
+    /// [`Case::verify`], with these layouts of the inputs and outputs.
+    pub fn verify_in(&self, layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
+        let exact = self.exact();
+        let verify = |Sessions { single, threaded }: &Sessions| {
+            let (isa, plain) = (single.isa(), self.run(single, &Layout::Aligned, &Layout::Aligned));
+            self.check_against(&exact, &plain.outputs, &format!("key {} on {isa}", plain.key));
+            assert_eq!(plain.key, plain.plan.key(), "{self}: the plan named another key");
+            let key_in = |(from, to): &(Layout, Layout)| {
+                let Outcome { key, outputs, .. } = self.run(threaded, from, to);
+                let same = identical(&outputs, &plain.outputs);
+                assert!(same, "{self}: key {key} on {isa} gives other bits with threads, from {from:?} to {to:?}");
+                key
+            };
+            [plain.key].into_iter().chain(layouts.iter().map(key_in)).collect::<Vec<_>>()
+        };
+        let mut keys: Vec<Vec<TilingKey>> = instruction_sets().iter().map(verify).collect();
+        keys.dedup();
+        assert_eq!(keys.len(), 1, "{self}: the instruction sets took different keys: {keys:?}");
+        keys.remove(0)
+    }
+
+    fn exact(&self) -> Vec<Exact> {
+        reference::evaluate(self.subject, &self.inputs, &self.passed)
+    }
+
+    fn check_against(&self, exact: &[Exact], outputs: &[Tensor], run: &str) {
+        assert_eq!(outputs.len(), exact.len(), "{self}: the number of outputs");
+        for (output, exact) in outputs.iter().zip(exact) {
+            if let Some(violation) = first_violation(output, exact) {
+                panic!("{self}, {run}: `{}` {violation}", exact.name);
+            }
+        }
+    }
+}
+
+/// As `softmax(f32[3, 77], dim=1)`.
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let inputs = self.inputs.iter().map(|input| input.spec().to_string());
+        let arguments: Vec<_> = inputs.chain(self.passed.iter().map(|(name, at)| format!("{name}={at}"))).collect();
+        write!(f, "{}({})", self.subject.entry.name(), arguments.join(", "))
+    }
+}

@@ -1,0 +1,26 @@
+//! The harness of the integration tests.
+//!
+//! A [`Subject`] is an entry of a spec in `tests/specs`, and a [`Case`] is a call to one. [`Case::verify`] runs it
+//! between guard values on every instruction set, and holds it to the [`reference`] in f64.
+//!
+//! To test a new operator, give it an entry in one of those specs and a line in the table of references.
+//!
+//! With `GEARSMITH_TEST_QUICK=1`, which is meant for emulators, only the best instruction set runs and the largest
+//! sizes are left out.
+
+mod bounds;
+mod buffer;
+mod case;
+pub mod machine;
+pub mod reference;
+mod subject;
+pub mod sweep;
+pub mod tensors;
+
+pub use buffer::{Buffer, Layout};
+pub use case::{Case, Outcome};
+pub use gearsmith_test_kernels::{maps, rows};
+pub use subject::Subject;
+
+/// Every dtype that kernels compute on.
+pub const FLOATS: [gearsmith::DType; 3] = [gearsmith::DType::F32, gearsmith::DType::F16, gearsmith::DType::BF16];

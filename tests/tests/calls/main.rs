@@ -1,0 +1,20 @@
+//! The ways to call an entry, and what is refused.
+
+mod allocation;
+mod errors;
+mod gears;
+mod in_place;
+mod interop;
+mod overlap;
+mod properties;
+mod replay;
+mod strides;
+mod threads;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases on every run.
+fn seeded(cases: u32) -> Config {
+    let cases = if gearsmith_tests::machine::is_quick() { cases / 8 } else { cases };
+    Config { cases, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,120 @@
+//! What takes the operating system's help: reads past a buffer, and tensors larger than memory.
+
+use std::{ptr, slice};
+
+use gearsmith::DType::{F16, F32};
+use gearsmith::{Input, View, ViewMut, f16};
+use gearsmith_tests::{Case, machine, rows, sweep, tensors};
+
+/// A multiple of every system's page size.
+const PAGE: usize = 1 << 16;
+
+/// Zeroed pages, which take up memory only once they are written, between two that fault.
+struct Pages {
+    start: *mut u8,
+    bytes: usize,
+}
+
+impl Pages {
+    fn new(bytes: usize) -> Option<Self> {
+        let bytes = bytes.next_multiple_of(PAGE);
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
+        // SAFETY: the mapping is new, so nothing else uses it.
+        unsafe {
+            let mapping = libc::mmap(ptr::null_mut(), bytes + 2 * PAGE, libc::PROT_NONE, flags, -1, 0);
+            let pages = (mapping != libc::MAP_FAILED).then(|| Self { start: mapping.byte_add(PAGE).cast(), bytes })?;
+            (libc::mprotect(pages.start.cast(), bytes, libc::PROT_READ | libc::PROT_WRITE) == 0).then_some(pages)
+        }
+    }
+
+    fn elements<T: gearsmith::Element>(&mut self) -> &mut [T] {
+        // SAFETY: the pages are aligned and initialised, and every bit pattern is an element.
+        unsafe { slice::from_raw_parts_mut(self.start.cast(), self.bytes / size_of::<T>()) }
+    }
+}
+
+impl Drop for Pages {
+    fn drop(&mut self) {
+        // SAFETY: `new` mapped this.
+        unsafe { libc::munmap(self.start.sub(PAGE).cast(), self.bytes + 2 * PAGE) };
+    }
+}
+
+/// Runs with each input against the start, and then against the end, of readable memory.
+fn run_at_page_edges(case: &Case) {
+    for at_end in [false, true] {
+        let mut pages: Vec<Pages> = case.inputs.iter().map(|x| Pages::new(x.as_bytes().len()).unwrap()).collect();
+        let mut inputs = Vec::new();
+        for (pages, tensor) in pages.iter_mut().zip(&case.inputs) {
+            let bytes = tensor.as_bytes();
+            // SAFETY: the pages have room for the tensor, and outlive the view.
+            inputs.push(Input::from(unsafe {
+                let first = pages.start.add(if at_end { pages.bytes - bytes.len() } else { 0 });
+                first.copy_from(bytes.as_ptr(), bytes.len());
+                View::from_raw_parts(first, tensor.spec()).unwrap()
+            }));
+        }
+        for sessions in machine::instruction_sets() {
+            case.check(&case.plan(&sessions.single).call(&mut inputs[..]).unwrap());
+        }
+    }
+}
+
+#[test]
+fn nothing_is_read_outside_an_input() {
+    let narrow = (1..=17).flat_map(|width| [1, 15, 16, 64, 67].map(|rows| [rows, width, 1]));
+    for size in narrow.chain(sweep::PATHS) {
+        for entry in ["geglu", "softmax", "layer_norm", "sum"] {
+            [F32, F16].into_iter().for_each(|dtype| run_at_page_edges(&sweep::sized(entry, dtype, size)));
+        }
+    }
+    for entry in ["sub_row", "group_norm_silu"] {
+        sweep::paths(entry, F32).for_each(|case| run_at_page_edges(&case));
+    }
+}
+
+/// Row 74,899 is the first to lie past 2³¹ elements.
+const SHAPE: [usize; 2] = [74_901, 28_672];
+
+#[test]
+fn more_than_two_to_the_31_elements() {
+    let [count, width] = SHAPE;
+    let pages = Pages::new(count * width * size_of::<f16>()).filter(|_| !machine::is_quick());
+    let Some(mut pages) = pages else {
+        return machine::announce(
+            "skipped: more than 2³¹ elements, which take 4 GiB of address space and some seconds",
+        );
+    };
+    let x = &mut pages.elements::<f16>()[..count * width];
+    let marked = [0, 37_449, 74_898, 74_899, 74_900];
+    for (mark, row) in (1u8..).zip(marked) {
+        x[row * width + width - 1] = mark.into();
+    }
+
+    let x = View::new(x, SHAPE).unwrap();
+    let y = tensors::values(&rows::sum::plan(machine::best(), x.spec(), -1).unwrap().call(x).unwrap()[0]);
+    assert_eq!(marked.map(|row| y[row]), [1.0, 2.0, 3.0, 4.0, 5.0]);
+    assert_eq!(y.iter().sum::<f64>(), 15.0);
+}
+
+/// Three rows, 2³¹ elements apart in the input and in the outputs.
+#[test]
+fn rows_more_than_two_to_the_32_elements_apart() {
+    const STRIDE: usize = 1 << 31;
+    for width in [5, 77, 3000, 28_672] {
+        let pages = [(); 2].map(|_| Pages::new((2 * STRIDE + width) * size_of::<f16>()));
+        let [Some(mut x), Some(mut y)] = pages else {
+            return machine::announce("skipped: rows 2³¹ elements apart, which take 16 GiB of address space");
+        };
+        let (x, y, case) = (x.elements::<f16>(), y.elements::<f16>(), Case::new("softmax", F16, &[[3, width]]));
+        for (row, values) in case.inputs[0].as_slice::<f16>().unwrap().chunks(width).enumerate() {
+            x[row * STRIDE..][..width].copy_from_slice(values);
+        }
+
+        let (shape, strides) = ([3, width], [STRIDE as isize, 1]);
+        let (input, output) = (View::strided(x, shape, strides).unwrap(), ViewMut::strided(y, shape, strides).unwrap());
+        let plan = rows::softmax::plan(machine::best(), input.spec(), -1).unwrap();
+        plan.run(input, output, &mut plan.workspace()).unwrap();
+        case.check(&[tensors::from_fn(F16, &shape, |index| y[index / width * STRIDE + index % width].into())]);
+    }
+}
