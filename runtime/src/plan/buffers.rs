@@ -84,8 +84,8 @@ impl Buffers<'_, '_, '_> {
         }
     }
 
-    /// Where an output may lie on an input: on each part of it, element for element, if the step that writes the
-    /// one is the last to read the other. A kernel reads all its inputs at an element before it writes there.
+    /// Where an output may lie on an input: on each part of it, element for element, if no step after the one that
+    /// writes the output reads the input. A kernel reads all its inputs at an element before it writes there.
     fn places_over(&self, output: usize, input: usize, raw: &Raw) -> impl Iterator<Item = Raw> {
         let (output, raw) = (self.inputs.len() + output, *raw);
         let reads = |step: &&super::Planned| step.node.inputs.iter().any(|port| port.0 == input);
@@ -94,7 +94,11 @@ impl Buffers<'_, '_, '_> {
         let place = step.filter(writes).and_then(|step| {
             let Work::Formula { frame, .. } = &step.work else { return None };
             let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
-            let role = roles.next().filter(|&role| roles.all(|other| other == role))?;
+            // If this step does not read the input, an earlier one was the last to.
+            let role = roles.next().unwrap_or(Role::Row);
+            if roles.any(|other| other != role) {
+                return None;
+            }
             let (parts, stride) = match role {
                 Role::Row => (1, 0),
                 Role::Split(parts) => (parts, frame.part_stride(parts, raw.spec.shape(), raw.spec.strides())),
