@@ -1,25 +1,54 @@
 //! This repository's chores, run as `cargo xtask CHORE`.
 
-mod bench;
+mod generate;
+mod lint;
 
 use std::env;
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use generate::Generate;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Chore {
+    /// Generates from specs/demo.toml, then runs, verifies and times each gear
+    Demo,
+    /// Writes a crate under examples/generated for each spec in specs
+    Gen(Generate),
+    /// Runs the tests of the workspace
+    Test {
+        /// Rewrites snapshots, pinned errors and generated pages, where it would compare them
+        #[arg(long)]
+        bless: bool,
+    },
+    /// Checks formatting, clippy, rustdoc, dependencies and inlining
+    Lint,
     /// Times the kernels beside other libraries, and checks the targets
     #[command(disable_help_flag = true)]
-    Bench(bench::Bench),
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> Result<()> {
     match Chore::parse() {
-        Chore::Bench(bench) => bench.run(),
+        Chore::Demo => {
+            Generate::default().run()?;
+            run(cargo().args(["run", "--release", "--package", "demo-runner"]))
+        }
+        Chore::Gen(generate) => generate.run(),
+        Chore::Test { bless } => {
+            let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
+            run(cargo().args(["test", "--workspace"]).envs(blessing.into_iter().filter(|_| bless)))
+        }
+        Chore::Lint => lint::all(),
+        // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
+        Chore::Bench { arguments } => run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(arguments)),
     }
 }
 
@@ -33,4 +62,10 @@ fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root());
     command
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let name = format!("`cargo {}`", command.get_args().next().unwrap_or_default().display());
+    ensure!(command.status().with_context(|| format!("cannot start {name}"))?.success(), "{name} failed");
+    Ok(())
 }

@@ -20,3 +20,9 @@ pub fn sessions(threads: usize) -> Vec<Session> {
     };
     Isa::ALL.iter().filter_map(session).collect()
 }
+
+/// The code blocks of the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/calling.md")]
+#[doc = include_str!("../../../docs/kernels.md")]
+mod manual {}

@@ -1,8 +1,8 @@
 //! The kernels that the benchmarks time.
 
-gearsmith::include_spec!("../../specs/bench.toml");
-gearsmith::include_spec!("../../specs/bench_dispatch.toml");
-gearsmith::include_spec!("../../specs/bench_fallback.toml");
+gearsmith::include_spec!("specs/bench.toml");
+gearsmith::include_spec!("specs/bench_dispatch.toml");
+gearsmith::include_spec!("specs/bench_fallback.toml");
 
 /// A soft cap, a residual and an RMS norm in one: a kernel that no library ships.
 #[gearsmith::kernel(input_shape = "x:-1,2304;residual:-1,2304;gamma:2304", dynamic_dims = "128,128", dtypes(f32, bf16))]
