@@ -23,6 +23,7 @@ pub fn sessions(threads: usize) -> Vec<Session> {
 
 /// The code blocks of the manual.
 #[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/calling.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 mod manual {}
