@@ -48,7 +48,11 @@ pub(super) fn between<'a>(
         inner: inner.0,
         segment: if segmented { last.min(axis.0) } else { axis.0 },
     };
-    (Bounds { least, most: Geometry { inner: inner.1, ..Geometry::rows(outer.1, axis.1) } }, &domain[axes.start..])
+    // A value per channel keeps one stride only within a plane.
+    let has_planes = segmented && wires.iter().any(|wire| wire.role == Role::Channel);
+    let plane = frame.shape.get(2..).filter(|_| has_planes).map_or(axis.1, |dims| Expr::product(dims).range(ranges).1);
+    let most = Geometry { outer: outer.1, axis: axis.1, inner: inner.1, segment: plane.min(axis.1) };
+    (Bounds { least, most }, &domain[axes.start..])
 }
 
 /// The first of the last dims along which each input is known to be either dense or constant.
