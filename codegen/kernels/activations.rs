@@ -16,7 +16,7 @@ fn quick_gelu(x: Row, alpha: f32) -> Row {
 /// `x · sigmoid(x)`.
 #[kernel(alias(swish))]
 fn silu(x: Row) -> Row {
-    x * sigmoid(x)
+    silu(x)
 }
 
 /// `x` where it is positive, else 0.

@@ -1,10 +1,8 @@
 /// Normalises the dims from `begin_norm_axis` on to mean 0 and (biased) variance 1, then scales and shifts.
 #[kernel(attrs(begin_norm_axis = -1, epsilon = 1e-5))]
 fn layer_norm(x: Row, gamma: Row, beta: Row, begin_norm_axis: AxesFrom, epsilon: f32) -> (Row, PerRow<f32>, PerRow<f32>) {
-    let centered = center(x);
-    let rstd = rsqrt(mean(centered * centered) + epsilon);
-    let y = centered * rstd * gamma + beta;
-    let mean = mean(x);
+    let (standard, mean, rstd) = standardize(x, epsilon);
+    let y = standard * gamma + beta;
     (y, mean, rstd)
 }
 
@@ -31,11 +29,10 @@ fn add_layer_norm(
     } else {
         (x, lost)
     };
-    let rough = (x - mean(x)) + lost;
-    let centered = rough - mean(rough);
-    let rstd = rsqrt(mean(centered * centered) + epsilon);
-    let y = centered * rstd * gamma + beta;
-    let mean = mean(x);
+    let (mean, rest, variance) = moments(x, lost);
+    let rstd = rsqrt(variance + epsilon);
+    let standard = (x - mean + lost) * rstd + -rest * rstd;
+    let y = standard * gamma + beta;
     (y, mean, rstd, x)
 }
 
@@ -55,10 +52,8 @@ fn group_norm_silu(
     epsilon: f32,
     activate_silu: bool,
 ) -> (Row, PerRow<f32>, PerRow<f32>) {
-    let centered = center(x);
-    let rstd = rsqrt(mean(centered * centered) + epsilon);
-    let affine = centered * rstd * gamma.unwrap_or(1.0) + beta.unwrap_or(0.0);
+    let (standard, mean, rstd) = standardize(x, epsilon);
+    let affine = standard * gamma.unwrap_or(1.0) + beta.unwrap_or(0.0);
     let y = if activate_silu { silu(affine) } else { affine };
-    let mean = mean(x);
     (y, mean, rstd)
 }

@@ -5,7 +5,7 @@ fn relu(x: Row) -> Row {
 }
 
 fn silu(x: Row) -> Row {
-    x * sigmoid(x)
+    x / (1.0 + exp(-x))
 }
 
 // (1 + tanh u) / 2 is the sigmoid of 2u, which does not cancel where u is far below 0.
@@ -30,9 +30,23 @@ fn softplus(x: Row) -> Row {
     relu(x) + ln_1p(exp(-abs(x)))
 }
 
-// A mean in f32 can be off by more than the spread. What is left after taking it away is small, and so is the
-// error of its mean.
-fn center(x: Row) -> Row {
-    let rough = x - mean(x);
-    rough - mean(rough)
+// A mean in f32 can be off by more than the spread, so it serves only as a shift. The sums about it are then moved to
+// the float nearest the true mean, which is exact for a nearly constant row, and leaves nothing to cancel.
+fn moments(x: Row, lost: Row) -> (PerRow, PerRow, PerRow) {
+    let (rough, count) = (mean(x), len(x));
+    let shifted = x - rough + lost;
+    let (first, second) = (sum(shifted), sum(shifted * shifted));
+    let mean = rough + first / count;
+    let step = mean - rough;
+    let moved = first - count * step;
+    let rest = moved / count;
+    let variance = (second - step * (first + moved)) / count - rest * rest;
+    (mean, rest, variance.max(0.0))
+}
+
+fn standardize(x: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
+    let (mean, rest, variance) = moments(x, 0.0);
+    let rstd = rsqrt(variance + epsilon);
+    let standard = (x - mean) * rstd + -rest * rstd;
+    (standard, mean, rstd)
 }

@@ -117,6 +117,18 @@ pub fn gelu(x: Row, approximate: Approximate) -> Row {
     }
 }
 
+/// `(x − mean) · rstd`, then the mean, then `rstd = 1 / √(variance + epsilon)`. They stay accurate when the mean dwarfs
+/// the spread.
+pub fn standardize(x: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
+    (0.0, x, rsqrt(epsilon))
+}
+
+/// Of `x + lost`, where `lost` is what rounding took from `x`: the `f32` nearest the mean, the rest of the mean, and
+/// the biased variance.
+pub fn moments(x: Row, lost: Row) -> (PerRow, PerRow, PerRow) {
+    (x, lost, 0.0)
+}
+
 fn lanes(x: f32) -> impl Register {
     Portable::default().zero().splat(x)
 }
@@ -137,12 +149,12 @@ functions! {
     mean(x) -> PerRow = x;
     /// The greatest value of the row; NaN if it has one, and −∞ if it is empty. For two values, see [`maximum`].
     max(x) -> PerRow = x;
+    /// [`max`] in half the instructions, for where a NaN shows in another way: with one, it is any value of the row.
+    quick_max(x) -> PerRow = x;
     /// The least value of the row; NaN if it has one, and +∞ if it is empty. For two values, see [`minimum`].
     min(x) -> PerRow = x;
     /// The number of elements in the row.
     len(_x) -> PerRow = 1.0;
-    /// `x - mean(x)`, accurate also when the mean dwarfs the spread. It takes two passes.
-    center(x) -> Row = x - mean(x);
 
     /// The greater of the two, or NaN if either is. In a kernel, `a.max(b)` means this too.
     maximum(a, b) -> Row = if a > b || a.is_nan() { a } else { b };

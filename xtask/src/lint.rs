@@ -46,7 +46,16 @@ fn inlining() -> Result<()> {
         return Ok(());
     }
     // Mangled, as a symbol has it. The standard library detects CPU features through others of `core_arch`.
-    let called = ["9core_arch3x863avx", "9core_arch3x864avx2", "9core_arch3x867avx512", "9core_arch3x868avx512", "9core_arch3x863fma", "9core_arch3x864f16c", "9core_arch7aarch644neon", "9core_arch10arm_shared4neon"];
+    let called = [
+        "9core_arch3x863avx",
+        "9core_arch3x864avx2",
+        "9core_arch3x867avx512",
+        "9core_arch3x868avx512",
+        "9core_arch3x863fma",
+        "9core_arch3x864f16c",
+        "9core_arch7aarch644neon",
+        "9core_arch10arm_shared4neon",
+    ];
     ensure!(!called.into_iter().any(has), "a release build calls an intrinsic: something in a kernel is not inlined");
     Ok(())
 }

@@ -48,7 +48,9 @@ fn main() -> Result<()> {
         }
         Chore::Lint => lint::all(),
         // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
-        Chore::Bench { arguments } => run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(arguments)),
+        Chore::Bench { arguments } => {
+            run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(arguments))
+        }
     }
 }
 

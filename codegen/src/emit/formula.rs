@@ -106,6 +106,8 @@ impl Writer<'_> {
             .map(|&(id, _)| self.slot(id))
             .collect();
         let reads = (!reads.is_empty()).then(|| quote!(const READS: &[usize] = &[#(#reads),*];));
+        let fetches = pass.fetches.iter().copied().map(number);
+        let fetches = (!pass.fetches.is_empty()).then(|| quote!(const FETCHES: &[usize] = &[#(#fetches),*];));
         let (element, terms) = self.section(&pass.element, None, &terms);
         let row = (!pass.row.writes.is_empty()).then(|| {
             let (body, totals) = self.section(&pass.row, Some(&pass.reductions), &pass.reductions);
@@ -114,6 +116,7 @@ impl Writer<'_> {
         quote! {
             const FOLDS: [Fold; #count] = [#(#folds),*];
             #reads
+            #fetches
             #[inline(always)]
             fn element<L: Lanes>(at: &mut L) -> [L::V; #count] { #element [#(#terms),*] }
             #row
@@ -126,7 +129,11 @@ impl Writer<'_> {
         // A name with a capital could be one of the runtime's constants, and so become a pattern.
         let mut names = Names::reserving(&["at"]);
         let mut variable = |id: Id| {
-            let unnamed = if let Op::Reduce(fold, _) = nodes[id].op { format!("{fold:?}") } else { "t".into() };
+            let unnamed = if let Op::Reduce(fold, _) = nodes[id].op {
+                format!("{fold:?}").replace("Quick", "")
+            } else {
+                "t".into()
+            };
             let name = ident(&names.identifier(&nodes[id].name.as_ref().unwrap_or(&unnamed).to_lowercase()));
             Code { tokens: quote!(#name), binds: Binds::Atom, size: 0 }
         };

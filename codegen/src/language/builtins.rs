@@ -40,6 +40,7 @@ pub(super) const FUNCTIONS: &[(&str, Option<&str>, Builtin)] = &[
     ("mul_add", Some("mul_add"), Builtin::Composed(3, |dag, x| dag.add(Op::MulAdd([x[0], x[1], x[2]])))),
     ("pow", None, Builtin::Composed(2, pow)),
     ("powf", Some("powf"), Builtin::Composed(2, pow)),
+    ("quick_max", None, Builtin::Reduce(Fold::QuickMax)),
     ("recip", Some("recip"), Builtin::Composed(1, |dag, x| recip(dag, x[0]))),
     ("round_ties_even", Some("round_ties_even"), Builtin::Unary(Unary::RoundTiesEven)),
     ("rsqrt", None, Builtin::Composed(1, rsqrt)),

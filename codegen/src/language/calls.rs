@@ -157,9 +157,10 @@ impl<'a> Tracer<'a> {
         let mut values: Vec<Value> = arguments.iter().map(|argument| self.eval(argument)).collect();
         // The prelude is not the user's text, so a fault in an argument must be found here.
         if self.prelude_functions().any(|each| std::ptr::eq(each, function)) {
-            for (index, (value, argument)) in values.iter_mut().zip(arguments).enumerate() {
-                *value = match (index, value.clone()) {
-                    (0, number) => self.number(number, argument).map_or(Value::Poison, Value::Number),
+            for ((value, argument), parameter) in values.iter_mut().zip(arguments).zip(&function.sig.inputs) {
+                let is_form = parameter.to_token_stream().to_string().ends_with("Approximate");
+                *value = match (is_form, value.clone()) {
+                    (false, number) => self.number(number, argument).map_or(Value::Poison, Value::Number),
                     (_, form @ (Value::Approximate(_) | Value::Poison)) => form,
                     (_, other) => self.refuse(
                         argument,

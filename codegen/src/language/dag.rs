@@ -81,6 +81,8 @@ pub(crate) enum Compare {
 pub(crate) enum Fold {
     Sum,
     Max,
+    /// The maximum of a row without NaN, and any value of a row with one.
+    QuickMax,
     Min,
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gearsmith_core::limits;
 
-use super::formula::Formula;
+use super::formula::{Access, Formula};
 use crate::language::{Fold, Id, Level, Op};
 
 /// An intermediate that costs this many instructions is kept, if there is room.
@@ -38,6 +38,8 @@ pub(crate) struct Pass {
     /// The `Reduce` nodes, whose operands `element` computes and whose results `row` starts from.
     pub reductions: Vec<Id>,
     pub row: Section,
+    /// Which operands of the next batch of rows it asks the cache for: 0 is the output, and 1 and 2 are inputs.
+    pub fetches: Vec<usize>,
 }
 
 /// Straight-line code. All that it reads comes before all that it writes, which is what lets a kernel run in place.
@@ -89,6 +91,7 @@ impl Passes {
         }
         let start = cutter.values_of_stage(0);
         let keep = if cutter.kept.is_empty() { Keep::Nowhere } else { keep };
+        share_fetches(formula, keep, &mut passes);
         Self { keep, kept: cutter.kept, values: cutter.values.into_iter().collect(), start, finish, passes }
     }
 
@@ -98,11 +101,34 @@ impl Passes {
 
     /// Vector instructions per element, roughly.
     pub fn cost(&self, formula: &Formula) -> usize {
-        let pass = |pass: &Pass| {
-            let computed: usize = pass.element.computed().map(|id| formula.dag.nodes[id].op.cost()).sum();
-            computed + pass.reductions.len() + 3 * pass.element.writes.len() + 1
-        };
-        self.passes.iter().map(pass).sum()
+        self.passes.iter().map(|pass| pass.cost(formula)).sum()
+    }
+}
+
+impl Pass {
+    fn cost(&self, formula: &Formula) -> usize {
+        let computed: usize = self.element.computed().map(|id| formula.dag.nodes[id].op.cost()).sum();
+        computed + self.reductions.len() + 3 * self.element.writes.len() + 1
+    }
+}
+
+/// Gives each operand to the pass with the most arithmetic left to hide its fetch behind. The hardware already does so
+/// for what a pass reads or writes in order, so a map fetches nothing.
+fn share_fetches(formula: &Formula, keep: Keep, passes: &mut [Pass]) {
+    const FETCH: isize = 5;
+    let dense = formula
+        .operands
+        .iter()
+        .filter(|operand| !operand.per_row && matches!(operand.access, Access::Dense | Access::Part));
+    let (inputs, has_output) = (dense.count().clamp(1, 2), formula.stores(false).next().is_some());
+    let mut spare: Vec<isize> = passes.iter().map(|pass| pass.cost(formula) as isize).collect();
+    for operand in (1..=inputs).chain(has_output.then_some(0)) {
+        let Some(index) = (0..spare.len()).rev().max_by_key(|&index| spare[index]) else { return };
+        spare[index] -= FETCH;
+        let stores =
+            |&(_, target): &(Id, Target)| matches!((target, keep), (Target::Operand(_), _) | (_, Keep::InOutput(_)));
+        let is_in_order = if operand == 0 { passes[index].element.writes.iter().any(stores) } else { index == 0 };
+        passes[index].fetches.extend((!is_in_order).then_some(operand));
     }
 }
 

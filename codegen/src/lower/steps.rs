@@ -108,11 +108,11 @@ impl<'a> Steps<'a> {
     }
 
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {
-        let moved = cut
-            .formula
-            .operands
-            .iter()
-            .filter(|operand| !operand.per_row && operand.access != super::Access::Broadcast);
+        // An input that may be broadcast is taken to be, unless it is the first.
+        let moves = |&(index, operand): &(usize, &super::formula::Operand)| {
+            !operand.per_row && (index == 0 || operand.access != super::Access::Broadcast)
+        };
+        let moved = cut.formula.operands.iter().enumerate().filter(moves).map(|(_, operand)| operand);
         Profile {
             reduces: matches!(node.operator.form, Form::Row { reduces: true, .. }),
             kept: cut.local.kept.len(),

@@ -1,4 +1,4 @@
-//! Finds the gear of a call, in time that grows with the logarithm of the gears.
+//! Finds the gear of a call, with one lookup for each geared dim.
 
 use gearsmith_core::limits;
 
@@ -6,6 +6,8 @@ use super::definition::Definition;
 
 /// A bit per gear.
 type Set = [u64; limits::GEARS / 64];
+
+const SMALL: usize = 8192;
 
 pub(super) struct GearIndex {
     all: Set,
@@ -16,6 +18,8 @@ pub(super) struct GearIndex {
 struct Intervals {
     starts: Vec<usize>,
     gears: Vec<Set>,
+    /// The interval of each small value, since a search is a chain of dependent loads.
+    small: Vec<u16>,
 }
 
 impl GearIndex {
@@ -32,7 +36,8 @@ impl GearIndex {
             starts.sort_unstable();
             starts.dedup();
             let covering = |start| set(&|gear| (gears[gear][symbol].0..=gears[gear][symbol].1).contains(start));
-            Intervals { gears: starts.iter().map(covering).collect(), starts }
+            let small = (0..starts[starts.len() - 1].min(SMALL)).map(|value| search(&starts, value) as u16).collect();
+            Intervals { gears: starts.iter().map(covering).collect(), small, starts }
         };
         Self { all: set(&|_| true), symbols: (0..definition.geared.len()).map(intervals).collect() }
     }
@@ -41,14 +46,18 @@ impl GearIndex {
     #[inline]
     pub fn find(&self, values: impl Iterator<Item = Option<usize>>) -> Option<usize> {
         let mut set = self.all;
-        for (Intervals { starts, gears }, value) in self.symbols.iter().zip(values) {
+        for (Intervals { starts, gears, small }, value) in self.symbols.iter().zip(values) {
             let value = value?;
-            let covering = &gears[starts.partition_point(|&start| start <= value) - 1];
+            let covering = &gears[small.get(value).map_or_else(|| search(starts, value), |&interval| interval.into())];
             set.iter_mut().zip(covering).for_each(|(word, other)| *word &= other);
         }
         let word = set.iter().position(|&word| word != 0)?;
         Some(word * 64 + set[word].trailing_zeros() as usize)
     }
+}
+
+fn search(starts: &[usize], value: usize) -> usize {
+    starts.partition_point(|&start| start <= value) - 1
 }
 
 /// A gear as `batch=1, seq=2~16`.

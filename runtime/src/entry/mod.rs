@@ -91,6 +91,7 @@ impl Entry {
             .map_err(|_| Error::new(ErrorKind::Argument, format_args!("{} has other outputs", self.name())))
     }
 
+    #[inline]
     fn program(&'static self, call: Call<'_>) -> Result<Shared> {
         let (definition, tables) = (self.definition, self.tables());
         let dtype = call.check()?;
@@ -108,8 +109,14 @@ impl Entry {
         if let Some(program) = slot.get().filter(|program| program.serves(&call)) {
             return Ok(Shared::Kept(program));
         }
-        let variants = [&definition.variants[2 * pair], &definition.variants[2 * pair + 1]];
-        let program = Program::new(&call, definition.dtypes[dtype], variants)?;
+        Self::new_program(&call, definition.dtypes[dtype], pair, slot)
+    }
+
+    /// Apart from the lookup, whose stack frame would otherwise be as large as a program.
+    #[inline(never)]
+    fn new_program(call: &Call<'_>, dtype: DType, pair: usize, slot: &OnceLock<Box<Program>>) -> Result<Shared> {
+        let variants = &call.definition.variants[2 * pair..];
+        let program = Program::new(call, dtype, [&variants[0], &variants[1]])?;
         if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
             // Losing a race for the slot costs only this copy.
             drop(slot.set(Box::new(program.clone())));

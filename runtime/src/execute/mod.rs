@@ -8,12 +8,12 @@ mod tiled;
 use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Tiling, TilingKey, limits};
 
-use crate::entry::definition::{Node, ShapeRule, Wiring};
+use crate::Session;
+use crate::entry::definition::{Node, Setting, ShapeRule, Wiring};
 use crate::kernel::Kernel;
 use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
 use crate::tile::{TileCall, TileKernel};
-use crate::{Attribute, Session};
 pub(crate) use launch::{Launch, Needs, index_map};
 
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
@@ -39,7 +39,7 @@ type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
 pub(crate) struct Run<'a, F> {
     program: &'a Program,
     session: &'a Session,
-    arguments: &'a [Attribute],
+    arguments: &'a [f32],
     /// Whether the operands have the planned strides. If not, each step is prepared anew, on the stack.
     as_planned: bool,
     external: F,
@@ -51,7 +51,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     pub fn new(
         program: &'a Program,
         session: &'a Session,
-        arguments: &'a [Attribute],
+        arguments: &'a [f32],
         as_planned: bool,
         external: F,
     ) -> Self {
@@ -102,10 +102,12 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             addresses.push(Address(unsafe { operand.enter(self.raw(operand.value, workspace).start, scratch) }));
         }
         let mut scalars = [0.0; limits::ATTRIBUTES];
-        scalars
-            .iter_mut()
-            .zip(node.scalars)
-            .for_each(|(scalar, setting)| *scalar = setting.get(self.arguments).float());
+        for (scalar, setting) in scalars.iter_mut().zip(node.scalars) {
+            *scalar = match *setting {
+                Setting::Fixed(value) => value.float(),
+                Setting::Argument(index) => self.arguments[index],
+            };
+        }
 
         let alignment = usize::from(!self.needs.aligned);
         match work {
@@ -146,7 +148,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             sizes
                 .iter_mut()
                 .zip(settings)
-                .for_each(|(size, (_, setting))| *size = setting.get(self.arguments).int() as usize);
+                .for_each(|(size, (_, setting))| *size = setting.get(&self.program.arguments).int() as usize);
         }
         for (operand, address) in launch.operands.iter().zip(addresses) {
             let raw = self.raw(operand.value, std::ptr::null_mut());

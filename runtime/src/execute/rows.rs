@@ -7,7 +7,7 @@ use gearsmith_core::{Schedule, Tiling, limits, share};
 use super::{Address, Launch};
 use crate::Session;
 use crate::entry::definition::Access;
-use crate::kernel::{Block, Kernel, Slot};
+use crate::kernel::{Ahead, Block, Kernel, Slot};
 use crate::simd::LANES;
 
 /// A formula step, ready to run.
@@ -75,6 +75,7 @@ impl Step<'_> {
             };
         }
         Block {
+            ahead: self.ahead(&operands),
             operands,
             scalars: *self.scalars,
             rows: rows.len(),
@@ -86,6 +87,35 @@ impl Step<'_> {
             totals: std::ptr::null(),
             partials: std::ptr::null_mut(),
         }
+    }
+
+    /// Where there is nothing to fetch, as for an output that is streamed, a pass asks for one line over and over.
+    #[inline]
+    fn ahead(&self, slots: &[Slot]) -> [Ahead; Ahead::COUNT] {
+        let mut ahead = [Ahead { start: self.scalars.as_ptr().cast(), row: 0, element: 0 }; Ahead::COUNT];
+        // Rows in registers go one by one, too quickly for the very next to arrive in time.
+        let distance = if matches!(self.kernel.schedule, Schedule::Registers(_)) { 8 } else { self.tiling.batch as isize };
+        let (for_output, for_inputs) = ahead.split_at_mut(1);
+        let (mut for_output, mut for_inputs) = (for_output.iter_mut(), for_inputs.iter_mut());
+        for (slot, operand) in
+            slots.iter().zip(&self.launch.operands).filter(|(slot, _)| slot.row != 0 && slot.element == 1)
+        {
+            let next = match operand.access {
+                Access::Store if self.kernel.schedule == Schedule::Streamed => continue,
+                Access::Store => for_output.next(),
+                _ => for_inputs.next(),
+            };
+            if let Some(next) = next {
+                let element = slot.dtype.size() as isize;
+                let row = slot.row * element;
+                *next = Ahead {
+                    start: slot.start.wrapping_offset(row.wrapping_mul(distance)),
+                    row,
+                    element,
+                };
+            }
+        }
+        ahead
     }
 
     /// # Safety

@@ -122,9 +122,9 @@ impl Tiles<'_> {
                     (0..self.grid.tiles).map(|tile| unsafe { *results.add(self.grid.partials(tile) + lane) });
                 let total = partials.map(f64::from).fold(fold.identity().into(), |total: f64, partial| match fold {
                     Fold::Sum => total + partial,
-                    Fold::Max if partial > total || partial.is_nan() => partial,
+                    Fold::Max | Fold::QuickMax if partial > total || partial.is_nan() => partial,
                     Fold::Min if partial < total || partial.is_nan() => partial,
-                    Fold::Max | Fold::Min => total,
+                    Fold::Max | Fold::QuickMax | Fold::Min => total,
                 });
                 unsafe { *results.add(earlier * rows + lane) = total as f32 };
             }

@@ -25,6 +25,22 @@ impl Slot {
     }
 }
 
+/// An operand of the next batch, which a pass asks the cache for while it works on this one. Strides count bytes.
+///
+/// Without this, the first pass would only wait for its input and the last only for its output, and the memory would
+/// stand idle in between. The addresses are never read, so they need not be valid.
+#[derive(Clone, Copy, Debug)]
+pub struct Ahead {
+    pub(crate) start: *const u8,
+    pub(crate) row: isize,
+    pub(crate) element: isize,
+}
+
+impl Ahead {
+    /// A block has the first output, then the first two inputs that move from row to row.
+    pub(crate) const COUNT: usize = 3;
+}
+
 /// `rows` rows of `width` elements, in every operand.
 ///
 /// The executor makes blocks, and vouches that each element is in bounds, that no other thread writes it, and that
@@ -32,6 +48,7 @@ impl Slot {
 #[derive(Clone, Copy, Debug)]
 pub struct Block {
     pub(crate) operands: [Slot; limits::OPERANDS],
+    pub(crate) ahead: [Ahead; Ahead::COUNT],
     pub(crate) scalars: [f32; limits::ATTRIBUTES],
     pub(crate) rows: usize,
     pub(crate) width: usize,

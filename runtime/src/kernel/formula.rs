@@ -28,6 +28,9 @@ pub trait Pass<const INDEX: usize, const N: usize> {
     /// The per-row values that [`Pass::element`] reads.
     const READS: &[usize] = &[];
 
+    /// Which operands of the next batch it fetches: 0 is the output, and 1 and 2 are inputs.
+    const FETCHES: &[usize] = &[];
+
     /// Handles some elements, and returns what they add to each reduction.
     fn element<L: Lanes>(at: &mut L) -> [L::V; N];
 

@@ -20,7 +20,7 @@ mod shuffle;
 mod sweep;
 mod total;
 
-pub use block::{Block, Slot};
+pub use block::{Ahead, Block, Slot};
 pub use columns::columns;
 pub use entries::{Entries, Kernel};
 pub use formula::{Driver, Formula, Lanes, Pass, PerRow};

@@ -1,7 +1,7 @@
 //! Rows shorter than a register.
 //!
 //! A batch is treated as one flat run of elements, so that every lane works and dense operands are read and written
-//! whole. What has to do with rows goes through flat local buffers, which [`shuffle`] fills and folds.
+//! whole. Other operands, and the terms of reductions, go through flat local buffers, which [`shuffle`] fills and folds.
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -24,13 +24,8 @@ where
     S: Simd,
 {
     let mut inputs = MaybeUninit::<[Flat; INPUTS]>::uninit();
-    let mut values = MaybeUninit::<[Flat; VALUES]>::uninit();
     let mut kept = MaybeUninit::<[Flat; limits::KEPT_ROWS]>::uninit();
-    let buffers = Buffers {
-        inputs: inputs.as_mut_ptr().cast(),
-        values: values.as_mut_ptr().cast(),
-        kept: kept.as_mut_ptr().cast(),
-    };
+    let buffers = Buffers { inputs: inputs.as_mut_ptr().cast(), kept: kept.as_mut_ptr().cast() };
 
     let mut first = 0;
     while first < block.rows {
@@ -50,7 +45,6 @@ where
 #[derive(Clone, Copy)]
 struct Buffers {
     inputs: *mut Flat,
-    values: *mut Flat,
     kept: *mut Flat,
 }
 
@@ -69,13 +63,11 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
     ) -> [Self::V; N] {
         let Batch { block, first, count: rows, .. } = *batch;
         let (buffers, zero) = (self.buffers, batch.zero.0.0);
-        let mut per_row = [0.0; BATCH];
+        let mut values = MaybeUninit::<[[f32; BATCH]; VALUES]>::uninit();
+        let values = values.as_mut_ptr().cast::<f32>();
         for &index in P::READS {
-            // SAFETY: the vector has `BATCH` lanes, and there is a buffer per value.
-            unsafe {
-                batch.values[index].store(per_row.as_mut_ptr());
-                shuffle::spread(block, &per_row, rows, buffers.values.add(index));
-            }
+            // SAFETY: the vector has `BATCH` lanes.
+            unsafe { batch.values[index].store(values.add(index * BATCH)) };
         }
 
         let mut terms = MaybeUninit::<[Flat; N]>::uninit();
@@ -84,16 +76,16 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
         let mut offset = 0;
         while offset + S::Unrolled::LANES <= length {
             let (zero, count) = (S::Unrolled::repeat(zero), S::Unrolled::LANES);
-            Run::<_, false> { block, buffers, zero, start, offset, count }.visit::<P, I, N>(terms);
+            Run::<_, false> { block, buffers, values, zero, start, offset, count }.visit::<P, I, N>(terms);
             offset += count;
         }
         while offset < length {
             let count = LANES.min(length - offset);
-            Run::<_, true> { block, buffers, zero, start, offset, count }.visit::<P, I, N>(terms);
+            Run::<_, true> { block, buffers, values, zero, start, offset, count }.visit::<P, I, N>(terms);
             offset += LANES;
         }
 
-        let mut totals = [batch.zero; N];
+        let (mut totals, mut per_row) = ([batch.zero; N], [0.0; BATCH]);
         for (index, total) in totals.iter_mut().enumerate() {
             // SAFETY: the loops above wrote the terms of all the rows.
             unsafe {
@@ -109,6 +101,8 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
 struct Run<'a, V, const SHORT: bool> {
     block: &'a Block,
     buffers: Buffers,
+    /// A batch of each per-row value.
+    values: *const f32,
     zero: V,
     start: usize,
     offset: usize,
@@ -145,7 +139,8 @@ impl<V: Vector, const SHORT: bool> Lanes for Run<'_, V, SHORT> {
 
     #[inline(always)]
     fn value(&self, index: usize) -> V {
-        self.read(self.buffers.values, index)
+        let picks = shuffle::ROW_OF[self.block.width % LANES].as_ptr();
+        unsafe { self.zero.pick(self.values.add(index * BATCH), picks.add(self.offset / LANES)) }
     }
 
     #[inline(always)]

@@ -12,8 +12,8 @@ use super::cursor::{Access, Along, Cursor};
 use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
-use super::{Block, Formula, Pass};
-use crate::simd::{LANES, Register, Simd, Vector};
+use super::{Ahead, Block, Formula, Pass};
+use crate::simd::{Fold, LANES, Register, Simd, Vector, prefetch};
 
 const LOCAL: usize = Hardware::CPU.local_bytes / 4;
 
@@ -66,8 +66,9 @@ impl<S: Simd, const STREAM: bool, const VALUES: usize> Sweep<VALUES> for Rows<S,
             unsafe { batch.values[index].store(lanes[index].as_mut_ptr()) };
         }
 
-        let mut each_row = [[zero; LANES]; N];
-        for lane in 0..batch.count.min(LANES) {
+        let count = batch.count.min(LANES);
+        let mut each_row = [[MaybeUninit::uninit(); LANES]; N];
+        for lane in 0..count {
             let mut values = [zero; VALUES];
             for &index in P::READS {
                 values[index] = zero.splat(lanes[index][lane]);
@@ -76,16 +77,36 @@ impl<S: Simd, const STREAM: bool, const VALUES: usize> Sweep<VALUES> for Rows<S,
             let row = Row { block, zero, index: batch.first + lane, values, kept, kept_stride: self.kept_stride };
             let totals = row.sweep::<P, S::Unrolled, STREAM, I, N>();
             for index in 0..N {
-                each_row[index][lane] = totals[index];
+                each_row[index][lane].write(totals[index]);
             }
         }
 
         let mut totals = [zero; N];
         for index in 0..N {
-            totals[index] = Register::fold_each(each_row[index], P::FOLDS[index]);
+            // SAFETY: the loop above wrote `count` of them.
+            totals[index] = unsafe { fold_rows(zero, &mut each_row[index], count, P::FOLDS[index]) };
         }
         totals
     }
+}
+
+/// Folds each row's lanes into the lane of that row. Both ways give the same bits.
+///
+/// # Safety
+/// The first `count` rows are initialised.
+#[inline(always)]
+unsafe fn fold_rows<R: Register>(zero: R, rows: &mut [MaybeUninit<R>; LANES], count: usize, fold: Fold) -> R {
+    if count <= 4 {
+        let mut totals = zero;
+        for (lane, row) in rows[..count].iter().enumerate() {
+            // SAFETY: the caller's promise.
+            totals = totals.fill_from(lane, unsafe { row.assume_init() }.fold_lanes(fold).first());
+        }
+        return totals;
+    }
+    rows[count..].fill(MaybeUninit::new(zero));
+    // SAFETY: now all are initialised.
+    R::fold_each(unsafe { *rows.as_ptr().cast() }, fold)
 }
 
 /// One row, with each of its per-row values in all lanes.
@@ -110,6 +131,7 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         let mut totals = Totals::new(self.zero, P::FOLDS);
         let mut element = 0;
         while element + U::LANES <= width {
+            self.fetch_ahead(P::FETCHES, element, U::LANES / LANES);
             let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
             for (index, &term) in terms.iter().enumerate() {
                 totals.add(index, term);
@@ -118,6 +140,7 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
             element += U::LANES;
         }
         while element < width {
+            self.fetch_ahead(P::FETCHES, element, 1);
             let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, LANES.min(width - element));
             for (index, &term) in terms.iter().enumerate() {
                 totals.add(index, term);
@@ -125,6 +148,17 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
             element += LANES;
         }
         totals.finish()
+    }
+
+    #[inline(always)]
+    pub fn fetch_ahead(&self, operands: &[usize], element: usize, registers: usize) {
+        for &operand in operands {
+            let Ahead { start, row, element: size } = self.block.ahead[operand];
+            let first = start.wrapping_offset(self.index as isize * row + element as isize * size);
+            for register in 0..registers {
+                prefetch(first.wrapping_offset((register * LANES) as isize * size));
+            }
+        }
     }
 
     /// Runs a pass over `count` elements, and folds each reduction's terms into one register.

@@ -4,7 +4,7 @@ use gearsmith_core::DType;
 
 use super::{Block, Entries, Slot};
 use crate::per_isa;
-use crate::simd::{Bf16, F16, Fold, LANES, Register, Simd, Storage};
+use crate::simd::{Bf16, F16, Fold, LANES, Pick, Register, Simd, Storage};
 
 /// Rows of a batch: enough that the stores of one stage have landed before the next stage loads across them.
 pub(super) const BATCH: usize = 64;
@@ -13,14 +13,17 @@ pub(super) const BATCH: usize = 64;
 #[repr(C, align(64))]
 pub(super) struct Flat([f32; BATCH * LANES]);
 
-/// `ROW_OF[width][register][lane]`: the row in which that lane of a flat run of 16 rows lies.
-static ROW_OF: [[[u8; LANES]; LANES]; LANES] = {
-    let mut table = [[[0; LANES]; LANES]; LANES];
+/// `ROW_OF[width][register]`: the row in which each lane of that register of a flat batch lies.
+pub(super) static ROW_OF: [[Pick; BATCH]; LANES] = {
+    let mut table = [[Pick { start: 0, lanes: [0; LANES] }; BATCH]; LANES];
     let mut width = 1;
     while width < LANES {
         let mut element = 0;
-        while element < width * LANES {
-            table[width][element / LANES][element % LANES] = (element / width) as u8;
+        while element < width * BATCH {
+            // Sixteen rows fill whole registers, so no register has rows of two such groups.
+            let (row, pick) = (element / width, &mut table[width][element / LANES]);
+            pick.start = (row / LANES * LANES) as u8;
+            pick.lanes[element % LANES] = (row % LANES) as u8;
             element += 1;
         }
         width += 1;
@@ -48,7 +51,7 @@ pub(super) unsafe fn pack(block: &Block, slot: &Slot, first: usize, rows: usize,
         let at_once = (LANES / width).min((LANES - span).checked_div(stride).map_or(LANES, |more| more + 1));
         let mut sources = [0; LANES];
         for (lane, source) in sources.iter_mut().enumerate() {
-            let row = usize::from(ROW_OF[width][0][lane]);
+            let row = usize::from(ROW_OF[width][0].lanes[lane]);
             *source = ((row * stride + (lane - row * width) * step) % LANES) as u8;
         }
         let (indices, end) = (zero.indices(&sources), (rows - 1) * stride + span);
@@ -81,36 +84,6 @@ pub(super) unsafe fn pack(block: &Block, slot: &Slot, first: usize, rows: usize,
     let start = slot.at::<u8>(first as isize * slot.row * slot.dtype.size() as isize);
     // SAFETY: the caller's promise.
     unsafe { PACK.call(block.isa, &Job { slot: Slot { start, ..*slot }, rows, width: block.width, to: to.cast() }) }
-}
-
-/// Repeats each row's value over that row's elements in `to`.
-///
-/// # Safety
-/// `to` may be written, and `rows` is at most [`BATCH`].
-pub(super) unsafe fn spread(block: &Block, values: &[f32; BATCH], rows: usize, to: *mut Flat) {
-    struct Job {
-        values: *const f32,
-        groups: usize,
-        width: usize,
-        to: *mut f32,
-    }
-
-    #[inline(always)]
-    unsafe fn spread(zero: impl Register, &Job { values, groups, width, to }: &Job) {
-        for (register, rows) in ROW_OF[width][..width].iter().enumerate() {
-            let indices = zero.indices(rows);
-            for group in 0..groups {
-                let to = to.wrapping_add((group * width + register) * LANES);
-                // SAFETY: a batch has this many groups of 16 rows, each of `width` registers.
-                unsafe { zero.load(values.add(group * LANES)).lookup(indices).store(to) };
-            }
-        }
-    }
-
-    static SPREAD: Entries<Job> = per_isa!(|simd, job: &Job| spread(simd.zero(), job));
-    let job = Job { values: values.as_ptr(), groups: rows.div_ceil(LANES), width: block.width, to: to.cast() };
-    // SAFETY: the caller's promise.
-    unsafe { SPREAD.call(block.isa, &job) }
 }
 
 /// Reduces each row of `terms`.
@@ -151,6 +124,7 @@ pub(super) unsafe fn fold(block: &Block, terms: *mut Flat, rows: usize, fold: Fo
             match job.fold {
                 Fold::Sum => fold_with(simd.zero(), job, Fold::Sum),
                 Fold::Max => fold_with(simd.zero(), job, Fold::Max),
+                Fold::QuickMax => fold_with(simd.zero(), job, Fold::QuickMax),
                 Fold::Min => fold_with(simd.zero(), job, Fold::Min),
             }
         }

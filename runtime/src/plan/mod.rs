@@ -27,8 +27,8 @@ pub(crate) use program::{Planned, Program};
 pub struct Plan {
     session: Session,
     program: Shared,
-    /// The attributes of the call as numbers, for the kernels' scalar arguments and sizes.
-    arguments: [Attribute; limits::ATTRIBUTES],
+    /// The attributes of the call as floats. Those that are not scalars are part of the program.
+    arguments: [f32; limits::ATTRIBUTES],
 }
 
 /// A program that the entry keeps, or one made for this plan.
@@ -52,8 +52,8 @@ impl Deref for Shared {
 impl Plan {
     #[inline]
     pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute]) -> Self {
-        let mut arguments = [Attribute::Int(0); limits::ATTRIBUTES];
-        arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = *given);
+        let mut arguments = [0.0; limits::ATTRIBUTES];
+        arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         Self { session: session.clone(), program, arguments }
     }
 

@@ -24,7 +24,8 @@ pub(crate) struct Program {
     pub needs: Needs,
     /// Aligned, then unaligned.
     pub keys: [TilingKey; 2],
-    arguments: Vec<Attribute>,
+    /// The attributes of the call that it was made for.
+    pub arguments: Vec<Attribute>,
 }
 
 #[derive(Clone)]
@@ -72,7 +73,8 @@ impl Program {
     #[inline]
     pub fn serves(&self, call: &Call<'_>) -> bool {
         let agree = |(ours, theirs): (&Attribute, &Attribute)| matches!(ours, Attribute::Float(_)) || ours == theirs;
-        self.values[..call.inputs.len()] == *call.inputs && self.arguments.iter().zip(call.arguments).all(agree)
+        self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
+            && self.arguments.iter().zip(call.arguments).all(agree)
     }
 
     /// The layout of a value that is not an absent input.

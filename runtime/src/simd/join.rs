@@ -3,7 +3,7 @@
 use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
 
 use super::primitives::Primitives;
-use super::{Fold, Storage, Vector, math};
+use super::{Fold, Pick, Storage, Vector, math};
 
 /// The lanes of `A`, then those of `B`. The two may differ in size: `Join<Join<R, R>, R>` has 48 lanes.
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +80,12 @@ impl<A: Vector, B: Vector<Register = A::Register>> Vector for Join<A, B> {
     #[inline(always)]
     fn select(mask: Self::Mask, a: Self, b: Self) -> Self {
         Join(A::select(mask.0, a.0, b.0), B::select(mask.1, a.1, b.1))
+    }
+
+    #[inline(always)]
+    unsafe fn pick(self, values: *const f32, picks: *const Pick) -> Self {
+        // SAFETY: the parts divide the picks between them.
+        unsafe { Join(self.0.pick(values, picks), self.1.pick(values, picks.add(A::LANES / super::LANES))) }
     }
 
     #[inline(always)]

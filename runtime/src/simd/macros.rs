@@ -22,6 +22,12 @@ macro_rules! single_register {
         }
 
         #[inline(always)]
+        unsafe fn pick(self, values: *const f32, picks: *const $crate::simd::Pick) -> Self {
+            // SAFETY: the caller's promise.
+            unsafe { self.load(values.add((*picks).start.into())).lookup(self.indices(&(*picks).lanes)) }
+        }
+
+        #[inline(always)]
         fn fold_registers(self, _: Fold) -> Self {
             self
         }

@@ -241,7 +241,7 @@ impl Floats {
         unsafe {
             match fold {
                 Fold::Sum => vaddq_f32(a, b),
-                Fold::Max => vmaxq_f32(a, b),
+                Fold::Max | Fold::QuickMax => vmaxq_f32(a, b),
                 Fold::Min => vminq_f32(a, b),
             }
         }

@@ -264,7 +264,7 @@ impl Floats {
     fn fold_to_scalar(self, fold: Fold) -> f32 {
         match fold {
             Fold::Sum => self.fold_as_tree(|a, b| a + b),
-            Fold::Max => self.fold_as_tree(maximum),
+            Fold::Max | Fold::QuickMax => self.fold_as_tree(maximum),
             Fold::Min => self.fold_as_tree(minimum),
         }
     }

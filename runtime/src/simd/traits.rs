@@ -34,13 +34,15 @@ pub trait Storage: Copy + Sealed + 'static {
     fn from_f32(value: f32) -> Self;
 }
 
-/// The operation of a reduction. All three propagate NaN.
+/// The operation of a reduction. All but `QuickMax` propagate NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fold {
     /// Addition, from 0.
     Sum,
     /// The maximum, from −∞.
     Max,
+    /// The same in half the instructions, but a NaN may give any of the values.
+    QuickMax,
     /// The minimum, from +∞.
     Min,
 }
@@ -51,10 +53,19 @@ impl Fold {
     pub const fn identity(self) -> f32 {
         match self {
             Fold::Sum => 0.0,
-            Fold::Max => f32::NEG_INFINITY,
+            Fold::Max | Fold::QuickMax => f32::NEG_INFINITY,
             Fold::Min => f32::INFINITY,
         }
     }
+}
+
+/// Which of 16 neighbouring values each lane of a register takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Pick {
+    /// Where those begin.
+    pub start: u8,
+    /// Each is below 16.
+    pub lanes: [u8; LANES],
 }
 
 /// One or more registers of `f32` lanes.
@@ -79,6 +90,12 @@ pub trait Vector:
     fn fold_registers(self, fold: Fold) -> Self::Register;
     /// Sets the lanes from `count` on to `value`. Only the last register is affected.
     fn fill_from(self, count: usize, value: f32) -> Self;
+
+    /// Gives each lane the value that `picks` has for it. There is a pick for each register.
+    ///
+    /// # Safety
+    /// The picks can be read, and so can the 16 values from each one's `start`.
+    unsafe fn pick(self, values: *const f32, picks: *const Pick) -> Self;
 
     /// Reads `LANES` elements, at any alignment.
     ///
@@ -119,6 +136,7 @@ pub trait Vector:
         match fold {
             Fold::Sum => self + other,
             Fold::Max => self.maximum(other),
+            Fold::QuickMax => self.at_least(other),
             Fold::Min => self.minimum(other),
         }
     }

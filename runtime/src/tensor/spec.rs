@@ -7,7 +7,7 @@ use crate::DType;
 use crate::error::{Result, refuse};
 
 /// A tensor without its data: dtype, shape and strides. It is all that a plan needs.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Eq)]
 pub struct TensorSpec {
     shape: [usize; RANK],
     /// Where a stride means nothing (a dim of 1, an empty tensor) it is the contiguous one, so equal layouts are equal.
@@ -101,6 +101,16 @@ impl TensorSpec {
         }
         let reaches = self.shape().iter().zip(self.strides()).map(|(&dim, &stride)| (dim as isize - 1) * stride);
         reaches.fold(0..1, |span, reach| span.start + reach.min(0)..span.end + reach.max(0))
+    }
+}
+
+/// Each plan and run compares these, so it looks only at what can differ.
+impl PartialEq for TensorSpec {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, self.rank, self.contiguous) == (other.dtype, other.rank, other.contiguous)
+            && self.shape().iter().zip(&other.shape).all(|(ours, theirs)| ours == theirs)
+            && (self.contiguous || self.strides == other.strides)
     }
 }
 

@@ -12,7 +12,7 @@ fn scalar_fold(a: f32, b: f32, fold: Fold) -> f32 {
     match fold {
         Fold::Sum => a + b,
         _ if a.is_nan() || b.is_nan() => f32::NAN,
-        Fold::Max => a.max(b),
+        Fold::Max | Fold::QuickMax => a.max(b),
         Fold::Min => a.min(b),
     }
 }
