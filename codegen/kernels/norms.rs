@@ -29,9 +29,12 @@ fn add_layer_norm(
     } else {
         (x, lost)
     };
+    let rough = mean(x);
     let (mean, rest, variance) = moments(x, lost);
     let rstd = rsqrt(variance + epsilon);
-    let standard = (x - mean + lost) * rstd + -rest * rstd;
+    // `moments` has computed `shifted` too, so it is kept from there.
+    let shifted = x - rough + lost;
+    let standard = (shifted - (mean - rough)) * rstd + -rest * rstd;
     let y = standard * gamma + beta;
     (y, mean, rstd, x)
 }

@@ -183,7 +183,7 @@ functions! {
     /// `1 / sqrt(x)`.
     rsqrt(x) -> Row = x.sqrt().recip();
 
-    /// `eˣ`, within 2.5e-7 of its value.
+    /// `eˣ`, within 5e-7 of its value.
     exp(x) -> Row = lanes(x).exp().first();
     /// `2ˣ`, within 2e-6 of its value.
     exp2(x) -> Row = powf(2.0, x);
@@ -213,7 +213,7 @@ functions! {
     erf(x) -> Row = lanes(x).erf().first();
     /// `1 − erf(x)`, within 2e-6 of its value, far into the tail.
     erfc(x) -> Row = lanes(x).erfc().first();
-    /// `1 / (1 + e⁻ˣ)`, within 3e-7 of its value.
+    /// `1 / (1 + e⁻ˣ)`, within 5.5e-7 of its value.
     sigmoid(x) -> Row = lanes(x).sigmoid().first();
 
     /// `x` where it is positive, else 0.

@@ -108,6 +108,13 @@ impl Writer<'_> {
         let reads = (!reads.is_empty()).then(|| quote!(const READS: &[usize] = &[#(#reads),*];));
         let fetches = pass.fetches.iter().copied().map(number);
         let fetches = (!pass.fetches.is_empty()).then(|| quote!(const FETCHES: &[usize] = &[#(#fetches),*];));
+        let uses_kept =
+            self.passes.keep == Keep::Locally && pass.element.nodes.iter().any(|(_, origin)| *origin == Origin::Kept);
+        let uses_kept = uses_kept.then(|| {
+            quote!(
+                const USES_KEPT: bool = true;
+            )
+        });
         let (element, terms) = self.section(&pass.element, None, &terms);
         let row = (!pass.row.writes.is_empty()).then(|| {
             let (body, totals) = self.section(&pass.row, Some(&pass.reductions), &pass.reductions);
@@ -117,6 +124,7 @@ impl Writer<'_> {
             const FOLDS: [Fold; #count] = [#(#folds),*];
             #reads
             #fetches
+            #uses_kept
             #[inline(always)]
             fn element<L: Lanes>(at: &mut L) -> [L::V; #count] { #element [#(#terms),*] }
             #row

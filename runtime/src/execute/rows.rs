@@ -76,6 +76,7 @@ impl Step<'_> {
         }
         Block {
             ahead: self.ahead(&operands),
+            output: self.launch.operands.iter().position(|operand| operand.access == Access::Store).unwrap_or(0),
             operands,
             scalars: *self.scalars,
             rows: rows.len(),
@@ -94,7 +95,8 @@ impl Step<'_> {
     fn ahead(&self, slots: &[Slot]) -> [Ahead; Ahead::COUNT] {
         let mut ahead = [Ahead { start: self.scalars.as_ptr().cast(), row: 0, element: 0 }; Ahead::COUNT];
         // Rows in registers go one by one, too quickly for the very next to arrive in time.
-        let distance = if matches!(self.kernel.schedule, Schedule::Registers(_)) { 8 } else { self.tiling.batch as isize };
+        let distance =
+            if matches!(self.kernel.schedule, Schedule::Registers(_)) { 8 } else { self.tiling.batch as isize };
         let (for_output, for_inputs) = ahead.split_at_mut(1);
         let (mut for_output, mut for_inputs) = (for_output.iter_mut(), for_inputs.iter_mut());
         for (slot, operand) in
@@ -108,11 +110,7 @@ impl Step<'_> {
             if let Some(next) = next {
                 let element = slot.dtype.size() as isize;
                 let row = slot.row * element;
-                *next = Ahead {
-                    start: slot.start.wrapping_offset(row.wrapping_mul(distance)),
-                    row,
-                    element,
-                };
+                *next = Ahead { start: slot.start.wrapping_offset(row.wrapping_mul(distance)), row, element };
             }
         }
         ahead

@@ -49,6 +49,8 @@ impl Ahead {
 pub struct Block {
     pub(crate) operands: [Slot; limits::OPERANDS],
     pub(crate) ahead: [Ahead; Ahead::COUNT],
+    /// The first output.
+    pub(crate) output: usize,
     pub(crate) scalars: [f32; limits::ATTRIBUTES],
     pub(crate) rows: usize,
     pub(crate) width: usize,

@@ -31,6 +31,9 @@ pub trait Pass<const INDEX: usize, const N: usize> {
     /// Which operands of the next batch it fetches: 0 is the output, and 1 and 2 are inputs.
     const FETCHES: &[usize] = &[];
 
+    /// Whether it reads kept rows, which lie in whole registers.
+    const USES_KEPT: bool = false;
+
     /// Handles some elements, and returns what they add to each reduction.
     fn element<L: Lanes>(at: &mut L) -> [L::V; N];
 

@@ -130,24 +130,38 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         let width = self.block.width;
         let mut totals = Totals::new(self.zero, P::FOLDS);
         let mut element = 0;
-        while element + U::LANES <= width {
-            self.fetch_ahead(P::FETCHES, element, U::LANES / LANES);
-            let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
-            for (index, &term) in terms.iter().enumerate() {
-                totals.add(index, term);
+        let head = if N == 0 && !STREAM && !P::USES_KEPT { self.head() } else { 0 };
+        for end in [head, width] {
+            while element + U::LANES <= end {
+                self.fetch_ahead(P::FETCHES, element, U::LANES / LANES);
+                let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
+                for (index, &term) in terms.iter().enumerate() {
+                    totals.add(index, term);
+                }
+                totals.step();
+                element += U::LANES;
             }
-            totals.step();
-            element += U::LANES;
-        }
-        while element < width {
-            self.fetch_ahead(P::FETCHES, element, 1);
-            let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, LANES.min(width - element));
-            for (index, &term) in terms.iter().enumerate() {
-                totals.add(index, term);
+            while element < end {
+                self.fetch_ahead(P::FETCHES, element, 1);
+                let count = LANES.min(end - element);
+                let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, count);
+                for (index, &term) in terms.iter().enumerate() {
+                    totals.add(index, term);
+                }
+                element += count;
             }
-            element += LANES;
         }
         totals.finish()
+    }
+
+    /// The elements before the output's first whole vector in memory, if the row is long enough to be worth a short
+    /// step: a store across two cache lines costs double. Only a pass without reductions may go by an address.
+    #[inline(always)]
+    fn head(&self) -> usize {
+        let slot = &self.block.operands[self.block.output];
+        let first =
+            (slot.start.addr() >> slot.dtype.size().ilog2()).wrapping_add_signed(self.index as isize * slot.row);
+        if self.block.width >= 16 * LANES { first.wrapping_neg() % LANES } else { 0 }
     }
 
     #[inline(always)]

@@ -35,18 +35,18 @@ pub use portable::Portable;
 pub use storage::{Bf16, F16};
 pub use traits::*;
 
-/// Asks the cache for the line at any address, valid or not.
+/// Asks the second cache for the line at any address, valid or not.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {
     // SAFETY: a prefetch reads nothing and never faults, and every CPU of the architecture has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
     }
     // SAFETY: as above.
     #[cfg(target_arch = "aarch64")]
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
     }
     let _ = address;
 }

@@ -167,7 +167,7 @@ pub trait Vector:
     /// `a` where `mask` is true, and `b` elsewhere.
     fn select(mask: Self::Mask, a: Self, b: Self) -> Self;
 
-    /// eˣ, within 2.5e-7. Exactly 1 at 0, and 0 at −∞. Subnormal results may be flushed to 0.
+    /// eˣ, within 5e-7. Exactly 1 at 0, and 0 at −∞. Subnormal results may be flushed to 0.
     #[inline(always)]
     fn exp(self) -> Self {
         math::exp(self)
@@ -192,7 +192,7 @@ pub trait Vector:
     fn tanh(self) -> Self {
         math::tanh(self)
     }
-    /// 1 / (1 + e⁻ˣ), within 3e-7. Saturates to exactly 0 and 1. Subnormal results may be flushed to 0.
+    /// 1 / (1 + e⁻ˣ), within 5.5e-7. Saturates to exactly 0 and 1. Subnormal results may be flushed to 0.
     #[inline(always)]
     fn sigmoid(self) -> Self {
         math::sigmoid(self)

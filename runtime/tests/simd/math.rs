@@ -30,8 +30,10 @@ impl Function {
     /// The documented relative error.
     fn bound(self) -> f64 {
         match self {
-            Exp | ExpM1 | Ln => 2.5e-7,
-            Ln1p | Tanh | Sigmoid | Erf | Sin | Cos => 3e-7,
+            Exp => 5e-7,
+            Sigmoid => 5.5e-7,
+            ExpM1 | Ln => 2.5e-7,
+            Ln1p | Tanh | Erf | Sin | Cos => 3e-7,
             Erfc | Pow => 2e-6,
         }
     }

@@ -3,7 +3,7 @@
 //! eˣ = 2ⁿ · eʳ, where n is x / ln 2 rounded, and r = x − n ln 2 is small. With tables, n is a multiple of 1/32, and
 //! eʳ needs only a quadratic. Without, n is an integer.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use super::{LN_2_HIGH, LN_2_LOW, ROUNDER, Vector};
 
@@ -32,7 +32,9 @@ pub fn exp<V: Vector>(x: V) -> V {
     // huge n turns both into ∞.
     let x = if V::HAS_TABLES { x } else { x.at_least(x.splat(UNDERFLOWS)).at_most(x.splat(OVERFLOWS)) };
     let reduction = Reduction::of(x);
-    reduction.exp(remainder(x, reduction.n))
+    // ln 2 as one float is off by 1.9e-9, which costs at most 2.4e-7 and saves one of seven multiplications.
+    let one_step = reduction.n.mul_add(x.splat(-LN_2), x);
+    reduction.exp(if V::FUSED { one_step } else { remainder(x, reduction.n) })
 }
 
 #[inline(always)]
