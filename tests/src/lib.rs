@@ -19,7 +19,7 @@ pub mod tensors;
 
 pub use buffer::{Buffer, Layout};
 pub use case::{Case, Outcome};
-pub use gearsmith_test_kernels::{maps, rows};
+pub use gearsmith_test_kernels::{maps, plain, rows};
 pub use subject::Subject;
 
 /// Every dtype that kernels compute on.

@@ -1,6 +1,6 @@
 //! Checks the buffers of a run against the plan and against each other, before anything is written.
 
-use gearsmith_core::{Listed, Role};
+use gearsmith_core::{Dims, Listed, Role};
 
 use super::Program;
 use crate::TensorSpec;
@@ -105,9 +105,12 @@ impl Buffers<'_, '_, '_> {
                 Role::PerRow | Role::Channel => return None,
             };
             let planned = self.program.spec(output);
-            let whole = planned.shape() == &frame.shape[..] && planned.len() * usize::from(parts) == raw.spec.len();
-            let strides = raw.spec.strides().get(raw.spec.shape().len().checked_sub(planned.shape().len())?..)?;
-            let spec = TensorSpec::strided(raw.spec.dtype(), planned.shape(), strides).ok().filter(|_| whole)?;
+            let mut shape: Dims = raw.spec.shape().iter().copied().collect();
+            if let Some(dim) = shape.get_mut(frame.axes.start).filter(|_| parts > 1) {
+                *dim /= usize::from(parts);
+            }
+            let fits = planned.shape() == &shape[..] && shape == frame.shape;
+            let spec = TensorSpec::strided(raw.spec.dtype(), &shape, raw.spec.strides()).ok().filter(|_| fits)?;
             Some((spec, parts, stride * raw.spec.dtype().size() as isize))
         });
         place.into_iter().flat_map(move |(spec, parts, stride)| {

@@ -103,10 +103,12 @@ fn contiguous_tensors_need_no_workspace_beyond_partial_results() {
     }
 }
 
+/// Planes under 512 elements are not worth a call each, so `gamma` and `beta` are spread over one sample instead.
 #[test]
-#[ignore = "with planes under 512 elements, `gamma` and `beta` are spread over one sample in the workspace"]
-fn a_group_norm_of_small_planes_needs_no_workspace() {
-    sweep::paths("group_norm_silu", F32).for_each(|case| needs_only_partial_results(&case));
+fn a_group_norm_of_small_planes_needs_a_workspace_that_does_not_grow_with_the_batch() {
+    let size = |batch| sweep::sized("group_norm_silu", F32, [batch, 100, 1]).plan(machine::best()).workspace_size();
+    assert!((1..=2 * 6 * 100 * 4 + 192).contains(&size(2)), "{} bytes", size(2));
+    assert_eq!(size(2), size(50));
 }
 
 /// Handing work to `rayon` allocates, which shows whether a call left its thread.

@@ -5,7 +5,7 @@ use gearsmith::DType::F32;
 use gearsmith::{ErrorKind, InPlace, Session, Tensor, View, ViewMut};
 use gearsmith_tests::machine::best;
 use gearsmith_tests::tensors::identical;
-use gearsmith_tests::{Layout, maps, rows, sweep};
+use gearsmith_tests::{Layout, maps, plain, rows, sweep};
 use ndarray::{Array2, ArrayViewD, Axis, s};
 
 use crate::errors::refused;
@@ -47,7 +47,7 @@ fn an_output_may_be_uninitialised() {
 fn an_input_may_not_be_uninitialised() {
     let mut memory = [MaybeUninit::<f32>::uninit(); 8];
     let x = ViewMut::uninit(&mut memory, [8]).unwrap();
-    let plan = maps::exp::plan(best(), x.spec()).unwrap();
+    let plan = plain::exp::plan(best(), x.spec()).unwrap();
     refused(plan.run(x, InPlace(0), &mut plan.workspace()), ErrorKind::Argument, "exp: input `x` is uninitialised");
 }
 

@@ -1,6 +1,6 @@
 use gearsmith::Approximate::{Erf, Tanh};
 use gearsmith::DType::{F16, F32};
-use gearsmith_tests::{Case, FLOATS, Layout, Subject, machine, maps, sweep, tensors};
+use gearsmith_tests::{Case, FLOATS, Layout, Subject, machine, maps, plain, sweep, tensors};
 
 use crate::{results, rows_of};
 
@@ -58,7 +58,7 @@ fn finite_values() -> Vec<f32> {
 
 /// The entries with these many inputs that take rank 1, in each of their dtypes.
 fn elementwise(inputs: usize, length: usize) -> impl Iterator<Item = Case> {
-    let subjects = maps::ENTRIES.iter().map(|entry| Subject::named(entry.name()));
+    let subjects = maps::ENTRIES.iter().chain(plain::ENTRIES).map(|entry| Subject::named(entry.name()));
     let shapes = vec![vec![length]; inputs];
     let fitting: Vec<_> = subjects.filter(|subject| subject.shapes(&|_| length, &[length]) == shapes).collect();
     fitting.into_iter().flat_map(move |subject| {
@@ -102,7 +102,7 @@ fn a_store_rounds_once_to_nearest_even() {
     // Each number from 1 to 2 that f16 or bf16 has, each tie between two of them, and the f32 on either side.
     let value =
         |index: usize, _| f32::from_bits(1f32.to_bits() + (index as u32 / 3) * (1 << 12) + index as u32 % 3 - 1);
-    for entry in ["to_f16", "to_bf16"] {
+    for entry in ["cast", "to_bf16"] {
         let case = Case::new(entry, F32, &[[3 * 2048]]).edit(0, value);
         let dtype = case.plan(machine::best()).outputs().next().unwrap().dtype();
         assert_eq!(format!("to_{dtype}"), entry);

@@ -17,7 +17,7 @@ fn an_f32_just_outside_its_bound() {
 #[test]
 #[should_panic = "but should be 1e0 ± 9.8e-4"]
 fn an_f16_two_units_off() {
-    claim(F16, "to_f16", 1.0 + 2.0 / 1024.0);
+    claim(F16, "cast", 1.0 + 2.0 / 1024.0);
 }
 
 #[test]

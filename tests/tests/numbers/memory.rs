@@ -3,7 +3,7 @@
 use std::{ptr, slice};
 
 use gearsmith::DType::{F16, F32};
-use gearsmith::{Input, View, ViewMut, f16};
+use gearsmith::{Approximate, InPlace, Input, View, ViewMut, f16};
 use gearsmith_tests::{Case, machine, rows, sweep, tensors};
 
 /// A multiple of every system's page size.
@@ -95,6 +95,31 @@ fn more_than_two_to_the_31_elements() {
     let y = tensors::values(&rows::sum::plan(machine::best(), x.spec(), -1).unwrap().call(x).unwrap()[0]);
     assert_eq!(marked.map(|row| y[row]), [1.0, 2.0, 3.0, 4.0, 5.0]);
     assert_eq!(y.iter().sum::<f64>(), 15.0);
+}
+
+#[test]
+fn a_gate_of_more_than_two_to_the_31_elements() {
+    let ([count, width], half) = (SHAPE, SHAPE[1] / 2);
+    let pages = Pages::new(count * width * size_of::<f16>()).filter(|_| !machine::is_quick());
+    let Some(mut pages) = pages.filter(|_| has_free_memory(8 << 30)) else {
+        return machine::announce("skipped: a gate of more than 2³¹ elements, which takes 4 GiB of memory");
+    };
+    let x = &mut pages.elements::<f16>()[..count * width];
+    let marked = [0, 74_898, 74_899, 74_900];
+    for (mark, row) in (1u8..).zip(marked) {
+        (x[row * width + half - 1], x[row * width + width - 1]) = (mark.into(), 16u8.into());
+    }
+
+    let view = ViewMut::new(x, SHAPE).unwrap();
+    let plan = rows::geglu::plan(machine::best(), view.spec(), -1, Approximate::Tanh).unwrap();
+    plan.run(view, (InPlace(0), InPlace(0)), &mut plan.workspace()).unwrap();
+    assert_eq!(marked.map(|row| x[row * width + half - 1].to_f32()), [16.0, 32.0, 48.0, 64.0]);
+}
+
+fn has_free_memory(bytes: usize) -> bool {
+    let status = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    let available = status.lines().find_map(|line| line.strip_prefix("MemAvailable:")?.trim().strip_suffix(" kB"));
+    available.and_then(|kib| kib.parse::<usize>().ok()).is_some_and(|kib| kib >= bytes / 1024)
 }
 
 /// Three rows, 2³¹ elements apart in the input and in the outputs.

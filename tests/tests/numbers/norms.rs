@@ -33,6 +33,15 @@ fn norms_hold_when_the_mean_dwarfs_the_spread() {
     }
 }
 
+/// Here a first mean in `f32` can be off by many times the spread.
+#[test]
+fn norms_hold_when_a_few_elements_differ_in_their_last_bit() {
+    for value in [1.234_567e8f32, -7.7e11] {
+        let nearly = |index: usize, _| if index % 211 == 1 { value.next_up() } else { value };
+        centring_norms().for_each(|case| drop(case.edit(0, nearly).verify()));
+    }
+}
+
 #[test]
 fn add_layer_norm_holds_when_the_mean_dwarfs_the_spread() {
     for case in sweep::paths("add_layer_norm", F32) {

@@ -1,7 +1,7 @@
 //! The cases that peers are timed on, and the targets for them.
 
 use bench_kernels::cases::{add_layer_norm, geglu, group_norm_silu, layer_norm, rms_norm, softmax};
-use bench_kernels::softcap_rms;
+use fused::softcap_rms;
 use gearsmith::{Attribute, DType, Entry};
 
 use crate::Options;

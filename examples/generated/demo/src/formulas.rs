@@ -43,7 +43,7 @@ impl<T: Storage> Formula<1, 2> for SoftmaxFormula<T> {
 }
 
 impl<T: Storage> Pass<0, 1> for SoftmaxFormula<T> {
-    const FOLDS: [Fold; 1] = [Fold::Max];
+    const FOLDS: [Fold; 1] = [Fold::QuickMax];
     #[inline(always)]
     fn element<L: Lanes>(at: &mut L) -> [L::V; 1] {
         let x = at.load::<T>(0);
@@ -58,6 +58,7 @@ impl<T: Storage> Pass<0, 1> for SoftmaxFormula<T> {
 impl<T: Storage> Pass<1, 1> for SoftmaxFormula<T> {
     const FOLDS: [Fold; 1] = [Fold::Sum];
     const READS: &[usize] = &[0];
+    const FETCHES: &[usize] = &[1, 0];
     #[inline(always)]
     fn element<L: Lanes>(at: &mut L) -> [L::V; 1] {
         let x = at.load::<T>(0);
@@ -76,6 +77,7 @@ impl<T: Storage> Pass<1, 1> for SoftmaxFormula<T> {
 impl<T: Storage> Pass<2, 0> for SoftmaxFormula<T> {
     const FOLDS: [Fold; 0] = [];
     const READS: &[usize] = &[1];
+    const USES_KEPT: bool = true;
     #[inline(always)]
     fn element<L: Lanes>(at: &mut L) -> [L::V; 0] {
         let e = at.kept(0);
@@ -98,7 +100,7 @@ impl<T: Storage> Formula<1, 2> for SoftmaxKeepInOutputFormula<T> {
 }
 
 impl<T: Storage> Pass<0, 1> for SoftmaxKeepInOutputFormula<T> {
-    const FOLDS: [Fold; 1] = [Fold::Max];
+    const FOLDS: [Fold; 1] = [Fold::QuickMax];
     #[inline(always)]
     fn element<L: Lanes>(at: &mut L) -> [L::V; 1] {
         let x = at.load::<T>(0);
@@ -113,6 +115,7 @@ impl<T: Storage> Pass<0, 1> for SoftmaxKeepInOutputFormula<T> {
 impl<T: Storage> Pass<1, 1> for SoftmaxKeepInOutputFormula<T> {
     const FOLDS: [Fold; 1] = [Fold::Sum];
     const READS: &[usize] = &[0];
+    const FETCHES: &[usize] = &[1];
     #[inline(always)]
     fn element<L: Lanes>(at: &mut L) -> [L::V; 1] {
         let x = at.load::<T>(0);

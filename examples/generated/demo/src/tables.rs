@@ -579,7 +579,7 @@ static SOFTMAX_F32_WIRING: Wiring = Wiring {
         Wire::new(0, Role::Row, 0, Access::Dense),
         Wire::new(1, Role::Row, 0, Access::Store),
     ],
-    folds: &[&[Fold::Max], &[Fold::Sum], &[]],
+    folds: &[&[Fold::QuickMax], &[Fold::Sum], &[]],
     profile: Profile {
         reduces: true,
         kept: 1,
