@@ -3,7 +3,7 @@ use std::fmt;
 /// The result of a runtime call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call was refused. Nothing has been written when one is returned.
+/// Why a call failed. Unless a device or a queued kernel failed on the way, nothing has been written.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<(ErrorKind, String)>);
 
@@ -29,6 +29,12 @@ pub enum ErrorKind {
     Memory,
     /// A session's options, or the environment variables that stand for them.
     Session,
+    /// A device that is missing or has failed, a tensor on the wrong one, or an entry that was not built for it.
+    Device,
+    /// Operands other than those that a [`Binding`](crate::Binding) was made with.
+    Signature,
+    /// A tile function panicked on a [`Stream`](crate::Stream).
+    Kernel,
 }
 
 impl Error {

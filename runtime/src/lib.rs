@@ -31,12 +31,15 @@
 //! |---|---|
 //! | `macros` (default) | `#[kernel]`, `#[tiling_data]` and `include_spec!` |
 //! | `half` (default) | `f16` and `bf16` as [`Element`]s |
+//! | `cuda` | [`Device::Cuda`], through a driver that is loaded when first needed |
 //! | `ndarray` | `TryFrom` between its array views and [`View`], [`ViewMut`] and [`Tensor`] |
 //! | `rayon` | `SessionBuilder::rayon`, to run on your pool |
 
 #![warn(missing_docs)]
 
 mod attribute;
+mod cuda;
+mod device;
 mod entry;
 mod error;
 mod execute;
@@ -48,11 +51,13 @@ mod plan;
 mod session;
 #[doc(hidden)]
 pub mod simd;
+mod stream;
 mod tensor;
 mod tile;
 mod workspace;
 
 pub use attribute::{Approximate, Attribute};
+pub use device::Device;
 pub use entry::{Entry, Stats};
 pub use error::{Error, ErrorKind, Result};
 pub use gearsmith_core::{DType, Hardware, TilingKey};
@@ -63,6 +68,7 @@ pub use half::{bf16, f16};
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
 pub use simd::Isa;
+pub use stream::Stream;
 pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
 pub use tile::{Tile, TilingData, TilingField};
 pub use workspace::{Scratch, Workspace};
@@ -73,9 +79,11 @@ pub mod __private {
     pub use std::marker::PhantomData;
 
     pub use gearsmith_core::{
-        Axes, DimOp, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term, Tiling,
+        Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term,
+        Tiling,
     };
 
+    pub use crate::cuda::{CudaCode, CudaKernel};
     pub use crate::entry::definition::*;
     pub use crate::kernel::*;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};

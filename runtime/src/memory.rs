@@ -1,16 +1,19 @@
-//! Allocations aligned to a cache line.
+//! Allocations on any device, aligned to a cache line.
 
 use std::alloc::{self, Layout};
-use std::ptr::{self, NonNull};
+use std::ptr;
 
+use crate::Device;
+use crate::cuda::Handle;
 use crate::error::{Result, refuse};
 
 pub(crate) const CACHE_LINE: usize = 64;
 
 /// Owned bytes, not yet initialised.
 pub(crate) struct Memory {
-    start: NonNull<u8>,
+    start: *mut u8,
     layout: Layout,
+    device: Device,
 }
 
 // SAFETY: it owns its bytes, as a `Box` does.
@@ -18,42 +21,61 @@ unsafe impl Send for Memory {}
 unsafe impl Sync for Memory {}
 
 impl Memory {
-    pub const EMPTY: Self =
-        Self { start: NonNull::new(ptr::without_provenance_mut(CACHE_LINE)).unwrap(), layout: Layout::new::<()>() };
-
-    pub fn new(bytes: usize) -> Result<Self> {
-        if bytes == 0 {
-            return Ok(Self::EMPTY);
-        }
-        // SAFETY: the size is not 0.
-        let allocate = |layout| Some(Self { start: NonNull::new(unsafe { alloc::alloc(layout) })?, layout });
-        match Layout::from_size_align(bytes, CACHE_LINE).ok().and_then(allocate) {
-            Some(memory) => Ok(memory),
-            None => refuse!(Memory, "cannot allocate {bytes} bytes"),
-        }
+    pub const fn empty(device: Device) -> Self {
+        Self { start: ptr::without_provenance_mut(CACHE_LINE), layout: Layout::new::<()>(), device }
     }
 
-    pub fn zeroed(bytes: usize) -> Result<Self> {
-        let memory = Self::new(bytes)?;
+    pub fn new(device: Device, bytes: usize) -> Result<Self> {
+        let (gpu, Ok(layout)) = (device.gpu()?, Layout::from_size_align(bytes, CACHE_LINE)) else {
+            refuse!(Memory, "cannot allocate {bytes} bytes");
+        };
+        let start = match gpu {
+            _ if bytes == 0 => return Ok(Self::empty(device)),
+            Some(gpu) => gpu
+                .allocate(bytes)
+                .map_err(|error| error.within(format_args!("cannot allocate {bytes} bytes on {device}")))?,
+            // SAFETY: the size is not 0.
+            None => unsafe { alloc::alloc(layout) },
+        };
+        if start.is_null() {
+            refuse!(Memory, "cannot allocate {bytes} bytes");
+        }
+        Ok(Self { start, layout, device })
+    }
+
+    pub fn zeroed(device: Device, bytes: usize) -> Result<Self> {
+        let memory = Self::new(device, bytes)?;
         // SAFETY: these bytes were just allocated.
-        unsafe { memory.start().write_bytes(0, bytes) };
+        match device.gpu()?.filter(|_| bytes > 0) {
+            Some(gpu) => unsafe {
+                gpu.zero(memory.start, bytes, Handle::THREAD_STREAM)?;
+                gpu.synchronize(Handle::THREAD_STREAM)?;
+            },
+            None => unsafe { memory.start.write_bytes(0, bytes) },
+        }
         Ok(memory)
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
+        self.start
     }
 
     pub fn len(&self) -> usize {
         self.layout.size()
     }
+
+    pub fn device(&self) -> Device {
+        self.device
+    }
 }
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        if self.len() > 0 {
-            // SAFETY: `new` allocated it with this layout.
-            unsafe { alloc::dealloc(self.start(), self.layout) };
+        // SAFETY: `new` allocated it there, with this layout.
+        match self.device.gpu() {
+            _ if self.len() == 0 => {}
+            Ok(Some(gpu)) => unsafe { gpu.free(self.start) },
+            _ => unsafe { alloc::dealloc(self.start, self.layout) },
         }
     }
 }

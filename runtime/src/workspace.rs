@@ -1,5 +1,6 @@
 use std::fmt;
 
+use crate::Device;
 use crate::error::{Result, refuse};
 use crate::memory::{CACHE_LINE, Memory};
 
@@ -9,6 +10,8 @@ use crate::memory::{CACHE_LINE, Memory};
 ///
 /// A plan is sized for contiguous outputs. If a run meets strides that need a copy, a `Workspace` grows, once. To rule
 /// that out, tell the plan with [`Plan::with_outputs`](crate::Plan::with_outputs).
+///
+/// A `Workspace` moves to the device of the plan that uses it.
 pub struct Workspace {
     memory: Memory,
     size: usize,
@@ -17,7 +20,11 @@ pub struct Workspace {
 impl Workspace {
     /// A workspace of `size` bytes. They are allocated now if they can be; if not, the run that needs them says so.
     pub fn new(size: usize) -> Self {
-        Self { memory: Memory::zeroed(size).unwrap_or(Memory::EMPTY), size }
+        Self::on(Device::Cpu, size)
+    }
+
+    pub(crate) fn on(device: Device, size: usize) -> Self {
+        Self { memory: Memory::zeroed(device, size).unwrap_or(Memory::empty(device)), size }
     }
 
     /// Its size in bytes.
@@ -32,19 +39,24 @@ impl fmt::Debug for Workspace {
     }
 }
 
-/// What a run takes as its workspace: a [`Workspace`], or bytes of your own at any alignment.
+/// What a run takes as its workspace: a [`Workspace`], or on the CPU bytes of your own at any alignment.
 pub trait Scratch: sealed::Scratch {}
 
 pub(crate) mod sealed {
     pub trait Scratch {
         /// An aligned start, for a run that `needs` so many bytes of a plan that asked for `planned`.
-        fn reserve(&mut self, planned: usize, needs: usize) -> crate::Result<*mut u8>;
+        fn reserve(&mut self, device: crate::Device, planned: usize, needs: usize) -> crate::Result<*mut u8>;
     }
 }
 
 /// The size to ask for so that `bytes` fit after any start is aligned.
 pub(crate) fn with_slack(bytes: usize) -> usize {
     if bytes == 0 { 0 } else { bytes.saturating_add(CACHE_LINE) }
+}
+
+/// The aligned start of a caller's bytes, if they are enough.
+pub(crate) fn aligned(start: *mut u8, has: usize, needs: usize) -> Result<*mut u8> {
+    check(has, needs).map(|()| start.wrapping_add(start.addr().wrapping_neg() % CACHE_LINE))
 }
 
 fn check(has: usize, needs: usize) -> Result<()> {
@@ -56,11 +68,11 @@ fn check(has: usize, needs: usize) -> Result<()> {
 
 impl Scratch for Workspace {}
 impl sealed::Scratch for Workspace {
-    fn reserve(&mut self, planned: usize, needs: usize) -> Result<*mut u8> {
+    fn reserve(&mut self, device: Device, planned: usize, needs: usize) -> Result<*mut u8> {
         check(self.size, planned)?;
-        if self.memory.len() < needs {
+        if self.memory.len() < needs || (self.memory.device() != device && needs > 0) {
             self.size = self.size.max(needs);
-            self.memory = Memory::zeroed(self.size)?;
+            self.memory = Memory::zeroed(device, self.size)?;
         }
         Ok(self.memory.start())
     }
@@ -68,15 +80,17 @@ impl sealed::Scratch for Workspace {
 
 impl Scratch for [u8] {}
 impl sealed::Scratch for [u8] {
-    fn reserve(&mut self, _: usize, needs: usize) -> Result<*mut u8> {
-        check(self.len(), needs)?;
-        Ok(self.as_mut_ptr().map_addr(|address| address.next_multiple_of(CACHE_LINE)))
+    fn reserve(&mut self, device: Device, _: usize, needs: usize) -> Result<*mut u8> {
+        if device != Device::Cpu && needs > 0 {
+            refuse!(Device, "the workspace is on cpu, but the plan is for {device}; take one from `Plan::workspace`");
+        }
+        aligned(self.as_mut_ptr(), self.len(), needs)
     }
 }
 
 impl Scratch for Vec<u8> {}
 impl sealed::Scratch for Vec<u8> {
-    fn reserve(&mut self, planned: usize, needs: usize) -> Result<*mut u8> {
-        sealed::Scratch::reserve(&mut self[..], planned, needs)
+    fn reserve(&mut self, device: Device, planned: usize, needs: usize) -> Result<*mut u8> {
+        sealed::Scratch::reserve(&mut self[..], device, planned, needs)
     }
 }

@@ -79,13 +79,13 @@ impl Buffer {
         let lowest = MARGIN + if let Layout::Shifted(elements) = *layout { elements } else { 0 };
         let span = reaches(&spec).map(isize::unsigned_abs).sum::<usize>() + 1;
         let mut memory = Tensor::zeros(spec.dtype(), [lowest + span + MARGIN]).unwrap();
-        memory.as_bytes_mut().fill(guard);
+        memory.as_bytes_mut().unwrap().fill(guard);
         Self { memory, spec, lowest, guard }
     }
 
     fn holding(mut self, tensor: &Tensor) -> Self {
         for (here, there) in self.runs() {
-            self.memory.as_bytes_mut()[here].copy_from_slice(&tensor.as_bytes()[there]);
+            self.memory.as_bytes_mut().unwrap()[here].copy_from_slice(&tensor.as_bytes().unwrap()[there]);
         }
         self
     }
@@ -116,7 +116,7 @@ impl Buffer {
 
     /// Whether nothing at all was written to an output.
     pub fn is_untouched(&self) -> bool {
-        self.memory.as_bytes().iter().fold(true, |same, &byte| same & (byte == self.guard))
+        self.memory.as_bytes().unwrap().iter().fold(true, |same, &byte| same & (byte == self.guard))
     }
 
     /// Its elements, or `None` if a guard value was overwritten.
@@ -124,9 +124,9 @@ impl Buffer {
         let mut tensor = Tensor::zeros(self.spec.dtype(), self.spec.shape()).unwrap();
         let runs = self.runs();
         for (here, there) in runs.iter().cloned() {
-            tensor.as_bytes_mut()[there].copy_from_slice(&self.memory.as_bytes()[here]);
+            tensor.as_bytes_mut().unwrap()[there].copy_from_slice(&self.memory.as_bytes().unwrap()[here]);
         }
-        runs.into_iter().for_each(|(here, _)| self.memory.as_bytes_mut()[here].fill(self.guard));
+        runs.into_iter().for_each(|(here, _)| self.memory.as_bytes_mut().unwrap()[here].fill(self.guard));
         self.is_untouched().then_some(tensor)
     }
 

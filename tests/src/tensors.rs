@@ -5,7 +5,7 @@ use gearsmith::{DType, Tensor, bf16, f16};
 /// A tensor of `value(index)`, rounded to `dtype`.
 pub fn from_fn(dtype: DType, shape: &[usize], mut value: impl FnMut(usize) -> f32) -> Tensor {
     let mut tensor = Tensor::zeros(dtype, shape).unwrap();
-    for (index, element) in tensor.as_bytes_mut().chunks_exact_mut(dtype.size()).enumerate() {
+    for (index, element) in tensor.as_bytes_mut().unwrap().chunks_exact_mut(dtype.size()).enumerate() {
         match dtype {
             DType::F16 => element.copy_from_slice(&f16::from_f32(value(index)).to_ne_bytes()),
             DType::BF16 => element.copy_from_slice(&bf16::from_f32(value(index)).to_ne_bytes()),
@@ -31,14 +31,16 @@ pub fn values(tensor: &Tensor) -> Vec<f64> {
 
 pub fn copy(tensor: &Tensor) -> Tensor {
     let mut copy = Tensor::zeros(tensor.dtype(), tensor.shape()).unwrap();
-    copy.as_bytes_mut().copy_from_slice(tensor.as_bytes());
+    copy.as_bytes_mut().unwrap().copy_from_slice(tensor.as_bytes().unwrap());
     copy
 }
 
 /// Whether two lists of tensors have the same shapes and bits. All NaNs count as one, as Rust leaves their bits open.
 pub fn identical(ours: &[Tensor], theirs: &[Tensor]) -> bool {
     let bits = |tensor| values(tensor).into_iter().map(|value| (!value.is_nan()).then_some(value.to_bits()));
-    let same = |(a, b)| Tensor::spec(a) == Tensor::spec(b) && (a.as_bytes() == b.as_bytes() || bits(a).eq(bits(b)));
+    let same = |(a, b)| {
+        Tensor::spec(a) == Tensor::spec(b) && (a.as_bytes().unwrap() == b.as_bytes().unwrap() || bits(a).eq(bits(b)))
+    };
     ours.len() == theirs.len() && ours.iter().zip(theirs).all(same)
 }
 

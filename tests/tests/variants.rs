@@ -51,7 +51,7 @@ fn sweep(subject: &'static Subject, dtype: DType) {
     // A listed key ends in 0 where the path is chosen for each shape.
     let covered: BTreeSet<u64> = ran.iter().map(|key| key.value()).chain(unreachable).collect();
     let is_covered = |key: &u64| covered.iter().any(|covered| [*covered, covered / 10 * 10].contains(key));
-    let listed = subject.entry.keys().filter(|&key| is_of(key, dtype)).map(TilingKey::value);
+    let listed = subject.entry.keys(machine::best().device()).filter(|&key| is_of(key, dtype)).map(TilingKey::value);
     let missed: Vec<u64> = listed.filter(|key| !is_covered(key)).collect();
     assert!(missed.is_empty(), "no case reached the keys {missed:?}");
 

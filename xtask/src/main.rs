@@ -44,7 +44,7 @@ fn main() -> Result<()> {
         Chore::Gen(generate) => generate.run(),
         Chore::Test { bless } => {
             let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
-            run(cargo().args(["test", "--workspace"]).envs(blessing.into_iter().filter(|_| bless)))
+            run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))
         }
         Chore::Lint => lint::all(),
         // The benchmarks are a crate of their own, so that other chores never wait for their kernels.

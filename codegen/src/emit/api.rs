@@ -34,13 +34,13 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     });
     let parameters = |tensor: TokenStream| {
         let input = |(name, optional): &(Ident, bool)| {
-            if *optional { quote!(#name: Option<#tensor>) } else { quote!(#name: #tensor) }
+            if *optional { quote!(#name: ::core::option::Option<#tensor>) } else { quote!(#name: #tensor) }
         };
         let all =
             inputs.iter().map(input).chain(arguments.iter().zip(types.clone()).map(|(name, ty)| quote!(#name: #ty)));
         quote!(#(#all),*)
     };
-    let passed = inputs.iter().map(|(name, optional)| if *optional { quote!(#name) } else { quote!(Some(#name)) });
+    let passed = inputs.iter().map(|(name, optional)| if *optional { quote!(#name) } else { quote!(#name.into()) });
     let passed = quote!(&[#(#passed),*], &[#(#arguments.into()),*]);
 
     let outputs: Vec<Ident> =
@@ -54,7 +54,7 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let function = quote! {
         #visibility fn #name(#views) -> ::gearsmith::Result<#result> {
             let [#(#outputs),*] = #name::ENTRY.call_for(#passed)?;
-            Ok(#returned)
+            ::gearsmith::Result::Ok(#returned)
         }
     };
     let module = quote! {

@@ -7,7 +7,7 @@ use quote::quote;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
 use crate::ascend::Extent;
-use crate::graph::{Choice, Entry, Node};
+use crate::graph::{self, Choice, Entry, Node};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
 use crate::lower::{Lowered, Named, Pool, Step, Variant, Wire, Wiring};
 use crate::names::{Names, ident};
@@ -60,14 +60,17 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
         let places = entry.values.iter().enumerate().filter_map(|(input, value)| {
             Some((value.optional, input, value.dims.as_ref()?.iter().position(|&dim| dim == Extent::Symbol(index))?))
         });
-        let (_, input, axis) = places.min().expect("a symbol comes from an input");
-        let (name, at, bounds) = (&symbol.name, range((input, axis)), range(symbol.bounds));
-        quote!(Symbol { name: #name, at: #at, bounds: #bounds })
+        let required = places.clone().find(|&(optional, ..)| !optional);
+        let at = places
+            .filter(|&place| required.is_none_or(|only| only == place))
+            .map(|(_, input, axis)| range((input, axis)));
+        let (name, bounds) = (&symbol.name, range(symbol.bounds));
+        quote!(Symbol { name: #name, at: &[#(#at),*], bounds: #bounds })
     });
     let arguments = entry
         .arguments
         .iter()
-        .map(|argument| (&argument.name, attribute(argument.value)))
+        .map(|argument| (&argument.name, attribute(argument.value.unwrap_or(graph::Literal::example(argument.kind)))))
         .map(|(name, value)| quote!((#name, #value)));
     let gears =
         entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
@@ -82,7 +85,8 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
         (entry.dtypes.iter().map(|dtype| variant("DType", dtype)), entry.geared.iter().copied().map(number));
     let (inputs, outputs, on_miss) = (number(entry.inputs), number(entry.outputs), variant("OnMiss", entry.on_miss));
     let cores = number(Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX)).cores);
-    let reuse_memory = entry.options.reuse_memory();
+    let (reuse_memory, enable_cuda_graph) = (entry.options.reuse_memory(), entry.options.enable_cuda_graph());
+    let device_id = option(entry.options.device_id().map(|id| number(id.into())));
     quote! {
         pub static #name: Definition = Definition {
             name: #text,
@@ -99,7 +103,10 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
             on_miss: #on_miss,
             cores: #cores,
             reuse_memory: #reuse_memory,
+            device_id: #device_id,
+            enable_cuda_graph: #enable_cuda_graph,
             variants: &[#(#variants),*],
+            cuda_variants: &[],
         };
     }
 }
@@ -194,13 +201,17 @@ fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>
     });
     let folds =
         folds.iter().map(|pass| pass.iter().map(|fold| variant("Fold", fold))).map(|pass| quote!(&[#(#pass),*]));
-    let Profile { reduces, kept, cost, traffic, deterministic } = *profile;
-    let (name, [kept, cost, traffic]) = (constant(name, "WIRING"), [kept, cost, traffic].map(number));
+    let Profile { reduces, kept, cost, traffic, inputs, pack, deterministic } = *profile;
+    let name = constant(name, "WIRING");
+    let [kept, cost, traffic, inputs, pack] = [kept, cost, traffic, inputs, pack].map(number);
     quote! {
         static #name: Wiring = Wiring {
             operands: &[#(#wires),*],
             folds: &[#(#folds),*],
-            profile: Profile { reduces: #reduces, kept: #kept, cost: #cost, traffic: #traffic, deterministic: #deterministic },
+            profile: Profile {
+                reduces: #reduces, kept: #kept, cost: #cost, traffic: #traffic, inputs: #inputs, pack: #pack,
+                deterministic: #deterministic,
+            },
         };
     }
 }

@@ -20,7 +20,11 @@ pub(super) fn tiler_name(pool: &Pool, index: usize) -> Ident {
 
 pub(super) fn element(dtype: DType) -> TokenStream {
     let name = ident(dtype.name());
-    if matches!(dtype, DType::F16 | DType::BF16) { quote!(::gearsmith::#name) } else { quote!(#name) }
+    if matches!(dtype, DType::F16 | DType::BF16) {
+        quote!(::gearsmith::#name)
+    } else {
+        quote!(::core::primitive::#name)
+    }
 }
 
 /// The form, and the path of the module in which `#[kernel]` put the user's items.
@@ -34,19 +38,31 @@ fn form(pool: &Pool, function: usize) -> (&TileForm, TokenStream) {
 
 pub(super) fn function(pool: &Pool, index: usize) -> Item {
     let ((tile, module), name) = (form(pool, index), function_name(pool, index));
-    let arguments = tile.arguments.iter().map(|argument| {
-        let (method, index) = match *argument {
-            Argument::Rows(index) => (quote!(rows), index),
-            Argument::Whole(index) => (quote!(whole), index),
-            Argument::Output(index) => (quote!(output), index),
-            Argument::Scalar(index) => (quote!(scalar), index),
-            Argument::Size(index) => (quote!(size), index),
+    let operator = &pool.tile_functions[index].item;
+    let dtypes: Vec<_> = operator
+        .inputs
+        .iter()
+        .map(|input| input.dtype)
+        .chain(operator.outputs.iter().map(|output| output.dtype))
+        .collect();
+    // Each slice has its type spelled out. If it were inferred, an alias such as `type f16 = f32` would misread memory.
+    let argument = |argument: &Argument, generic: &Option<TokenStream>| {
+        let slice = |method: TokenStream, index: usize| {
+            let (ty, index) = (dtypes[index].map(element).or(generic.clone()), number(index));
+            quote!(operands.#method::<#ty>(#index))
         };
-        let index = number(index);
-        quote!(operands.#method(#index))
-    });
-    let body = |generics: TokenStream| {
-        let arguments = arguments.clone();
+        let attribute = |method: TokenStream, index: TokenStream| quote!(operands.#method(#index));
+        match *argument {
+            Argument::Rows(index) => slice(quote!(rows), index),
+            Argument::Whole(index) => slice(quote!(whole), index),
+            Argument::Output(index) => slice(quote!(output), index),
+            Argument::Scalar(index) => attribute(quote!(scalar), number(index)),
+            Argument::Size(index) => attribute(quote!(size), number(index)),
+        }
+    };
+    let body = |generic: Option<TokenStream>| {
+        let arguments = tile.arguments.iter().map(|each| argument(each, &generic));
+        let generics = generic.as_ref().map(|ty| quote!(::<#ty>));
         quote! {
             #[inline(always)]
             unsafe fn run(tile: Tile<'_, #module::__Tiling>, operands: &Operands<'_>) {
@@ -55,7 +71,7 @@ pub(super) fn function(pool: &Pool, index: usize) -> Item {
         }
     };
     if !tile.is_generic() {
-        let body = body(quote!());
+        let body = body(None);
         return Item::Tokens(quote!(struct #name; impl TileFunction<#module::__Tiling> for #name { #body }));
     }
     // An impl per dtype, since the bounds on the user's type parameter cannot be named here.
@@ -64,7 +80,7 @@ pub(super) fn function(pool: &Pool, index: usize) -> Item {
         _ => None,
     });
     let impls = used.collect::<std::collections::BTreeSet<_>>().into_iter().map(element).map(|ty| {
-        let body = body(quote!(::<#ty>));
+        let body = body(Some(ty.clone()));
         quote!(impl TileFunction<#module::__Tiling> for #name<#ty> { #body })
     });
     Item::Tokens(quote!(struct #name<T>(PhantomData<T>); #(#impls)*))

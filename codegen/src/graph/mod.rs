@@ -66,8 +66,8 @@ pub(crate) struct Gear {
 pub(crate) struct Argument {
     pub name: String,
     pub kind: AttributeKind,
-    /// Its value in the spec, or else any of its kind.
-    pub value: Literal,
+    /// Its value in the spec, if it has one.
+    pub value: Option<Literal>,
 }
 
 #[derive(Clone)]

@@ -5,7 +5,8 @@ use syn::{Expr, FnArg, Item, ItemFn, Lit, Pat, UnOp};
 
 use super::builtins::{self, Builtin, FUNCTIONS};
 use super::dag::{Compare, Op};
-use super::trace::{Binding, INSIDE, Tracer, Value};
+use super::scope::Binding;
+use super::trace::{INSIDE, Tracer, Value};
 use crate::diagnostics::nearest;
 
 const MOST_PARTS: usize = 4;
@@ -23,8 +24,8 @@ impl<'a> Tracer<'a> {
             return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
         };
         let (name, arguments) = (self.places.text(ident).value, call.args.iter().collect::<Vec<_>>());
-        if let Some(function) = self.function(&name) {
-            return self.helper(function, ident, &arguments);
+        if let Some((function, sees)) = self.function(&name) {
+            return self.helper(function, sees, ident, &arguments);
         }
         match (&*name, &arguments[..]) {
             ("Some", [inner]) => Value::Optional(Some(self.eval(inner).into())),
@@ -49,7 +50,7 @@ impl<'a> Tracer<'a> {
                     let own = self
                         .scope
                         .iter()
-                        .filter(|entry| matches!(entry.1, Binding::Function(_)))
+                        .filter(|entry| matches!(entry.1, Binding::Function(..)))
                         .map(|entry| entry.0.clone());
                     let known: Vec<String> =
                         FUNCTIONS.iter().map(|each| each.0.to_owned()).chain(prelude).chain(own).collect();
@@ -132,18 +133,16 @@ impl<'a> Tracer<'a> {
         self.prelude.iter().filter_map(|item| if let Item::Fn(function) = item { Some(function) } else { None })
     }
 
-    /// The user's helpers come first, except inside the prelude, whose functions mean what they say.
-    fn function(&self, name: &str) -> Option<&'a ItemFn> {
-        let in_prelude =
-            self.calls.last().is_some_and(|&caller| self.prelude_functions().any(|each| std::ptr::eq(each, caller)));
-        let own = self.scope.iter().rev().find_map(|(known, binding)| match binding {
-            Binding::Function(function) if known == name && !in_prelude => Some(*function),
+    /// A function, and how much of the scope it sees. The user's helpers come first; the prelude sees none of them.
+    fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
+        let own = self.scope.iter().rev().find_map(|(known, binding)| match *binding {
+            Binding::Function(function, sees) if known == name => Some((function, sees)),
             _ => None,
         });
-        own.or_else(|| self.prelude_functions().find(|function| function.sig.ident == name))
+        own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))
     }
 
-    fn helper(&mut self, function: &'a ItemFn, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+    fn helper(&mut self, function: &'a ItemFn, sees: usize, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
         if self.calls.iter().any(|&caller| std::ptr::eq(caller, function)) {
             return self.refuse(
                 ident,
@@ -171,19 +170,17 @@ impl<'a> Tracer<'a> {
             }
         }
 
-        let (outer, frame) = (self.scope.len(), self.frame);
-        self.frame = outer;
         self.calls.push(function);
-        for (parameter, value) in function.sig.inputs.iter().zip(values) {
-            match parameter {
-                FnArg::Typed(typed) => self.bind(&typed.pat, value),
-                FnArg::Receiver(receiver) => _ = self.error(receiver, "a helper is a free function, and has no `self`"),
+        let result = self.within_item(sees, |tracer| {
+            for (parameter, value) in function.sig.inputs.iter().zip(values) {
+                match parameter {
+                    FnArg::Typed(typed) => tracer.bind(&typed.pat, value),
+                    FnArg::Receiver(it) => _ = tracer.error(it, "a helper is a free function, and has no `self`"),
+                }
             }
-        }
-        let result = self.block(&function.block);
+            tracer.block(&function.block)
+        });
         self.calls.pop();
-        self.scope.truncate(outer);
-        self.frame = frame;
         result
     }
 

@@ -1,5 +1,6 @@
 //! The kernel language: from a function under `#[kernel]` to an [`Operator`], and from that to a [`Dag`].
 
+mod arithmetic;
 mod attribute;
 mod branches;
 mod builtins;
@@ -10,6 +11,7 @@ mod operator;
 #[cfg(test)]
 mod page;
 mod places;
+mod scope;
 mod signature;
 mod tile;
 mod trace;

@@ -5,11 +5,12 @@
 
 use gearsmith_core::{Role, limits};
 use quote::ToTokens;
-use syn::{BinOp, Expr, Item, ItemFn, Lit, Pat, Stmt, UnOp};
+use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
 
 use super::builtins::CONSTANTS;
-use super::dag::{Binary, Compare, Dag, Id, Op, Unary};
+use super::dag::{Compare, Dag, Id, Op};
 use super::operator::{AttributeKind, Body, Operator, Statics, Traced};
+use super::scope::Binding;
 use super::{Places, file};
 use crate::diagnostics::{Diagnostic, Diagnostics};
 
@@ -26,12 +27,6 @@ pub(super) enum Value {
     Shaping,
     /// What an error left. It causes no further ones.
     Poison,
-}
-
-pub(super) enum Binding<'a> {
-    Variable(Value),
-    Constant(&'a Expr),
-    Function(&'a ItemFn),
 }
 
 pub(super) struct Tracer<'a> {
@@ -58,7 +53,8 @@ pub(super) fn run(
     let (errors, prelude) = (diagnostics.errors().count(), file::prelude());
     let (dag, scope, calls, places) = (Dag::default(), Vec::new(), Vec::new(), &*body.places);
     let mut tracer = Tracer { dag, scope, frame: 0, calls, prelude: &prelude, places, diagnostics, depth: 0, steps: 0 };
-    body.siblings.iter().for_each(|item| tracer.declare(item));
+    tracer.refuse_conditions(body);
+    tracer.declare(body.siblings.iter());
     tracer.declare_parameters(operator, statics);
 
     let result = tracer.block(&body.function.block);
@@ -120,32 +116,9 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn declare(&mut self, item: &'a Item) {
-        match item {
-            Item::Fn(function) => {
-                self.scope.push((self.places.text(&function.sig.ident).value, Binding::Function(function)))
-            }
-            Item::Const(constant) => {
-                self.scope.push((self.places.text(&constant.ident).value, Binding::Constant(&constant.expr)))
-            }
-            Item::Use(_) => {}
-            other => {
-                _ = self.refuse(
-                    other,
-                    "this item is not part of the row form",
-                    "a kernel may hold helper functions and constants",
-                )
-            }
-        }
-    }
-
     pub fn block(&mut self, block: &'a syn::Block) -> Value {
         let outer = self.scope.len();
-        block.stmts.iter().for_each(|statement| {
-            if let Stmt::Item(item) = statement {
-                self.declare(item)
-            }
-        });
+        self.declare(block.stmts.iter().filter_map(|it| if let Stmt::Item(item) = it { Some(item) } else { None }));
         let errors = self.diagnostics.errors().count();
         let mut result = None;
         for (index, statement) in block.stmts.iter().enumerate() {
@@ -340,90 +313,6 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn variable(&mut self, name: &str, path: &syn::Path) -> Value {
-        let visible = |&(index, (_, binding)): &(usize, &(String, Binding<'a>))| match binding {
-            Binding::Variable(_) => index >= self.frame,
-            Binding::Constant(_) => true,
-            Binding::Function(_) => false,
-        };
-        let in_scope = || self.scope.iter().enumerate().filter(visible).map(|(_, entry)| entry);
-        match in_scope().rfind(|(known, _)| known == name) {
-            Some((_, Binding::Variable(value))) => value.clone(),
-            Some(&(_, Binding::Constant(expression))) => self.eval(expression),
-            _ => {
-                let near = crate::diagnostics::nearest(name, in_scope().map(|(known, _)| &**known));
-                let help = near.map_or(INSIDE.into(), |near| format!("did you mean `{near}`?"));
-                self.refuse(path, format!("cannot find `{name}` in this kernel"), help)
-            }
-        }
-    }
-
-    fn unary(&mut self, unary: &'a syn::ExprUnary) -> Value {
-        match (&unary.op, self.eval(&unary.expr)) {
-            (UnOp::Not(_), Value::Switch(value)) => Value::Switch(!value),
-            (UnOp::Not(_), value) => {
-                self.mask(value, &unary.expr).map_or(Value::Poison, |id| Value::Mask(self.dag.add(Op::Not(id))))
-            }
-            (UnOp::Neg(_), value) => self
-                .number(value, &unary.expr)
-                .map_or(Value::Poison, |id| Value::Number(self.dag.add(Op::Unary(Unary::Neg, id)))),
-            (other, _) => {
-                self.refuse(other, "references are not part of the row form", "a `Row` is `Copy`: use it as it is")
-            }
-        }
-    }
-
-    fn binary(&mut self, binary: &'a syn::ExprBinary) -> Value {
-        let (left, right) = (self.eval(&binary.left), self.eval(&binary.right));
-        let make: fn([Id; 2]) -> Op = match (&binary.op, &left, &right) {
-            (BinOp::Eq(_) | BinOp::Ne(_), Value::Approximate(a), Value::Approximate(b))
-            | (BinOp::Eq(_) | BinOp::Ne(_), Value::Switch(a), Value::Switch(b)) => {
-                return Value::Switch((a == b) == matches!(binary.op, BinOp::Eq(_)));
-            }
-            (BinOp::And(_) | BinOp::BitAnd(_), ..) => return self.logic(binary, left, right, true),
-            (BinOp::Or(_) | BinOp::BitOr(_), ..) => return self.logic(binary, left, right, false),
-            (BinOp::Add(_), ..) => |ids| Op::Binary(Binary::Add, ids),
-            (BinOp::Sub(_), ..) => |ids| Op::Binary(Binary::Sub, ids),
-            (BinOp::Mul(_), ..) => |ids| Op::Binary(Binary::Mul, ids),
-            (BinOp::Div(_), ..) => |ids| Op::Binary(Binary::Div, ids),
-            (BinOp::Lt(_), ..) => |ids| Op::Compare(Compare::Lt, ids),
-            (BinOp::Le(_), ..) => |ids| Op::Compare(Compare::Le, ids),
-            (BinOp::Gt(_), ..) => |[a, b]| Op::Compare(Compare::Lt, [b, a]),
-            (BinOp::Ge(_), ..) => |[a, b]| Op::Compare(Compare::Le, [b, a]),
-            (BinOp::Eq(_), ..) => |ids| Op::Compare(Compare::Eq, ids),
-            (BinOp::Ne(_), ..) => |ids| Op::Compare(Compare::Ne, ids),
-            (BinOp::AddAssign(_) | BinOp::SubAssign(_) | BinOp::MulAssign(_) | BinOp::DivAssign(_), ..) => {
-                return self.refuse(&binary.op, "assignment is not part of the row form", SHADOW);
-            }
-            (other, ..) => {
-                let help = "it has `+ - * /`, comparisons, `&&`, `||` and `!`; a power is `powf` or `powi`";
-                return self.refuse(other, "this operator is not part of the row form", help);
-            }
-        };
-        let (Some(a), Some(b)) = (self.number(left, &binary.left), self.number(right, &binary.right)) else {
-            return Value::Poison;
-        };
-        let op = make([a, b]);
-        (if op.is_mask() { Value::Mask } else { Value::Number })(self.dag.add(op))
-    }
-
-    fn logic(&mut self, binary: &syn::ExprBinary, left: Value, right: Value, and: bool) -> Value {
-        match (left, right) {
-            (Value::Switch(known), other @ (Value::Switch(_) | Value::Mask(_)))
-            | (other @ Value::Mask(_), Value::Switch(known)) => {
-                if known == and {
-                    other
-                } else {
-                    Value::Switch(known)
-                }
-            }
-            (left, right) => match (self.mask(left, &binary.left), self.mask(right, &binary.right)) {
-                (Some(a), Some(b)) => Value::Mask(self.dag.add(if and { Op::And([a, b]) } else { Op::Or([a, b]) })),
-                _ => Value::Poison,
-            },
-        }
-    }
-
     pub fn number(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
         let help = match value {
             Value::Number(id) => return Some(id),
@@ -459,7 +348,7 @@ impl<'a> Tracer<'a> {
     }
 }
 
-const SHADOW: &str = "variables do not change: write another `let`, which may reuse the name";
+pub(super) const SHADOW: &str = "variables do not change: write another `let`, which may reuse the name";
 pub(super) const INSIDE: &str =
     "put helpers and constants inside the kernel, or put `#[kernel]` on a module that holds them all";
 

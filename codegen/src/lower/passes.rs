@@ -161,16 +161,16 @@ impl Cutter<'_> {
         let mut passes = vec![Pass::default(); count];
         reductions.for_each(|id| passes[nodes[id].stage - 1].reductions.push(id));
 
-        for index in 0..count {
+        for (index, pass) in passes.iter_mut().enumerate() {
             let stores = formula.stores(false).filter(|_| index + 1 == count);
             let writes: Vec<_> = stores.map(|(operand, id)| (id, Target::Operand(operand))).collect();
-            let terms = passes[index].reductions.iter().map(|&id| reduction(formula, id).1);
+            let terms = pass.reductions.iter().map(|&id| reduction(formula, id).1);
             let roots = terms.chain(writes.iter().map(|&(id, _)| id)).collect();
             let section = Section { nodes: gather(formula, roots, |id| self.origin_in_pass(id, room)), writes };
             for id in section.computed() {
                 self.first_pass.entry(id).or_insert(index);
             }
-            passes[index].element = section;
+            pass.element = section;
         }
         for &id in &self.kept {
             passes[self.first_pass[&id]].element.writes.push((id, Target::Kept));

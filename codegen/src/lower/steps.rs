@@ -113,7 +113,11 @@ impl<'a> Steps<'a> {
             !operand.per_row && (index == 0 || operand.access != super::Access::Broadcast)
         };
         let moved = cut.formula.operands.iter().enumerate().filter(moves).map(|(_, operand)| operand);
+        let elementwise = || cut.formula.operands.iter().filter(|operand| !operand.per_row);
+        let smallest = elementwise().map(|operand| operand.dtype.unwrap_or(dtype).size()).min();
         Profile {
+            inputs: elementwise().filter(|operand| operand.access != super::Access::Store).count(),
+            pack: Alignment::BYTES / smallest.unwrap_or(4),
             reduces: matches!(node.operator.form, Form::Row { reduces: true, .. }),
             kept: cut.local.kept.len(),
             cost: cut.local.cost(&cut.formula),

@@ -92,7 +92,7 @@ fn bare(body: &Body, name: &str) -> ItemFn {
 /// The formula as the Rust that it is. Nothing calls it, but rustc checks its types, clippy lints it, and an editor
 /// can follow each name in it.
 fn row_source(operator: &Operator, body: &Body) -> TokenStream {
-    let (mut function, siblings) = (bare(body, "formula"), &body.siblings);
+    let (mut function, siblings) = (bare(body, "__formula"), &body.siblings);
     let shapes_rows = |kind: AttributeKind| kind != AttributeKind::Scalar && !kind.is_choice();
     for attribute in operator.attributes.iter().filter(|attribute| shapes_rows(attribute.kind)) {
         let names = body.function.sig.inputs.iter().filter_map(|parameter| match parameter {
@@ -117,9 +117,9 @@ fn tile_source(tile: &TileForm) -> TokenStream {
     function.vis = parse_quote!(pub);
     // If the struct lacks the field, rustc's error should point at the struct's name.
     let rows_per_tile = quote_spanned!(syn::spanned::Spanned::span(data)=> rows_per_tile);
-    quote! {
+    let items = quote! {
         #[allow(unused_imports)]
-        use super::*;
+        use super::super::*;
         #[allow(unused_imports)]
         use ::gearsmith::{Element, Float, Tile};
 
@@ -144,6 +144,14 @@ fn tile_source(tile: &TileForm) -> TokenStream {
         pub const fn __rows_per_tile(tiling: &__Tiling) -> usize {
             tiling.#rows_per_tile as usize
         }
+    };
+    // In a module of their own, the user's names are not shadowed by `plan` and the other generated ones.
+    quote! {
+        #[allow(unused_imports)]
+        use super::*;
+        mod __source { #items }
+        #[doc(hidden)]
+        pub use __source::{__Tiling, __rows_per_tile, __tile, __tiling};
     }
 }
 

@@ -104,6 +104,15 @@ impl Options {
         !self.is("ge.exec.disableReuseMemory", "true")
     }
 
+    /// No machine has more GPUs than this can number, so a larger value is as wrong as the largest.
+    pub fn device_id(&self) -> Option<u16> {
+        self.count("device_id").map(|id| id.try_into().unwrap_or(u16::MAX))
+    }
+
+    pub fn enable_cuda_graph(&self) -> bool {
+        self.is("enable_musa_graph", "true")
+    }
+
     /// The most gears that Ascend's tools take for the chip that `ge.socVersion` names.
     pub fn gear_limit(&self) -> usize {
         if self.is_chip("950") { 256 } else { 100 }

@@ -43,8 +43,7 @@ pub(super) fn settle(
             }
             (Some(_), value) => {
                 settings.push(Setting::Argument(arguments.len()));
-                let value = value.flatten().unwrap_or(Literal::example(attribute.kind));
-                arguments.push(Argument { name: name.clone(), kind: attribute.kind, value });
+                arguments.push(Argument { name: name.clone(), kind: attribute.kind, value: value.flatten() });
             }
             (None, Some(value)) => settings.extend(value.map(Setting::Fixed)),
             (None, None) => {

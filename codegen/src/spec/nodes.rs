@@ -105,7 +105,7 @@ impl Reader<'_> {
 
         let kind = kind.text("`kind`", self.diagnostics)?;
         let part = match self.earlier.get(&kind.value).filter(|_| !self.registry.knows(&kind.value)) {
-            Some(entry) => self.entry_as_part(entry.clone()?, attrs)?,
+            Some(entry) => self.entry_as_part(entry.clone()?, attrs, &kind.place)?,
             None => self.operator_as_part(&kind, attrs, priority)?,
         };
         let reads = reads?;
@@ -150,7 +150,7 @@ impl Reader<'_> {
     }
 
     /// An entry brings its nodes and their attributes. Its shapes, dtypes and gears are the graph's to set.
-    fn entry_as_part(&mut self, entry: Entry, attrs: Option<Value>) -> Option<Body> {
+    fn entry_as_part(&mut self, entry: Entry, attrs: Option<Value>, place: &Place) -> Option<Body> {
         let Entry { values, inputs, outputs, mut nodes, arguments, name, .. } = entry;
         if let Some(attrs) = attrs.filter(|attrs| {
             attrs.table("`attrs`", self.diagnostics).is_some_and(|table: &Table| !table.entries.is_empty())
@@ -159,9 +159,18 @@ impl Reader<'_> {
                 .error(&attrs.place, format!("`{}` is an entry, and has set its own attributes", name.value));
             return None;
         }
+        if let Some(unset) = arguments.iter().find(|argument| argument.value.is_none()) {
+            self.diagnostics
+                .error(
+                    place,
+                    format!("`{}` takes `{}` with each call, but a graph passes no attributes", name.value, unset.name),
+                )
+                .help("give it a value in that entry's `attrs`");
+            return None;
+        }
         for setting in nodes.iter_mut().flat_map(|node| &mut node.settings) {
             if let Setting::Argument(index) = *setting {
-                *setting = Setting::Fixed(arguments[index].value);
+                *setting = Setting::Fixed(arguments[index].value?);
             }
         }
         Some(Body { values, inputs, outputs, nodes, arguments: Vec::new() })

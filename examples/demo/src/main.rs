@@ -51,11 +51,11 @@ fn show(session: &Session, entry: &'static Entry, shape: &[usize], reference: Re
 
     let mut times = [0.0; 21].map(|_| {
         let start = Instant::now();
-        binding.replay();
+        binding.replay()?;
         start.elapsed().as_secs_f64() * 1e6
     });
     times.sort_by(f64::total_cmp);
-    let key = binding.replay();
+    let key = binding.replay()?;
 
     let widened = |row: &[f32]| row.iter().map(|&x| f64::from(x)).collect::<Vec<_>>();
     let rows = binding.input_mut::<f32>("x")?.chunks(shape[shape.len() - 1]);

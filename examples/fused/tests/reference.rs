@@ -10,7 +10,8 @@ fn matches_the_formula_in_f64_on_and_off_the_gears() -> Result<()> {
         let rows = |data| View::new::<f32>(data, [tokens, WIDTH]);
         let y = fused::softcap_rms(rows(&x)?, rows(&residual)?, View::new(&gamma, [WIDTH])?, 30.0, 1e-6)?;
 
-        let h: Vec<f64> = x.iter().zip(&residual).map(|(&x, &r)| f64::from(r) + 30.0 * (f64::from(x) / 30.0).tanh()).collect();
+        let h: Vec<f64> =
+            x.iter().zip(&residual).map(|(&x, &r)| f64::from(r) + 30.0 * (f64::from(x) / 30.0).tanh()).collect();
         for (h, y) in h.chunks(WIDTH).zip(y.as_slice::<f32>()?.chunks(WIDTH)) {
             let rms = (h.iter().map(|h| h * h).sum::<f64>() / WIDTH as f64 + 1e-6).sqrt();
             for ((h, &y), &gamma) in h.iter().zip(y).zip(&gamma) {

@@ -129,7 +129,10 @@ impl Frame {
         let mut own: Strides =
             shape.iter().zip(strides).map(|(&dim, &stride)| if dim == 1 { 0 } else { stride }).collect();
         match role {
-            Role::Row | Role::Split(_) => {}
+            Role::Row => {}
+            // Parts of one element are broadcast, though the dim that holds them is longer.
+            Role::Split(parts) if shape[self.split_axis(shape)] == parts.into() => own[self.split_axis(shape)] = 0,
+            Role::Split(_) => {}
             Role::Channel => own.extend((2..self.shape.len()).map(|_| 0)),
             Role::PerRow if self.is_grouped() => {
                 own.extend(self.axes.clone().map(|_| 0));
@@ -156,8 +159,12 @@ impl Frame {
 
     /// How many elements lie between the starts of the parts of a split input.
     pub fn part_stride(&self, parts: u8, shape: &[usize], strides: &[isize]) -> isize {
-        let axis = shape.len() - (self.shape.len() - self.axes.start);
+        let axis = self.split_axis(shape);
         (shape[axis] / usize::from(parts)) as isize * strides[axis]
+    }
+
+    fn split_axis(&self, shape: &[usize]) -> usize {
+        shape.len() - (self.shape.len() - self.axes.start)
     }
 }
 

@@ -10,6 +10,7 @@ mod dim;
 mod dtype;
 mod frame;
 mod geometry;
+mod gpu;
 mod hardware;
 mod key;
 pub mod limits;
@@ -23,6 +24,7 @@ pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_cou
 pub use dtype::DType;
 pub use frame::{Axes, Frame, Operand, Role};
 pub use geometry::{Geometry, map_row_start, uniform_from};
+pub use gpu::{GpuSchedule, GpuTiling};
 pub use hardware::Hardware;
 pub use key::{Alignment, TilingKey};
 pub use on_miss::OnMiss;

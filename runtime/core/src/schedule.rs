@@ -15,6 +15,10 @@ pub struct Profile {
     pub cost: usize,
     /// Bytes read and written per element.
     pub traffic: usize,
+    /// The operands that it reads a value per element of.
+    pub inputs: usize,
+    /// How many of its smallest elements fill 16 bytes.
+    pub pack: usize,
     /// Whether the order of its sums may depend on the row's length alone.
     pub deterministic: bool,
 }
@@ -108,7 +112,7 @@ impl Schedule {
         let Bounds { least, most } = bounds;
         let choose = |geometry, alignment| Self::choose(profile, geometry, alignment, hardware);
         let varies = match profile.deterministic {
-            true => choose(least, Alignment::Unaligned) != choose(most, Alignment::Unaligned),
+            true => Self::reachable(profile, bounds, Alignment::Unaligned, hardware).len() > 1,
             false => (least.inner > 1) != (most.inner > 1),
         };
         (!varies).then(|| match choose(most, alignment) {
@@ -187,4 +191,14 @@ impl fmt::Display for Schedule {
             Self::ColumnTiles => f.write_str("column_tiles"),
         }
     }
+}
+
+#[test]
+fn a_deterministic_range_is_not_pinned_by_ends_that_happen_to_agree() {
+    let profile = Profile { reduces: true, kept: 0, cost: 1, traffic: 8, inputs: 1, pack: 4, deterministic: true };
+    let pinned = |least| {
+        let bounds = Bounds { least: Geometry::rows(1, least), most: Geometry::rows(1, 300) };
+        Schedule::for_range(&profile, &bounds, Alignment::Aligned, &Hardware::CPU)
+    };
+    assert_eq!([0, 200].map(pinned), [None, Some(vec![Schedule::Rows])]);
 }

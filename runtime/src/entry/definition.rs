@@ -1,11 +1,12 @@
 //! What an entry compiles to. Generated code spells these out as constants; nothing else should.
 
-use gearsmith_core::{Axes, DType, OnMiss, Patterns, Profile, Role, Tiling, TilingKey};
+use gearsmith_core::{Axes, DType, GpuTiling, OnMiss, Patterns, Profile, Role, Tiling, TilingKey};
 
-use crate::Attribute;
+use crate::cuda::CudaKernel;
 use crate::kernel::Kernel;
 use crate::simd::Fold;
 use crate::tile::TileKernel;
+use crate::{Attribute, Device};
 
 pub struct Definition {
     pub name: &'static str,
@@ -25,11 +26,16 @@ pub struct Definition {
     pub gears: &'static [&'static [(usize, usize)]],
     /// What picks among variants at run time, lowest bit first.
     pub choices: &'static [Choice],
-    /// By gear (the fallback last, if there is one), then dtype, then choice, then alignment.
+    /// By gear (the fallback last, if there is one), then dtype, then choice, then alignment. A back end that it was not
+    /// built for has none.
     pub variants: &'static [Variant],
+    pub cuda_variants: &'static [Variant],
     pub on_miss: OnMiss,
     pub cores: usize,
     pub reuse_memory: bool,
+    /// The session options that its spec sets.
+    pub device_id: Option<u16>,
+    pub enable_cuda_graph: bool,
 }
 
 pub struct Value {
@@ -49,8 +55,8 @@ pub enum Extent {
 /// A named dim.
 pub struct Symbol {
     pub name: &'static str,
-    /// The input, and the dim of it, that gives the value.
-    pub at: (usize, usize),
+    /// Inputs that have it, and in which dim. The first that a call passes gives the value.
+    pub at: &'static [(usize, usize)],
     pub bounds: (usize, usize),
 }
 
@@ -99,6 +105,8 @@ pub enum Step {
     /// The plan picks the kernel that suits the shape, and computes the tiling. A range gear offers only one.
     Open(&'static Wiring, &'static [&'static Kernel]),
     Tile(&'static TileKernel),
+    /// The kernels to pick from; for an exact gear only one, and its tiling.
+    Cuda(&'static Wiring, &'static [&'static CudaKernel], Option<&'static GpuTiling>),
 }
 
 /// How a formula's operands connect to the entry's values.
@@ -124,6 +132,15 @@ pub enum Access {
     Part,
     Broadcast,
     Store,
+}
+
+impl Definition {
+    pub(crate) fn variants_on(&self, device: Device) -> &'static [Variant] {
+        match device {
+            Device::Cpu => self.variants,
+            Device::Cuda(_) => self.cuda_variants,
+        }
+    }
 }
 
 impl Variant {

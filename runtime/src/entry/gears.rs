@@ -42,12 +42,12 @@ impl GearIndex {
         Self { all: set(&|_| true), symbols: (0..definition.geared.len()).map(intervals).collect() }
     }
 
-    /// The first gear that has these values of the geared symbols. A symbol of an absent input matches none.
+    /// The first gear that has these values of the geared symbols. A symbol of an absent input matches any.
     #[inline]
     pub fn find(&self, values: impl Iterator<Item = Option<usize>>) -> Option<usize> {
         let mut set = self.all;
         for (Intervals { starts, gears, small }, value) in self.symbols.iter().zip(values) {
-            let value = value?;
+            let Some(value) = value else { continue };
             let covering = &gears[small.get(value).map_or_else(|| search(starts, value), |&interval| interval.into())];
             set.iter_mut().zip(covering).for_each(|(word, other)| *word &= other);
         }

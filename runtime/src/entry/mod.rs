@@ -12,10 +12,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gearsmith_core::OnMiss;
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::plan::{Program, Shared};
-use crate::{Attribute, DType, Plan, Session, Tensor, TensorSpec, TilingKey, View};
-use definition::Definition;
+use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View};
+use definition::{Definition, ShapeRule};
 use gears::GearIndex;
 use signature::Call;
 
@@ -33,7 +33,7 @@ pub struct Entry {
 struct Tables {
     index: GearIndex,
     hits: Vec<AtomicU64>,
-    /// Per pair of variants, the program of the first contiguous call. For an exact gear that is every such call.
+    /// Per pair of variants, those of the CPU first, the program of the first contiguous call. For an exact gear that is every such call.
     programs: Vec<OnceLock<Box<Program>>>,
 }
 
@@ -65,17 +65,18 @@ impl Entry {
         inputs: &[Option<TensorSpec>],
         attributes: &[Attribute],
     ) -> Result<Plan> {
-        match self.program(Call { definition: self.definition, inputs, arguments: attributes }) {
+        match self.program(Call { definition: self.definition, inputs, arguments: attributes, session }) {
             Ok(program) => Ok(Plan::new(session, program, attributes)),
             Err(error) => Err(error.within(self.name())),
         }
     }
 
-    /// Plans, allocates the outputs and runs, on [`Session::global`].
+    /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
     pub fn call(&'static self, inputs: &[Option<View<'_>>], attributes: &[Attribute]) -> Result<Vec<Tensor>> {
         let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
+        let device = inputs.iter().flatten().map(View::device).find(|&device| device != Device::Cpu);
         let mut inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
-        self.plan(Session::global()?, &specs, attributes)?.call(&mut inputs[..])
+        self.plan(&Session::global_on(device.unwrap_or_default())?, &specs, attributes)?.call(&mut inputs[..])
     }
 
     /// [`Entry::call`], for generated code that knows the number of outputs.
@@ -94,8 +95,11 @@ impl Entry {
     #[inline]
     fn program(&'static self, call: Call<'_>) -> Result<Shared> {
         let (definition, tables) = (self.definition, self.tables());
-        let dtype = call.check()?;
-        let geared = || definition.geared.iter().map(|&symbol| call.symbol(symbol));
+        let (dtype, device) = (call.check()?, call.session.device());
+        if !self.has_backend(device) {
+            return self.refuse_device(device);
+        }
+        let geared = || definition.geared.iter().map(|&symbol| Some(call.symbol(symbol)?.0));
         let gear = tables.index.find(geared());
         gear.map_or(&self.misses, |gear| &tables.hits[gear]).fetch_add(1, Relaxed);
         if gear.is_none() && definition.on_miss == OnMiss::Error {
@@ -105,7 +109,7 @@ impl Entry {
 
         let row = gear.unwrap_or(definition.gears.len()) * definition.dtypes.len() + dtype;
         let pair = (row << definition.choices.len()) + call.choice();
-        let slot = &tables.programs[pair];
+        let slot = &tables.programs[pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 }];
         if let Some(program) = slot.get().filter(|program| program.serves(&call)) {
             return Ok(Shared::Kept(program));
         }
@@ -115,7 +119,7 @@ impl Entry {
     /// Apart from the lookup, whose stack frame would otherwise be as large as a program.
     #[inline(never)]
     fn new_program(call: &Call<'_>, dtype: DType, pair: usize, slot: &OnceLock<Box<Program>>) -> Result<Shared> {
-        let variants = &call.definition.variants[2 * pair..];
+        let variants = &call.definition.variants_on(call.session.device())[2 * pair..];
         let program = Program::new(call, dtype, [&variants[0], &variants[1]])?;
         if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
             // Losing a race for the slot costs only this copy.
@@ -124,11 +128,31 @@ impl Entry {
         Ok(Shared::Own(program.into()))
     }
 
+    #[cold]
+    fn refuse_device(&self, device: Device) -> Result<Shared> {
+        let in_tile_form = self.definition.nodes.iter().find(|node| matches!(node.shapes, ShapeRule::Patterns { .. }));
+        match (device, in_tile_form) {
+            (Device::Cpu, _) => refuse!(Device, "it was built without the back end `cpu`"),
+            (_, Some(node)) => refuse!(Device, "`{}` is in the tile form, which cannot run on {device}", node.kind),
+            (_, None) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
+        }
+    }
+
+    pub(crate) fn device_id(&self) -> Option<u16> {
+        self.definition.device_id
+    }
+
+    /// Whether it has kernels for this kind of device.
+    pub fn has_backend(&self, device: Device) -> bool {
+        !self.definition.variants_on(device).is_empty()
+    }
+
     fn tables(&self) -> &Tables {
+        let variants = self.definition.variants.iter().chain(self.definition.cuda_variants);
         self.tables.get_or_init(|| Tables {
             index: GearIndex::new(self.definition),
             hits: self.definition.gears.iter().map(|_| AtomicU64::new(0)).collect(),
-            programs: self.definition.variants.iter().step_by(2).map(|_| OnceLock::new()).collect(),
+            programs: variants.step_by(2).map(|_| OnceLock::new()).collect(),
         })
     }
 
@@ -163,9 +187,9 @@ impl Entry {
         definition.gears.iter().map(move |gear| gears::describe(definition, gear))
     }
 
-    /// The keys of its variants. The last digit is 0 where the path is chosen for each shape.
-    pub fn keys(&self) -> impl ExactSizeIterator<Item = TilingKey> + use<> {
-        self.definition.variants.iter().map(|variant| variant.key)
+    /// The keys of its variants for a device. The last digit is 0 where the path is chosen for each shape.
+    pub fn keys(&self, device: Device) -> impl ExactSizeIterator<Item = TilingKey> + use<> {
+        self.definition.variants_on(device).iter().map(|variant| variant.key)
     }
 
     /// Its gear hits and misses so far, in this process.

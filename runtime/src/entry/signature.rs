@@ -5,7 +5,7 @@ use gearsmith_core::Listed;
 use super::definition::{Choice, Definition, Extent, Value};
 use super::gears::span;
 use crate::error::{Result, refuse};
-use crate::{Attribute, TensorSpec};
+use crate::{Attribute, Session, TensorSpec};
 
 /// The inputs and attributes of a call.
 #[derive(Clone, Copy)]
@@ -13,6 +13,7 @@ pub(crate) struct Call<'a> {
     pub definition: &'static Definition,
     pub inputs: &'a [Option<TensorSpec>],
     pub arguments: &'a [Attribute],
+    pub session: &'a Session,
 }
 
 impl Call<'_> {
@@ -85,8 +86,8 @@ impl Call<'_> {
                 let bounds = span(symbol.bounds);
                 refuse!(Bounds, "dim {axis} of `{name}` is {size}, outside the bounds {bounds} of `{}`", symbol.name);
             }
-            if let Some(first) = self.symbol(index).filter(|&first| first != size) {
-                let (symbol, other, other_axis) = (symbol.name, self.definition.values[symbol.at.0].name, symbol.at.1);
+            if let Some((first, (other, other_axis))) = self.symbol(index).filter(|&(first, _)| first != size) {
+                let (symbol, other) = (symbol.name, self.definition.values[other].name);
                 refuse!(
                     Shape,
                     "`{symbol}` is {first} in dim {other_axis} of `{other}`, but {size} in dim {axis} of `{name}`"
@@ -104,11 +105,12 @@ impl Call<'_> {
         Listed(&dims.iter().map(dim).collect::<Vec<_>>()).to_string()
     }
 
-    /// The value of a named dim, unless its input is absent.
+    /// The value of a named dim, and the input and the dim that give it, unless every input that has it is absent.
     #[inline]
-    pub fn symbol(&self, index: usize) -> Option<usize> {
-        let (input, axis) = self.definition.symbols[index].at;
-        self.inputs[input].as_ref()?.shape().get(axis).copied()
+    pub fn symbol(&self, index: usize) -> Option<(usize, (usize, usize))> {
+        let value =
+            |&(input, axis): &(usize, usize)| Some((*self.inputs[input].as_ref()?.shape().get(axis)?, (input, axis)));
+        self.definition.symbols[index].at.iter().find_map(value)
     }
 
     /// Which of the attribute variants it asks for.

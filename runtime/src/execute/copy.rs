@@ -15,7 +15,7 @@ const ONCE: Axis = Axis { size: 1, from: 1, to: 1 };
 ///
 /// # Safety
 /// Both sides are in bounds and aligned, and they do not overlap.
-pub(super) unsafe fn copy(dims: &[usize], size: usize, from: (*mut u8, &[isize]), to: (*mut u8, &[isize])) {
+pub(crate) unsafe fn copy(dims: &[usize], size: usize, from: (*mut u8, &[isize]), to: (*mut u8, &[isize])) {
     let axis = |dim: usize| Axis { size: dims[dim], from: from.1[dim], to: to.1[dim] };
     let mut sorted: Dims<Axis> = (0..dims.len()).map(axis).filter(|axis| axis.size != 1).collect();
     sorted.sort_unstable_by_key(|axis| std::cmp::Reverse(axis.to.unsigned_abs()));

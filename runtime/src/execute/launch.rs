@@ -45,7 +45,7 @@ pub(crate) struct Mapped {
     pub dtype: DType,
     pub access: Access,
     /// Where its part begins.
-    offset: isize,
+    pub offset: isize,
     pub loops: Strides,
     pub segments: Strides,
     pub element: isize,
@@ -88,6 +88,7 @@ impl Launch {
                 launch.map_rows(wiring, kernels[0].schedule, tiling, frame, spec)
             }
             Work::Tiles { rows, .. } => launch.map_whole(node, *rows, spec),
+            Work::Cuda(work) => launch.map_for_cuda(work, spec),
         }
         launch
     }
@@ -159,7 +160,7 @@ impl Launch {
     }
 
     /// Adds an inner loop, over segments or over rows; or merges it into the one before if every operand allows.
-    fn add_loop(&mut self, size: usize, over_segments: bool, strides: impl Iterator<Item = isize> + Clone) {
+    pub(super) fn add_loop(&mut self, size: usize, over_segments: bool, strides: impl Iterator<Item = isize> + Clone) {
         fn of(operand: &mut Mapped, over_segments: bool) -> &mut Strides {
             if over_segments { &mut operand.segments } else { &mut operand.loops }
         }
@@ -275,7 +276,7 @@ impl<'a> Walk<'a> {
 }
 
 impl Mapped {
-    fn new(value: usize, dtype: DType, access: Access) -> Self {
+    pub(super) fn new(value: usize, dtype: DType, access: Access) -> Self {
         Self {
             value,
             dtype,

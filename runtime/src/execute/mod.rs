@@ -1,6 +1,7 @@
 //! The one executor. It walks the steps of a program, for plain runs and replays alike.
 
 mod copy;
+mod cuda;
 mod launch;
 mod rows;
 mod tiled;
@@ -9,19 +10,41 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Tiling, TilingKey, limits};
 
 use crate::Session;
+use crate::cuda::Handle;
 use crate::entry::definition::{Node, Setting, ShapeRule, Wiring};
+use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
 use crate::tile::{TileCall, TileKernel};
+pub(crate) use copy::copy;
+pub(crate) use cuda::CudaWork;
 pub(crate) use launch::{Launch, Needs, index_map};
 
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "nearly every step is a formula")]
 pub(crate) enum Work {
     Formula { wiring: &'static Wiring, kernels: [&'static Kernel; 2], tiling: Tiling, frame: Frame },
     Tiles { kernels: [&'static TileKernel; 2], rows: usize, threads: usize },
+    Cuda(CudaWork),
+}
+
+impl Work {
+    /// The frame of a step that reads all its inputs at an element before it writes there.
+    pub fn frame(&self) -> Option<&Frame> {
+        match self {
+            Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
+            Self::Tiles { .. } => None,
+        }
+    }
+
+    pub fn symbol(&self, alignment: usize) -> &'static str {
+        match self {
+            Self::Formula { kernels, .. } => kernels[alignment].symbol,
+            Self::Tiles { kernels, .. } => kernels[alignment].symbol,
+            Self::Cuda(work) => work.kernels[alignment].symbol.to_str().unwrap_or_default(),
+        }
+    }
 }
 
 /// An address that the threads of one step share. They write different elements.
@@ -68,18 +91,36 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
         self.program.intermediates.saturating_add(self.needs.scratch)
     }
 
-    /// # Safety
-    /// The inputs and outputs have the program's dtypes and shapes, outputs overlap nothing except in place, and
-    /// `workspace` is aligned and has [`Run::workspace_bytes`] initialised bytes.
-    pub unsafe fn execute(&self, workspace: *mut u8) -> TilingKey {
-        for step in &self.program.steps {
-            // SAFETY: the caller's promise, and the launch is for these strides.
-            match self.as_planned {
-                true => unsafe { self.step(step, &step.launch, workspace) },
-                false => unsafe { self.step(step, &self.relaunch(step), workspace) },
-            }
-        }
+    /// The key of the variant that runs.
+    pub fn key(&self) -> TilingKey {
         self.program.keys[usize::from(!self.needs.aligned)]
+    }
+
+    /// Runs the steps, and waits for them.
+    ///
+    /// # Safety
+    /// The inputs and outputs are on the session's device and have the program's dtypes and shapes, outputs overlap
+    /// nothing except in place, and `workspace` is aligned and has [`Run::workspace_bytes`] initialised bytes.
+    #[inline]
+    pub unsafe fn execute(&self, workspace: *mut u8) -> Result<TilingKey> {
+        // SAFETY: the caller's promise. Even after a failure, what was queued must end before its buffers do.
+        unsafe {
+            let queued = self.queue(workspace, Handle::THREAD_STREAM);
+            let waited = self.session.gpu().map_or(Ok(()), |gpu| gpu.synchronize(Handle::THREAD_STREAM));
+            queued.and(waited).map(|()| self.key())
+        }
+    }
+
+    /// Runs the steps on the CPU, or queues them on a stream of the GPU.
+    ///
+    /// # Safety
+    /// As for [`Run::execute`], until the steps have ended.
+    pub unsafe fn queue(&self, workspace: *mut u8, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise, and the launch is for these strides.
+        self.program.steps.iter().try_for_each(|step| match self.as_planned {
+            true => unsafe { self.step(step, &step.launch, workspace, stream) },
+            false => unsafe { self.step(step, &self.relaunch(step), workspace, stream) },
+        })
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {
@@ -94,7 +135,13 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
         }
     }
 
-    unsafe fn step(&self, Planned { node, work, .. }: &Planned, launch: &Launch, workspace: *mut u8) {
+    unsafe fn step(
+        &self,
+        Planned { node, work, .. }: &Planned,
+        launch: &Launch,
+        workspace: *mut u8,
+        stream: Handle,
+    ) -> Result<()> {
         let scratch = workspace.wrapping_add(self.program.intermediates);
         let mut addresses = Addresses::new();
         for operand in &launch.operands {
@@ -122,6 +169,12 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
                     false => unsafe { step.run(wiring.profile.reduces) },
                 }
             }
+            Work::Cuda(work) => {
+                let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
+                let call = cuda::Call::new(work, launch, &addresses, scalars, scratch);
+                // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
+                unsafe { call.launch(gpu, work, alignment, stream) }?;
+            }
             &Work::Tiles { kernels, rows, threads } => {
                 let call = self.tile_call(node, launch, &addresses, scalars, rows);
                 // SAFETY: the operands are contiguous and initialised, and each part takes other rows.
@@ -133,6 +186,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             // SAFETY: as above.
             unsafe { operand.leave(self.raw(operand.value, workspace).start, scratch) };
         }
+        Ok(())
     }
 
     fn tile_call(

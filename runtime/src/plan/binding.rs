@@ -1,64 +1,161 @@
+//! Bind and replay.
+
 use std::fmt;
 
 use super::Plan;
+use super::buffers::{Buffers, agrees};
+use crate::cuda::Handle;
+use crate::entry::definition::Definition;
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
-use crate::execute::Run;
+use crate::execute::Address;
 use crate::memory::Memory;
-use crate::{Element, Tensor, TilingKey};
+use crate::stream::Pending;
+use crate::tensor::{Input, Output, Raw};
+use crate::{Device, Element, Stream, Tensor, TilingKey, View};
 
-/// A plan tied to buffers that it owns. Everything was checked when it was bound, so a replay only launches kernels.
+/// A plan tied to its buffers. Everything was checked when it was bound, so a replay only launches kernels: on a GPU,
+/// as one CUDA graph.
+///
+/// After [`Binding::replay_on`], whatever would touch the buffers first waits for that stream.
 pub struct Binding {
     plan: Plan,
-    /// The inputs, `None` where one is absent.
+    /// Where each input and output lies, `None` where one is absent.
+    operands: Vec<Option<Raw>>,
+    /// The tensors behind them, unless they are the caller's.
     inputs: Vec<Option<Tensor>>,
     outputs: Vec<Tensor>,
     workspace: Memory,
+    key: TilingKey,
+    graph: Option<Handle>,
+    pending: Pending,
 }
 
 impl Binding {
-    pub(super) fn new(plan: &Plan, tensors: Vec<Tensor>) -> Result<Self> {
-        let (program, declared) = (&plan.program, plan.program.definition);
-        let present = || (0..declared.inputs).filter(|&value| program.values[value].is_some());
-        if present().count() != tensors.len() {
-            let planned = names("input", present().map(|value| declared.values[value].name));
+    pub(super) fn owning(plan: &Plan, tensors: Vec<Tensor>) -> Result<Self> {
+        let (program, declared, device) = (&plan.program, plan.program.definition, plan.program.device);
+        let present = (0..declared.inputs).filter(|&value| program.values[value].is_some());
+        if present.clone().count() != tensors.len() {
+            let planned = names("input", present.map(|value| declared.values[value].name));
             refuse!(Argument, "the plan has {planned}, but got {}", tensors.len());
         }
-        let outputs =
-            plan.outputs().map(|spec| Tensor::zeros(spec.dtype(), spec.shape())).collect::<Result<Vec<_>>>()?;
-        let plan = plan
-            .with_layouts("input", present().zip(tensors.iter().map(Tensor::spec)))?
-            .with_layouts("output", (declared.inputs..).zip(outputs.iter().map(Tensor::spec)))?;
-
-        let mut tensors = tensors.into_iter();
-        let inputs = program.values[..declared.inputs].iter().map(|spec| spec.and_then(|_| tensors.next())).collect();
-        Ok(Self { workspace: Memory::zeroed(plan.workspace_size())?, plan, inputs, outputs })
+        let mut inputs: Vec<Option<Tensor>> = (0..declared.inputs).map(|_| None).collect();
+        for (value, tensor) in present.zip(tensors) {
+            agrees("input", &declared.values[value], program.spec(value), &tensor.spec())?;
+            inputs[value] = Some(match tensor.device() {
+                own if own == device => tensor,
+                Device::Cpu => tensor.to(device)?,
+                own => refuse!(Device, "`{}` is on {own}, but the plan is for {device}", declared.values[value].name),
+            });
+        }
+        let outputs: Vec<Tensor> =
+            plan.outputs().map(|spec| Tensor::zeros_on(device, spec.dtype(), spec.shape())).collect::<Result<_>>()?;
+        let operands = inputs.iter().map(Option::as_ref).chain(outputs.iter().map(Some)).map(|it| it.map(Tensor::raw));
+        let mut binding = Self::new(plan, operands.collect())?;
+        (binding.inputs, binding.outputs) = (inputs, outputs);
+        Ok(binding)
     }
 
-    /// Computes the outputs from what the inputs hold now, and returns the key of the variant that ran.
-    pub fn replay(&mut self) -> TilingKey {
-        let Plan { session, program, arguments } = &self.plan;
-        let raw = |value: usize| match value.checked_sub(self.inputs.len()) {
-            None => self.inputs[value].as_ref().map(Tensor::raw),
-            Some(output) => Some(self.outputs[output].raw()),
-        };
-        // SAFETY: the buffers are separate allocations of the planned layouts, and `self` is borrowed mutably.
-        unsafe { Run::new(program, session, arguments, true, raw).execute(self.workspace.start()) }
+    pub(super) fn borrowing(plan: &Plan, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<Self> {
+        let buffers = Buffers { program: &plan.program, inputs, outputs };
+        buffers.check()?;
+        buffers.check_devices(false)?;
+        Self::new(plan, buffers.all())
     }
 
-    /// The elements of an input, to change before the next replay.
+    /// The operands have been checked.
+    fn new(plan: &Plan, operands: Vec<Option<Raw>>) -> Result<Self> {
+        let layouts = operands.iter().enumerate().filter_map(|(value, raw)| Some((value, raw.as_ref()?.spec)));
+        let plan = plan.with_layouts("operand", layouts)?;
+        let workspace = Memory::zeroed(plan.program.device, plan.workspace_size())?;
+        let run = plan.prepare(true, |value| operands[value]);
+        // SAFETY: a recording runs nothing.
+        let graph = plan.session.gpu().map(|gpu| gpu.record(&|stream| unsafe { run.queue(workspace.start(), stream) }));
+        let (key, graph, pending) = (run.key(), graph.transpose()?, Pending::default());
+        Ok(Self { plan, operands, inputs: Vec::new(), outputs: Vec::new(), workspace, key, graph, pending })
+    }
+
+    /// Computes the outputs from what the inputs hold now, waits for that, and returns the key of the variant that ran.
+    /// Only a GPU can fail.
+    pub fn replay(&mut self) -> Result<TilingKey> {
+        self.pending.finish();
+        // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
+        self.plan.within_entry(match self.plan.session.gpu().zip(self.graph) {
+            Some((gpu, graph)) => unsafe {
+                gpu.replay(graph, Handle::THREAD_STREAM).and(gpu.synchronize(Handle::THREAD_STREAM)).map(|()| self.key)
+            },
+            None => unsafe { self.plan.prepare(true, |value| self.operands[value]).execute(self.workspace.start()) },
+        })
+    }
+
+    /// Queues a replay on a stream, and returns the key of the variant that will run.
+    pub fn replay_on(&mut self, stream: &Stream) -> Result<TilingKey> {
+        let handle = self.plan.within_entry(stream.handle_on(self.plan.program.device))?;
+        self.pending.move_to(stream);
+        // SAFETY: as in `replay`; and everything that touches the buffers, dropping too, waits for `pending`.
+        match (self.plan.session.gpu(), self.graph, handle) {
+            (Some(gpu), Some(graph), Some(handle)) => self.plan.within_entry(unsafe { gpu.replay(graph, handle) })?,
+            _ => unsafe {
+                self.plan.queue_on_host(stream, self.operands.clone(), true, Address(self.workspace.start()))
+            },
+        }
+        Ok(self.key)
+    }
+
+    /// The elements of an input that it owns on the host, to change before the next replay.
     pub fn input_mut<T: Element>(&mut self, name: &str) -> Result<&mut [T]> {
-        let declared = self.plan.program.definition;
-        let named = self.inputs.iter_mut().zip(declared.values).find(|(_, value)| value.name == name);
-        match named.and_then(|(tensor, _)| tensor.as_mut()) {
-            Some(tensor) => tensor.as_mut_slice().map_err(|error| error.within(format_args!("input `{name}`"))),
+        let value = self.owned_input(name)?;
+        let tensor = self.inputs[value].as_mut().expect("it is owned");
+        tensor.as_mut_slice().map_err(|error| error.within(format_args!("input `{name}`")))
+    }
+
+    /// Copies into an input that it owns, from the host or from a GPU.
+    pub fn set_input(&mut self, name: &str, from: View<'_>) -> Result<()> {
+        let value = self.owned_input(name)?;
+        let to = self.operands[value].expect("it is owned");
+        let agreed = agrees("input", &self.definition().values[value], &to.spec, &from.spec());
+        // SAFETY: the two agree, and `self` is borrowed mutably, so the view is of something else.
+        self.plan.within_entry(agreed.and_then(|_| unsafe { from.raw.copy_to(&to) }))
+    }
+
+    fn owned_input(&mut self, name: &str) -> Result<usize> {
+        self.pending.finish();
+        let declared = self.definition();
+        let is_named = |&value: &usize| self.inputs[value].is_some() && declared.values[value].name == name;
+        match (0..self.inputs.len()).find(is_named) {
+            Some(value) => Ok(value),
+            None if self.outputs.is_empty() => {
+                refuse!(Argument, "{}: the bound buffers are the caller's", declared.name)
+            }
             None => refuse!(Argument, "{}: no input `{name}` is bound", declared.name),
         }
     }
 
-    /// The outputs of the last replay, in order; zeros before the first.
+    /// The outputs of the last replay, in order; zeros before the first. There are none if they are the caller's.
     pub fn outputs(&self) -> &[Tensor] {
+        self.pending.wait();
         &self.outputs
+    }
+
+    /// Refuses operands other than the bound ones, and says whether a name, the count, a shape, a dtype or an address
+    /// differs. They are the inputs, or the inputs and the outputs, in any order.
+    pub fn check(&self, operands: &[(&str, View<'_>)]) -> Result<()> {
+        let mismatch = |error: crate::Error| error.within("signature mismatch");
+        self.plan.within_entry(super::mismatch::find(self.definition(), &self.operands, operands).map_err(mismatch))
+    }
+
+    fn definition(&self) -> &'static Definition {
+        self.plan.program.definition
+    }
+}
+
+impl Drop for Binding {
+    fn drop(&mut self) {
+        self.pending.wait();
+        if let Some((gpu, graph)) = self.plan.session.gpu().zip(self.graph) {
+            // SAFETY: it is this binding's, and has ended.
+            unsafe { gpu.destroy_graph(graph) };
+        }
     }
 }
 

@@ -3,12 +3,11 @@
 use gearsmith_core::{Dims, Listed, Role};
 
 use super::Program;
-use crate::TensorSpec;
 use crate::entry::definition::Value;
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
-use crate::execute::Work;
 use crate::tensor::{Input, Output, Raw, Source, Target};
+use crate::{Device, TensorSpec};
 
 /// The operands of a run.
 #[derive(Clone, Copy)]
@@ -57,6 +56,27 @@ impl Buffers<'_, '_, '_> {
         }
     }
 
+    /// Every input and output, by value.
+    pub fn all(&self) -> Vec<Option<Raw>> {
+        (0..self.program.external()).map(|value| self.raw(value)).collect()
+    }
+
+    /// Refuses an operand that is neither on the plan's device nor, if the run `copies` such ones, on the host. Returns
+    /// the name of one that is on the host.
+    #[inline]
+    pub fn check_devices(&self, copies: bool) -> Result<Option<&'static str>> {
+        let outputs = self.outputs.iter().map(|output| if let Target::At(raw) = &output.0 { Some(raw) } else { None });
+        let (planned, mut on_host) = (self.program.device, None);
+        for (value, raw) in self.inputs.iter().map(|input| input.0.raw.as_ref()).chain(outputs).enumerate() {
+            let Some(&Raw { device, .. }) = raw else { continue };
+            if device != planned && !(copies && device == Device::Cpu) {
+                refuse!(Device, "`{}` is on {device}, but the plan is for {planned}", self.name(value));
+            }
+            on_host = on_host.or((device == Device::Cpu).then(|| self.name(value)));
+        }
+        Ok(on_host)
+    }
+
     fn name(&self, value: usize) -> &'static str {
         self.program.definition.values[value].name
     }
@@ -92,7 +112,7 @@ impl Buffers<'_, '_, '_> {
         let writes = |step: &&super::Planned| step.node.outputs.iter().any(|port| port.0 == output);
         let step = self.program.steps.iter().rfind(|step| reads(step) || writes(step));
         let place = step.filter(writes).and_then(|step| {
-            let Work::Formula { frame, .. } = &step.work else { return None };
+            let frame = step.work.frame()?;
             let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
             // If this step does not read the input, an earlier one was the last to.
             let role = roles.next().unwrap_or(Role::Row);
@@ -114,7 +134,11 @@ impl Buffers<'_, '_, '_> {
             Some((spec, parts, stride * raw.spec.dtype().size() as isize))
         });
         place.into_iter().flat_map(move |(spec, parts, stride)| {
-            (0..parts).map(move |part| Raw::new(spec, raw.start.wrapping_offset(isize::from(part) * stride)))
+            (0..parts).map(move |part| Raw {
+                spec,
+                start: raw.start.wrapping_offset(isize::from(part) * stride),
+                ..raw
+            })
         })
     }
 

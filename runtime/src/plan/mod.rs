@@ -2,7 +2,10 @@
 
 mod binding;
 mod buffers;
+mod mismatch;
+mod planner;
 mod program;
+mod run;
 
 use std::fmt;
 use std::ops::Deref;
@@ -12,12 +15,10 @@ use gearsmith_core::limits;
 
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
-use crate::execute::{self, Work};
-use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
-use crate::workspace::{Scratch, sealed, with_slack};
+use crate::tensor::{Inputs, Outputs};
+use crate::workspace::with_slack;
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
-use buffers::Buffers;
 pub(crate) use program::{Planned, Program};
 
 /// A checked call that lacks only its buffers.
@@ -57,59 +58,23 @@ impl Plan {
         Self { session: session.clone(), program, arguments }
     }
 
-    /// Runs on the caller's buffers, allocating nothing, and returns the key of the variant that ran.
-    ///
-    /// Alignment is judged here, from the addresses. The strides may differ from those planned for, at the cost of
-    /// a fraction of a microsecond a step.
-    pub fn run<'i, 'o>(
-        &self,
-        inputs: impl Inputs<'i>,
-        outputs: impl Outputs<'o>,
-        workspace: &mut (impl Scratch + ?Sized),
-    ) -> Result<TilingKey> {
-        let mut reserve = |planned, needs| sealed::Scratch::reserve(workspace, planned, needs);
-        self.run_on(inputs.into_list().as_mut(), outputs.into_list().as_mut(), &mut reserve)
-    }
-
-    /// Not generic, so that it is compiled, and optimised, with this crate.
-    fn run_on(
-        &self,
-        inputs: &[Input<'_>],
-        outputs: &[Output<'_>],
-        reserve: &mut dyn FnMut(usize, usize) -> Result<*mut u8>,
-    ) -> Result<TilingKey> {
-        let program = &*self.program;
-        let buffers = Buffers { program, inputs, outputs };
-        let mut checked_run = || {
-            let run = execute::Run::new(program, &self.session, &self.arguments, buffers.check()?, |value| {
-                buffers.raw(value)
-            });
-            let workspace = reserve(self.workspace_size(), with_slack(run.workspace_bytes()))?;
-            // SAFETY: the buffers are borrowed for this call and were checked, and the workspace is long enough.
-            Ok(unsafe { run.execute(workspace) })
-        };
-        checked_run().map_err(|error: crate::Error| error.within(program.definition.name))
-    }
-
-    /// Allocates the outputs and a workspace, and runs.
-    pub fn call<'i>(&self, inputs: impl Inputs<'i>) -> Result<Vec<Tensor>> {
-        self.call_on(inputs.into_list().as_mut())
-    }
-
-    fn call_on(&self, inputs: &mut [Input<'_>]) -> Result<Vec<Tensor>> {
-        // SAFETY: the tensors are returned only after a run has written every element.
-        let allocate = |spec: TensorSpec| unsafe { Tensor::uninit(TensorSpec::new(spec.dtype(), spec.shape())?) };
-        let tensors = self.outputs().map(allocate).collect::<Result<Vec<_>>>()?;
-        let output = |tensor: &Tensor| ViewMut::of(Raw { initialised: false, ..tensor.raw() }).into();
-        let mut outputs: Vec<Output<'_>> = tensors.iter().map(output).collect();
-        self.run(inputs, &mut outputs[..], &mut self.workspace())?;
-        Ok(tensors)
-    }
-
     /// Ties the plan to these inputs, and to outputs and a workspace of its own. Optional inputs that the plan left
-    /// out are skipped.
+    /// out are skipped. For a plan on a GPU, inputs on the host are moved there.
     pub fn bind(&self, inputs: impl IntoIterator<Item = Tensor>) -> Result<Binding> {
-        Binding::new(self, inputs.into_iter().collect()).map_err(|error| error.within(self.program.definition.name))
+        self.within_entry(Binding::owning(self, inputs.into_iter().collect()))
+    }
+
+    /// Ties the plan to the caller's buffers, which are on its device.
+    ///
+    /// # Safety
+    /// The buffers outlive the binding, and nothing else uses them while a replay runs.
+    pub unsafe fn bind_to<'i, 'o>(&self, inputs: impl Inputs<'i>, outputs: impl Outputs<'o>) -> Result<Binding> {
+        self.within_entry(Binding::borrowing(self, inputs.into_list().as_mut(), outputs.into_list().as_mut()))
+    }
+
+    #[inline]
+    fn within_entry<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| error.within(self.program.definition.name))
     }
 
     /// The same plan for outputs with these strides, so that [`Plan::workspace_size`] covers any copy that they need.
@@ -146,10 +111,7 @@ impl Plan {
     /// The symbols of the kernels that [`Plan::key`] stands for, one per step.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = &'static str> {
         let alignment = usize::from(!self.program.needs.aligned);
-        self.program.steps.iter().map(move |step| match &step.work {
-            Work::Formula { kernels, .. } => kernels[alignment].symbol,
-            Work::Tiles { kernels, .. } => kernels[alignment].symbol,
-        })
+        self.program.steps.iter().map(move |step| step.work.symbol(alignment))
     }
 
     /// The bytes of workspace that a run needs. It is 0 for one operator on contiguous tensors, unless its rows are
@@ -158,9 +120,9 @@ impl Plan {
         with_slack(self.program.intermediates.saturating_add(self.program.needs.scratch))
     }
 
-    /// Allocates a workspace for this plan.
+    /// Allocates a workspace for this plan, on its device.
     pub fn workspace(&self) -> Workspace {
-        Workspace::new(self.workspace_size())
+        Workspace::on(self.program.device, self.workspace_size())
     }
 }
 

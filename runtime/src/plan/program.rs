@@ -1,19 +1,18 @@
 //! A variant applied to the shapes of a call: every value has a shape and a place, every step a kernel and a tiling.
 
-use gearsmith_core::{Alignment, Axes, Buffer, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
-use gearsmith_core::{Patterns, Tiling, TilingKey, place};
+use gearsmith_core::{DType, Hardware, TilingKey};
 
-use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Variant, Wiring};
+use super::planner::Planner;
+use crate::entry::definition::{Definition, Node, Variant};
 use crate::entry::signature::Call;
-use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::{Launch, Needs, Work, index_map};
-use crate::kernel::Kernel;
-use crate::memory::CACHE_LINE;
-use crate::{Attribute, TensorSpec};
+use crate::error::Result;
+use crate::execute::{Launch, Needs, Work};
+use crate::{Attribute, Device, TensorSpec};
 
 #[derive(Clone)]
 pub(crate) struct Program {
     pub definition: &'static Definition,
+    pub device: Device,
     /// The layout of each value. An absent input has none.
     pub values: Vec<Option<TensorSpec>>,
     /// Where each intermediate lies in the workspace, and where the last one ends.
@@ -42,7 +41,8 @@ impl Program {
         let mut values = call.inputs.to_vec();
         values.resize(definition.values.len(), None);
         let hardware = Hardware::CPU.with_cores(definition.cores);
-        let mut planner = Planner { definition, arguments: call.arguments, dtype, values, hardware };
+        let mut planner =
+            Planner { definition, session: call.session, arguments: call.arguments, dtype, values, hardware };
 
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
@@ -61,19 +61,31 @@ impl Program {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
             Work::Tiles { .. } => TilingKey::TILE_PATH,
+            Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
         let (offsets, intermediates) = planner.place_intermediates();
         let needs = steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and);
         let (values, arguments) = (planner.values, call.arguments.to_vec());
-        Ok(Self { definition, values, offsets, intermediates, steps, needs, keys, arguments })
+        Ok(Self {
+            definition,
+            device: call.session.device(),
+            values,
+            offsets,
+            intermediates,
+            steps,
+            needs,
+            keys,
+            arguments,
+        })
     }
 
     /// Whether a call to the same variant would make the same program. Scalars are not part of one.
     #[inline]
     pub fn serves(&self, call: &Call<'_>) -> bool {
         let agree = |(ours, theirs): (&Attribute, &Attribute)| matches!(ours, Attribute::Float(_)) || ours == theirs;
-        self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
+        self.device == call.session.device()
+            && self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
             && self.arguments.iter().zip(call.arguments).all(agree)
     }
 
@@ -93,124 +105,5 @@ impl Program {
             self.steps[index].launch = Launch::new(node, work, &|value| *self.spec(value));
         }
         self.needs = self.steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and);
-    }
-}
-
-struct Planner<'a> {
-    definition: &'static Definition,
-    arguments: &'a [Attribute],
-    dtype: DType,
-    values: Vec<Option<TensorSpec>>,
-    hardware: Hardware,
-}
-
-impl Planner<'_> {
-    fn spec(&self, value: usize) -> TensorSpec {
-        self.values[value].expect("nodes come after those that they read")
-    }
-
-    fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
-        let declared = &self.definition.values[value];
-        let spec = TensorSpec::new(declared.dtype.unwrap_or(self.dtype), shape);
-        self.values[value] = Some(spec.map_err(|error| error.within(format_args!("`{}`", declared.name)))?);
-        Ok(())
-    }
-
-    fn work(&mut self, node: &'static Node, steps: [&'static Step; 2]) -> Result<Work> {
-        match (&node.shapes, steps) {
-            (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
-                let rows = self.tile_rows(node, patterns, sizes)?;
-                let specs: Vec<_> = node.inputs.iter().chain(node.outputs).map(|port| self.spec(port.0)).collect();
-                let tiles = aligned.tiles(&specs, rows, &self.hardware);
-                Ok(Work::Tiles { kernels: [aligned, unaligned], rows, threads: tiles.min(self.hardware.cores) })
-            }
-            (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
-                Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
-            }
-            (_, [&Step::Open(wiring, aligned), &Step::Open(_, unaligned)]) => {
-                let frame = self.frame(node)?;
-                let geometry = self.geometry(&frame, wiring)?;
-                let pick = |kernels, alignment| self.pick(kernels, wiring, &geometry, alignment);
-                let kernels = [pick(aligned, Alignment::Aligned)?, pick(unaligned, Alignment::Unaligned)?];
-                let tiling = Tiling::new(kernels[0].schedule, &wiring.profile, &geometry, &self.hardware);
-                Ok(Work::Formula { wiring, kernels, tiling, frame })
-            }
-            _ => unreachable!("the generator gives both alignments the same kind of step"),
-        }
-    }
-
-    /// Infers the frame of a map or row node, and with it the shapes of the outputs.
-    fn frame(&mut self, node: &Node) -> Result<Frame> {
-        let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
-        let (attribute, axes) =
-            axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
-        let operand = |&(value, role): &(usize, Role)| {
-            Some(Operand {
-                name: self.definition.values[value].name,
-                role,
-                shape: self.values[value].as_ref()?.shape(),
-            })
-        };
-        let inputs: Vec<_> = node.inputs.iter().filter_map(operand).collect();
-        let frame =
-            Frame::infer(&inputs, axes, attribute, *reduces).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
-        for &(value, role) in node.outputs {
-            self.define(value, &frame.output_shape(role, keep_dims.get(self.arguments).int() != 0))?;
-        }
-        Ok(frame)
-    }
-
-    /// Goes by shapes alone, so that strides never change the order of a reduction.
-    fn geometry(&self, frame: &Frame, wiring: &Wiring) -> Result<Geometry> {
-        let mut maps = Vec::with_capacity(wiring.operands.len());
-        for wire in wiring.operands {
-            let spec = self.spec(wire.value);
-            maps.push(index_map(frame, wire, &TensorSpec::new(spec.dtype(), spec.shape())?));
-        }
-        Ok(Geometry::of(frame, &maps, wiring.profile.reduces))
-    }
-
-    fn pick(
-        &self,
-        kernels: &[&'static Kernel],
-        Wiring { profile, .. }: &Wiring,
-        geometry: &Geometry,
-        alignment: Alignment,
-    ) -> Result<&'static Kernel> {
-        let best = Schedule::choose(profile, geometry, alignment, &self.hardware);
-        let fitting = kernels.iter().filter(|kernel| kernel.schedule.fits(profile, geometry.axis, &self.hardware));
-        match fitting.min_by_key(|kernel| (kernel.schedule != best, kernel.schedule != Schedule::Rows)) {
-            Some(kernel) => Ok(kernel),
-            None => refuse!(Shape, "no kernel was built for rows of {} elements", geometry.axis),
-        }
-    }
-
-    /// Infers the output shapes of a tile-form node, and returns the rows that its tiles divide.
-    fn tile_rows(&mut self, node: &Node, patterns: &Patterns<'_>, sizes: &[(&str, Setting)]) -> Result<usize> {
-        let size = |(name, setting): &(&str, Setting)| match setting.get(self.arguments).int() {
-            value @ ..0 => refuse!(Argument, "`{name}` is {value}, but a size cannot be negative"),
-            value => Ok(value as usize),
-        };
-        let sizes = sizes.iter().map(size).collect::<Result<Vec<_>>>()?;
-        let inputs: Vec<TensorSpec> = node.inputs.iter().map(|port| self.spec(port.0)).collect();
-        let shapes: Vec<&[usize]> = inputs.iter().map(TensorSpec::shape).collect();
-        let outputs: Vec<Dims> =
-            patterns.infer(&shapes, &sizes).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
-        node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
-        Ok(patterns.rows(&outputs[0]))
-    }
-
-    fn place_intermediates(&self) -> (Vec<usize>, usize) {
-        let Definition { inputs, outputs, nodes, reuse_memory, .. } = *self.definition;
-        let external = inputs + outputs;
-        let buffer = |value| Buffer { bytes: self.spec(value).bytes(), first: usize::MAX, last: 0 };
-        let mut buffers: Vec<Buffer> = (external..self.values.len()).map(buffer).collect();
-        for (step, node) in nodes.iter().enumerate() {
-            for index in node.inputs.iter().chain(node.outputs).filter_map(|port| port.0.checked_sub(external)) {
-                buffers[index].first = buffers[index].first.min(step);
-                buffers[index].last = if reuse_memory { step } else { usize::MAX };
-            }
-        }
-        place(&buffers, CACHE_LINE)
     }
 }

@@ -1,14 +1,18 @@
-//! The threads and the instruction set that plans run with.
+//! The device, the threads and the instruction set that plans run with.
 
+mod builder;
 mod pool;
 
-use std::sync::{Arc, OnceLock};
-use std::{env, fmt, thread};
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gearsmith_core::Hardware;
 
-use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::Device;
+use crate::cuda::Gpu;
+use crate::error::{Error, Result};
 use crate::simd::Isa;
+pub use builder::SessionBuilder;
 use pool::Pool;
 
 const MOST_THREADS: usize = Hardware::CPU.cores;
@@ -16,7 +20,7 @@ const MOST_THREADS: usize = Hardware::CPU.cores;
 /// Work in parts: called with a part's number and the number of parts.
 pub(crate) type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
-/// The threads and the instruction set that plans run with.
+/// The device, the threads and the instruction set that plans run with.
 ///
 /// Clones share the threads, and any number of callers may use a session at once. Results do not depend on the
 /// number of threads.
@@ -27,21 +31,15 @@ struct Shared {
     isa: Isa,
     threads: usize,
     workers: Workers,
+    device: Device,
+    gpu: Option<&'static dyn Gpu>,
+    enable_cuda_graph: bool,
 }
 
 enum Workers {
     Own(Pool),
     #[cfg(feature = "rayon")]
     Rayon(Option<Arc<rayon_core::ThreadPool>>),
-}
-
-/// Options for a [`Session`].
-#[derive(Clone, Debug, Default)]
-pub struct SessionBuilder {
-    threads: Option<usize>,
-    isa: Option<Isa>,
-    #[cfg(feature = "rayon")]
-    rayon: Option<Option<Arc<rayon_core::ThreadPool>>>,
 }
 
 impl Session {
@@ -59,6 +57,32 @@ impl Session {
     pub fn global() -> Result<&'static Self> {
         static GLOBAL: OnceLock<Result<Session>> = OnceLock::new();
         GLOBAL.get_or_init(Self::new).as_ref().map_err(Error::clone)
+    }
+
+    /// The session for one-line calls on a device's tensors.
+    pub(crate) fn global_on(device: Device) -> Result<Self> {
+        static OTHERS: Mutex<Vec<Session>> = Mutex::new(Vec::new());
+        if device == Device::Cpu {
+            return Self::global().cloned();
+        }
+        let mut others = OTHERS.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(session) = others.iter().find(|session| session.device() == device) {
+            return Ok(session.clone());
+        }
+        Self::builder().device(device).build().inspect(|session| others.push(session.clone()))
+    }
+
+    /// Where its kernels run.
+    pub fn device(&self) -> Device {
+        self.0.device
+    }
+
+    pub(crate) fn gpu(&self) -> Option<&'static dyn Gpu> {
+        self.0.gpu
+    }
+
+    pub(crate) fn refuses_host_data(&self) -> bool {
+        self.0.enable_cuda_graph
     }
 
     /// The most threads that a call uses, the caller's included.
@@ -92,69 +116,10 @@ fn spawn_parts<'a>(scope: &rayon_core::Scope<'a>, parts: usize, task: &'a Task<'
 
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Session").field("threads", &self.threads()).field("isa", &self.isa()).finish()
-    }
-}
-
-impl SessionBuilder {
-    /// The most threads that a call uses. The default is `GEARSMITH_THREADS`, or else the cores available.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
-    }
-
-    /// Uses nothing newer than this instruction set. `GEARSMITH_ISA` is a second such cap.
-    pub fn max_isa(self, isa: Isa) -> Self {
-        Self { isa: Some(isa), ..self }
-    }
-
-    /// Runs on this `rayon` pool, or with `None` on the caller's current one, and starts no threads.
-    ///
-    /// Handing work to `rayon` takes some microseconds and allocates.
-    #[cfg(feature = "rayon")]
-    pub fn rayon(self, pool: Option<Arc<rayon_core::ThreadPool>>) -> Self {
-        Self { rayon: Some(pool), ..self }
-    }
-
-    /// Starts the session.
-    pub fn build(self) -> Result<Session> {
-        let from_env = variable("GEARSMITH_ISA", "avx512, avx2, neon or portable", Isa::from_name)?;
-        let isa = [self.isa, from_env].into_iter().flatten().fold(Isa::best_up_to(Isa::Avx512), lower);
-        let threads = match self.threads {
-            None => variable("GEARSMITH_THREADS", "a number of threads", |text| text.parse().ok())?,
-            given => given,
-        };
-        if let Some(threads) = threads.filter(|threads| !(1..=MOST_THREADS).contains(threads)) {
-            refuse!(Session, "a session has 1 to {MOST_THREADS} threads, not {threads}");
-        }
-
-        #[cfg(feature = "rayon")]
-        if let Some(pool) = self.rayon {
-            let own = || pool.as_ref().map_or_else(rayon_core::current_num_threads, |pool| pool.current_num_threads());
-            let threads = threads.unwrap_or_else(own);
-            return Ok(Session(Arc::new(Shared { isa, threads, workers: Workers::Rayon(pool) })));
-        }
-        let available = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
-        let threads = threads.unwrap_or_else(available);
-        let pool = Pool::new(threads)
-            .map_err(|error| Error::new(ErrorKind::Session, format_args!("cannot start {threads} threads: {error}")))?;
-        Ok(Session(Arc::new(Shared { isa, threads, workers: Workers::Own(pool) })))
-    }
-}
-
-/// The best supported instruction set that is above neither.
-fn lower(isa: Isa, cap: Isa) -> Isa {
-    let capped = Isa::best_up_to(cap);
-    let position = |isa| Isa::ALL.iter().position(|&each| each == isa);
-    if position(capped) < position(isa) { capped } else { isa }
-}
-
-fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-    let text = env::var_os(name).unwrap_or_default();
-    match text.to_string_lossy().trim() {
-        "" => Ok(None),
-        text => match parse(text) {
-            None => refuse!(Session, "{name} is `{text}`, but must be {expected}"),
-            value => Ok(value),
-        },
+        f.debug_struct("Session")
+            .field("device", &self.device())
+            .field("threads", &self.threads())
+            .field("isa", &self.isa())
+            .finish()
     }
 }

@@ -7,6 +7,7 @@ mod operands;
 mod overlap;
 mod owned;
 mod spec;
+mod transfer;
 mod view;
 
 pub use element::{Element, Float};

@@ -1,11 +1,11 @@
 use std::{fmt, slice};
 
 use super::{Element, Raw, TensorSpec, View, ViewMut};
-use crate::DType;
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
+use crate::{DType, Device};
 
-/// A contiguous tensor that owns its elements, aligned to a cache line.
+/// A contiguous tensor that owns its elements, aligned to a cache line. Only on the CPU can they be borrowed.
 pub struct Tensor {
     spec: TensorSpec,
     memory: Memory,
@@ -14,8 +14,19 @@ pub struct Tensor {
 impl Tensor {
     /// A tensor of zeros.
     pub fn zeros(dtype: DType, shape: impl AsRef<[usize]>) -> Result<Self> {
+        Self::zeros_on(Device::Cpu, dtype, shape)
+    }
+
+    /// A tensor of zeros on a device.
+    pub fn zeros_on(device: Device, dtype: DType, shape: impl AsRef<[usize]>) -> Result<Self> {
         let spec = TensorSpec::new(dtype, shape)?;
-        Ok(Self { spec, memory: Memory::zeroed(spec.bytes())? })
+        Ok(Self { spec, memory: Memory::zeroed(device, spec.bytes())? })
+    }
+
+    /// A copy on a device. It does not wait for a [`Stream`](crate::Stream) that may still write to this tensor.
+    pub fn to(&self, device: Device) -> Result<Self> {
+        // SAFETY: this tensor is borrowed.
+        unsafe { self.raw().copied_to(device) }
     }
 
     /// A copy of these elements, in row-major order.
@@ -26,13 +37,24 @@ impl Tensor {
     }
 
     /// # Safety
-    /// `spec` is contiguous, and nothing reads an element before it is written.
-    pub(crate) unsafe fn uninit(spec: TensorSpec) -> Result<Self> {
-        Ok(Self { spec, memory: Memory::new(spec.bytes())? })
+    /// Nothing reads an element before it is written.
+    pub(crate) unsafe fn uninit(device: Device, like: &TensorSpec) -> Result<Self> {
+        let spec = TensorSpec::new(like.dtype(), like.shape())?;
+        Ok(Self { spec, memory: Memory::new(device, spec.bytes())? })
     }
 
     pub(crate) fn raw(&self) -> Raw {
-        Raw::new(self.spec, self.memory.start())
+        Raw { device: self.device(), ..Raw::new(self.spec, self.memory.start()) }
+    }
+
+    /// Where it lies.
+    pub fn device(&self) -> Device {
+        self.memory.device()
+    }
+
+    /// The address of its first element on its device, to hand to another library.
+    pub fn as_ptr(&self) -> *const u8 {
+        self.memory.start()
     }
 
     /// Borrows it as an input.
@@ -73,27 +95,34 @@ impl Tensor {
     }
 
     /// Its elements as bytes, in the machine's order.
-    pub fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> Result<&[u8]> {
         // SAFETY: the memory is initialised.
-        unsafe { slice::from_raw_parts(self.memory.start(), self.memory.len()) }
+        Ok(unsafe { slice::from_raw_parts(self.on_host()?, self.memory.len()) })
     }
 
     /// Its elements as bytes to change.
-    pub fn as_bytes_mut(&mut self) -> &mut [u8] {
+    pub fn as_bytes_mut(&mut self) -> Result<&mut [u8]> {
         // SAFETY: the memory is initialised, and every bit pattern is an element.
-        unsafe { slice::from_raw_parts_mut(self.memory.start(), self.memory.len()) }
+        Ok(unsafe { slice::from_raw_parts_mut(self.on_host()?, self.memory.len()) })
     }
 
     fn elements<T: Element>(&self) -> Result<*mut T> {
         if T::DTYPE != self.dtype() {
             refuse!(DType, "the tensor holds {}, not {}", self.dtype(), T::DTYPE);
         }
-        Ok(self.memory.start().cast())
+        Ok(self.on_host()?.cast())
+    }
+
+    fn on_host(&self) -> Result<*mut u8> {
+        if self.device() != Device::Cpu {
+            refuse!(Device, "the tensor is on {}; `to(Device::Cpu)` copies it here", self.device());
+        }
+        Ok(self.memory.start())
     }
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Tensor").field(&self.spec).finish()
+        f.debug_tuple("Tensor").field(&self.spec).field(&self.device()).finish()
     }
 }

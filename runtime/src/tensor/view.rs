@@ -6,8 +6,8 @@ use std::mem::MaybeUninit;
 use gearsmith_core::Listed;
 
 use super::{Element, TensorSpec};
-use crate::DType;
 use crate::error::{Result, refuse};
+use crate::{DType, Device};
 
 /// A tensor's layout and the address of its first element, with no claim on the memory.
 #[derive(Clone, Copy, Debug)]
@@ -16,6 +16,7 @@ pub struct Raw {
     pub(crate) start: *mut u8,
     /// Whether the elements may be read.
     pub(crate) initialised: bool,
+    pub(crate) device: Device,
 }
 
 // SAFETY: it is only an address. The types around it carry the borrow, and elements are `Send` and `Sync`.
@@ -24,7 +25,7 @@ unsafe impl Sync for Raw {}
 
 impl Raw {
     pub(crate) fn new(spec: TensorSpec, start: *mut u8) -> Self {
-        Self { spec, start, initialised: true }
+        Self { spec, start, initialised: true, device: Device::Cpu }
     }
 
     /// A contiguous tensor that fills `len` elements exactly.
@@ -42,6 +43,17 @@ impl Raw {
             refuse!(Shape, "{spec} spans {} elements, but the slice has {len}", span.len());
         }
         Ok(Self::new(spec, lowest.wrapping_offset(-span.start * spec.dtype().size() as isize)))
+    }
+
+    /// A tensor at a caller's address. What can be checked of that, is.
+    fn foreign(device: Device, spec: TensorSpec, start: *mut u8) -> Result<Self> {
+        if let Some(gpu) = device.gpu()?.filter(|_| !spec.is_empty()) {
+            let owner = gpu.owner(start).map_or(Device::Cpu, Device::Cuda);
+            if owner != device {
+                refuse!(Device, "address {start:p} is not on {device}, but on {owner}");
+            }
+        }
+        Self { device, ..Self::new(spec, start) }.aligned()
     }
 
     fn aligned(self) -> Result<Self> {
@@ -89,7 +101,20 @@ impl<'a> View<'a> {
     /// For `'a`, every element that `spec` reaches from `first` is initialised, and is written by nothing but a call
     /// that also has this view as an input. Such a call checks for overlap.
     pub unsafe fn from_raw_parts(first: *const u8, spec: TensorSpec) -> Result<Self> {
-        Raw::new(spec, first.cast_mut()).aligned().map(Self::of)
+        Raw::foreign(Device::Cpu, spec, first.cast_mut()).map(Self::of)
+    }
+
+    /// A tensor in memory that something else owns, on any device.
+    ///
+    /// # Safety
+    /// As for [`View::from_raw_parts`].
+    pub unsafe fn from_device_parts(device: Device, first: *const u8, spec: TensorSpec) -> Result<Self> {
+        Raw::foreign(device, spec, first.cast_mut()).map(Self::of)
+    }
+
+    /// Where it lies.
+    pub fn device(&self) -> Device {
+        self.raw.device
     }
 
     pub(crate) fn of(raw: Raw) -> Self {
@@ -146,7 +171,15 @@ impl<'a> ViewMut<'a> {
     /// For `'a`, every element that `spec` reaches from `first` is initialised and may be written, and is used by
     /// nothing but a call that has this view as an operand. Such a call checks for overlap.
     pub unsafe fn from_raw_parts(first: *mut u8, spec: TensorSpec) -> Result<Self> {
-        Raw::new(spec, first).aligned().map(Self::of)
+        Raw::foreign(Device::Cpu, spec, first).map(Self::of)
+    }
+
+    /// A tensor in memory that something else owns, on any device.
+    ///
+    /// # Safety
+    /// As for [`ViewMut::from_raw_parts`].
+    pub unsafe fn from_device_parts(device: Device, first: *mut u8, spec: TensorSpec) -> Result<Self> {
+        Raw::foreign(device, spec, first).map(Self::of)
     }
 
     pub(crate) fn of(raw: Raw) -> Self {

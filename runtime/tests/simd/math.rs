@@ -59,7 +59,8 @@ impl Function {
         let rounded = expected as f32;
         let difference = (f64::from(actual) - expected).abs();
         let may_flush = matches!(self, Exp | Sigmoid | Erfc | Pow);
-        if rounded.is_normal() && actual.is_finite() {
+        // A result within the bound of overflow may fall short of it.
+        if (rounded.is_normal() || (rounded.is_infinite() && expected.is_finite())) && actual.is_finite() {
             let near_a_zero = matches!(self, Sin | Cos) && difference < 1e-10 && expected.abs() < 1e-3;
             return if near_a_zero { 0.0 } else { difference / expected.abs() };
         }

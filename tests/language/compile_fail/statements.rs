@@ -60,4 +60,17 @@ fn patterned(x: Row) -> Row {
     x
 }
 
+#[kernel]
+fn conditional(x: Row) -> Row {
+    #[cfg(any())]
+    let x = -x;
+    x
+}
+
+#[kernel]
+fn renamed(x: Row) -> Row {
+    use gearsmith::lang::sin as cos;
+    cos(x)
+}
+
 fn main() {}

@@ -27,4 +27,23 @@ fn unsure(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
 #[kernel(tiling = t, shapes(x = [m, n], y = [m], z = [n]))]
 fn other_rows(tile: Tile<T>, x: &[f32], y: &mut [f32], z: &mut [f32]) {}
 
+mod aliased {
+    #[allow(non_camel_case_types)]
+    type f16 = f32;
+
+    #[gearsmith::tiling_data]
+    pub struct Whole {
+        rows_per_tile: u32,
+    }
+
+    const fn whole(_: &[&[usize]], _: &gearsmith::Hardware) -> Whole {
+        Whole { rows_per_tile: 1 }
+    }
+
+    #[gearsmith::kernel(tiling = whole, shapes(x = [n], y = [n]))]
+    fn misread(_tile: Tile<Whole>, x: &[f16], y: &mut [f32]) {
+        y.copy_from_slice(x);
+    }
+}
+
 fn main() {}

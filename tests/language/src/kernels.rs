@@ -45,6 +45,69 @@ pub fn uncommon(x: Row) -> (Row, Row, Row, Row) {
     )
 }
 
+/// Each half of `p` may be one number for a whole row.
+#[kernel(inputs(x = [2, 16], p = [2, 2]))]
+pub fn film(x: Row, p: Row) -> Row {
+    let (scale, shift) = split(p);
+    x * scale + shift
+}
+
+/// A gear's dim is in optional operands alone.
+#[kernel(inputs(x = [2, 3], a = [n], b = [n]), gears(n = [1, 3]), on_miss = "error")]
+pub fn biased(x: Row, a: Option<Row>, b: Option<Row>) -> Row {
+    x + a.unwrap_or(0.0) + b.unwrap_or(0.0)
+}
+
+/// Names that mean something else where they are used, or to generated code.
+pub mod names {
+    #![allow(non_snake_case, dead_code)]
+
+    use super::Whole;
+
+    fn Ok() {}
+    struct Option;
+
+    /// Computes `6x + 5`.
+    #[gearsmith::kernel(inputs(x = [2]))]
+    pub mod scoped {
+        const SCALE: f32 = 2.0;
+        const TRIPLED: f32 = 3.0 * SCALE;
+
+        pub fn scoped(x: Row) -> Row {
+            const SCALE: f32 = 5.0;
+            fn inner(x: Row) -> Row {
+                -x
+            }
+            formula(x) + SCALE + inner(x - x)
+        }
+
+        fn formula(x: Row) -> Row {
+            inner(x) * TRIPLED / SCALE
+        }
+
+        fn inner(x: Row) -> Row {
+            x * SCALE
+        }
+    }
+
+    const ENTRY: f32 = 2.0;
+
+    const fn plan(shapes: &[&[usize]], _: &gearsmith::Hardware) -> Whole {
+        Whole { rows_per_tile: shapes[0][0] as u32 }
+    }
+
+    /// Computes `2x`.
+    #[gearsmith::kernel(tiling = plan, shapes(x = [n], y = [n]))]
+    pub fn doubled(_tile: Tile<Whole>, x: &[f32], y: &mut [f32]) {
+        y.iter_mut().zip(x).for_each(|(y, x)| *y = ENTRY * x);
+    }
+}
+
+#[tiling_data]
+pub struct Whole {
+    rows_per_tile: u32,
+}
+
 #[tiling_data]
 #[derive(Debug, PartialEq)]
 pub struct Inner {

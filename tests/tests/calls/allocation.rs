@@ -74,7 +74,7 @@ fn a_run_on_other_strides_than_planned_allocates_nothing() {
 fn a_replay_allocates_nothing() {
     for case in cases() {
         let mut binding = case.plan(machine::best()).bind(case.inputs.iter().map(tensors::copy)).unwrap();
-        assert_eq!(allocations(|| binding.replay()), 0, "{case}");
+        assert_eq!(allocations(|| binding.replay().unwrap()), 0, "{case}");
     }
 }
 
@@ -89,7 +89,7 @@ fn a_plan_on_an_exact_gear_allocates_only_the_first_time() {
 fn needs_only_partial_results(case: &Case) {
     let plan = case.plan(machine::best());
     let is_tiled = case.subject.entry.name() != "geglu" && matches!(plan.key().path(), 3 | 7);
-    let most = if is_tiled { 256 + case.inputs[0].as_bytes().len() / 16 } else { 0 };
+    let most = if is_tiled { 256 + case.inputs[0].as_bytes().unwrap().len() / 16 } else { 0 };
     assert!(plan.workspace_size() <= most, "{case}: {plan:?}");
 }
 

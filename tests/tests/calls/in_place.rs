@@ -64,7 +64,7 @@ fn threads_share_a_long_row_in_place() {
 fn raw_views_of_the_same_memory_run_in_place() {
     for case in sweep::paths("softmax", F32) {
         let (plan, mut x) = (case.plan(machine::best()), tensors::copy(&case.inputs[0]));
-        let (spec, first): (TensorSpec, _) = (x.spec(), x.as_bytes_mut().as_mut_ptr());
+        let (spec, first): (TensorSpec, _) = (x.spec(), x.as_bytes_mut().unwrap().as_mut_ptr());
         // SAFETY: both views are of `x`, which only this run uses.
         let (input, output) = unsafe { (View::from_raw_parts(first, spec), ViewMut::from_raw_parts(first, spec)) };
         plan.run(input.unwrap(), output.unwrap(), &mut plan.workspace()).unwrap();

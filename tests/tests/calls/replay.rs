@@ -11,12 +11,12 @@ fn a_replay_computes_from_what_the_inputs_hold_now() {
     for case in entries.into_iter().flat_map(|entry| sweep::paths(entry, F32)) {
         let plan = case.plan(best());
         let mut binding = plan.bind(case.inputs.iter().map(tensors::copy)).unwrap();
-        assert_eq!(binding.replay(), plan.key());
+        assert_eq!(binding.replay().unwrap(), plan.key());
         case.check(binding.outputs());
 
         let case = case.edit(0, |index, x| (index % 3) as f32 - x);
         binding.input_mut::<f32>("x").unwrap().copy_from_slice(case.inputs[0].as_slice().unwrap());
-        binding.replay();
+        binding.replay().unwrap();
         case.check(binding.outputs());
     }
 }
@@ -26,7 +26,7 @@ fn a_plan_for_strided_inputs_binds_contiguous_ones() {
     let case = sweep::sized("softmax", F32, [5, 77, 1]);
     let plan = rows::softmax::plan(best(), TensorSpec::strided(F32, [5, 77], [1, 5]).unwrap(), 1).unwrap();
     let mut binding = plan.bind([tensors::copy(&case.inputs[0])]).unwrap();
-    binding.replay();
+    binding.replay().unwrap();
     case.check(binding.outputs());
 }
 

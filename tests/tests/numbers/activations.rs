@@ -102,10 +102,10 @@ fn a_store_rounds_once_to_nearest_even() {
     // Each number from 1 to 2 that f16 or bf16 has, each tie between two of them, and the f32 on either side.
     let value =
         |index: usize, _| f32::from_bits(1f32.to_bits() + (index as u32 / 3) * (1 << 12) + index as u32 % 3 - 1);
-    for entry in ["cast", "to_bf16"] {
+    for (entry, expected) in [("cast", gearsmith::DType::F16), ("to_bf16", gearsmith::DType::BF16)] {
         let case = Case::new(entry, F32, &[[3 * 2048]]).edit(0, value);
         let dtype = case.plan(machine::best()).outputs().next().unwrap().dtype();
-        assert_eq!(format!("to_{dtype}"), entry);
+        assert_eq!(dtype, expected);
         let rounded = tensors::values(&tensors::from_fn(dtype, &[3 * 2048], |index| value(index, 0.0)));
         assert!(results(&case).all(|y| y == rounded), "{case}");
     }

@@ -43,10 +43,11 @@ impl Drop for Pages {
 /// Runs with each input against the start, and then against the end, of readable memory.
 fn run_at_page_edges(case: &Case) {
     for at_end in [false, true] {
-        let mut pages: Vec<Pages> = case.inputs.iter().map(|x| Pages::new(x.as_bytes().len()).unwrap()).collect();
+        let mut pages: Vec<Pages> =
+            case.inputs.iter().map(|x| Pages::new(x.as_bytes().unwrap().len()).unwrap()).collect();
         let mut inputs = Vec::new();
         for (pages, tensor) in pages.iter_mut().zip(&case.inputs) {
-            let bytes = tensor.as_bytes();
+            let bytes = tensor.as_bytes().unwrap();
             // SAFETY: the pages have room for the tensor, and outlive the view.
             inputs.push(Input::from(unsafe {
                 let first = pages.start.add(if at_end { pages.bytes - bytes.len() } else { 0 });

@@ -38,7 +38,8 @@ fn norms_hold_when_the_mean_dwarfs_the_spread() {
 fn norms_hold_when_a_few_elements_differ_in_their_last_bit() {
     for value in [1.234_567e8f32, -7.7e11] {
         let nearly = |index: usize, _| if index % 211 == 1 { value.next_up() } else { value };
-        centring_norms().for_each(|case| drop(case.edit(0, nearly).verify()));
+        let can_hold = |case: &Case| case.inputs[0].dtype() != gearsmith::DType::F16;
+        centring_norms().filter(can_hold).for_each(|case| drop(case.edit(0, nearly).verify()));
     }
 }
 

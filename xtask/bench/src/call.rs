@@ -46,7 +46,7 @@ impl Call {
 
     /// Takes a turn at copying the first input, on one thread.
     pub fn copy_turn(&self, to: &mut Tensor) -> f64 {
-        timing::turn(|| black_box(to.as_bytes_mut()).copy_from_slice(self.inputs[0].as_bytes()))
+        timing::turn(|| black_box(to.as_bytes_mut().unwrap()).copy_from_slice(self.inputs[0].as_bytes().unwrap()))
     }
 }
 

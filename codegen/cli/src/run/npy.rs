@@ -19,15 +19,15 @@ pub fn read(mut bytes: &[u8]) -> anyhow::Result<Tensor> {
 
     let mut tensor = Tensor::zeros(dtype, &shape)?;
     match header.order() {
-        Order::C => tensor.as_bytes_mut().copy_from_slice(&bytes[..size]),
+        Order::C => tensor.as_bytes_mut()?.copy_from_slice(&bytes[..size]),
         Order::Fortran => {
-            for (index, element) in tensor.as_bytes_mut().chunks_exact_mut(dtype.size()).enumerate() {
+            for (index, element) in tensor.as_bytes_mut()?.chunks_exact_mut(dtype.size()).enumerate() {
                 element.copy_from_slice(&bytes[column_major(index, &shape) * dtype.size()..][..dtype.size()]);
             }
         }
     }
     if element.endianness() != Endianness::of_machine() {
-        tensor.as_bytes_mut().chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        tensor.as_bytes_mut()?.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
     }
     Ok(tensor)
 }
@@ -42,7 +42,7 @@ pub fn write(tensor: &Tensor, out: impl Write) -> anyhow::Result<()> {
     let element = format!("{}{kind}{}", Endianness::of_machine().to_str(), tensor.dtype().size()).parse()?;
     let shape: Vec<u64> = tensor.shape().iter().map(|&dim| dim as u64).collect();
     let header = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);
-    Ok(header.writer(out).write_header_only()?.write_all(tensor.as_bytes())?)
+    Ok(header.writer(out).write_header_only()?.write_all(tensor.as_bytes()?)?)
 }
 
 fn dtype_of(element: &TypeStr) -> anyhow::Result<DType> {

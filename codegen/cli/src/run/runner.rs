@@ -27,7 +27,7 @@ impl Exchange<'_> {
         let (head, data) = self.files(side, number);
         let shape: Vec<String> = tensor.shape().iter().map(usize::to_string).collect();
         fs::write(head, format!("{}\n{}\n{name}", tensor.dtype(), shape.join(" ")))?;
-        fs::write(data, tensor.as_bytes())
+        fs::write(data, tensor.as_bytes().map_err(io::Error::other)?)
     }
 
     /// All the tensors of one side, with their names.
@@ -35,7 +35,7 @@ impl Exchange<'_> {
         let present = (0..).map(|number| self.files(side, number)).take_while(|(head, _)| head.exists());
         let read = |(head, data)| {
             let (name, mut tensor) = described(&fs::read_to_string(head)?).ok_or(io::ErrorKind::OutOfMemory)?;
-            fs::File::open(data)?.read_exact(tensor.as_bytes_mut())?;
+            fs::File::open(data)?.read_exact(tensor.as_bytes_mut().map_err(io::Error::other)?)?;
             Ok((name, tensor))
         };
         present.map(read).collect()

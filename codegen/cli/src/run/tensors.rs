@@ -49,7 +49,7 @@ pub fn read(name: &str, argument: &str) -> anyhow::Result<Tensor> {
         .find(|(_, theirs)| *theirs == view.dtype())
         .with_context(|| format!("`{wanted}` is {}, but kernels take F16, BF16, F32, I32 and I64", view.dtype()))?;
     let mut tensor = Tensor::zeros(dtype, view.shape())?;
-    tensor.as_bytes_mut().copy_from_slice(view.data());
+    tensor.as_bytes_mut()?.copy_from_slice(view.data());
     Ok(tensor)
 }
 
@@ -82,7 +82,7 @@ fn write(name: &str, tensor: &Tensor, path: &Path) -> anyhow::Result<()> {
     if npy::holds(tensor.dtype()) {
         return npy::write(tensor, file);
     }
-    let view = TensorView::new(Dtype::BF16, tensor.shape().into(), tensor.as_bytes())?;
+    let view = TensorView::new(Dtype::BF16, tensor.shape().into(), tensor.as_bytes()?)?;
     Ok(file.write_all(&safetensors::serialize([(name, view)], None)?)?)
 }
 

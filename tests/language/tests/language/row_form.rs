@@ -1,5 +1,5 @@
 use gearsmith::{Approximate, DType, ErrorKind, Result, Tensor, View, bf16, f16};
-use gearsmith_language_tests::kernels::{gated, scaled_rms, shifted, uncommon};
+use gearsmith_language_tests::kernels::{biased, film, gated, names, scaled_rms, shifted, uncommon};
 use gearsmith_language_tests::sessions;
 
 fn wave(count: usize, step: f32) -> Vec<f32> {
@@ -100,5 +100,30 @@ fn the_uncommon_functions_mean_what_they_say() -> Result<()> {
             each().map(|(x, _)| x * libm::erfc(x) + x.min(x.cos()) + if x < 0.0 { 0.0 } else { std::f64::consts::PI }),
         );
     }
+    Ok(())
+}
+
+#[test]
+fn parts_of_one_element_are_broadcast() -> Result<()> {
+    let (x, p) = (wave(32, 0.3), [2.0f32, 1.0, -3.0, 0.5]);
+    let expected = (0..32).map(|at| f64::from(x[at] * p[at / 16 * 2] + p[at / 16 * 2 + 1]));
+    assert_close(&film(View::new(&x, [2, 16])?, View::new(&p, [2, 2])?)?, expected);
+    Ok(())
+}
+
+#[test]
+fn a_geared_dim_comes_from_whichever_optional_operand_is_passed() -> Result<()> {
+    let (x, bias) = (View::new(&[0.0f32; 6], [2, 3])?, View::new(&[1.0f32, 2.0, 3.0], [3])?);
+    assert_close(&biased(x, None, Some(bias))?, [1.0, 2.0, 3.0, 1.0, 2.0, 3.0]);
+    assert_close(&biased(x, None, None)?, [0.0; 6]);
+    assert_eq!(biased::ENTRY.stats().hits_by_gear, [1, 1]);
+    Ok(())
+}
+
+#[test]
+fn names_mean_what_they_mean_to_rustc() -> Result<()> {
+    let x = View::new(&[1.0f32, 2.0], [2])?;
+    assert_close(&names::scoped(x)?, [11.0, 17.0]);
+    assert_close(&names::doubled(x)?, [2.0, 4.0]);
     Ok(())
 }

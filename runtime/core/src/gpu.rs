@@ -1,0 +1,276 @@
+//! Schedules and tilings for a GPU.
+//!
+//! A row is cut into tiles, and `lanes` threads share a tile. Each takes every `lanes`th pack of elements. The order of
+//! a reduction follows from the tiling alone, so it is the same whichever kernel that fits runs it, aligned or not.
+
+use std::fmt;
+
+use crate::{Bounds, Geometry, Profile};
+
+const WARP: usize = 32;
+/// The most elements of a row that a thread holds in registers.
+const HELD: usize = 32;
+/// Blocks enough to fill a large GPU a few times over.
+const ENOUGH_BLOCKS: usize = 1024;
+/// Fewer columns than this leave most of a warp idle, and are taken as strided rows.
+const LEAST_COLUMNS: usize = 8;
+
+/// Which threads run a formula. A number is how many elements each holds at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum GpuSchedule {
+    /// No reductions: a warp or less takes each short tile.
+    Map(u8),
+    /// A warp a row, or several rows a warp, held in registers.
+    Warp(u8),
+    /// A block a row, held in registers.
+    Block(u8),
+    /// `Block` with the most threads that there can be, which leaves registers for only one input.
+    WideBlock(u8),
+    /// Blocks sweep a long row. If there are several to a row, each pass is a launch.
+    Tiles,
+    /// An axis that is not the last: the threads of a warp have a row each.
+    Columns,
+}
+
+impl GpuSchedule {
+    /// The best schedule for one shape.
+    pub fn choose(profile: &Profile, geometry: &Geometry) -> Self {
+        let Geometry { axis, inner, .. } = *geometry;
+        if !profile.reduces {
+            // Two loads a thread keep the memory busy, but a small call is quicker spread over more threads.
+            return Self::Map(if geometry.elements() < 1 << 20 { 8 } else { 2 * profile.pack as u8 });
+        }
+        if inner >= LEAST_COLUMNS && !profile.deterministic {
+            return Self::Columns;
+        }
+        let kinds: [fn(u8) -> Self; 3] = [Self::Warp, Self::Block, Self::WideBlock];
+        let holds = |kind: &fn(u8) -> Self| axis <= kind(0).most_lanes() * HELD;
+        let Some(kind) = kinds[..if profile.inputs > 1 { 2 } else { 3 }].iter().copied().find(holds) else {
+            return Self::Tiles;
+        };
+        let pack = kind(0).pack(profile, geometry);
+        kind(axis.div_ceil(kind(0).lanes(axis)).max(1).next_multiple_of(pack) as u8)
+    }
+
+    /// Every schedule and pack that shapes within the bounds can need. Each holds a round number, to serve many.
+    pub fn reachable(profile: &Profile, Bounds { least, most }: &Bounds) -> Vec<(Self, usize)> {
+        let edges = (0..=16).flat_map(|power| [1usize << power, (1 << power) + 1]).chain([1 << 30]);
+        let mut found = Vec::new();
+        for axis in edges.map(|axis| axis.clamp(least.axis, most.axis)) {
+            for (outer, inner) in [(least.outer, least.inner), (most.outer, most.inner)] {
+                let schedule = Self::choose(profile, &Geometry { outer, axis, inner, segment: axis }).rounded();
+                let is_fixed = (least.axis, least.inner, least.segment) == (most.axis, most.inner, most.segment);
+                match schedule {
+                    _ if is_fixed => found.push((schedule, schedule.pack(profile, most))),
+                    Self::Map(_) | Self::Columns => found.push((schedule, schedule.pack(profile, most))),
+                    _ => found.extend([(schedule, 1), (schedule, profile.pack)]),
+                }
+            }
+        }
+        found.sort();
+        found.dedup();
+        found
+    }
+
+    fn rounded(self) -> Self {
+        match self {
+            Self::Warp(held) => Self::Warp(held.next_power_of_two().max(8)),
+            Self::Block(_) => Self::Block(HELD as u8),
+            Self::WideBlock(_) => Self::WideBlock(HELD as u8),
+            other => other,
+        }
+    }
+
+    /// Whether this schedule can run, with the same bits, what `best` was chosen for.
+    pub fn serves(self, best: Self) -> bool {
+        let is_same_kind = std::mem::discriminant(&self) == std::mem::discriminant(&best);
+        is_same_kind && (matches!(self, Self::Map(_)) || self.held() >= best.held())
+    }
+
+    /// The elements that a thread holds at a time.
+    pub fn held(self) -> usize {
+        match self {
+            Self::Map(held) | Self::Warp(held) | Self::Block(held) | Self::WideBlock(held) => held.into(),
+            Self::Tiles => 16,
+            Self::Columns => 8,
+        }
+    }
+
+    /// The most threads of a block.
+    pub fn most_threads(self) -> usize {
+        match self {
+            Self::Map(_) | Self::Warp(_) => 128,
+            Self::Block(_) | Self::Columns => 256,
+            Self::Tiles => 512,
+            Self::WideBlock(_) => 1024,
+        }
+    }
+
+    fn most_lanes(self) -> usize {
+        match self {
+            Self::Map(_) | Self::Warp(_) => WARP,
+            Self::Columns => self.most_threads() / WARP,
+            Self::Block(_) | Self::WideBlock(_) | Self::Tiles => self.most_threads(),
+        }
+    }
+
+    fn lanes(self, axis: usize) -> usize {
+        let sharing = |held: usize| axis.div_ceil(held).clamp(1, self.most_lanes());
+        match self {
+            Self::Map(_) | Self::Columns => sharing(self.held()).next_power_of_two(),
+            Self::Warp(_) => sharing(8).next_power_of_two(),
+            Self::Block(_) | Self::WideBlock(_) => sharing(HELD).next_multiple_of(WARP),
+            Self::Tiles => self.most_lanes(),
+        }
+    }
+
+    /// The neighbouring elements that go to one thread: 16 bytes of them if the shape lets rows be aligned.
+    pub fn pack(self, profile: &Profile, geometry: &Geometry) -> usize {
+        let packs = match self {
+            Self::Map(_) => true,
+            Self::Columns => false,
+            _ if profile.deterministic => geometry.axis.is_multiple_of(profile.pack),
+            _ => geometry.inner == 1 && geometry.segment.is_multiple_of(profile.pack),
+        };
+        if packs { profile.pack } else { 1 }
+    }
+}
+
+/// As it stands in a kernel's symbol.
+impl fmt::Display for GpuSchedule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Map(held) => write!(f, "map{held}"),
+            Self::Warp(held) => write!(f, "warp{held}"),
+            Self::Block(held) => write!(f, "block{held}"),
+            Self::WideBlock(held) => write!(f, "wide_block{held}"),
+            Self::Tiles => f.write_str("tiles"),
+            Self::Columns => f.write_str("columns"),
+        }
+    }
+}
+
+/// The tiling struct of the map and row families on a GPU. Each exact gear has one as a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C, align(8))]
+pub struct GpuTiling {
+    pub rows: u64,
+    pub axis: u64,
+    /// The elements of a tile, and the tiles of a row.
+    pub tile: u64,
+    pub tiles: u64,
+    pub blocks: u64,
+    /// The threads of a block, and those that share a tile.
+    pub threads: u32,
+    pub lanes: u32,
+}
+
+impl GpuTiling {
+    /// The most blocks of a launch.
+    pub const MOST_BLOCKS: u64 = i32::MAX as u64;
+
+    pub fn new(schedule: GpuSchedule, profile: &Profile, geometry: &Geometry) -> Self {
+        let (rows, axis) = (geometry.outer.saturating_mul(geometry.inner), geometry.axis);
+        let lanes = schedule.lanes(axis);
+        let threads = match schedule {
+            GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => lanes,
+            _ => schedule.most_threads(),
+        };
+        let (turn, side_by_side) = (lanes * schedule.held(), threads / lanes);
+        let sweep = |most_tiles: usize| {
+            let wanted =
+                if profile.deterministic { most_tiles } else { ENOUGH_BLOCKS / rows.div_ceil(side_by_side).max(1) };
+            axis.div_ceil(turn).div_ceil(wanted.clamp(1, most_tiles)).max(1).saturating_mul(turn)
+        };
+        let tile = match schedule {
+            GpuSchedule::Map(_) => turn,
+            GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => axis.max(1),
+            GpuSchedule::Tiles => sweep(ENOUGH_BLOCKS),
+            // Each tile costs a launch a pass, and its few lanes read the partial results of all the others.
+            GpuSchedule::Columns => sweep((axis / (4 * turn)).clamp(1, 256)),
+        };
+        let tiles = axis.div_ceil(tile).max(usize::from(profile.reduces));
+        let blocks = match schedule {
+            GpuSchedule::Map(_) => rows.saturating_mul(tiles).div_ceil(side_by_side),
+            _ => rows.div_ceil(side_by_side).saturating_mul(tiles),
+        };
+        let [rows, axis, tile, tiles, blocks] = [rows, axis, tile, tiles, blocks].map(|count| count as u64);
+        Self { rows, axis, tile, tiles, blocks, threads: threads as u32, lanes: lanes as u32 }
+    }
+
+    /// Whether 32 bits can number the rows, tiles and elements of every shape up to this one.
+    pub fn is_narrow(most: &Geometry) -> bool {
+        Geometry { axis: most.axis.max(1), ..*most }.elements() <= 1 << 30
+    }
+
+    /// The last digit of the tiling key.
+    pub fn path(&self, schedule: GpuSchedule) -> u8 {
+        match schedule {
+            GpuSchedule::Map(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => 1,
+            GpuSchedule::Warp(_) if self.axis == 1 => 2,
+            GpuSchedule::Warp(_) if (self.lanes as usize) < WARP => 4,
+            GpuSchedule::Warp(_) => 5,
+            GpuSchedule::Tiles => 3,
+            GpuSchedule::Columns if self.tiles == 1 => 6,
+            GpuSchedule::Columns => 7,
+        }
+    }
+
+    /// Each field's name and value, in order.
+    pub fn fields(&self) -> [(&'static str, u64); 7] {
+        let Self { rows, axis, tile, tiles, blocks, threads, lanes } = *self;
+        [
+            ("rows", rows),
+            ("axis", axis),
+            ("tile", tile),
+            ("tiles", tiles),
+            ("blocks", blocks),
+            ("threads", threads.into()),
+            ("lanes", lanes.into()),
+        ]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn profiles() -> impl Iterator<Item = Profile> {
+        (0..16).map(|bits: usize| Profile {
+            reduces: bits & 1 == 0,
+            deterministic: bits & 2 == 0,
+            pack: if bits & 4 == 0 { 4 } else { 8 },
+            inputs: 1 + bits / 8,
+            kept: 0,
+            cost: 1,
+            traffic: 8,
+        })
+    }
+
+    #[test]
+    fn every_shape_within_bounds_finds_a_kernel_that_covers_its_rows() {
+        let lengths = [0, 1, 7, 8, 9, 77, 256, 257, 264, 600, 1024, 1025, 2048, 8192, 8200, 32768, 32769, 1 << 24];
+        let at = |axis, inner| Geometry { outer: 3, axis, inner, segment: axis };
+        for (profile, (index, &least)) in profiles().flat_map(|it| lengths.iter().enumerate().map(move |at| (it, at))) {
+            for (end, &most) in lengths.iter().enumerate().skip(index) {
+                let kernels = GpuSchedule::reachable(&profile, &Bounds { least: at(least, 0), most: at(most, 40) });
+                for geometry in lengths[index..=end].iter().flat_map(|&axis| [1, 2, 40].map(|inner| at(axis, inner))) {
+                    let best = GpuSchedule::choose(&profile, &geometry);
+                    let pack = best.pack(&profile, &geometry);
+                    let found = kernels.iter().find(|kernel| kernel.0.serves(best) && kernel.1 == pack);
+                    let (schedule, _) = *found.unwrap_or_else(|| panic!("{geometry:?} is not in {kernels:?}"));
+
+                    let GpuTiling { axis, tile, tiles, threads, lanes, .. } =
+                        GpuTiling::new(schedule, &profile, &geometry);
+                    let sweeps = matches!(schedule, GpuSchedule::Tiles | GpuSchedule::Columns);
+                    assert!(tile * tiles >= axis && (tiles <= 1 || tile * (tiles - 1) < axis), "{geometry:?}");
+                    assert!(
+                        sweeps || u64::from(lanes) * best.held().max(schedule.held()) as u64 >= tile,
+                        "{geometry:?}"
+                    );
+                    assert!(threads % 32 == 0 && threads % lanes == 0 && threads as usize <= schedule.most_threads());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! NVIDIA GPUs. Only `driver` needs the feature `cuda`; the rest of the runtime sees a [`Gpu`].
+
+#[doc(hidden)]
+mod code;
+#[cfg(feature = "cuda")]
+mod driver;
+
+use std::ffi::{CStr, c_void};
+
+pub use code::{CudaCode, CudaKernel};
+#[cfg(feature = "cuda")]
+pub(crate) use driver::open;
+
+use crate::error::Result;
+
+/// A module, function, stream or graph of the driver's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Handle(pub *mut c_void);
+
+// SAFETY: the driver takes its handles from any thread.
+unsafe impl Send for Handle {}
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    /// The calling thread's own stream, `CU_STREAM_PER_THREAD`. Calls that wait for their result use it, so that they
+    /// never wait for each other. Its work is ordered with that of the default stream.
+    pub const THREAD_STREAM: Self = Self(std::ptr::without_provenance_mut(2));
+}
+
+/// What the runtime asks of a GPU. Work that is given a stream is only queued.
+///
+/// # Safety
+/// Each unsafe method needs handles and device addresses that are this GPU's and are live until its work has ended.
+pub(crate) trait Gpu: Send + Sync {
+    /// The compute capability, as 90 for 9.0.
+    fn architecture(&self) -> u32;
+    /// The `device_id` of the GPU that an address is on.
+    fn owner(&self, address: *const u8) -> Option<u16>;
+
+    fn allocate(&self, bytes: usize) -> Result<*mut u8>;
+    unsafe fn free(&self, start: *mut u8);
+    unsafe fn zero(&self, start: *mut u8, bytes: usize, stream: Handle) -> Result<()>;
+    /// Either side may be on the host or on any GPU.
+    unsafe fn copy(&self, from: *const u8, to: *mut u8, bytes: usize, stream: Handle) -> Result<()>;
+
+    /// `image` is machine code, or PTX that ends in a zero.
+    unsafe fn load(&self, image: *const u8) -> Result<Handle>;
+    unsafe fn function(&self, module: Handle, symbol: &CStr) -> Result<Handle>;
+    /// `parameter` points to the function's one parameter, which is copied.
+    unsafe fn launch(
+        &self,
+        function: Handle,
+        blocks: u32,
+        threads: u32,
+        parameter: *const u8,
+        stream: Handle,
+    ) -> Result<()>;
+
+    fn create_stream(&self) -> Result<Handle>;
+    /// Whether a stream of the caller's is on this GPU, in the context that the runtime API uses.
+    unsafe fn has_stream(&self, stream: Handle) -> Result<bool>;
+    unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
+    unsafe fn destroy_stream(&self, stream: Handle);
+
+    /// Makes a graph of what `work` queues on the stream that it is given, and runs none of it.
+    fn record(&self, work: &dyn Fn(Handle) -> Result<()>) -> Result<Handle>;
+    unsafe fn replay(&self, graph: Handle, stream: Handle) -> Result<()>;
+    unsafe fn destroy_graph(&self, graph: Handle);
+}
+
+#[cfg(not(feature = "cuda"))]
+pub(crate) fn open(_: u16) -> Result<&'static dyn Gpu> {
+    crate::error::refuse!(Device, "this program was built without the feature `cuda` of `gearsmith`")
+}

@@ -1,0 +1,163 @@
+//! Goes through the nodes of a call: infers their shapes, picks their kernels, and places the intermediates.
+
+use gearsmith_core::{Alignment, Axes, Buffer, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
+use gearsmith_core::{GpuSchedule, GpuTiling, Patterns, Tiling, place};
+
+use crate::cuda::CudaKernel;
+use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
+use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::execute::{CudaWork, Work, index_map};
+use crate::kernel::Kernel;
+use crate::memory::CACHE_LINE;
+use crate::{Attribute, Session, TensorSpec};
+
+pub(super) struct Planner<'a> {
+    pub definition: &'static Definition,
+    pub session: &'a Session,
+    pub arguments: &'a [Attribute],
+    pub dtype: DType,
+    pub values: Vec<Option<TensorSpec>>,
+    pub hardware: Hardware,
+}
+
+impl Planner<'_> {
+    pub fn spec(&self, value: usize) -> TensorSpec {
+        self.values[value].expect("nodes come after those that they read")
+    }
+
+    fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
+        let declared = &self.definition.values[value];
+        let spec = TensorSpec::new(declared.dtype.unwrap_or(self.dtype), shape);
+        self.values[value] = Some(spec.map_err(|error| error.within(format_args!("`{}`", declared.name)))?);
+        Ok(())
+    }
+
+    pub fn work(&mut self, node: &'static Node, steps: [&'static Step; 2]) -> Result<Work> {
+        match (&node.shapes, steps) {
+            (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
+                let rows = self.tile_rows(node, patterns, sizes)?;
+                let specs: Vec<_> = node.inputs.iter().chain(node.outputs).map(|port| self.spec(port.0)).collect();
+                let tiles = aligned.tiles(&specs, rows, &self.hardware);
+                Ok(Work::Tiles { kernels: [aligned, unaligned], rows, threads: tiles.min(self.hardware.cores) })
+            }
+            (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
+                Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
+            }
+            (_, [&Step::Open(wiring, aligned), &Step::Open(_, unaligned)]) => {
+                let frame = self.frame(node)?;
+                let geometry = self.geometry(&frame, wiring)?;
+                let pick = |kernels, alignment| self.pick(kernels, wiring, &geometry, alignment);
+                let kernels = [pick(aligned, Alignment::Aligned)?, pick(unaligned, Alignment::Unaligned)?];
+                let tiling = Tiling::new(kernels[0].schedule, &wiring.profile, &geometry, &self.hardware);
+                Ok(Work::Formula { wiring, kernels, tiling, frame })
+            }
+            (_, [&Step::Cuda(wiring, aligned, tiling), &Step::Cuda(_, unaligned, _)]) => {
+                self.cuda_work(node, wiring, [aligned, unaligned], tiling).map(Work::Cuda)
+            }
+            _ => unreachable!("the generator gives both alignments the same kind of step"),
+        }
+    }
+
+    fn cuda_work(
+        &mut self,
+        node: &Node,
+        wiring: &'static Wiring,
+        offered: [&[&'static CudaKernel]; 2],
+        tiling: Option<&GpuTiling>,
+    ) -> Result<CudaWork> {
+        let (frame, profile) = (self.frame(node)?, &wiring.profile);
+        let geometry = self.geometry(&frame, wiring)?;
+        let best = GpuSchedule::choose(profile, &geometry);
+        let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
+        let pick = |kernels: &[&'static CudaKernel]| {
+            // A map has no order to keep, so any pack will do.
+            let packs = |kernel: &CudaKernel| !profile.reduces || kernel.pack == best.pack(profile, &geometry);
+            let serving = kernels.iter().filter(|kernel| kernel.schedule.serves(best) && packs(kernel));
+            match serving.min_by_key(|kernel| kernel.schedule.held().abs_diff(best.held())) {
+                Some(&kernel) => Ok((kernel, kernel.function(self.session.device(), gpu)?)),
+                None => refuse!(Shape, "no kernel was built for rows of {} elements", geometry.axis),
+            }
+        };
+        let picked = [pick(offered[0])?, pick(offered[1])?];
+        let tiling = tiling.copied().unwrap_or_else(|| GpuTiling::new(picked[0].0.schedule, profile, &geometry));
+        if tiling.blocks > GpuTiling::MOST_BLOCKS {
+            refuse!(Shape, "{} elements need more blocks than a GPU can launch", geometry.elements());
+        }
+        Ok(CudaWork { wiring, kernels: picked.map(|it| it.0), functions: picked.map(|it| it.1), tiling, frame })
+    }
+
+    /// Infers the frame of a map or row node, and with it the shapes of the outputs.
+    fn frame(&mut self, node: &Node) -> Result<Frame> {
+        let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
+        let (attribute, axes) =
+            axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
+        let operand = |&(value, role): &(usize, Role)| {
+            Some(Operand {
+                name: self.definition.values[value].name,
+                role,
+                shape: self.values[value].as_ref()?.shape(),
+            })
+        };
+        let inputs: Vec<_> = node.inputs.iter().filter_map(operand).collect();
+        let frame =
+            Frame::infer(&inputs, axes, attribute, *reduces).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
+        for &(value, role) in node.outputs {
+            self.define(value, &frame.output_shape(role, keep_dims.get(self.arguments).int() != 0))?;
+        }
+        Ok(frame)
+    }
+
+    /// Goes by shapes alone, so that strides never change the order of a reduction.
+    fn geometry(&self, frame: &Frame, wiring: &Wiring) -> Result<Geometry> {
+        let mut maps = Vec::with_capacity(wiring.operands.len());
+        for wire in wiring.operands {
+            let spec = self.spec(wire.value);
+            maps.push(index_map(frame, wire, &TensorSpec::new(spec.dtype(), spec.shape())?));
+        }
+        Ok(Geometry::of(frame, &maps, wiring.profile.reduces))
+    }
+
+    fn pick(
+        &self,
+        kernels: &[&'static Kernel],
+        Wiring { profile, .. }: &Wiring,
+        geometry: &Geometry,
+        alignment: Alignment,
+    ) -> Result<&'static Kernel> {
+        let best = Schedule::choose(profile, geometry, alignment, &self.hardware);
+        let fitting = kernels.iter().filter(|kernel| kernel.schedule.fits(profile, geometry.axis, &self.hardware));
+        match fitting.min_by_key(|kernel| (kernel.schedule != best, kernel.schedule != Schedule::Rows)) {
+            Some(kernel) => Ok(kernel),
+            None => refuse!(Shape, "no kernel was built for rows of {} elements", geometry.axis),
+        }
+    }
+
+    /// Infers the output shapes of a tile-form node, and returns the rows that its tiles divide.
+    fn tile_rows(&mut self, node: &Node, patterns: &Patterns<'_>, sizes: &[(&str, Setting)]) -> Result<usize> {
+        let size = |(name, setting): &(&str, Setting)| match setting.get(self.arguments).int() {
+            value @ ..0 => refuse!(Argument, "`{name}` is {value}, but a size cannot be negative"),
+            value => Ok(value as usize),
+        };
+        let sizes = sizes.iter().map(size).collect::<Result<Vec<_>>>()?;
+        let inputs: Vec<TensorSpec> = node.inputs.iter().map(|port| self.spec(port.0)).collect();
+        let shapes: Vec<&[usize]> = inputs.iter().map(TensorSpec::shape).collect();
+        let outputs: Vec<Dims> =
+            patterns.infer(&shapes, &sizes).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
+        node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
+        Ok(patterns.rows(&outputs[0]))
+    }
+
+    pub fn place_intermediates(&self) -> (Vec<usize>, usize) {
+        let Definition { inputs, outputs, nodes, reuse_memory, .. } = *self.definition;
+        let external = inputs + outputs;
+        let buffer = |value| Buffer { bytes: self.spec(value).bytes(), first: usize::MAX, last: 0 };
+        let mut buffers: Vec<Buffer> = (external..self.values.len()).map(buffer).collect();
+        for (step, node) in nodes.iter().enumerate() {
+            for index in node.inputs.iter().chain(node.outputs).filter_map(|port| port.0.checked_sub(external)) {
+                buffers[index].first = buffers[index].first.min(step);
+                buffers[index].last = if reuse_memory { step } else { usize::MAX };
+            }
+        }
+        place(&buffers, CACHE_LINE)
+    }
+}

@@ -1,0 +1,159 @@
+//! The ways to run a plan once: on the caller's buffers, on new ones, or on a stream.
+
+use super::Plan;
+use super::buffers::Buffers;
+use crate::error::{Result, refuse};
+use crate::execute::{Address, Run};
+use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
+use crate::workspace::{self, Scratch, sealed, with_slack};
+use crate::{Device, Stream, Tensor, TilingKey};
+
+type Reserve<'a> = dyn FnMut(Device, usize, usize) -> Result<*mut u8> + 'a;
+
+impl Plan {
+    /// Runs on the caller's buffers, waits for the result, and returns the key of the variant that ran.
+    ///
+    /// Alignment is judged here, from the addresses. The strides may differ from those planned for, at the cost of
+    /// a fraction of a microsecond a step. It allocates nothing, unless the plan is for a GPU and an operand is on the
+    /// host: that is copied there or back.
+    pub fn run<'i, 'o>(
+        &self,
+        inputs: impl Inputs<'i>,
+        outputs: impl Outputs<'o>,
+        workspace: &mut (impl Scratch + ?Sized),
+    ) -> Result<TilingKey> {
+        let mut reserve = |device, planned, needs| sealed::Scratch::reserve(workspace, device, planned, needs);
+        self.within_entry(self.run_on(inputs.into_list().as_mut(), outputs.into_list().as_mut(), &mut reserve))
+    }
+
+    /// Not generic, so that it is compiled, and optimised, with this crate.
+    fn run_on(&self, inputs: &[Input<'_>], outputs: &[Output<'_>], reserve: &mut Reserve<'_>) -> Result<TilingKey> {
+        let buffers = Buffers { program: &self.program, inputs, outputs };
+        let as_planned = buffers.check()?;
+        if let Some(name) = buffers.check_devices(true)? {
+            if self.session.refuses_host_data() || self.program.definition.enable_cuda_graph {
+                refuse!(Device, "`{name}` is host data, but `enable_cuda_graph` is set; bind the plan and replay it");
+            }
+            if self.program.device != Device::Cpu {
+                return self.run_with_copies(&buffers.all(), reserve);
+            }
+        }
+        // SAFETY: the buffers are borrowed for this call, and were checked.
+        unsafe { self.execute(&self.prepare(as_planned, |value| buffers.raw(value)), reserve) }
+    }
+
+    /// Runs on a GPU, with a copy there for each checked operand that is on the host.
+    #[inline(never)]
+    fn run_with_copies(&self, operands: &[Option<Raw>], reserve: &mut Reserve<'_>) -> Result<TilingKey> {
+        let (device, inputs) = (self.program.device, self.program.definition.inputs);
+        let copy = |(value, raw): (usize, &Option<Raw>)| {
+            // SAFETY: the inputs are borrowed, and the run writes every element of an output.
+            let make = |raw: Raw| unsafe {
+                if value < inputs { raw.copied_to(device) } else { Tensor::uninit(device, &raw.spec) }
+            };
+            raw.filter(|raw| raw.device != device).map(make).transpose()
+        };
+        let copies = operands.iter().enumerate().map(copy).collect::<Result<Vec<_>>>()?;
+        let run = self.prepare(false, |value| copies[value].as_ref().map(Tensor::raw).or(operands[value]));
+        // SAFETY: each operand is now on the device, and each copy has its dtype and shape.
+        unsafe {
+            let key = self.execute(&run, reserve)?;
+            let mut outputs =
+                copies.iter().zip(operands).skip(inputs).filter_map(|(copy, raw)| copy.as_ref().zip(*raw));
+            outputs.try_for_each(|(copy, raw)| copy.raw().copy_to(&raw)).map(|()| key)
+        }
+    }
+
+    #[inline]
+    pub(super) fn prepare<F: Fn(usize) -> Option<Raw>>(&self, as_planned: bool, external: F) -> Run<'_, F> {
+        Run::new(&self.program, &self.session, &self.arguments, as_planned, external)
+    }
+
+    /// # Safety
+    /// The run's operands are what [`Run::execute`] needs.
+    #[inline]
+    unsafe fn execute(
+        &self,
+        run: &Run<'_, impl Fn(usize) -> Option<Raw>>,
+        reserve: &mut Reserve<'_>,
+    ) -> Result<TilingKey> {
+        let workspace = reserve(self.program.device, self.workspace_size(), with_slack(run.workspace_bytes()))?;
+        // SAFETY: the caller's promise, and the workspace is long enough.
+        unsafe { run.execute(workspace) }
+    }
+
+    /// Allocates the outputs and a workspace, and runs. The outputs are on the host if all inputs are.
+    pub fn call<'i>(&self, inputs: impl Inputs<'i>) -> Result<Vec<Tensor>> {
+        self.call_on(inputs.into_list().as_mut())
+    }
+
+    fn call_on(&self, inputs: &mut [Input<'_>]) -> Result<Vec<Tensor>> {
+        let on_host = inputs.iter().filter_map(|input| input.0.raw).all(|raw| raw.device == Device::Cpu);
+        let device = if on_host { Device::Cpu } else { self.program.device };
+        // SAFETY: the tensors are returned only after a run has written every element.
+        let tensors =
+            self.outputs().map(|spec| unsafe { Tensor::uninit(device, &spec) }).collect::<Result<Vec<_>>>()?;
+        let output = |tensor: &Tensor| ViewMut::of(Raw { initialised: false, ..tensor.raw() }).into();
+        let mut outputs: Vec<Output<'_>> = tensors.iter().map(output).collect();
+        self.run(inputs, &mut outputs[..], &mut self.workspace())?;
+        Ok(tensors)
+    }
+
+    /// Checks a run now, and queues it on a stream. Returns the key of the variant that will run.
+    ///
+    /// [`Binding::replay_on`](crate::Binding::replay_on) is the safe way to use a stream.
+    ///
+    /// # Safety
+    /// `workspace` has `workspace_size` initialised bytes on the plan's device; if that is 0 it may be null. It and the
+    /// operands stay valid until the stream has been synchronised, and until then only this stream's work uses them,
+    /// save that anything may read an input.
+    pub unsafe fn launch<'i, 'o>(
+        &self,
+        stream: &Stream,
+        inputs: impl Inputs<'i>,
+        outputs: impl Outputs<'o>,
+        workspace: *mut u8,
+        workspace_size: usize,
+    ) -> Result<TilingKey> {
+        let (mut inputs, mut outputs) = (inputs.into_list(), outputs.into_list());
+        let buffers = Buffers { program: &self.program, inputs: inputs.as_mut(), outputs: outputs.as_mut() };
+        // SAFETY: the caller's promise.
+        self.within_entry(unsafe { self.launch_on(stream, buffers, workspace, workspace_size) })
+    }
+
+    unsafe fn launch_on(
+        &self,
+        stream: &Stream,
+        buffers: Buffers<'_, '_, '_>,
+        start: *mut u8,
+        size: usize,
+    ) -> Result<TilingKey> {
+        let (handle, as_planned) = (stream.handle_on(self.program.device)?, buffers.check()?);
+        buffers.check_devices(false)?;
+        let run = self.prepare(as_planned, |value| buffers.raw(value));
+        let workspace = workspace::aligned(start, size, with_slack(run.workspace_bytes()))?;
+        // SAFETY: the buffers were checked, and the caller keeps them.
+        match handle {
+            Some(handle) => unsafe { run.queue(workspace, handle) }?,
+            None => unsafe { self.queue_on_host(stream, buffers.all(), as_planned, Address(workspace)) },
+        }
+        Ok(run.key())
+    }
+
+    /// # Safety
+    /// The operands and the workspace are what [`Run::execute`] needs, until the stream has run it.
+    pub(super) unsafe fn queue_on_host(
+        &self,
+        stream: &Stream,
+        operands: Vec<Option<Raw>>,
+        as_planned: bool,
+        workspace: Address,
+    ) {
+        let plan = self.clone();
+        stream.push(self.program.definition.name, move || {
+            let workspace = workspace;
+            // SAFETY: the caller's promise.
+            unsafe { plan.prepare(as_planned, |value| operands[value]).execute(workspace.0) }.map(drop)
+        });
+    }
+}

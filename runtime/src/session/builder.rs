@@ -1,0 +1,146 @@
+//! The options of a session.
+
+use std::sync::Arc;
+use std::{env, thread};
+
+use super::pool::Pool;
+use super::{MOST_THREADS, Session, Shared, Workers};
+use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::{Device, Entry, Isa};
+
+const ISAS: &str = "avx512, avx2, neon or portable";
+
+/// Options for a [`Session`].
+#[derive(Clone, Debug, Default)]
+pub struct SessionBuilder {
+    threads: Option<usize>,
+    isa: Option<Isa>,
+    device: Option<Device>,
+    device_id: Option<u16>,
+    enable_cuda_graph: bool,
+    #[cfg(feature = "rayon")]
+    rayon: Option<Option<Arc<rayon_core::ThreadPool>>>,
+}
+
+impl SessionBuilder {
+    /// The most threads that a call uses. The default is `GEARSMITH_THREADS`, or else the cores available.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Uses nothing newer than this instruction set. `GEARSMITH_ISA` is a second such cap.
+    pub fn max_isa(self, isa: Isa) -> Self {
+        Self { isa: Some(isa), ..self }
+    }
+
+    /// Runs on this `rayon` pool, or with `None` on the caller's current one, and starts no threads.
+    ///
+    /// Handing work to `rayon` takes some microseconds and allocates.
+    #[cfg(feature = "rayon")]
+    pub fn rayon(self, pool: Option<Arc<rayon_core::ThreadPool>>) -> Self {
+        Self { rayon: Some(pool), ..self }
+    }
+
+    /// Where kernels run. The default is the CPU, and a session never falls back to it.
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// Makes an ordinary call with host data an error, so that no copy to or from the GPU goes unnoticed. Bind and
+    /// replay instead.
+    pub fn enable_cuda_graph(self, enable: bool) -> Self {
+        Self { enable_cuda_graph: enable, ..self }
+    }
+
+    /// Sets an option from text: `threads`, `isa`, `device`, `device_id` (which GPU), or `enable_cuda_graph`, which is
+    /// also spelled `enable_musa_graph`.
+    pub fn option(self, name: &str, value: &str) -> Result<Self> {
+        let word = value.trim().to_ascii_lowercase();
+        let switch = [("1", true), ("true", true), ("0", false), ("false", false)].into_iter().find(|it| it.0 == word);
+        let (set, expected) = match &*name.trim().to_ascii_lowercase().replace('-', "_") {
+            "threads" => (word.parse().ok().map(|threads| self.threads(threads)), "a number of threads"),
+            "isa" => (Isa::from_name(&word).map(|isa| self.max_isa(isa)), ISAS),
+            "device" => (word.parse().ok().map(|device| self.device(device)), "`cpu`, or `cuda:0` and so on"),
+            "device_id" => (word.parse().ok().map(|id| Self { device_id: Some(id), ..self }), "the number of a GPU"),
+            "enable_cuda_graph" | "enable_musa_graph" => {
+                (switch.map(|(_, enable)| self.enable_cuda_graph(enable)), "`1` or `0`")
+            }
+            _ => refuse!(
+                Session,
+                "a session has no option `{name}`; it has threads, isa, device, device_id and enable_cuda_graph"
+            ),
+        };
+        set.ok_or_else(|| Error::new(ErrorKind::Session, format_args!("`{name}` is `{value}`, but must be {expected}")))
+    }
+
+    /// Starts a session for the entries of one library, on the device that they ask for unless one was chosen.
+    ///
+    /// That is a GPU if they were built for CUDA, and either `device_id` is set, here or in their spec, or they were
+    /// built for nothing else. To entries that have no CUDA kernels, `device_id` means nothing.
+    pub fn build_for(self, entries: &[&'static Entry]) -> Result<Session> {
+        let is_built_for = |device| entries.iter().any(|entry| entry.has_backend(device));
+        let in_spec = || entries.iter().find_map(|entry| entry.device_id());
+        let device_id = match self.device {
+            Some(_) => self.device_id,
+            None if !is_built_for(Device::Cuda(0)) => None,
+            None => self.device_id.or_else(in_spec).or((!is_built_for(Device::Cpu)).then_some(0)),
+        };
+        Self { device_id, ..self }.build()
+    }
+
+    fn chosen_device(&self) -> Result<Device> {
+        match (self.device, self.device_id.map(Device::Cuda)) {
+            (Some(device), Some(by_id)) if device != by_id => {
+                refuse!(Session, "`device` is {device}, but `device_id` means {by_id}")
+            }
+            (device, by_id) => Ok(device.or(by_id).unwrap_or_default()),
+        }
+    }
+
+    /// Starts the session.
+    pub fn build(self) -> Result<Session> {
+        let (device, enable_cuda_graph) = (self.chosen_device()?, self.enable_cuda_graph);
+        let gpu = device.gpu()?;
+        let from_env = variable("GEARSMITH_ISA", ISAS, Isa::from_name)?;
+        let isa = [self.isa, from_env].into_iter().flatten().fold(Isa::best_up_to(Isa::Avx512), lower);
+        let threads = match self.threads {
+            None => variable("GEARSMITH_THREADS", "a number of threads", |text| text.parse().ok())?,
+            given => given,
+        };
+        if let Some(threads) = threads.filter(|threads| !(1..=MOST_THREADS).contains(threads)) {
+            refuse!(Session, "a session has 1 to {MOST_THREADS} threads, not {threads}");
+        }
+
+        let session =
+            |threads, workers| Session(Arc::new(Shared { isa, threads, workers, device, gpu, enable_cuda_graph }));
+        #[cfg(feature = "rayon")]
+        if let Some(pool) = self.rayon {
+            let own = || pool.as_ref().map_or_else(rayon_core::current_num_threads, |pool| pool.current_num_threads());
+            let threads = threads.unwrap_or_else(own);
+            return Ok(session(threads, Workers::Rayon(pool)));
+        }
+        let available = || thread::available_parallelism().map_or(1, |cores| cores.get().min(MOST_THREADS));
+        let threads = if gpu.is_some() { 1 } else { threads.unwrap_or_else(available) };
+        let pool = Pool::new(threads)
+            .map_err(|error| Error::new(ErrorKind::Session, format_args!("cannot start {threads} threads: {error}")))?;
+        Ok(session(threads, Workers::Own(pool)))
+    }
+}
+
+/// The best supported instruction set that is above neither.
+fn lower(isa: Isa, cap: Isa) -> Isa {
+    let capped = Isa::best_up_to(cap);
+    let position = |isa| Isa::ALL.iter().position(|&each| each == isa);
+    if position(capped) < position(isa) { capped } else { isa }
+}
+
+fn variable<T>(name: &str, expected: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let text = env::var_os(name).unwrap_or_default();
+    match text.to_string_lossy().trim() {
+        "" => Ok(None),
+        text => match parse(text) {
+            None => refuse!(Session, "{name} is `{text}`, but must be {expected}"),
+            value => Ok(value),
+        },
+    }
+}

@@ -1,0 +1,51 @@
+//! Copies tensors within and between devices.
+
+use super::{Raw, Tensor};
+use crate::Device;
+use crate::cuda::Handle;
+use crate::error::{Result, refuse};
+use crate::execute::copy;
+
+impl Raw {
+    /// A contiguous copy.
+    ///
+    /// # Safety
+    /// The elements may be read.
+    pub(crate) unsafe fn copied_to(&self, device: Device) -> Result<Tensor> {
+        // SAFETY: the caller's promise, and the copy writes every element.
+        unsafe {
+            let tensor = Tensor::uninit(device, &self.spec)?;
+            self.copy_to(&tensor.raw()).map(|()| tensor)
+        }
+    }
+
+    /// Copies the elements, and waits for that. A side that is on a GPU must be contiguous.
+    ///
+    /// # Safety
+    /// These elements may be read and those written. The two have one dtype and shape, and do not overlap.
+    pub(crate) unsafe fn copy_to(&self, to: &Self) -> Result<()> {
+        if self.spec.is_empty() {
+            return Ok(());
+        }
+        if let Some(side) = [self, to].iter().find(|side| side.device != Device::Cpu && !side.spec.is_contiguous()) {
+            refuse!(Shape, "cannot copy {} on {}, which is not contiguous", side.spec, side.device);
+        }
+        // SAFETY: the caller's promise. Strides are followed on the host alone.
+        unsafe {
+            match self.device.gpu()?.or(to.device.gpu()?) {
+                None => {
+                    let (from, to) = ((self.start, self.spec.strides()), (to.start, to.spec.strides()));
+                    copy(self.spec.shape(), self.spec.dtype().size(), from, to);
+                    Ok(())
+                }
+                Some(_) if !self.spec.is_contiguous() || !to.spec.is_contiguous() => {
+                    self.copied_to(Device::Cpu)?.raw().copy_to(to)
+                }
+                Some(gpu) => {
+                    gpu.copy(self.start, to.start, self.spec.bytes(), Handle::THREAD_STREAM)?;
+                    gpu.synchronize(Handle::THREAD_STREAM)
+                }
+            }
+        }
+    }
+}
