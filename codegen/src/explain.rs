@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
+use crate::Backend;
 use crate::graph::{Choice, Entry};
 use crate::language::AttributeKind;
-use crate::lower::{Kernel, Pool, Step, Variant};
+use crate::lower::{Kernel, Named, Pool, Step, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
     let values = |values: &[crate::graph::Value]| {
@@ -15,18 +16,22 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
         (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
 
-    for gear in variants.chunk_by(|a, b| a.gear == b.gear) {
+    for gear in variants.chunk_by(|a, b| (a.backend, a.gear) == (b.backend, b.gear)) {
         let title = gear[0]
             .gear
             .map_or("fallback".into(), |index| format!("gear {}: {}", index + 1, entry.describe_gear(index)));
-        let _ = writeln!(text, "\n  {title}");
+        let place = if gear[0].backend == Backend::Cpu { String::new() } else { format!(", on {}", gear[0].backend) };
+        let _ = writeln!(text, "\n  {title}{place}");
         let mut tilings: Vec<usize> = Vec::new();
         for step in gear.iter().flat_map(|variant| &variant.steps) {
-            if let Step::Exact { tiling, .. } = *step
-                && !tilings.contains(&tiling)
-            {
+            let (tiling, fields) = match *step {
+                Step::Exact { tiling, .. } => (tiling, pool.tilings[tiling].item.fields()),
+                Step::Cuda { tiling: Some(tiling), .. } => (tiling, pool.cuda_tilings[tiling].item.fields()),
+                Step::Open { .. } | Step::Tile { .. } | Step::Cuda { .. } => continue,
+            };
+            if !tilings.contains(&tiling) {
                 tilings.push(tiling);
-                let fields = pool.tilings[tiling].item.fields().map(|(field, value)| format!("{field}={value}"));
+                let fields = fields.map(|(field, value)| format!("{field}={value}"));
                 let _ = writeln!(text, "    tiling {}: {}", tilings.len(), fields.join(" "));
             }
         }
@@ -54,26 +59,28 @@ fn choices(entry: &Entry, bits: usize) -> String {
 }
 
 fn step(pool: &Pool, step: &Step, tilings: &[usize]) -> String {
-    let kernel = |&index: &usize| match pool.kernels[index].item {
-        Kernel::Formula { schedule, .. } => format!("{schedule:?} {}", pool.kernels[index].name),
-        Kernel::Tile { .. } => format!("TileFunction {}", pool.kernels[index].name),
+    let on_cpu = |&index: &usize| match &pool.kernels[index] {
+        Named { name, item: Kernel::Formula { schedule, .. } } => (format!("{schedule:?}"), &**name),
+        Named { name, item: Kernel::Tile { .. } } => ("TileFunction".into(), &**name),
     };
+    let on_gpu =
+        |&index: &usize| (format!("{:?}", pool.cuda_kernels[index].item.schedule), &*pool.cuda_kernels[index].name);
+    let describe = |kernels: Vec<(String, &str)>, tiled: &str| match &kernels[..] {
+        [(schedule, symbol)] => format!("{schedule} {symbol}, {tiled}"),
+        _ => format!("by shape, one of {}", kernels.iter().map(|kernel| kernel.1).collect::<Vec<_>>().join(" ")),
+    };
+    let numbered =
+        |tiling: &usize| format!("tiling {}", tilings.iter().take_while(|&other| other != tiling).count() + 1);
+    const LATER: &str = "tiled at plan time";
     match step {
-        Step::Exact { kernel: only, tiling, .. } => {
-            format!("{}, tiling {}", kernel(only), tilings.iter().take_while(|&other| other != tiling).count() + 1)
+        Step::Exact { kernel, tiling, .. } => describe(vec![on_cpu(kernel)], &numbered(tiling)),
+        Step::Open { kernels, .. } => describe(kernels.iter().map(on_cpu).collect(), LATER),
+        Step::Cuda { kernels, tiling, .. } => {
+            describe(kernels.iter().map(on_gpu).collect(), &tiling.as_ref().map_or(LATER.into(), numbered))
         }
-        Step::Open { kernels, .. } if kernels.len() == 1 => format!("{}, tiled at plan time", kernel(&kernels[0])),
-        Step::Open { kernels, .. } => {
-            format!(
-                "by shape, one of {}",
-                kernels.iter().map(|&index| &*pool.kernels[index].name).collect::<Vec<_>>().join(" ")
-            )
+        Step::Tile { kernel } => {
+            let is_exact = matches!(pool.kernels[*kernel].item, Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some());
+            describe(vec![on_cpu(kernel)], if is_exact { "tiled by rustc" } else { LATER })
         }
-        Step::Tile { kernel: only } => match pool.kernels[*only].item {
-            Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some() => {
-                format!("{}, tiled by rustc", kernel(only))
-            }
-            _ => format!("{}, tiled at plan time", kernel(only)),
-        },
     }
 }

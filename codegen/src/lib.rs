@@ -1,7 +1,7 @@
 //! Gearsmith's generator: a spec goes in, kernels come out.
 //!
 //! ```text
-//! spec ── read ──► graph ── check ──► lower ──► emit ──► Rust
+//! spec ── read ──► graph ── check ──► lower ──► emit ──► Rust, CUDA
 //!           ▲      with symbolic      formulas,
 //! #[kernel] ┘      shapes             schedules, tilings
 //! ```
@@ -14,6 +14,7 @@
 
 #[doc(hidden)]
 pub mod ascend;
+mod backend;
 mod decode;
 mod diagnostics;
 #[cfg(feature = "driver")]
@@ -33,6 +34,7 @@ mod pages;
 mod source;
 mod spec;
 
+pub use backend::Backend;
 pub use diagnostics::Diagnostics;
 #[cfg(feature = "driver")]
 pub use driver::{Builder, Report};

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Item, Module};
 use crate::language::Form;
-use crate::lower::{Lowered, lower};
+use crate::lower::{Goal, Lowered, lower};
 use crate::names::Names;
 use crate::source::{Place, Source};
-use crate::{explain, spec};
+use crate::{Backend, explain, spec};
 
 /// A crate that offers kernels.
 pub(crate) struct Package {
@@ -36,16 +36,16 @@ pub(crate) fn compile(
     spec: &Arc<Source>,
     default_name: &str,
     packages: &[Package],
+    backends: &[Backend],
     read: &mut ReadFile<'_>,
 ) -> Result<Library, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
     let spec = spec::read(spec, default_name, packages, read, &mut diagnostics);
     let Some(spec) = spec.filter(|_| !diagnostics.has_errors()) else { return Err(diagnostics) };
-    let Some(lowered) = lower(spec.entries, spec.options.max_kernels(), &mut diagnostics) else {
-        return Err(diagnostics);
-    };
-
     let name = crate_name(&spec.name.value);
+    let goal = Goal { name: &name, backends, max_kernels: spec.options.max_kernels() };
+    let Some(lowered) = lower(spec.entries, &goal, &mut diagnostics) else { return Err(diagnostics) };
+
     if name != spec.name.value.replace('-', "_") && spec.name.place != Place::Nowhere {
         diagnostics.warning(&spec.name.place, format!("a crate cannot have this name, so it is called `{name}`"));
     }
@@ -84,10 +84,12 @@ impl Library {
         self.packages.iter().filter(|(crate_name, _)| calls(crate_name)).map(|(_, name)| &**name).collect()
     }
 
-    /// The files of a crate's `src` folder.
+    /// The Rust files of a crate's `src` folder. If it has CUDA kernels, the driver adds `device_code.rs`.
     pub fn rust_files(&self) -> Vec<(String, String)> {
         let modules = emit::modules(&self.lowered);
-        let declarations: String = modules.iter().map(|module| format!("mod {};\n", module.name)).collect();
+        let names =
+            self.has_cuda().then_some("device_code").into_iter().chain(modules.iter().map(|module| module.name));
+        let declarations: String = names.map(|name| format!("mod {name};\n")).collect();
         let allowances = emit::allowances();
         let allowances = Item::Tokens(quote::quote!(#![#allowances])).text();
         let root = format!("//! {}\n\n{allowances}\n{declarations}\n{}", self.docs(), self.interface());
@@ -99,14 +101,16 @@ impl Library {
             .collect()
     }
 
-    /// The same code as one module, for `include!`.
+    /// The same code as one module, for `include!`. The driver's file is then `NAME.device_code.rs`, beside it.
     pub fn rust_inline(&self) -> String {
         let module = |name: &str, body: &str| {
             let indented = |line: &str| if line.is_empty() { "\n".into() } else { format!("    {line}\n") };
             format!("mod {name} {{\n{}}}\n", body.lines().map(indented).collect::<String>())
         };
         let inner = emit::modules(&self.lowered).map(|each: Module| module(each.name, &each.text()));
-        let body = format!("{}\n{}", self.interface(), inner.join("\n"));
+        let device_code = module("device_code", &format!("include!(\"{}.device_code.rs\");", self.name));
+        let body =
+            format!("{}\n{}{}", self.interface(), inner.join("\n"), if self.has_cuda() { &device_code } else { "" });
         let allowances = emit::allowances().to_string().replace(" :: ", "::").replace(" (", "(").replace(" ,", ",");
         format!("{HEADER}\n/// {}\n#[{allowances}]\npub {}", self.docs(), module(&self.name, &body))
     }
@@ -130,13 +134,32 @@ impl Library {
         }
     }
 
+    pub fn has_cuda(&self) -> bool {
+        !self.lowered.pool.cuda_kernels.all().is_empty()
+    }
+
+    /// The CUDA source, and the compute capabilities that any entry wants it compiled for, in order.
+    #[cfg(feature = "driver")]
+    pub fn cuda_job(&self) -> Option<(String, Vec<u32>)> {
+        let wanted = self.lowered.entries.iter().flat_map(|(entry, _)| entry.options.cuda_architectures());
+        let architectures = Vec::from_iter(wanted.collect::<std::collections::BTreeSet<_>>());
+        self.has_cuda().then(|| (format!("{HEADER}\n{}", emit::cuda::source(&self.lowered.pool)), architectures))
+    }
+
+    #[cfg(feature = "driver")]
     pub fn kernel_source(&self, symbol: &str) -> Result<String, Diagnostics> {
-        let symbols = || self.lowered.pool.kernels.all().iter().map(|kernel| &*kernel.name);
-        let index = symbols().position(|each| each == symbol).ok_or_else(|| unknown("kernel", symbol, symbols()))?;
-        Ok(emit::kernel_source(&self.lowered.pool, index))
+        let pool = &self.lowered.pool;
+        let on_cpu = pool.kernels.all().iter().map(|kernel| &*kernel.name);
+        let symbols = on_cpu.chain(pool.cuda_kernels.all().iter().map(|kernel| &*kernel.name));
+        match symbols.clone().position(|each| each == symbol) {
+            Some(index) if index < pool.kernels.all().len() => Ok(emit::kernel_source(pool, index)),
+            Some(_) => Ok(emit::cuda::kernels(pool, |each| each == symbol)),
+            None => Err(unknown("kernel", symbol, symbols)),
+        }
     }
 
     /// What is worth reviewing: the interface, a line per variant, each kernel's declaration, and each formula once.
+    #[cfg(feature = "driver")]
     pub fn snapshot(&self) -> String {
         let Lowered { pool, entries } = &self.lowered;
         let variants: Vec<String> =
@@ -149,7 +172,8 @@ impl Library {
             ("formulas", formulas),
         ];
         let sections = sections.map(|(title, text)| format!("\n// ---- {title} ----\n\n{text}"));
-        format!("// {}: {}\n{}", self.name, self.summary(), sections.concat())
+        let cuda = if self.has_cuda() { format!("\n{}", emit::cuda::kernels(pool, |_| true)) } else { String::new() };
+        format!("// {}: {}\n{}{cuda}", self.name, self.summary(), sections.concat())
     }
 
     pub fn summary(&self) -> String {
@@ -160,7 +184,7 @@ impl Library {
             (entries.len(), "entry", "entries"),
             (gears, "gear", "gears"),
             (variants, "variant", "variants"),
-            (pool.kernels.all().len(), "kernel", "kernels"),
+            (pool.kernel_count(), "kernel", "kernels"),
         ];
         counts.map(|(count, one, many)| format!("{count} {}", if count == 1 { one } else { many })).join(", ")
     }

@@ -12,8 +12,9 @@ pub struct Manifest {
     pub name: String,
     /// Where `gearsmith` comes from, or `None` to inherit that from the workspace.
     pub runtime: Option<Dependency>,
-    /// Whether it turns on that feature of `gearsmith`.
+    /// Whether it turns on these features of `gearsmith`.
     pub half: bool,
+    pub cuda: bool,
     /// The operator packages that the code calls.
     pub packages: Vec<Dependency>,
     /// Present if the crate is a workspace of its own.
@@ -77,6 +78,7 @@ mod tests {
             name: text.into(),
             runtime: Some(dependency.clone()),
             half: true,
+            cuda: true,
             packages: vec![dependency],
             root: Some(root),
         };

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod cargo;
+pub mod cuda;
 
 use std::fmt;
 

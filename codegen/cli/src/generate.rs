@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
-use gearsmith_codegen::{Builder, Report};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gearsmith_codegen::{Backend, Builder, Report};
 
 use crate::{console, sources};
 
@@ -12,6 +13,10 @@ use crate::{console, sources};
 pub struct Target {
     /// The spec file
     spec: PathBuf,
+
+    /// What to generate kernels for [default: cpu]
+    #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = backend())]
+    pub backend: Vec<Backend>,
 }
 
 /// Report every problem in a spec
@@ -31,18 +36,9 @@ pub struct Gen {
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 
-    /// What the kernels run on
-    #[arg(long, value_delimiter = ',', default_value = "cpu")]
-    backend: Vec<Backend>,
-
     /// Write nothing, but fail if a file is stale, missing or orphaned
     #[arg(long)]
     check: bool,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Backend {
-    Cpu,
 }
 
 /// Show each gear's key, tiling, schedule and kernel
@@ -62,7 +58,9 @@ pub struct Explain {
 
 impl Target {
     pub fn builder(&self) -> Builder {
-        Builder::new(&self.spec).embedded_sources(sources::embedded)
+        let cache = crate::run::cache::folder().ok().map(|folder| folder.join("cuda"));
+        let builder = Builder::new(&self.spec).embedded_sources(sources::embedded);
+        builder.backends(self.backend.iter().copied()).device_cache(cache)
     }
 }
 
@@ -87,6 +85,10 @@ impl Explain {
             None => builder.explain(self.op.as_deref())?,
         })
     }
+}
+
+fn backend() -> impl TypedValueParser<Value = Backend> {
+    PossibleValuesParser::new(["cpu", "cuda"]).try_map(|name| name.parse::<Backend>())
 }
 
 fn show(report: Report) -> anyhow::Result<()> {

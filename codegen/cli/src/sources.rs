@@ -13,6 +13,7 @@ pub fn embedded() -> Sources {
         ("runtime", &gearsmith::__private::SOURCES),
         ("runtime/core", &gearsmith_core::SOURCES),
         ("codegen", &(*codegen, codegen_src.clone())),
+        ("codegen/nvrtc", &gearsmith_nvrtc::SOURCES),
         ("templates", &gearsmith_templates::SOURCES),
     ];
     let macros = gearsmith_macros::__sources!();

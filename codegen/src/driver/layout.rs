@@ -128,6 +128,7 @@ pub(super) fn standalone(compiled: &Compiled, name: &str, runtime: &Origin, dir:
         name: name.into(),
         runtime: Some(dependency),
         half: true,
+        cuda: compiled.library.has_cuda(),
         packages: packages.collect(),
         root: Some(Root { exclude: COPY.into(), patch }),
     }

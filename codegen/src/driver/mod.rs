@@ -1,5 +1,6 @@
 //! Everything that touches the file system around the generator.
 
+mod device_code;
 mod files;
 mod layout;
 mod origin;
@@ -12,8 +13,10 @@ mod sources;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
+use crate::Backend;
 use crate::diagnostics::Diagnostics;
 use crate::library::{self, Library, Package};
+use device_code::DeviceCode;
 use layout::Layout;
 use origin::Origin;
 use output::Output;
@@ -37,6 +40,9 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone, Debug)]
 pub struct Builder {
     spec: PathBuf,
+    backends: Vec<Backend>,
+    /// Where device code is kept for another time.
+    device_cache: Option<PathBuf>,
     sources: Option<fn() -> Sources>,
 }
 
@@ -50,7 +56,19 @@ pub struct Report {
 impl Builder {
     /// A builder for the spec at this path.
     pub fn new(spec: impl AsRef<Path>) -> Self {
-        Self { spec: spec.as_ref().into(), sources: None }
+        Self { spec: spec.as_ref().into(), backends: vec![Backend::Cpu], device_cache: None, sources: None }
+    }
+
+    /// What to generate kernels for. The default, and the meaning of an empty list, is the CPU.
+    pub fn backends(self, backends: impl IntoIterator<Item = Backend>) -> Self {
+        let backends: std::collections::BTreeSet<Backend> = backends.into_iter().collect();
+        Self { backends: if backends.is_empty() { vec![Backend::Cpu] } else { Vec::from_iter(backends) }, ..self }
+    }
+
+    /// Keeps what NVRTC makes in this folder, so that the same kernels are compiled once.
+    #[doc(hidden)]
+    pub fn device_cache(self, folder: Option<PathBuf>) -> Self {
+        Self { device_cache: folder, ..self }
     }
 
     /// Copies Gearsmith from these sources, not from the checkout that this crate was built in.
@@ -59,9 +77,9 @@ impl Builder {
         Self { sources: Some(sources), ..self }
     }
 
-    /// Compiles the spec and writes nothing.
+    /// Compiles the spec and writes nothing. It does not run NVRTC.
     pub fn check(&self) -> Result<Report, Diagnostics> {
-        Ok(self.compile()?.report(""))
+        Ok(self.generate()?.report(""))
     }
 
     /// Writes `$OUT_DIR/NAME.rs` for `include!`, where `NAME` is the spec's. Tells Cargo of the warnings, and to run
@@ -70,15 +88,21 @@ impl Builder {
         let (Some(out), Some(package)) = (env::var_os("OUT_DIR"), env::var_os("CARGO_MANIFEST_DIR")) else {
             return Err(Diagnostics::of("`OUT_DIR` is not set: `build_script` is for a build.rs that Cargo runs"));
         };
-        let compiled = self.compile_in(Path::new(&package))?;
+        let mut compiled = self.generate_in(Path::new(&package))?;
+        let (name, mut output) = (compiled.library.name().to_owned(), Output::default());
+        let device_file = format!("{name}.device_code.rs");
+        compiled.run_nvrtc(Some(&Path::new(&out).join(&device_file)), self)?;
+        if let Some(DeviceCode { source, module }) = &compiled.device_code {
+            output.add(format!("{name}.cu"), source);
+            output.add(device_file, module);
+        }
         for path in compiled.read.iter().chain(&compiled.discovery.watched) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         for line in compiled.warnings().to_string().lines() {
             println!("cargo::warning={}", line.trim_start_matches("warning: "));
         }
-        let mut output = Output::default();
-        output.add(format!("{}.rs", compiled.library.name()), &compiled.library.rust_inline());
+        output.add(format!("{name}.rs"), &compiled.library.rust_inline());
         output.write(Path::new(&out)).map(drop)
     }
 
@@ -89,7 +113,7 @@ impl Builder {
     /// Gearsmith wrote earlier and no longer would are removed. If a file that it did not write is in the way, nothing
     /// is written.
     pub fn write_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
-        let (dir, compiled) = (dir.as_ref(), self.compile()?);
+        let (dir, compiled) = (dir.as_ref(), self.compile_for_crate(dir.as_ref())?);
         let layout = Layout::new(&compiled, dir)?;
         let outcome = if layout.output(self)?.write(dir)? == 0 { "up to date in" } else { "written to" };
         let mut report = compiled.report(format_args!("; {outcome} `{}`{}", dir.display(), layout.additions()));
@@ -99,36 +123,48 @@ impl Builder {
 
     /// Fails, naming each stale, missing and orphaned file, if [`Builder::write_crate`] would change anything.
     pub fn check_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
-        let (dir, compiled) = (dir.as_ref(), self.compile()?);
+        let (dir, compiled) = (dir.as_ref(), self.compile_for_crate(dir.as_ref())?);
         Layout::new(&compiled, dir)?.output(self)?.check(dir)?;
         Ok(compiled.report(format_args!("; up to date in `{}`", dir.display())))
     }
 
     /// The generated code in short, for `insta::assert_snapshot!`: a line per variant, and each formula once.
     pub fn snapshot(&self) -> Result<String, Diagnostics> {
-        Ok(self.compile()?.library.snapshot())
+        Ok(self.generate()?.library.snapshot())
     }
 
     /// Each gear's key, tiling fields, schedule and kernel symbol, for one entry or for all.
     pub fn explain(&self, entry: Option<&str>) -> Result<String, Diagnostics> {
-        self.compile()?.library.explain(entry)
+        self.generate()?.library.explain(entry)
     }
 
-    /// The Rust source of a kernel, by a symbol that [`Builder::explain`] lists.
+    /// The source of a kernel, by a symbol that [`Builder::explain`] lists.
     pub fn kernel_source(&self, symbol: &str) -> Result<String, Diagnostics> {
-        self.compile()?.library.kernel_source(symbol)
+        self.generate()?.library.kernel_source(symbol)
     }
 
     fn folder(&self) -> &Path {
         self.spec.parent().unwrap_or(Path::new(""))
     }
 
+    /// Generates, and carries out the jobs that this leaves.
     fn compile(&self) -> Result<Compiled, Diagnostics> {
-        self.compile_in(self.folder())
+        let mut compiled = self.generate()?;
+        compiled.run_nvrtc(None, self).map(|()| compiled)
+    }
+
+    /// A crate whose device code is current can be checked and updated without NVRTC.
+    fn compile_for_crate(&self, dir: &Path) -> Result<Compiled, Diagnostics> {
+        let mut compiled = self.generate()?;
+        compiled.run_nvrtc(Some(&dir.join("src/device_code.rs")), self).map(|()| compiled)
+    }
+
+    fn generate(&self) -> Result<Compiled, Diagnostics> {
+        self.generate_in(self.folder())
     }
 
     /// `home` is where the search for operator packages starts.
-    fn compile_in(&self, home: &Path) -> Result<Compiled, Diagnostics> {
+    fn generate_in(&self, home: &Path) -> Result<Compiled, Diagnostics> {
         let mut read = Vec::new();
         let mut load = |path: &Path| {
             read.push(path.to_owned());
@@ -145,8 +181,10 @@ impl Builder {
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
         let message = |diagnostics: Diagnostics| diagnostics.errors().map(|error| error.message.as_str()).collect();
-        match library::compile(&spec, &stem, &packages, &mut |path| load(&self.folder().join(path)).map_err(message)) {
-            Ok(library) => Ok(Compiled { library, discovery, read }),
+        match library::compile(&spec, &stem, &packages, &self.backends, &mut |path| {
+            load(&self.folder().join(path)).map_err(message)
+        }) {
+            Ok(library) => Ok(Compiled { library, discovery, read, device_code: None }),
             Err(mut diagnostics) => {
                 discovery.warn(&mut diagnostics);
                 Err(diagnostics)
@@ -177,9 +215,17 @@ struct Compiled {
     library: Library,
     discovery: Discovery,
     read: Vec<PathBuf>,
+    device_code: Option<DeviceCode>,
 }
 
 impl Compiled {
+    fn run_nvrtc(&mut self, earlier: Option<&Path>, builder: &Builder) -> Result<(), Diagnostics> {
+        let compile = |(source, targets): (String, Vec<u32>)| {
+            DeviceCode::new(source, &targets, earlier, builder.device_cache.as_deref())
+        };
+        self.library.cuda_job().map(compile).transpose().map(|code| self.device_code = code)
+    }
+
     fn warnings(&self) -> Diagnostics {
         let mut warnings = self.library.warnings().clone();
         self.discovery.warn(&mut warnings);
@@ -207,6 +253,10 @@ impl Compiled {
     fn add_code(&self, output: &mut Output) {
         for (path, text) in self.library.rust_files() {
             output.add(format!("src/{path}"), &text);
+        }
+        if let Some(DeviceCode { source, module }) = &self.device_code {
+            output.add("src/kernels.cu", source);
+            output.add("src/device_code.rs", module);
         }
     }
 }

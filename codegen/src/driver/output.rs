@@ -46,7 +46,7 @@ impl Output {
         let path = path.into();
         let text = match path.rsplit('.').next() {
             _ if is_marked(text.as_bytes()) => text.into(),
-            Some("rs") => format!("// {MARK}. Do not edit.\n{text}"),
+            Some("rs" | "cu") => format!("// {MARK}. Do not edit.\n{text}"),
             Some("tera") => format!("{{# {MARK}. Do not edit. -#}}\n{text}"),
             _ => format!("# {MARK}. Do not edit.\n{text}"),
         };
@@ -118,7 +118,7 @@ pub(super) fn is_marked(bytes: &[u8]) -> bool {
 
 /// The extension matters too: an editor's `lib.rs~` or a merge's `lib.rs.orig` begins with the mark.
 fn is_ours(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["rs", "tera", "toml"].iter().any(|ours| extension == *ours))
+    path.extension().is_some_and(|extension| ["rs", "cu", "tera", "toml"].iter().any(|ours| extension == *ours))
         && fs::read(path).is_ok_and(|bytes| is_marked(&bytes))
 }
 

@@ -18,11 +18,12 @@ pub(super) const COPY: &str = "gearsmith";
 pub(super) const RUNTIME: &str = "runtime";
 
 /// Each crate that `gearsmith` can depend on, and its folder.
-const CRATES: [(&str, &str); 5] = [
+const CRATES: [(&str, &str); 6] = [
     ("gearsmith", RUNTIME),
     ("gearsmith-core", "runtime/core"),
     ("gearsmith-macros", "codegen/macros"),
     ("gearsmith-codegen", "codegen"),
+    ("gearsmith-nvrtc", "codegen/nvrtc"),
     ("gearsmith-templates", "templates"),
 ];
 

@@ -1,11 +1,13 @@
 //! Declares each kernel: a formula or a tile function, with its dtype and its loops.
 
 use gearsmith_core::Alignment;
+use proc_macro2::Ident;
 use quote::quote;
 
 use super::literals::storage;
 use super::{Item, Module, formula, tile};
-use crate::lower::{Kernel, Pool};
+use crate::lower::{CudaKernel, Kernel, Named, Pool};
+use crate::names::ident;
 
 pub(super) fn module(pool: &Pool) -> Module {
     let mut items = vec![Item::Tokens(quote!(
@@ -15,7 +17,18 @@ pub(super) fn module(pool: &Pool) -> Module {
     items.extend((0..pool.tile_functions.all().len()).map(|index| tile::function(pool, index)));
     items.extend((0..pool.tilers.all().len()).map(|index| tile::tiler(pool, index)));
     items.push(Item::Lines((0..pool.kernels.all().len()).map(|index| declaration(pool, index)).collect()));
-    Module { name: "kernels", docs: "Each kernel, which is compiled once per instruction set.", items }
+    items.push(Item::Lines(pool.cuda_kernels.all().iter().map(cuda_declaration).collect()));
+    Module { name: "kernels", docs: "Each kernel. One for the CPU is compiled once per instruction set.", items }
+}
+
+pub(super) fn cuda_kernel_name(symbol: &str) -> Ident {
+    ident(&symbol.to_ascii_uppercase())
+}
+
+/// The driver adds the module `device_code`.
+fn cuda_declaration(Named { name, item: CudaKernel { schedule, pack, .. } }: &Named<CudaKernel>) -> String {
+    let arguments = format!("&super::device_code::CODE, c\"{name}\", GpuSchedule::{schedule:?}, {pack}");
+    format!("pub static {}: CudaKernel =\n    CudaKernel::new({arguments});\n", cuda_kernel_name(name))
 }
 
 fn declaration(pool: &Pool, index: usize) -> String {

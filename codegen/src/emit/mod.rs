@@ -1,6 +1,8 @@
-//! The Rust back end. It writes four modules: the interface, the tables, the kernels, and the formulas.
+//! Writes source text. That of Rust has four modules: the interface, the tables, the kernels, and the formulas.
 
 mod api;
+#[cfg(feature = "driver")]
+pub(crate) mod cuda;
 mod formula;
 mod kernels;
 mod literals;
@@ -11,13 +13,14 @@ use proc_macro2::TokenStream;
 use quote::quote;
 
 pub(crate) use self::api::{Wrapper, wrapper};
+#[cfg(feature = "driver")]
 pub(crate) use self::kernels::source as kernel_source;
 pub(crate) use self::tables::names as definition_names;
 use crate::lower::Lowered;
 use crate::names::{Names, ident};
 
 /// What the interface cannot use as names.
-pub(crate) const RESERVED: &[&str] = &["formulas", "kernels", "tables", "gearsmith", "ENTRIES"];
+pub(crate) const RESERVED: &[&str] = &["formulas", "kernels", "tables", "device_code", "gearsmith", "ENTRIES"];
 
 /// Users' names follow no convention, and users' lints are not meant for generated code.
 pub(crate) fn allowances() -> TokenStream {

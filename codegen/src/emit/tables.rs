@@ -4,8 +4,10 @@ use gearsmith_core::{Hardware, Profile, Role, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
+use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
+use crate::Backend;
 use crate::ascend::Extent;
 use crate::graph::{self, Choice, Entry, Node};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
@@ -35,17 +37,18 @@ pub(super) fn module(lowered: &Lowered) -> Module {
             .zip(names(lowered))
             .map(|((entry, variants), name)| definition(pool, entry, variants, &name)),
     );
-    items.extend(pool.tilings.all().iter().map(|Named { name, item }| {
-        let (name, fields) = (
-            constant(name, "TILING"),
-            item.fields().map(|(field, value)| (ident(field), Literal::u64_unsuffixed(value))),
-        );
-        let fields = fields.iter().map(|(field, value)| quote!(#field: #value));
-        quote!(const #name: Tiling = Tiling { #(#fields),* };)
-    }));
+    items.extend(pool.tilings.all().iter().map(|it| tiling(&it.name, "TILING", "Tiling", &it.item.fields())));
+    items.extend(pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", &it.item.fields())));
     items.extend(pool.wirings.all().iter().map(wiring));
     let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
     Module { name: "tables", docs, items: items.into_iter().map(Item::Tokens).collect() }
+}
+
+fn tiling(name: &str, suffix: &str, ty: &str, fields: &[(&str, u64)]) -> TokenStream {
+    let (name, ty) = (constant(name, suffix), ident(ty));
+    let (fields, values): (Vec<_>, Vec<_>) =
+        fields.iter().map(|&(field, value)| (ident(field), Literal::u64_unsuffixed(value))).unzip();
+    quote!(const #name: #ty = #ty { #(#fields: #values),* };)
 }
 
 fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) -> TokenStream {
@@ -75,9 +78,11 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
     let gears =
         entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
     let choices = entry.choices().into_iter().map(|choice: Choice| variant("Choice", choice));
-    let variants = variants.iter().map(|Variant { key, steps, .. }| {
-        let (key, steps) = (Literal::u64_unsuffixed(key.value()), steps.iter().map(|each| step(pool, each)));
-        quote!(Variant::new(#key, &[#(#steps),*]))
+    let [variants, cuda_variants] = [Backend::Cpu, Backend::Cuda].map(|backend| {
+        variants.iter().filter(move |variant| variant.backend == backend).map(|Variant { key, steps, .. }| {
+            let (key, steps) = (Literal::u64_unsuffixed(key.value()), steps.iter().map(|each| step(pool, each)));
+            quote!(Variant::new(#key, &[#(#steps),*]))
+        })
     });
 
     let (text, nodes) = (&entry.name.value, entry.nodes.iter().map(node));
@@ -106,7 +111,7 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
             device_id: #device_id,
             enable_cuda_graph: #enable_cuda_graph,
             variants: &[#(#variants),*],
-            cuda_variants: &[],
+            cuda_variants: &[#(#cuda_variants),*],
         };
     }
 }
@@ -189,6 +194,12 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
         Step::Tile { kernel: only } => {
             let kernel = kernel(only);
             quote!(Step::Tile(#kernel))
+        }
+        Step::Cuda { wiring: wired, kernels, tiling } => {
+            let kernels = kernels.iter().map(|&index| cuda_kernel_name(&pool.cuda_kernels[index].name));
+            let tiling = tiling.map(|index| constant(&pool.cuda_tilings[index].name, "ON_GPU"));
+            let (wiring, tiling) = (wiring(*wired), option(tiling.map(|name| quote!(&#name))));
+            quote!(Step::Cuda(&#wiring, &[#(&#kernels),*], #tiling))
         }
     }
 }

@@ -1,6 +1,7 @@
 //! From a graph to its variants: for each gear, dtype, choice and alignment, a step per node.
 
 mod bounds;
+mod cuda;
 mod formula;
 mod passes;
 mod pool;
@@ -10,20 +11,23 @@ use gearsmith_core::{Alignment, DType, TilingKey};
 
 pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
-pub(crate) use self::pool::{Kernel, Named, Pool, Tiler, Wiring};
+pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Tiler, Wiring};
 use self::steps::{Case, Steps};
+use crate::Backend;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{Choice, Entry, infer};
+use crate::language::Form;
 use crate::source::Place;
 
 /// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
 pub(crate) struct Lowered {
     pub pool: Pool,
-    /// Per entry, its variants: by gear (the fallback last), then dtype, then choice, then alignment.
+    /// Per entry, its variants: by back end, then gear (the fallback last), then dtype, then choice, then alignment.
     pub entries: Vec<(Entry, Vec<Variant>)>,
 }
 
 pub(crate) struct Variant {
+    pub backend: Backend,
     pub key: TilingKey,
     pub gear: Option<usize>,
     pub dtype: DType,
@@ -38,14 +42,25 @@ pub(crate) enum Step {
     Exact { wiring: usize, kernel: usize, tiling: usize },
     Open { wiring: usize, kernels: Vec<usize> },
     Tile { kernel: usize },
+    Cuda { wiring: usize, kernels: Vec<usize>, tiling: Option<usize> },
+}
+
+/// What to lower for.
+pub(crate) struct Goal<'a> {
+    /// The library's name, with which its CUDA symbols begin.
+    pub name: &'a str,
+    pub backends: &'a [Backend],
+    pub max_kernels: usize,
 }
 
 /// `None` comes with an error.
-pub(crate) fn lower(entries: Vec<Entry>, max_kernels: usize, diagnostics: &mut Diagnostics) -> Option<Lowered> {
+pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Option<Lowered> {
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
     for entry in entries {
-        match variants(&entry, &mut lowered.pool, max_kernels) {
-            Ok(variants) => lowered.entries.push((entry, variants)),
+        let backends = backends(&entry, goal, diagnostics).into_iter();
+        match backends.map(|backend| variants(&entry, &mut lowered.pool, backend, goal)).collect::<Result<Vec<_>, _>>()
+        {
+            Ok(variants) => lowered.entries.push((entry, variants.into_iter().flatten().collect())),
             Err(Refusal { place, message, help }) => {
                 diagnostics.error(&place, message).help(help);
                 return None;
@@ -55,6 +70,15 @@ pub(crate) fn lower(entries: Vec<Entry>, max_kernels: usize, diagnostics: &mut D
     Some(lowered)
 }
 
+/// An entry that has a node in the tile form gets the CPU's kernels, whatever was asked for.
+fn backends(entry: &Entry, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Vec<Backend> {
+    let in_tile_form = entry.nodes.iter().find(|node| matches!(node.operator.form, Form::Tile(_)));
+    let Some(node) = in_tile_form.filter(|_| goal.backends != [Backend::Cpu]) else { return goal.backends.to_vec() };
+    let message = format!("`{}` is in the tile form, so this entry runs on the CPU alone", node.operator.name.value);
+    diagnostics.warning(&node.place, message);
+    vec![Backend::Cpu]
+}
+
 /// A limit that an entry is over.
 struct Refusal {
     place: Place,
@@ -62,9 +86,9 @@ struct Refusal {
     help: &'static str,
 }
 
-fn variants(entry: &Entry, pool: &mut Pool, max_kernels: usize) -> Result<Vec<Variant>, Refusal> {
+fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -> Result<Vec<Variant>, Refusal> {
     const MOST_STEPS: usize = 2_000_000;
-    let choices = entry.choices();
+    let (choices, max_kernels) = (entry.choices(), goal.max_kernels);
     let gears: Vec<Option<usize>> =
         (0..entry.gears.len()).map(Some).chain(entry.has_fallback().then_some(None)).collect();
     let count = (gears.len() * entry.dtypes.len() * 2 * entry.nodes.len()) << choices.len();
@@ -87,7 +111,7 @@ fn variants(entry: &Entry, pool: &mut Pool, max_kernels: usize) -> Result<Vec<Va
     };
     let for_each_choice =
         |gear| (0..1 << choices.len()).map(|choice| shapes(gear, choice)).collect::<Result<Vec<_>, _>>();
-    let mut steps = Steps::new(entry, pool, &for_each_choice(None)?)?;
+    let mut steps = Steps::new(entry, pool, goal.name, &for_each_choice(None)?)?;
 
     let mut variants = Vec::new();
     for gear in gears {
@@ -95,11 +119,19 @@ fn variants(entry: &Entry, pool: &mut Pool, max_kernels: usize) -> Result<Vec<Va
         for &dtype in &entry.dtypes {
             for (choice, inferred) in inferred.iter().enumerate() {
                 for alignment in Alignment::BOTH {
-                    variants.push(steps.variant(&Case { gear, dtype, choice, alignment, inferred, ranges: &ranges }));
+                    variants.push(steps.variant(&Case {
+                        backend,
+                        gear,
+                        dtype,
+                        choice,
+                        alignment,
+                        inferred,
+                        ranges: &ranges,
+                    }));
                 }
             }
         }
-        if steps.pool.kernels.all().len() > max_kernels {
+        if steps.pool.kernel_count() > max_kernels {
             let message = format!("with this entry, the spec is over the limit of {max_kernels} distinct kernels");
             return Err(Refusal {
                 place: entry.name.place.clone(),

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::ops::Index;
 use std::rc::Rc;
 
-use gearsmith_core::{Alignment, DType, Profile, Schedule, Tiling};
+use gearsmith_core::{Alignment, DType, GpuSchedule, GpuTiling, Profile, Schedule, Tiling};
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
@@ -20,6 +20,28 @@ pub(crate) struct Pool {
     pub tilings: Shared<Tiling, Tiling>,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
     pub tilers: Shared<Tiler, Tiler>,
+    pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
+    pub cuda_kernels: Shared<CudaKernel, CudaKernel>,
+    pub cuda_tilings: Shared<GpuTiling, GpuTiling>,
+}
+
+impl Pool {
+    pub fn kernel_count(&self) -> usize {
+        self.kernels.all().len() + self.cuda_kernels.all().len()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct CudaKernel {
+    pub formula: usize,
+    /// `None` if no operand follows it.
+    pub dtype: Option<DType>,
+    pub schedule: GpuSchedule,
+    pub pack: usize,
+    /// Whether it moves a pack in one access.
+    pub aligned: bool,
+    /// Whether it numbers rows and elements in 32 bits.
+    pub narrow: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

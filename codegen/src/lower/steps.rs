@@ -3,17 +3,21 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use gearsmith_core::{Alignment, DType, Hardware, Profile, Role, Schedule, Tiling, TilingKey, limits};
+use gearsmith_core::{
+    Alignment, Bounds, DType, Geometry, Hardware, Profile, Role, Schedule, Tiling, TilingKey, limits,
+};
 
 use super::formula::{Formula, Port, Wire};
 use super::passes::{Keep, Passes};
 use super::pool::{Kernel, Pool, Tiler, Wiring};
 use super::{Refusal, Step, Variant, bounds};
+use crate::Backend;
 use crate::graph::{Choice, Entry, Inferred, Literal, Node, Range, Setting};
 use crate::language::{AttributeKind, Form, Statics};
 
 /// One variant of an entry.
 pub(super) struct Case<'a> {
+    pub backend: Backend,
     pub gear: Option<usize>,
     pub dtype: DType,
     pub choice: usize,
@@ -23,7 +27,8 @@ pub(super) struct Case<'a> {
 }
 
 pub(super) struct Steps<'a> {
-    entry: &'a Entry,
+    pub entry: &'a Entry,
+    pub library: &'a str,
     pub pool: &'a mut Pool,
     hardware: Hardware,
     /// By choice, then node. A node in the tile form has none.
@@ -33,22 +38,32 @@ pub(super) struct Steps<'a> {
 }
 
 /// A node's formula, whatever the gear.
-struct Cut {
-    name: String,
+pub(super) struct Cut {
+    pub name: String,
     statics: Statics,
-    formula: Rc<Formula>,
+    pub formula: Rc<Formula>,
     wires: Vec<Wire>,
     local: Passes,
+}
+
+/// What a variant knows of a node's geometry.
+pub(super) enum Known {
+    Exactly(Geometry),
+    /// `is_geared` if the gear bounds every dim that the schedule depends on.
+    Within {
+        bounds: Bounds,
+        is_geared: bool,
+    },
 }
 
 impl<'a> Steps<'a> {
     /// `open` has the shapes of the fallback for each choice. What may broadcast there is taken to in every gear, so
     /// that gears share kernels.
-    pub fn new(entry: &'a Entry, pool: &'a mut Pool, open: &[Inferred]) -> Result<Self, Refusal> {
+    pub fn new(entry: &'a Entry, pool: &'a mut Pool, library: &'a str, open: &[Inferred]) -> Result<Self, Refusal> {
         let nodes = |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, choice, open)).collect();
         let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
         let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
-        Ok(Self { entry, pool, hardware, formulas, kernels: HashMap::new() })
+        Ok(Self { entry, library, pool, hardware, formulas, kernels: HashMap::new() })
     }
 
     /// The first node gives the key its last two digits.
@@ -59,7 +74,7 @@ impl<'a> Steps<'a> {
             None => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
         };
         let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
-        let Case { gear, dtype, choice, alignment, .. } = *case;
+        let Case { backend, gear, dtype, choice, alignment, .. } = *case;
 
         // The choices that the first node does not see follow its own, so that keys stay apart.
         let first = &nodes[0];
@@ -67,44 +82,58 @@ impl<'a> Steps<'a> {
         let passed = self.entry.choices().iter().filter(|choice| matches!(choice, Choice::Argument(_))).count();
         let digit =
             self.formulas[choice][0].as_ref().map_or(0, |cut| cut.statics.choices) + ((choice >> passed) << own);
-        Variant { key: TilingKey::new(gear, alignment, dtype, digit, paths[0]), gear, dtype, choice, steps }
+        Variant { backend, key: TilingKey::new(gear, alignment, dtype, digit, paths[0]), gear, dtype, choice, steps }
     }
 
+    /// Also returns the last digit of the key.
     fn formula_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>) -> (Step, u8) {
-        let (node, hardware) = (&self.entry.nodes[index], self.hardware);
-        let profile = self.profile(node, cut, case.dtype);
+        let profile = self.profile(&self.entry.nodes[index], cut, case.dtype);
         let wiring = Wiring { wires: cut.wires.clone(), folds: cut.local.folds(&cut.formula), profile };
         let wiring = self.pool.wirings.share(wiring.clone(), || (format!("{}_{}", cut.name, case.dtype), wiring));
-
-        let frame = case.inferred.frames[index].as_ref();
-        if let Some(geometry) = frame.and_then(|frame| bounds::exact(frame, &cut.wires, case.inferred, profile.reduces))
-        {
-            let schedule = Schedule::choose(&profile, &geometry, case.alignment, &hardware);
-            let tiling = Tiling::new(schedule, &profile, &geometry, &hardware);
-            let name = || format!("{}_gear{}", self.entry.name.value, case.gear.map_or(0, |gear| gear + 1));
-            let tiling = self.pool.tilings.share(tiling, || (name(), tiling));
-            let kernel = self.kernel(index, cut, case, schedule);
-            return (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware));
+        let known = self.known(index, cut, case, profile.reduces);
+        match case.backend {
+            Backend::Cpu => self.cpu_step(index, cut, case, wiring, known),
+            Backend::Cuda => self.cuda_step(cut, case, wiring, known),
         }
+    }
 
-        let axis_is_last =
-            !matches!(node.axes(), Some((_, AttributeKind::Axis, at)) if at != Setting::Fixed(Literal::Int(-1)));
-        let (bounds, is_geared) = match frame {
-            None => (bounds::unknown(&cut.wires, profile.reduces, axis_is_last), false),
-            Some(frame) => {
-                let (bounds, row) = bounds::between(frame, &cut.wires, case.inferred, profile.reduces, case.ranges);
-                (
-                    bounds,
-                    case.gear.is_some()
-                        && !row.iter().any(|dim| dim.mentions(|symbol| !self.entry.geared.contains(&symbol))),
-                )
-            }
+    fn known(&self, index: usize, cut: &Cut, case: &Case<'_>, reduces: bool) -> Known {
+        let Some(frame) = &case.inferred.frames[index] else {
+            let last = Setting::Fixed(Literal::Int(-1));
+            let axis_is_last =
+                !matches!(self.entry.nodes[index].axes(), Some((_, AttributeKind::Axis, at)) if at != last);
+            return Known::Within { bounds: bounds::unknown(&cut.wires, reduces, axis_is_last), is_geared: false };
         };
-        let pinned = Schedule::for_range(&profile, &bounds, case.alignment, &hardware).filter(|_| is_geared);
-        let path = pinned.as_ref().map_or(0, |schedules| schedules[0].path(&profile, &bounds.most, &hardware));
-        let schedules = pinned.unwrap_or_else(|| Schedule::reachable(&profile, &bounds, case.alignment, &hardware));
-        let kernels = schedules.into_iter().map(|schedule| self.kernel(index, cut, case, schedule)).collect();
-        (Step::Open { wiring, kernels }, path)
+        bounds::exact(frame, &cut.wires, case.inferred, reduces).map(Known::Exactly).unwrap_or_else(|| {
+            let (bounds, row) = bounds::between(frame, &cut.wires, case.inferred, reduces, case.ranges);
+            let is_open = row.iter().any(|dim| dim.mentions(|symbol| !self.entry.geared.contains(&symbol)));
+            Known::Within { bounds, is_geared: case.gear.is_some() && !is_open }
+        })
+    }
+
+    pub fn tiling_name(&self, case: &Case<'_>) -> String {
+        format!("{}_gear{}", self.entry.name.value, case.gear.map_or(0, |gear| gear + 1))
+    }
+
+    fn cpu_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>, wiring: usize, known: Known) -> (Step, u8) {
+        let (profile, hardware) = (self.pool.wirings[wiring].item.profile, self.hardware);
+        match known {
+            Known::Exactly(geometry) => {
+                let schedule = Schedule::choose(&profile, &geometry, case.alignment, &hardware);
+                let (tiling, name) = (Tiling::new(schedule, &profile, &geometry, &hardware), self.tiling_name(case));
+                let tiling = self.pool.tilings.share(tiling, || (name, tiling));
+                let kernel = self.kernel(index, cut, case, schedule);
+                (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
+            }
+            Known::Within { bounds, is_geared } => {
+                let pinned = Schedule::for_range(&profile, &bounds, case.alignment, &hardware).filter(|_| is_geared);
+                let path = pinned.as_ref().map_or(0, |schedules| schedules[0].path(&profile, &bounds.most, &hardware));
+                let schedules =
+                    pinned.unwrap_or_else(|| Schedule::reachable(&profile, &bounds, case.alignment, &hardware));
+                let kernels = schedules.into_iter().map(|schedule| self.kernel(index, cut, case, schedule)).collect();
+                (Step::Open { wiring, kernels }, path)
+            }
+        }
     }
 
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {

@@ -7,6 +7,7 @@ use std::{env, fs};
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
+use crate::Backend;
 use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
 use crate::library::compile;
@@ -58,7 +59,7 @@ impl Files {
         let mut read = |path: &str| {
             self.read(&folder.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
         };
-        let library = compile(&source, &stem, &[], &mut read)?;
+        let library = compile(&source, &stem, &[], &[Backend::Cpu], &mut read)?;
         Ok((library.rust_inline(), library.warnings().clone()))
     }
 

@@ -10,9 +10,9 @@ use syn::{Attribute, Item, ItemFn, parse_quote};
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Wrapper};
 use crate::language::{AttributeKind, Body, Form, Operator, Places, TileForm};
-use crate::lower::lower;
+use crate::lower::{Goal, lower};
 use crate::source::Place;
-use crate::spec;
+use crate::{Backend, spec};
 
 /// The kernel's function and module; or its errors, each on the user's own tokens.
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -46,8 +46,8 @@ fn expand(
         _ => return None,
     };
     let entry = spec::from_attribute(&operator, diagnostics)?;
-    let max_kernels = entry.options.max_kernels();
-    let lowered = lower(vec![entry], max_kernels, diagnostics)?;
+    let goal = Goal { name: "", backends: &[Backend::Cpu], max_kernels: entry.options.max_kernels() };
+    let lowered = lower(vec![entry], &goal, diagnostics)?;
 
     let definition = emit::definition_names(&lowered).remove(0);
     let Wrapper { function, module, docs } =

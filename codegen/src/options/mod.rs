@@ -109,6 +109,16 @@ impl Options {
         self.count("device_id").map(|id| id.try_into().unwrap_or(u16::MAX))
     }
 
+    /// Compute capabilities, as 90 for 9.0.
+    pub fn cuda_architectures(&self) -> Vec<u32> {
+        match self.get("cuda_arch") {
+            Some(Value::List(names)) if !names.is_empty() => {
+                names.iter().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect()
+            }
+            _ => vec![80, 90],
+        }
+    }
+
     pub fn enable_cuda_graph(&self) -> bool {
         self.is("enable_musa_graph", "true")
     }

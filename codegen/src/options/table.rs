@@ -61,6 +61,11 @@ const FUSIONS: Values = SomeOf(&[
     &["BatchMatmulToMatmul"],
     &["MatMulAllReduce"],
 ]);
+#[rustfmt::skip]
+const ARCHITECTURES: Values = SomeOf(&[
+    &["sm_75"], &["sm_80"], &["sm_86"], &["sm_87"], &["sm_89"], &["sm_90"], &["sm_100"], &["sm_103"], &["sm_110"],
+    &["sm_120"], &["sm_121"],
+]);
 const TUNINGS: Values = SomeOf(&[&["subgraph tuning", "1"], &["operator tuning", "2"]]);
 const LOG_LEVELS: Values = OneOf(&[&["debug"], &["info"], &["warning"], &["error"], &["null"]]);
 const OUTPUT_TYPES: Values = Items(
@@ -184,6 +189,8 @@ static TABLE: &[Entry] = &[
         "`1` puts guard zones around buffers and checks them after each step"),
     entry(&["op_debug_config"], FILE, Pending(None),
         "Does the same if the file names `oom`"),
+    entry(&["cuda_arch"], ARCHITECTURES, Honoured,
+        "The GPUs to build machine code for. The default is `sm_80,sm_90`; later GPUs compile the first one's PTX"),
     entry(&["device_id"], AtLeast(0), Honoured,
         "Which GPU the sessions of a built library use, unless they choose another device"),
     entry(&["prefer_nhwc"], Switch, Pending(Some("false")),

@@ -59,9 +59,7 @@ impl GpuSchedule {
         for axis in edges.map(|axis| axis.clamp(least.axis, most.axis)) {
             for (outer, inner) in [(least.outer, least.inner), (most.outer, most.inner)] {
                 let schedule = Self::choose(profile, &Geometry { outer, axis, inner, segment: axis }).rounded();
-                let is_fixed = (least.axis, least.inner, least.segment) == (most.axis, most.inner, most.segment);
                 match schedule {
-                    _ if is_fixed => found.push((schedule, schedule.pack(profile, most))),
                     Self::Map(_) | Self::Columns => found.push((schedule, schedule.pack(profile, most))),
                     _ => found.extend([(schedule, 1), (schedule, profile.pack)]),
                 }

@@ -49,6 +49,13 @@ pub struct Bounds {
     pub most: Geometry,
 }
 
+impl Bounds {
+    /// Whether nothing varies but the number of rows.
+    pub fn has_one_row_shape(&self) -> bool {
+        Geometry { outer: self.most.outer, ..self.least } == self.most
+    }
+}
+
 impl Schedule {
     /// The most registers that hold a row.
     pub const REGISTERS: usize = 8;

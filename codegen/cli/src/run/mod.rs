@@ -1,6 +1,6 @@
 //! `gearsmith run`: builds a spec into a program, and runs an entry on tensors from files.
 
-mod cache;
+pub mod cache;
 mod npy;
 mod runner;
 mod tensors;
@@ -11,6 +11,8 @@ use std::process::Command;
 
 use anyhow::{Context, bail};
 use clap::Args;
+use gearsmith::Device;
+use gearsmith_codegen::Backend;
 
 use crate::console;
 use crate::generate::Target;
@@ -36,13 +38,18 @@ pub struct Run {
     #[arg(long = "attr", value_name = "NAME=VALUE", value_parser = assignment)]
     attributes: Vec<(String, String)>,
 
+    /// Where to run: cpu, or cuda:0 and so on
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+
     /// The folder for the outputs
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 }
 
 impl Run {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.target.backend.push(if self.device == Device::Cpu { Backend::Cpu } else { Backend::Cuda });
         let cache = cache::folder()?;
         let program = self.target.builder().write_program(&cache, self.op.as_deref(), include_str!("runner.rs"))?;
         console::warn(&program.warnings);
@@ -71,6 +78,7 @@ impl Run {
     fn call(&self, program: &Path, folder: &Path) -> anyhow::Result<String> {
         let status = Command::new(program)
             .arg(folder)
+            .arg(self.device.to_string())
             .arg(self.op.as_deref().unwrap_or_default())
             .args(self.attributes.iter().map(|(name, value)| format!("{name}={value}")))
             .status()

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use gearsmith::{Approximate, Attribute, DType, Entry, Input, Session, Tensor};
+use gearsmith::{Approximate, Attribute, DType, Device, Entry, Session, Tensor};
 
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
@@ -53,14 +53,14 @@ fn described(head: &str) -> Option<(String, Tensor)> {
     Some((lines.next()?.into(), Tensor::zeros(dtype, shape).ok()?))
 }
 
-/// The program's `main`. Its arguments are the folder, the entry's name or nothing, and attributes as `NAME=VALUE`.
+/// The program's `main`. Its arguments are the folder, the device, the entry's name or nothing, and attributes as `NAME=VALUE`.
 #[allow(dead_code, reason = "the command only passes this on as text")]
 pub fn serve(entries: &[&'static Entry]) -> ExitCode {
     let folder = PathBuf::from(env::args_os().nth(1).unwrap_or_default());
     let mut arguments = env::args_os().skip(2).map(|argument| argument.to_string_lossy().into_owned());
-    let name = arguments.next().unwrap_or_default();
-    let result =
-        choose(entries, &name).and_then(|entry| call(entry, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
+    let [device, name] = [(); 2].map(|()| arguments.next().unwrap_or_default());
+    let result = choose(entries, &name)
+        .and_then(|entry| call(entry, device.parse()?, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
     let (outcome, status) = match result {
         Ok(outcome) => (outcome, ExitCode::SUCCESS),
         Err(error) => (error.to_string(), ExitCode::FAILURE),
@@ -79,7 +79,7 @@ fn choose(entries: &[&'static Entry], name: &str) -> Fallible<&'static Entry> {
     }
 }
 
-fn call(entry: &'static Entry, exchange: &Exchange<'_>, assignments: &[String]) -> Fallible<String> {
+fn call(entry: &'static Entry, device: Device, exchange: &Exchange<'_>, assignments: &[String]) -> Fallible<String> {
     let given = exchange.take(INPUT)?;
     let inputs = arrange(
         entry,
@@ -88,23 +88,25 @@ fn call(entry: &'static Entry, exchange: &Exchange<'_>, assignments: &[String]) 
         given.iter().map(|(name, tensor)| (&**name, tensor)),
     )?;
     let specs: Vec<_> = inputs.iter().map(|input| input.map(Tensor::spec)).collect();
-    let session = Session::new()?;
+    let session = Session::builder().device(device).build()?;
     let plan = entry.plan(&session, &specs, &attributes(entry, assignments)?)?;
 
-    let mut views: Vec<Input<'_>> = inputs.iter().map(|input| input.map(Tensor::view).into()).collect();
-    for (number, (name, tensor)) in entry.outputs().zip(plan.call(&mut views[..])?).enumerate() {
-        exchange.put(OUTPUT, number, name, &tensor)?;
+    // A binding moves the inputs to the device, and is a way in that `enable_cuda_graph` allows.
+    let mut binding =
+        plan.bind(inputs.iter().flatten().map(|input| input.to(device)).collect::<Result<Vec<_>, _>>()?)?;
+    let key = binding.replay()?;
+    for (number, (name, tensor)) in entry.outputs().zip(binding.outputs()).enumerate() {
+        exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?;
     }
 
-    // Tensors are aligned, so the plan's key is the one that ran.
-    let key = plan.key();
     let gear = match key.gear().and_then(|number| Some((number, entry.gears().nth(number - 1)?))) {
         Some((number, dims)) if dims.is_empty() => format!("gear {number}"),
         Some((number, dims)) => format!("gear {number} ({dims})"),
         None => "fallback (no gear matches)".into(),
     };
     let threads = if session.threads() == 1 { "1 thread".into() } else { format!("{} threads", session.threads()) };
-    Ok(format!("{}: {gear}, key {key}, {}, {threads}", entry.name(), session.isa()))
+    let place = if device == Device::Cpu { format!("{}, {threads}", session.isa()) } else { device.to_string() };
+    Ok(format!("{}: {gear}, key {key}, {place}", entry.name()))
 }
 
 fn attributes(entry: &Entry, assignments: &[String]) -> Fallible<Vec<Attribute>> {

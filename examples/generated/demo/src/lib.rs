@@ -27,8 +27,8 @@ pub use ::gearsmith;
 pub fn ff_gate(
     x: ::gearsmith::View<'_>,
 ) -> ::gearsmith::Result<(::gearsmith::Tensor, ::gearsmith::Tensor)> {
-    let [out, gelu] = ff_gate::ENTRY.call_for(&[Some(x)], &[])?;
-    Ok((out, gelu))
+    let [out, gelu] = ff_gate::ENTRY.call_for(&[x.into()], &[])?;
+    ::gearsmith::Result::Ok((out, gelu))
 }
 
 /// [`ff_gate()`] in two phases.
@@ -42,7 +42,7 @@ pub mod ff_gate {
         session: &::gearsmith::Session,
         x: ::gearsmith::TensorSpec,
     ) -> ::gearsmith::Result<::gearsmith::Plan> {
-        ENTRY.plan(session, &[Some(x)], &[])
+        ENTRY.plan(session, &[x.into()], &[])
     }
 }
 
@@ -52,8 +52,8 @@ pub mod ff_gate {
 /// - Outputs: `y`
 /// - Gears: `batch=1, seq=77`; `batch=1, seq=128`; `batch=8, seq=77`; `batch=8, seq=128`. Other shapes take the fallback.
 pub fn scores(x: ::gearsmith::View<'_>) -> ::gearsmith::Result<::gearsmith::Tensor> {
-    let [y] = scores::ENTRY.call_for(&[Some(x)], &[])?;
-    Ok(y)
+    let [y] = scores::ENTRY.call_for(&[x.into()], &[])?;
+    ::gearsmith::Result::Ok(y)
 }
 
 /// [`scores()`] in two phases.
@@ -67,7 +67,7 @@ pub mod scores {
         session: &::gearsmith::Session,
         x: ::gearsmith::TensorSpec,
     ) -> ::gearsmith::Result<::gearsmith::Plan> {
-        ENTRY.plan(session, &[Some(x)], &[])
+        ENTRY.plan(session, &[x.into()], &[])
     }
 }
 

@@ -33,7 +33,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     symbols: &[
         Symbol {
             name: "x[1]",
-            at: (0, 1),
+            at: &[(0, 1)],
             bounds: (0, usize::MAX),
         },
     ],
@@ -57,6 +57,8 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     on_miss: OnMiss::Fallback,
     cores: 1024,
     reuse_memory: true,
+    device_id: None,
+    enable_cuda_graph: false,
     variants: &[
         Variant::new(
             10301,
@@ -278,6 +280,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
             &[Step::Open(&GEGLU_TANH_F16_WIRING, &[&geglu_tanh_bf16_rows::KERNEL])],
         ),
     ],
+    cuda_variants: &[],
 };
 
 pub static SCORES_ENTRY: Definition = Definition {
@@ -309,12 +312,12 @@ pub static SCORES_ENTRY: Definition = Definition {
     symbols: &[
         Symbol {
             name: "batch",
-            at: (0, 0),
+            at: &[(0, 0)],
             bounds: (0, usize::MAX),
         },
         Symbol {
             name: "seq",
-            at: (0, 2),
+            at: &[(0, 2)],
             bounds: (0, usize::MAX),
         },
     ],
@@ -343,6 +346,8 @@ pub static SCORES_ENTRY: Definition = Definition {
     on_miss: OnMiss::Fallback,
     cores: 1024,
     reuse_memory: true,
+    device_id: None,
+    enable_cuda_graph: false,
     variants: &[
         Variant::new(
             10305,
@@ -468,6 +473,7 @@ pub static SCORES_ENTRY: Definition = Definition {
             ],
         ),
     ],
+    cuda_variants: &[],
 };
 
 const FF_GATE_GEAR1_TILING: Tiling = Tiling {
@@ -553,6 +559,8 @@ static GEGLU_TANH_F32_WIRING: Wiring = Wiring {
         kept: 0,
         cost: 30,
         traffic: 16,
+        inputs: 2,
+        pack: 4,
         deterministic: false,
     },
 };
@@ -570,6 +578,8 @@ static GEGLU_TANH_F16_WIRING: Wiring = Wiring {
         kept: 0,
         cost: 30,
         traffic: 8,
+        inputs: 2,
+        pack: 8,
         deterministic: false,
     },
 };
@@ -585,6 +595,8 @@ static SOFTMAX_F32_WIRING: Wiring = Wiring {
         kept: 1,
         cost: 25,
         traffic: 8,
+        inputs: 1,
+        pack: 4,
         deterministic: false,
     },
 };

@@ -1,0 +1,195 @@
+//! Formulas and kernels as CUDA C++. The templates have the loops.
+
+use gearsmith_core::{GpuSchedule, limits};
+use gearsmith_templates::cuda as text;
+
+use crate::language::{Binary, Compare, Id, Level, Op, Unary};
+use crate::lower::{Access, CudaKernel, Formula, Named, Pass, Passes, Pool, Target, reduction};
+use crate::names::Names;
+
+/// What NVRTC must be told. Products and sums are fused only where a formula says so, since compensated sums rely on
+/// each rounding, and since the aligned and the unaligned kernel must round alike.
+pub(crate) const OPTIONS: &[&str] = &["--std=c++17", "--fmad=false"];
+
+/// A file with every kernel.
+pub(crate) fn source(pool: &Pool) -> String {
+    let column_threads = GpuSchedule::Columns.most_threads();
+    let support = text::Support { dims: limits::RANK + 1, scalars: limits::ATTRIBUTES, column_threads };
+    format!("{support}\n{}", kernels(pool, |_| true))
+}
+
+/// The kernels with a wanted symbol, and their formulas.
+pub(crate) fn kernels(pool: &Pool, is_wanted: impl Fn(&str) -> bool) -> String {
+    let kernels: Vec<_> = pool.cuda_kernels.all().iter().filter(|kernel| is_wanted(&kernel.name)).collect();
+    let used: std::collections::BTreeSet<usize> = kernels.iter().map(|kernel| kernel.item.formula).collect();
+    let formula = |index: usize| {
+        let (formula, passes) = &pool.cuda_formulas[index].item;
+        Writer { formula, passes }.function(formula_name(pool, index))
+    };
+    let (formulas, kernels) = (used.into_iter().map(formula), kernels.into_iter().map(|each| kernel(pool, each)));
+    text::Kernels { formulas: formulas.collect(), kernels: kernels.collect() }.to_string()
+}
+
+fn formula_name(pool: &Pool, index: usize) -> String {
+    format!("{}_formula", pool.cuda_formulas[index].name)
+}
+
+fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel {
+    let CudaKernel { formula, dtype, schedule, pack, aligned, narrow } = *item;
+    text::Kernel {
+        symbol: name.clone(),
+        formula: formula_name(pool, formula),
+        dtype: dtype.map_or("void", |dtype| dtype.name()),
+        operands: pool.cuda_formulas[formula].item.0.operands.len(),
+        threads: schedule.most_threads(),
+        schedule: match schedule {
+            GpuSchedule::Map(_) => "Map",
+            GpuSchedule::Warp(_) => "Warp",
+            GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => "Block",
+            GpuSchedule::Tiles => "Tiles",
+            GpuSchedule::Columns => "Columns",
+        },
+        held: schedule.held(),
+        pack,
+        aligned,
+        index: if narrow { "u32" } else { "u64" },
+    }
+}
+
+struct Writer<'a> {
+    formula: &'a Formula,
+    passes: &'a Passes,
+}
+
+impl Writer<'_> {
+    fn function(&self, name: String) -> text::Formula {
+        let operands = self.formula.operands.iter().enumerate().map(|(index, operand)| {
+            let dtype = operand.dtype.map_or("T", |dtype| dtype.name());
+            let class = match (operand.per_row, operand.access) {
+                (true, _) => format!("PerRow<{dtype}, Thread>"),
+                (false, Access::Broadcast) => format!("Elements<{dtype}, Thread, true>"),
+                (false, Access::Dense | Access::Part | Access::Store) => format!("Elements<{dtype}, Thread>"),
+            };
+            text::Operand { class, name: self.operand(index) }
+        });
+        let store = |(operand, id)| format!("{}.set({});", self.operand(operand), self.value(id));
+        text::Formula {
+            name,
+            operands: operands.collect(),
+            start: self.per_row(0),
+            passes: self.passes.passes.iter().enumerate().map(|(index, pass)| self.pass(index, pass)).collect(),
+            finish: self.formula.stores(true).map(store).collect(),
+        }
+    }
+
+    fn pass(&self, index: usize, pass: &Pass) -> text::Pass {
+        let nodes = &self.formula.dag.nodes;
+        let computed = pass.element.nodes.iter().map(|&(id, _)| id).filter(|&id| nodes[id].level == Level::Element);
+        let load = |id: Id| if let Op::Element { input, .. } = nodes[id].op { Some(self.operand(input)) } else { None };
+        let stores = pass.element.writes.iter().filter_map(|&(id, target)| match target {
+            Target::Operand(operand) => Some((self.operand(operand), id)),
+            Target::Value | Target::Kept => None,
+        });
+        let reductions = pass.reductions.iter().map(|&id| (total(id), reduction(self.formula, id)));
+
+        let mut element: Vec<String> = computed.clone().map(|id| self.statement(id)).collect();
+        element.extend(
+            reductions.clone().map(|(total, (_, id))| format!("{total}.add({}, thread.has(i));", self.value(id))),
+        );
+        element.extend(stores.clone().map(|(operand, id)| format!("{operand}[i] = {};", self.value(id))));
+        text::Pass {
+            totals: reductions
+                .clone()
+                .map(|(name, (fold, _))| text::Total { name, fold: format!("{fold:?}") })
+                .collect(),
+            total_names: reductions.map(|(name, _)| name).collect(),
+            loads: computed.filter_map(load).collect(),
+            stores: stores.map(|(operand, _)| operand).collect(),
+            element,
+            row: self.per_row(index + 1),
+        }
+    }
+
+    /// Computes what becomes known of a row once so many passes have ended.
+    fn per_row(&self, stage: usize) -> Vec<String> {
+        let nodes = self.formula.dag.nodes.iter().enumerate();
+        let known =
+            nodes.filter(|(_, it)| it.level == Level::Row && it.stage == stage && !matches!(it.op, Op::Constant(_)));
+        known.map(|(id, _)| self.statement(id)).collect()
+    }
+
+    fn statement(&self, id: Id) -> String {
+        let ty = if self.formula.dag.nodes[id].op.is_mask() { "bool" } else { "float" };
+        format!("const {ty} {} = {};", self.value(id), self.expression(id))
+    }
+
+    /// A literal, or a variable. The node's number keeps a user's name apart from all others, keywords too.
+    fn value(&self, id: Id) -> String {
+        match (self.formula.dag.value_of(id).map(|value| value as f32), &self.formula.dag.nodes[id].name) {
+            (Some(value), _) if !value.is_finite() => format!("__uint_as_float({:#X})", value.to_bits()),
+            (Some(value), _) if value.is_sign_negative() => format!("({value:?}f)"),
+            (Some(value), _) => format!("{value:?}f"),
+            (None, Some(name)) => format!("{}_{id}", Names::default().symbol(name)),
+            (None, None) => format!("t{id}"),
+        }
+    }
+
+    fn operand(&self, index: usize) -> String {
+        format!("{}{index}", if index < self.formula.inputs() { "in" } else { "out" })
+    }
+
+    fn expression(&self, id: Id) -> String {
+        let nodes = &self.formula.dag.nodes;
+        let operands: Vec<String> = nodes[id].op.operands().iter().map(|&id| self.value(id)).collect();
+        let (call, infix) = (|name: &str| format!("{name}({})", operands.join(", ")), |sign: &str| operands.join(sign));
+        match nodes[id].op {
+            Op::Constant(_) => self.value(id),
+            Op::Scalar(index) => format!("thread.grid.scalars[{index}]"),
+            Op::Length => "float(typename Thread::Index(thread.grid.axis))".into(),
+            Op::Element { input, .. } => format!("{}[i]", self.operand(input)),
+            Op::PerRow { input } => format!("{}.get()", self.operand(input)),
+            Op::Unary(Unary::Neg, _) => format!("-{}", operands[0]),
+            Op::Unary(Unary::Abs, _) => call("fabsf"),
+            Op::Unary(Unary::Sqrt, _) => call("sqrtf"),
+            Op::Unary(Unary::Floor, _) => call("floorf"),
+            Op::Unary(Unary::Ceil, _) => call("ceilf"),
+            Op::Unary(Unary::Trunc, _) => call("truncf"),
+            Op::Unary(Unary::RoundTiesEven, _) => call("rintf"),
+            Op::Unary(Unary::Exp, _) => call("expf"),
+            Op::Unary(Unary::ExpM1, _) => call("expm1f"),
+            Op::Unary(Unary::Ln, _) => call("logf"),
+            Op::Unary(Unary::Ln1p, _) => call("log1pf"),
+            Op::Unary(Unary::Tanh, _) => call("tanhf"),
+            Op::Unary(Unary::Sigmoid, _) => call("sigmoid"),
+            Op::Unary(Unary::Erf, _) => call("erff"),
+            Op::Unary(Unary::Erfc, _) => call("erfcf"),
+            Op::Unary(Unary::Sin, _) => call("sine"),
+            Op::Unary(Unary::Cos, _) => call("cosine"),
+            Op::Binary(Binary::Add, _) => infix(" + "),
+            Op::Binary(Binary::Sub, _) => infix(" - "),
+            Op::Binary(Binary::Mul, _) => infix(" * "),
+            Op::Binary(Binary::Div, _) => infix(" / "),
+            Op::Binary(Binary::Maximum, _) => call("maximum"),
+            Op::Binary(Binary::Minimum, _) => call("minimum"),
+            Op::Binary(Binary::Pow, _) => call("power"),
+            Op::Binary(Binary::CopySign, _) => call("copysignf"),
+            Op::MulAdd(_) => call("fmaf"),
+            Op::Compare(Compare::Lt, _) => infix(" < "),
+            Op::Compare(Compare::Le, _) => infix(" <= "),
+            Op::Compare(Compare::Eq, _) => infix(" == "),
+            Op::Compare(Compare::Ne, _) => infix(" != "),
+            Op::And(_) => infix(" && "),
+            Op::Or(_) => infix(" || "),
+            Op::Not(_) => format!("!{}", operands[0]),
+            Op::Select(_) => format!("{} ? {} : {}", operands[0], operands[1], operands[2]),
+            Op::Reduce(..) => {
+                let earlier = nodes[..id].iter().filter(|node| matches!(node.op, Op::Reduce(..))).count();
+                format!("thread.reduce({}, {earlier})", total(id))
+            }
+        }
+    }
+}
+
+fn total(id: Id) -> String {
+    format!("total{id}")
+}

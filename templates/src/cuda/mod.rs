@@ -1,0 +1,93 @@
+//! CUDA C++: the loops of each schedule, which are the same for every spec, and a spec's formulas and kernels.
+//!
+//! Every name in these contexts is an identifier that the generator made, and holds no text of a user's.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::render;
+
+/// What every kernel is written against. It includes no header, so NVRTC alone compiles it.
+#[derive(Serialize)]
+pub struct Support {
+    /// The lengths of the arrays that the runtime passes.
+    pub dims: usize,
+    pub scalars: usize,
+    /// The threads of a block of columns.
+    pub column_threads: usize,
+}
+
+/// Formulas, and the kernels made of them. This follows [`Support`] in a file.
+#[derive(Serialize)]
+pub struct Kernels {
+    pub formulas: Vec<Formula>,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Serialize)]
+pub struct Formula {
+    pub name: String,
+    pub operands: Vec<Operand>,
+    /// Statements per row, before the first pass and after the last.
+    pub start: Vec<String>,
+    pub finish: Vec<String>,
+    pub passes: Vec<Pass>,
+}
+
+#[derive(Serialize)]
+pub struct Operand {
+    pub class: String,
+    pub name: String,
+}
+
+#[derive(Serialize)]
+pub struct Pass {
+    pub totals: Vec<Total>,
+    pub total_names: Vec<String>,
+    /// The operands that it reads, and those that it writes.
+    pub loads: Vec<String>,
+    pub stores: Vec<String>,
+    /// Statements per element, and per row afterwards.
+    pub element: Vec<String>,
+    pub row: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Total {
+    pub name: String,
+    pub fold: String,
+}
+
+#[derive(Serialize)]
+pub struct Kernel {
+    pub symbol: String,
+    pub formula: String,
+    pub dtype: &'static str,
+    pub operands: usize,
+    pub threads: usize,
+    pub schedule: &'static str,
+    pub held: usize,
+    pub pack: usize,
+    pub aligned: bool,
+    /// The type that numbers rows and elements.
+    pub index: &'static str,
+}
+
+impl fmt::Display for Support {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            include_str!("storage.cuh.tera"),
+            include_str!("math.cuh.tera"),
+            include_str!("threads.cuh.tera"),
+            include_str!("operands.cuh.tera"),
+        ];
+        render(&parts.join("\n"), self, f)
+    }
+}
+
+impl fmt::Display for Kernels {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        render(include_str!("kernels.cu.tera"), self, f)
+    }
+}
