@@ -13,8 +13,8 @@ pub(crate) const OPTIONS: &[&str] = &["--std=c++17", "--fmad=false"];
 
 /// A file with every kernel.
 pub(crate) fn source(pool: &Pool) -> String {
-    let column_threads = GpuSchedule::Columns.most_threads();
-    let support = text::Support { dims: limits::RANK + 1, scalars: limits::ATTRIBUTES, column_threads };
+    let [column_threads, tile_threads] = [GpuSchedule::Columns, GpuSchedule::Tiles].map(GpuSchedule::most_threads);
+    let support = text::Support { dims: limits::RANK + 1, scalars: limits::ATTRIBUTES, column_threads, tile_threads };
     format!("{support}\n{}", kernels(pool, |_| true))
 }
 
@@ -44,6 +44,7 @@ fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel
         threads: schedule.most_threads(),
         schedule: match schedule {
             GpuSchedule::Map(_) => "Map",
+            GpuSchedule::Narrow(_) => "Narrow",
             GpuSchedule::Warp(_) => "Warp",
             GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => "Block",
             GpuSchedule::Tiles => "Tiles",
@@ -51,7 +52,11 @@ fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel
         },
         held: schedule.held(),
         pack,
-        aligned,
+        access: match (aligned, pack) {
+            (true, _) => "Packed",
+            (false, 1) => "Dense",
+            (false, _) => "Strided",
+        },
         index: if narrow { "u32" } else { "u64" },
     }
 }
@@ -90,21 +95,20 @@ impl Writer<'_> {
             Target::Operand(operand) => Some((self.operand(operand), id)),
             Target::Value | Target::Kept => None,
         });
-        let reductions = pass.reductions.iter().map(|&id| (total(id), reduction(self.formula, id)));
+        let add = |&id: &Id| format!("{}.add({}, thread.has(i));", total(id), self.value(reduction(self.formula, id).1));
+        let declare = |&id: &Id| text::Total {
+            name: total(id),
+            fold: format!("{:?}", reduction(self.formula, id).0),
+            number: nodes[..id].iter().filter(|node| matches!(node.op, Op::Reduce(..))).count(),
+        };
 
         let mut element: Vec<String> = computed.clone().map(|id| self.statement(id)).collect();
-        element.extend(
-            reductions.clone().map(|(total, (_, id))| format!("{total}.add({}, thread.has(i));", self.value(id))),
-        );
-        element.extend(stores.clone().map(|(operand, id)| format!("{operand}[i] = {};", self.value(id))));
+        element.extend(pass.reductions.iter().map(add));
+        element.extend(stores.map(|(operand, id)| format!("{operand}.set(i, {});", self.value(id))));
         text::Pass {
-            totals: reductions
-                .clone()
-                .map(|(name, (fold, _))| text::Total { name, fold: format!("{fold:?}") })
-                .collect(),
-            total_names: reductions.map(|(name, _)| name).collect(),
+            totals: pass.reductions.iter().map(declare).collect(),
+            total_names: pass.reductions.iter().copied().map(total).collect(),
             loads: computed.filter_map(load).collect(),
-            stores: stores.map(|(operand, _)| operand).collect(),
             element,
             row: self.per_row(index + 1),
         }
@@ -155,12 +159,12 @@ impl Writer<'_> {
             Op::Unary(Unary::Ceil, _) => call("ceilf"),
             Op::Unary(Unary::Trunc, _) => call("truncf"),
             Op::Unary(Unary::RoundTiesEven, _) => call("rintf"),
-            Op::Unary(Unary::Exp, _) => call("expf"),
+            Op::Unary(Unary::Exp, _) => call("exponential<T>"),
             Op::Unary(Unary::ExpM1, _) => call("expm1f"),
             Op::Unary(Unary::Ln, _) => call("logf"),
             Op::Unary(Unary::Ln1p, _) => call("log1pf"),
             Op::Unary(Unary::Tanh, _) => call("tanhf"),
-            Op::Unary(Unary::Sigmoid, _) => call("sigmoid"),
+            Op::Unary(Unary::Sigmoid, _) => call("sigmoid<T>"),
             Op::Unary(Unary::Erf, _) => call("erff"),
             Op::Unary(Unary::Erfc, _) => call("erfcf"),
             Op::Unary(Unary::Sin, _) => call("sine"),
@@ -182,10 +186,7 @@ impl Writer<'_> {
             Op::Or(_) => infix(" || "),
             Op::Not(_) => format!("!{}", operands[0]),
             Op::Select(_) => format!("{} ? {} : {}", operands[0], operands[1], operands[2]),
-            Op::Reduce(..) => {
-                let earlier = nodes[..id].iter().filter(|node| matches!(node.op, Op::Reduce(..))).count();
-                format!("thread.reduce({}, {earlier})", total(id))
-            }
+            Op::Reduce(..) => format!("thread.reduce({})", total(id)),
         }
     }
 }

@@ -40,6 +40,8 @@ impl Steps<'_> {
         let aligned = case.alignment == Alignment::Aligned && pack > 1;
         // Unaligned, neighbouring threads had better take neighbouring elements, unless that would reorder a sum.
         let pack = if aligned || !matches!(schedule, GpuSchedule::Map(_)) { pack } else { 1 };
+        // What cannot move its packs at once holds nothing in registers, so one kernel serves all widths.
+        let schedule = if aligned || pack == 1 { schedule } else { schedule.widest() };
         let kernel = CudaKernel {
             formula,
             dtype: cut.formula.is_generic().then_some(case.dtype),

@@ -10,6 +10,8 @@ use crate::{Bounds, Geometry, Profile};
 const WARP: usize = 32;
 /// The most elements of a row that a thread holds in registers.
 const HELD: usize = 32;
+/// The same where rows share a warp, and in any kernel that must serve many shapes the least.
+const FEW_HELD: usize = 8;
 /// Blocks enough to fill a large GPU a few times over.
 const ENOUGH_BLOCKS: usize = 1024;
 /// Fewer columns than this leave most of a warp idle, and are taken as strided rows.
@@ -20,7 +22,9 @@ const LEAST_COLUMNS: usize = 8;
 pub enum GpuSchedule {
     /// No reductions: a warp or less takes each short tile.
     Map(u8),
-    /// A warp a row, or several rows a warp, held in registers.
+    /// Several rows a warp, held in registers.
+    Narrow(u8),
+    /// A warp a row, held in registers.
     Warp(u8),
     /// A block a row, held in registers.
     Block(u8),
@@ -43,9 +47,9 @@ impl GpuSchedule {
         if inner >= LEAST_COLUMNS && !profile.deterministic {
             return Self::Columns;
         }
-        let kinds: [fn(u8) -> Self; 3] = [Self::Warp, Self::Block, Self::WideBlock];
-        let holds = |kind: &fn(u8) -> Self| axis <= kind(0).most_lanes() * HELD;
-        let Some(kind) = kinds[..if profile.inputs > 1 { 2 } else { 3 }].iter().copied().find(holds) else {
+        let kinds: [fn(u8) -> Self; 4] = [Self::Narrow, Self::Warp, Self::Block, Self::WideBlock];
+        let holds = |kind: &fn(u8) -> Self| axis <= kind(0).most_lanes() * kind(0).widest().held();
+        let Some(kind) = kinds[..if profile.inputs > 1 { 3 } else { 4 }].iter().copied().find(holds) else {
             return Self::Tiles;
         };
         let pack = kind(0).pack(profile, geometry);
@@ -72,10 +76,19 @@ impl GpuSchedule {
 
     fn rounded(self) -> Self {
         match self {
-            Self::Warp(held) => Self::Warp(held.next_power_of_two().max(8)),
+            Self::Warp(held) => Self::Warp(held.next_power_of_two().max(FEW_HELD as u8)),
+            other => other.widest(),
+        }
+    }
+
+    /// The schedule of this kind that serves all others.
+    pub fn widest(self) -> Self {
+        match self {
+            Self::Narrow(_) => Self::Narrow(FEW_HELD as u8),
+            Self::Warp(_) => Self::Warp(HELD as u8),
             Self::Block(_) => Self::Block(HELD as u8),
             Self::WideBlock(_) => Self::WideBlock(HELD as u8),
-            other => other,
+            Self::Map(_) | Self::Tiles | Self::Columns => self,
         }
     }
 
@@ -88,7 +101,7 @@ impl GpuSchedule {
     /// The elements that a thread holds at a time.
     pub fn held(self) -> usize {
         match self {
-            Self::Map(held) | Self::Warp(held) | Self::Block(held) | Self::WideBlock(held) => held.into(),
+            Self::Map(held) | Self::Narrow(held) | Self::Warp(held) | Self::Block(held) | Self::WideBlock(held) => held.into(),
             Self::Tiles => 16,
             Self::Columns => 8,
         }
@@ -97,7 +110,7 @@ impl GpuSchedule {
     /// The most threads of a block.
     pub fn most_threads(self) -> usize {
         match self {
-            Self::Map(_) | Self::Warp(_) => 128,
+            Self::Map(_) | Self::Narrow(_) | Self::Warp(_) => 128,
             Self::Block(_) | Self::Columns => 256,
             Self::Tiles => 512,
             Self::WideBlock(_) => 1024,
@@ -106,6 +119,7 @@ impl GpuSchedule {
 
     fn most_lanes(self) -> usize {
         match self {
+            Self::Narrow(_) => WARP / 2,
             Self::Map(_) | Self::Warp(_) => WARP,
             Self::Columns => self.most_threads() / WARP,
             Self::Block(_) | Self::WideBlock(_) | Self::Tiles => self.most_threads(),
@@ -116,9 +130,9 @@ impl GpuSchedule {
         let sharing = |held: usize| axis.div_ceil(held).clamp(1, self.most_lanes());
         match self {
             Self::Map(_) | Self::Columns => sharing(self.held()).next_power_of_two(),
-            Self::Warp(_) => sharing(8).next_power_of_two(),
+            Self::Narrow(_) => sharing(FEW_HELD).next_power_of_two(),
             Self::Block(_) | Self::WideBlock(_) => sharing(HELD).next_multiple_of(WARP),
-            Self::Tiles => self.most_lanes(),
+            Self::Warp(_) | Self::Tiles => self.most_lanes(),
         }
     }
 
@@ -139,6 +153,7 @@ impl fmt::Display for GpuSchedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Map(held) => write!(f, "map{held}"),
+            Self::Narrow(held) => write!(f, "narrow{held}"),
             Self::Warp(held) => write!(f, "warp{held}"),
             Self::Block(held) => write!(f, "block{held}"),
             Self::WideBlock(held) => write!(f, "wide_block{held}"),
@@ -182,7 +197,7 @@ impl GpuTiling {
         };
         let tile = match schedule {
             GpuSchedule::Map(_) => turn,
-            GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => axis.max(1),
+            GpuSchedule::Narrow(_) | GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => axis.max(1),
             GpuSchedule::Tiles => sweep(ENOUGH_BLOCKS),
             // Each tile costs a launch a pass, and its few lanes read the partial results of all the others.
             GpuSchedule::Columns => sweep((axis / (4 * turn)).clamp(1, 256)),
@@ -205,8 +220,8 @@ impl GpuTiling {
     pub fn path(&self, schedule: GpuSchedule) -> u8 {
         match schedule {
             GpuSchedule::Map(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => 1,
-            GpuSchedule::Warp(_) if self.axis == 1 => 2,
-            GpuSchedule::Warp(_) if (self.lanes as usize) < WARP => 4,
+            GpuSchedule::Narrow(_) if self.axis == 1 => 2,
+            GpuSchedule::Narrow(_) => 4,
             GpuSchedule::Warp(_) => 5,
             GpuSchedule::Tiles => 3,
             GpuSchedule::Columns if self.tiles == 1 => 6,
@@ -247,7 +262,7 @@ mod tests {
 
     #[test]
     fn every_shape_within_bounds_finds_a_kernel_that_covers_its_rows() {
-        let lengths = [0, 1, 7, 8, 9, 77, 256, 257, 264, 600, 1024, 1025, 2048, 8192, 8200, 32768, 32769, 1 << 24];
+        let lengths = [0, 1, 7, 8, 9, 77, 128, 129, 256, 257, 264, 600, 1024, 1025, 2048, 8192, 8200, 32768, 32769, 1 << 24];
         let at = |axis, inner| Geometry { outer: 3, axis, inner, segment: axis };
         for (profile, (index, &least)) in profiles().flat_map(|it| lengths.iter().enumerate().map(move |at| (it, at))) {
             for (end, &most) in lengths.iter().enumerate().skip(index) {

@@ -46,9 +46,7 @@ impl Launch {
         }
         self.operands.iter_mut().for_each(|operand| operand.element = operand.segments.last().map_or(1, |&last| last));
 
-        let elementwise = self.operands.iter().zip(wiring.operands).filter(|(_, wire)| wire.role != Role::PerRow);
-        let moves_packs =
-            kernel.pack > 1 && elementwise.clone().all(|(operand, _)| self.moves_packs(operand, kernel.pack));
+        let moves_packs = kernel.pack > 1 && self.elementwise(wiring).all(|it| self.moves_packs(it, kernel.pack));
         self.needs.aligned = moves_packs || kernel.schedule == GpuSchedule::Columns;
         if wiring.profile.reduces && tiling.tiles > 1 {
             let reductions: usize = wiring.folds.iter().map(|pass| pass.len()).sum();
@@ -60,6 +58,19 @@ impl Launch {
     /// Whether an operand has one stride along a whole row.
     fn is_flat(&self, operand: &Mapped) -> bool {
         uniform_from(&self.segments, &operand.segments, 0..self.segments.len()) == 0
+    }
+
+    /// Whether every operand is flat, with stride 1 wherever the kernel takes that for granted.
+    fn is_dense(&self, work: &CudaWork) -> bool {
+        let takes_any = |operand: &Mapped| {
+            operand.access == Access::Broadcast || work.kernels[0].schedule == GpuSchedule::Columns
+        };
+        let mut elementwise = self.elementwise(work.wiring);
+        elementwise.all(|operand| self.is_flat(operand) && (operand.element == 1 || takes_any(operand)))
+    }
+
+    fn elementwise(&self, wiring: &Wiring) -> impl Iterator<Item = &Mapped> {
+        self.operands.iter().zip(wiring.operands).filter(|(_, wire)| wire.role != Role::PerRow).map(|pair| pair.0)
     }
 
     /// Whether each pack of an operand is one value, or is contiguous and aligned given that the operand is.
@@ -87,6 +98,7 @@ pub(super) struct Call {
     element_dims: u32,
     pass: u32,
     is_last: u32,
+    is_dense: u64,
     partials: *mut u8,
     scalars: [f32; limits::ATTRIBUTES],
     slots: [Slot; limits::OPERANDS],
@@ -131,7 +143,8 @@ impl Call {
         // An empty dim has no elements to find, and must not be divided by.
         let sizes = innermost_first(&launch.loops, &launch.segments).map(|size| size.max(1) as u64);
         let (row_dims, element_dims) = (launch.loops.len() as u32, launch.segments.len() as u32);
-        Self { tiling, sizes, row_dims, element_dims, pass: 0, is_last: 1, partials, scalars, slots }
+        let is_dense = launch.is_dense(work).into();
+        Self { tiling, sizes, row_dims, element_dims, pass: 0, is_last: 1, is_dense, partials, scalars, slots }
     }
 
     /// # Safety

@@ -14,8 +14,9 @@ pub struct Support {
     /// The lengths of the arrays that the runtime passes.
     pub dims: usize,
     pub scalars: usize,
-    /// The threads of a block of columns.
+    /// The threads of a block in these two schedules.
     pub column_threads: usize,
+    pub tile_threads: usize,
 }
 
 /// Formulas, and the kernels made of them. This follows [`Support`] in a file.
@@ -45,9 +46,8 @@ pub struct Operand {
 pub struct Pass {
     pub totals: Vec<Total>,
     pub total_names: Vec<String>,
-    /// The operands that it reads, and those that it writes.
+    /// The operands that it reads.
     pub loads: Vec<String>,
-    pub stores: Vec<String>,
     /// Statements per element, and per row afterwards.
     pub element: Vec<String>,
     pub row: Vec<String>,
@@ -57,6 +57,8 @@ pub struct Pass {
 pub struct Total {
     pub name: String,
     pub fold: String,
+    /// Its place among the formula's reductions.
+    pub number: usize,
 }
 
 #[derive(Serialize)]
@@ -69,7 +71,7 @@ pub struct Kernel {
     pub schedule: &'static str,
     pub held: usize,
     pub pack: usize,
-    pub aligned: bool,
+    pub access: &'static str,
     /// The type that numbers rows and elements.
     pub index: &'static str,
 }
