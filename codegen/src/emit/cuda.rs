@@ -35,7 +35,7 @@ fn formula_name(pool: &Pool, index: usize) -> String {
 }
 
 fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel {
-    let CudaKernel { formula, dtype, schedule, pack, aligned, narrow } = *item;
+    let CudaKernel { formula, dtype, schedule, pack, tight, aligned, narrow } = *item;
     text::Kernel {
         symbol: name.clone(),
         formula: formula_name(pool, formula),
@@ -52,6 +52,7 @@ fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel
         },
         held: schedule.held(),
         pack,
+        tight,
         access: match (aligned, pack) {
             (true, _) => "Packed",
             (false, 1) => "Dense",

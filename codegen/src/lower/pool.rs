@@ -38,6 +38,8 @@ pub(crate) struct CudaKernel {
     pub dtype: Option<DType>,
     pub schedule: GpuSchedule,
     pub pack: usize,
+    /// Whether it serves one length of row, which fills all but the last pack of each thread.
+    pub tight: bool,
     /// Whether it moves a pack in one access.
     pub aligned: bool,
     /// Whether it numbers rows and elements in 32 bits.

@@ -107,6 +107,11 @@ impl GpuSchedule {
         }
     }
 
+    /// Whether a row is in registers and shares its warps with no other.
+    pub fn has_whole_warps(self) -> bool {
+        matches!(self, Self::Warp(_) | Self::Block(_) | Self::WideBlock(_))
+    }
+
     /// The most threads of a block.
     pub fn most_threads(self) -> usize {
         match self {

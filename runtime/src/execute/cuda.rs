@@ -60,13 +60,14 @@ impl Launch {
         uniform_from(&self.segments, &operand.segments, 0..self.segments.len()) == 0
     }
 
-    /// Whether every operand is flat, with stride 1 wherever the kernel takes that for granted.
+    /// Whether every operand is flat, with a stride that the kernel takes without `Access::Strided`.
     fn is_dense(&self, work: &CudaWork) -> bool {
-        let takes_any = |operand: &Mapped| {
-            operand.access == Access::Broadcast || work.kernels[0].schedule == GpuSchedule::Columns
+        let is_taken = |operand: &Mapped| match operand.element {
+            _ if work.kernels[0].schedule == GpuSchedule::Columns => true,
+            0 => operand.access == Access::Broadcast,
+            stride => stride == 1,
         };
-        let mut elementwise = self.elementwise(work.wiring);
-        elementwise.all(|operand| self.is_flat(operand) && (operand.element == 1 || takes_any(operand)))
+        self.elementwise(work.wiring).all(|operand| self.is_flat(operand) && is_taken(operand))
     }
 
     fn elementwise(&self, wiring: &Wiring) -> impl Iterator<Item = &Mapped> {

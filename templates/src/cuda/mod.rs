@@ -71,6 +71,7 @@ pub struct Kernel {
     pub schedule: &'static str,
     pub held: usize,
     pub pack: usize,
+    pub tight: bool,
     pub access: &'static str,
     /// The type that numbers rows and elements.
     pub index: &'static str,

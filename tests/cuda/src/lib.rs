@@ -1,0 +1,41 @@
+//! Gives tests a GPU. That is a stand-in, unless `GEARSMITH_TEST_GPU` has the `device_id` of a real one.
+//!
+//! The stand-in is a driver library of our own, which runs the generated CUDA C++ as `g++` compiles it. So it tests
+//! indexing, reductions, launches and the order of work, but not NVRTC's code, the GPU's own math functions, or speed.
+
+#[cfg(target_os = "linux")]
+mod stand_in;
+
+use std::env;
+use std::io::{self, Write};
+
+/// A GPU that runs the tests' kernels.
+#[derive(Clone, Copy, Debug)]
+pub struct Gpu {
+    pub id: u16,
+    pub is_real: bool,
+}
+
+/// Finds or makes the GPU for the kernels in these sources, and says which it is or why there is none. Call it once, and
+/// before anything else looks for a driver. A source is empty if its build found no NVRTC.
+///
+/// With `GEARSMITH_TEST_NO_SKIPS` set, it panics where it would skip.
+pub fn open(sources: &[&str]) -> Option<Gpu> {
+    let gpu = match env::var("GEARSMITH_TEST_GPU") {
+        _ if sources.contains(&"") => Err("the tests were built without NVRTC, or for another machine".into()),
+        Ok(id) => Ok(Gpu { id: id.parse().expect("GEARSMITH_TEST_GPU is a `device_id`"), is_real: true }),
+        #[cfg(target_os = "linux")]
+        Err(_) => stand_in::load(sources).map(|()| Gpu { id: 0, is_real: false }),
+        #[cfg(not(target_os = "linux"))]
+        Err(_) => Err("the stand-in needs Linux".to_owned()),
+    };
+    let message = match &gpu {
+        Ok(Gpu { id, is_real: true }) => format!("CUDA: testing on cuda:{id}\n"),
+        Ok(_) => "CUDA: testing on the stand-in, skipping a real GPU\n".into(),
+        Err(reason) if env::var_os("GEARSMITH_TEST_NO_SKIPS").is_some() => panic!("CUDA cannot be tested: {reason}"),
+        Err(reason) => format!("CUDA: skipped, as {reason}\n"),
+    };
+    // Past the test runner's capture, so that a passing run shows it too.
+    io::stderr().write_all(message.as_bytes()).unwrap();
+    gpu.ok()
+}
