@@ -1,4 +1,8 @@
-//! Gives each standard operator that the test specs leave out a plain entry, so that a new one is tested unasked.
+//! Compiles the test specs. Each standard operator that they leave out gets a plain entry, so that a new one is tested
+//! unasked.
+
+#[path = "../cuda/build_spec.rs"]
+mod build_spec;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -25,12 +29,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     entries.sort();
 
-    let (spec, text) = (PathBuf::from(env::var("OUT_DIR")?).join("plain.toml"), entries.concat());
-    // Cargo watches the spec, so a needless write would run this script again.
-    if fs::read_to_string(&spec).ok().as_ref() != Some(&text) {
-        fs::write(&spec, text)?;
-    }
-    Ok(gearsmith_codegen::Builder::new(spec).build_script()?)
+    let plain = PathBuf::from(env::var("OUT_DIR")?).join("plain.toml");
+    build_spec::write(&plain, &format!("options.cuda_arch = 'sm_90'\n{}", entries.concat()))?;
+    build_spec::build(&["../specs/maps.toml".into(), "../specs/rows.toml".into(), plain])
 }
 
 fn entry(function: &ItemFn) -> String {

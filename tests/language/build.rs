@@ -1,10 +1,12 @@
 //! Writes seeded random kernels and a spec for them, and compiles that and `specs/packaged.toml`.
 
+#[path = "../cuda/build_spec.rs"]
+mod build_spec;
 #[path = "src/random.rs"]
 mod random;
 
+use std::env;
 use std::path::PathBuf;
-use std::{env, fs};
 
 use gearsmith_codegen::Builder;
 
@@ -14,14 +16,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let kernels = random::kernels();
     let entries: String = kernels.iter().map(random::Kernel::entry).collect();
     let sources: String = kernels.iter().map(random::Kernel::source).collect();
-    for (name, text) in [("kernels.rs", sources), ("randomised.toml", format!("kernels = [\"kernels.rs\"]\n{entries}"))]
-    {
-        // Cargo watches these files, so a needless write would run this script again.
-        if fs::read_to_string(out.join(name)).ok().as_ref() != Some(&text) {
-            fs::write(out.join(name), text)?;
-        }
-    }
-    Builder::new(out.join("randomised.toml")).build_script()?;
+    let spec = format!("kernels = ['kernels.rs']\noptions.cuda_arch = 'sm_90'\n{entries}");
+    build_spec::write(&out.join("kernels.rs"), &sources)?;
+    build_spec::write(&out.join("randomised.toml"), &spec)?;
+    build_spec::build(&[out.join("randomised.toml")])?;
     Builder::new("specs/packaged.toml").build_script()?;
     Ok(())
 }

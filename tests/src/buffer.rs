@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gearsmith::{DType, Tensor, TensorSpec, View, ViewMut, bf16, f16};
+use gearsmith::{DType, Device, Tensor, TensorSpec, View, ViewMut, bf16, f16};
 
 use crate::tensors::{offsets, strides_in_order};
 
@@ -90,6 +90,11 @@ impl Buffer {
         self
     }
 
+    /// Moves it, with its guards.
+    pub fn on(self, device: Device) -> Self {
+        if self.memory.device() == device { self } else { Self { memory: self.memory.to(device).unwrap(), ..self } }
+    }
+
     pub fn spec(&self) -> TensorSpec {
         self.spec
     }
@@ -97,6 +102,10 @@ impl Buffer {
     pub fn view(&self) -> View<'_> {
         let (memory, from, shape, strides) = (&self.memory, self.lowest, self.spec.shape(), self.spec.strides());
         let view = match self.spec.dtype() {
+            // SAFETY: the elements lie in `memory`, which is borrowed.
+            _ if memory.device() != Device::Cpu => unsafe {
+                View::from_device_parts(memory.device(), self.first_address(), self.spec)
+            },
             DType::F16 => View::strided(&memory.as_slice::<f16>().unwrap()[from..], shape, strides),
             DType::BF16 => View::strided(&memory.as_slice::<bf16>().unwrap()[from..], shape, strides),
             _ => View::strided(&memory.as_slice::<f32>().unwrap()[from..], shape, strides),
@@ -105,8 +114,11 @@ impl Buffer {
     }
 
     pub fn view_mut(&mut self) -> ViewMut<'_> {
+        let (device, first) = (self.memory.device(), self.first_address().cast_mut());
         let (memory, from, shape, strides) = (&mut self.memory, self.lowest, self.spec.shape(), self.spec.strides());
         let view = match self.spec.dtype() {
+            // SAFETY: as in `view`, and the borrow is mutable.
+            _ if device != Device::Cpu => unsafe { ViewMut::from_device_parts(device, first, self.spec) },
             DType::F16 => ViewMut::strided(&mut memory.as_mut_slice::<f16>().unwrap()[from..], shape, strides),
             DType::BF16 => ViewMut::strided(&mut memory.as_mut_slice::<bf16>().unwrap()[from..], shape, strides),
             _ => ViewMut::strided(&mut memory.as_mut_slice::<f32>().unwrap()[from..], shape, strides),
@@ -121,6 +133,7 @@ impl Buffer {
 
     /// Its elements, or `None` if a guard value was overwritten.
     pub fn into_tensor(mut self) -> Option<Tensor> {
+        self = self.on(Device::Cpu);
         let mut tensor = Tensor::zeros(self.spec.dtype(), self.spec.shape()).unwrap();
         let runs = self.runs();
         for (here, there) in runs.iter().cloned() {
@@ -128,6 +141,15 @@ impl Buffer {
         }
         runs.into_iter().for_each(|(here, _)| self.memory.as_bytes_mut().unwrap()[here].fill(self.guard));
         self.is_untouched().then_some(tensor)
+    }
+
+    /// The place in `memory` of the element whose indices are all 0.
+    fn first(&self) -> isize {
+        self.lowest as isize - reaches(&self.spec).filter(|&reach| reach < 0).sum::<isize>()
+    }
+
+    fn first_address(&self) -> *const u8 {
+        self.memory.as_ptr().wrapping_offset(self.first() * self.spec.dtype().size() as isize)
     }
 
     /// Stretches of bytes in `memory`, each with its place in a contiguous tensor.
@@ -138,7 +160,7 @@ impl Buffer {
             Some(1) => shape.len() - 1,
             _ => shape.len(),
         };
-        let first = self.lowest as isize - reaches(&self.spec).filter(|&reach| reach < 0).sum::<isize>();
+        let first = self.first();
         let length = shape[outer..].iter().product::<usize>() * size;
         let from = |start: usize| start..start + length;
         let run = |(index, offset): (usize, isize)| (from((first + offset) as usize * size), from(index * length));

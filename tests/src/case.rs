@@ -1,11 +1,12 @@
 //! A call to an entry, and the checks that every call must pass.
 
+use std::error::Error;
 use std::fmt;
 
-use gearsmith::{Attribute, DType, Input, Output, Plan, Session, Tensor, TensorSpec, TilingKey};
+use gearsmith::{Attribute, DType, Device, Input, Output, Plan, Session, Stream, Tensor, TensorSpec, TilingKey};
 
 use crate::bounds::first_violation;
-use crate::machine::{Sessions, instruction_sets};
+use crate::machine::{self, Sessions};
 use crate::reference::{self, Exact};
 use crate::tensors::{self, identical};
 use crate::{Buffer, Layout, Subject};
@@ -73,24 +74,23 @@ impl Case {
     /// that the workspace, which has exactly the planned size, need not be clean.
     pub fn run_each(&self, session: &Session, input_layouts: &[Layout], output_layouts: &[Layout]) -> Outcome {
         let place = || format!("{self} on {session:?}, from {input_layouts:?} to {output_layouts:?}");
-        let inputs: Vec<Buffer> = self.inputs.iter().zip(input_layouts).map(|(x, at)| Buffer::input(x, at)).collect();
+        let input = |(x, at)| Buffer::input(x, at).on(session.device());
+        let inputs: Vec<Buffer> = self.inputs.iter().zip(input_layouts).map(input).collect();
         let mut plan = self.plan_for(session, inputs.iter().map(Buffer::spec));
-        let mut outputs: Vec<Buffer> =
-            plan.outputs().zip(output_layouts.iter().cycle()).map(|(spec, at)| Buffer::output(spec, at)).collect();
+        let output = |(spec, at)| Buffer::output(spec, at).on(session.device());
+        let mut outputs: Vec<Buffer> = plan.outputs().zip(output_layouts.iter().cycle()).map(output).collect();
         if !outputs.iter().all(|output| output.spec().is_contiguous()) {
             plan = plan.with_outputs(&outputs.iter().map(Buffer::spec).collect::<Vec<_>>()).unwrap();
         }
 
-        const GUARD: [u8; 129] = [0x7B; 129];
-        let mut workspace = [&GUARD[..], &vec![0xFF; plan.workspace_size()], &GUARD].concat();
-        let key = plan.run(
-            &mut inputs.iter().map(|input| Input::from(input.view())).collect::<Vec<_>>()[..],
-            &mut outputs.iter_mut().map(|output| Output::from(output.view_mut())).collect::<Vec<_>>()[..],
-            &mut workspace[GUARD.len()..][..plan.workspace_size()],
+        let key = run_in_guarded_workspace(
+            session,
+            &plan,
+            &mut inputs.iter().map(|input| Input::from(input.view())).collect::<Vec<_>>(),
+            &mut outputs.iter_mut().map(|output| Output::from(output.view_mut())).collect::<Vec<_>>(),
         );
         let key = key.unwrap_or_else(|error| panic!("{}: {error}", place()));
 
-        assert!(workspace.starts_with(&GUARD) && workspace.ends_with(&GUARD), "{}: left its workspace", place());
         let read = |buffers: Vec<Buffer>| buffers.into_iter().map(Buffer::into_tensor).collect::<Option<Vec<_>>>();
         assert!(read(inputs).is_some_and(|after| identical(&after, &self.inputs)), "{}: wrote to an input", place());
         Outcome { key, plan, outputs: read(outputs).unwrap_or_else(|| panic!("{}: wrote beside an output", place())) }
@@ -101,36 +101,49 @@ impl Case {
         self.check_against(&self.exact(), outputs, "its run");
     }
 
-    /// On every instruction set, checks that an aligned run on one thread is within the error bounds, and that
-    /// threads, other alignments and padded rows leave its bits as they are. Returns the keys that ran on each.
+    /// On every instruction set and on the GPU, checks that an aligned run on one thread is within the error bounds,
+    /// and that threads, other alignments and padded rows leave its bits as they are. Returns the keys of the CPU.
     pub fn verify(&self) -> Vec<TilingKey> {
+        self.verify_in(&self.usual_layouts())
+    }
+
+    /// The layouts of the inputs and outputs that [`Case::verify`] tries.
+    pub fn usual_layouts(&self) -> Vec<(Layout, Layout)> {
         const SMALL: usize = 1 << 17;
-        let others = [
+        let all = [
             (Layout::Shifted(1), Layout::Shifted(3)),
             // Aligned for the tiling key, but not to a cache line.
             (Layout::Shifted(8), Layout::Shifted(8)),
             (Layout::Aligned, Layout::Shifted(1)),
             (Layout::Padded, Layout::Padded),
         ];
-        self.verify_in(&others[..if self.inputs[0].spec().len() <= SMALL { 4 } else { 2 }])
+        all[..if self.inputs[0].spec().len() <= SMALL { 4 } else { 2 }].to_vec()
     }
 
-    /// [`Case::verify`], with these layouts of the inputs and outputs.
+    /// [`Case::verify`], with these layouts.
     pub fn verify_in(&self, layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
+        if let Some((_, gpu)) = machine::gpu() {
+            self.verify_on(std::slice::from_ref(gpu), layouts);
+        }
+        self.verify_on(machine::instruction_sets(), layouts)
+    }
+
+    /// [`Case::verify_in`], on these sessions of one device. Returns the keys that ran on each.
+    pub fn verify_on(&self, all: &[Sessions], layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
         let exact = self.exact();
         let verify = |Sessions { single, threaded }: &Sessions| {
-            let (isa, plain) = (single.isa(), self.run(single, &Layout::Aligned, &Layout::Aligned));
-            self.check_against(&exact, &plain.outputs, &format!("key {} on {isa}", plain.key));
+            let plain = self.run(single, &Layout::Aligned, &Layout::Aligned);
+            self.check_against(&exact, &plain.outputs, &format!("key {} on {single:?}", plain.key));
             assert_eq!(plain.key, plain.plan.key(), "{self}: the plan named another key");
             let key_in = |(from, to): &(Layout, Layout)| {
                 let Outcome { key, outputs, .. } = self.run(threaded, from, to);
                 let same = identical(&outputs, &plain.outputs);
-                assert!(same, "{self}: key {key} on {isa} gives other bits with threads, from {from:?} to {to:?}");
+                assert!(same, "{self}: key {key} on {threaded:?} gives other bits, from {from:?} to {to:?}");
                 key
             };
             [plain.key].into_iter().chain(layouts.iter().map(key_in)).collect::<Vec<_>>()
         };
-        let mut keys: Vec<Vec<TilingKey>> = instruction_sets().iter().map(verify).collect();
+        let mut keys: Vec<Vec<TilingKey>> = all.iter().map(verify).collect();
         keys.dedup();
         assert_eq!(keys.len(), 1, "{self}: the instruction sets took different keys: {keys:?}");
         keys.remove(0)
@@ -148,6 +161,31 @@ impl Case {
             }
         }
     }
+}
+
+fn run_in_guarded_workspace(
+    session: &Session,
+    plan: &Plan,
+    inputs: &mut [Input<'_>],
+    outputs: &mut [Output<'_>],
+) -> Result<TilingKey, Box<dyn Error>> {
+    const GUARD: [u8; 129] = [0x7B; 129];
+    let size = plan.workspace_size();
+    let mut bytes = [&GUARD[..], &vec![0xFF; size], &GUARD].concat();
+    let key = if session.device() == Device::Cpu {
+        plan.run(inputs, outputs, &mut bytes[GUARD.len()..][..size])?
+    } else {
+        let mut words = Tensor::zeros(DType::F32, [bytes.len().div_ceil(4)])?;
+        words.as_bytes_mut()?[..bytes.len()].copy_from_slice(&bytes);
+        let (words, stream) = (words.to(session.device())?, Stream::new(session)?);
+        // SAFETY: everything is borrowed until the stream has been synchronised.
+        let key =
+            unsafe { plan.launch(&stream, inputs, outputs, words.as_ptr().cast_mut().wrapping_add(GUARD.len()), size) };
+        stream.synchronize()?;
+        bytes = words.to(Device::Cpu)?.as_bytes()?[..bytes.len()].to_vec();
+        key?
+    };
+    if bytes.starts_with(&GUARD) && bytes.ends_with(&GUARD) { Ok(key) } else { Err("left its workspace".into()) }
 }
 
 /// As `softmax(f32[3, 77], dim=1)`.

@@ -1,7 +1,7 @@
 //! The harness of the integration tests.
 //!
 //! A [`Subject`] is an entry of a spec in `tests/specs`, and a [`Case`] is a call to one. [`Case::verify`] runs it
-//! between guard values on every instruction set, and holds it to the [`reference`] in f64.
+//! between guard values on every instruction set and on the GPU or its stand-in, and holds it to the [`reference`] in f64.
 //!
 //! To test a new operator, give it an entry in one of those specs and a line in the table of references.
 //!

@@ -4,9 +4,10 @@ use std::env;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 
-use gearsmith::{Isa, Session};
+use gearsmith::{Device, Isa, Session};
+use gearsmith_test_cuda::Gpu;
 
-/// One instruction set, alone and with a pool.
+/// One instruction set, alone and with a pool; or a GPU, twice.
 pub struct Sessions {
     pub single: Session,
     /// Three threads, so that most splits are uneven.
@@ -23,6 +24,26 @@ pub fn instruction_sets() -> &'static [Sessions] {
         tested.into_iter().map(|isa| Sessions { single: session(isa, 1), threaded: session(isa, 3) }).collect()
     });
     &SESSIONS
+}
+
+/// The GPU or its stand-in, if kernels were built for it. The first call says which it is, or why there is none.
+pub fn gpu() -> Option<&'static (Gpu, Sessions)> {
+    static GPU: LazyLock<Option<(Gpu, Sessions)>> = LazyLock::new(|| {
+        let gpu = gearsmith_test_cuda::open(gearsmith_test_kernels::CUDA)?;
+        let session = Session::builder().device(Device::Cuda(gpu.id)).build().unwrap();
+        Some((gpu, Sessions { single: session.clone(), threaded: session }))
+    });
+    GPU.as_ref()
+}
+
+/// Each instruction set, and then the GPU.
+pub fn everywhere() -> impl Iterator<Item = &'static Sessions> {
+    instruction_sets().iter().chain(gpu().map(|gpu| &gpu.1))
+}
+
+/// The best instruction set, and then the GPU.
+pub fn devices() -> impl Iterator<Item = &'static Session> {
+    [best()].into_iter().chain(gpu().map(|gpu| &gpu.1.single))
 }
 
 /// The best instruction set, with a pool.

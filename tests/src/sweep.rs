@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use gearsmith::{Approximate, Attribute, DType, ErrorKind, Plan, TensorSpec};
+use gearsmith::{Approximate, Attribute, DType, Device, ErrorKind, Plan, TensorSpec};
 
 use crate::machine::{best, is_quick};
 use crate::reference::{Along, Operator, find};
@@ -26,10 +26,14 @@ pub const PATHS: [Size; 9] = [
     [2, 1100, 20],
 ];
 
-/// Every case for an entry in one dtype: its gears, the tile edges that it admits, and each with every choice of
+/// Every case for an entry in one dtype: its gears, the edges of a device's tiles that it admits, and each with every choice of
 /// attributes.
-pub fn cases(subject: &'static Subject, dtype: DType) -> impl Iterator<Item = Case> {
-    let edges = edges().into_iter().chain(streamed(subject, dtype)).map(|size| shapes(subject, size));
+pub fn cases(subject: &'static Subject, dtype: DType, device: Device) -> impl Iterator<Item = Case> {
+    let sizes = match device {
+        Device::Cpu => cpu_edges().into_iter().chain(streamed(subject, dtype)).collect(),
+        _ => gpu_edges(subject),
+    };
+    let edges = sizes.into_iter().map(|size| shapes(subject, size));
     let all: BTreeSet<Shapes> = gears(subject).chain(edges).collect();
     all.into_iter().flat_map(move |shapes| {
         let choices = plan(subject, dtype, &shapes).map(|_| choices(subject)).unwrap_or_default();
@@ -52,14 +56,36 @@ pub fn paths(entry: &str, dtype: DType) -> impl Iterator<Item = Case> + use<> {
     admitted.map(move |shapes| case(subject, dtype, &shapes))
 }
 
-fn edges() -> Vec<Size> {
-    let around = |edges: &[usize]| edges.iter().flat_map(|edge| edge - 1..=edge + 1).collect::<Vec<_>>();
+fn around(edges: &[usize]) -> Vec<usize> {
+    edges.iter().flat_map(|edge| edge - 1..=edge + 1).collect()
+}
+
+fn extend(sizes: &mut Vec<Size>, rows: &[usize], widths: &[usize], inners: &[usize]) {
+    for (&rows, &width) in rows.iter().flat_map(|rows| widths.iter().map(move |width| (rows, width))) {
+        sizes.extend(inners.iter().map(|&inner| [rows, width, inner]));
+    }
+}
+
+fn gpu_edges(subject: &Subject) -> Vec<Size> {
     let mut sizes = PATHS.to_vec();
-    let mut product = |rows: &[usize], widths: &[usize], inners: &[usize]| {
-        for (&rows, &width) in rows.iter().flat_map(|rows| widths.iter().map(move |width| (rows, width))) {
-            sizes.extend(inners.iter().map(|&inner| [rows, width, inner]));
-        }
-    };
+    let mut product = |rows: &[usize], widths: &[usize], inners: &[usize]| extend(&mut sizes, rows, widths, inners);
+    // A row is read in packs only if it has a whole number of them.
+    let in_packs = |edges: &[usize]| edges.iter().flat_map(|edge| [edge - 8, edge + 8]).chain(around(edges)).collect();
+    let widths: [Vec<usize>; 2] = [in_packs(&[16, 32, 64, 128, 256, 512, 1024]), in_packs(&[2048, 8192, 32768])];
+    product(&[1, 129], &Vec::from_iter(1..=9), &[1]);
+    product(&[1, 5], &widths[0], &[1]);
+    product(&[2], &widths[1], &[1]);
+    product(&[1, 3], &[1, 7, 65], &[2, 7, 8, 33, 257]);
+    product(&[1], &around(&[512]), &[3, 40]);
+    sizes.extend([[1, 100_001, 1], [9, 2100, 9]]);
+    // A map large enough for two packs a thread.
+    sizes.extend(matches!(&*subject.nodes[0].kind, "geglu" | "add").then_some([130, 8072, 1]));
+    sizes
+}
+
+fn cpu_edges() -> Vec<Size> {
+    let mut sizes = PATHS.to_vec();
+    let mut product = |rows: &[usize], widths: &[usize], inners: &[usize]| extend(&mut sizes, rows, widths, inners);
     let batches = around(&[2, 16, 64, 128]);
     // Each narrow width has shuffles of its own.
     product(&batches, &Vec::from_iter(1..=17), &[1]);

@@ -96,7 +96,8 @@ impl Writer<'_> {
             Target::Operand(operand) => Some((self.operand(operand), id)),
             Target::Value | Target::Kept => None,
         });
-        let add = |&id: &Id| format!("{}.add({}, thread.has(i));", total(id), self.value(reduction(self.formula, id).1));
+        let add =
+            |&id: &Id| format!("{}.add({}, thread.has(i));", total(id), self.value(reduction(self.formula, id).1));
         let declare = |&id: &Id| text::Total {
             name: total(id),
             fold: format!("{:?}", reduction(self.formula, id).0),

@@ -101,7 +101,9 @@ impl GpuSchedule {
     /// The elements that a thread holds at a time.
     pub fn held(self) -> usize {
         match self {
-            Self::Map(held) | Self::Narrow(held) | Self::Warp(held) | Self::Block(held) | Self::WideBlock(held) => held.into(),
+            Self::Map(held) | Self::Narrow(held) | Self::Warp(held) | Self::Block(held) | Self::WideBlock(held) => {
+                held.into()
+            }
             Self::Tiles => 16,
             Self::Columns => 8,
         }
@@ -202,7 +204,9 @@ impl GpuTiling {
         };
         let tile = match schedule {
             GpuSchedule::Map(_) => turn,
-            GpuSchedule::Narrow(_) | GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => axis.max(1),
+            GpuSchedule::Narrow(_) | GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => {
+                axis.max(1)
+            }
             GpuSchedule::Tiles => sweep(ENOUGH_BLOCKS),
             // Each tile costs a launch a pass, and its few lanes read the partial results of all the others.
             GpuSchedule::Columns => sweep((axis / (4 * turn)).clamp(1, 256)),
@@ -267,7 +271,8 @@ mod tests {
 
     #[test]
     fn every_shape_within_bounds_finds_a_kernel_that_covers_its_rows() {
-        let lengths = [0, 1, 7, 8, 9, 77, 128, 129, 256, 257, 264, 600, 1024, 1025, 2048, 8192, 8200, 32768, 32769, 1 << 24];
+        let lengths =
+            [0, 1, 7, 8, 9, 77, 128, 129, 256, 257, 264, 600, 1024, 1025, 2048, 8192, 8200, 32768, 32769, 1 << 24];
         let at = |axis, inner| Geometry { outer: 3, axis, inner, segment: axis };
         for (profile, (index, &least)) in profiles().flat_map(|it| lengths.iter().enumerate().map(move |at| (it, at))) {
             for (end, &most) in lengths.iter().enumerate().skip(index) {

@@ -4,7 +4,7 @@ pub mod interpreter;
 pub mod kernels;
 pub mod random;
 
-use gearsmith::{Isa, Session};
+use gearsmith::{Device, Isa, Session};
 
 include!(concat!(env!("OUT_DIR"), "/randomised.rs"));
 include!(concat!(env!("OUT_DIR"), "/packaged.rs"));
@@ -21,9 +21,16 @@ pub fn sessions(threads: usize) -> Vec<Session> {
     Isa::ALL.iter().filter_map(session).collect()
 }
 
+/// A session on a GPU, or on its stand-in, for `randomised`. Only one test may ask.
+pub fn gpu_session() -> Option<Session> {
+    let gpu = gearsmith_test_cuda::open(&[include_str!(concat!(env!("OUT_DIR"), "/randomised.cu"))])?;
+    Some(Session::builder().device(Device::Cuda(gpu.id)).build().expect("the GPU opens"))
+}
+
 /// The code blocks of the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/calling.md")]
+#[doc = include_str!("../../../docs/cuda.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
 mod manual {}

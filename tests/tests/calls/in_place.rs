@@ -7,9 +7,11 @@ const LAYOUTS: [Layout; 4] = [Layout::Aligned, Layout::Shifted(1), Layout::Padde
 
 /// Writes the first `count` outputs over an input. Returns that input, followed by the other outputs.
 fn run_over(case: &Case, session: &Session, layout: &Layout, input: usize, count: usize) -> Vec<Tensor> {
-    let mut inputs: Vec<Buffer> = case.inputs.iter().map(|input| Buffer::in_place(input, layout)).collect();
+    let mut inputs: Vec<Buffer> =
+        case.inputs.iter().map(|input| Buffer::in_place(input, layout).on(session.device())).collect();
     let plan = case.plan_for(session, inputs.iter().map(Buffer::spec));
-    let mut others: Vec<Buffer> = plan.outputs().skip(count).map(|spec| Buffer::output(spec, layout)).collect();
+    let mut others: Vec<Buffer> =
+        plan.outputs().skip(count).map(|spec| Buffer::output(spec, layout).on(session.device())).collect();
     let outputs = (0..count).map(|_| InPlace(input).into()).chain(others.iter_mut().map(|it| it.view_mut().into()));
     let run = plan.run(
         &mut inputs.iter_mut().map(|input| input.view_mut().into()).collect::<Vec<Input<'_>>>()[..],
@@ -21,9 +23,9 @@ fn run_over(case: &Case, session: &Session, layout: &Layout, input: usize, count
     [inputs.swap_remove(input)].into_iter().chain(others).map(read).collect()
 }
 
-/// Each instruction set with each layout, and what the case gives there when it is not in place.
+/// Each instruction set and the GPU with each layout, and what the case gives there when it is not in place.
 fn settings(case: &Case) -> impl Iterator<Item = (&'static Session, Layout, Vec<Tensor>)> {
-    let sessions = machine::instruction_sets().iter().map(|sessions| &sessions.threaded);
+    let sessions = machine::everywhere().map(|sessions| &sessions.threaded);
     sessions.flat_map(|on| LAYOUTS.map(|layout| (on, layout, case.run(on, &Layout::Aligned, &Layout::Aligned).outputs)))
 }
 

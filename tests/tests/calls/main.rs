@@ -1,6 +1,7 @@
 //! The ways to call an entry, and what is refused.
 
 mod allocation;
+mod cuda;
 mod errors;
 mod gears;
 mod in_place;
@@ -8,6 +9,7 @@ mod interop;
 mod overlap;
 mod properties;
 mod replay;
+mod streams;
 mod strides;
 mod threads;
 

@@ -1,7 +1,7 @@
 //! Random shapes, axes and strides.
 
 use gearsmith::DType::{BF16, F32};
-use gearsmith_tests::machine::instruction_sets;
+use gearsmith_tests::machine::everywhere;
 use gearsmith_tests::tensors::{identical, strides_in_order};
 use gearsmith_tests::{Case, FLOATS, Layout};
 use proptest::collection::vec;
@@ -31,7 +31,7 @@ fn layout(shape: &[usize], random: &mut fastrand::Rng) -> Layout {
 /// Checks the case within its bounds, and that a random layout for each operand changes no bit.
 fn holds_in_any_layout(case: &Case, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let session = &instruction_sets()[random.usize(..instruction_sets().len())].threaded;
+    let session = &random.choice(Vec::from_iter(everywhere())).unwrap().threaded;
     let plain = case.run(session, &Layout::Aligned, &Layout::Aligned).outputs;
     case.check(&plain);
 

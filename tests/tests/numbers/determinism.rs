@@ -36,8 +36,7 @@ fn any_address_gives_the_same_bits() {
 #[test]
 fn a_nan_in_one_row_changes_no_bit_of_another() {
     for case in ["softmax", "layer_norm", "sum"].into_iter().flat_map(|entry| sweep::paths(entry, F32)) {
-        let first =
-            |case: &Case| machine::instruction_sets().iter().map(|on| run(case, &on.single).remove(0)).collect();
+        let first = |case: &Case| machine::everywhere().map(|on| run(case, &on.single).remove(0)).collect();
         let (clean, (_, place)): (Vec<Tensor>, _) = (first(&case), rows_of(&case));
         let case = case.edit(0, |index, x| if place(index) == (1, 0) { f32::NAN } else { x });
         for (clean, spoiled) in clean.iter().zip(first(&case)) {
@@ -60,7 +59,7 @@ fn result_of_the_row(case: Case, row: usize, session: &Session) -> Vec<f64> {
 
 #[test]
 fn a_deterministic_row_does_not_depend_on_gear_neighbours_or_axis() {
-    for session in machine::instruction_sets().iter().map(|sessions| &sessions.threaded) {
+    for session in machine::everywhere().map(|sessions| &sessions.threaded) {
         for width in [5, 77, 100, 128, 129, 300, 20_000] {
             let alone = result_of_the_row(sweep::sized("deterministic", F32, [1, width, 1]), 0, session);
             let others = [
@@ -72,7 +71,7 @@ fn a_deterministic_row_does_not_depend_on_gear_neighbours_or_axis() {
             ];
             for (entry, size, row) in others {
                 let result = result_of_the_row(sweep::sized(entry, F32, size), row, session);
-                assert!(result == alone, "row {row} of {size:?} through `{entry}` on {}", session.isa());
+                assert!(result == alone, "row {row} of {size:?} through `{entry}` on {session:?}");
             }
         }
     }

@@ -12,10 +12,10 @@ mod softmax;
 
 use gearsmith_tests::{Case, Layout, machine, tensors};
 
-/// The first output of a case on each instruction set.
+/// The first output of a case on each instruction set, and on the GPU.
 fn results(case: &Case) -> impl Iterator<Item = Vec<f64>> {
     let run = |sessions: &machine::Sessions| case.run(&sessions.single, &Layout::Aligned, &Layout::Aligned);
-    machine::instruction_sets().iter().map(move |sessions| tensors::values(&run(sessions).outputs[0]))
+    machine::everywhere().map(move |sessions| tensors::values(&run(sessions).outputs[0]))
 }
 
 /// For the first input of a case whose rows lie along dim 1: their length, and an element's row and place in it.

@@ -1,10 +1,11 @@
 use fastrand::Rng;
 use gearsmith::{Result, View};
-use gearsmith_language_tests::{interpreter, random, randomised, sessions};
+use gearsmith_language_tests::{gpu_session, interpreter, random, randomised, sessions};
 
 #[test]
 fn random_kernels_match_the_interpreter() -> Result<()> {
-    let (mut rng, sessions) = (Rng::with_seed(7), sessions(2));
+    let (mut rng, mut sessions) = (Rng::with_seed(7), sessions(2));
+    sessions.extend(gpu_session());
     let (mut checked, mut tight, mut paths) = (0, 0, std::collections::BTreeSet::new());
     for (kernel, entry) in random::kernels().iter().zip(randomised::ENTRIES) {
         for &[outer, axis, inner] in &kernel.shapes {
@@ -19,7 +20,7 @@ fn random_kernels_match_the_interpreter() -> Result<()> {
             for session in &sessions {
                 let plan = entry.plan(session, &inputs.map(|view| Some(view.spec())), &[s.into()])?;
                 paths.insert(plan.key().path());
-                results.push((session.isa(), plan.call(inputs)?));
+                results.push((session, plan.call(inputs)?));
             }
 
             for row in 0..outer * inner {
@@ -31,14 +32,14 @@ fn random_kernels_match_the_interpreter() -> Result<()> {
                     "r" => r[row],
                     _ => s,
                 });
-                for ((isa, tensors), (output, length)) in
+                for ((session, tensors), (output, length)) in
                     results.iter().flat_map(|result| [(result, (0, axis)), (result, (1, 1))])
                 {
                     for (at, expected) in lines[kernel.outputs[output]][..length].iter().enumerate() {
                         let got = tensors[output].as_slice::<f32>()?[element(length, at)];
                         assert!(
                             (f64::from(got) - expected.value).abs() <= expected.error,
-                            "{isa}, [{outer}, {axis}, {inner}], output {output}, row {row}, element {at}: {got}, not {expected:?}\n{}",
+                            "{session:?}, [{outer}, {axis}, {inner}], output {output}, row {row}, element {at}: {got}, not {expected:?}\n{}",
                             kernel.source()
                         );
                         checked += 1;

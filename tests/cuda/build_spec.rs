@@ -1,0 +1,30 @@
+//! For build scripts of tests, which include this file as a module.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use gearsmith_codegen::{Backend, Builder};
+
+/// Compiles specs for the CPU and, where there is an NVRTC and the tests will run here, for CUDA. Leaves the CUDA source
+/// of each in `NAME.cu`, which is empty otherwise.
+pub fn build(specs: &[PathBuf]) -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-env-changed={}", gearsmith_nvrtc::VARIABLE);
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    let has_cuda = env::var("HOST")? == env::var("TARGET")? && gearsmith_nvrtc::Nvrtc::find().is_ok();
+    // Clippy and the tests each have an `OUT_DIR` of their own, in one build folder.
+    let cache = out.ancestors().nth(3).map(|profile| profile.join("device_code"));
+    for spec in specs {
+        let backends = [Backend::Cpu].into_iter().chain(has_cuda.then_some(Backend::Cuda));
+        Builder::new(spec).backends(backends).device_cache(cache.clone()).build_script()?;
+        if !has_cuda {
+            write(&out.join(spec.with_extension("cu").file_name().ok_or("a spec is a file")?), "")?;
+        }
+    }
+    Ok(())
+}
+
+/// Cargo watches generated specs, so a needless write would run the script again.
+pub fn write(path: &Path, text: &str) -> std::io::Result<()> {
+    if fs::read_to_string(path).is_ok_and(|old| old == text) { Ok(()) } else { fs::write(path, text) }
+}
