@@ -1,4 +1,4 @@
-//! For build scripts of tests, which include this file as a module.
+//! For the build scripts of tests and benchmarks, which include this file as a module.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use gearsmith_codegen::{Backend, Builder};
 
-/// Compiles specs for the CPU and, where there is an NVRTC and the tests will run here, for CUDA. Leaves the CUDA source
+/// Compiles specs for the CPU and, where there is an NVRTC and they will run here, for CUDA. Leaves the CUDA source
 /// of each in `NAME.cu`, which is empty otherwise.
 pub fn build(specs: &[PathBuf]) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={}", gearsmith_nvrtc::VARIABLE);

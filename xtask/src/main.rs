@@ -1,5 +1,6 @@
 //! This repository's chores, run as `cargo xtask CHORE`.
 
+mod bundle;
 mod generate;
 mod lint;
 
@@ -9,6 +10,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use bundle::Bundle;
 use clap::Parser;
 use generate::Generate;
 
@@ -27,6 +29,8 @@ enum Chore {
     },
     /// Checks formatting, clippy, rustdoc, dependencies and inlining
     Lint,
+    /// Builds a folder that checks and times the CUDA kernels on a machine with a GPU
+    Bundle(Bundle),
     /// Times the kernels beside other libraries, and checks the targets
     #[command(disable_help_flag = true)]
     Bench {
@@ -46,6 +50,7 @@ fn main() -> Result<()> {
             let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))
         }
+        Chore::Bundle(bundle) => bundle.run(),
         Chore::Lint => lint::all(),
         // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
         Chore::Bench { arguments } => {

@@ -3,3 +3,4 @@
 gearsmith::include_spec!("specs/bench.toml");
 gearsmith::include_spec!("specs/bench_dispatch.toml");
 gearsmith::include_spec!("specs/bench_fallback.toml");
+include!(concat!(env!("OUT_DIR"), "/gpu_cases.rs"));

@@ -4,6 +4,7 @@ mod call;
 mod cases;
 mod dispatch;
 mod fallback;
+mod gpu;
 mod markdown;
 mod peer;
 mod race;
@@ -15,7 +16,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use gearsmith::{DType, Isa, Session};
+use gearsmith::{DType, Device, Isa, Session};
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench", about)]
@@ -23,6 +24,9 @@ use gearsmith::{DType, Isa, Session};
 struct Options {
     /// A group (rows, norms, fused, fallback, dispatch, scale), or part of a case's name such as "softmax 4096x10"
     filter: Vec<String>,
+    /// `cuda:0` and so on time the group gpu, in bf16, in place of the others
+    #[arg(long, default_value = "cpu")]
+    device: Device,
     /// Time only Gearsmith and the copy
     #[arg(long)]
     no_peers: bool,
@@ -48,6 +52,9 @@ const WITHOUT_PEERS: [(&str, Run); 3] =
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Device::Cuda(id) = options.device {
+        return gpu::run(&options, id);
+    }
     let groups = cases::selected(&options);
     let alone: Vec<_> = WITHOUT_PEERS.iter().filter(|(name, _)| options.selects(name, "")).collect();
     ensure!(!groups.is_empty() || !alone.is_empty(), "no group or case matches {:?}", options.filter);

@@ -1,5 +1,6 @@
 //! Another library, in a Python process of its own that answers a line of JSON with a line of JSON.
 
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -53,7 +54,7 @@ pub struct Turn {
 
 impl Peer {
     pub fn start(library: Library, threads: usize) -> Result<Self> {
-        let python = env::var_os("GEARSMITH_PYTHON").unwrap_or("python3".into());
+        let python = python();
         let mut process = Command::new(&python)
             .arg(crate::root().join("xtask/peers/serve.py"))
             .args([library.name(), &threads.to_string()])
@@ -89,7 +90,9 @@ impl Peer {
         // Eager PyTorch rounds each intermediate to bf16.
         let bound = if dtype == DType::F32 { 1e-5 } else { 1.6e-2 };
         for (name, ours) in outputs.into_iter().zip(&call.outputs) {
-            let error = relative_error(&widen(ours)?, &fs::read(folder.join(name))?)?;
+            let bytes = fs::read(folder.join(name))?;
+            let theirs: Vec<f32> = bytes.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
+            let error = relative_error(&widen(ours)?, &theirs)?;
             ensure!(error <= bound, "its `{name}` differs from ours by {error:.1e} of the norm");
         }
         Ok(())
@@ -125,9 +128,12 @@ impl Drop for Peer {
     }
 }
 
-fn relative_error(ours: &[f32], theirs: &[u8]) -> Result<f64> {
-    ensure!(size_of_val(ours) == theirs.len(), "its output has {} elements, ours {}", theirs.len() / 4, ours.len());
-    let theirs = theirs.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes));
+pub fn python() -> OsString {
+    env::var_os("GEARSMITH_PYTHON").unwrap_or("python3".into())
+}
+
+pub fn relative_error(ours: &[f32], theirs: &[f32]) -> Result<f64> {
+    ensure!(ours.len() == theirs.len(), "its output has {} elements, ours {}", theirs.len(), ours.len());
     let error: f64 = ours.iter().zip(theirs).map(|(ours, theirs)| f64::from(ours - theirs).powi(2)).sum();
     Ok((error / ours.iter().map(|&ours| f64::from(ours).powi(2)).sum::<f64>()).sqrt())
 }

@@ -1,3 +1,5 @@
+use gearsmith_codegen::Backend;
+
 use crate::with_spec;
 
 const PATHS: &str = include_str!("../../specs/paths.toml");
@@ -5,6 +7,15 @@ const PATHS: &str = include_str!("../../specs/paths.toml");
 #[test]
 fn each_path_and_each_kind_of_operand() {
     insta::assert_snapshot!(with_spec(PATHS, "", |builder| builder.snapshot()).unwrap());
+}
+
+#[test]
+fn each_schedule_on_a_gpu() {
+    let spec = "[op.scores]\nkind = 'softmax'\ndtypes = ['bf16']\nattrs.dim = 1\ninputs.x = [64, 'n', 'inner']\n\
+        gears = [{ n = 77, inner = 1 }, { n = 1000, inner = 1 }, { n = 4096, inner = 1 }, { n = 32768, inner = 1 }, \
+        { n = 50257, inner = 1 }, { n = 7, inner = 40 }]\non_miss = 'error'\n\
+        [op.add]\nkind = 'add'\ninputs = { a = ['rows', 64], b = [64] }\ngears.rows = [1]";
+    insta::assert_snapshot!(with_spec(spec, "", |builder| builder.backends([Backend::Cuda]).snapshot()).unwrap());
 }
 
 #[test]

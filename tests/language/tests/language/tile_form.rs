@@ -1,7 +1,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
-use gearsmith::{DType, Float, Result, Session, Tensor, TensorSpec, TilingData, View, ViewMut, bf16, f16};
+use gearsmith::{
+    DType, ErrorKind, Float, Result, Session, Stream, Tensor, TensorSpec, TilingData, View, ViewMut, bf16, f16,
+};
 use gearsmith_language_tests::kernels::{Inner, ScanTiling, scan};
 use gearsmith_language_tests::{packaged, sessions};
 
@@ -114,6 +116,26 @@ fn a_panic_in_any_tile_reaches_the_caller_and_leaves_the_pool_usable() -> Result
         data[bad] = 1.0;
         assert_eq!(run(&data)?[0].as_slice::<f32>()?, [1.0, 2.0, 3.0, 4.0].repeat(6000));
     }
+    Ok(())
+}
+
+#[test]
+fn on_a_stream_a_panic_is_an_error_on_synchronise_and_skips_what_follows() -> Result<()> {
+    let (session, weights) = (Session::builder().threads(3).build()?, || Tensor::from_slice(&[1.0f32; 4], [4]));
+    let bind = |element: f32| {
+        let x = Tensor::from_slice(&[element; 4], [1, 4])?;
+        scan::plan(&session, x.spec(), weights()?.spec(), 0.0)?.bind([x, weights()?])
+    };
+    let (mut bad, mut good, stream) = (bind(-1.0)?, bind(1.0)?, Stream::new(&session)?);
+    bad.replay_on(&stream)?;
+    good.replay_on(&stream)?;
+    let error = stream.synchronize().unwrap_err();
+    assert_eq!((error.kind(), &*error.to_string()), (ErrorKind::Kernel, "scan: a kernel panicked: a negative element"));
+    assert_eq!(good.outputs()[0].as_slice::<f32>()?, [0.0; 4]);
+
+    good.replay_on(&stream)?;
+    stream.synchronize()?;
+    assert_eq!(good.outputs()[0].as_slice::<f32>()?, [1.0, 2.0, 3.0, 4.0]);
     Ok(())
 }
 
