@@ -132,6 +132,7 @@ mod tests {
             &spec,
             "spec",
             &packages.iter().enumerate().map(package).collect::<Vec<_>>(),
+            &[crate::Backend::Cpu],
             &mut |_| unreachable!(),
         );
         library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())

@@ -49,11 +49,12 @@ fn show(session: &Session, entry: &'static Entry, shape: &[usize], reference: Re
     }
     let mut binding = entry.plan(session, &[Some(x.spec())], &[])?.bind([x])?;
 
-    let mut times = [0.0; 21].map(|_| {
+    let mut times = [0.0; 21];
+    for time in &mut times {
         let start = Instant::now();
         binding.replay()?;
-        start.elapsed().as_secs_f64() * 1e6
-    });
+        *time = start.elapsed().as_secs_f64() * 1e6;
+    }
     times.sort_by(f64::total_cmp);
     let key = binding.replay()?;
 
