@@ -168,6 +168,6 @@ mod tests {
         }
         diagnostics.error(&source.place(900..901), "major");
         let text = diagnostics.to_string();
-        assert!(text.ends_with("error: major\n --> big:2:900\n\n… and 51 more"), "{}", &text[text.len() - 200..]);
+        assert!(text.ends_with("error: major\n--> big:2:900\n\n… and 51 more"), "{}", &text[text.len() - 200..]);
     }
 }
