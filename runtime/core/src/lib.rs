@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod ascend;
 mod dim;
 mod dtype;
 mod frame;
@@ -20,6 +21,7 @@ mod placement;
 mod schedule;
 mod tiling;
 
+pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
 pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
 pub use frame::{Axes, Frame, Operand, Role};
