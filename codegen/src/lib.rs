@@ -21,6 +21,8 @@ mod diagnostics;
 mod driver;
 mod emit;
 mod explain;
+#[cfg(feature = "driver")]
+mod foreign;
 mod graph;
 mod language;
 mod library;
@@ -38,6 +40,9 @@ pub use backend::Backend;
 pub use diagnostics::Diagnostics;
 #[cfg(feature = "driver")]
 pub use driver::{Builder, Report};
+#[cfg(feature = "driver")]
+#[doc(hidden)]
+pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package};
 
 /// This crate's manifest, `src` folder and `kernels` folder.
 #[cfg(feature = "sources")]

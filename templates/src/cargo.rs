@@ -53,6 +53,18 @@ pub struct Additions {
     pub dependencies: Vec<Dependency>,
 }
 
+/// What follows the [`Manifest`] of a crate that is built as a C library.
+#[derive(Serialize)]
+pub struct LibrarySections {
+    pub name: String,
+}
+
+impl fmt::Display for LibrarySections {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        render(include_str!("library.toml.tera"), self, f)
+    }
+}
+
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         render(include_str!("manifest.toml.tera"), self, f)

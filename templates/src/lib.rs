@@ -6,8 +6,11 @@
 
 #![forbid(unsafe_code)]
 
+mod c;
 mod cargo;
 pub mod cuda;
+mod python;
+mod tiling;
 
 use std::fmt;
 
@@ -15,7 +18,10 @@ use serde::{Deserialize, Serialize};
 use tera::{Context, Kwargs, State, Tera, TeraResult, Value};
 use toml_writer::{ToTomlKey, ToTomlValue};
 
-pub use cargo::{Additions, Dependency, Manifest, Root};
+pub use c::{AclHeader, AclnnHeader, CEntry, CHeader, CParameter};
+pub use cargo::{Additions, Dependency, LibrarySections, Manifest, Root};
+pub use python::{PythonEntry, PythonModule};
+pub use tiling::{TilingField, TilingGear, TilingHeader, TilingOperator, TilingStruct};
 
 /// This crate's manifest and `src` folder, which holds the templates too.
 #[cfg(feature = "sources")]
@@ -27,6 +33,9 @@ fn render(template: &str, context: &impl Serialize, f: &mut fmt::Formatter<'_>) 
     tera.register_filter("toml", |text: &str, _: Kwargs, _: &State| text.to_toml_value());
     tera.register_filter("toml_key", |text: &str, _: Kwargs, _: &State| text.to_toml_key());
     tera.register_filter("toml_pairs", toml_pairs);
+    tera.register_filter("c", |text: &str, _: Kwargs, _: &State| c::string(text));
+    tera.register_filter("c_comment", |text: &str, _: Kwargs, _: &State| c::comment(text));
+    tera.register_filter("python", |text: &str, _: Kwargs, _: &State| python::string(text));
     let text = Context::from_serialize(context).and_then(|context| tera.render_str(template, &context, false));
     f.write_str(&text.expect("a template fits its context"))
 }

@@ -6,13 +6,15 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gearsmith_codegen::{Backend, Builder, Report};
 
-use crate::{console, sources};
+use crate::tiling::Emit;
+use crate::{cache, console, sources};
 
 /// What a command compiles.
 #[derive(Args)]
 pub struct Target {
     /// The spec file
-    spec: PathBuf,
+    #[arg(required = true)]
+    pub spec: Option<PathBuf>,
 
     /// What to generate kernels for [default: cpu]
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = backend())]
@@ -26,19 +28,22 @@ pub struct Check {
     target: Target,
 }
 
-/// Write a crate of kernels
+/// Write a crate of kernels, or tiling structs for Ascend
 #[derive(Args)]
 pub struct Gen {
     #[command(flatten)]
     target: Target,
 
-    /// The crate's folder
+    /// The folder to write to
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
 
     /// Write nothing, but fail if a file is stale, missing or orphaned
     #[arg(long)]
     check: bool,
+
+    #[command(flatten)]
+    emit: Emit,
 }
 
 /// Show each gear's key, tiling, schedule and kernel
@@ -58,8 +63,8 @@ pub struct Explain {
 
 impl Target {
     pub fn builder(&self) -> Builder {
-        let cache = crate::run::cache::folder().ok().map(|folder| folder.join("cuda"));
-        let builder = Builder::new(&self.spec).embedded_sources(sources::embedded);
+        let cache = cache::folder(None).ok().map(|folder| folder.join("cuda"));
+        let builder = Builder::new(self.spec.clone().unwrap_or_default()).embedded_sources(sources::embedded);
         builder.backends(self.backend.iter().copied()).device_cache(cache)
     }
 }
@@ -73,6 +78,9 @@ impl Check {
 impl Gen {
     pub fn run(self) -> anyhow::Result<()> {
         let builder = self.target.builder();
+        if let Some(hardware) = self.emit.ascend_tiling() {
+            return show(builder.ascend_tiling(&self.out, &hardware, self.check)?);
+        }
         show(if self.check { builder.check_crate(&self.out)? } else { builder.write_crate(&self.out)? })
     }
 }

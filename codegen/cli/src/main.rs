@@ -1,11 +1,14 @@
 //! The `gearsmith` command.
 
+mod build;
+mod cache;
 mod console;
 mod flags;
 mod gears;
 mod generate;
 mod run;
 mod sources;
+mod tiling;
 
 use std::process::ExitCode;
 
@@ -17,6 +20,7 @@ use clap::Parser;
 enum Command {
     Check(generate::Check),
     Gen(generate::Gen),
+    Build(build::Build),
     Explain(generate::Explain),
     Run(run::Run),
     Gears(gears::Gears),
@@ -26,6 +30,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Check(check) => check.run(),
         Command::Gen(generate) => generate.run(),
+        Command::Build(build) => build.run(),
         Command::Explain(explain) => explain.run(),
         Command::Run(run) => run.run(),
         Command::Gears(gears) => gears.run(),

@@ -6,6 +6,7 @@
 
 mod bind;
 mod brackets;
+mod chip;
 mod command;
 mod config;
 mod gears;
@@ -19,6 +20,9 @@ mod span;
 #[cfg(test)]
 mod tests;
 
+#[cfg(feature = "driver")]
+pub(crate) use chip::hardware;
+pub(crate) use chip::{check_chip, is_of_family};
 pub use command::{Arguments, Flag, Listing, flags, list_gears};
 pub(crate) use notation::Notation;
 pub(crate) use number::parse_range;

@@ -3,25 +3,29 @@
 mod device_code;
 mod files;
 mod layout;
+mod native;
 mod origin;
 mod output;
 mod packages;
 mod program;
 mod project;
 mod sources;
+mod tiling;
 
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
-use crate::library::{self, Library, Package};
+use crate::library::{self, Library};
 use device_code::DeviceCode;
 use layout::Layout;
 use origin::Origin;
 use output::Output;
 use packages::{Discovery, OperatorPackage};
+pub use program::{CacheMode, CacheOptions, Package};
 use sources::Sources;
+pub use tiling::HardwareChoice;
 
 /// The version of every Gearsmith crate.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -176,7 +180,7 @@ impl Builder {
         for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
             let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), load(path)?)));
             let kernels = kernels.collect::<Result<_, Diagnostics>>()?;
-            packages.push(Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
+            packages.push(library::Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
         }
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();

@@ -1,60 +1,120 @@
-//! Lays a library out as a program in a cache, for the CLI to build.
+//! Lays a library out as a package in a cache, for the CLI to build.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use gearsmith_templates::Manifest;
 
-use super::Builder;
 use super::files::resolve;
 use super::layout::standalone;
 use super::origin::Origin;
 use super::output::Output;
 use super::sources::{self, RUNTIME};
+use super::{Builder, Compiled};
 use crate::diagnostics::Diagnostics;
+use crate::options::Options;
 
-/// A package with one binary, in a folder named after its content.
-pub struct Program {
+/// A compiled spec, on its way to Cargo.
+pub struct Prepared<'a> {
+    builder: &'a Builder,
+    pub(super) compiled: Compiled,
+}
+
+/// A package in a folder that is named after its content.
+pub struct Package {
     pub dir: PathBuf,
     /// Whether the name covers all its code. It does not cover operator packages.
     pub self_contained: bool,
-    pub warnings: Diagnostics,
+}
+
+/// What a spec's options say of the cache.
+pub struct CacheOptions {
+    pub dir: Option<PathBuf>,
+    pub mode: CacheMode,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum CacheMode {
+    Enable,
+    Force,
+    Disable,
 }
 
 impl Builder {
+    /// Compiles the spec, for a command that builds it.
+    #[doc(hidden)]
+    pub fn prepare(&self) -> Result<Prepared<'_>, Diagnostics> {
+        Ok(Prepared { builder: self, compiled: self.compile()? })
+    }
+}
+
+impl Prepared<'_> {
+    pub fn warnings(&self) -> Diagnostics {
+        self.compiled.warnings()
+    }
+
+    pub fn cache(&self) -> CacheOptions {
+        let mode = match self.option(Options::cache_mode) {
+            Some("force") => CacheMode::Force,
+            Some("disable") => CacheMode::Disable,
+            _ => CacheMode::Enable,
+        };
+        CacheOptions { dir: self.option(Options::cache_dir).map(|dir| self.builder.folder().join(dir)), mode }
+    }
+
+    /// The processor, if the options ask for a library for Linux.
+    pub fn linux_cpu(&self) -> Option<&str> {
+        self.option(Options::host_cpu).or(self.option(Options::host_os).map(|_| std::env::consts::ARCH))
+    }
+
+    /// An option of the whole build. Entries inherit the spec's, and the first to have one decides.
+    fn option(&self, get: fn(&Options) -> Option<&str>) -> Option<&str> {
+        self.compiled.library.entries().find_map(|entry| get(&entry.options))
+    }
+
     /// Writes a program under `cache`, after checking that the spec has `entry`. `runner` is the text of a module with
     /// `pub fn serve(&[&'static Entry]) -> ExitCode`.
-    #[doc(hidden)]
-    pub fn write_program(&self, cache: &Path, entry: Option<&str>, runner: &str) -> Result<Program, Diagnostics> {
-        let compiled = self.compile()?;
+    pub fn write_program(&self, cache: &Path, entry: Option<&str>, runner: &str) -> Result<Package, Diagnostics> {
         if entry.is_some() {
-            compiled.library.explain(entry)?;
+            self.compiled.library.explain(entry)?;
         }
-        let cache = resolve(cache);
-        let runtime = compiled.linked_runtime().map_or_else(|| self.write_runtime(&cache), Ok)?;
-
-        let package = |name: &str| {
-            let dir = cache.join("programs").join(name);
+        self.write_package(cache, "program", &|name, output| {
             let main = format!(
                 "mod runner;\n\nfn main() -> std::process::ExitCode {{\n    runner::serve({name}::ENTRIES)\n}}\n"
             );
-            // The runner passes bytes, so it need not wait for `half` and its macros to build.
-            let manifest = Manifest { half: false, ..standalone(&compiled, name, &runtime, &dir) };
+            output.add(format!("src/bin/{name}/main.rs"), &main);
+            output.add(format!("src/bin/{name}/runner.rs"), runner);
+        })
+    }
+
+    /// `complete` gets the package's name, and adds to the spec's crate what makes it a package of this `kind`.
+    pub(super) fn write_package(
+        &self,
+        cache: &Path,
+        kind: &str,
+        complete: &dyn Fn(&str, &mut Output),
+    ) -> Result<Package, Diagnostics> {
+        let (compiled, cache) = (&self.compiled, resolve(cache));
+        let runtime = compiled.linked_runtime().map_or_else(|| self.builder.write_runtime(&cache), Ok)?;
+        let package = |name: &str| {
+            let dir = cache.join("programs").join(name);
+            // Tensors pass as bytes, so the build need not wait for `half` and its macros.
+            let manifest = Manifest { half: false, ..standalone(compiled, name, &runtime, &dir) };
             let mut output = Output::default();
             compiled.add_code(&mut output);
             output.add("Cargo.toml", &manifest.to_string());
-            output.add(format!("src/bin/{name}/main.rs"), &main);
-            output.add(format!("src/bin/{name}/runner.rs"), runner);
+            complete(name, &mut output);
             (dir, output)
         };
-        // Programs share a target folder, so each needs a name of its own.
-        let (dir, output) = package(&format!("program_{}", digest(&package("program").1)));
+        // Packages share a target folder, so each needs a name of its own.
+        let (dir, output) = package(&format!("{kind}_{}", digest(&package(kind).1)));
         output.write(&dir)?;
-        let self_contained = compiled.linked().next().is_none();
-        Ok(Program { dir, self_contained, warnings: compiled.warnings() })
+        Ok(Package { dir, self_contained: compiled.linked().next().is_none() })
     }
+}
 
-    /// One copy serves all programs, so that it is compiled once.
+impl Builder {
+    /// One copy serves all packages, so that it is compiled once.
     fn write_runtime(&self, cache: &Path) -> Result<Origin, Diagnostics> {
         let sources = self.load_sources()?;
         let (dir, name) = (cache.join("sources"), digest(&sources));

@@ -14,7 +14,7 @@ use gearsmith_core::{OnMiss, limits};
 pub(crate) use self::table::{Entry, Fate, entries};
 use self::values::Value;
 pub(crate) use self::values::not_a_value;
-use crate::ascend::{Span, fold};
+use crate::ascend::{Span, fold, is_of_family};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::source::Text;
 
@@ -130,8 +130,36 @@ impl Options {
 
     /// Whether `ge.socVersion` names a chip of `family`, such as "310P".
     pub fn is_chip(&self, family: &str) -> bool {
-        let Some(Value::Text(chip)) = self.get("ge.socVersion") else { return false };
-        chip.to_uppercase().trim_start_matches("ASCEND").trim_start().starts_with(family)
+        self.chip().is_some_and(|chip| is_of_family(chip, family))
+    }
+
+    pub fn chip(&self) -> Option<&str> {
+        self.text("ge.socVersion")
+    }
+
+    /// `enable`, `force` or `disable`.
+    pub fn cache_mode(&self) -> Option<&str> {
+        self.text("ge.op_compiler_cache_mode")
+    }
+
+    pub fn cache_dir(&self) -> Option<&str> {
+        self.text("ge.op_compiler_cache_dir")
+    }
+
+    pub fn host_os(&self) -> Option<&str> {
+        self.text("ge.host_env_os")
+    }
+
+    pub fn host_cpu(&self) -> Option<&str> {
+        self.text("ge.host_env_cpu")
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        match self.get(key)? {
+            Value::Word(word) => Some(word),
+            Value::Text(text) => Some(text),
+            Value::Number(_) | Value::List(_) => None,
+        }
     }
 
     fn get(&self, key: &str) -> Option<&Value> {

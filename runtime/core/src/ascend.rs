@@ -1,6 +1,6 @@
 //! Tiling arithmetic for Ascend's AI cores, each of which moves tiles through a local buffer in blocks of fixed size.
 
-use crate::{Alignment, DType, Dim, Geometry, Profile};
+use crate::{DType, Dim, Geometry, Profile, TilingKey};
 
 /// What the tiler knows of an NPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,13 +128,15 @@ impl AscendTiling {
         }
     }
 
-    /// Whether every contiguous stretch of every operand with a value per element is a whole number of blocks.
-    pub fn alignment(&self, operands: &[AscendOperand], hardware: &AscendHardware) -> Alignment {
+    /// The key of an `aligned` variant with this path. It stays aligned if every contiguous stretch of every operand
+    /// that has a value per element is a whole number of blocks.
+    pub fn key(&self, aligned: TilingKey, operands: &[AscendOperand], hardware: &AscendHardware) -> TilingKey {
         let stretch = if self.inner > 1 { self.inner } else { self.axis };
         let fills = |operand: &AscendOperand| {
             operand.per_row || (stretch * operand.dtype.size() as u64).is_multiple_of(hardware.block_bytes.into())
         };
-        if operands.iter().all(fills) { Alignment::Aligned } else { Alignment::Unaligned }
+        let key = aligned.with_path(self.path());
+        if operands.iter().all(fills) { key } else { key.unaligned() }
     }
 
     /// Each field's name, size in bytes and value, in order. There is no padding.

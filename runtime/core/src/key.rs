@@ -51,6 +51,11 @@ impl TilingKey {
         Self(self.0 / 10 * 10 + path as u64)
     }
 
+    /// The other key of its pair, for one that is aligned.
+    pub(crate) const fn unaligned(self) -> Self {
+        Self(self.0 + 1000)
+    }
+
     /// The key as a number.
     pub const fn value(self) -> u64 {
         self.0

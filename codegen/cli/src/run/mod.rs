@@ -1,6 +1,5 @@
 //! `gearsmith run`: builds a spec into a program, and runs an entry on tensors from files.
 
-pub mod cache;
 mod npy;
 mod runner;
 mod tensors;
@@ -14,6 +13,7 @@ use clap::Args;
 use gearsmith::Device;
 use gearsmith_codegen::Backend;
 
+use crate::cache::{Cache, Job};
 use crate::console;
 use crate::generate::Target;
 use runner::Exchange;
@@ -50,9 +50,11 @@ pub struct Run {
 impl Run {
     pub fn run(mut self) -> anyhow::Result<()> {
         self.target.backend.push(if self.device == Device::Cpu { Backend::Cpu } else { Backend::Cuda });
-        let cache = cache::folder()?;
-        let program = self.target.builder().write_program(&cache, self.op.as_deref(), include_str!("runner.rs"))?;
-        console::warn(&program.warnings);
+        let builder = self.target.builder();
+        let prepared = builder.prepare()?;
+        let cache = Cache::open(prepared.cache())?;
+        let package = prepared.write_program(cache.dir(), self.op.as_deref(), include_str!("runner.rs"))?;
+        console::warn(&prepared.warnings());
 
         // A faulty input should not have to wait for the build.
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
@@ -63,7 +65,8 @@ impl Run {
             exchange.put(runner::INPUT, number, name, &tensor).context("cannot write a temporary file")?;
         }
 
-        let outcome = self.call(&cache::build(&cache, &program.dir, program.self_contained)?, folder.path())?;
+        let built = cache.build(&package, &Job::program())?;
+        let outcome = self.call(built.first().context("Cargo built no program")?, folder.path())?;
         let outputs = exchange.take(runner::OUTPUT).context("cannot read a temporary file")?;
         let inputs: Vec<&Path> = self.inputs.iter().map(|(_, file)| tensors::locate(file).0).collect();
         let paths = tensors::write_all(&outputs, &self.out, &inputs)?;

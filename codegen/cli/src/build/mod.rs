@@ -1,0 +1,62 @@
+//! `gearsmith build`: a spec as a C library, with its header and a Python module.
+
+mod platform;
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::Args;
+
+use crate::cache::Cache;
+use crate::console;
+use crate::generate::Target;
+use platform::Platform;
+
+/// Build a shared and a static library, with a C header and a Python module
+#[derive(Args)]
+#[command(
+    mut_arg("spec", |spec| spec.required(false).required_unless_present("aclnn")),
+    after_help = "Builds are kept in GEARSMITH_CACHE, or else in your cache folder.",
+)]
+pub struct Build {
+    #[command(flatten)]
+    target: Target,
+
+    /// The folder to write to
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+
+    /// What files and symbols are named after. The default is the spec's name
+    #[arg(long)]
+    name: Option<String>,
+
+    /// Build for this Rust target. `aarch64` and `x86_64` stand for those of Linux
+    #[arg(long = "target", value_name = "TRIPLE")]
+    triple: Option<String>,
+
+    /// Add CANN's interface to GeGLU. With no spec, build a GeGLU of any shape
+    #[arg(long)]
+    aclnn: bool,
+}
+
+impl Build {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        if self.target.spec.is_none() {
+            let bundled = self.target.spec.insert(folder.path().join("geglu.toml"));
+            fs::write(bundled, include_str!("geglu.toml")).context("cannot write a temporary file")?;
+        }
+        let builder = self.target.builder();
+        let prepared = builder.prepare()?;
+        let (cache, warnings) = (Cache::open(prepared.cache())?, prepared.warnings());
+        let triple = self.triple.or(prepared.linux_cpu().map(String::from));
+        let native = prepared.native(self.name.as_deref(), self.aclnn)?;
+        console::warn(&warnings);
+
+        let package = native.write_package(cache.dir())?;
+        let platform = Platform::ask_rustc(triple.as_deref(), native.name(), &package.dir)?;
+        let built = cache.build(&package, &platform.job())?;
+        console::print(native.install(&self.out, &built, &platform.shared)?)
+    }
+}

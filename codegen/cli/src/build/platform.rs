@@ -1,0 +1,89 @@
+//! The platform that a library is built for. What its files are called comes from rustc.
+
+use std::env;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, ensure};
+use cargo_metadata::Artifact;
+
+use crate::cache::Job;
+
+pub struct Platform {
+    /// `None` is this machine's.
+    foreign: Option<String>,
+    /// The file of the shared library.
+    pub shared: String,
+    /// All that rustc says of its version.
+    compiler: String,
+}
+
+impl Platform {
+    /// `dir` is where Cargo will run, since the toolchain may depend on that.
+    pub fn ask_rustc(wanted: Option<&str>, library: &str, dir: &Path) -> anyhow::Result<Self> {
+        let compiler = rustc(&["-vV"], dir)?;
+        let host = compiler.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
+        let triple = match wanted.unwrap_or(host) {
+            cpu @ ("aarch64" | "x86_64") => format!("{cpu}-unknown-linux-gnu"),
+            triple => triple.into(),
+        };
+        let target = format!("--target={triple}");
+        let cannot = || format!("cannot build for `{triple}`");
+
+        let std = rustc(&["--print=target-libdir", &target], dir).with_context(cannot)?;
+        ensure!(Path::new(&std).is_dir(), "Rust's library for `{triple}` is missing; run `rustup target add {triple}`");
+        let naming = ["--print=file-names", "--crate-type=cdylib", "--crate-name", library, &target, "-"];
+        let shared = rustc(&naming, dir).with_context(cannot)?;
+        ensure!(!shared.is_empty(), "{}: Rust makes no shared libraries for it", cannot());
+        Ok(Self { foreign: (triple != host).then_some(triple), shared, compiler })
+    }
+
+    pub fn job(&self) -> Job {
+        // Panics are caught at the boundary. And two static libraries can share a program only if each keeps the
+        // standard library's objects whole, which link-time optimisation would merge into its own.
+        let settings = ["profile.release.panic='unwind'".into(), "profile.release.lto=false".into()];
+        let settings = settings.into_iter().chain(self.linker());
+        let mut arguments: Vec<String> = settings.map(|setting| format!("--config={setting}")).collect();
+        arguments.extend(self.foreign.iter().map(|triple| format!("--target={triple}")));
+        arguments.extend(["--lib".into(), "--".into()]);
+        arguments.extend(own_name(&self.shared).map(|flag| format!("-Clink-arg={flag}")));
+
+        let mut hasher = DefaultHasher::new();
+        (&self.compiler, &arguments, ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os)).hash(&mut hasher);
+        let label = format!("library-{:016x}", hasher.finish());
+        Job { label, subcommand: "rustc", arguments, shares_names: true, products }
+    }
+
+    /// GNU's cross compiler for another Linux, if it is installed and the environment names no linker.
+    fn linker(&self) -> Option<String> {
+        let triple = self.foreign.as_ref()?;
+        let gcc = format!("{}-linux-gnu-gcc", triple.strip_suffix("-unknown-linux-gnu")?);
+        let is_chosen = env::var_os(format!("CARGO_TARGET_{}_LINKER", triple.to_uppercase().replace('-', "_"))).is_some();
+        let is_installed = || Command::new(&gcc).arg("--version").output().is_ok();
+        (!is_chosen && is_installed()).then(|| format!("target.{triple}.linker='{gcc}'"))
+    }
+}
+
+/// The linker's flag that makes programs look for the library by its name, not where it was when they were linked.
+fn own_name(shared: &str) -> Option<String> {
+    match shared.rsplit('.').next() {
+        Some("so") => Some(format!("-Wl,-soname,{shared}")),
+        Some("dylib") => Some(format!("-Wl,-install_name,@rpath/{shared}")),
+        _ => None,
+    }
+}
+
+/// Both libraries, and on Windows the import library.
+fn products(artifact: Artifact) -> Vec<PathBuf> {
+    let is_library = |extension| ["so", "dylib", "dll", "a", "lib"].contains(&extension);
+    artifact.filenames.iter().filter(|file| file.extension().is_some_and(is_library)).map(PathBuf::from).collect()
+}
+
+fn rustc(arguments: &[&str], dir: &Path) -> anyhow::Result<String> {
+    let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
+    let output = rustc.args(arguments).current_dir(dir).stdin(Stdio::null()).output();
+    let output = output.context("cannot run `rustc`, which builds the kernels; install Rust")?;
+    ensure!(output.status.success(), "rustc says:\n{}", String::from_utf8_lossy(&output.stderr).trim_end());
+    Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
+}

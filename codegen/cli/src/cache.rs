@@ -1,0 +1,131 @@
+//! Builds packages in the user's cache. All share one target folder, so the runtime is compiled once.
+
+use std::env;
+use std::fs::{self, File};
+use std::io;
+use std::path::{self, Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, ensure};
+use cargo_metadata::{Artifact, Message};
+use gearsmith_codegen::{CacheMode, CacheOptions, Package};
+use tempfile::TempDir;
+
+use crate::console;
+
+/// The file that names a job's products. It is written after them.
+const LIST: &str = "products";
+
+pub struct Cache {
+    dir: PathBuf,
+    mode: CacheMode,
+    _stand_in: Option<TempDir>,
+}
+
+/// A way to build a package.
+pub struct Job {
+    /// The package's subfolder for the products. It differs wherever they may.
+    pub label: String,
+    /// Cargo's subcommand, and what follows the usual flags.
+    pub subcommand: &'static str,
+    pub arguments: Vec<String>,
+    /// Whether Cargo may hold a product of another package under the same name, and take it for fresh.
+    pub shares_names: bool,
+    /// The products among the files of what Cargo built last.
+    pub products: fn(Artifact) -> Vec<PathBuf>,
+}
+
+impl Job {
+    /// An executable for this machine.
+    pub fn program() -> Self {
+        let products = |artifact: Artifact| artifact.executable.into_iter().map(PathBuf::from).collect();
+        Self { label: "program".into(), subcommand: "build", arguments: Vec::new(), shares_names: false, products }
+    }
+}
+
+/// The folder that the environment names, or else the spec, or else the system.
+pub fn folder(in_spec: Option<PathBuf>) -> anyhow::Result<PathBuf> {
+    let chosen = env::var_os("GEARSMITH_CACHE").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let dir = chosen.or(in_spec).or_else(|| Some(dirs::cache_dir()?.join("gearsmith")));
+    Ok(path::absolute(dir.context("you have no cache folder; name one in GEARSMITH_CACHE")?)?)
+}
+
+impl Cache {
+    pub fn open(CacheOptions { dir, mode }: CacheOptions) -> anyhow::Result<Self> {
+        if mode == CacheMode::Disable {
+            let stand_in = tempfile::tempdir().context("cannot create a temporary folder")?;
+            return Ok(Self { dir: stand_in.path().into(), mode, _stand_in: Some(stand_in) });
+        }
+        Ok(Self { dir: folder(dir)?, mode, _stand_in: None })
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The products of a job. A self-contained package is built only once, and then needs no Cargo.
+    pub fn build(&self, package: &Package, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
+        let dir = package.dir.join(&job.label);
+        let kept = || listed(&dir).filter(|_| package.self_contained && self.mode != CacheMode::Force);
+        if let Some(products) = kept() {
+            return Ok(products);
+        }
+        let cannot_write = || format!("cannot write to `{}`", self.dir.display());
+        let lock = File::create(self.dir.join("lock")).with_context(cannot_write)?;
+        // As in Cargo, a file system without locks is no error.
+        let _ = lock.lock();
+        if let Some(products) = kept() {
+            return Ok(products);
+        }
+        console::say(format_args!("building in `{}`", self.dir.display()));
+        if job.shares_names || self.mode == CacheMode::Force {
+            let root = File::options().append(true).open(package.dir.join("src/lib.rs"));
+            root.and_then(|root| root.set_modified(SystemTime::now())).with_context(cannot_write)?;
+        }
+        keep(&compile(&package.dir, &self.dir.join("target"), job)?, &dir).with_context(cannot_write)?;
+        listed(&dir).with_context(cannot_write)
+    }
+}
+
+fn listed(dir: &Path) -> Option<Vec<PathBuf>> {
+    let products: Vec<PathBuf> = fs::read_to_string(dir.join(LIST)).ok()?.lines().map(|name| dir.join(name)).collect();
+    products.iter().all(|product| product.is_file()).then_some(products)
+}
+
+/// Copies files into `dir`, each under its own name only when it is whole.
+fn keep(built: &[PathBuf], dir: &Path) -> io::Result<()> {
+    fs::create_dir_all(dir)?;
+    let (staged, mut list) = (dir.join("staged"), String::new());
+    for path in built {
+        let name = path.file_name().unwrap_or_default();
+        fs::copy(path, &staged).and_then(|_| fs::rename(&staged, dir.join(name)))?;
+        list += &format!("{}\n", name.display());
+    }
+    fs::write(&staged, list).and_then(|()| fs::rename(&staged, dir.join(LIST)))
+}
+
+fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
+    let cargo = |arguments: &[&str]| {
+        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+        cargo.args(arguments).current_dir(dir).stdin(Stdio::null());
+        // The job alone names the target, whatever the user is cross-compiling for.
+        cargo.env("CARGO_TARGET_DIR", target).env_remove("CARGO_BUILD_TARGET");
+        cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust")
+    };
+    let mut arguments = vec![job.subcommand, "--release", "--message-format=json-render-diagnostics"];
+    // Each new package is resolved anew, which should not take a network if its dependencies are at hand.
+    if cargo(&["fetch", "--offline"])?.status.success() || cargo(&["fetch"])?.status.success() {
+        arguments.push("--offline");
+    }
+    arguments.extend(job.arguments.iter().map(String::as_str));
+    let output = cargo(&arguments)?;
+    let log = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "cannot build `{}`; Cargo says:\n{}", dir.display(), log.trim_end());
+
+    let artifacts = Message::parse_stream(&output.stdout[..]).flatten().filter_map(|message| match message {
+        Message::CompilerArtifact(artifact) => Some(artifact),
+        _ => None,
+    });
+    artifacts.last().map(job.products).filter(|products| !products.is_empty()).context("Cargo built nothing")
+}

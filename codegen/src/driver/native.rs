@@ -1,0 +1,62 @@
+//! A spec as a C library: the package that the CLI builds, and the folder that users get.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gearsmith_templates::LibrarySections;
+
+use super::Report;
+use super::files::cannot;
+use super::output::Output;
+use super::program::{Package, Prepared};
+use crate::diagnostics::Diagnostics;
+use crate::foreign::{CInterface, python_module};
+
+/// A compiled spec with its C interface.
+pub struct Native<'a> {
+    prepared: Prepared<'a>,
+    interface: CInterface,
+}
+
+impl<'a> Prepared<'a> {
+    /// Adds the C interface, under another `name` if one is given, and the aclnn layer on request.
+    pub fn native(mut self, name: Option<&str>, aclnn: bool) -> Result<Native<'a>, Diagnostics> {
+        if let Some(name) = name {
+            self.compiled.library.rename(name)?;
+        }
+        Ok(Native { interface: CInterface::new(&self.compiled.library, aclnn)?, prepared: self })
+    }
+}
+
+impl Native<'_> {
+    /// What its files and symbols are named after.
+    pub fn name(&self) -> &str {
+        self.prepared.compiled.library.name()
+    }
+
+    /// Writes a package under `cache` whose library has both C forms.
+    pub fn write_package(&self, cache: &Path) -> Result<Package, Diagnostics> {
+        self.prepared.write_package(cache, "library", &|_, output| {
+            output.append("Cargo.toml", &LibrarySections { name: self.name().into() }.to_string());
+            output.append("src/lib.rs", &format!("\n{}", self.interface.exports));
+        })
+    }
+
+    /// Puts the `built` files into `dir`, with the headers and the Python module, which loads the file `shared`.
+    pub fn install(&self, dir: &Path, built: &[PathBuf], shared: &str) -> Result<Report, Diagnostics> {
+        let (compiled, mut output) = (&self.prepared.compiled, Output::default());
+        for path in built {
+            let bytes = fs::read(path).map_err(cannot("read", path))?;
+            output.add_library(path.file_name().unwrap_or_default().to_string_lossy(), bytes);
+        }
+        for (path, text) in &self.interface.headers {
+            output.add(path, text);
+        }
+        let module = python_module(&compiled.library, shared);
+        output.add(module.file(), &module.to_string());
+
+        let outcome = if output.write(dir)? == 0 { "up to date in" } else { "written to" };
+        let files = output.paths().collect::<Vec<_>>().join(", ");
+        Ok(compiled.report(format_args!("; {outcome} `{}`: {files}", dir.display())))
+    }
+}

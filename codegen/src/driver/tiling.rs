@@ -1,0 +1,62 @@
+//! Writes the Ascend tiling export.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use gearsmith_core::AscendHardware;
+
+use super::output::Output;
+use super::{Builder, Report};
+use crate::ascend;
+use crate::diagnostics::Diagnostics;
+use crate::foreign::tiling_header;
+use crate::graph::Entry;
+
+/// What the command line says of the hardware. It outranks the spec's options.
+#[derive(Default)]
+pub struct HardwareChoice {
+    pub chip: Option<String>,
+    pub cores: Option<u32>,
+    pub local_bytes: Option<u32>,
+    pub block_bytes: Option<u32>,
+    pub buffers: Option<u32>,
+}
+
+impl Builder {
+    /// Writes `NAME_tiling.h` into `dir`; or with `check`, fails if that would change anything.
+    #[doc(hidden)]
+    pub fn ascend_tiling(&self, dir: &Path, choice: &HardwareChoice, check: bool) -> Result<Report, Diagnostics> {
+        choice.adjust(AscendHardware::DEFAULT).check().map_err(Diagnostics::of)?;
+        let compiled = self.compile()?;
+        let (mut diagnostics, mut chips) = (compiled.warnings(), HashMap::new());
+        let mut hardware = |entry: &Entry, diagnostics: &mut Diagnostics| {
+            let chip = choice.chip.as_deref().or(entry.options.chip());
+            let described = chips.entry(chip.map(String::from)).or_insert_with(|| ascend::hardware(chip, diagnostics));
+            choice.adjust(described.with_cores(entry.options.cores().unwrap_or(usize::MAX)))
+        };
+        let header = tiling_header(&compiled.library, &mut hardware, &mut diagnostics);
+        if diagnostics.has_errors() {
+            return Err(diagnostics);
+        }
+
+        let (file, mut output) = (format!("{}_tiling.h", header.name), Output::default());
+        output.add(&file, &header.to_string());
+        let changed = if check { output.check(dir).map(|()| 0) } else { output.write(dir) }?;
+        let outcome = if changed == 0 { "up to date in" } else { "written to" };
+        let rows: usize = header.operators.iter().map(|operator| operator.gears.len()).sum();
+        let (structs, path) = (header.operators.len(), dir.join(file));
+        let text = format!("{}: tiling structs: {structs}, with values: {rows}; {outcome} `{}`", header.name, path.display());
+        Ok(Report { text, warnings: diagnostics })
+    }
+}
+
+impl HardwareChoice {
+    fn adjust(&self, hardware: AscendHardware) -> AscendHardware {
+        AscendHardware {
+            cores: self.cores.unwrap_or(hardware.cores),
+            local_bytes: self.local_bytes.unwrap_or(hardware.local_bytes),
+            block_bytes: self.block_bytes.unwrap_or(hardware.block_bytes),
+            buffers: self.buffers.unwrap_or(hardware.buffers),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! The Python module over a C library.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::render;
+
+/// `NAME.py`.
+#[derive(Serialize)]
+pub struct PythonModule {
+    /// An identifier, with which every symbol of the library begins.
+    pub name: String,
+    /// The shared library's file, which lies beside the module.
+    pub library: String,
+    pub entries: Vec<PythonEntry>,
+}
+
+/// Names as the spec spells them.
+#[derive(Serialize)]
+pub struct PythonEntry {
+    pub name: String,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub attributes: Vec<String>,
+}
+
+impl PythonModule {
+    /// The module's file: `NAME.py`, or `NAME_.py` if `import NAME` cannot reach that or it would hide what it imports.
+    pub fn file(&self) -> String {
+        const TAKEN: &str = "False None True and as assert async await break class continue def del elif else except \
+            finally for from global if import in is lambda nonlocal not or pass raise return try while with yield \
+            collections ctypes functools importlib numpy operator os sys torch types typing weakref";
+        format!("{}{}.py", self.name, if TAKEN.split(' ').any(|word| word == self.name) { "_" } else { "" })
+    }
+}
+
+impl fmt::Display for PythonModule {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        render(include_str!("module.py.tera"), self, f)
+    }
+}
+
+/// A literal, in which letters of any script stay readable.
+pub(crate) fn string(text: &str) -> String {
+    let escaped = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        _ if c.is_alphanumeric() || (' '..='~').contains(&c) => c.into(),
+        _ => format!("\\U{:08x}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+}
