@@ -38,6 +38,20 @@ impl Attribute {
         if let Self::Float(value) = self { value } else { self.int() as f32 }
     }
 
+    /// Reads a value of the same kind, in any letter case, or says what that would be.
+    pub(crate) fn parse(self, text: &str) -> Result<Self, &'static str> {
+        match (self, &*text.trim().to_ascii_lowercase()) {
+            (Self::Int(_), text) => text.parse().map(Self::Int).or(Err("an integer")),
+            (Self::Float(_), text) => text.parse().map(Self::Float).or(Err("a number")),
+            (Self::Bool(_), "true" | "1") => Ok(true.into()),
+            (Self::Bool(_), "false" | "0") => Ok(false.into()),
+            (Self::Bool(_), _) => Err("`true` or `false`"),
+            (Self::Approximate(_), "tanh" | "1") => Ok(Approximate::Tanh.into()),
+            (Self::Approximate(_), "none" | "erf" | "0") => Ok(Approximate::Erf.into()),
+            (Self::Approximate(_), _) => Err("`tanh`, `erf` or `none`"),
+        }
+    }
+
     pub(crate) fn kind(self) -> &'static str {
         match self {
             Self::Int(_) => "an integer",

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt;
 
 /// The result of a runtime call.
@@ -41,6 +42,13 @@ impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self(Box::new((kind, message.to_string())))
+    }
+
+    /// What a caught panic comes to.
+    #[cold]
+    pub(crate) fn panicked(payload: &(dyn Any + Send)) -> Self {
+        let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
+        Self::new(ErrorKind::Kernel, format_args!("a kernel panicked: {}", message.unwrap_or("with no message")))
     }
 
     /// Says in which entry or operand it arose.

@@ -32,12 +32,15 @@
 //! | `macros` (default) | `#[kernel]`, `#[tiling_data]` and `include_spec!` |
 //! | `half` (default) | `f16` and `bf16` as [`Element`]s |
 //! | `cuda` | [`Device::Cuda`], through a driver that is loaded when first needed |
+//! | `capi` | What the C libraries of `gearsmith build` are made of, and nothing to call from Rust |
 //! | `ndarray` | `TryFrom` between its array views and [`View`], [`ViewMut`] and [`Tensor`] |
 //! | `rayon` | `SessionBuilder::rayon`, to run on your pool |
 
 #![warn(missing_docs)]
 
 mod attribute;
+#[cfg(feature = "capi")]
+mod capi;
 mod cuda;
 mod device;
 mod entry;
@@ -89,6 +92,11 @@ pub mod __private {
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
     pub use crate::tile::{Operands, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
     pub use crate::{Approximate, Attribute, DType, Hardware, Tile, declare_kernel, declare_tile_kernel};
+
+    #[cfg(feature = "capi")]
+    pub mod capi {
+        pub use crate::capi::*;
+    }
 
     /// This crate's manifest and `src` folder.
     #[cfg(feature = "sources")]

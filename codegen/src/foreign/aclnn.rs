@@ -9,7 +9,7 @@ use crate::library::Library;
 use crate::source::Place;
 
 pub(super) fn exports(library: &Library) -> Result<TokenStream, Diagnostics> {
-    let gates: Vec<_> = library.entries().filter_map(gate).collect();
+    let gates: Vec<_> = library.entries().enumerate().filter_map(gate).collect();
     if gates.is_empty() {
         let mut diagnostics = Diagnostics::default();
         diagnostics
@@ -25,7 +25,7 @@ pub(super) fn exports(library: &Library) -> Result<TokenStream, Diagnostics> {
 }
 
 /// The entry with the attributes that the spec has fixed, if it is a GeGLU with both outputs.
-fn gate(entry: &Entry) -> Option<TokenStream> {
+fn gate((index, entry): (usize, &Entry)) -> Option<TokenStream> {
     let [node] = &entry.nodes[..] else { return None };
     let names = || entry.values.iter().map(|value| &*value.name);
     let has_operands = names().eq(["x", "out", "gelu"]) || names().eq(["x", "gelu", "out"]);
@@ -43,6 +43,5 @@ fn gate(entry: &Entry) -> Option<TokenStream> {
         };
         quote!(Some(#value))
     });
-    let name = &entry.name.value;
-    Some(quote!(capi::Gate { entry: #name, fixed: [#(#fixed),*] }))
+    Some(quote!(capi::Gate { entry: #index, fixed: [#(#fixed),*] }))
 }

@@ -50,12 +50,13 @@ impl CInterface {
             headers.push(("acl/acl.h".into(), AclHeader {}.to_string()));
             headers.push(("aclnnop/aclnn_geglu.h".into(), AclnnHeader {}.to_string()));
         }
+        let prefix = format!("{name}_");
         // The block keeps these items apart from the entries' names.
         let exports = Item::Tokens(quote! {
             const _: () = {
                 use ::gearsmith::__private::capi;
                 static LIBRARY: capi::Library = capi::Library::new(crate::ENTRIES);
-                ::gearsmith::export_library!(#name, LIBRARY);
+                ::gearsmith::export_library!(#prefix, LIBRARY);
                 #(#items)*
             };
         });

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub(crate) mod definition;
 mod gears;
+mod named;
 pub(crate) mod signature;
 
 use std::fmt;
@@ -140,6 +141,11 @@ impl Entry {
 
     pub(crate) fn device_id(&self) -> Option<u16> {
         self.definition.device_id
+    }
+
+    #[cfg(feature = "capi")]
+    pub(crate) fn is_optional(&self, input: usize) -> bool {
+        self.definition.values[input].optional
     }
 
     /// Whether it has kernels for this kind of device.

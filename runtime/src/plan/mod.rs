@@ -1,5 +1,7 @@
 //! The two phases of a call: plan once, run as often as you like.
 
+#[cfg(feature = "capi")]
+mod ascend;
 mod binding;
 mod buffers;
 mod mismatch;

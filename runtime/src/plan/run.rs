@@ -26,6 +26,15 @@ impl Plan {
         self.within_entry(self.run_on(inputs.into_list().as_mut(), outputs.into_list().as_mut(), &mut reserve))
     }
 
+    /// Refuses now the operands that a run would refuse, and returns the key of the variant that would run.
+    #[cfg(feature = "capi")]
+    pub(crate) fn check(&self, inputs: &[Input<'_>], outputs: &[Output<'_>]) -> Result<TilingKey> {
+        let buffers = Buffers { program: &self.program, inputs, outputs };
+        let as_planned = self.within_entry(buffers.check())?;
+        self.within_entry(buffers.check_devices(true))?;
+        Ok(self.prepare(as_planned, |value| buffers.raw(value)).key())
+    }
+
     /// Not generic, so that it is compiled, and optimised, with this crate.
     fn run_on(&self, inputs: &[Input<'_>], outputs: &[Output<'_>], reserve: &mut Reserve<'_>) -> Result<TilingKey> {
         let buffers = Buffers { program: &self.program, inputs, outputs };

@@ -1,6 +1,5 @@
 //! A stream on the CPU: a thread that takes jobs in order.
 
-use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
@@ -67,7 +66,7 @@ fn serve(messages: mpsc::Receiver<Message>) {
         match message {
             Message::Run(entry, job) => {
                 let run =
-                    || panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| Err(panicked(&*payload)));
+                    || panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| Err(Error::panicked(&*payload)));
                 outcome = outcome.and_then(|()| run().map_err(|error| error.within(entry)));
             }
             Message::Synchronize(reply) => drop(reply.send(std::mem::replace(&mut outcome, Ok(())))),
@@ -75,9 +74,4 @@ fn serve(messages: mpsc::Receiver<Message>) {
             Message::Stop => return,
         }
     }
-}
-
-fn panicked(payload: &(dyn Any + Send)) -> Error {
-    let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
-    Error::new(ErrorKind::Kernel, format_args!("a kernel panicked: {}", message.unwrap_or("with no message")))
 }

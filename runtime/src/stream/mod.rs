@@ -62,6 +62,11 @@ impl Stream {
         }
     }
 
+    /// Waits, and leaves a failure for [`Stream::synchronize`].
+    pub(crate) fn wait(&self) {
+        self.queue.wait();
+    }
+
     /// Its handle if it is on a GPU. Refuses to serve a plan for another device.
     pub(crate) fn handle_on(&self, device: Device) -> Result<Option<Handle>> {
         match *self.queue {
@@ -94,7 +99,7 @@ impl Queue {
 /// It waits while it still holds the queue, so that a [`Pending`] that finds the queue gone has nothing to wait for.
 impl Drop for Stream {
     fn drop(&mut self) {
-        self.queue.wait();
+        self.wait();
     }
 }
 

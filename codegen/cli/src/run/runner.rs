@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use gearsmith::{Approximate, Attribute, DType, Device, Entry, Session, Tensor};
+use gearsmith::{DType, Device, Entry, Session, Tensor};
 
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
@@ -81,15 +81,11 @@ fn choose(entries: &[&'static Entry], name: &str) -> Fallible<&'static Entry> {
 
 fn call(entry: &'static Entry, device: Device, exchange: &Exchange<'_>, assignments: &[String]) -> Fallible<String> {
     let given = exchange.take(INPUT)?;
-    let inputs = arrange(
-        entry,
-        "input",
-        &entry.inputs().collect::<Vec<_>>(),
-        given.iter().map(|(name, tensor)| (&**name, tensor)),
-    )?;
+    let inputs = entry.arrange("input", entry.inputs(), given.iter().map(|(name, tensor)| (&**name, tensor)))?;
+    let attributes = entry.parse_attributes(assignments.iter().filter_map(|text| text.split_once('=')))?;
     let specs: Vec<_> = inputs.iter().map(|input| input.map(Tensor::spec)).collect();
     let session = Session::builder().device(device).build()?;
-    let plan = entry.plan(&session, &specs, &attributes(entry, assignments)?)?;
+    let plan = entry.plan(&session, &specs, &attributes)?;
 
     // A binding moves the inputs to the device, and is a way in that `enable_cuda_graph` allows.
     let mut binding =
@@ -107,47 +103,6 @@ fn call(entry: &'static Entry, device: Device, exchange: &Exchange<'_>, assignme
     let threads = if session.threads() == 1 { "1 thread".into() } else { format!("{} threads", session.threads()) };
     let place = if device == Device::Cpu { format!("{}, {threads}", session.isa()) } else { device.to_string() };
     Ok(format!("{}: {gear}, key {key}, {place}", entry.name()))
-}
-
-fn attributes(entry: &Entry, assignments: &[String]) -> Fallible<Vec<Attribute>> {
-    let names: Vec<&str> = entry.attributes().map(|(name, _)| name).collect();
-    let given =
-        arrange(entry, "runtime attribute", &names, assignments.iter().filter_map(|text| text.split_once('=')))?;
-    let value = |((name, default), text): ((&str, Attribute), Option<&str>)| {
-        let Some(text) = text else { return Ok(default) };
-        parse(text, default).map_err(|expected| format!("`{name}` is `{text}`, but must be {expected}").into())
-    };
-    entry.attributes().zip(given).map(value).collect()
-}
-
-/// Reads a value of the same kind as `default`, or says what that is.
-fn parse(text: &str, default: Attribute) -> Result<Attribute, &'static str> {
-    match (default, text) {
-        (Attribute::Float(_), _) => text.parse().map(Attribute::Float).or(Err("a number")),
-        (Attribute::Bool(_), _) => text.parse().map(Attribute::Bool).or(Err("`true` or `false`")),
-        (Attribute::Approximate(_), "tanh" | "1") => Ok(Approximate::Tanh.into()),
-        (Attribute::Approximate(_), "none" | "erf" | "0") => Ok(Approximate::Erf.into()),
-        (Attribute::Approximate(_), _) => Err("`tanh`, `erf` or `none`"),
-        _ => text.parse().map(Attribute::Int).or(Err("an integer")),
-    }
-}
-
-/// Puts named values in the order of `names`.
-fn arrange<'a, T: Copy>(
-    entry: &Entry,
-    noun: &str,
-    names: &[&str],
-    given: impl Iterator<Item = (&'a str, T)>,
-) -> Fallible<Vec<Option<T>>> {
-    let mut values = vec![None; names.len()];
-    for (name, value) in given {
-        let unknown = || format!("{} has no {noun} `{name}`; it has {}", entry.name(), listed(names.iter().copied()));
-        let position = names.iter().position(|known| *known == name).ok_or_else(unknown)?;
-        if values[position].replace(value).is_some() {
-            return Err(format!("{noun} `{name}` is given twice").into());
-        }
-    }
-    Ok(values)
 }
 
 /// As "`a`, `b`".

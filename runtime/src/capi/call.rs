@@ -1,0 +1,157 @@
+//! A call as C makes it, by name or by position, put in the order that its entry declares.
+
+use std::ffi::c_char;
+
+use super::executor::Executor;
+use super::pointers::{list, reference, text};
+use super::status::{Failure, Outcome, invalid};
+use super::tensor::CTensor;
+use crate::entry::signature::names;
+use crate::{Approximate, Attribute, Entry, Plan, Session};
+
+/// `GearsmithSetting`.
+#[repr(C)]
+pub struct CSetting {
+    name: *const c_char,
+    value: *const c_char,
+}
+
+/// `GearsmithOperand`.
+#[repr(C)]
+pub struct COperand {
+    name: *const c_char,
+    tensor: *const CTensor,
+}
+
+/// `GearsmithCall`.
+#[repr(C)]
+pub struct CCall {
+    entry: *const c_char,
+    inputs: *const COperand,
+    input_count: usize,
+    outputs: *const COperand,
+    output_count: usize,
+    attributes: *const CSetting,
+    attribute_count: usize,
+}
+
+/// A call without its outputs.
+pub(super) struct Request {
+    entry: &'static Entry,
+    /// NULL where one is left out.
+    inputs: Vec<*const CTensor>,
+    attributes: Vec<Attribute>,
+}
+
+impl Request {
+    pub unsafe fn by_name(entries: &[&'static Entry], call: *const CCall) -> Outcome<Self> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let call = reference(call, "call")?;
+            let name = text(call.entry, "the entry's name")?;
+            let Some(&entry) = entries.iter().find(|entry| entry.name() == name) else {
+                let known: Vec<&str> = entries.iter().map(|entry| entry.name()).collect();
+                invalid!("the library has no entry `{name}`; it has `{}`", known.join("`, `"));
+            };
+            let inputs = entry.arrange("input", entry.inputs(), operands(call.inputs, call.input_count, "inputs")?)?;
+            let is_missing = |(index, _): &(usize, &str)| inputs[*index].is_none() && !entry.is_optional(*index);
+            if let Some((_, input)) = entry.inputs().enumerate().find(is_missing) {
+                invalid!("{name}: input `{input}` is missing");
+            }
+            let attributes = entry.parse_attributes(settings(call.attributes, call.attribute_count, "attributes")?)?;
+            Ok(Self { entry, inputs: inputs.into_iter().map(Option::unwrap_or_default).collect(), attributes })
+        }
+    }
+
+    pub fn by_position(entry: &'static Entry, inputs: &[*const CTensor], attributes: &[Attribute]) -> Outcome<Self> {
+        let attributes = entry.attributes().zip(attributes).map(|(declared, &given)| from_number(declared, given));
+        let attributes = attributes.collect::<Outcome<_>>().map_err(|failure| failure.within(entry.name()))?;
+        Ok(Self { entry, inputs: inputs.into(), attributes })
+    }
+
+    /// The outputs of the call that it was read from.
+    pub unsafe fn outputs(&self, call: *const CCall) -> Outcome<Vec<*const CTensor>> {
+        // SAFETY: the caller's promise.
+        let given = unsafe { reference(call, "call").and_then(|it| operands(it.outputs, it.output_count, "outputs")) }?;
+        let outputs = self.entry.arrange("output", self.entry.outputs(), given)?;
+        let output = |(name, output): (&str, Option<_>)| match output {
+            Some(output) => Ok(output),
+            None => invalid!("{}: output `{name}` is missing", self.entry.name()),
+        };
+        self.entry.outputs().zip(outputs).map(output).collect()
+    }
+
+    /// Goes by the inputs' layouts, and ignores their addresses.
+    pub unsafe fn plan(&self, session: &Session) -> Outcome<Plan> {
+        // SAFETY: the caller's promise.
+        let specs = unsafe { self.each_input(|tensor| tensor.spec()) }?;
+        Ok(self.entry.plan(session, &specs, &self.attributes)?)
+    }
+
+    /// The plan, if the entry has `count` outputs.
+    pub unsafe fn plan_outputs(&self, session: &Session, count: usize) -> Outcome<Plan> {
+        if count != self.entry.outputs().len() {
+            invalid!("{}: it has {}, but `count` is {count}", self.entry.name(), names("output", self.entry.outputs()));
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.plan(session) }
+    }
+
+    pub unsafe fn executor(&self, session: &Session, outputs: &[*const CTensor]) -> Outcome<Executor> {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let inputs = self.each_input(|tensor| tensor.view())?;
+            let output = |(name, &tensor)| self.read("output", name, tensor, |tensor| tensor.view());
+            let outputs = self.entry.outputs().zip(outputs).map(output).collect::<Outcome<_>>()?;
+            Executor::new(self.entry, session, inputs, &self.attributes, outputs)
+        }
+    }
+
+    unsafe fn each_input<T>(&self, read: impl Fn(&CTensor) -> Outcome<T>) -> Outcome<Vec<Option<T>>> {
+        let input = |(index, (name, &tensor)): (usize, (&str, &*const CTensor))| {
+            let is_left_out = tensor.is_null() && self.entry.is_optional(index);
+            // SAFETY: the caller's promise.
+            (!is_left_out).then(|| unsafe { self.read("input", name, tensor, &read) }).transpose()
+        };
+        self.entry.inputs().zip(&self.inputs).enumerate().map(input).collect()
+    }
+
+    unsafe fn read<T>(
+        &self,
+        noun: &str,
+        name: &str,
+        tensor: *const CTensor,
+        read: impl Fn(&CTensor) -> Outcome<T>,
+    ) -> Outcome<T> {
+        let place = format_args!("{}: {noun} `{name}`", self.entry.name());
+        // SAFETY: the caller's promise.
+        read(unsafe { tensor.as_ref() }.ok_or_else(|| Failure::null(place))?).map_err(|failure| failure.within(place))
+    }
+}
+
+/// C passes the form of GELU as CANN does.
+pub(super) fn from_number((name, declared): (&str, Attribute), given: Attribute) -> Outcome<Attribute> {
+    match (declared, given) {
+        (Attribute::Approximate(_), Attribute::Int(0)) => Ok(Approximate::Erf.into()),
+        (Attribute::Approximate(_), Attribute::Int(1)) => Ok(Approximate::Tanh.into()),
+        (Attribute::Approximate(_), _) => invalid!("`{name}` is {given}, but must be 0 for erf or 1 for tanh"),
+        _ => Ok(given),
+    }
+}
+
+pub(super) unsafe fn settings<'a>(first: *const CSetting, count: usize, name: &str) -> Outcome<Vec<(&'a str, &'a str)>> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let read = |it: &CSetting| Ok((text(it.name, "a setting's name")?, text(it.value, "a setting's value")?));
+        list(first, count, name)?.iter().map(read).collect()
+    }
+}
+
+pub(super) unsafe fn operands<'a>(
+    first: *const COperand,
+    count: usize,
+    name: &str,
+) -> Outcome<Vec<(&'a str, *const CTensor)>> {
+    // SAFETY: the caller's promise.
+    unsafe { list(first, count, name)?.iter().map(|it| Ok((text(it.name, "an operand's name")?, it.tensor))).collect() }
+}

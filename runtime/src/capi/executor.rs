@@ -1,0 +1,84 @@
+//! What the first phase makes: a plan, with the addresses of its tensors.
+
+use super::status::{Failure, Outcome};
+use crate::workspace::{self, Scratch, sealed};
+use crate::{Attribute, Binding, Device, Entry, Input, Output, Plan, Session, Stream, TilingKey, View, ViewMut};
+
+pub(super) struct Executor {
+    pub entry: &'static Entry,
+    plan: Plan,
+    key: TilingKey,
+    inputs: Vec<Option<View<'static>>>,
+    outputs: Vec<View<'static>>,
+}
+
+/// The caller's workspace, on the plan's device.
+struct Borrowed(*mut u8, usize);
+
+impl Scratch for Borrowed {}
+impl sealed::Scratch for Borrowed {
+    fn reserve(&mut self, _: Device, _: usize, needs: usize) -> crate::Result<*mut u8> {
+        workspace::aligned(self.0, self.1, needs)
+    }
+}
+
+impl Executor {
+    /// Checks all that a run would. The outputs may be written, and all tensors last for as long as it is used.
+    pub unsafe fn new(
+        entry: &'static Entry,
+        session: &Session,
+        inputs: Vec<Option<View<'static>>>,
+        attributes: &[Attribute],
+        outputs: Vec<View<'static>>,
+    ) -> Outcome<Self> {
+        let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
+        let mut plan = entry.plan(session, &specs, attributes)?;
+        let key = plan.check(&as_inputs(&inputs), &as_outputs(&outputs))?;
+        if !outputs.iter().all(|output| output.spec().is_contiguous()) {
+            plan = plan.with_outputs(&outputs.iter().map(View::spec).collect::<Vec<_>>())?;
+        }
+        Ok(Self { entry, plan, key, inputs, outputs })
+    }
+
+    pub fn workspace_size(&self) -> u64 {
+        self.plan.workspace_size() as u64
+    }
+
+    pub fn key(&self) -> TilingKey {
+        self.key
+    }
+
+    /// Queues the work on a stream, or else does it.
+    pub unsafe fn run(&self, workspace: *mut u8, size: u64, stream: Option<&Stream>) -> Outcome {
+        if workspace.is_null() && self.workspace_size() > 0 {
+            return Err(Failure::null(format_args!("the workspace, which needs {} bytes,", self.workspace_size())));
+        }
+        let (mut inputs, mut outputs) = (as_inputs(&self.inputs), as_outputs(&self.outputs));
+        let size = size.try_into().unwrap_or(usize::MAX);
+        match stream {
+            // SAFETY: the caller's promise.
+            Some(stream) => unsafe { self.plan.launch(stream, &mut inputs[..], &mut outputs[..], workspace, size) }?,
+            None => self.plan.run(&mut inputs[..], &mut outputs[..], &mut Borrowed(workspace, size))?,
+        };
+        Ok(())
+    }
+
+    /// Does the work, in a workspace of its own.
+    pub fn call(&self) -> Outcome {
+        let (mut inputs, mut outputs) = (as_inputs(&self.inputs), as_outputs(&self.outputs));
+        Ok(self.plan.run(&mut inputs[..], &mut outputs[..], &mut self.plan.workspace()).map(drop)?)
+    }
+
+    pub fn bind(&self) -> Outcome<Binding> {
+        // SAFETY: the promise that it was made with.
+        Ok(unsafe { self.plan.bind_to(&mut as_inputs(&self.inputs)[..], &mut as_outputs(&self.outputs)[..]) }?)
+    }
+}
+
+fn as_inputs(views: &[Option<View<'static>>]) -> Vec<Input<'static>> {
+    views.iter().map(|&view| view.into()).collect()
+}
+
+fn as_outputs(views: &[View<'static>]) -> Vec<Output<'static>> {
+    views.iter().map(|view| ViewMut::of(view.raw).into()).collect()
+}

@@ -1,0 +1,179 @@
+//! The functions of `NAME.h`, and the objects that they hand out.
+
+use std::ffi::c_void;
+use std::sync::{Mutex, PoisonError};
+
+use super::call::{CCall, COperand, CSetting, Request, operands, settings};
+use super::executor::Executor;
+use super::handles::{Handle, Handles};
+use super::pointers::{reference, result};
+use super::status::{Outcome, invalid};
+use super::tensor::{CShape, CTensor, device_codes};
+use crate::{Attribute, Binding, Entry, Session, Stream};
+
+/// All the state of one C library.
+pub struct Library {
+    pub(super) entries: &'static [&'static Entry],
+    sessions: Handles<Session>,
+    streams: Handles<Stream>,
+    executors: Handles<Executor>,
+    bindings: Handles<Mutex<Binding>>,
+}
+
+// SAFETY: each block here passes on pointers of the C caller's, who keeps the header's terms.
+impl Library {
+    pub const fn new(entries: &'static [&'static Entry]) -> Self {
+        Self {
+            entries,
+            sessions: Handles::new("session"),
+            streams: Handles::new("stream"),
+            executors: Handles::new("executor"),
+            bindings: Handles::new("binding"),
+        }
+    }
+
+    pub unsafe fn create_session(&self, options: *const CSetting, count: usize, session: *mut Handle) -> Outcome {
+        let (session, mut builder) = (unsafe { result(session, "session") }?.write(Handle::NULL), Session::builder());
+        for (name, value) in unsafe { settings(options, count, "options") }? {
+            builder = builder.option(name, value)?;
+        }
+        *session = self.sessions.insert(builder.build_for(self.entries)?);
+        Ok(())
+    }
+
+    pub unsafe fn get_device(&self, session: Handle, device: *mut i32, device_id: *mut i32) -> Outcome {
+        let (kind, id) = device_codes(self.sessions.get(session)?.device());
+        unsafe { result(device, "device") }?.write(kind);
+        unsafe { result(device_id, "device_id") }?.write(id);
+        Ok(())
+    }
+
+    pub fn destroy_session(&self, session: Handle) -> Outcome {
+        self.sessions.remove(session).map(drop)
+    }
+
+    pub unsafe fn create_stream(&self, session: Handle, stream: *mut Handle) -> Outcome {
+        let stream = unsafe { result(stream, "stream") }?.write(Handle::NULL);
+        *stream = self.streams.insert(Stream::new(&*self.sessions.get(session)?)?);
+        Ok(())
+    }
+
+    pub unsafe fn wrap_cuda_stream(&self, session: Handle, theirs: *mut c_void, stream: *mut Handle) -> Outcome {
+        let stream = unsafe { result(stream, "stream") }?.write(Handle::NULL);
+        *stream = self.streams.insert(unsafe { Stream::from_cuda(&*self.sessions.get(session)?, theirs) }?);
+        Ok(())
+    }
+
+    pub fn synchronize_stream(&self, stream: Handle) -> Outcome {
+        Ok(self.streams.optional(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+    }
+
+    pub fn destroy_stream(&self, stream: Handle) -> Outcome {
+        Ok(self.streams.remove(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+    }
+
+    pub unsafe fn output_shapes(&self, session: Handle, call: *const CCall, shapes: *mut CShape, count: usize) -> Outcome {
+        let session = self.sessions.get(session)?;
+        let plan = unsafe { Request::by_name(self.entries, call)?.plan_outputs(&session, count) }?;
+        for (index, spec) in plan.outputs().enumerate() {
+            unsafe { result(shapes.wrapping_add(index), "shapes") }?.write(CShape::of(spec));
+        }
+        Ok(())
+    }
+
+    pub unsafe fn plan(&self, session: Handle, call: *const CCall, size: *mut u64, executor: *mut Handle) -> Outcome {
+        unsafe { first_phase(&self.executors, size, executor, || self.by_name(session, call)) }
+    }
+
+    /// `operands` are the inputs and the outputs.
+    pub unsafe fn plan_entry(
+        &self,
+        index: usize,
+        session: Handle,
+        [inputs, outputs]: [&[*const CTensor]; 2],
+        attributes: &[Attribute],
+        size: *mut u64,
+        executor: *mut Handle,
+    ) -> Outcome {
+        let make = || {
+            let session = self.sessions.get(session)?;
+            unsafe { Request::by_position(self.entries[index], inputs, attributes)?.executor(&session, outputs) }
+        };
+        unsafe { first_phase(&self.executors, size, executor, make) }
+    }
+
+    pub unsafe fn run(&self, workspace: *mut u8, size: u64, executor: Handle, stream: Handle) -> Outcome {
+        unsafe { self.executors.get(executor)?.run(workspace, size, self.streams.optional(stream)?.as_deref()) }
+    }
+
+    pub unsafe fn run_entry(&self, index: usize, workspace: *mut u8, size: u64, executor: Handle, stream: Handle) -> Outcome {
+        let (made_for, entry) = (self.executors.get(executor)?.entry, self.entries[index]);
+        if !std::ptr::eq(made_for, entry) {
+            invalid!("{}: the executor was made for `{}`", entry.name(), made_for.name());
+        }
+        unsafe { self.run(workspace, size, executor, stream) }
+    }
+
+    pub unsafe fn tiling_key(&self, executor: Handle, key: *mut u64) -> Outcome {
+        unsafe { result(key, "key") }?.write(self.executors.get(executor)?.key().value());
+        Ok(())
+    }
+
+    pub fn destroy_executor(&self, executor: Handle) -> Outcome {
+        self.executors.remove(executor).map(drop)
+    }
+
+    pub unsafe fn call(&self, session: Handle, call: *const CCall) -> Outcome {
+        unsafe { self.by_name(session, call) }?.call()
+    }
+
+    pub unsafe fn bind(&self, executor: Handle, binding: *mut Handle) -> Outcome {
+        let binding = unsafe { result(binding, "binding") }?.write(Handle::NULL);
+        *binding = self.bindings.insert(self.executors.get(executor)?.bind()?.into());
+        Ok(())
+    }
+
+    pub fn replay(&self, binding: Handle, stream: Handle) -> Outcome {
+        let (binding, stream) = (self.bindings.get(binding)?, self.streams.optional(stream)?);
+        let mut binding = binding.lock().unwrap_or_else(PoisonError::into_inner);
+        match stream {
+            Some(stream) => binding.replay_on(&stream)?,
+            None => binding.replay()?,
+        };
+        Ok(())
+    }
+
+    pub unsafe fn check_binding(&self, binding: Handle, given: *const COperand, count: usize) -> Outcome {
+        let binding = self.bindings.get(binding)?;
+        let view = |(name, tensor)| {
+            let view = unsafe { reference::<CTensor>(tensor, name)?.view() };
+            Ok((name, view.map_err(|failure| failure.within(format_args!("`{name}`")))?))
+        };
+        let views: Vec<_> = unsafe { operands(given, count, "operands") }?.into_iter().map(view).collect::<Outcome<_>>()?;
+        Ok(binding.lock().unwrap_or_else(PoisonError::into_inner).check(&views)?)
+    }
+
+    pub fn destroy_binding(&self, binding: Handle) -> Outcome {
+        self.bindings.remove(binding).map(drop)
+    }
+
+    unsafe fn by_name(&self, session: Handle, call: *const CCall) -> Outcome<Executor> {
+        let (session, request) = (self.sessions.get(session)?, unsafe { Request::by_name(self.entries, call) }?);
+        unsafe { request.executor(&session, &request.outputs(call)?) }
+    }
+}
+
+/// Hands out what `make` makes. After a failure the size is 0 and the executor is NULL.
+pub(super) unsafe fn first_phase(
+    executors: &Handles<Executor>,
+    size: *mut u64,
+    handle: *mut Handle,
+    make: impl FnOnce() -> Outcome<Executor>,
+) -> Outcome {
+    // SAFETY: the caller's promise.
+    let (handle, size) = unsafe { (result(handle, "executor")?.write(Handle::NULL), result(size, "workspace_size")?.write(0)) };
+    let executor = make()?;
+    *size = executor.workspace_size();
+    *handle = executors.insert(executor);
+    Ok(())
+}

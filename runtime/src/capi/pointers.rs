@@ -1,0 +1,37 @@
+//! Reads what C passes, and refuses NULL by the parameter's name. Any other pointer must be valid for the call.
+
+use std::ffi::{CStr, c_char};
+use std::mem::MaybeUninit;
+
+use super::status::{Failure, Outcome, invalid};
+
+pub(super) unsafe fn reference<'a, T>(pointer: *const T, name: &str) -> Outcome<&'a T> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.as_ref() }.ok_or_else(|| Failure::null(format_args!("`{name}`")))
+}
+
+/// A place for a result.
+pub(super) unsafe fn result<'a, T>(pointer: *mut T, name: &str) -> Outcome<&'a mut MaybeUninit<T>> {
+    // SAFETY: the caller's promise.
+    unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }.ok_or_else(|| Failure::null(format_args!("`{name}`")))
+}
+
+/// An empty list may be NULL.
+pub(super) unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) -> Outcome<&'a [T]> {
+    match count {
+        0 => Ok(&[]),
+        _ if pointer.is_null() => Err(Failure::null(format_args!("`{name}`"))),
+        _ if count > isize::MAX as usize / size_of::<T>() => invalid!("`{name}` cannot have {count} items"),
+        // SAFETY: the caller's promise.
+        _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
+    }
+}
+
+pub(super) unsafe fn text<'a>(pointer: *const c_char, what: &str) -> Outcome<&'a str> {
+    if pointer.is_null() {
+        return Err(Failure::null(what));
+    }
+    // SAFETY: the caller's promise.
+    let text = unsafe { CStr::from_ptr(pointer) };
+    text.to_str().or_else(|_| invalid!("{what}, {text:?}, is not UTF-8"))
+}
