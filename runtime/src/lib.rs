@@ -40,6 +40,7 @@
 
 mod attribute;
 #[cfg(feature = "capi")]
+#[doc(hidden)]
 mod capi;
 mod cuda;
 mod device;

@@ -27,7 +27,7 @@ impl Builder {
     #[doc(hidden)]
     pub fn ascend_tiling(&self, dir: &Path, choice: &HardwareChoice, check: bool) -> Result<Report, Diagnostics> {
         choice.adjust(AscendHardware::DEFAULT).check().map_err(Diagnostics::of)?;
-        let compiled = self.compile()?;
+        let compiled = self.generate()?;
         let (mut diagnostics, mut chips) = (compiled.warnings(), HashMap::new());
         let mut hardware = |entry: &Entry, diagnostics: &mut Diagnostics| {
             let chip = choice.chip.as_deref().or(entry.options.chip());

@@ -50,12 +50,16 @@ impl CInterface {
             headers.push(("acl/acl.h".into(), AclHeader {}.to_string()));
             headers.push(("aclnnop/aclnn_geglu.h".into(), AclnnHeader {}.to_string()));
         }
+        let required = library.entries().flat_map(|entry| {
+            let (name, unset) = (&entry.name.value, entry.arguments.iter().filter(|it| it.value.is_none()));
+            unset.map(move |Argument { name: attribute, .. }| quote!((#name, #attribute)))
+        });
         let prefix = format!("{name}_");
         // The block keeps these items apart from the entries' names.
         let exports = Item::Tokens(quote! {
             const _: () = {
                 use ::gearsmith::__private::capi;
-                static LIBRARY: capi::Library = capi::Library::new(crate::ENTRIES);
+                static LIBRARY: capi::Library = capi::Library::new(crate::ENTRIES, &[#(#required),*]);
                 ::gearsmith::export_library!(#prefix, LIBRARY);
                 #(#items)*
             };
@@ -87,7 +91,7 @@ impl<'a> Signature<'a> {
             values.iter().zip(stems(values.iter().map(|value| &*value.name))).map(tensor).collect()
         };
         let attribute = |(argument, stem): (&Argument, String)| {
-            let (c_type, rust_type, values) = match argument.value {
+            let (c_type, rust_type, values) = match Literal::example(argument.kind) {
                 Literal::Float(_) => ("float ", quote!(f32), ""),
                 Literal::Bool(_) => ("bool ", quote!(bool), ""),
                 Literal::Approximate { .. } => ("int64_t ", quote!(i64), ": GEARSMITH_ERF or GEARSMITH_TANH"),

@@ -68,7 +68,10 @@ impl Node<'_> {
                 "Gears for cores={cores}, local_bytes={local_bytes}, block_bytes={block_bytes}, buffers={buffers}."
             ));
         }
-        notes.push("For any shape that has no values here, call GetAscendTiling in the C library.".into());
+        notes.push(match node.operator.form {
+            Form::Row { .. } => "For any shape that has no values here, call GetAscendTiling in the C library.".into(),
+            Form::Tile(_) => "Its values come from the kernel's own tiling function.".into(),
+        });
         Some(TilingOperator { op_type, notes, nested, data, gears })
     }
 

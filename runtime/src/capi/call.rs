@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use super::Library;
 use super::executor::Executor;
 use super::pointers::{list, reference, text};
 use super::status::{Failure, Outcome, invalid};
@@ -44,7 +45,7 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub unsafe fn by_name(entries: &[&'static Entry], call: *const CCall) -> Outcome<Self> {
+    pub unsafe fn by_name(Library { entries, required, .. }: &Library, call: *const CCall) -> Outcome<Self> {
         // SAFETY: the caller's promise.
         unsafe {
             let call = reference(call, "call")?;
@@ -58,7 +59,12 @@ impl Request {
             if let Some((_, input)) = entry.inputs().enumerate().find(is_missing) {
                 invalid!("{name}: input `{input}` is missing");
             }
-            let attributes = entry.parse_attributes(settings(call.attributes, call.attribute_count, "attributes")?)?;
+            let given = settings(call.attributes, call.attribute_count, "attributes")?;
+            let attributes = entry.parse_attributes(given.iter().copied())?;
+            let is_unset = |it: &&(&str, &str)| it.0 == name && given.iter().all(|(given, _)| *given != it.1);
+            if let Some((_, attribute)) = required.iter().find(is_unset) {
+                invalid!("{name}: attribute `{attribute}` is missing, and the spec gives it no value");
+            }
             Ok(Self { entry, inputs: inputs.into_iter().map(Option::unwrap_or_default).collect(), attributes })
         }
     }

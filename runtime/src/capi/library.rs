@@ -14,6 +14,8 @@ use crate::{Attribute, Binding, Entry, Session, Stream};
 /// All the state of one C library.
 pub struct Library {
     pub(super) entries: &'static [&'static Entry],
+    /// Each attribute that has no value in the spec, after its entry's name.
+    pub(super) required: &'static [(&'static str, &'static str)],
     sessions: Handles<Session>,
     streams: Handles<Stream>,
     executors: Handles<Executor>,
@@ -22,9 +24,10 @@ pub struct Library {
 
 // SAFETY: each block here passes on pointers of the C caller's, who keeps the header's terms.
 impl Library {
-    pub const fn new(entries: &'static [&'static Entry]) -> Self {
+    pub const fn new(entries: &'static [&'static Entry], required: &'static [(&'static str, &'static str)]) -> Self {
         Self {
             entries,
+            required,
             sessions: Handles::new("session"),
             streams: Handles::new("stream"),
             executors: Handles::new("executor"),
@@ -74,7 +77,7 @@ impl Library {
 
     pub unsafe fn output_shapes(&self, session: Handle, call: *const CCall, shapes: *mut CShape, count: usize) -> Outcome {
         let session = self.sessions.get(session)?;
-        let plan = unsafe { Request::by_name(self.entries, call)?.plan_outputs(&session, count) }?;
+        let plan = unsafe { Request::by_name(self, call)?.plan_outputs(&session, count) }?;
         for (index, spec) in plan.outputs().enumerate() {
             unsafe { result(shapes.wrapping_add(index), "shapes") }?.write(CShape::of(spec));
         }
@@ -158,7 +161,7 @@ impl Library {
     }
 
     unsafe fn by_name(&self, session: Handle, call: *const CCall) -> Outcome<Executor> {
-        let (session, request) = (self.sessions.get(session)?, unsafe { Request::by_name(self.entries, call) }?);
+        let (session, request) = (self.sessions.get(session)?, unsafe { Request::by_name(self, call) }?);
         unsafe { request.executor(&session, &request.outputs(call)?) }
     }
 }

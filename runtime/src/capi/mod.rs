@@ -2,7 +2,7 @@
 //!
 //! The header's template is the contract: what it asks of a pointer is what the `unsafe` functions here rely on.
 
-#![allow(clippy::missing_safety_doc)]
+#![allow(missing_docs, clippy::missing_safety_doc)]
 
 mod acl;
 mod call;

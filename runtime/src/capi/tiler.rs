@@ -23,7 +23,7 @@ impl Library {
         // SAFETY: the caller keeps the header's terms, and `data` has room for the bytes.
         unsafe {
             let (key, blocks) = (result(key, "tiling_key")?, result(blocks, "block_dim")?);
-            let plan = Request::by_name(self.entries, call)?.plan(&Session::builder().threads(1).build()?)?;
+            let plan = Request::by_name(self, call)?.plan(&Session::builder().threads(1).build()?)?;
             let (tiling_key, tiling) = plan.ascend_tiling(node, hardware.as_ref().copied())?;
             let fields = tiling.fields().into_iter();
             let bytes: Vec<u8> = fields.flat_map(|(_, width, value)| value.to_le_bytes().into_iter().take(width)).collect();

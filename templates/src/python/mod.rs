@@ -30,14 +30,15 @@ impl PythonModule {
     pub fn file(&self) -> String {
         const TAKEN: &str = "False None True and as assert async await break class continue def del elif else except \
             finally for from global if import in is lambda nonlocal not or pass raise return try while with yield \
-            collections ctypes functools importlib numpy operator os sys torch types typing weakref";
+            collections ctypes numbers numpy os sys torch types typing weakref";
         format!("{}{}.py", self.name, if TAKEN.split(' ').any(|word| word == self.name) { "_" } else { "" })
     }
 }
 
 impl fmt::Display for PythonModule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        render(include_str!("module.py.tera"), self, f)
+        let parts = [include_str!("library.py.tera"), include_str!("tensors.py.tera"), include_str!("session.py.tera")];
+        render(&parts.join("\n\n"), self, f)
     }
 }
 
