@@ -45,7 +45,8 @@ impl Builder {
         let outcome = if changed == 0 { "up to date in" } else { "written to" };
         let rows: usize = header.operators.iter().map(|operator| operator.gears.len()).sum();
         let (structs, path) = (header.operators.len(), dir.join(file));
-        let text = format!("{}: tiling structs: {structs}, with values: {rows}; {outcome} `{}`", header.name, path.display());
+        let text =
+            format!("{}: tiling structs: {structs}, with values: {rows}; {outcome} `{}`", header.name, path.display());
         Ok(Report { text, warnings: diagnostics })
     }
 }

@@ -24,7 +24,11 @@ pub(crate) fn python_module(library: &Library, shared: &str) -> PythonModule {
         outputs: names(&entry.values[entry.inputs..][..entry.outputs]),
         attributes: entry.arguments.iter().map(|argument| argument.name.clone()).collect(),
     };
-    PythonModule { name: library.name().into(), library: shared.into(), entries: library.entries().map(entry).collect() }
+    PythonModule {
+        name: library.name().into(),
+        library: shared.into(),
+        entries: library.entries().map(entry).collect(),
+    }
 }
 
 /// Lower-case ASCII words for each name, all different, that stay so in any letter case. They are meant to follow a

@@ -19,7 +19,8 @@ const RESERVED: &str = "alignas alignof and asm auto bitand bitor bool break cas
 /// The structs that the kernel's holds, and that one under `name`; or why they cannot be told.
 pub(super) fn read(tile: &TileForm, name: &str) -> Result<(Vec<TilingStruct>, TilingStruct), String> {
     let Places::File(source) = &*tile.body.places else { return Err("it is not in a file".into()) };
-    let mut reader = Reader { declared: declarations(source.text.parse().unwrap_or_default()), name, nested: Vec::new() };
+    let mut reader =
+        Reader { declared: declarations(source.text.parse().unwrap_or_default()), name, nested: Vec::new() };
     let fields = reader.fields(&type_name(&tile.data)?, 0)?;
     let nested = reader.nested.into_iter().map(|(_, each)| each).collect();
     Ok((nested, TilingStruct { name: name.into(), fields }))
@@ -32,7 +33,9 @@ fn declarations(file: TokenStream) -> Vec<(String, TokenTree)> {
         let tokens: Vec<TokenTree> = tokens.into_iter().collect();
         for (index, token) in tokens.iter().enumerate() {
             match (&tokens[..index], token) {
-                ([.., TokenTree::Ident(keyword), TokenTree::Ident(name)], TokenTree::Group(_)) if keyword == "struct" => {
+                ([.., TokenTree::Ident(keyword), TokenTree::Ident(name)], TokenTree::Group(_))
+                    if keyword == "struct" =>
+                {
                     found.push((name.unraw().to_string(), token.clone()))
                 }
                 (_, TokenTree::Group(group)) => pending.push(group.stream()),

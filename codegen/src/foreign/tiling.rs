@@ -32,7 +32,11 @@ pub(crate) fn tiling_header(
 /// In camel case, as CANN names operators. Different stems stay different.
 fn op_type(stem: &str) -> String {
     let camel = type_ident(&format!("op_{stem}")).to_string();
-    if stem.starts_with(|first: char| first.is_ascii_digit()) { format!("OP{}", &camel[2..]) } else { camel[2..].into() }
+    if stem.starts_with(|first: char| first.is_ascii_digit()) {
+        format!("OP{}", &camel[2..])
+    } else {
+        camel[2..].into()
+    }
 }
 
 struct Node<'a> {

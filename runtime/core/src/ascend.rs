@@ -80,7 +80,8 @@ impl AscendTiling {
         let (cores, room) = (hardware.cores as usize, hardware.local_bytes as usize);
         let buffer = LocalBuffer { geometry, kept: profile.kept, operands, hardware };
         let (block, fits) = (buffer.block_elements(), |batch, tile, width| buffer.bytes(batch, tile, width) <= room);
-        let least = buffer.bytes(1, 1, 1).max(if inner > 1 { buffer.bytes(1, 1, block) } else { buffer.bytes(1, block, 1) });
+        let least =
+            buffer.bytes(1, 1, 1).max(if inner > 1 { buffer.bytes(1, 1, block) } else { buffer.bytes(1, block, 1) });
         if least > room {
             return Err(format!("the smallest tile takes {least} bytes, but the local buffer has {room}"));
         }
@@ -147,7 +148,20 @@ impl AscendTiling {
                 [$((stringify!($field), size_of_val(&$field), u64::from($field))),*]
             }};
         }
-        listed!(outer, axis, inner, span, units, units_per_block, blocks, longer_blocks, width, tile, batch, local_bytes)
+        listed!(
+            outer,
+            axis,
+            inner,
+            span,
+            units,
+            units_per_block,
+            blocks,
+            longer_blocks,
+            width,
+            tile,
+            batch,
+            local_bytes
+        )
     }
 }
 

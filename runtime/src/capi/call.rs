@@ -145,7 +145,11 @@ pub(super) fn from_number((name, declared): (&str, Attribute), given: Attribute)
     }
 }
 
-pub(super) unsafe fn settings<'a>(first: *const CSetting, count: usize, name: &str) -> Outcome<Vec<(&'a str, &'a str)>> {
+pub(super) unsafe fn settings<'a>(
+    first: *const CSetting,
+    count: usize,
+    name: &str,
+) -> Outcome<Vec<(&'a str, &'a str)>> {
     // SAFETY: the caller's promise.
     unsafe {
         let read = |it: &CSetting| Ok((text(it.name, "a setting's name")?, text(it.value, "a setting's value")?));

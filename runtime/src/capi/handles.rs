@@ -82,7 +82,9 @@ impl<T> Handles<T> {
     fn unknown(&self, handle: Handle) -> Failure {
         match handle.is_null() {
             true => Failure::null(format_args!("the {}", self.noun)),
-            false => Failure::invalid(format_args!("the {} no longer exists, or is not one of this library's", self.noun)),
+            false => {
+                Failure::invalid(format_args!("the {} no longer exists, or is not one of this library's", self.noun))
+            }
         }
     }
 

@@ -75,7 +75,13 @@ impl Library {
         Ok(self.streams.remove(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
     }
 
-    pub unsafe fn output_shapes(&self, session: Handle, call: *const CCall, shapes: *mut CShape, count: usize) -> Outcome {
+    pub unsafe fn output_shapes(
+        &self,
+        session: Handle,
+        call: *const CCall,
+        shapes: *mut CShape,
+        count: usize,
+    ) -> Outcome {
         let session = self.sessions.get(session)?;
         let plan = unsafe { Request::by_name(self, call)?.plan_outputs(&session, count) }?;
         for (index, spec) in plan.outputs().enumerate() {
@@ -109,7 +115,14 @@ impl Library {
         unsafe { self.executors.get(executor)?.run(workspace, size, self.streams.optional(stream)?.as_deref()) }
     }
 
-    pub unsafe fn run_entry(&self, index: usize, workspace: *mut u8, size: u64, executor: Handle, stream: Handle) -> Outcome {
+    pub unsafe fn run_entry(
+        &self,
+        index: usize,
+        workspace: *mut u8,
+        size: u64,
+        executor: Handle,
+        stream: Handle,
+    ) -> Outcome {
         let (made_for, entry) = (self.executors.get(executor)?.entry, self.entries[index]);
         if !std::ptr::eq(made_for, entry) {
             invalid!("{}: the executor was made for `{}`", entry.name(), made_for.name());
@@ -152,7 +165,8 @@ impl Library {
             let view = unsafe { reference::<CTensor>(tensor, name)?.view() };
             Ok((name, view.map_err(|failure| failure.within(format_args!("`{name}`")))?))
         };
-        let views: Vec<_> = unsafe { operands(given, count, "operands") }?.into_iter().map(view).collect::<Outcome<_>>()?;
+        let views: Vec<_> =
+            unsafe { operands(given, count, "operands") }?.into_iter().map(view).collect::<Outcome<_>>()?;
         Ok(binding.lock().unwrap_or_else(PoisonError::into_inner).check(&views)?)
     }
 
@@ -174,7 +188,8 @@ pub(super) unsafe fn first_phase(
     make: impl FnOnce() -> Outcome<Executor>,
 ) -> Outcome {
     // SAFETY: the caller's promise.
-    let (handle, size) = unsafe { (result(handle, "executor")?.write(Handle::NULL), result(size, "workspace_size")?.write(0)) };
+    let (handle, size) =
+        unsafe { (result(handle, "executor")?.write(Handle::NULL), result(size, "workspace_size")?.write(0)) };
     let executor = make()?;
     *size = executor.workspace_size();
     *handle = executors.insert(executor);

@@ -29,8 +29,13 @@ pub struct CShape {
 }
 
 /// From the lowest byte: the kind, the bits, and one lane.
-const DTYPES: [(u32, DType); 5] =
-    [(0x11002, DType::F16), (0x11004, DType::BF16), (0x12002, DType::F32), (0x12000, DType::I32), (0x14000, DType::I64)];
+const DTYPES: [(u32, DType); 5] = [
+    (0x11002, DType::F16),
+    (0x11004, DType::BF16),
+    (0x12002, DType::F32),
+    (0x12000, DType::I32),
+    (0x14000, DType::I64),
+];
 
 const CPU: i32 = 1;
 const CUDA: i32 = 2;
@@ -56,7 +61,9 @@ impl CTensor {
         let device = match (self.device, u16::try_from(self.device_id)) {
             (0 | CPU | CUDA_PINNED, _) => Device::Cpu,
             (CUDA | CUDA_MANAGED, Ok(id)) => Device::Cuda(id),
-            (kind, _) => invalid!("its device, of kind {kind} and id {}, is neither the CPU nor a CUDA GPU", self.device_id),
+            (kind, _) => {
+                invalid!("its device, of kind {kind} and id {}, is neither the CPU nor a CUDA GPU", self.device_id)
+            }
         };
         // SAFETY: the caller's promise.
         unsafe { view(device, self.data, self.byte_offset as usize, self.spec()?) }

@@ -26,7 +26,8 @@ impl Library {
             let plan = Request::by_name(self, call)?.plan(&Session::builder().threads(1).build()?)?;
             let (tiling_key, tiling) = plan.ascend_tiling(node, hardware.as_ref().copied())?;
             let fields = tiling.fields().into_iter();
-            let bytes: Vec<u8> = fields.flat_map(|(_, width, value)| value.to_le_bytes().into_iter().take(width)).collect();
+            let bytes: Vec<u8> =
+                fields.flat_map(|(_, width, value)| value.to_le_bytes().into_iter().take(width)).collect();
 
             let room = *reference(size, "size")?;
             size.write(bytes.len());

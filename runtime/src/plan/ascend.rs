@@ -8,7 +8,11 @@ use crate::execute::Work;
 
 impl Plan {
     /// The default hardware has no more cores than the spec allows.
-    pub(crate) fn ascend_tiling(&self, node: usize, hardware: Option<AscendHardware>) -> Result<(TilingKey, AscendTiling)> {
+    pub(crate) fn ascend_tiling(
+        &self,
+        node: usize,
+        hardware: Option<AscendHardware>,
+    ) -> Result<(TilingKey, AscendTiling)> {
         let (program, name) = (&self.program, self.program.definition.name);
         let Some(step) = program.steps.get(node) else {
             refuse!(Argument, "{name}: there is no node {node}; the last is {}", program.steps.len() - 1);

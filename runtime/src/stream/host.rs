@@ -65,8 +65,9 @@ fn serve(messages: mpsc::Receiver<Message>) {
     for message in messages {
         match message {
             Message::Run(entry, job) => {
-                let run =
-                    || panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| Err(Error::panicked(&*payload)));
+                let run = || {
+                    panic::catch_unwind(AssertUnwindSafe(job)).unwrap_or_else(|payload| Err(Error::panicked(&*payload)))
+                };
                 outcome = outcome.and_then(|()| run().map_err(|error| error.within(entry)));
             }
             Message::Synchronize(reply) => drop(reply.send(std::mem::replace(&mut outcome, Ok(())))),

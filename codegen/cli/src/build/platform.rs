@@ -59,7 +59,8 @@ impl Platform {
     fn linker(&self) -> Option<String> {
         let triple = self.foreign.as_ref()?;
         let gcc = format!("{}-linux-gnu-gcc", triple.strip_suffix("-unknown-linux-gnu")?);
-        let is_chosen = env::var_os(format!("CARGO_TARGET_{}_LINKER", triple.to_uppercase().replace('-', "_"))).is_some();
+        let is_chosen =
+            env::var_os(format!("CARGO_TARGET_{}_LINKER", triple.to_uppercase().replace('-', "_"))).is_some();
         let is_installed = || Command::new(&gcc).arg("--version").output().is_ok();
         (!is_chosen && is_installed()).then(|| format!("target.{triple}.linker='{gcc}'"))
     }

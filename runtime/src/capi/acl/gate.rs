@@ -47,7 +47,9 @@ impl Acl {
     ) -> Outcome {
         let tensors = [("`self`", x), ("`out`", out), ("`outGelu`", gelu)];
         // SAFETY: the caller's promise.
-        unsafe { first_phase(&self.executors, size, executor, || self.executor(tensors, dim, approximate, activate_left)) }
+        unsafe {
+            first_phase(&self.executors, size, executor, || self.executor(tensors, dim, approximate, activate_left))
+        }
     }
 
     /// Consumes the executor, unless it refuses to run.
@@ -58,7 +60,13 @@ impl Acl {
     }
 
     /// That of the first gate which takes the call.
-    unsafe fn executor(&self, tensors: [(&str, Handle); 3], dim: i64, approximate: i64, left: bool) -> Outcome<Executor> {
+    unsafe fn executor(
+        &self,
+        tensors: [(&str, Handle); 3],
+        dim: i64,
+        approximate: i64,
+        left: bool,
+    ) -> Outcome<Executor> {
         if let Some((name, _)) = tensors.iter().find(|(_, tensor)| tensor.is_null()) {
             return Err(Failure::null(name));
         }
@@ -91,6 +99,8 @@ impl Gate {
     fn takes(&self, x: &View<'_>, [dim, approximate, left]: [i64; 3]) -> bool {
         let from_start = |dim: i64| if dim < 0 { dim + x.shape().len() as i64 } else { dim };
         let has_dim = self.fixed[0].is_none_or(|fixed| from_start(fixed) == from_start(dim) && from_start(dim) >= 0);
-        has_dim && self.fixed[1].is_none_or(|fixed| fixed == approximate) && self.fixed[2].is_none_or(|fixed| fixed == left)
+        has_dim
+            && self.fixed[1].is_none_or(|fixed| fixed == approximate)
+            && self.fixed[2].is_none_or(|fixed| fixed == left)
     }
 }

@@ -28,7 +28,12 @@ pub(super) struct AclTensor {
 }
 
 impl AclLayout {
-    pub unsafe fn new(dims: (*const i64, u64), strides: *const i64, offset: i64, storage: (*const i64, u64)) -> Outcome<Self> {
+    pub unsafe fn new(
+        dims: (*const i64, u64),
+        strides: *const i64,
+        offset: i64,
+        storage: (*const i64, u64),
+    ) -> Outcome<Self> {
         // SAFETY: the caller's promise.
         let read = |first, count: u64, name| unsafe { list(first, count.try_into().unwrap_or(usize::MAX), name) };
         let strides = (!strides.is_null()).then(|| read(strides, dims.1, "stride")).transpose()?;

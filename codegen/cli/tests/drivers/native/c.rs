@@ -1,0 +1,80 @@
+//! The C interface and the aclnn layer.
+
+use std::env;
+use std::path::Path;
+
+use super::{WARNINGS, has, has_gcc, skip};
+use crate::Folder;
+
+const STATIC_NEEDS: &str = "-lpthread -ldl -lm";
+
+impl Folder {
+    /// Runs a program of the folder's, and then again under a check for leaks and for misuse of memory.
+    fn passes_cleanly(&self, program: &str) {
+        self.execute(program).prints("all passed");
+        if has("valgrind", &["--version"], &format!("the leak check of {program}")) {
+            let valgrind = "valgrind --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite,indirect";
+            self.execute(&format!("{valgrind} {program}")).prints("all passed");
+        }
+    }
+}
+
+#[test]
+fn a_c_program_uses_two_shared_libraries_after_a_move() {
+    if has_gcc("the C program") {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["calls.c", "check.h"]);
+        folder.execute(&format!("gcc -std=c99 {WARNINGS} calls.c -Ilib -Llib -lodd -lgeglu -lm -o calls")).succeeds();
+        folder.passes_cleanly("./calls");
+    }
+}
+
+#[test]
+fn two_static_libraries_share_a_program() {
+    if has_gcc("the static libraries") {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["calls.c", "check.h"]);
+        folder.execute(&format!("gcc calls.c -Ilib lib/libodd.a lib/libgeglu.a {STATIC_NEEDS} -o calls")).succeeds();
+        std::fs::remove_dir_all(folder.path("lib")).unwrap();
+        folder.execute("./calls").prints("all passed");
+    }
+}
+
+#[test]
+fn host_code_for_cann_runs_without_an_npu() {
+    if has_gcc("the aclnn program") {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["cann.cpp", "check.h"]);
+        folder.execute(&format!("g++ -std=c++11 {WARNINGS} cann.cpp -Ilib -Llib -lgeglu -o cann")).succeeds();
+        folder.passes_cleanly("./cann");
+    }
+}
+
+#[test]
+fn the_stripped_geglu_library_is_under_one_and_a_half_megabytes() {
+    if has_gcc("the library's size") {
+        let folder = Folder::with_libraries();
+        folder.execute("strip lib/libgeglu.so").succeeds();
+        let size = folder.path("lib/libgeglu.so").metadata().unwrap().len();
+        assert!(size < 1_500_000, "it has {size} bytes");
+    }
+}
+
+#[test]
+fn a_library_for_aarch64_runs_under_qemu() {
+    let (what, folder) = ("the build for aarch64", Folder::with_fixtures(&["calls.c", "check.h", "odd.toml"]));
+    let rustc = env::var("RUSTC").unwrap_or("rustc".into());
+    let std = folder.execute(&format!("{rustc} --print=target-libdir --target=aarch64-unknown-linux-gnu"));
+    if !Path::new(std.stdout.trim()).is_dir() {
+        folder
+            .gearsmith("build demo.toml --target aarch64 --out lib")
+            .fails("`rustup target add aarch64-unknown-linux-gnu`");
+        return skip(&format!("{what}: Rust's library for it is missing"));
+    }
+    if ["aarch64-linux-gnu-gcc", "qemu-aarch64"].iter().all(|tool| has(tool, &["--version"], what)) {
+        folder.gearsmith("build odd.toml --target aarch64 --out lib").succeeds();
+        folder.gearsmith("build --aclnn --target aarch64 --out lib").succeeds();
+        folder.execute("aarch64-linux-gnu-gcc calls.c -Ilib -Llib -lodd -lgeglu -lm -o calls").succeeds();
+        folder.execute("qemu-aarch64 -L /usr/aarch64-linux-gnu ./calls").prints("all passed");
+    }
+}

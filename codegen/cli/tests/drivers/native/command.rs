@@ -1,0 +1,32 @@
+//! What `gearsmith build` refuses, and what it leaves alone.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+
+use crate::Folder;
+
+#[test]
+fn faults_are_found_before_anything_is_written() {
+    let folder = Folder::new();
+    folder.write("nul.toml", "[op.\"a\\u0000b\"]\nkind = \"relu\"\ninputs = { x = [4] }");
+    for (arguments, message) in [
+        ("demo.toml --aclnn", "no entry of the spec can serve `aclnnGeGlu`"),
+        ("demo.toml --name 2nd", "a library cannot be called `2nd`; `n_2nd` would do"),
+        ("demo.toml --target nonsense", "cannot build for `nonsense`"),
+        ("nul.toml", "the name \"a\\0b\" has a NUL"),
+        ("absent.toml", "cannot read `absent.toml`"),
+    ] {
+        folder.gearsmith(&format!("build {arguments} --out lib")).fails(message);
+        assert!(!folder.has("lib"));
+    }
+    assert_eq!(folder.gearsmith("build --out lib").says("<SPEC>").status, Some(2));
+}
+
+#[test]
+fn only_its_own_files_are_replaced() {
+    let (folder, shared) = (Folder::with_libraries(), format!("lib/{DLL_PREFIX}odd{DLL_SUFFIX}"));
+    folder.gearsmith("build odd.toml --out lib").prints("up to date in `lib`");
+
+    std::fs::remove_file(folder.path("lib/odd.h")).unwrap();
+    folder.write(&shared, "mine").gearsmith("build odd.toml --out lib").fails("Gearsmith did not write it");
+    assert_eq!((folder.read(&shared).as_str(), folder.has("lib/odd.h")), ("mine", false));
+}

@@ -1,0 +1,51 @@
+//! The Python module. `GEARSMITH_PYTHON` names the interpreter.
+
+use std::env;
+
+use super::has;
+use crate::{Folder, Outcome};
+
+/// A folder with the libraries and the tests beside them, if the interpreter has these modules.
+fn prepared(modules: &str, what: &str) -> Option<Folder> {
+    has(interpreter(), &["-c", &format!("import {modules}")], what).then(|| {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["pyproject.toml", "reference.py", "with_numpy.py", "with_torch.py"]);
+        folder
+    })
+}
+
+fn interpreter() -> String {
+    env::var("GEARSMITH_PYTHON").unwrap_or("python3".into())
+}
+
+impl Folder {
+    fn python(&self, line: &str) -> Outcome {
+        Outcome::of(self.command(&interpreter(), line).env("PYTHONPATH", self.path("lib")))
+    }
+}
+
+#[test]
+fn numpy_arrays() {
+    if let Some(folder) = prepared("numpy", "the Python module") {
+        let outcome = folder.python("with_numpy.py --verbose");
+        outcome.succeeds().says("\nOK");
+        outcome.stderr.lines().filter_map(|line| line.split_once("... skipped ")).for_each(|(_, why)| super::skip(why));
+    }
+}
+
+#[test]
+fn pytorch_tensors() {
+    if let Some(folder) = prepared("numpy, torch", "the Python module with PyTorch") {
+        folder.python("with_torch.py").succeeds().says("\nOK");
+    }
+}
+
+#[test]
+fn the_modules_and_their_tests_pass_mypy_and_ruff() {
+    if let Some(folder) = prepared("numpy, mypy, ruff", "the lints of the Python module") {
+        for line in ["-m ruff check .", "-m ruff format --diff .", "-m mypy ."] {
+            let outcome = folder.python(line);
+            assert_eq!(outcome.status, Some(0), "{}{}", outcome.stdout, outcome.stderr);
+        }
+    }
+}
