@@ -17,7 +17,7 @@ fn hex(bytes: &[u8]) -> String {
 
 /// The line that `tiling.cpp` prints for the `f32` GeGLU of `odd.toml`, with the bytes of the Rust struct.
 fn gate(key: u64, rows: usize, hardware: AscendHardware) -> String {
-    let profile = Profile { reduces: false, kept: 0, cost: 1, traffic: 1, deterministic: false };
+    let profile = Profile { reduces: false, kept: 0, cost: 1, traffic: 1, inputs: 1, pack: 1, deterministic: false };
     let operands = [AscendOperand { dtype: DType::F32, per_row: false }; 4];
     let tiling = AscendTiling::new(&Geometry::rows(rows, 2560), &profile, &operands, &hardware).unwrap();
     // SAFETY: it is integers without padding.
@@ -61,8 +61,9 @@ fn a_users_struct_keeps_its_padding_arrays_and_nesting() {
     }
     let folder = Folder::with_fixtures(&["padded.rs", "padded.cpp", MACROS]);
     let runtime = format!("[dependencies]\ngearsmith = {{ path = {} }}", checkout("runtime"));
-    folder.package(".", "ops", &format!("{runtime}\n[package.metadata.gearsmith]\nkernels = [\"src/lib.rs\"]"));
-    folder.write("src/lib.rs", folder.read("padded.rs")).write("demo.toml", "[op.copy]\nkind = \"copy_rows\"");
+    folder.package("ops", "ops", &format!("{runtime}\n[package.metadata.gearsmith]\nkernels = [\"src/lib.rs\"]"));
+    folder.package(".", "host", "[dependencies]\nops = { path = \"ops\" }");
+    folder.write("ops/src/lib.rs", folder.read("padded.rs")).write("demo.toml", "[op.copy]\nkind = \"copy_rows\"");
 
     folder.gearsmith("gen demo.toml --emit ascend-tiling --out .").succeeds();
     folder.execute(&format!("g++ -std=c++11 {WARNINGS} padded.cpp -I. -o padded")).succeeds();
