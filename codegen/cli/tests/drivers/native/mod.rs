@@ -55,7 +55,7 @@ fn has(program: impl AsRef<OsStr>, arguments: &[&str], what: &str) -> bool {
 }
 
 fn skip(reason: &str) {
-    writeln!(io::stderr(), "skipped {reason}").unwrap();
+    io::stderr().write_all(format!("skipped {reason}\n").as_bytes()).unwrap();
 }
 
 /// Whether the tests' command lines, which are for GCC on Linux, can run.
