@@ -51,6 +51,16 @@ fn host_code_for_cann_runs_without_an_npu() {
 }
 
 #[test]
+fn an_aclnn_call_goes_to_the_entry_with_its_attributes() {
+    if has_gcc("aclnn over a spec") {
+        let folder = Folder::with_fixtures(&["fixed.toml", "fixed.c", "check.h"]);
+        folder.gearsmith("build fixed.toml --aclnn --name gates --out lib").succeeds();
+        folder.execute(&format!("gcc -std=c99 {WARNINGS} fixed.c -Ilib -Llib -lgates -lm -o fixed")).succeeds();
+        folder.execute("./fixed").prints("all passed");
+    }
+}
+
+#[test]
 fn the_stripped_geglu_library_is_under_one_and_a_half_megabytes() {
     if has_gcc("the library's size") {
         let folder = Folder::with_libraries();
@@ -63,16 +73,15 @@ fn the_stripped_geglu_library_is_under_one_and_a_half_megabytes() {
 #[test]
 fn a_library_for_aarch64_runs_under_qemu() {
     let (what, folder) = ("the build for aarch64", Folder::with_fixtures(&["calls.c", "check.h", "odd.toml"]));
+    folder.write("odd.toml", folder.read("odd.toml") + "\n[options]\n\"ge.host_env_cpu\" = \"aarch64\"");
     let rustc = env::var("RUSTC").unwrap_or("rustc".into());
     let std = folder.execute(&format!("{rustc} --print=target-libdir --target=aarch64-unknown-linux-gnu"));
     if !Path::new(std.stdout.trim()).is_dir() {
-        folder
-            .gearsmith("build demo.toml --target aarch64 --out lib")
-            .fails("`rustup target add aarch64-unknown-linux-gnu`");
+        folder.gearsmith("build odd.toml --out lib").fails("`rustup target add aarch64-unknown-linux-gnu`");
         return skip(&format!("{what}: Rust's library for it is missing"));
     }
     if ["aarch64-linux-gnu-gcc", "qemu-aarch64"].iter().all(|tool| has(tool, &["--version"], what)) {
-        folder.gearsmith("build odd.toml --target aarch64 --out lib").succeeds();
+        folder.gearsmith("build odd.toml --out lib").succeeds();
         folder.gearsmith("build --aclnn --target aarch64 --out lib").succeeds();
         folder.execute("aarch64-linux-gnu-gcc calls.c -Ilib -Llib -lodd -lgeglu -lm -o calls").succeeds();
         folder.execute("qemu-aarch64 -L /usr/aarch64-linux-gnu ./calls").prints("all passed");

@@ -2,7 +2,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 
-use crate::Folder;
+use crate::{Folder, Outcome};
 
 #[test]
 fn faults_are_found_before_anything_is_written() {
@@ -29,4 +29,22 @@ fn only_its_own_files_are_replaced() {
     std::fs::remove_file(folder.path("lib/odd.h")).unwrap();
     folder.write(&shared, "mine").gearsmith("build odd.toml --out lib").fails("Gearsmith did not write it");
     assert_eq!((folder.read(&shared).as_str(), folder.has("lib/odd.h")), ("mine", false));
+}
+
+#[test]
+fn the_spec_says_how_the_cache_is_used() {
+    let folder = Folder::with_libraries();
+    let without_cargo = |option: &str, keeps_cache: bool| {
+        folder.write("again.toml", format!("name = \"odd\"\noptions = {{ {option} }}\n{}", folder.read("odd.toml")));
+        let mut command = folder.gearsmith_command("build again.toml --out lib");
+        if !keeps_cache {
+            command.env_remove("GEARSMITH_CACHE");
+        }
+        Outcome::of(command.env("CARGO", "absent"))
+    };
+    without_cargo("op_compiler_cache_mode = \"enable\"", true).prints("up to date");
+    without_cargo("op_compiler_cache_mode = \"force\"", true).fails("cannot run `cargo`").says("cache`");
+    let bypassed = without_cargo("op_compiler_cache_mode = \"disable\"", true);
+    assert!(!bypassed.fails("cannot run `cargo`").stderr.contains("cache`"));
+    without_cargo("op_compiler_cache_dir = \"kept\"", false).fails("cannot run `cargo`").says("kept`");
 }
