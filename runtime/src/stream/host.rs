@@ -2,17 +2,21 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use crate::error::{Error, ErrorKind, Result};
 
 type Job = Box<dyn FnOnce() -> Result<()> + Send>;
 
+/// Not a channel, whose receiver would leave the waiting thread an allocation that leak checks report.
+type Reply = Arc<OnceLock<Result<()>>>;
+
 enum Message {
     Run(&'static str, Job),
     /// Asks for an answer once all before it is done: with the first failure since the last such, or without.
-    Synchronize(Sender<Result<()>>),
-    Wait(Sender<Result<()>>),
+    Synchronize(Reply),
+    Wait(Reply),
     Stop,
 }
 
@@ -42,10 +46,10 @@ impl HostQueue {
         drop(self.ask(Message::Wait));
     }
 
-    fn ask(&self, question: fn(Sender<Result<()>>) -> Message) -> Result<()> {
-        let (reply, answer) = mpsc::channel();
-        self.send(question(reply));
-        answer.recv().expect("the thread answers until it is stopped")
+    fn ask(&self, question: fn(Reply) -> Message) -> Result<()> {
+        let reply = Reply::default();
+        self.send(question(reply.clone()));
+        reply.wait().clone()
     }
 
     fn send(&self, message: Message) {
@@ -70,8 +74,8 @@ fn serve(messages: mpsc::Receiver<Message>) {
                 };
                 outcome = outcome.and_then(|()| run().map_err(|error| error.within(entry)));
             }
-            Message::Synchronize(reply) => drop(reply.send(std::mem::replace(&mut outcome, Ok(())))),
-            Message::Wait(reply) => drop(reply.send(Ok(()))),
+            Message::Synchronize(reply) => drop(reply.set(std::mem::replace(&mut outcome, Ok(())))),
+            Message::Wait(reply) => drop(reply.set(Ok(()))),
             Message::Stop => return,
         }
     }

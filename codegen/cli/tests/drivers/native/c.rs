@@ -13,7 +13,7 @@ impl Folder {
     fn passes_cleanly(&self, program: &str) {
         self.execute(program).prints("all passed");
         if has("valgrind", &["--version"], &format!("the leak check of {program}")) {
-            let valgrind = "valgrind --error-exitcode=9 --leak-check=full --errors-for-leak-kinds=definite,indirect";
+            let valgrind = "valgrind --error-exitcode=9 --leak-check=full";
             self.execute(&format!("{valgrind} {program}")).prints("all passed");
         }
     }
