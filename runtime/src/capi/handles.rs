@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::status::{Failure, Outcome};
+use crate::Stream;
 
 /// A pointer to an opaque struct, as far as C knows.
 #[derive(Clone, Copy)]
@@ -94,5 +95,16 @@ impl<T> Handles<T> {
 
     fn write(&self) -> RwLockWriteGuard<'_, Table<T>> {
         self.table.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Both wait for the stream's work and report a failure in it. NULL has no work.
+impl Handles<Stream> {
+    pub fn synchronize(&self, stream: Handle) -> Outcome {
+        Ok(self.optional(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+    }
+
+    pub fn destroy(&self, stream: Handle) -> Outcome {
+        Ok(self.remove(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
     }
 }

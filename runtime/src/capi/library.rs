@@ -68,11 +68,11 @@ impl Library {
     }
 
     pub fn synchronize_stream(&self, stream: Handle) -> Outcome {
-        Ok(self.streams.optional(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+        self.streams.synchronize(stream)
     }
 
     pub fn destroy_stream(&self, stream: Handle) -> Outcome {
-        Ok(self.streams.remove(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+        self.streams.destroy(stream)
     }
 
     pub unsafe fn output_shapes(

@@ -96,7 +96,7 @@ impl Queue {
     }
 }
 
-/// It waits while it still holds the queue, so that a [`Pending`] that finds the queue gone has nothing to wait for.
+/// It waits while it still holds the queue, so that a `Pending` that finds the queue gone has nothing to wait for.
 impl Drop for Stream {
     fn drop(&mut self) {
         self.wait();

@@ -91,11 +91,11 @@ impl Acl {
     }
 
     pub fn synchronize_stream(&self, stream: Handle) -> Outcome {
-        Ok(self.streams.optional(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+        self.streams.synchronize(stream)
     }
 
     pub fn destroy_stream(&self, stream: Handle) -> Outcome {
-        Ok(self.streams.remove(stream)?.map_or(Ok(()), |stream| stream.synchronize())?)
+        self.streams.destroy(stream)
     }
 
     /// Waits for every stream.
