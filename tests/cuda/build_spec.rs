@@ -11,12 +11,11 @@ use gearsmith_codegen::{Backend, Builder};
 pub fn build(specs: &[PathBuf]) -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-env-changed={}", gearsmith_nvrtc::VARIABLE);
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    let has_cuda = env::var("HOST")? == env::var("TARGET")? && gearsmith_nvrtc::Nvrtc::find().is_ok();
-    // Clippy and the tests each have an `OUT_DIR` of their own, in one build folder.
-    let cache = out.ancestors().nth(3).map(|profile| profile.join("device_code"));
+    let will_run = env::var("HOST")? == env::var("TARGET")? && !cfg!(clippy);
+    let has_cuda = will_run && gearsmith_nvrtc::Nvrtc::find().is_ok();
     for spec in specs {
         let backends = [Backend::Cpu].into_iter().chain(has_cuda.then_some(Backend::Cuda));
-        Builder::new(spec).backends(backends).device_cache(cache.clone()).build_script()?;
+        Builder::new(spec).backends(backends).build_script()?;
         if !has_cuda {
             write(&out.join(spec.with_extension("cu").file_name().ok_or("a spec is a file")?), "")?;
         }

@@ -104,11 +104,13 @@ impl Case {
     /// On every instruction set and on the GPU, checks that an aligned run on one thread is within the error bounds,
     /// and that threads, other alignments and padded rows leave its bits as they are. Returns the keys of the CPU.
     pub fn verify(&self) -> Vec<TilingKey> {
-        self.verify_in(&self.usual_layouts())
+        // The stand-in is slow, and `variants` takes it through the other layouts.
+        let layouts = self.usual_layouts();
+        self.verify_everywhere(&layouts, &layouts[..1])
     }
 
     /// The layouts of the inputs and outputs that [`Case::verify`] tries.
-    pub fn usual_layouts(&self) -> Vec<(Layout, Layout)> {
+    fn usual_layouts(&self) -> Vec<(Layout, Layout)> {
         const SMALL: usize = 1 << 17;
         let all = [
             (Layout::Shifted(1), Layout::Shifted(3)),
@@ -122,18 +124,26 @@ impl Case {
 
     /// [`Case::verify`], with these layouts.
     pub fn verify_in(&self, layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
-        if let Some((_, gpu)) = machine::gpu() {
-            self.verify_on(std::slice::from_ref(gpu), layouts);
-        }
-        self.verify_on(machine::instruction_sets(), layouts)
+        self.verify_everywhere(layouts, layouts)
     }
 
-    /// [`Case::verify_in`], on these sessions of one device. Returns the keys that ran on each.
-    pub fn verify_on(&self, all: &[Sessions], layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
+    fn verify_everywhere(&self, on_cpu: &[(Layout, Layout)], on_gpu: &[(Layout, Layout)]) -> Vec<TilingKey> {
         let exact = self.exact();
+        if let Some((_, gpu)) = machine::gpu() {
+            self.verify_against(&exact, std::slice::from_ref(gpu), on_gpu);
+        }
+        self.verify_against(&exact, machine::instruction_sets(), on_cpu)
+    }
+
+    /// [`Case::verify`] on these sessions of one device, in all the usual layouts. Returns the keys that ran on each.
+    pub fn verify_on(&self, all: &[Sessions]) -> Vec<TilingKey> {
+        self.verify_against(&self.exact(), all, &self.usual_layouts())
+    }
+
+    fn verify_against(&self, exact: &[Exact], all: &[Sessions], layouts: &[(Layout, Layout)]) -> Vec<TilingKey> {
         let verify = |Sessions { single, threaded }: &Sessions| {
             let plain = self.run(single, &Layout::Aligned, &Layout::Aligned);
-            self.check_against(&exact, &plain.outputs, &format!("key {} on {single:?}", plain.key));
+            self.check_against(exact, &plain.outputs, &format!("key {} on {single:?}", plain.key));
             assert_eq!(plain.key, plain.plan.key(), "{self}: the plan named another key");
             let key_in = |(from, to): &(Layout, Layout)| {
                 let Outcome { key, outputs, .. } = self.run(threaded, from, to);

@@ -52,7 +52,7 @@ fn sweep(subject: &'static Subject, dtype: DType, sessions: &[Sessions]) {
     let (mut ran, mut unreachable, mut kernels) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
     for case in sweep::cases(subject, dtype, device) {
         let plan = case.plan(session);
-        ran.extend(case.verify_on(sessions, &case.usual_layouts()));
+        ran.extend(case.verify_on(sessions));
         unreachable.extend(unreachable_twin(plan.key(), device));
         kernels.extend(plan.kernels());
     }

@@ -27,7 +27,7 @@ enum Chore {
         #[arg(long)]
         bless: bool,
     },
-    /// Checks formatting, clippy, rustdoc, dependencies and inlining
+    /// Checks formatting, clippy, rustdoc and dependencies
     Lint,
     /// Builds a folder that checks and times the CUDA kernels on a machine with a GPU
     Bundle(Bundle),

@@ -4,6 +4,7 @@ mod activations;
 mod axes;
 mod determinism;
 mod harness;
+mod inlining;
 #[cfg(unix)]
 mod memory;
 mod norms;

@@ -42,6 +42,16 @@ fn explain_lists_the_kernels_that_it_can_show() {
 }
 
 #[test]
+fn a_missing_nvrtc_is_explained_and_needed_only_to_generate() {
+    let folder = Folder::new();
+    let without = |line| Outcome::of(folder.gearsmith_command(line).env("GEARSMITH_NVRTC", "absent"));
+    let refused = without("gen demo.toml --out demo --backend cuda");
+    refused.fails("GEARSMITH_NVRTC is `absent`, but no NVRTC can be loaded").says("pip install --target DIR");
+    assert!(!folder.has("demo"));
+    without("explain demo.toml --backend cuda").prints("on cuda");
+}
+
+#[test]
 fn wrong_usage_is_status_2() {
     let cases = [
         ("gen demo.toml", "--out <DIR>"),

@@ -2,5 +2,5 @@
 
 #[test]
 fn what_is_outside_the_language_is_refused() {
-    trybuild::TestCases::new().compile_fail("compile_fail/*.rs");
+    trybuild::TestCases::new().compile_fail("cases/*.rs");
 }
