@@ -78,7 +78,7 @@ pub mod names {
             fn inner(x: Row) -> Row {
                 -x
             }
-            formula(x) + SCALE + inner(x - x)
+            formula(x) + SCALE + inner(x * 0.0)
         }
 
         fn formula(x: Row) -> Row {

@@ -23,13 +23,13 @@ fn random_kernels_match_the_interpreter() -> Result<()> {
                 results.push((session, plan.call(inputs)?));
             }
 
-            for row in 0..outer * inner {
+            for (row, &per_row) in r.iter().enumerate() {
                 let element = |length: usize, at: usize| (row / inner * length + at) * inner + row % inner;
                 let lines = interpreter::run(kernel, axis, |name, at| match name {
                     "a" => x[element(2 * axis, at)],
                     "b" => x[element(2 * axis, axis + at)],
                     "w" => w[at],
-                    "r" => r[row],
+                    "r" => per_row,
                     _ => s,
                 });
                 for ((session, tensors), (output, length)) in
