@@ -24,6 +24,15 @@ impl Device {
             Self::Cuda(id) => cuda::open(id).map(Some).map_err(|error| error.within(self)),
         }
     }
+
+    /// Refuses an address that is not on this GPU. Nothing can be told of one for the CPU.
+    #[inline]
+    pub(crate) fn check_has(self, address: *const u8) -> Result<()> {
+        match self.gpu()?.map(|gpu| gpu.owner(address).map_or(Self::Cpu, Self::Cuda)) {
+            Some(owner) if owner != self => refuse!(Device, "address {address:p} is not on {self}, but on {owner}"),
+            _ => Ok(()),
+        }
+    }
 }
 
 impl fmt::Display for Device {

@@ -54,9 +54,13 @@ pub(crate) fn with_slack(bytes: usize) -> usize {
     if bytes == 0 { 0 } else { bytes.saturating_add(CACHE_LINE) }
 }
 
-/// The aligned start of a caller's bytes, if they are enough.
-pub(crate) fn aligned(start: *mut u8, has: usize, needs: usize) -> Result<*mut u8> {
-    check(has, needs).map(|()| start.wrapping_add(start.addr().wrapping_neg() % CACHE_LINE))
+/// The aligned start of a caller's bytes, if they are enough and on the device.
+pub(crate) fn aligned(device: Device, start: *mut u8, has: usize, needs: usize) -> Result<*mut u8> {
+    check(has, needs)?;
+    if needs > 0 {
+        device.check_has(start).map_err(|error| error.within("the workspace"))?;
+    }
+    Ok(start.wrapping_add(start.addr().wrapping_neg() % CACHE_LINE))
 }
 
 fn check(has: usize, needs: usize) -> Result<()> {
@@ -84,7 +88,7 @@ impl sealed::Scratch for [u8] {
         if device != Device::Cpu && needs > 0 {
             refuse!(Device, "the workspace is on cpu, but the plan is for {device}; take one from `Plan::workspace`");
         }
-        aligned(self.as_mut_ptr(), self.len(), needs)
+        aligned(device, self.as_mut_ptr(), self.len(), needs)
     }
 }
 

@@ -46,6 +46,11 @@ pub fn devices() -> impl Iterator<Item = &'static Session> {
     [best()].into_iter().chain(gpu().map(|gpu| &gpu.1.single))
 }
 
+/// The same without the stand-in, for what would take that too long.
+pub fn real_devices() -> impl Iterator<Item = &'static Session> {
+    devices().take(if gpu().is_some_and(|gpu| gpu.0.is_real) { 2 } else { 1 })
+}
+
 /// The best instruction set, with a pool.
 pub fn best() -> &'static Session {
     &instruction_sets()[0].threaded

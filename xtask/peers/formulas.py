@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protocol import CAP, EPSILON, GROUPS, RMS_EPSILON
+from attributes import CAP, EPSILON, GROUPS, RMS_EPSILON
 
 Formula = Callable[..., Tensor | tuple[Tensor, ...]]
 

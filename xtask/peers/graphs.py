@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import onnx
 from onnx import helper, numpy_helper
 
-from protocol import EPSILON, GROUPS, RMS_EPSILON, Array, Case
+from attributes import EPSILON, GROUPS, RMS_EPSILON
+from protocol import Array, Case
 
 #: These are constants of the model, which lets a peer prepare them.
 WEIGHTS = ("gamma", "beta")

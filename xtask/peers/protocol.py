@@ -9,11 +9,6 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float32]
 
-GROUPS = 32
-EPSILON = 1e-5
-RMS_EPSILON = 1e-6
-CAP = 30.0
-
 
 @dataclass(frozen=True)
 class Case:

@@ -27,6 +27,8 @@ pub struct Cache {
 pub struct Job {
     /// The package's subfolder for the products. It differs wherever they may.
     pub label: String,
+    /// The triple to build for. `None` is this machine's, whatever Cargo's configuration says.
+    pub target: Option<String>,
     /// Cargo's subcommand, and what follows the usual flags.
     pub subcommand: &'static str,
     pub arguments: Vec<String>,
@@ -40,7 +42,14 @@ impl Job {
     /// An executable for this machine.
     pub fn program() -> Self {
         let products = |artifact: Artifact| artifact.executable.into_iter().map(PathBuf::from).collect();
-        Self { label: "program".into(), subcommand: "build", arguments: Vec::new(), shares_names: false, products }
+        Self {
+            label: "program".into(),
+            target: None,
+            subcommand: "build",
+            arguments: Vec::new(),
+            shares_names: false,
+            products,
+        }
     }
 }
 
@@ -114,6 +123,7 @@ fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>>
         cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust")
     };
     let mut arguments = vec![job.subcommand, "--release", "--message-format=json-render-diagnostics"];
+    arguments.extend(["--target", job.target.as_deref().unwrap_or("host-tuple")]);
     // Each new package is resolved anew, which should not take a network if its dependencies are at hand.
     if cargo(&["fetch", "--offline"])?.status.success() || cargo(&["fetch"])?.status.success() {
         arguments.push("--offline");

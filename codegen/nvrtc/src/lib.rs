@@ -48,6 +48,13 @@ impl Nvrtc {
         candidates.iter().find_map(|path| unsafe { Library::new(path) }.ok()).map(Self).ok_or(missing)
     }
 
+    /// As `12.8`.
+    pub fn version(&self) -> Result<String, String> {
+        let (mut major, mut minor) = (0, 0);
+        call!(self, "nvrtcVersion", &mut major => *mut c_int, &mut minor => *mut c_int)?;
+        Ok(format!("{major}.{minor}"))
+    }
+
     /// `architecture` is a compute capability, as 90 for 9.0. An error has the compiler's messages.
     pub fn compile(&self, source: &str, architecture: u32, options: &[&str]) -> Result<Compiled, String> {
         let text = |text: &str| CString::new(text).map_err(|error| error.to_string());

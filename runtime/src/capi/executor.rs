@@ -17,8 +17,8 @@ struct Borrowed(*mut u8, usize);
 
 impl Scratch for Borrowed {}
 impl sealed::Scratch for Borrowed {
-    fn reserve(&mut self, _: Device, _: usize, needs: usize) -> crate::Result<*mut u8> {
-        workspace::aligned(self.0, self.1, needs)
+    fn reserve(&mut self, device: Device, _: usize, needs: usize) -> crate::Result<*mut u8> {
+        workspace::aligned(device, self.0, self.1, needs)
     }
 }
 

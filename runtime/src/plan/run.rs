@@ -140,7 +140,7 @@ impl Plan {
         let (handle, as_planned) = (stream.handle_on(self.program.device)?, buffers.check()?);
         buffers.check_devices(false)?;
         let run = self.prepare(as_planned, |value| buffers.raw(value));
-        let workspace = workspace::aligned(start, size, with_slack(run.workspace_bytes()))?;
+        let workspace = workspace::aligned(self.program.device, start, size, with_slack(run.workspace_bytes()))?;
         // SAFETY: the buffers were checked, and the caller keeps them.
         match handle {
             Some(handle) => unsafe { run.queue(workspace, handle) }?,

@@ -47,11 +47,8 @@ impl Raw {
 
     /// A tensor at a caller's address. What can be checked of that, is.
     fn foreign(device: Device, spec: TensorSpec, start: *mut u8) -> Result<Self> {
-        if let Some(gpu) = device.gpu()?.filter(|_| !spec.is_empty()) {
-            let owner = gpu.owner(start).map_or(Device::Cpu, Device::Cuda);
-            if owner != device {
-                refuse!(Device, "address {start:p} is not on {device}, but on {owner}");
-            }
+        if !spec.is_empty() {
+            device.check_has(start)?;
         }
         Self { device, ..Self::new(spec, start) }.aligned()
     }

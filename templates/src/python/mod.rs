@@ -26,12 +26,10 @@ pub struct PythonEntry {
 }
 
 impl PythonModule {
-    /// The module's file: `NAME.py`, or `NAME_.py` if `import NAME` cannot reach that or it would hide what it imports.
+    /// The module's file: `NAME.py`, or `NAME_.py` if `NAME` is a keyword, a standard module or one that it works with.
     pub fn file(&self) -> String {
-        const TAKEN: &str = "False None True and as assert async await break class continue def del elif else except \
-            finally for from global if import in is lambda nonlocal not or pass raise return try while with yield \
-            collections ctypes numbers numpy os sys torch types typing weakref";
-        format!("{}{}.py", self.name, if TAKEN.split(' ').any(|word| word == self.name) { "_" } else { "" })
+        let is_taken = include_str!("taken.txt").split_whitespace().any(|word| word == self.name);
+        format!("{}{}.py", self.name, if is_taken { "_" } else { "" })
     }
 }
 

@@ -91,6 +91,19 @@ fn a_tensor_or_a_stream_on_the_wrong_device() {
 }
 
 #[test]
+fn a_workspace_on_the_host() {
+    let Some(gpu) = gpu() else { return };
+    let new = || Tensor::zeros_on(gpu.device(), F32, [1, 100_000]).unwrap();
+    let (x, mut y, stream) = (new(), new(), Stream::new(gpu).unwrap());
+    let plan = rows::softmax::plan(gpu, x.spec(), 1).unwrap();
+    let mut bytes = vec![0; plan.workspace_size()];
+    let message =
+        format!("softmax: the workspace: address {:p} is not on {}, but on cpu", bytes.as_ptr(), gpu.device());
+    // SAFETY: nothing is queued.
+    refused(unsafe { plan.launch(&stream, &x, &mut y, bytes.as_mut_ptr(), bytes.len()) }, ErrorKind::Device, &message);
+}
+
+#[test]
 fn a_borrowed_stream_takes_launches() {
     let (Some(gpu), case) = (gpu(), case()) else { return };
     let (x, mut y) = (case.inputs[0].to(gpu.device()).unwrap(), case.inputs[0].to(gpu.device()).unwrap());

@@ -93,9 +93,11 @@ fn more_than_two_to_the_31_elements() {
     }
 
     let x = View::new(x, SHAPE).unwrap();
-    let y = tensors::values(&rows::sum::plan(machine::best(), x.spec(), -1).unwrap().call(x).unwrap()[0]);
-    assert_eq!(marked.map(|row| y[row]), [1.0, 2.0, 3.0, 4.0, 5.0]);
-    assert_eq!(y.iter().sum::<f64>(), 15.0);
+    for session in machine::real_devices() {
+        let y = tensors::values(&rows::sum::plan(session, x.spec(), -1).unwrap().call(x).unwrap()[0]);
+        assert_eq!(marked.map(|row| y[row]), [1.0, 2.0, 3.0, 4.0, 5.0]);
+        assert_eq!(y.iter().sum::<f64>(), 15.0);
+    }
 }
 
 #[test]
@@ -107,14 +109,15 @@ fn a_gate_of_more_than_two_to_the_31_elements() {
     };
     let x = &mut pages.elements::<f16>()[..count * width];
     let marked = [0, 74_898, 74_899, 74_900];
-    for (mark, row) in (1u8..).zip(marked) {
-        (x[row * width + half - 1], x[row * width + width - 1]) = (mark.into(), 16u8.into());
+    for session in machine::real_devices() {
+        for (mark, row) in (1u8..).zip(marked) {
+            (x[row * width + half - 1], x[row * width + width - 1]) = (mark.into(), 16u8.into());
+        }
+        let view = ViewMut::new(x, SHAPE).unwrap();
+        let plan = rows::geglu::plan(session, view.spec(), -1, Approximate::Tanh).unwrap();
+        plan.run(view, (InPlace(0), InPlace(0)), &mut plan.workspace()).unwrap();
+        assert_eq!(marked.map(|row| x[row * width + half - 1].to_f32()), [16.0, 32.0, 48.0, 64.0]);
     }
-
-    let view = ViewMut::new(x, SHAPE).unwrap();
-    let plan = rows::geglu::plan(machine::best(), view.spec(), -1, Approximate::Tanh).unwrap();
-    plan.run(view, (InPlace(0), InPlace(0)), &mut plan.workspace()).unwrap();
-    assert_eq!(marked.map(|row| x[row * width + half - 1].to_f32()), [16.0, 32.0, 48.0, 64.0]);
 }
 
 fn has_free_memory(bytes: usize) -> bool {

@@ -45,14 +45,14 @@ impl Platform {
         let settings = ["profile.release.panic='unwind'".into(), "profile.release.lto=false".into()];
         let settings = settings.into_iter().chain(self.linker());
         let mut arguments: Vec<String> = settings.map(|setting| format!("--config={setting}")).collect();
-        arguments.extend(self.foreign.iter().map(|triple| format!("--target={triple}")));
         arguments.extend(["--lib".into(), "--".into()]);
         arguments.extend(own_name(&self.shared).map(|flag| format!("-Clink-arg={flag}")));
 
         let mut hasher = DefaultHasher::new();
-        (&self.compiler, &arguments, ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os)).hash(&mut hasher);
+        (&self.compiler, &self.foreign, &arguments, ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os))
+            .hash(&mut hasher);
         let label = format!("library-{:016x}", hasher.finish());
-        Job { label, subcommand: "rustc", arguments, shares_names: true, products }
+        Job { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
     }
 
     /// GNU's cross compiler for another Linux, if it is installed and the environment names no linker.

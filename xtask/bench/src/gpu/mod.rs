@@ -6,7 +6,7 @@ mod torch;
 
 use std::time::Instant;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bench_kernels::gpu_cases::ENTRIES;
 use gearsmith::{DType, Device, Input, Output, Plan, Session, Stream, Tensor};
 
@@ -31,13 +31,10 @@ pub fn run(options: &Options, id: u16) -> Result<()> {
     println!("# Benchmarks on {}\n\nbf16, µs. Medians of {} turns.\n", options.device, options.turns);
     let recorder = Recorder::new(id)?;
     let mut times = cases.iter().map(|case| time(options, &session, &recorder, case)).collect::<Result<Vec<_>>>()?;
-    match (!options.no_peers).then(|| torch::time(id, options.turns, &cases, &mut times)) {
-        Some(Ok(version)) => println!("- PyTorch {version}"),
-        Some(Err(error)) => println!("- PyTorch is **skipped**: {error:#}"),
-        None => {}
-    }
+    let peer = (!options.no_peers).then(|| torch::time(id, options.turns, &cases, &mut times)).transpose();
+    peer.iter().flatten().for_each(|version| println!("- PyTorch {version}"));
     report::print(&times);
-    Ok(())
+    peer.map(drop).context("PyTorch could not be timed")
 }
 
 /// The operands of one launch.

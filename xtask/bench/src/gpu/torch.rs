@@ -13,7 +13,7 @@ use crate::peer::python;
 const SCRIPTS: [(&str, &str); 3] = [
     ("on_gpu.py", include_str!("../../../peers/on_gpu.py")),
     ("formulas.py", include_str!("../../../peers/formulas.py")),
-    ("protocol.py", include_str!("../../../peers/protocol.py")),
+    ("attributes.py", include_str!("../../../peers/attributes.py")),
 ];
 
 /// Fills in the peers' times, and returns the version.
