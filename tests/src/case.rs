@@ -104,9 +104,9 @@ impl Case {
     /// On every instruction set and on the GPU, checks that an aligned run on one thread is within the error bounds,
     /// and that threads, other alignments and padded rows leave its bits as they are. Returns the keys of the CPU.
     pub fn verify(&self) -> Vec<TilingKey> {
-        // The stand-in is slow, and `variants` takes it through the other layouts.
+        // The stand-in and emulators are slow, and `variants` takes them through the other layouts.
         let layouts = self.usual_layouts();
-        self.verify_everywhere(&layouts, &layouts[..1])
+        self.verify_everywhere(if machine::is_quick() { &[] } else { &layouts }, &layouts[..1])
     }
 
     /// The layouts of the inputs and outputs that [`Case::verify`] tries.

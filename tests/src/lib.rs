@@ -5,8 +5,8 @@
 //!
 //! To test a new operator, give it an entry in one of those specs and a line in the table of references.
 //!
-//! With `GEARSMITH_TEST_QUICK=1`, which is meant for emulators, only the best instruction set runs and the largest
-//! sizes are left out.
+//! With `GEARSMITH_TEST_QUICK=1`, which is meant for emulators, only the best instruction set runs, and the largest
+//! sizes and some layouts are left out.
 
 mod bounds;
 mod buffer;

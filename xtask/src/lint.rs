@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::{cargo, run};
+use crate::{STANDALONE, cargo, run};
 
 /// Each package with its default features off, and what it must then do without.
 const WITHOUT: &[(&str, &[&str])] = &[
@@ -13,6 +13,7 @@ const WITHOUT: &[(&str, &[&str])] = &[
 
 pub fn all() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
+    STANDALONE.iter().try_for_each(|example| run(cargo().args(["fmt", "--check", "--manifest-path", example.0])))?;
     run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
     let documented = ["--package", "gearsmith", "--package", "gearsmith-codegen", "--package", "demo"];
     run(cargo().args(["doc", "--no-deps"]).args(documented).env("RUSTDOCFLAGS", "-D warnings"))?;

@@ -14,6 +14,9 @@ use bundle::Bundle;
 use clap::Parser;
 use generate::Generate;
 
+/// The examples outside the workspace, and what checks each.
+const STANDALONE: [(&str, &str); 2] = [("examples/fused/Cargo.toml", "test"), ("examples/candle/Cargo.toml", "run")];
+
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]
 enum Chore {
@@ -29,6 +32,8 @@ enum Chore {
     },
     /// Checks formatting, clippy, rustdoc and dependencies
     Lint,
+    /// Lints, tests and runs the examples outside the workspace, which build all their dependencies anew
+    Examples,
     /// Builds a folder that checks and times the CUDA kernels on a machine with a GPU
     Bundle(Bundle),
     /// Times the kernels beside other libraries, and checks the targets
@@ -51,6 +56,10 @@ fn main() -> Result<()> {
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))
         }
         Chore::Bundle(bundle) => bundle.run(),
+        Chore::Examples => STANDALONE.into_iter().try_for_each(|(manifest, command)| {
+            run(cargo().args(["clippy", "--manifest-path", manifest, "--all-targets", "--", "-D", "warnings"]))?;
+            run(cargo().args([command, "--manifest-path", manifest]))
+        }),
         Chore::Lint => lint::all(),
         // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
         Chore::Bench { arguments } => {

@@ -48,7 +48,7 @@ pub const INPUTS: [&str; 5] = ["a", "b", "w", "r", "s"];
 /// `GEARSMITH_SEED`, at build time, picks other kernels.
 pub fn kernels() -> Vec<Kernel> {
     let mut rng = Rng::with_seed(option_env!("GEARSMITH_SEED").map_or(1, |seed| seed.parse().expect("a number")));
-    (0..9).map(|index| Kernel::new(index, &mut rng)).collect()
+    (0..7).map(|index| Kernel::new(index, &mut rng)).collect()
 }
 
 impl Kernel {

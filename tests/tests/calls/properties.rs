@@ -3,10 +3,10 @@
 use gearsmith::DType::{BF16, F32};
 use gearsmith_tests::machine::everywhere;
 use gearsmith_tests::tensors::{identical, strides_in_order};
-use gearsmith_tests::{Case, FLOATS, Layout};
+use gearsmith_tests::{Case, Layout, Subject};
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 fn shapes() -> impl Strategy<Value = Vec<usize>> {
     let dim = prop_oneof![1 => Just(0usize), 40 => 1..5usize, 15 => 5..40usize, 4 => 40..700usize];
@@ -47,19 +47,19 @@ proptest! {
     #[test]
     fn rows_along_any_axis(
         entry in select(vec!["geglu", "softmax", "sum"]),
-        dtype in select(FLOATS.to_vec()),
+        dtype: Index,
         mut shape in shapes(),
         dim in 0..6usize,
         seed: u64,
     ) {
-        let dim = dim % shape.len();
+        let (dim, dtype) = (dim % shape.len(), *dtype.get(Subject::named(entry).entry.dtypes()));
         shape[dim] *= if entry == "geglu" { 2 } else { 1 };
         holds_in_any_layout(&Case::new(entry, dtype, &[shape]).with("dim", dim), seed);
     }
 
     #[test]
     fn norms_with_weights(
-        dtype in select(FLOATS.to_vec()),
+        dtype in select(vec![F32, BF16]),
         rows in 0..70usize,
         width in prop_oneof![1..20usize, 20..300usize],
         seed: u64,

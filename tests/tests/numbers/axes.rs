@@ -1,4 +1,4 @@
-use gearsmith::DType::{BF16, F16, F32};
+use gearsmith::DType::{F16, F32};
 use gearsmith_tests::Case;
 
 #[test]
@@ -8,7 +8,7 @@ fn every_axis_of_every_rank() {
         for dim in -(rank as i64)..rank as i64 {
             let mut shape = DIMS[DIMS.len() - rank..].to_vec();
             Case::new("softmax", F32, &[&shape]).with("dim", dim).verify();
-            Case::new("sum", BF16, &[&shape]).with("dim", dim).verify();
+            Case::new("sum", F16, &[&shape]).with("dim", dim).verify();
             shape[dim.rem_euclid(rank as i64) as usize] *= 2;
             Case::new("geglu", F16, &[&shape]).with("dim", dim).verify();
         }

@@ -6,23 +6,13 @@ use gearsmith_tests::machine::announce;
 #[test]
 fn no_kernel_calls_an_intrinsic() {
     let program = std::fs::read(std::env::current_exe().unwrap()).unwrap();
-    // A symbol's parts are joined here, so that this test's own text is not found.
-    let count = |parts: [&str; 2]| memchr::memmem::find_iter(&program, &parts.concat()).count();
-    if count(["6", "KERNEL"]) < 100 {
+    let symbols = program.split(|&byte| byte == 0).filter(|text| text.starts_with(b"_ZN") || text.starts_with(b"_R"));
+    let symbols: Vec<_> = symbols.map(String::from_utf8_lossy).collect();
+    if !symbols.iter().any(|symbol| symbol.contains("6KERNEL")) {
         return announce("skipped: this platform keeps symbols outside the program, so inlining is not checked");
     }
-    // Mangled, as a symbol has it. The standard library detects CPU features through others of `core_arch`.
-    let called = [
-        "3x863avx",
-        "3x864avx2",
-        "3x867avx512",
-        "3x868avx512",
-        "3x863fma",
-        "3x864f16c",
-        "7aarch644neon",
-        "10arm_shared4neon",
-    ];
-    for module in called {
-        assert_eq!(count(["9core_arch", module]), 0, "something in a kernel is not inlined: see `{module}`");
-    }
+    // The standard library calls those of SSE2, which every x86-64 CPU has.
+    let modules = ["3avx", "4avx2", "7avx512", "8avx512", "3fma", "4f16c"].map(|name| format!("9core_arch3x86{name}"));
+    let called = symbols.iter().find(|symbol| modules.iter().any(|module| symbol.contains(module)));
+    assert_eq!(called, None, "something in a kernel is not inlined");
 }

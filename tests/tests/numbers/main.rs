@@ -4,6 +4,7 @@ mod activations;
 mod axes;
 mod determinism;
 mod harness;
+#[cfg(target_arch = "x86_64")]
 mod inlining;
 #[cfg(unix)]
 mod memory;

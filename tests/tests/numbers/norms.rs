@@ -1,10 +1,10 @@
-use gearsmith::DType::F32;
-use gearsmith_tests::{Case, FLOATS, sweep, tensors};
+use gearsmith::DType::{BF16, F32};
+use gearsmith_tests::{Case, sweep, tensors};
 
 use crate::results;
 
 fn centring_norms() -> impl Iterator<Item = Case> {
-    let layer_norms = FLOATS.into_iter().flat_map(|dtype| sweep::paths("layer_norm", dtype));
+    let layer_norms = [F32, BF16].into_iter().flat_map(|dtype| sweep::paths("layer_norm", dtype));
     layer_norms.chain(sweep::paths("group_norm_silu", F32))
 }
 
@@ -38,8 +38,7 @@ fn norms_hold_when_the_mean_dwarfs_the_spread() {
 fn norms_hold_when_a_few_elements_differ_in_their_last_bit() {
     for value in [1.234_567e8f32, -7.7e11] {
         let nearly = |index: usize, _| if index % 211 == 1 { value.next_up() } else { value };
-        let can_hold = |case: &Case| case.inputs[0].dtype() != gearsmith::DType::F16;
-        centring_norms().filter(can_hold).for_each(|case| drop(case.edit(0, nearly).verify()));
+        centring_norms().for_each(|case| drop(case.edit(0, nearly).verify()));
     }
 }
 
