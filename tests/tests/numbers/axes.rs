@@ -1,4 +1,4 @@
-use gearsmith::DType::{F16, F32};
+use gearsmith::DType::{BF16, F16, F32};
 use gearsmith_tests::Case;
 
 #[test]
