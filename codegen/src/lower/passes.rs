@@ -113,7 +113,7 @@ impl Pass {
 }
 
 /// Gives each operand to the pass with the most arithmetic left to hide its fetch behind. The hardware already does so
-/// for what a pass reads or writes in order, so a map fetches nothing.
+/// for what a pass reads or writes in order, so a map fetches nothing but what `Streamed` reads ahead.
 fn share_fetches(formula: &Formula, keep: Keep, passes: &mut [Pass]) {
     const FETCH: isize = 5;
     let dense = formula

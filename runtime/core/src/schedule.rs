@@ -77,9 +77,12 @@ impl Schedule {
             return if axis > Self::COLUMN_TILE { Self::ColumnTiles } else { Self::Columns };
         }
         let segmented = (Self::LEAST_SEGMENT..axis).contains(&segment) && !profile.deterministic;
+        // Registers spare the stores of kept rows, and the loops, which outweigh a plain reduction. Any other kernel
+        // soon gains more from a batch, whose rows share the per-row math.
+        let most_registers = if profile.kept > 0 || profile.cost < 8 { Self::REGISTERS } else { 2 };
         if narrow {
             Self::Narrow
-        } else if (1..=Self::REGISTERS).contains(&registers) {
+        } else if (1..=most_registers).contains(&registers) {
             Self::Registers(registers as u8)
         } else if segmented || !Self::Rows.fits(profile, axis, hardware) {
             Self::Tiles

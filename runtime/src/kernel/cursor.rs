@@ -3,7 +3,11 @@
 use std::marker::PhantomData;
 
 use super::{Block, Lanes};
-use crate::simd::{Storage, Vector};
+use crate::memory::CACHE_LINE;
+use crate::simd::{Storage, Vector, prefetch};
+
+/// How many bytes early an input that comes from memory is asked for. The CPU's own guesses stop at each page's end.
+const READ_AHEAD: usize = 2048;
 
 /// How a [`Cursor`] reaches memory.
 pub(super) trait Access {
@@ -79,6 +83,13 @@ impl<V: Vector, A: Access, const VALUES: usize> Lanes for Cursor<'_, V, A, VALUE
     #[inline(always)]
     fn load<T: Storage>(&self, operand: usize) -> V {
         let from = self.address::<T>(operand);
+        if A::STREAM {
+            let mut line = 0;
+            while line < V::LANES * size_of::<T>() {
+                prefetch(from.cast::<u8>().wrapping_add(READ_AHEAD + line));
+                line += CACHE_LINE;
+            }
+        }
         unsafe { if A::SHORT { self.zero.load_short(from, self.count) } else { self.zero.load(from) } }
     }
 

@@ -84,8 +84,10 @@ impl<V: Vector> Reduction<V> {
             let slope = polynomial!(r; 1.0000147, 0.49999985);
             (entry * r).mul_add(slope, entry).scale_or_flush(self.n, self.argument, r.splat(LEAST_NORMAL))
         } else {
-            // eʳ for |r| ≤ ln 2 / 2; error 9.2e-8.
-            polynomial!(r; 1.0, 0.9999997, 0.49999148, 0.16667648, 0.041898247, 0.00828982) * power_of_two(self.n_bits)
+            // eʳ for |r| ≤ ln 2 / 2; error 9.2e-8. In pairs of terms, as 16 registers cannot hide one long chain.
+            let square = r * r;
+            let upper = polynomial!(r; 0.041898247, 0.00828982).mul_add(square, polynomial!(r; 0.49999148, 0.16667648));
+            upper.mul_add(square, polynomial!(r; 1.0, 0.9999997)) * power_of_two(self.n_bits)
         }
     }
 }
