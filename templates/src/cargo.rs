@@ -15,6 +15,8 @@ pub struct Manifest {
     /// Whether it turns on these features of `gearsmith`.
     pub half: bool,
     pub cuda: bool,
+    /// The name of its C library, if it is built as one.
+    pub c_library: Option<String>,
     /// The operator packages that the code calls.
     pub packages: Vec<Dependency>,
     /// Present if the crate is a workspace of its own.
@@ -53,18 +55,6 @@ pub struct Additions {
     pub dependencies: Vec<Dependency>,
 }
 
-/// What follows the [`Manifest`] of a crate that is built as a C library.
-#[derive(Serialize)]
-pub struct LibrarySections {
-    pub name: String,
-}
-
-impl fmt::Display for LibrarySections {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        render(include_str!("library.toml.tera"), self, f)
-    }
-}
-
 impl fmt::Display for Manifest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         render(include_str!("manifest.toml.tera"), self, f)
@@ -91,6 +81,7 @@ mod tests {
             runtime: Some(dependency.clone()),
             half: true,
             cuda: true,
+            c_library: Some(text.into()),
             packages: vec![dependency],
             root: Some(root),
         };
@@ -98,6 +89,7 @@ mod tests {
         let read: toml::Table = manifest.to_string().parse().unwrap();
         for value in [
             &read["package"]["name"],
+            &read["lib"]["name"],
             &read["dependencies"]["gearsmith"]["path"],
             &read["dependencies"][text]["path"],
             &read["patch"]["crates-io"]["gearsmith"]["path"],

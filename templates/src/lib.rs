@@ -19,7 +19,7 @@ use tera::{Context, Kwargs, State, Tera, TeraResult, Value};
 use toml_writer::{ToTomlKey, ToTomlValue};
 
 pub use c::{AclHeader, AclnnHeader, CEntry, CHeader, CParameter};
-pub use cargo::{Additions, Dependency, LibrarySections, Manifest, Root};
+pub use cargo::{Additions, Dependency, Manifest, Root};
 pub use python::{PythonEntry, PythonModule};
 pub use tiling::{TilingField, TilingGear, TilingHeader, TilingOperator, TilingStruct};
 

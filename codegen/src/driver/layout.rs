@@ -129,6 +129,7 @@ pub(super) fn standalone(compiled: &Compiled, name: &str, runtime: &Origin, dir:
         runtime: Some(dependency),
         half: true,
         cuda: compiled.library.has_cuda(),
+        c_library: None,
         packages: packages.collect(),
         root: Some(Root { exclude: COPY.into(), patch }),
     }

@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gearsmith_templates::LibrarySections;
-
 use super::Report;
 use super::files::cannot;
 use super::output::Output;
@@ -36,8 +34,7 @@ impl Native<'_> {
 
     /// Writes a package under `cache` whose library has both C forms.
     pub fn write_package(&self, cache: &Path) -> Result<Package, Diagnostics> {
-        self.prepared.write_package(cache, "library", &|_, output| {
-            output.append("Cargo.toml", &LibrarySections { name: self.name().into() }.to_string());
+        self.prepared.write_package(cache, Some(self.name()), &|_, output| {
             output.append("src/lib.rs", &format!("\n{}", self.interface.exports));
         })
     }

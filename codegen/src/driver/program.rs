@@ -78,7 +78,7 @@ impl Prepared<'_> {
         if entry.is_some() {
             self.compiled.library.explain(entry)?;
         }
-        self.write_package(cache, "program", &|name, output| {
+        self.write_package(cache, None, &|name, output| {
             let main = format!(
                 "mod runner;\n\nfn main() -> std::process::ExitCode {{\n    runner::serve({name}::ENTRIES)\n}}\n"
             );
@@ -87,11 +87,11 @@ impl Prepared<'_> {
         })
     }
 
-    /// `complete` gets the package's name, and adds to the spec's crate what makes it a package of this `kind`.
+    /// `complete` gets the package's name, and adds to the spec's crate what makes it a program or a C library.
     pub(super) fn write_package(
         &self,
         cache: &Path,
-        kind: &str,
+        c_library: Option<&str>,
         complete: &dyn Fn(&str, &mut Output),
     ) -> Result<Package, Diagnostics> {
         let (compiled, cache) = (&self.compiled, resolve(cache));
@@ -99,13 +99,18 @@ impl Prepared<'_> {
         let package = |name: &str| {
             let dir = cache.join("programs").join(name);
             // Tensors pass as bytes, so the build need not wait for `half` and its macros.
-            let manifest = Manifest { half: false, ..standalone(compiled, name, &runtime, &dir) };
+            let manifest = Manifest {
+                half: false,
+                c_library: c_library.map(Into::into),
+                ..standalone(compiled, name, &runtime, &dir)
+            };
             let mut output = Output::default();
             compiled.add_code(&mut output);
             output.add("Cargo.toml", &manifest.to_string());
             complete(name, &mut output);
             (dir, output)
         };
+        let kind = if c_library.is_some() { "library" } else { "program" };
         // Packages share a target folder, so each needs a name of its own.
         let (dir, output) = package(&format!("{kind}_{}", digest(&package(kind).1)));
         output.write(&dir)?;

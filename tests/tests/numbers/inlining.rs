@@ -11,8 +11,8 @@ fn no_kernel_calls_an_intrinsic() {
     if !symbols.iter().any(|symbol| symbol.contains("6KERNEL")) {
         return announce("skipped: this platform keeps symbols outside the program, so inlining is not checked");
     }
-    // The standard library calls those of SSE2, which every x86-64 CPU has.
-    let modules = ["3avx", "4avx2", "7avx512", "8avx512", "3fma", "4f16c"].map(|name| format!("9core_arch3x86{name}"));
+    // Unoptimised code calls others: the standard library those of SSE2, and `half` those of F16C.
+    let modules = ["3avx", "4avx2", "7avx512", "8avx512", "3fma"].map(|name| format!("9core_arch3x86{name}"));
     let called = symbols.iter().find(|symbol| modules.iter().any(|module| symbol.contains(module)));
     assert_eq!(called, None, "something in a kernel is not inlined");
 }

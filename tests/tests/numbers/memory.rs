@@ -2,7 +2,7 @@
 
 use std::{ptr, slice};
 
-use gearsmith::DType::{F16, F32};
+use gearsmith::DType::{BF16, F16, F32};
 use gearsmith::{Approximate, InPlace, Input, View, ViewMut, f16};
 use gearsmith_tests::{Case, machine, rows, sweep, tensors};
 
@@ -65,8 +65,8 @@ fn run_at_page_edges(case: &Case) {
 fn nothing_is_read_outside_an_input() {
     let narrow = (1..=17).flat_map(|width| [1, 15, 16, 64, 67].map(|rows| [rows, width, 1]));
     for size in narrow.chain(sweep::PATHS) {
-        for entry in ["geglu", "softmax", "layer_norm", "sum"] {
-            [F32, F16].into_iter().for_each(|dtype| run_at_page_edges(&sweep::sized(entry, dtype, size)));
+        for (entry, short) in [("geglu", F16), ("softmax", F16), ("layer_norm", BF16), ("sum", F16)] {
+            [F32, short].into_iter().for_each(|dtype| run_at_page_edges(&sweep::sized(entry, dtype, size)));
         }
     }
     for entry in ["sub_row", "group_norm_silu"] {
