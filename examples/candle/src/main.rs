@@ -21,7 +21,14 @@ impl SoftcapRms {
         let (x, residual, gamma, shape) = (x?, residual?, gamma?, inputs[0].1.shape());
         let mut y = vec![T::default(); shape.elem_count()];
         let mut run = || {
-            let plan = fused::softcap_rms::plan(&self.session, x.spec(), residual.spec(), gamma.spec(), self.cap, self.epsilon)?;
+            let plan = fused::softcap_rms::plan(
+                &self.session,
+                x.spec(),
+                residual.spec(),
+                gamma.spec(),
+                self.cap,
+                self.epsilon,
+            )?;
             plan.run((x, residual, gamma), ViewMut::new(&mut y, shape.dims())?, &mut plan.workspace())
         };
         run().map_err(Error::wrap)?;
@@ -34,7 +41,15 @@ impl CustomOp3 for SoftcapRms {
         "softcap_rms"
     }
 
-    fn cpu_fwd(&self, x: &CpuStorage, x_at: &Layout, residual: &CpuStorage, residual_at: &Layout, gamma: &CpuStorage, gamma_at: &Layout) -> Result<(CpuStorage, Shape)> {
+    fn cpu_fwd(
+        &self,
+        x: &CpuStorage,
+        x_at: &Layout,
+        residual: &CpuStorage,
+        residual_at: &Layout,
+        gamma: &CpuStorage,
+        gamma_at: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
         let inputs = [(x, x_at), (residual, residual_at), (gamma, gamma_at)];
         match x {
             CpuStorage::BF16(_) => self.run::<gearsmith::bf16>(inputs),
