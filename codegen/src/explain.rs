@@ -15,6 +15,14 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     let (inputs, outputs) =
         (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
+    for (value, weight) in entry.weights() {
+        let form = if weight.packed_for.is_some() { "in panels" } else { "row-major" };
+        let place = pool.offset_of(entry, value).map_or("given at run time".into(), |at| format!("at byte {at}"));
+        let _ = writeln!(text, "  weight {}, {form}, {place}", entry.describe_value(value));
+    }
+    for value in entry.values.iter().filter(|value| value.channels_last) {
+        let _ = writeln!(text, "  {} lies in NHWC", value.name);
+    }
 
     for gear in variants.chunk_by(|a, b| (a.backend, a.gear) == (b.backend, b.gear)) {
         let title = gear[0]
@@ -22,22 +30,16 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
             .map_or("fallback".into(), |index| format!("gear {}: {}", index + 1, entry.describe_gear(index)));
         let place = if gear[0].backend == Backend::Cpu { String::new() } else { format!(", on {}", gear[0].backend) };
         let _ = writeln!(text, "\n  {title}{place}");
-        let mut tilings: Vec<usize> = Vec::new();
-        for step in gear.iter().flat_map(|variant| &variant.steps) {
-            let (tiling, fields) = match *step {
-                Step::Exact { tiling, .. } => (tiling, pool.tilings[tiling].item.fields()),
-                Step::Cuda { tiling: Some(tiling), .. } => (tiling, pool.cuda_tilings[tiling].item.fields()),
-                Step::Open { .. } | Step::Tile { .. } | Step::Cuda { .. } => continue,
-            };
+        let mut tilings: Vec<String> = Vec::new();
+        for tiling in gear.iter().flat_map(|variant| &variant.steps).filter_map(|step| tiling(pool, step)) {
             if !tilings.contains(&tiling) {
+                let _ = writeln!(text, "    tiling {}: {tiling}", tilings.len() + 1);
                 tilings.push(tiling);
-                let fields = fields.map(|(field, value)| format!("{field}={value}"));
-                let _ = writeln!(text, "    tiling {}: {}", tilings.len(), fields.join(" "));
             }
         }
         for variant in gear {
             let alignment = if variant.key.is_aligned() { "aligned" } else { "unaligned" };
-            let steps: Vec<String> = variant.steps.iter().map(|each| step(pool, each, &tilings)).collect();
+            let steps = steps(pool, &variant.steps, &tilings);
             let (key, dtype, choices) = (variant.key, variant.dtype, choices(entry, variant.choice));
             let _ = writeln!(text, "    key {key:>7}  {dtype:<4} {alignment:<9} {choices}{}", steps.join("; then "));
         }
@@ -58,7 +60,32 @@ fn choices(entry: &Entry, bits: usize) -> String {
     entry.choices().into_iter().enumerate().map(describe).collect()
 }
 
-fn step(pool: &Pool, step: &Step, tilings: &[usize]) -> String {
+/// The fields of a step's tiling, if the gear fixes them.
+fn tiling(pool: &Pool, step: &Step) -> Option<String> {
+    let fields = match *step {
+        Step::Exact { tiling, .. } => pool.tilings[tiling].item.fields().to_vec(),
+        Step::Cuda { tiling, .. } => pool.cuda_tilings[tiling?].item.fields().to_vec(),
+        Step::Contract { blocking, .. } => pool.blockings[blocking?].item.fields().to_vec(),
+        Step::Open { .. } | Step::Tile { .. } => return None,
+    };
+    Some(fields.iter().map(|(field, value)| format!("{field}={value}")).collect::<Vec<_>>().join(" "))
+}
+
+/// A text for each step, with those of an epilogue as part of their contraction's.
+fn steps(pool: &Pool, mut steps: &[Step], tilings: &[String]) -> Vec<String> {
+    let mut texts = Vec::new();
+    while let Some(first) = steps.split_off_first() {
+        let maps =
+            steps.split_off(..if let Step::Contract { maps, .. } = *first { maps } else { 0 }).unwrap_or_default();
+        let kernels = maps.iter().flat_map(|map| if let Step::Open { kernels, .. } = map { &kernels[..] } else { &[] });
+        let epilogue: Vec<&str> = kernels.map(|&kernel| &*pool.kernels[kernel].name).collect();
+        let own = step(pool, first, tilings);
+        texts.push(if maps.is_empty() { own } else { format!("{own}, with the epilogue {}", epilogue.join(" ")) });
+    }
+    texts
+}
+
+fn step(pool: &Pool, step: &Step, tilings: &[String]) -> String {
     let on_cpu = |&index: &usize| match &pool.kernels[index] {
         Named { name, item: Kernel::Formula { schedule, .. } } => (format!("{schedule:?}"), &**name),
         Named { name, item: Kernel::Tile { .. } } => ("TileFunction".into(), &**name),
@@ -69,14 +96,15 @@ fn step(pool: &Pool, step: &Step, tilings: &[usize]) -> String {
         [(schedule, symbol)] => format!("{schedule} {symbol}, {tiled}"),
         _ => format!("by shape, one of {}", kernels.iter().map(|kernel| kernel.1).collect::<Vec<_>>().join(" ")),
     };
-    let numbered =
-        |tiling: &usize| format!("tiling {}", tilings.iter().take_while(|&other| other != tiling).count() + 1);
     const LATER: &str = "tiled at plan time";
+    let number = tiling(pool, step).and_then(|own| tilings.iter().position(|other| *other == own));
+    let tiled = number.map_or(LATER.into(), |index| format!("tiling {}", index + 1));
     match step {
-        Step::Exact { kernel, tiling, .. } => describe(vec![on_cpu(kernel)], &numbered(tiling)),
-        Step::Open { kernels, .. } => describe(kernels.iter().map(on_cpu).collect(), LATER),
-        Step::Cuda { kernels, tiling, .. } => {
-            describe(kernels.iter().map(on_gpu).collect(), &tiling.as_ref().map_or(LATER.into(), numbered))
+        Step::Exact { kernel, .. } => describe(vec![on_cpu(kernel)], &tiled),
+        Step::Open { kernels, .. } => describe(kernels.iter().map(on_cpu).collect(), &tiled),
+        Step::Cuda { kernels, .. } => describe(kernels.iter().map(on_gpu).collect(), &tiled),
+        Step::Contract { blocking, .. } => {
+            format!("{}, {tiled}", blocking.map_or("contraction", |index| pool.blockings[index].item.path.symbol()))
         }
         Step::Tile { kernel } => {
             let is_exact = matches!(pool.kernels[*kernel].item, Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some());

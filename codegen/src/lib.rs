@@ -42,7 +42,7 @@ pub use diagnostics::Diagnostics;
 pub use driver::{Builder, Report};
 #[cfg(feature = "driver")]
 #[doc(hidden)]
-pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package};
+pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package, TensorFiles};
 
 /// This crate's manifest, `src` folder and `kernels` folder.
 #[cfg(feature = "sources")]

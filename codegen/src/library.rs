@@ -1,5 +1,6 @@
 //! The generator. It reads and writes nothing: drivers give it text, and take text away.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::diagnostics::Diagnostics;
@@ -7,7 +8,7 @@ use crate::emit::{self, Item, Module};
 use crate::language::Form;
 use crate::lower::{Goal, Lowered, lower};
 use crate::names::Names;
-use crate::source::{Place, Source};
+use crate::source::{Place, Source, TensorData};
 use crate::{Backend, explain, spec};
 
 /// A crate that offers kernels.
@@ -21,6 +22,10 @@ pub(crate) struct Package {
 
 /// Gives a file that the spec names, or says why not.
 pub(crate) type ReadFile<'a> = dyn FnMut(&str) -> Result<Arc<Source>, String> + 'a;
+
+/// Gives the tensor that a weight names by `file.npy` or `file.safetensors:name`, or says why not. The second argument
+/// is the weight's own name.
+pub(crate) type ReadTensor<'a> = dyn FnMut(&str, &str) -> Result<Rc<TensorData>, String> + 'a;
 
 /// A compiled spec.
 pub(crate) struct Library {
@@ -38,9 +43,10 @@ pub(crate) fn compile(
     packages: &[Package],
     backends: &[Backend],
     read: &mut ReadFile<'_>,
+    read_tensor: &mut ReadTensor<'_>,
 ) -> Result<Library, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
-    let spec = spec::read(spec, default_name, packages, read, &mut diagnostics);
+    let spec = spec::read(spec, default_name, packages, read, read_tensor, &mut diagnostics);
     let Some(spec) = spec.filter(|_| !diagnostics.has_errors()) else { return Err(diagnostics) };
     spec.entries.iter().for_each(|entry| crate::ascend::check_chip(entry, &mut diagnostics));
     let name = crate_name(&spec.name.value);
@@ -102,11 +108,16 @@ impl Library {
         self.packages.iter().filter(|(crate_name, _)| calls(crate_name)).map(|(_, name)| &**name).collect()
     }
 
-    /// The Rust files of a crate's `src` folder. If it has CUDA kernels, the driver adds `device_code.rs`.
+    /// The modules that the driver adds, once it has compiled the device code and packed the weights.
+    fn driver_modules(&self) -> impl Iterator<Item = &'static str> {
+        let has_weights = !self.lowered.pool.stored.all().is_empty();
+        self.has_cuda().then_some("device_code").into_iter().chain(has_weights.then_some("weights_file"))
+    }
+
+    /// The Rust files of a crate's `src` folder, but for the driver's.
     pub fn rust_files(&self) -> Vec<(String, String)> {
         let modules = emit::modules(&self.lowered);
-        let names =
-            self.has_cuda().then_some("device_code").into_iter().chain(modules.iter().map(|module| module.name));
+        let names = self.driver_modules().chain(modules.iter().map(|module| module.name));
         let declarations: String = names.map(|name| format!("mod {name};\n")).collect();
         let allowances = emit::allowances();
         let allowances = Item::Tokens(quote::quote!(#![#allowances])).text();
@@ -119,16 +130,16 @@ impl Library {
             .collect()
     }
 
-    /// The same code as one module, for `include!`. The driver's file is then `NAME.device_code.rs`, beside it.
+    /// The same code as one module, for `include!`. The driver's files are then `NAME.MODULE.rs`, beside it.
     pub fn rust_inline(&self) -> String {
         let module = |name: &str, body: &str| {
             let indented = |line: &str| if line.is_empty() { "\n".into() } else { format!("    {line}\n") };
             format!("mod {name} {{\n{}}}\n", body.lines().map(indented).collect::<String>())
         };
         let inner = emit::modules(&self.lowered).map(|each: Module| module(each.name, &each.text()));
-        let device_code = module("device_code", &format!("include!(\"{}.device_code.rs\");", self.name));
-        let body =
-            format!("{}\n{}{}", self.interface(), inner.join("\n"), if self.has_cuda() { &device_code } else { "" });
+        let included =
+            self.driver_modules().map(|name| module(name, &format!("include!(\"{}.{name}.rs\");", self.name)));
+        let body = format!("{}\n{}{}", self.interface(), inner.join("\n"), included.collect::<String>());
         let allowances = emit::allowances().to_string().replace(" :: ", "::").replace(" (", "(").replace(" ,", ",");
         format!("{HEADER}\n/// {}\n#[{allowances}]\npub {}", self.docs(), module(&self.name, &body))
     }

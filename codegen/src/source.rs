@@ -1,4 +1,4 @@
-//! Users' text, and places in it.
+//! Users' text, places in it, and their tensors.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -18,6 +18,13 @@ impl Source {
     pub fn place(self: &Arc<Self>, bytes: Range<usize>) -> Place {
         Place::Bytes(self.clone(), bytes)
     }
+}
+
+/// A tensor from a user's file: row-major, in the machine's byte order.
+pub struct TensorData {
+    pub dtype: gearsmith_core::DType,
+    pub shape: Vec<usize>,
+    pub bytes: Vec<u8>,
 }
 
 /// What a message points at.

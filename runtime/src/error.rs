@@ -36,6 +36,8 @@ pub enum ErrorKind {
     Signature,
     /// A tile function panicked on a [`Stream`](crate::Stream).
     Kernel,
+    /// A weights file that is unreadable, damaged or another library's, or a weight that the session lacks.
+    Weights,
 }
 
 impl Error {

@@ -42,6 +42,8 @@ mod attribute;
 #[cfg(feature = "capi")]
 #[doc(hidden)]
 mod capi;
+#[doc(hidden)]
+mod contraction;
 mod cuda;
 mod device;
 mod entry;
@@ -58,6 +60,7 @@ pub mod simd;
 mod stream;
 mod tensor;
 mod tile;
+mod weights;
 mod workspace;
 
 pub use attribute::{Approximate, Attribute};
@@ -75,6 +78,7 @@ pub use simd::Isa;
 pub use stream::Stream;
 pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
 pub use tile::{Tile, TilingData, TilingField};
+pub use weights::Weights;
 pub use workspace::{Scratch, Workspace};
 
 /// What generated code is written against. It changes with the generator, and is no part of the interface.
@@ -82,11 +86,14 @@ pub use workspace::{Scratch, Workspace};
 pub mod __private {
     pub use std::marker::PhantomData;
 
+    pub use gearsmith_core::contraction::*;
+    pub use gearsmith_core::weights_file::Header;
     pub use gearsmith_core::{
         Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term,
         Tiling,
     };
 
+    pub use crate::contraction::RUNNER;
     pub use crate::cuda::{CudaCode, CudaKernel};
     pub use crate::entry::definition::*;
     pub use crate::kernel::*;

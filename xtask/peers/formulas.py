@@ -54,7 +54,20 @@ def softcap_rms(x: Tensor, residual: Tensor, gamma: Tensor) -> Tensor:
     return h * torch.rsqrt((h * h).mean(-1, keepdim=True) + RMS_EPSILON) * (1.0 + gamma)
 
 
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+def conv2d(x: Tensor, w: Tensor, *, stride: int, padding: int, groups: int) -> Tensor:
+    return functional.conv2d(x, w, None, stride, padding, 1, groups)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    return functional.scaled_dot_product_attention(q, k, v)
+
+
 FORMULAS: list[Formula] = [neg, geglu, softmax, layer_norm, rms_norm, add_layer_norm, group_norm_silu, softcap_rms]
+FORMULAS += [matmul, conv2d, attention]
 EAGER_ALTERNATIVES: dict[str, list[Formula]] = {"geglu": [geglu_copied]}
 
 

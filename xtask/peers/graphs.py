@@ -8,9 +8,6 @@ from onnx import helper, numpy_helper
 from attributes import EPSILON, GROUPS, RMS_EPSILON
 from protocol import Array, Case
 
-#: These are constants of the model, which lets a peer prepare them.
-WEIGHTS = ("gamma", "beta")
-
 SPLIT = "a, b = Split <axis = -1, num_outputs = 2> (x)"
 GROUP_NORM = f"""
     grouped = Constant <value_ints = [0, {GROUPS}, -1]> ()
@@ -31,6 +28,7 @@ SILU = "gate = Sigmoid(h)  y = Mul(h, gate)"
 STANDARD = {
     "neg": ["y = Neg(x)"],
     "geglu": [f'{SPLIT}  gelu = Gelu <approximate = "tanh"> (b)  out = Mul(a, gelu)'],
+    "matmul": ["y = MatMul(a, b)"],
     "softmax": ["y = Softmax(x)"],
     "layer_norm": ["y = LayerNormalization(x, gamma, beta)"],
     "rms_norm": [
@@ -63,21 +61,38 @@ FUSED = {
 
 def activations(case: Case) -> dict[str, Array]:
     """The inputs of a case's models."""
-    return {name: array for name, array in case.inputs.items() if name not in WEIGHTS}
+    return {name: array for name, array in case.inputs.items() if name not in case.weights}
 
 
-def output_shape(case: Case) -> list[int]:
-    *outer, width = next(iter(activations(case).values())).shape
-    return [*outer, width // 2 if case.operator == "geglu" else width]
+def bodies(case: Case, *, fused: bool) -> list[str]:
+    if case.operator == "conv2d":
+        stride, padding, groups = (case.parameters[name] for name in ("stride", "padding", "groups"))
+        return [f"y = Conv <strides = {[stride] * 2}, pads = {[padding] * 4}, group = {groups}> (x, w)"]
+    if case.operator == "attention":
+        decomposed = f"""scale = Constant <value_float = {case.shape[-1] ** -0.5:.9f}> ()
+            scaled = Mul(q, scale)
+            keys = Transpose <perm = [0, 1, 3, 2]> (k)
+            scores = MatMul(scaled, keys)
+            weights = Softmax(scores)
+            y = MatMul(weights, v)"""
+        multi_head = f"""flat = Constant <value_ints = [0, 0, -1]> ()
+            split = Constant <value_ints = [0, 0, {case.shape[1]}, -1]> ()
+            tokens = Transpose <perm = [0, 2, 1, 3]> (q)
+            queries = Reshape(tokens, flat)
+            merged = com.microsoft.MultiHeadAttention <num_heads = {case.shape[1]}> (queries, k, v)
+            heads = Reshape(merged, split)
+            y = Transpose <perm = [0, 2, 1, 3]> (heads)"""
+        return [decomposed, *([multi_head, "y = Attention(q, k, v)"] if fused else [])]
+    return STANDARD[case.operator] + (FUSED.get(case.operator, []) if fused else [])
 
 
 def models(case: Case, *, fused: bool) -> Iterator[bytes]:
     """The case's models, with static shapes."""
     inputs = ", ".join(f"float{list(array.shape)} {name}" for name, array in activations(case).items())
-    outputs = ", ".join(f"float{output_shape(case)} {name}" for name in case.outputs)
-    weights = [numpy_helper.from_array(case.inputs[name], name) for name in WEIGHTS if name in case.inputs]
-    opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    for body in STANDARD[case.operator] + (FUSED.get(case.operator, []) if fused else []):
+    outputs = ", ".join(f"float{case.shape} {name}" for name in case.outputs)
+    weights = [numpy_helper.from_array(case.inputs[name], name) for name in case.weights]
+    for body in bodies(case, fused=fused):
+        opsets = [helper.make_opsetid("", 23 if "= Attention" in body else 21), helper.make_opsetid("com.microsoft", 1)]
         graph = onnx.parser.parse_graph(f"{case.operator} ({inputs}) => ({outputs}) {{ {body} }}")
         graph.initializer.extend(weights)
         yield helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()

@@ -1,7 +1,7 @@
 """What a peer is asked, and what it offers."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -18,6 +18,11 @@ class Case:
     dtype: str
     inputs: dict[str, Array]
     outputs: list[str]
+    #: That of each output.
+    shape: list[int]
+    #: The inputs that are constants of a model, which lets a peer prepare them.
+    weights: tuple[str, ...] = ()
+    parameters: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Peer(Protocol):
 
 
 #: One element through the cheapest operator, so that only the call itself takes time.
-EMPTY = Case("neg", "f32", {"x": np.ones(1, np.float32)}, ["y"])
+EMPTY = Case("neg", "f32", {"x": np.ones(1, np.float32)}, ["y"], [1])
 
 
 def aligned(shape: tuple[int, ...] | list[int], values: Array | float = 0.0) -> Array:

@@ -2,7 +2,7 @@
 
 It first prints `{"version": …}`, and then answers each line of JSON with one:
 
-    {"prepare": {operator, dtype, folder, inputs: {name: shape}, outputs: [name]}}  ->  {}
+    {"prepare": {operator, parameters, dtype, folder, inputs: {name: shape}, weights, outputs: [name], shape}}  ->  {}
     {"turn": null}  ->  {"whole": microseconds, "empty": microseconds}
 
 Tensors are files of f32 in the folder, under their names. Any answer may be `{"error": message}` instead.
@@ -47,7 +47,9 @@ def prepare(peer: Peer, request: dict[str, Any]) -> Form:
 
     folder = Path(request["folder"])
     inputs = {name: np.fromfile(folder / name, np.float32).reshape(shape) for name, shape in request["inputs"].items()}
-    case = Case(request["operator"], request["dtype"], inputs, request["outputs"])
+    weights = (*request["weights"], *(name for name in ("gamma", "beta") if name in inputs))
+    operator, outputs = request["operator"], request["outputs"]
+    case = Case(operator, request["dtype"], inputs, outputs, request["shape"], weights, request["parameters"])
     form = min(peer.forms(case), key=trial)
     for name, result in zip(case.outputs, form.results(), strict=True):
         result.tofile(folder / name)

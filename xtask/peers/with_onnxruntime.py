@@ -22,7 +22,7 @@ class OnnxRuntime:
     def form(self, case: Case, model: bytes) -> Form:
         session = ort.InferenceSession(model, self.options, providers=["CPUExecutionProvider"])
         arrays = {name: aligned(array.shape, array) for name, array in graphs.activations(case).items()}
-        arrays |= {name: aligned(graphs.output_shape(case)) for name in case.outputs}
+        arrays |= {name: aligned(case.shape) for name in case.outputs}
         binding = session.io_binding()
         for name, array in arrays.items():
             bind = binding.bind_output if name in case.outputs else binding.bind_input

@@ -11,6 +11,7 @@ from protocol import Array, Case, Form
 sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
 
 import openvino as ov  # noqa: E402
+from openvino import opset13  # noqa: E402
 
 
 class OpenVino:
@@ -25,10 +26,15 @@ class OpenVino:
         }
 
     def forms(self, case: Case) -> Iterator[Form]:
-        return (self.form(case, model) for model in graphs.models(case, fused=False))
+        yield from (self.form(case, self.core.read_model(model)) for model in graphs.models(case, fused=False))
+        if case.operator == "attention":
+            q, k, v = (opset13.parameter(case.shape, ov.Type.f32, name=name) for name in case.inputs)
+            y = opset13.scaled_dot_product_attention(q, k, v)
+            y.output(0).get_tensor().set_names({"y"})
+            yield self.form(case, ov.Model([y], [q, k, v]))
 
-    def form(self, case: Case, model: bytes) -> Form:
-        request = self.core.compile_model(self.core.read_model(model), "CPU", self.config).create_infer_request()
+    def form(self, case: Case, model: ov.Model) -> Form:
+        request = self.core.compile_model(model, "CPU", self.config).create_infer_request()
         for name, array in graphs.activations(case).items():
             request.get_tensor(name).data[...] = array
         run = partial(request.infer, share_outputs=True)

@@ -27,11 +27,12 @@ class Torch:
         dtype = {"f32": torch.float32, "bf16": torch.bfloat16}[case.dtype]
         formula = formulas.named(case.operator)
         inputs = {name: torch.tensor(array, dtype=dtype) for name, array in case.inputs.items()}
-        arguments = [inputs[name] for name in signature(formula).parameters]
+        arguments = [inputs[name] for name in signature(formula).parameters if name not in case.parameters]
         if self.compiled:
             yield form(formulas.compiled(formula), arguments)
         else:
-            yield from (form(each, arguments) for each in [formula, *EAGER_ALTERNATIVES.get(case.operator, [])])
+            for each in [formula, *EAGER_ALTERNATIVES.get(case.operator, [])]:
+                yield form(partial(each, **case.parameters), arguments)
 
 
 def form(formula: Formula, arguments: list[Tensor]) -> Form:

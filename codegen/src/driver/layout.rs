@@ -9,7 +9,7 @@ use super::origin::Origin;
 use super::output::Output;
 use super::project::Project;
 use super::sources::{self, COPY, RUNTIME};
-use super::{Builder, Compiled, VERSION};
+use super::{Builder, Compiled, Use, VERSION};
 use crate::diagnostics::Diagnostics;
 use crate::source::Place;
 
@@ -45,7 +45,7 @@ impl<'a> Layout<'a> {
     pub fn output(&self, builder: &Builder) -> Result<Output, Diagnostics> {
         let name = self.compiled.library.name();
         let mut output = Output::sweeping(&["src", COPY]);
-        self.compiled.add_code(&mut output);
+        self.compiled.add_code(&mut output, Use::Crate);
         output.add("Cargo.toml", &self.manifest().to_string());
         // Or else `cargo fmt --all` would make the files stale.
         output.add("rustfmt.toml", "disable_all_formatting = true\n");

@@ -10,7 +10,9 @@ mod packages;
 mod program;
 mod project;
 mod sources;
+mod tensors;
 mod tiling;
+mod weights;
 
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
@@ -25,7 +27,9 @@ use output::Output;
 use packages::{Discovery, OperatorPackage};
 pub use program::{CacheMode, CacheOptions, Package};
 use sources::Sources;
+pub use tensors::TensorFiles;
 pub use tiling::HardwareChoice;
+use weights::WeightsFile;
 
 /// The version of every Gearsmith crate.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -83,7 +87,8 @@ impl Builder {
 
     /// Compiles the spec and writes nothing. It does not run NVRTC.
     pub fn check(&self) -> Result<Report, Diagnostics> {
-        Ok(self.generate()?.report(""))
+        let compiled = self.generate()?;
+        WeightsFile::pack(&compiled.library).map(|_| compiled.report(""))
     }
 
     /// Writes `$OUT_DIR/NAME.rs` for `include!`, where `NAME` is the spec's. Tells Cargo of the warnings, and to run
@@ -95,11 +100,12 @@ impl Builder {
         let mut compiled = self.generate_in(Path::new(&package))?;
         let (name, mut output) = (compiled.library.name().to_owned(), Output::default());
         let device_file = format!("{name}.device_code.rs");
-        compiled.run_nvrtc(Some(&Path::new(&out).join(&device_file)), self)?;
+        compiled.run_jobs(Some(&Path::new(&out).join(&device_file)), self)?;
         if let Some(DeviceCode { source, module }) = &compiled.device_code {
             output.add(format!("{name}.cu"), source);
             output.add(device_file, module);
         }
+        compiled.add_weights(&mut output, "", &format!("{name}.weights_file.rs"), Use::Crate);
         for path in compiled.read.iter().chain(&compiled.discovery.watched) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
@@ -154,13 +160,13 @@ impl Builder {
     /// Generates, and carries out the jobs that this leaves.
     fn compile(&self) -> Result<Compiled, Diagnostics> {
         let mut compiled = self.generate()?;
-        compiled.run_nvrtc(None, self).map(|()| compiled)
+        compiled.run_jobs(None, self).map(|()| compiled)
     }
 
     /// A crate whose device code is current can be checked and updated without NVRTC.
     fn compile_for_crate(&self, dir: &Path) -> Result<Compiled, Diagnostics> {
         let mut compiled = self.generate()?;
-        compiled.run_nvrtc(Some(&dir.join("src/device_code.rs")), self).map(|()| compiled)
+        compiled.run_jobs(Some(&dir.join("src/device_code.rs")), self).map(|()| compiled)
     }
 
     fn generate(&self) -> Result<Compiled, Diagnostics> {
@@ -185,10 +191,17 @@ impl Builder {
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
         let message = |diagnostics: Diagnostics| diagnostics.errors().map(|error| error.message.as_str()).collect();
-        match library::compile(&spec, &stem, &packages, &self.backends, &mut |path| {
-            load(&self.folder().join(path)).map_err(message)
-        }) {
-            Ok(library) => Ok(Compiled { library, discovery, read, device_code: None }),
+        let (mut tensors, mut tensor_files) = (TensorFiles::default(), Vec::new());
+        let mut read_tensor = |reference: &str, name: &str| {
+            tensor_files.push(self.folder().join(TensorFiles::locate(reference).0));
+            tensors.read(self.folder(), reference, name)
+        };
+        let mut read_file = |path: &str| load(&self.folder().join(path)).map_err(message);
+        match library::compile(&spec, &stem, &packages, &self.backends, &mut read_file, &mut read_tensor) {
+            Ok(library) => {
+                read.extend(tensor_files);
+                Ok(Compiled { library, discovery, read, device_code: None, weights: None })
+            }
             Err(mut diagnostics) => {
                 discovery.warn(&mut diagnostics);
                 Err(diagnostics)
@@ -220,13 +233,25 @@ struct Compiled {
     discovery: Discovery,
     read: Vec<PathBuf>,
     device_code: Option<DeviceCode>,
+    weights: Option<WeightsFile>,
+}
+
+/// What a library's code is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    /// The user's Rust, which embeds the weights unless told not to.
+    Crate,
+    /// A package in the cache, which leaves them out unless told to embed them.
+    Package,
 }
 
 impl Compiled {
-    fn run_nvrtc(&mut self, earlier: Option<&Path>, builder: &Builder) -> Result<(), Diagnostics> {
+    /// Runs NVRTC, unless the device code at `earlier` is current, and packs the weights.
+    fn run_jobs(&mut self, earlier: Option<&Path>, builder: &Builder) -> Result<(), Diagnostics> {
         let compile = |(source, targets): (String, Vec<u32>)| {
             DeviceCode::new(source, &targets, earlier, builder.device_cache.as_deref())
         };
+        self.weights = WeightsFile::pack(&self.library)?;
         self.library.cuda_job().map(compile).transpose().map(|code| self.device_code = code)
     }
 
@@ -254,7 +279,22 @@ impl Compiled {
         self.linked().find_map(|package| package.runtime.clone())
     }
 
-    fn add_code(&self, output: &mut Output) {
+    fn add_weights(&self, output: &mut Output, folder: &str, module: &str, purpose: Use) {
+        let Some(weights) = &self.weights else { return };
+        let (name, embeds) = (WeightsFile::name(&self.library), weights.is_embedded(purpose == Use::Crate));
+        output.add(format!("{folder}{module}"), &weights.module(&name, embeds));
+        if embeds || purpose == Use::Crate {
+            output.add_weights(format!("{folder}{name}"), weights.bytes.clone());
+        }
+    }
+
+    /// The weights that a package's sessions have to load.
+    fn external_weights(&self) -> Option<&[u8]> {
+        self.weights.as_ref().filter(|weights| !weights.is_embedded(false)).map(|weights| &weights.bytes[..])
+    }
+
+    fn add_code(&self, output: &mut Output, purpose: Use) {
+        self.add_weights(output, "src/", "weights_file.rs", purpose);
         for (path, text) in self.library.rust_files() {
             output.add(format!("src/{path}"), &text);
         }

@@ -7,6 +7,7 @@ use super::Report;
 use super::files::cannot;
 use super::output::Output;
 use super::program::{Package, Prepared};
+use super::weights::WeightsFile;
 use crate::diagnostics::Diagnostics;
 use crate::foreign::{CInterface, python_module};
 
@@ -39,7 +40,7 @@ impl Native<'_> {
         })
     }
 
-    /// Puts the `built` files into `dir`, with the headers and the Python module, which loads the file `shared`.
+    /// Puts the `built` files into `dir`, with the headers, the weights and the Python module, which loads the file `shared`.
     pub fn install(&self, dir: &Path, built: &[PathBuf], shared: &str) -> Result<Report, Diagnostics> {
         let (compiled, mut output) = (&self.prepared.compiled, Output::default());
         for path in built {
@@ -49,7 +50,12 @@ impl Native<'_> {
         for (path, text) in &self.interface.headers {
             output.add(path, text);
         }
-        let module = python_module(&compiled.library, shared);
+        let weights = compiled.external_weights().map(|bytes| {
+            let name = WeightsFile::name(&compiled.library);
+            output.add_weights(&name, bytes.into());
+            name
+        });
+        let module = python_module(&compiled.library, shared, weights);
         output.add(module.file(), &module.to_string());
 
         let outcome = if output.write(dir)? == 0 { "up to date in" } else { "written to" };

@@ -35,6 +35,8 @@ pub(super) struct Output {
 enum Content {
     Text(String),
     Library(Vec<u8>),
+    /// Its format begins with the mark.
+    Weights(Vec<u8>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -75,6 +77,10 @@ impl Output {
         self.files.insert(path.into(), Content::Library(bytes));
     }
 
+    pub fn add_weights(&mut self, path: impl Into<String>, bytes: Vec<u8>) {
+        self.files.insert(path.into(), Content::Weights(bytes));
+    }
+
     pub fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
     }
@@ -100,7 +106,7 @@ impl Output {
             let parent = path.parent().unwrap_or(dir);
             let bytes = match content {
                 Content::Text(text) => text.as_bytes(),
-                Content::Library(bytes) => bytes,
+                Content::Library(bytes) | Content::Weights(bytes) => bytes,
             };
             fs::write(staging.file(number), bytes)
                 .and_then(|()| fs::create_dir_all(parent))
@@ -148,7 +154,8 @@ pub(super) fn is_marked(bytes: &[u8]) -> bool {
 
 /// The extension matters too: an editor's `lib.rs~` or a merge's `lib.rs.orig` begins with the mark.
 fn is_ours(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| ["rs", "cu", "tera", "toml"].iter().any(|ours| extension == *ours))
+    path.extension()
+        .is_some_and(|extension| ["rs", "cu", "tera", "toml", "weights"].iter().any(|ours| extension == *ours))
         && fs::read(path).is_ok_and(|bytes| is_marked(&bytes))
 }
 
@@ -162,8 +169,8 @@ fn compare(path: &Path, content: &Content) -> io::Result<Option<Difference>> {
     let is_ours = match content {
         // Git may have changed the line endings.
         Content::Text(text) if String::from_utf8_lossy(&bytes).replace("\r\n", "\n") == *text => return Ok(None),
-        Content::Library(ours) if bytes == *ours => return Ok(None),
-        Content::Text(_) => is_marked(&bytes),
+        Content::Library(ours) | Content::Weights(ours) if bytes == *ours => return Ok(None),
+        Content::Text(_) | Content::Weights(_) => is_marked(&bytes),
         Content::Library(_) => String::from_utf8_lossy(&bytes).contains(LIBRARY_MARK),
     };
     Ok(Some(if is_ours { Difference::Stale } else { Difference::Foreign }))

@@ -10,7 +10,7 @@ use super::layout::standalone;
 use super::origin::Origin;
 use super::output::Output;
 use super::sources::{self, RUNTIME};
-use super::{Builder, Compiled};
+use super::{Builder, Compiled, Use};
 use crate::diagnostics::Diagnostics;
 use crate::options::Options;
 
@@ -51,6 +51,11 @@ impl Builder {
 impl Prepared<'_> {
     pub fn warnings(&self) -> Diagnostics {
         self.compiled.warnings()
+    }
+
+    /// The weights file that the program has to load, if any.
+    pub fn weights(&self) -> Option<&[u8]> {
+        self.compiled.external_weights()
     }
 
     pub fn cache(&self) -> CacheOptions {
@@ -105,7 +110,7 @@ impl Prepared<'_> {
                 ..standalone(compiled, name, &runtime, &dir)
             };
             let mut output = Output::default();
-            compiled.add_code(&mut output);
+            compiled.add_code(&mut output, Use::Package);
             output.add("Cargo.toml", &manifest.to_string());
             complete(name, &mut output);
             (dir, output)

@@ -19,7 +19,7 @@ pub(crate) struct Wrapper {
 
 /// `definition` is the path of the entry's tables, from inside its module.
 pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, definition: &TokenStream) -> Wrapper {
-    let mut names = Names::reserving(&["session", "ENTRY", "ENTRIES"]);
+    let mut names = Names::reserving(&["session", "weights", "ENTRY", "ENTRIES"]);
     let mut parameter = |name: &str| ident(&names.identifier(name));
     let inputs: Vec<(Ident, bool)> =
         entry.values[..entry.inputs].iter().map(|value| (parameter(&value.name), value.optional)).collect();
@@ -51,12 +51,26 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
         _ => (quote!((#(#tensors),*)), quote!((#(#outputs),*))),
     };
     let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
+    let late: Vec<&String> = entry.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
+    let (takes, gives) = match late.is_empty() {
+        true => (quote!(), quote!(::core::option::Option::None)),
+        false => (quote!(, weights: &::gearsmith::Weights), quote!(weights.into())),
+    };
     let function = quote! {
-        #visibility fn #name(#views) -> ::gearsmith::Result<#result> {
-            let [#(#outputs),*] = #name::ENTRY.call_for(#passed)?;
+        #visibility fn #name(#views #takes) -> ::gearsmith::Result<#result> {
+            let [#(#outputs),*] = #name::ENTRY.call_for(#passed, #gives)?;
             ::gearsmith::Result::Ok(#returned)
         }
     };
+    let tensors: Vec<Ident> = late.iter().map(|name| parameter(name)).collect();
+    let pack = (!late.is_empty()).then(|| {
+        quote! {
+            /// Packs the weights that are given at run time, for the function or for `Session::with_weights`.
+            pub fn pack(#(#tensors: ::gearsmith::View<'_>),*) -> ::gearsmith::Result<::gearsmith::Weights> {
+                ::gearsmith::Weights::pack(&ENTRY, &[#((#late, #tensors)),*])
+            }
+        }
+    });
     let module = quote! {
         /// The entry itself: its names, gears and keys, and its counts of hits and misses.
         pub static ENTRY: ::gearsmith::Entry = ::gearsmith::Entry::new(&#definition);
@@ -65,6 +79,8 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
         pub fn plan(session: &::gearsmith::Session, #specs) -> ::gearsmith::Result<::gearsmith::Plan> {
             ENTRY.plan(session, #passed)
         }
+
+        #pack
     };
     Wrapper { function, module, docs: docs(entry) }
 }
@@ -90,6 +106,9 @@ fn docs(entry: &Entry) -> Vec<String> {
             shorten(entry.values[entry.inputs..][..entry.outputs].iter().map(operand).collect(), ", ")
         ),
     ];
+    if entry.weights().next().is_some() {
+        lines.push(format!(" - Weights: {}", shorten(entry.weights().map(|it| operand(it.0)).collect(), ", ")));
+    }
     if !entry.geared.is_empty() {
         let gears = shorten((0..entry.gears.len()).map(|gear| code(&entry.describe_gear(gear))).collect(), "; ");
         let miss = if entry.has_fallback() { "take the fallback" } else { "are refused" };

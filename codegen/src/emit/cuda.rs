@@ -162,6 +162,7 @@ impl Writer<'_> {
             Op::Unary(Unary::Trunc, _) => call("truncf"),
             Op::Unary(Unary::RoundTiesEven, _) => call("rintf"),
             Op::Unary(Unary::Exp, _) => call("exponential<T>"),
+            Op::Unary(Unary::QuickExp, _) => call("quick_exponential"),
             Op::Unary(Unary::ExpM1, _) => call("expm1f"),
             Op::Unary(Unary::Ln, _) => call("logf"),
             Op::Unary(Unary::Ln1p, _) => call("log1pf"),

@@ -252,6 +252,7 @@ impl Writer<'_> {
             Op::Unary(Unary::Trunc, _) => method("trunc"),
             Op::Unary(Unary::RoundTiesEven, _) => method("round_ties_even"),
             Op::Unary(Unary::Exp, _) => method("exp"),
+            Op::Unary(Unary::QuickExp, _) => method("quick_exp"),
             Op::Unary(Unary::ExpM1, _) => method("exp_m1"),
             Op::Unary(Unary::Ln, _) => method("ln"),
             Op::Unary(Unary::Ln1p, _) => method("ln_1p"),

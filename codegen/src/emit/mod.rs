@@ -1,6 +1,7 @@
 //! Writes source text. That of Rust has four modules: the interface, the tables, the kernels, and the formulas.
 
 mod api;
+mod contraction;
 #[cfg(feature = "driver")]
 pub(crate) mod cuda;
 mod formula;
@@ -20,7 +21,8 @@ use crate::lower::Lowered;
 use crate::names::{Names, ident};
 
 /// What the interface cannot use as names.
-pub(crate) const RESERVED: &[&str] = &["formulas", "kernels", "tables", "device_code", "gearsmith", "ENTRIES"];
+pub(crate) const RESERVED: &[&str] =
+    &["formulas", "kernels", "tables", "device_code", "weights_file", "gearsmith", "ENTRIES"];
 
 /// Users' names follow no convention, and users' lints are not meant for generated code.
 pub(crate) fn allowances() -> TokenStream {

@@ -4,6 +4,7 @@ use gearsmith_core::{Hardware, Profile, Role, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
+use super::contraction::contraction;
 use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
@@ -37,18 +38,24 @@ pub(super) fn module(lowered: &Lowered) -> Module {
             .zip(names(lowered))
             .map(|((entry, variants), name)| definition(pool, entry, variants, &name)),
     );
-    items.extend(pool.tilings.all().iter().map(|it| tiling(&it.name, "TILING", "Tiling", &it.item.fields())));
-    items.extend(pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", &it.item.fields())));
+    items.extend(pool.tilings.all().iter().map(|it| tiling(&it.name, "TILING", "Tiling", None, &it.item.fields())));
+    items.extend(
+        pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields())),
+    );
+    items.extend(pool.blockings.all().iter().map(|Named { name, item }| {
+        let path = variant("Path", item.path);
+        tiling(name, "BLOCKING", "Blocking", Some(quote!(path: #path,)), &item.fields())
+    }));
     items.extend(pool.wirings.all().iter().map(wiring));
     let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
     Module { name: "tables", docs, items: items.into_iter().map(Item::Tokens).collect() }
 }
 
-fn tiling(name: &str, suffix: &str, ty: &str, fields: &[(&str, u64)]) -> TokenStream {
+fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields: &[(&str, u64)]) -> TokenStream {
     let (name, ty) = (constant(name, suffix), ident(ty));
     let (fields, values): (Vec<_>, Vec<_>) =
         fields.iter().map(|&(field, value)| (ident(field), Literal::u64_unsuffixed(value))).unzip();
-    quote!(const #name: #ty = #ty { #(#fields: #values),* };)
+    quote!(const #name: #ty = #ty { #first #(#fields: #values),* };)
 }
 
 fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) -> TokenStream {
@@ -57,7 +64,14 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
         let dims = option(value.dims.as_ref().map(|dims| dims.iter().map(extent)).map(|dims| quote!(&[#(#dims),*])));
         let (name, dtype, optional) =
             (&value.name, option(value.dtype.map(|dtype| variant("DType", dtype))), value.optional);
-        quote!(Value { name: #name, dtype: #dtype, dims: #dims, optional: #optional })
+        let channels_last = value.channels_last;
+        quote!(Value { name: #name, dtype: #dtype, dims: #dims, optional: #optional, channels_last: #channels_last })
+    });
+    let weights = entry.weights().map(|(value, weight)| {
+        let stored =
+            pool.offset_of(entry, value).map(number).map(|offset| quote!((&super::weights_file::FILE, #offset)));
+        let (packed_for, stored) = (option(weight.packed_for.map(number)), option(stored));
+        quote!(Weight { packed_for: #packed_for, stored: #stored })
     });
     let symbols = entry.symbols.iter().enumerate().map(|(index, symbol)| {
         let places = entry.values.iter().enumerate().filter_map(|(input, value)| {
@@ -99,6 +113,7 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
             values: &[#(#values),*],
             inputs: #inputs,
             outputs: #outputs,
+            weights: &[#(#weights),*],
             symbols: &[#(#symbols),*],
             arguments: &[#(#arguments),*],
             nodes: &[#(#nodes),*],
@@ -138,6 +153,10 @@ fn node(node: &Node) -> TokenStream {
             }));
             let keep_dims = setting(node.keep_dims());
             quote!(ShapeRule::Frame { reduces: #reduces, axes: #axes, keep_dims: #keep_dims })
+        }
+        Form::Contraction(own) => {
+            let own = contraction(own);
+            quote!(ShapeRule::Contraction(#own))
         }
         Form::Tile(tile) => {
             let sizes = node
@@ -190,6 +209,11 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
         Step::Open { wiring: wired, kernels } => {
             let (wiring, kernels) = (wiring(*wired), kernels.iter().map(kernel));
             quote!(Step::Open(&#wiring, &[#(#kernels),*]))
+        }
+        Step::Contract { blocking, maps } => {
+            let blocking = blocking.map(|index| constant(&pool.blockings[index].name, "BLOCKING"));
+            let (blocking, maps) = (option(blocking.map(|name| quote!(&#name))), number(*maps));
+            quote!(Step::Contract(&RUNNER, #blocking, #maps))
         }
         Step::Tile { kernel: only } => {
             let kernel = kernel(only);

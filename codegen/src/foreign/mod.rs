@@ -15,8 +15,8 @@ use crate::graph::{Entry, Value};
 use crate::library::Library;
 use crate::names::Names;
 
-/// `shared` is the file of the shared library.
-pub(crate) fn python_module(library: &Library, shared: &str) -> PythonModule {
+/// `shared` is the file of the shared library, and `weights` the one that it needs loaded.
+pub(crate) fn python_module(library: &Library, shared: &str, weights: Option<String>) -> PythonModule {
     let names = |values: &[Value]| values.iter().map(|value| value.name.clone()).collect();
     let entry = |entry: &Entry| PythonEntry {
         name: entry.name.value.clone(),
@@ -27,6 +27,7 @@ pub(crate) fn python_module(library: &Library, shared: &str) -> PythonModule {
     PythonModule {
         name: library.name().into(),
         library: shared.into(),
+        weights,
         entries: library.entries().map(entry).collect(),
     }
 }

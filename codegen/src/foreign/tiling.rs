@@ -57,6 +57,12 @@ impl Node<'_> {
         let mut notes = vec![format!("Node {} of `{}`: {}.", self.index, entry.name.value, node.operator.name.value)];
         let (nested, data, gears) = match &node.operator.form {
             Form::Row { .. } => (Vec::new(), standard_struct(name), self.gears(pool, diagnostics)?),
+            Form::Contraction(_) => {
+                let kind = &node.operator.name.value;
+                diagnostics
+                    .warning(&node.place, format!("`{kind}` is left out: a contraction is tiled for the CPU alone"));
+                return None;
+            }
             Form::Tile(tile) => match tile_structs::read(tile, &name) {
                 Ok((nested, data)) => (nested, data, Vec::new()),
                 Err(cause) => {
@@ -74,7 +80,7 @@ impl Node<'_> {
         }
         notes.push(match node.operator.form {
             Form::Row { .. } => "For any shape that has no values here, call GetAscendTiling in the C library.".into(),
-            Form::Tile(_) => "Its values come from the kernel's own tiling function.".into(),
+            _ => "Its values come from the kernel's own tiling function.".into(),
         });
         Some(TilingOperator { op_type, notes, nested, data, gears })
     }

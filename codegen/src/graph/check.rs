@@ -1,6 +1,6 @@
 //! Finds at build time whatever would make every call of a gear fail.
 
-use gearsmith_core::limits;
+use gearsmith_core::{Contraction, DType, limits};
 
 use super::{Entry, Node, infer};
 use crate::diagnostics::Diagnostics;
@@ -51,7 +51,12 @@ fn check_operands(entry: &Entry, node: &Node, diagnostics: &mut Diagnostics) {
     {
         let (name, dtypes) = (&value.name, value.dtype.as_ref().map_or(&entry.dtypes[..], std::slice::from_ref));
         let expected = match (&node.operator.form, operand.dtype) {
-            (Form::Row { .. }, _) => dtypes.iter().any(|dtype| !dtype.is_float()).then(|| "a float".to_owned()),
+            (Form::Contraction(Contraction::Attention(_)), _) if operand.optional => {
+                dtypes.iter().any(|&dtype| !dtype.is_float() && dtype != DType::Bool).then(|| "a float or bool".into())
+            }
+            (Form::Row { .. } | Form::Contraction(_), _) => {
+                dtypes.iter().any(|dtype| !dtype.is_float()).then(|| "a float".to_owned())
+            }
             (Form::Tile(_), Some(own)) => (dtypes != [own]).then(|| own.to_string()),
             (Form::Tile(_), None) => (dtypes != entry.dtypes).then(|| "the entry's dtype".to_owned()),
         };

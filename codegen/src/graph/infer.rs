@@ -90,6 +90,7 @@ impl Inferred {
                 let outputs = node.operator.outputs.iter().map(|output| shape(output.role)).collect();
                 (Some(frame), outputs)
             }
+            Form::Contraction(contraction) => (None, vec![Some(contraction.infer(&inputs)?)]),
             Form::Tile(tile) => {
                 let size = |(_, setting)| {
                     if let Setting::Fixed(Literal::Int(size)) = setting {

@@ -1,20 +1,22 @@
 //! An entry as a graph with symbolic shapes. A single operator is a graph of one node.
 
+mod arrange;
 mod check;
 mod dim;
 mod infer;
 
 use std::rc::Rc;
 
-use gearsmith_core::{DType, OnMiss};
+use gearsmith_core::{Contraction, DType, OnMiss};
 
+pub(crate) use self::arrange::arrange;
 pub(crate) use self::check::check;
 pub(crate) use self::dim::Expr;
 pub(crate) use self::infer::{Inferred, infer};
 use crate::ascend::Extent;
-use crate::language::{AttributeKind, Operator};
+use crate::language::{AttributeKind, Form, Operator};
 use crate::options::Options;
-use crate::source::{Place, Text};
+use crate::source::{Place, TensorData, Text};
 
 /// The least and the most, where `usize::MAX` is no bound.
 pub(crate) type Range = (usize, usize);
@@ -23,7 +25,7 @@ pub(crate) type Range = (usize, usize);
 pub(crate) struct Entry {
     pub name: Text,
     pub dtypes: Vec<DType>,
-    /// The inputs, then the outputs, then the intermediates in the order in which they arise.
+    /// The inputs, then the outputs, the weights, and the intermediates in the order in which they arise.
     pub values: Vec<Value>,
     pub inputs: usize,
     pub outputs: usize,
@@ -47,6 +49,21 @@ pub(crate) struct Value {
     pub dims: Option<Vec<Extent>>,
     /// Whether a call may leave this input out.
     pub optional: bool,
+    /// If it is one, it has a dtype and fixed dims.
+    pub weight: Option<Weight>,
+    /// Whether it is an intermediate image whose dim 1 lies innermost.
+    pub channels_last: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Weight {
+    /// `None` is given at run time.
+    pub data: Option<Rc<TensorData>>,
+    /// Whether the spec says its dtype, which `precision_mode` then leaves alone.
+    pub is_typed: bool,
+    /// The node whose panels it is stored in, unless it is row-major.
+    pub packed_for: Option<usize>,
+    pub place: Place,
 }
 
 #[derive(Clone)]
@@ -78,6 +95,8 @@ pub(crate) struct Node {
     pub outputs: Vec<Option<usize>>,
     /// One per attribute of the operator.
     pub settings: Vec<Setting>,
+    /// For a contraction, how many of the next nodes are the maps of its epilogue.
+    pub epilogue: usize,
     pub place: Place,
 }
 
@@ -104,6 +123,27 @@ pub(crate) enum Choice {
 }
 
 impl Entry {
+    pub fn weights(&self) -> impl Iterator<Item = (&Value, &Weight)> {
+        self.values.iter().filter_map(|value| Some((value, value.weight.as_ref()?)))
+    }
+
+    /// Puts the values in their order, wherever the weights and the intermediates have got to.
+    pub fn sort_values(&mut self) {
+        let is_weight = |value: &usize| self.values[*value].weight.is_some();
+        let (external, inputs) =
+            (self.inputs + self.outputs, (0..self.inputs).filter(|value| !is_weight(value)).count());
+        let computed = self.nodes.iter().flat_map(|node| node.outputs.iter().flatten().copied());
+        let order: Vec<usize> = ((0..external).filter(|value| !is_weight(value)))
+            .chain((0..self.values.len()).filter(is_weight))
+            .chain(computed.filter(|&value| value >= external))
+            .collect();
+        let mut new = vec![None; self.values.len()];
+        order.iter().enumerate().for_each(|(index, &value)| new[value] = Some(index));
+        self.values = order.iter().map(|&value| self.values[value].clone()).collect();
+        self.nodes = std::mem::take(&mut self.nodes).into_iter().map(|node| node.renumbered(&new)).collect();
+        self.inputs = inputs;
+    }
+
     pub fn choices(&self) -> Vec<Choice> {
         let arguments = (0..self.arguments.len()).filter(|&index| self.arguments[index].kind.is_choice());
         let optional = (0..self.inputs).filter(|&input| self.values[input].optional);
@@ -142,13 +182,29 @@ pub(crate) fn describe_range((least, most): Range) -> String {
 }
 
 impl Value {
+    /// Its declared dims, if all are numbers.
+    pub fn fixed_shape(&self) -> Option<Vec<usize>> {
+        self.dims.as_ref()?.iter().map(|dim| if let Extent::Fixed(size) = *dim { Some(size) } else { None }).collect()
+    }
+
     /// A value without a declared shape.
     pub fn computed(name: &str, dtype: Option<DType>) -> Self {
-        Self { name: name.into(), dtype, dims: None, optional: false }
+        Self { name: name.into(), dtype, dims: None, optional: false, weight: None, channels_last: false }
     }
 }
 
 impl Node {
+    /// A node that writes only its first output.
+    pub fn new(operator: Rc<Operator>, mut inputs: Vec<Option<usize>>, output: usize, settings: Vec<Setting>) -> Self {
+        inputs.resize(operator.inputs.len(), None);
+        let outputs = (0..operator.outputs.len()).map(|index| (index == 0).then_some(output)).collect();
+        Self { place: operator.name.place.clone(), operator, inputs, outputs, settings, epilogue: 0 }
+    }
+
+    pub fn contraction(&self) -> Option<Contraction> {
+        if let Form::Contraction(contraction) = self.operator.form { Some(contraction) } else { None }
+    }
+
     /// The setting of the operator's attribute of some kind.
     pub fn setting(&self, test: impl Fn(AttributeKind) -> bool) -> Option<Setting> {
         self.operator.attribute(test).map(|index| self.settings[index])

@@ -45,6 +45,8 @@ pub(crate) enum Unary {
     Trunc,
     RoundTiesEven,
     Exp,
+    /// Within 2e-4.
+    QuickExp,
     ExpM1,
     Ln,
     Ln1p,
@@ -133,6 +135,7 @@ impl Op {
             Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::PerRow { .. } => 0,
             Self::Unary(Neg | Abs | Floor | Ceil | Trunc | RoundTiesEven, _) => 1,
             Self::Unary(Sqrt, _) | Self::Binary(Binary::Div, _) => 6,
+            Self::Unary(Unary::QuickExp, _) => 8,
             Self::Unary(Exp, _) => 10,
             Self::Unary(ExpM1 | Ln | Ln1p | Tanh | Sigmoid, _) => 18,
             Self::Unary(Erf | Erfc | Sin | Cos, _) => 28,

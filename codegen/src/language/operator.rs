@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::{DType, Role, limits};
+use gearsmith_core::{Contraction, DType, Role, limits};
 use proc_macro2::TokenStream;
 
 use super::dag::{Dag, Id, Level, Op};
@@ -31,6 +31,8 @@ pub(crate) enum Form {
         reduces: bool,
     },
     Tile(TileForm),
+    /// Its attributes are part of it, so each node has an operator of its own.
+    Contraction(Contraction),
 }
 
 /// A kernel function, and the helpers and constants of its module.
@@ -40,6 +42,7 @@ pub(crate) struct Body {
     pub places: Rc<Places>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Input {
     pub name: Text,
     pub role: Role,
@@ -119,6 +122,12 @@ impl Operator {
             operator.learn_from_every_variant(diagnostics);
         }
         (diagnostics.errors().count() == errors).then_some(operator)
+    }
+
+    pub fn of_contraction(name: Text, inputs: Vec<Input>, contraction: Contraction) -> Self {
+        let output = Output { name: Text { value: "y".into(), ..name.clone() }, role: Role::Row, dtype: None };
+        let (form, entry) = (Form::Contraction(contraction), Table::default());
+        Self { name, aliases: Vec::new(), inputs, attributes: Vec::new(), outputs: vec![output], form, entry }
     }
 
     /// The DAG of a row-form kernel. [`Operator::parse`] has seen that every variant traces.

@@ -1,8 +1,10 @@
 //! From a graph to its variants: for each gear, dtype, choice and alignment, a step per node.
 
 mod bounds;
+mod contraction;
 mod cuda;
 mod formula;
+mod loosen;
 mod passes;
 mod pool;
 mod steps;
@@ -11,11 +13,11 @@ use gearsmith_core::{Alignment, DType, TilingKey};
 
 pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
-pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Tiler, Wiring};
+pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Stored, Tiler, Wiring};
 use self::steps::{Case, Steps};
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
-use crate::graph::{Choice, Entry, infer};
+use crate::graph::{Choice, Entry, arrange, infer};
 use crate::language::Form;
 use crate::source::Place;
 
@@ -39,10 +41,28 @@ pub(crate) struct Variant {
 /// The numbers are positions in the [`Pool`].
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Step {
-    Exact { wiring: usize, kernel: usize, tiling: usize },
-    Open { wiring: usize, kernels: Vec<usize> },
-    Tile { kernel: usize },
-    Cuda { wiring: usize, kernels: Vec<usize>, tiling: Option<usize> },
+    Exact {
+        wiring: usize,
+        kernel: usize,
+        tiling: usize,
+    },
+    Open {
+        wiring: usize,
+        kernels: Vec<usize>,
+    },
+    Tile {
+        kernel: usize,
+    },
+    Cuda {
+        wiring: usize,
+        kernels: Vec<usize>,
+        tiling: Option<usize>,
+    },
+    /// The next `maps` steps are its epilogue.
+    Contract {
+        blocking: Option<usize>,
+        maps: usize,
+    },
 }
 
 /// What to lower for.
@@ -56,7 +76,8 @@ pub(crate) struct Goal<'a> {
 /// `None` comes with an error.
 pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Option<Lowered> {
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
-    for entry in entries {
+    for entry in entries.into_iter().map(arrange) {
+        lowered.pool.store_weights(&entry);
         let backends = backends(&entry, goal, diagnostics).into_iter();
         match backends.map(|backend| variants(&entry, &mut lowered.pool, backend, goal)).collect::<Result<Vec<_>, _>>()
         {
@@ -70,12 +91,18 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diag
     Some(lowered)
 }
 
-/// An entry that has a node in the tile form gets the CPU's kernels, whatever was asked for.
+/// An entry that has more than formulas gets the CPU's kernels, whatever was asked for.
 fn backends(entry: &Entry, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Vec<Backend> {
-    let in_tile_form = entry.nodes.iter().find(|node| matches!(node.operator.form, Form::Tile(_)));
-    let Some(node) = in_tile_form.filter(|_| goal.backends != [Backend::Cpu]) else { return goal.backends.to_vec() };
-    let message = format!("`{}` is in the tile form, so this entry runs on the CPU alone", node.operator.name.value);
-    diagnostics.warning(&node.place, message);
+    let of_nodes = entry.nodes.iter().filter_map(|node| match node.operator.form {
+        Form::Row { .. } => None,
+        Form::Tile(_) => Some((&node.place, &node.operator.name.value, "is in the tile form")),
+        Form::Contraction(_) => Some((&node.place, &node.operator.name.value, "is a contraction")),
+    });
+    let mut causes = of_nodes.chain(entry.weights().map(|(value, weight)| (&weight.place, &value.name, "is a weight")));
+    let Some((place, name, cause)) = causes.next().filter(|_| goal.backends != [Backend::Cpu]) else {
+        return goal.backends.to_vec();
+    };
+    diagnostics.warning(place, format!("`{name}` {cause}, so this entry runs on the CPU alone"));
     vec![Backend::Cpu]
 }
 

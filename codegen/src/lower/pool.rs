@@ -5,12 +5,13 @@ use std::hash::Hash;
 use std::ops::Index;
 use std::rc::Rc;
 
-use gearsmith_core::{Alignment, DType, GpuSchedule, GpuTiling, Profile, Schedule, Tiling};
+use gearsmith_core::{Alignment, Blocking, DType, GpuSchedule, GpuTiling, Packing, Profile, Schedule, Tiling};
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
 use crate::language::{Fold, Operator};
 use crate::names::Names;
+use crate::source::{Place, TensorData};
 
 #[derive(Default)]
 pub(crate) struct Pool {
@@ -18,6 +19,8 @@ pub(crate) struct Pool {
     pub kernels: Shared<Kernel, Kernel>,
     pub wirings: Shared<Wiring, Wiring>,
     pub tilings: Shared<Tiling, Tiling>,
+    pub blockings: Shared<Blocking, Blocking>,
+    pub stored: Shared<(*const (), Packing, DType), Stored>,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
     pub tilers: Shared<Tiler, Tiler>,
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
@@ -77,6 +80,16 @@ pub(crate) struct Tiler {
     pub cores: usize,
 }
 
+/// A weight in the library's file.
+pub(crate) struct Stored {
+    pub name: String,
+    pub place: Place,
+    pub data: Rc<TensorData>,
+    pub packing: Packing,
+    pub dtype: DType,
+    pub offset: usize,
+}
+
 /// Named items in the order of their first use, told apart by a key.
 pub(crate) struct Shared<K, T> {
     items: Vec<Named<T>>,
@@ -104,6 +117,10 @@ impl<K: Hash + Eq, T> Shared<K, T> {
             self.items.push(Named { name: self.names.symbol(&name), item });
             self.items.len() - 1
         })
+    }
+
+    pub fn find(&self, key: &K) -> Option<&T> {
+        Some(&self.items[*self.index.get(key)?].item)
     }
 
     pub fn all(&self) -> &[Named<T>] {

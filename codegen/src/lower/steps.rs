@@ -8,6 +8,7 @@ use gearsmith_core::{
 };
 
 use super::formula::{Formula, Port, Wire};
+use super::loosen::loosen;
 use super::passes::{Keep, Passes};
 use super::pool::{Kernel, Pool, Tiler, Wiring};
 use super::{Refusal, Step, Variant, bounds};
@@ -30,8 +31,8 @@ pub(super) struct Steps<'a> {
     pub entry: &'a Entry,
     pub library: &'a str,
     pub pool: &'a mut Pool,
-    hardware: Hardware,
-    /// By choice, then node. A node in the tile form has none.
+    pub hardware: Hardware,
+    /// By choice, then node. Only a node in the row form has one.
     formulas: Vec<Vec<Option<Rc<Cut>>>>,
     /// The kernel for a node, choice, dtype and schedule.
     kernels: HashMap<(usize, usize, DType, Schedule), usize>,
@@ -69,9 +70,14 @@ impl<'a> Steps<'a> {
     /// The first node gives the key its last two digits.
     pub fn variant(&mut self, case: &Case<'_>) -> Variant {
         let nodes = &self.entry.nodes;
-        let step = |node: usize| match self.formulas[case.choice][node].clone() {
-            Some(cut) => self.formula_step(node, &cut, case),
-            None => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
+        let mut fused_until = 0;
+        let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].contraction()) {
+            (Some(cut), _) => self.formula_step(node, &cut, case, node < fused_until),
+            (_, Some(contraction)) => {
+                fused_until = node + 1 + nodes[node].epilogue;
+                (self.contraction_step(&nodes[node], &contraction, case), TilingKey::CONTRACTION_PATH)
+            }
+            (None, None) => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
         };
         let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
         let Case { backend, gear, dtype, choice, alignment, .. } = *case;
@@ -86,10 +92,13 @@ impl<'a> Steps<'a> {
     }
 
     /// Also returns the last digit of the key.
-    fn formula_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>) -> (Step, u8) {
+    fn formula_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>, is_fused: bool) -> (Step, u8) {
         let profile = self.profile(&self.entry.nodes[index], cut, case.dtype);
         let wiring = Wiring { wires: cut.wires.clone(), folds: cut.local.folds(&cut.formula), profile };
         let wiring = self.pool.wirings.share(wiring.clone(), || (format!("{}_{}", cut.name, case.dtype), wiring));
+        if is_fused {
+            return (Step::Open { wiring, kernels: vec![self.kernel(index, cut, case, Schedule::Rows)] }, 0);
+        }
         let known = self.known(index, cut, case, profile.reduces);
         match case.backend {
             Backend::Cpu => self.cpu_step(index, cut, case, wiring, known),
@@ -215,6 +224,7 @@ fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Op
         present: inputs.iter().map(Option::is_some).collect(),
     };
     let Some(traced) = node.operator.trace(&statics) else { return Ok(None) };
+    let traced = if entry.options.high_performance() { loosen(&traced) } else { traced };
 
     let has_elements = |(value, input): &(&Option<usize>, &crate::language::Input)| {
         value.is_some() && matches!(input.role, Role::Row | Role::Split(_))

@@ -59,7 +59,10 @@ impl Files {
         let mut read = |path: &str| {
             self.read(&folder.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
         };
-        let library = compile(&source, &stem, &[], &[Backend::Cpu], &mut read)?;
+        let mut read_tensor = |_: &str, _: &str| {
+            Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())
+        };
+        let library = compile(&source, &stem, &[], &[Backend::Cpu], &mut read, &mut read_tensor)?;
         Ok((library.rust_inline(), library.warnings().clone()))
     }
 

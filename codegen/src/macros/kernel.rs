@@ -61,6 +61,7 @@ fn expand(
     let source = match &operator.form {
         Form::Row { body, .. } => row_source(&operator, body),
         Form::Tile(tile) => tile_source(tile),
+        Form::Contraction(_) => unreachable!("no kernel function is one"),
     };
     let module_docs = format!("[`{name}()`] in two phases.").replace("r#", "");
     Some(quote! {

@@ -9,7 +9,7 @@ mod values;
 
 use std::collections::BTreeMap;
 
-use gearsmith_core::{OnMiss, limits};
+use gearsmith_core::{DType, OnMiss, limits};
 
 pub(crate) use self::table::{Entry, Fate, entries};
 use self::values::Value;
@@ -70,6 +70,29 @@ impl Options {
     /// Whether a row's result must depend on that row alone.
     pub fn deterministic(&self) -> bool {
         self.is("deterministic", "true")
+    }
+
+    /// What `precision_mode` stores the weights of contractions as, unless they stay as they come.
+    pub fn weight_dtype(&self) -> Option<DType> {
+        match self.text("precision_mode")? {
+            "enforce_fp32" | "preferred_fp32" => Some(DType::F32),
+            "enforce_fp16" | "preferred_optimal" => Some(DType::F16),
+            "enforce_bf16" => Some(DType::BF16),
+            _ => None,
+        }
+    }
+
+    pub fn high_performance(&self) -> bool {
+        self.is("op_select_impl_mode", "high_performance")
+    }
+
+    pub fn prefer_nhwc(&self) -> bool {
+        self.is("prefer_nhwc", "true")
+    }
+
+    /// `None` leaves it to the driver.
+    pub fn external_weights(&self) -> Option<bool> {
+        self.get("ge.externalWeight").map(|value| value.is("true"))
     }
 
     /// The cap on threads.

@@ -59,6 +59,7 @@ pub(super) fn settle(
 
 fn literal(attribute: &Attribute, value: &Value, diagnostics: &mut Diagnostics) -> Option<Literal> {
     use AttributeKind::{Approximate, AxesFrom, Axis, Groups, KeepDim, Scalar, Size, Switch};
+    let what = format!("`{}`", attribute.name.value);
     let word = if let Kind::Text(text) = &value.kind { text.trim().to_lowercase() } else { String::new() };
     let whole = |least: i64| match value.kind {
         Kind::Int(number) => i64::try_from(number).ok().filter(|&number| number >= least).map(Literal::Int),
@@ -70,9 +71,7 @@ fn literal(attribute: &Attribute, value: &Value, diagnostics: &mut Diagnostics) 
             (Some(Literal::Float(number as f32)), "")
         }
         (Scalar, _) => (None, "a number that `f32` can hold"),
-        (Switch | KeepDim, &Kind::Bool(value)) => (Some(Literal::Bool(value)), ""),
-        (Switch | KeepDim, &Kind::Int(number @ (0 | 1))) => (Some(Literal::Bool(number == 1)), ""),
-        (Switch | KeepDim, _) => (None, "`true` or `false`"),
+        (Switch | KeepDim, _) => (value.switch().map(Literal::Bool), "`true` or `false`"),
         (Approximate, &Kind::Int(number @ (0 | 1))) => (Some(Literal::Approximate { erf: number == 0 }), ""),
         (Approximate, _) => {
             let known = matches!(&*word, "tanh" | "none" | "erf");
@@ -81,18 +80,23 @@ fn literal(attribute: &Attribute, value: &Value, diagnostics: &mut Diagnostics) 
         (Axis | AxesFrom, _) => (whole(i64::MIN), "a whole number"),
         (Groups, _) => (whole(1), "a whole number from 1"),
         (Size, _) => (whole(0), "a whole number from 0"),
-        (AttributeKind::DType, _) => {
-            (DType::from_name(&word).filter(|dtype| dtype.is_float()).map(Literal::DType), FLOATS)
-        }
+        (AttributeKind::DType, _) => return named_dtype(value, &what, &FLOATS, diagnostics).map(Literal::DType),
     };
-    literal.or_else(|| value.expected(&format!("`{}`", attribute.name.value), expected, diagnostics))
+    literal.or_else(|| value.expected(&what, expected, diagnostics))
 }
 
-const FLOATS: &str = "\"f32\", \"f16\" or \"bf16\"";
+pub(super) const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
+pub(super) const NUMBERS: [DType; 5] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64];
+pub(super) const ANY: [DType; 6] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64, DType::Bool];
 
-/// A dtype by name. Unless `any`, a float.
-pub(super) fn dtype(value: &Value, any: bool, diagnostics: &mut Diagnostics) -> Option<DType> {
+/// One of some dtypes, by name.
+pub(super) fn dtype(value: &Value, allowed: &[DType], diagnostics: &mut Diagnostics) -> Option<DType> {
+    named_dtype(value, "a dtype", allowed, diagnostics)
+}
+
+fn named_dtype(value: &Value, what: &str, allowed: &[DType], diagnostics: &mut Diagnostics) -> Option<DType> {
     let named = if let Kind::Text(name) = &value.kind { DType::from_name(name) } else { None };
-    let expected = if any { "\"f32\", \"f16\", \"bf16\", \"i32\" or \"i64\"" } else { FLOATS };
-    named.filter(|dtype| any || dtype.is_float()).or_else(|| value.expected("a dtype", expected, diagnostics))
+    let names: Vec<String> = allowed.iter().map(|dtype| format!("\"{dtype}\"")).collect();
+    let expected = format!("{} or {}", names[..names.len() - 1].join(", "), names[names.len() - 1]);
+    named.filter(|dtype| allowed.contains(dtype)).or_else(|| value.expected(what, &expected, diagnostics))
 }

@@ -5,23 +5,26 @@ use std::rc::Rc;
 
 use gearsmith_core::{DType, OnMiss};
 
+use super::builtin::{Builtin, Site};
 use super::registry::Registry;
 use super::shapes::{self, Shapes};
-use super::{Kind, Table, Value, attributes};
+use super::{Kind, Table, Value, attributes, weights};
 use crate::ascend::Notation;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{self, Argument, Entry, Node};
-use crate::language::{Form, Operator};
+use crate::language::{Form, Input, Operator};
+use crate::library::ReadTensor;
 use crate::options::Options;
 use crate::source::Text;
 
-const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs"];
-const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs"];
+const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs", "weights"];
+const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs", "weights"];
 const COMMON_OPTIONS: &[&str] = &["options", "on_miss", "cores", "deterministic"];
 
 pub(super) struct Reader<'a> {
     pub registry: &'a Registry,
     pub options: &'a Options,
+    pub read_tensor: &'a mut ReadTensor<'a>,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
     pub earlier: HashMap<String, Option<Entry>>,
@@ -37,8 +40,13 @@ pub(super) struct Body {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(registry: &'a Registry, options: &'a Options, diagnostics: &'a mut Diagnostics) -> Self {
-        Self { registry, options, diagnostics, earlier: HashMap::new() }
+    pub fn new(
+        registry: &'a Registry,
+        options: &'a Options,
+        read_tensor: &'a mut ReadTensor<'a>,
+        diagnostics: &'a mut Diagnostics,
+    ) -> Self {
+        Self { registry, options, read_tensor, diagnostics, earlier: HashMap::new() }
     }
 
     pub fn entries(mut self, ops: &Table, graphs: &Table) -> Vec<Entry> {
@@ -66,22 +74,55 @@ impl<'a> Reader<'a> {
                 .help("name its operator, as in `kind = \"softmax\"`");
         }
         let kind = kind.and_then(|kind| kind.text("`kind`", self.diagnostics));
+        if let Some(builtin) = kind.as_ref().and_then(|kind| self.registry.builtin(&kind.value)) {
+            return self.builtin(name, builtin, table, options);
+        }
         let operator = kind.and_then(|kind| self.registry.find(&kind, options.load_priority(), &[], self.diagnostics));
         if let Some(operator) = &operator {
             inherit(&mut table, &operator.entry);
         }
-        single(name, table, operator, options, false, self.diagnostics)
+        single(name, table, operator, options, Some(&mut *self.read_tensor), self.diagnostics)
+    }
+
+    /// The keys that a builtin and a graph have alike.
+    fn operands(&mut self, table: &mut Table, options: &Options) -> Option<(Vec<DType>, Shapes)> {
+        let dtypes = take_dtypes(table, false, self.diagnostics);
+        let shapes = shapes::take(table, options, self.diagnostics);
+        dtypes.zip(weights::take(table, shapes, self.read_tensor, self.diagnostics))
+    }
+
+    fn builtin(&mut self, name: &Text, builtin: &Builtin, mut table: Table, options: Options) -> Option<Entry> {
+        let (kind, operands) = (builtin.names[0], self.operands(&mut table, &options));
+        let [attrs, runtime, outputs] = ["attrs", "runtime_attrs", "outputs"].map(|key| table.take(key));
+        refuse_rest(&table, "an operator", OP_KEYS, self.diagnostics);
+        if let Some(runtime) = runtime.filter(|names| !names.items().is_empty()) {
+            let message = format!("the attributes of `{kind}` must be known at build time");
+            self.diagnostics.error(&runtime.place, message).help("give them in `attrs`");
+        }
+        for output in outputs.iter().flat_map(|names| names.texts("`outputs`", self.diagnostics)).collect::<Vec<_>>() {
+            if output.value != "y" {
+                self.diagnostics
+                    .error(&output.place, format!("`{kind}` has no output `{}`", output.value))
+                    .help("it has `y`");
+            }
+        }
+        let (dtypes, shapes) = operands?;
+        let (values, reads) = bind_inputs(name, kind, &builtin.inputs(&name.place), &shapes, false, self.diagnostics)?;
+        let (present, priority) = (&reads.iter().map(Option::is_some).collect::<Vec<_>>(), options.load_priority());
+        let site =
+            Site { place: &name.place, attrs: attrs.as_ref(), present, channels_last: shapes.channels_last, priority };
+        let body = builtin.expand(&site, self.registry, self.diagnostics)?.applied_to(values, &reads, &name.place);
+        assemble(name, body, shapes, dtypes, options, self.diagnostics)
     }
 
     fn graph(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
         let options = take_options(&mut table, self.options, self.diagnostics);
-        let dtypes = take_dtypes(&mut table, false, self.diagnostics);
-        let shapes = shapes::take(&mut table, &options, self.diagnostics);
+        let operands = self.operands(&mut table, &options);
         let (nodes, outputs) = (table.take("nodes"), table.take("outputs"));
         refuse_rest(&table, "a graph", GRAPH_KEYS, self.diagnostics);
-        let shapes = shapes?;
+        let (dtypes, shapes) = operands?;
         let body = self.chain(name, &shapes, nodes, outputs, options.load_priority())?;
-        assemble(name, body, shapes, dtypes?, options, self.diagnostics)
+        assemble(name, body, shapes, dtypes, options, self.diagnostics)
     }
 }
 
@@ -100,24 +141,29 @@ fn inherit(table: &mut Table, attribute: &Table) {
 pub(crate) fn from_attribute(operator: &Rc<Operator>, diagnostics: &mut Diagnostics) -> Option<Entry> {
     let mut table = operator.entry.clone();
     let options = take_options(&mut table, &Options::default(), diagnostics);
-    single(&operator.name, table, Some(operator.clone()), options, true, diagnostics)
+    single(&operator.name, table, Some(operator.clone()), options, None, diagnostics)
 }
 
+/// Without `read_tensor` it is the kernel's own entry, which has no weights.
 fn single(
     name: &Text,
     mut table: Table,
     operator: Option<Rc<Operator>>,
     options: Options,
-    own: bool,
+    read_tensor: Option<&mut ReadTensor<'_>>,
     diagnostics: &mut Diagnostics,
 ) -> Option<Entry> {
     let is_tile = operator.as_ref().is_none_or(|operator| matches!(operator.form, Form::Tile(_)));
     let dtypes = take_dtypes(&mut table, is_tile, diagnostics);
-    let shapes = shapes::take(&mut table, &options, diagnostics);
+    let (own, mut shapes) = (read_tensor.is_none(), shapes::take(&mut table, &options, diagnostics));
+    if let Some(read_tensor) = read_tensor {
+        shapes = weights::take(&mut table, shapes, read_tensor, diagnostics);
+    }
     let mut runtime =
         table.take("runtime_attrs").map_or_else(Vec::new, |names| names.texts("`runtime_attrs`", diagnostics));
     let (attrs, outputs) = (table.take("attrs"), table.take("outputs"));
-    refuse_rest(&table, if own { "`#[kernel]`" } else { "an operator" }, &OP_KEYS[usize::from(own)..], diagnostics);
+    let (within, keys) = if own { ("`#[kernel]`", &OP_KEYS[1..OP_KEYS.len() - 1]) } else { ("an operator", OP_KEYS) };
+    refuse_rest(&table, within, keys, diagnostics);
 
     let operator = operator?;
     let unset = operator.attributes.iter().filter(|attribute| own && attribute.default.is_none());
@@ -125,11 +171,11 @@ fn single(
     let settled = attributes::settle(&operator, attrs.as_ref(), &runtime, &name.place, diagnostics);
     let chosen = chosen_outputs(&operator, outputs.as_ref(), own, diagnostics);
     let shapes = shapes?;
-    let (mut values, inputs) = bind_inputs(name, &operator, &shapes, own, diagnostics)?;
+    let (mut values, inputs) = bind_inputs(name, &operator.name.value, &operator.inputs, &shapes, own, diagnostics)?;
     let ((settings, arguments), chosen) = (settled?, chosen?);
 
-    let mut node =
-        Node { outputs: vec![None; operator.outputs.len()], operator, inputs, settings, place: name.place.clone() };
+    let (outputs, place) = (vec![None; operator.outputs.len()], name.place.clone());
+    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, place };
     let inputs = values.len();
     for &output in &chosen {
         node.outputs[output] = Some(values.len());
@@ -142,19 +188,21 @@ fn single(
 /// The input values, in the operator's order, and for each of its operands the value that it reads.
 fn bind_inputs(
     entry: &Text,
-    operator: &Operator,
+    kind: &str,
+    operands: &[Input],
     shapes: &Shapes,
     own: bool,
     diagnostics: &mut Diagnostics,
 ) -> Option<(Vec<graph::Value>, Vec<Option<usize>>)> {
-    let (errors, kind) = (diagnostics.errors().count(), &operator.name.value);
-    let mut declared = vec![None; operator.inputs.len()];
+    let errors = diagnostics.errors().count();
+    let mut declared = vec![None; operands.len()];
     for (position, input) in shapes.inputs.iter().enumerate() {
-        let named = operator.inputs.iter().position(|operand| operand.name.value == input.name.value);
+        let named = operands.iter().position(|operand| operand.name.value == input.name.value);
         match declared.get_mut(if input.positional { position } else { named.unwrap_or(usize::MAX) }) {
+            Some(Some(_)) => _ = diagnostics.error(&input.name.place, format!("`{}` is given twice", input.name.value)),
             Some(slot) => *slot = Some(input),
             None => {
-                let known = operator.inputs.iter().map(|operand| &*operand.name.value);
+                let known = operands.iter().map(|operand| &*operand.name.value);
                 diagnostics
                     .error(&input.name.place, format!("`{kind}` has no input `{}`", input.name.value))
                     .suggest(&input.name.value, known);
@@ -164,9 +212,9 @@ fn bind_inputs(
     let names_are_known = diagnostics.errors().count() == errors;
 
     let (mut values, mut inputs) = (Vec::new(), Vec::new());
-    for (operand, input) in operator.inputs.iter().zip(declared) {
+    for (operand, input) in operands.iter().zip(declared) {
         let name = &operand.name.value;
-        let any = shapes.inputs.is_empty() && (own || !operand.optional);
+        let any = shapes.inputs.iter().all(|input| input.weight.is_some()) && (own || !operand.optional);
         inputs.push((input.is_some() || any).then_some(values.len()));
         match input {
             None if any => {
@@ -183,12 +231,8 @@ fn bind_inputs(
                     diagnostics.error(&input.name.place, format!("`{kind}` cannot do without `{name}`"));
                 }
                 let optional = operand.optional && (own || input.optional);
-                values.push(graph::Value {
-                    name: name.clone(),
-                    dtype: input.dtype.or(operand.dtype),
-                    dims: input.dims.clone(),
-                    optional,
-                });
+                let (name, dtype) = (name.clone(), input.dtype.or(operand.dtype));
+                values.push(graph::Value { name, dtype, optional, ..input.value() });
             }
         }
     }
@@ -235,7 +279,11 @@ fn assemble(
     options: Options,
     diagnostics: &mut Diagnostics,
 ) -> Option<Entry> {
-    let (Body { values, inputs, outputs, nodes, arguments }, Shapes { symbols, geared, gears, .. }) = (body, shapes);
+    let (Body { mut values, inputs, outputs, nodes, arguments }, Shapes { symbols, geared, gears, .. }) =
+        (body, shapes);
+    for weight in values.iter_mut().filter(|value| value.weight.is_some()) {
+        weight.dtype.get_or_insert(weights::default_dtype(&dtypes));
+    }
     if dtypes.len() > 1 && values[..inputs].iter().all(|input| input.dtype.is_some() || input.optional) {
         diagnostics
             .error(&name.place, "this entry lists several dtypes, but each of its inputs has a dtype of its own")
@@ -244,7 +292,7 @@ fn assemble(
     }
     // With no gears there is nothing to miss.
     let on_miss = options.on_miss().filter(|_| !gears.is_empty()).unwrap_or(OnMiss::Fallback);
-    let entry = Entry {
+    let mut entry = Entry {
         name: name.clone(),
         dtypes,
         values,
@@ -258,6 +306,7 @@ fn assemble(
         on_miss,
         options,
     };
+    entry.sort_values();
     graph::check(&entry, diagnostics).then_some(entry)
 }
 
@@ -265,7 +314,7 @@ fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> O
     let Some(written) = table.take("dtypes") else { return Some(vec![DType::F32]) };
     let mut dtypes = Vec::new();
     for item in written.items() {
-        match attributes::dtype(item, any, diagnostics) {
+        match attributes::dtype(item, if any { &attributes::NUMBERS } else { &attributes::FLOATS }, diagnostics) {
             Some(dtype) if dtypes.contains(&dtype) => {
                 _ = diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice"))
             }

@@ -1,12 +1,15 @@
 //! Reads a spec into entries, and reports every fault that it can find.
 
 mod attributes;
+mod builtin;
 mod entry;
+mod fixed;
 mod gears;
 mod nodes;
 mod registry;
 mod shapes;
 mod value;
+mod weights;
 
 use std::sync::Arc;
 
@@ -15,7 +18,7 @@ pub(crate) use value::{Kind, Table, Value};
 
 use crate::diagnostics::Diagnostics;
 use crate::graph::Entry;
-use crate::library::{Package, ReadFile};
+use crate::library::{Package, ReadFile, ReadTensor};
 use crate::options::Options;
 use crate::source::{Place, Source, Text};
 use entry::Reader;
@@ -37,6 +40,7 @@ pub(crate) fn read(
     default_name: &str,
     packages: &[Package],
     read_file: &mut ReadFile<'_>,
+    read_tensor: &mut ReadTensor<'_>,
     diagnostics: &mut Diagnostics,
 ) -> Option<Spec> {
     let mut table = Table::parse(source, diagnostics)?;
@@ -72,6 +76,7 @@ pub(crate) fn read(
         diagnostics.error(&Place::Nowhere, format!("{} has no entries", source.name)).help(help);
     }
 
-    let entries = Reader::new(&registry, &options, diagnostics).entries(&ops, &graphs);
+    let read_tensor = &mut |file: &str, name: &str| read_tensor(file, name);
+    let entries = Reader::new(&registry, &options, read_tensor, diagnostics).entries(&ops, &graphs);
     Some(Spec { name, options, entries })
 }

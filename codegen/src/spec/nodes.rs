@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use gearsmith_core::{DType, limits};
 
+use super::builtin::Site;
 use super::entry::{Body, Reader};
 use super::shapes::Shapes;
 use super::{Table, Value, attributes};
@@ -31,9 +32,11 @@ impl Reader<'_> {
     ) -> Option<Body> {
         let errors = self.diagnostics.errors().count();
         let listed = |value: &Option<Value>| value.as_ref().is_some_and(|value| !value.items().is_empty());
-        for (key, given) in
-            [("inputs", !shapes.inputs.is_empty()), ("nodes", listed(&nodes)), ("outputs", listed(&outputs))]
-        {
+        for (key, given) in [
+            ("inputs", shapes.inputs.iter().any(|input| input.weight.is_none())),
+            ("nodes", listed(&nodes)),
+            ("outputs", listed(&outputs)),
+        ] {
             if !given {
                 self.diagnostics.error(&name.place, format!("graph `{}` has no `{key}`", name.value));
                 return None;
@@ -42,16 +45,11 @@ impl Reader<'_> {
         let mut chain = Chain::default();
         for input in &shapes.inputs {
             chain.named.insert(input.name.value.clone(), Some(chain.values.len()));
-            chain.values.push(graph::Value {
-                name: input.name.value.clone(),
-                dtype: input.dtype,
-                dims: input.dims.clone(),
-                optional: input.optional,
-            });
+            chain.values.push(input.value());
         }
         let mut complete = true;
         for node in nodes?.items() {
-            complete &= self.node(node, &mut chain, priority).is_some();
+            complete &= self.node(node, &mut chain, shapes.channels_last, priority).is_some();
             if chain.nodes.len() > limits::NODES {
                 self.diagnostics.error(&node.place, format!("this graph is over the limit of {} nodes", limits::NODES));
                 return None;
@@ -82,7 +80,7 @@ impl Reader<'_> {
         *chain.named.get(&name.value)?
     }
 
-    fn node(&mut self, written: &Value, chain: &mut Chain, priority: &[String]) -> Option<()> {
+    fn node(&mut self, written: &Value, chain: &mut Chain, channels_last: bool, priority: &[String]) -> Option<()> {
         let mut table = written.table("a node", self.diagnostics)?.clone();
         let [kind, inputs, outputs, attrs] = ["kind", "inputs", "outputs", "attrs"].map(|key| table.take(key));
         table.refuse_rest("a node", ["kind", "inputs", "outputs", "attrs"].into_iter(), self.diagnostics);
@@ -104,9 +102,15 @@ impl Reader<'_> {
         }
 
         let kind = kind.text("`kind`", self.diagnostics)?;
-        let part = match self.earlier.get(&kind.value).filter(|_| !self.registry.knows(&kind.value)) {
-            Some(entry) => self.entry_as_part(entry.clone()?, attrs, &kind.place)?,
-            None => self.operator_as_part(&kind, attrs, priority)?,
+        let earlier = self.earlier.get(&kind.value).filter(|_| !self.registry.knows(&kind.value));
+        let part = match (self.registry.builtin(&kind.value), earlier) {
+            (Some(builtin), _) => {
+                let present = &input_names.iter().map(|name| !name.value.is_empty()).collect::<Vec<_>>();
+                let site = Site { place: &kind.place, attrs: attrs.as_ref(), present, channels_last, priority };
+                builtin.expand(&site, self.registry, self.diagnostics)?
+            }
+            (_, Some(entry)) => self.entry_as_part(entry.clone()?, attrs, &kind.place)?,
+            (None, None) => self.operator_as_part(&kind, attrs, priority)?,
         };
         let reads = reads?;
         let missing =
@@ -143,7 +147,7 @@ impl Reader<'_> {
         };
         let mut values: Vec<_> = operator.inputs.iter().map(operand).collect();
         let (reads, writes) = ((0..inputs).map(Some).collect(), (inputs..inputs + outputs).map(Some).collect());
-        let node = Node { operator, inputs: reads, outputs: writes, settings, place: kind.place.clone() };
+        let node = Node { operator, inputs: reads, outputs: writes, settings, epilogue: 0, place: kind.place.clone() };
         values
             .extend((0..outputs).map(|output| graph::Value::computed(&node.operator.outputs[output].name.value, None)));
         Some(Body { values, inputs, outputs, nodes: vec![node], arguments })
@@ -177,6 +181,15 @@ impl Reader<'_> {
     }
 }
 
+impl Body {
+    /// A part with one output as a whole graph, whose inputs are `values`.
+    pub(super) fn applied_to(self, values: Vec<graph::Value>, reads: &[Option<usize>], place: &Place) -> Self {
+        let (inputs, mut chain) = (values.len(), Chain { values, ..Chain::default() });
+        chain.insert(self, reads, &[], place);
+        chain.finish(inputs, &[inputs])
+    }
+}
+
 impl Chain {
     fn insert(&mut self, part: Body, reads: &[Option<usize>], names: &[Text], place: &Place) {
         let mut renumbered: Vec<Option<usize>> =
@@ -185,7 +198,8 @@ impl Chain {
             let name = names.get(index).map(|name| &name.value).filter(|name| !name.is_empty());
             self.named.extend(name.map(|name| (name.clone(), Some(self.values.len()))));
             renumbered.push(Some(self.values.len()));
-            self.values.push(graph::Value::computed(name.unwrap_or(&value.name), None));
+            let computed = || graph::Value::computed(name.unwrap_or(&value.name), None);
+            self.values.push(if value.weight.is_some() { value.clone() } else { computed() });
         }
         self.nodes
             .extend(part.nodes.into_iter().map(|node| Node { place: place.clone(), ..node.renumbered(&renumbered) }));
@@ -212,8 +226,9 @@ impl Chain {
         let mut renumbered = vec![None; self.values.len()];
         let computed =
             nodes.iter().flat_map(|node| node.outputs.iter().flatten().copied()).filter(|&value| needed[value]);
+        let weights = (0..self.values.len()).filter(|&value| needed[value] && self.values[value].weight.is_some());
         let mut order = Vec::new();
-        for value in (0..inputs).chain(results.iter().copied()).chain(computed) {
+        for value in (0..inputs).chain(results.iter().copied()).chain(weights).chain(computed) {
             renumbered[value].get_or_insert_with(|| {
                 order.push(value);
                 order.len() - 1

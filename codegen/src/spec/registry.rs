@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::builtin::{BUILTINS, Builtin};
 use crate::diagnostics::{Diagnostics, nearest};
 use crate::language::{Form, Operator, operators_in, standard_operators};
 use crate::library::{Package, ReadFile};
@@ -10,9 +11,6 @@ use crate::source::Text;
 
 /// The name under which `load_priority` knows the standard operators.
 const STANDARD: &str = "gearsmith";
-
-/// Operators of the design that this version does not have.
-const CONTRACTIONS: &[&str] = &["matmul", "conv2d", "flash_attention", "ffn", "matmul_all_reduce"];
 
 #[derive(Default)]
 pub(super) struct Registry {
@@ -69,6 +67,17 @@ impl Registry {
         self.offers.contains_key(kind)
     }
 
+    /// The builtin of this name, unless a kernel has it too.
+    pub fn builtin(&self, kind: &str) -> Option<&'static Builtin> {
+        let name = kind.trim().to_lowercase();
+        BUILTINS.iter().find(|builtin| builtin.names.contains(&&*name)).filter(|_| !self.knows(kind.trim()))
+    }
+
+    pub fn standard(&self, kind: &str) -> Option<Rc<Operator>> {
+        let offer = self.offers.get(kind)?.iter().find(|offer| offer.package.as_deref() == Some(STANDARD))?;
+        Some(offer.operator.clone())
+    }
+
     /// The spec's own kernels come first. Among packages and the standard operators, only `priority` decides.
     pub fn find(
         &self,
@@ -103,9 +112,10 @@ impl Registry {
     }
 
     fn report_unknown(&self, kind: &Text, entries: &[&str], diagnostics: &mut Diagnostics) {
-        let known = self.offers.keys().map(String::as_str).chain(entries.iter().copied());
+        let builtins = BUILTINS.iter().flat_map(|builtin| builtin.names);
+        let known = self.offers.keys().map(String::as_str).chain(builtins.chain(entries).copied());
         let help = match nearest(&kind.value, known) {
-            _ if CONTRACTIONS.contains(&&*kind.value) => "this version has map and row operators only".into(),
+            _ if kind.value == "matmul_all_reduce" => "this version runs on one machine only".into(),
             _ if self.incomplete => "it may be a kernel with one of the faults above".into(),
             Some(near) => format!("did you mean `{near}`?"),
             None => {
@@ -134,6 +144,7 @@ mod tests {
             &packages.iter().enumerate().map(package).collect::<Vec<_>>(),
             &[crate::Backend::Cpu],
             &mut |_| unreachable!(),
+            &mut |_, _| unreachable!(),
         );
         library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())
     }

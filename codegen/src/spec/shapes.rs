@@ -7,7 +7,7 @@ use gearsmith_core::{DType, limits};
 use super::{Kind, Table, Value, attributes, gears};
 use crate::ascend::{self, Extent, Notation};
 use crate::diagnostics::Diagnostics;
-use crate::graph::{Gear, Symbol};
+use crate::graph::{self, Gear, Symbol, Weight};
 use crate::options::Options;
 use crate::source::Text;
 
@@ -19,6 +19,8 @@ pub(super) struct Shapes {
     pub symbols: Vec<Symbol>,
     pub geared: Vec<usize>,
     pub gears: Vec<Gear>,
+    /// Whether `input_format` is NHWC.
+    pub channels_last: bool,
 }
 
 pub(super) struct Input {
@@ -29,6 +31,14 @@ pub(super) struct Input {
     pub dims: Option<Vec<Extent>>,
     pub dtype: Option<DType>,
     pub optional: bool,
+    pub weight: Option<Weight>,
+}
+
+impl Input {
+    pub fn value(&self) -> graph::Value {
+        let (dims, weight) = (self.dims.clone(), self.weight.clone());
+        graph::Value { dims, optional: self.optional, weight, ..graph::Value::computed(&self.name.value, self.dtype) }
+    }
 }
 
 /// Whether the table says anything about shapes.
@@ -39,6 +49,8 @@ pub(super) fn given(table: &Table) -> bool {
 /// Takes the keys that describe shapes. `None` comes with an error.
 pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagnostics) -> Option<Shapes> {
     let errors = diagnostics.errors().count();
+    let format = table.get("input_format").map(|format| &format.kind);
+    let channels_last = matches!(format, Some(Kind::Text(format)) if format.trim().eq_ignore_ascii_case("NHWC"));
     let (mut notation, mut first) = (Notation::default(), None);
     for key in Notation::KEYS {
         if let Some(text) = table.take(key).and_then(|value| value.spelled(&format!("`{key}`"), diagnostics)) {
@@ -72,7 +84,7 @@ pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagn
     if options.generalized() {
         (shapes.geared, shapes.gears) = Default::default();
     }
-    (diagnostics.errors().count() == errors).then_some(shapes)
+    (diagnostics.errors().count() == errors).then_some(Shapes { channels_last, ..shapes })
 }
 
 fn from_notation(ascend::Shapes { inputs, symbols, gears }: ascend::Shapes, notation: &Notation) -> Shapes {
@@ -82,6 +94,7 @@ fn from_notation(ascend::Shapes { inputs, symbols, gears }: ascend::Shapes, nota
         dims: Some(dims),
         dtype: None,
         optional: false,
+        weight: None,
     };
     let symbol = |ascend::Symbol { name, min, max }| Symbol { name, bounds: (min, max.unwrap_or(usize::MAX)) };
     let gear = |values: Vec<usize>| Gear {
@@ -93,18 +106,21 @@ fn from_notation(ascend::Shapes { inputs, symbols, gears }: ascend::Shapes, nota
         inputs: inputs.into_iter().map(input).collect(),
         symbols: symbols.into_iter().map(symbol).collect(),
         gears: gears.into_iter().map(gear).collect(),
+        channels_last: false,
     }
 }
 
 fn named(inputs: &Table, diagnostics: &mut Diagnostics) -> Shapes {
     let (mut shapes, mut symbols) = (Shapes::default(), HashMap::new());
     for (name, value) in &inputs.entries {
-        let mut input = Input { name: name.clone(), positional: false, dims: None, dtype: None, optional: false };
+        let mut input =
+            Input { name: name.clone(), positional: false, dims: None, dtype: None, optional: false, weight: None };
         let mut shape = Some(value.clone());
         if let Kind::Table(table) = &value.kind {
             let mut table = table.clone();
             shape = table.take("shape");
-            input.dtype = table.take("dtype").and_then(|dtype| attributes::dtype(&dtype, true, diagnostics));
+            input.dtype =
+                table.take("dtype").and_then(|dtype| attributes::dtype(&dtype, &attributes::ANY, diagnostics));
             input.optional = match table.take("optional") {
                 None => false,
                 Some(Value { kind: Kind::Bool(optional), .. }) => optional,

@@ -129,6 +129,15 @@ impl Value {
         }
     }
 
+    /// `true` or `false`, or 1 or 0.
+    pub fn switch(&self) -> Option<bool> {
+        match self.kind {
+            Kind::Bool(value) => Some(value),
+            Kind::Int(number @ (0 | 1)) => Some(number == 1),
+            _ => None,
+        }
+    }
+
     pub fn table(&self, what: &str, diagnostics: &mut Diagnostics) -> Option<&Table> {
         if let Kind::Table(table) = &self.kind { Some(table) } else { self.expected(what, "a table", diagnostics) }
     }

@@ -14,11 +14,13 @@ pub enum DType {
     I32,
     /// A signed 64-bit integer.
     I64,
+    /// A byte that is 0 for false, as in a mask.
+    Bool,
 }
 
 impl DType {
     /// Every dtype.
-    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64];
+    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool];
 
     /// Bytes per element.
     pub const fn size(self) -> usize {
@@ -26,6 +28,7 @@ impl DType {
             Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::I64 => 8,
+            Self::Bool => 1,
         }
     }
 
@@ -42,6 +45,7 @@ impl DType {
             Self::F32 => "f32",
             Self::I32 => "i32",
             Self::I64 => "i64",
+            Self::Bool => "bool",
         }
     }
 
@@ -53,6 +57,7 @@ impl DType {
             "f32" | "fp32" | "float32" | "float" => Self::F32,
             "i32" | "int32" => Self::I32,
             "i64" | "int64" => Self::I64,
+            "bool" => Self::Bool,
             _ => return None,
         })
     }

@@ -38,6 +38,20 @@ pub struct Operand<'a, D> {
     pub shape: &'a [D],
 }
 
+impl<D: Dim> Operand<'_, D> {
+    pub(crate) fn does_not_broadcast(&self, shape: &[D]) -> String {
+        format!("`{}` has shape {}, which does not broadcast to {}", self.name, Listed(self.shape), Listed(shape))
+    }
+
+    /// `dims` says what they stand for.
+    pub(crate) fn check_rank(&self, rank: usize, dims: &str) -> Result<(), String> {
+        if self.shape.len() == rank {
+            return Ok(());
+        }
+        Err(format!("`{}` has shape {}, but needs the {rank} dims {dims}", self.name, Listed(self.shape)))
+    }
+}
+
 /// The elements that a kernel visits, and how they fall into rows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Frame<D = usize> {
@@ -64,10 +78,7 @@ impl<D: Dim> Frame<D> {
         let mut shape = part_shape(lead, from_end)?;
         for input in elementwise() {
             let part = part_shape(input, from_end)?;
-            shape = broadcast(&shape, &part, !reduces).ok_or_else(|| {
-                let (name, given) = (input.name, Listed(input.shape));
-                format!("`{name}` has shape {given}, which does not broadcast to {}", Listed(&shape))
-            })?;
+            shape = broadcast(&shape, &part, !reduces).ok_or_else(|| input.does_not_broadcast(&shape))?;
         }
         let frame = match axes {
             Axes::Groups(groups) => Self::grouped(shape, groups, lead.name, attribute)?,
@@ -214,7 +225,7 @@ fn part_shape<D: Dim>(input: &Operand<'_, D>, axis_from_end: usize) -> Result<Di
 }
 
 /// Broadcasts `other` to `shape`, whose own dims of 1 give way if it may `grow`.
-fn broadcast<D: Dim>(shape: &Dims<D>, other: &[D], grow: bool) -> Option<Dims<D>> {
+pub(crate) fn broadcast<D: Dim>(shape: &Dims<D>, other: &[D], grow: bool) -> Option<Dims<D>> {
     let mut result = shape.clone();
     let start = shape.len().checked_sub(other.len())?;
     for (dim, other) in result[start..].iter_mut().zip(other) {

@@ -7,8 +7,10 @@
 #![forbid(unsafe_code)]
 
 mod ascend;
+pub mod contraction;
 mod dim;
 mod dtype;
+mod float;
 mod frame;
 mod geometry;
 mod gpu;
@@ -20,10 +22,13 @@ mod pattern;
 mod placement;
 mod schedule;
 mod tiling;
+pub mod weights_file;
 
 pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
+pub use contraction::{Blocking, Contraction, Packing};
 pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
+pub use float::{from_bf16, from_f16, narrow, to_bf16, to_f16, widen};
 pub use frame::{Axes, Frame, Operand, Role};
 pub use geometry::{Geometry, map_row_start, uniform_from};
 pub use gpu::{GpuSchedule, GpuTiling};

@@ -20,5 +20,7 @@ pub const ATTRIBUTES: usize = 16;
 pub const ROW_VALUES: usize = 32;
 /// Intermediate rows that one kernel keeps between its passes. Any others are recomputed.
 pub const KEPT_ROWS: usize = 2;
+/// Maps that run in the epilogue of one contraction. Any more run on their own.
+pub const EPILOGUE: usize = 4;
 /// Reductions of one kernel.
 pub const REDUCTIONS: usize = 16;

@@ -8,7 +8,7 @@ use super::pointers::{list, reference, text};
 use super::status::{Failure, Outcome, invalid};
 use super::tensor::CTensor;
 use crate::entry::signature::names;
-use crate::{Approximate, Attribute, Entry, Plan, Session};
+use crate::{Approximate, Attribute, Entry, Plan, Session, View};
 
 /// `GearsmithSetting`.
 #[repr(C)]
@@ -49,11 +49,8 @@ impl Request {
         // SAFETY: the caller's promise.
         unsafe {
             let call = reference(call, "call")?;
-            let name = text(call.entry, "the entry's name")?;
-            let Some(&entry) = entries.iter().find(|entry| entry.name() == name) else {
-                let known: Vec<&str> = entries.iter().map(|entry| entry.name()).collect();
-                invalid!("the library has no entry `{name}`; it has `{}`", known.join("`, `"));
-            };
+            let entry = entry(entries, call.entry)?;
+            let name = entry.name();
             let inputs = entry.arrange("input", entry.inputs(), operands(call.inputs, call.input_count, "inputs")?)?;
             let is_missing = |(index, _): &(usize, &str)| inputs[*index].is_none() && !entry.is_optional(*index);
             if let Some((_, input)) = entry.inputs().enumerate().find(is_missing) {
@@ -164,4 +161,24 @@ pub(super) unsafe fn operands<'a>(
 ) -> Outcome<Vec<(&'a str, *const CTensor)>> {
     // SAFETY: the caller's promise.
     unsafe { list(first, count, name)?.iter().map(|it| Ok((text(it.name, "an operand's name")?, it.tensor))).collect() }
+}
+
+pub(super) unsafe fn entry(entries: &[&'static Entry], name: *const c_char) -> Outcome<&'static Entry> {
+    // SAFETY: the caller's promise.
+    let name = unsafe { text(name, "the entry's name") }?;
+    let Some(entry) = entries.iter().find(|entry| entry.name() == name) else {
+        let known: Vec<&str> = entries.iter().map(|entry| entry.name()).collect();
+        invalid!("the library has no entry `{name}`; it has `{}`", known.join("`, `"));
+    };
+    Ok(entry)
+}
+
+pub(super) unsafe fn views<'a>(given: *const COperand, count: usize, what: &str) -> Outcome<Vec<(&'a str, View<'a>)>> {
+    let view = |(name, tensor)| {
+        // SAFETY: the caller's promise.
+        let view = unsafe { reference::<CTensor>(tensor, name)?.view() };
+        Ok((name, view.map_err(|failure| failure.within(format_args!("`{name}`")))?))
+    };
+    // SAFETY: the caller's promise.
+    unsafe { operands(given, count, what) }?.into_iter().map(view).collect()
 }

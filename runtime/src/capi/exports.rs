@@ -38,6 +38,11 @@ macro_rules! export_library {
 
             $crate::export_methods! { $prefix, $library, guard:
                 "CreateSession" create_session(options: *const CSetting, count: usize, session: *mut Handle);
+                "LoadWeights" load_weights(session: Handle, path: *const c_char, loaded: *mut Handle);
+                "LoadWeightsFromBytes" load_bytes(session: Handle, bytes: *const u8, size: usize, loaded: *mut Handle);
+                "PackWeights" pack_weights(
+                    session: Handle, entry: *const c_char, weights: *const COperand, count: usize, packed: *mut Handle
+                );
                 "GetDevice" get_device(session: Handle, device: *mut i32, device_id: *mut i32);
                 "DestroySession" destroy_session(session: Handle);
                 "CreateStream" create_stream(session: Handle, stream: *mut Handle);

@@ -1,15 +1,15 @@
 //! The functions of `NAME.h`, and the objects that they hand out.
 
-use std::ffi::c_void;
+use std::ffi::{c_char, c_void};
 use std::sync::{Mutex, PoisonError};
 
-use super::call::{CCall, COperand, CSetting, Request, operands, settings};
+use super::call::{CCall, COperand, CSetting, Request, entry, settings, views};
 use super::executor::Executor;
 use super::handles::{Handle, Handles};
-use super::pointers::{reference, result};
+use super::pointers::{list, result, text};
 use super::status::{Outcome, invalid};
 use super::tensor::{CShape, CTensor, device_codes};
-use crate::{Attribute, Binding, Entry, Session, Stream};
+use crate::{Attribute, Binding, Entry, Session, Stream, Weights};
 
 /// All the state of one C library.
 pub struct Library {
@@ -41,6 +41,38 @@ impl Library {
             builder = builder.option(name, value)?;
         }
         *session = self.sessions.insert(builder.build_for(self.entries)?);
+        Ok(())
+    }
+
+    pub unsafe fn load_weights(&self, session: Handle, path: *const c_char, loaded: *mut Handle) -> Outcome {
+        unsafe { self.with_weights(session, loaded, || Ok(Weights::open(self.entries, text(path, "`path`")?)?)) }
+    }
+
+    pub unsafe fn load_bytes(&self, session: Handle, bytes: *const u8, size: usize, loaded: *mut Handle) -> Outcome {
+        let load = || Ok(Weights::from_bytes(self.entries, unsafe { list(bytes, size, "bytes") }?)?);
+        unsafe { self.with_weights(session, loaded, load) }
+    }
+
+    pub unsafe fn pack_weights(
+        &self,
+        session: Handle,
+        name: *const c_char,
+        weights: *const COperand,
+        count: usize,
+        packed: *mut Handle,
+    ) -> Outcome {
+        let pack = || unsafe { Ok(Weights::pack(entry(self.entries, name)?, &views(weights, count, "weights")?)?) };
+        unsafe { self.with_weights(session, packed, pack) }
+    }
+
+    unsafe fn with_weights(
+        &self,
+        session: Handle,
+        new: *mut Handle,
+        make: impl FnOnce() -> Outcome<Weights>,
+    ) -> Outcome {
+        let new = unsafe { result(new, "with_weights") }?.write(Handle::NULL);
+        *new = self.sessions.insert(self.sessions.get(session)?.with_weights(&make()?));
         Ok(())
     }
 
@@ -161,12 +193,7 @@ impl Library {
 
     pub unsafe fn check_binding(&self, binding: Handle, given: *const COperand, count: usize) -> Outcome {
         let binding = self.bindings.get(binding)?;
-        let view = |(name, tensor)| {
-            let view = unsafe { reference::<CTensor>(tensor, name)?.view() };
-            Ok((name, view.map_err(|failure| failure.within(format_args!("`{name}`")))?))
-        };
-        let views: Vec<_> =
-            unsafe { operands(given, count, "operands") }?.into_iter().map(view).collect::<Outcome<_>>()?;
+        let views = unsafe { views(given, count, "operands") }?;
         Ok(binding.lock().unwrap_or_else(PoisonError::into_inner).check(&views)?)
     }
 

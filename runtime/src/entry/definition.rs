@@ -1,21 +1,26 @@
 //! What an entry compiles to. Generated code spells these out as constants; nothing else should.
 
-use gearsmith_core::{Axes, DType, GpuTiling, OnMiss, Patterns, Profile, Role, Tiling, TilingKey};
+use gearsmith_core::weights_file::Header;
+use gearsmith_core::{
+    Axes, Blocking, Contraction, DType, Dims, GpuTiling, OnMiss, Patterns, Profile, Role, Tiling, TilingKey,
+};
 
+use crate::contraction::Runner;
 use crate::cuda::CudaKernel;
 use crate::kernel::Kernel;
 use crate::simd::Fold;
 use crate::tile::TileKernel;
-use crate::{Attribute, Device};
+use crate::{Attribute, Device, Result, TensorSpec};
 
 pub struct Definition {
     pub name: &'static str,
     /// What the values without a dtype of their own may be stored as. They all agree in a call.
     pub dtypes: &'static [DType],
-    /// The inputs, then the outputs, then the intermediates.
+    /// The inputs, then the outputs, the weights and the intermediates.
     pub values: &'static [Value],
     pub inputs: usize,
     pub outputs: usize,
+    pub weights: &'static [Weight],
     pub symbols: &'static [Symbol],
     /// The attributes that each call passes, each with a value of its kind.
     pub arguments: &'static [(&'static str, Attribute)],
@@ -44,7 +49,27 @@ pub struct Value {
     /// The declared dims of an input, unless it takes any shape.
     pub dims: Option<&'static [Extent]>,
     pub optional: bool,
+    /// Whether it is an intermediate image whose dim 1 lies innermost.
+    pub channels_last: bool,
 }
+
+/// A constant of an entry. Its value has its dtype, and fixed dims.
+pub struct Weight {
+    /// The node whose panels it is stored in, unless it is row-major.
+    pub packed_for: Option<usize>,
+    /// Its file and its place there, unless it is given at run time.
+    pub stored: Option<(&'static WeightsFile, usize)>,
+}
+
+/// The weights that a library was built with.
+pub struct WeightsFile {
+    pub name: &'static str,
+    pub header: Header,
+    pub embedded: Option<&'static Aligned<[u8]>>,
+}
+
+#[repr(C, align(64))]
+pub struct Aligned<T: ?Sized>(pub T);
 
 #[derive(Clone, Copy)]
 pub enum Extent {
@@ -85,9 +110,17 @@ pub struct Node {
 
 pub enum ShapeRule {
     /// The map and row families. `axes` has the attribute's name, its meaning and its value.
-    Frame { reduces: bool, axes: Option<AxesRule>, keep_dims: Setting },
+    Frame {
+        reduces: bool,
+        axes: Option<AxesRule>,
+        keep_dims: Setting,
+    },
     /// The tile form.
-    Patterns { patterns: Patterns<'static>, sizes: &'static [(&'static str, Setting)] },
+    Patterns {
+        patterns: Patterns<'static>,
+        sizes: &'static [(&'static str, Setting)],
+    },
+    Contraction(Contraction),
 }
 
 pub type AxesRule = (&'static str, fn(i64) -> Axes, Setting);
@@ -107,6 +140,9 @@ pub enum Step {
     Tile(&'static TileKernel),
     /// The kernels to pick from; for an exact gear only one, and its tiling.
     Cuda(&'static Wiring, &'static [&'static CudaKernel], Option<&'static GpuTiling>),
+    /// The blocking of an exact gear; and how many of the next steps are maps, each with only the kernel `Rows`, of
+    /// which each is the one reader of what the step before writes.
+    Contract(&'static Runner, Option<&'static Blocking>, usize),
 }
 
 /// How a formula's operands connect to the entry's values.
@@ -135,11 +171,31 @@ pub enum Access {
 }
 
 impl Definition {
+    pub(crate) fn weight(&self, value: usize) -> Option<&'static Weight> {
+        self.weights.get(value.checked_sub(self.inputs + self.outputs)?)
+    }
+
+    /// The value of each weight.
+    pub(crate) fn weight_values(&self) -> &'static [Value] {
+        &self.values[self.inputs + self.outputs..][..self.weights.len()]
+    }
+
     pub(crate) fn variants_on(&self, device: Device) -> &'static [Variant] {
         match device {
             Device::Cpu => self.variants,
             Device::Cuda(_) => self.cuda_variants,
         }
+    }
+}
+
+impl Value {
+    /// The layout that a weight is declared with.
+    pub(crate) fn of_a_weight(&self) -> Result<TensorSpec> {
+        let fixed = |dim: &Extent| if let Extent::Fixed(size) = *dim { size } else { 0 };
+        TensorSpec::new(
+            self.dtype.unwrap_or(DType::F32),
+            self.dims.unwrap_or_default().iter().map(fixed).collect::<Dims>(),
+        )
     }
 }
 

@@ -15,8 +15,8 @@ use gearsmith_core::OnMiss;
 
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::plan::{Program, Shared};
-use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View};
-use definition::{Definition, ShapeRule};
+use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
+use definition::{Definition, Node, ShapeRule};
 use gears::GearIndex;
 use signature::Call;
 
@@ -66,18 +66,27 @@ impl Entry {
         inputs: &[Option<TensorSpec>],
         attributes: &[Attribute],
     ) -> Result<Plan> {
-        match self.program(Call { definition: self.definition, inputs, arguments: attributes, session }) {
-            Ok(program) => Ok(Plan::new(session, program, attributes)),
-            Err(error) => Err(error.within(self.name())),
-        }
+        let program = self.program(Call { definition: self.definition, inputs, arguments: attributes, session });
+        program.and_then(|program| Plan::new(session, program, attributes)).map_err(|error| error.within(self.name()))
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
     pub fn call(&'static self, inputs: &[Option<View<'_>>], attributes: &[Attribute]) -> Result<Vec<Tensor>> {
+        self.call_with(inputs, attributes, None)
+    }
+
+    fn call_with(
+        &'static self,
+        inputs: &[Option<View<'_>>],
+        attributes: &[Attribute],
+        weights: Option<&Weights>,
+    ) -> Result<Vec<Tensor>> {
         let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
         let device = inputs.iter().flatten().map(View::device).find(|&device| device != Device::Cpu);
         let mut inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
-        self.plan(&Session::global_on(device.unwrap_or_default())?, &specs, attributes)?.call(&mut inputs[..])
+        let session = Session::global_on(device.unwrap_or_default())?;
+        let session = weights.map(|weights| session.with_weights(weights)).unwrap_or(session);
+        self.plan(&session, &specs, attributes)?.call(&mut inputs[..])
     }
 
     /// [`Entry::call`], for generated code that knows the number of outputs.
@@ -86,8 +95,9 @@ impl Entry {
         &'static self,
         inputs: &[Option<View<'_>>],
         attributes: &[Attribute],
+        weights: Option<&Weights>,
     ) -> Result<[Tensor; N]> {
-        let outputs = self.call(inputs, attributes)?;
+        let outputs = self.call_with(inputs, attributes, weights)?;
         outputs
             .try_into()
             .map_err(|_| Error::new(ErrorKind::Argument, format_args!("{} has other outputs", self.name())))
@@ -131,12 +141,20 @@ impl Entry {
 
     #[cold]
     fn refuse_device(&self, device: Device) -> Result<Shared> {
-        let in_tile_form = self.definition.nodes.iter().find(|node| matches!(node.shapes, ShapeRule::Patterns { .. }));
-        match (device, in_tile_form) {
+        let for_cpu = self.definition.nodes.iter().find(|node| !matches!(node.shapes, ShapeRule::Frame { .. }));
+        match (device, for_cpu) {
             (Device::Cpu, _) => refuse!(Device, "it was built without the back end `cpu`"),
-            (_, Some(node)) => refuse!(Device, "`{}` is in the tile form, which cannot run on {device}", node.kind),
+            (_, Some(Node { kind, shapes: ShapeRule::Patterns { .. }, .. })) => {
+                refuse!(Device, "`{kind}` is in the tile form, which cannot run on {device}")
+            }
+            (_, Some(node)) => refuse!(Device, "`{}` is a contraction, which cannot run on {device}", node.kind),
+            _ if !self.definition.weights.is_empty() => refuse!(Device, "it has weights, so it cannot run on {device}"),
             (_, None) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
         }
+    }
+
+    pub(crate) fn definition(&self) -> &'static Definition {
+        self.definition
     }
 
     pub(crate) fn device_id(&self) -> Option<u16> {
@@ -175,6 +193,11 @@ impl Entry {
     /// The names of its outputs, in order.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
         self.definition.values[self.definition.inputs..][..self.definition.outputs].iter().map(|value| value.name)
+    }
+
+    /// The names of its weights, in order.
+    pub fn weights(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
+        self.definition.weight_values().iter().map(|value| value.name)
     }
 
     /// The attributes that each call passes, in order, each with its value in the spec or else a value of its kind.

@@ -35,6 +35,7 @@ pub(crate) unsafe fn copy(dims: &[usize], size: usize, from: (*mut u8, &[isize])
     // SAFETY: the caller's promise.
     unsafe {
         match size {
+            1 => nest::<u8>(&axes, reads, writes, from.0.cast(), to.0.cast()),
             2 => nest::<u16>(&axes, reads, writes, from.0.cast(), to.0.cast()),
             4 => nest::<u32>(&axes, reads, writes, from.0.cast(), to.0.cast()),
             _ => nest::<u64>(&axes, reads, writes, from.0.cast(), to.0.cast()),

@@ -81,16 +81,22 @@ pub(crate) fn index_map(frame: &Frame, wire: &Wire, spec: &TensorSpec) -> Stride
 impl Launch {
     /// Allocates nothing, since a run may call it.
     pub fn new(node: &Node, work: &Work, spec: &dyn Fn(usize) -> TensorSpec) -> Self {
-        let (loops, segments, operands) = (Dims::new(), Dims::new(), ArrayVec::new());
-        let mut launch = Self { loops, segments, width: 0, operands, partials_at: 0, needs: Needs::NOTHING };
+        let mut launch = Self::with_scratch(0);
         match work {
             Work::Formula { wiring, kernels, tiling, frame } => {
                 launch.map_rows(wiring, kernels[0].schedule, tiling, frame, spec)
             }
             Work::Tiles { rows, .. } => launch.map_whole(node, *rows, spec),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
+            Work::Contraction(_) => {}
         }
         launch
+    }
+
+    /// That of a step which takes any strides.
+    pub fn with_scratch(scratch: usize) -> Self {
+        let (loops, segments, operands) = (Dims::new(), Dims::new(), ArrayVec::new());
+        Self { loops, segments, width: 0, operands, partials_at: 0, needs: Needs { scratch, ..Needs::NOTHING } }
     }
 
     /// A tile function takes contiguous tensors.

@@ -1,5 +1,6 @@
 //! The one executor. It walks the steps of a program, for plain runs and replays alike.
 
+mod contraction;
 mod copy;
 mod cuda;
 mod launch;
@@ -17,6 +18,7 @@ use crate::kernel::Kernel;
 use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
 use crate::tile::{TileCall, TileKernel};
+pub(crate) use contraction::ContractionWork;
 pub(crate) use copy::copy;
 pub(crate) use cuda::CudaWork;
 pub(crate) use launch::{Launch, Needs, index_map};
@@ -27,6 +29,7 @@ pub(crate) enum Work {
     Formula { wiring: &'static Wiring, kernels: [&'static Kernel; 2], tiling: Tiling, frame: Frame },
     Tiles { kernels: [&'static TileKernel; 2], rows: usize, threads: usize },
     Cuda(CudaWork),
+    Contraction(ContractionWork),
 }
 
 impl Work {
@@ -34,7 +37,7 @@ impl Work {
     pub fn frame(&self) -> Option<&Frame> {
         match self {
             Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
-            Self::Tiles { .. } => None,
+            Self::Tiles { .. } | Self::Contraction(_) => None,
         }
     }
 
@@ -43,6 +46,7 @@ impl Work {
             Self::Formula { kernels, .. } => kernels[alignment].symbol,
             Self::Tiles { kernels, .. } => kernels[alignment].symbol,
             Self::Cuda(work) => work.kernels[alignment].symbol.to_str().unwrap_or_default(),
+            Self::Contraction(work) => work.blocking.path.symbol(),
         }
     }
 }
@@ -63,6 +67,7 @@ pub(crate) struct Run<'a, F> {
     program: &'a Program,
     session: &'a Session,
     arguments: &'a [f32],
+    weights: &'a [Address],
     /// Whether the operands have the planned strides. If not, each step is prepared anew, on the stack.
     as_planned: bool,
     external: F,
@@ -74,11 +79,11 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     pub fn new(
         program: &'a Program,
         session: &'a Session,
-        arguments: &'a [f32],
+        (arguments, weights): (&'a [f32], &'a [Address]),
         as_planned: bool,
         external: F,
     ) -> Self {
-        let mut run = Self { program, session, arguments, as_planned, external, needs: program.needs };
+        let mut run = Self { program, session, arguments, weights, as_planned, external, needs: program.needs };
         if !as_planned {
             run.needs = program.steps.iter().map(|step| run.relaunch(step).needs).fold(Needs::NOTHING, Needs::and);
         }
@@ -117,19 +122,29 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     /// As for [`Run::execute`], until the steps have ended.
     pub unsafe fn queue(&self, workspace: *mut u8, stream: Handle) -> Result<()> {
         // SAFETY: the caller's promise, and the launch is for these strides.
-        self.program.steps.iter().try_for_each(|step| match self.as_planned {
-            true => unsafe { self.step(step, &step.launch, workspace, stream) },
-            false => unsafe { self.step(step, &self.relaunch(step), workspace, stream) },
+        self.program.steps.iter().enumerate().try_for_each(|(index, step)| match &step.work {
+            _ if step.is_fused => Ok(()),
+            Work::Contraction(work) => {
+                let (raw, scratch) =
+                    (|value| self.raw(value, workspace), workspace.wrapping_add(self.program.intermediates));
+                work.with_call((self.program, index), (self.session.isa(), self.arguments), &raw, |call| unsafe {
+                    (work.runner.run)(call, self.session, scratch);
+                    Ok(())
+                })
+            }
+            _ if self.as_planned => unsafe { self.step(step, &step.launch, workspace, stream) },
+            _ => unsafe { self.step(step, &self.relaunch(step), workspace, stream) },
         })
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {
-        Launch::new(step.node, &step.work, &|value| self.raw(value, std::ptr::null_mut()).spec)
+        step.launch_for(&|value| self.raw(value, std::ptr::null_mut()).spec)
     }
 
     #[inline]
     fn raw(&self, value: usize, workspace: *mut u8) -> Raw {
         match value.checked_sub(self.program.external()) {
+            Some(index) if index < self.weights.len() => Raw::new(*self.program.spec(value), self.weights[index].0),
             Some(index) => Raw::new(*self.program.spec(value), workspace.wrapping_add(self.program.offsets[index])),
             None => (self.external)(value).expect("no step of this variant reaches an absent input"),
         }
@@ -148,15 +163,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             // SAFETY: the launch maps this value, and the scratch has room for its copy.
             addresses.push(Address(unsafe { operand.enter(self.raw(operand.value, workspace).start, scratch) }));
         }
-        let mut scalars = [0.0; limits::ATTRIBUTES];
-        for (scalar, setting) in scalars.iter_mut().zip(node.scalars) {
-            *scalar = match *setting {
-                Setting::Fixed(value) => value.float(),
-                Setting::Argument(index) => self.arguments[index],
-            };
-        }
-
-        let alignment = usize::from(!self.needs.aligned);
+        let (scalars, alignment) = (scalars(node, self.arguments), usize::from(!self.needs.aligned));
         match work {
             Work::Formula { wiring, kernels, tiling, .. } => {
                 let (session, kernel) = (self.session, kernels[alignment]);
@@ -175,6 +182,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, alignment, stream) }?;
             }
+            Work::Contraction(_) => unreachable!("it takes its operands as they lie"),
             &Work::Tiles { kernels, rows, threads } => {
                 let call = self.tile_call(node, launch, &addresses, scalars, rows);
                 // SAFETY: the operands are contiguous and initialised, and each part takes other rows.
@@ -215,4 +223,16 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
         let cores = self.program.definition.cores;
         TileCall { addresses: addresses.clone(), shapes, scalars, sizes, rows, cores, isa: self.session.isa() }
     }
+}
+
+#[inline]
+fn scalars(node: &Node, arguments: &[f32]) -> [f32; limits::ATTRIBUTES] {
+    let mut scalars = [0.0; limits::ATTRIBUTES];
+    for (scalar, setting) in scalars.iter_mut().zip(node.scalars) {
+        *scalar = match *setting {
+            Setting::Fixed(value) => value.float(),
+            Setting::Argument(index) => arguments[index],
+        };
+    }
+    scalars
 }

@@ -75,25 +75,18 @@ impl Step<'_> {
             };
         }
         Block {
-            ahead: self.ahead(&operands),
             output: self.launch.operands.iter().position(|operand| operand.access == Access::Store).unwrap_or(0),
             operands,
-            scalars: *self.scalars,
-            rows: rows.len(),
-            width: elements.len(),
             length: self.tiling.axis as usize,
             batch: self.tiling.batch as usize,
-            isa: self.session.isa(),
-            pass: 0,
-            totals: std::ptr::null(),
-            partials: std::ptr::null_mut(),
+            ..Block::of_a_map(self.session.isa(), [rows.len(), elements.len()], *self.scalars, self.ahead(&operands))
         }
     }
 
-    /// Where there is nothing to fetch, as for an output that is streamed, a pass asks for one line over and over.
+    /// An output that is streamed is not fetched.
     #[inline]
     fn ahead(&self, slots: &[Slot]) -> [Ahead; Ahead::COUNT] {
-        let mut ahead = [Ahead { start: self.scalars.as_ptr().cast(), row: 0, element: 0 }; Ahead::COUNT];
+        let mut ahead = Ahead::nothing(self.scalars);
         // Rows in registers go one by one, too quickly for the very next to arrive in time.
         let distance =
             if matches!(self.kernel.schedule, Schedule::Registers(_)) { 8 } else { self.tiling.batch as isize };

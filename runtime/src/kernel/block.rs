@@ -2,7 +2,7 @@
 
 use gearsmith_core::{DType, limits};
 
-use crate::simd::Isa;
+use crate::simd::{Isa, LANES};
 
 /// One operand of a [`Block`]. Strides count elements.
 #[derive(Clone, Copy, Debug)]
@@ -39,6 +39,11 @@ pub struct Ahead {
 impl Ahead {
     /// A block has the first output, then the first two inputs that move from row to row.
     pub(crate) const COUNT: usize = 3;
+
+    /// Where there is nothing to fetch, a pass asks for one line over and over.
+    pub(crate) fn nothing<T>(cached: &T) -> [Self; Self::COUNT] {
+        [Self { start: std::ptr::from_ref(cached).cast(), row: 0, element: 0 }; Self::COUNT]
+    }
 }
 
 /// `rows` rows of `width` elements, in every operand.
@@ -64,4 +69,30 @@ pub struct Block {
     pub(crate) totals: *const f32,
     /// Likewise, the partial results of this pass over this tile, to write.
     pub(crate) partials: *mut f32,
+}
+
+impl Block {
+    /// A block for a map, still without its operands.
+    #[inline]
+    pub(crate) fn of_a_map(
+        isa: Isa,
+        [rows, width]: [usize; 2],
+        scalars: [f32; limits::ATTRIBUTES],
+        ahead: [Ahead; Ahead::COUNT],
+    ) -> Self {
+        Self {
+            operands: [Slot::UNUSED; limits::OPERANDS],
+            ahead,
+            output: 0,
+            scalars,
+            rows,
+            width,
+            length: width,
+            batch: LANES,
+            isa,
+            pass: 0,
+            totals: std::ptr::null(),
+            partials: std::ptr::null_mut(),
+        }
+    }
 }

@@ -48,22 +48,22 @@ pub struct Kernel {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! per_isa {
-    (|$simd:pat_param, $argument:ident: &$type:ty| $body:expr) => {{
-        unsafe fn portable($argument: &$type) {
+    ($(<$generic:ident: $bound:ident>)? |$simd:pat_param, $argument:ident: &$type:ty| $body:expr) => {{
+        unsafe fn portable$(<$generic: $bound>)?($argument: &$type) {
             $crate::per_isa!(@body Portable, $simd, $body)
         }
         #[cfg(target_arch = "aarch64")]
-        unsafe fn neon($argument: &$type) {
+        unsafe fn neon$(<$generic: $bound>)?($argument: &$type) {
             $crate::per_isa!(@body Neon, $simd, $body)
         }
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx2,fma,f16c")]
-        unsafe fn avx2($argument: &$type) {
+        unsafe fn avx2$(<$generic: $bound>)?($argument: &$type) {
             $crate::per_isa!(@body Avx2, $simd, $body)
         }
         #[cfg(target_arch = "x86_64")]
         #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")]
-        unsafe fn avx512($argument: &$type) {
+        unsafe fn avx512$(<$generic: $bound>)?($argument: &$type) {
             $crate::per_isa!(@body Avx512, $simd, $body)
         }
         $crate::__private::Entries {

@@ -4,6 +4,7 @@
 mod ascend;
 mod binding;
 mod buffers;
+mod epilogue;
 mod mismatch;
 mod planner;
 mod program;
@@ -17,6 +18,7 @@ use gearsmith_core::limits;
 
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
+use crate::execute::Address;
 use crate::tensor::{Inputs, Outputs};
 use crate::workspace::with_slack;
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
@@ -32,6 +34,8 @@ pub struct Plan {
     program: Shared,
     /// The attributes of the call as floats. Those that are not scalars are part of the program.
     arguments: [f32; limits::ATTRIBUTES],
+    /// Where each weight lies, if there are any. The session keeps them.
+    weights: Option<Arc<[Address]>>,
 }
 
 /// A program that the entry keeps, or one made for this plan.
@@ -54,10 +58,12 @@ impl Deref for Shared {
 
 impl Plan {
     #[inline]
-    pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute]) -> Self {
+    pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute]) -> Result<Self> {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
-        Self { session: session.clone(), program, arguments }
+        let has_weights = !program.definition.weights.is_empty();
+        let weights = has_weights.then(|| session.weights().addresses(program.definition)).transpose()?;
+        Ok(Self { session: session.clone(), program, arguments, weights })
     }
 
     /// Ties the plan to these inputs, and to outputs and a workspace of its own. Optional inputs that the plan left
@@ -116,8 +122,8 @@ impl Plan {
         self.program.steps.iter().map(move |step| step.work.symbol(alignment))
     }
 
-    /// The bytes of workspace that a run needs. It is 0 for one operator on contiguous tensors, unless its rows are
-    /// long enough to be reduced in tiles.
+    /// The bytes of workspace that a run needs. It is 0 for one map or row operator on contiguous tensors, unless its
+    /// rows are long enough to be reduced in tiles. A contraction needs some for each thread.
     pub fn workspace_size(&self) -> usize {
         with_slack(self.program.intermediates.saturating_add(self.program.needs.scratch))
     }

@@ -1,14 +1,13 @@
-//! Goes through the nodes of a call: infers their shapes, picks their kernels, and places the intermediates.
+//! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
-use gearsmith_core::{Alignment, Axes, Buffer, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
-use gearsmith_core::{GpuSchedule, GpuTiling, Patterns, Tiling, place};
+use gearsmith_core::{Alignment, Axes, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
+use gearsmith_core::{GpuSchedule, GpuTiling, Patterns, Tiling};
 
 use crate::cuda::CudaKernel;
 use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::{CudaWork, Work, index_map};
+use crate::execute::{ContractionWork, CudaWork, Work, index_map};
 use crate::kernel::Kernel;
-use crate::memory::CACHE_LINE;
 use crate::{Attribute, Session, TensorSpec};
 
 pub(super) struct Planner<'a> {
@@ -28,6 +27,7 @@ impl Planner<'_> {
     fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
         let declared = &self.definition.values[value];
         let spec = TensorSpec::new(declared.dtype.unwrap_or(self.dtype), shape);
+        let spec = if declared.channels_last { spec.map(TensorSpec::channels_last) } else { spec };
         self.values[value] = Some(spec.map_err(|error| error.within(format_args!("`{}`", declared.name)))?);
         Ok(())
     }
@@ -53,6 +53,13 @@ impl Planner<'_> {
             }
             (_, [&Step::Cuda(wiring, aligned, tiling), &Step::Cuda(_, unaligned, _)]) => {
                 self.cuda_work(node, wiring, [aligned, unaligned], tiling).map(Work::Cuda)
+            }
+            (ShapeRule::Contraction(contraction), [&Step::Contract(runner, blocking, maps), _]) => {
+                let output = self.contract(node, contraction)?;
+                let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Vec<_>>();
+                let blocking =
+                    blocking.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware));
+                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps }))
             }
             _ => unreachable!("the generator gives both alignments the same kind of step"),
         }
@@ -86,11 +93,8 @@ impl Planner<'_> {
         Ok(CudaWork { wiring, kernels: picked.map(|it| it.0), functions: picked.map(|it| it.1), tiling, frame })
     }
 
-    /// Infers the frame of a map or row node, and with it the shapes of the outputs.
-    fn frame(&mut self, node: &Node) -> Result<Frame> {
-        let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
-        let (attribute, axes) =
-            axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
+    /// The inputs of a node that are present.
+    fn operands(&self, node: &Node) -> Vec<Operand<'_, usize>> {
         let operand = |&(value, role): &(usize, Role)| {
             Some(Operand {
                 name: self.definition.values[value].name,
@@ -98,9 +102,20 @@ impl Planner<'_> {
                 shape: self.values[value].as_ref()?.shape(),
             })
         };
-        let inputs: Vec<_> = node.inputs.iter().filter_map(operand).collect();
-        let frame =
-            Frame::infer(&inputs, axes, attribute, *reduces).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
+        node.inputs.iter().filter_map(operand).collect()
+    }
+
+    fn contract(&mut self, node: &Node, contraction: &Contraction) -> Result<Dims> {
+        let shape = contraction.infer(&self.operands(node)).map_err(of_shapes)?;
+        self.define(node.outputs[0].0, &shape).map(|()| shape)
+    }
+
+    /// Infers the frame of a map or row node, and with it the shapes of the outputs.
+    fn frame(&mut self, node: &Node) -> Result<Frame> {
+        let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
+        let (attribute, axes) =
+            axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
+        let frame = Frame::infer(&self.operands(node), axes, attribute, *reduces).map_err(of_shapes)?;
         for &(value, role) in node.outputs {
             self.define(value, &frame.output_shape(role, keep_dims.get(self.arguments).int() != 0))?;
         }
@@ -141,23 +156,12 @@ impl Planner<'_> {
         let sizes = sizes.iter().map(size).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<TensorSpec> = node.inputs.iter().map(|port| self.spec(port.0)).collect();
         let shapes: Vec<&[usize]> = inputs.iter().map(TensorSpec::shape).collect();
-        let outputs: Vec<Dims> =
-            patterns.infer(&shapes, &sizes).map_err(|cause| Error::new(ErrorKind::Shape, cause))?;
+        let outputs: Vec<Dims> = patterns.infer(&shapes, &sizes).map_err(of_shapes)?;
         node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
         Ok(patterns.rows(&outputs[0]))
     }
+}
 
-    pub fn place_intermediates(&self) -> (Vec<usize>, usize) {
-        let Definition { inputs, outputs, nodes, reuse_memory, .. } = *self.definition;
-        let external = inputs + outputs;
-        let buffer = |value| Buffer { bytes: self.spec(value).bytes(), first: usize::MAX, last: 0 };
-        let mut buffers: Vec<Buffer> = (external..self.values.len()).map(buffer).collect();
-        for (step, node) in nodes.iter().enumerate() {
-            for index in node.inputs.iter().chain(node.outputs).filter_map(|port| port.0.checked_sub(external)) {
-                buffers[index].first = buffers[index].first.min(step);
-                buffers[index].last = if reuse_memory { step } else { usize::MAX };
-            }
-        }
-        place(&buffers, CACHE_LINE)
-    }
+fn of_shapes(cause: String) -> Error {
+    Error::new(ErrorKind::Shape, cause)
 }

@@ -1,12 +1,13 @@
 //! A variant applied to the shapes of a call: every value has a shape and a place, every step a kernel and a tiling.
 
-use gearsmith_core::{DType, Hardware, TilingKey};
+use gearsmith_core::{Buffer, DType, Hardware, TilingKey, place};
 
 use super::planner::Planner;
 use crate::entry::definition::{Definition, Node, Variant};
 use crate::entry::signature::Call;
 use crate::error::Result;
 use crate::execute::{Launch, Needs, Work};
+use crate::memory::CACHE_LINE;
 use crate::{Attribute, Device, TensorSpec};
 
 #[derive(Clone)]
@@ -15,7 +16,9 @@ pub(crate) struct Program {
     pub device: Device,
     /// The layout of each value. An absent input has none.
     pub values: Vec<Option<TensorSpec>>,
-    /// Where each intermediate lies in the workspace, and where the last one ends.
+    /// Whether each value is only ever in the block of a contraction.
+    pub is_fused_away: Vec<bool>,
+    /// Where each value after the outputs lies in the workspace, and where the last one ends.
     pub offsets: Vec<usize>,
     pub intermediates: usize,
     pub steps: Vec<Planned>,
@@ -25,6 +28,8 @@ pub(crate) struct Program {
     pub keys: [TilingKey; 2],
     /// The attributes of the call that it was made for.
     pub arguments: Vec<Attribute>,
+    /// The threads that it was made for, if its scratch depends on them.
+    pub threads: Option<usize>,
 }
 
 #[derive(Clone)]
@@ -32,6 +37,18 @@ pub(crate) struct Planned {
     pub node: &'static Node,
     pub work: Work,
     pub launch: Launch,
+    /// Whether it runs in the epilogue of an earlier step.
+    pub is_fused: bool,
+}
+
+impl Planned {
+    /// Its launch for operands with other strides.
+    pub fn launch_for(&self, spec: &dyn Fn(usize) -> TensorSpec) -> Launch {
+        match self.is_fused || matches!(self.work, Work::Contraction(_)) {
+            true => Launch::with_scratch(self.launch.needs.scratch),
+            false => Launch::new(self.node, &self.work, spec),
+        }
+    }
 }
 
 impl Program {
@@ -40,6 +57,11 @@ impl Program {
         let definition = call.definition;
         let mut values = call.inputs.to_vec();
         values.resize(definition.values.len(), None);
+        for (spec, weight) in
+            values[definition.inputs + definition.outputs..].iter_mut().zip(definition.weight_values())
+        {
+            *spec = Some(weight.of_a_weight()?);
+        }
         let hardware = Hardware::CPU.with_cores(definition.cores);
         let mut planner =
             Planner { definition, session: call.session, arguments: call.arguments, dtype, values, hardware };
@@ -53,7 +75,8 @@ impl Program {
                     error.within(format_args!("node {index} ({})", node.kind))
                 }
             })?;
-            steps.push(Planned { node, launch: Launch::new(node, &work, &|value| planner.spec(value)), work });
+            let launch = Launch::new(node, &work, &|value| planner.spec(value));
+            steps.push(Planned { node, work, launch, is_fused: false });
         }
 
         let path = match &steps[0].work {
@@ -61,23 +84,48 @@ impl Program {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
             Work::Tiles { .. } => TilingKey::TILE_PATH,
+            Work::Contraction(_) => TilingKey::CONTRACTION_PATH,
             Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
-        let (offsets, intermediates) = planner.place_intermediates();
-        let needs = steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and);
-        let (values, arguments) = (planner.values, call.arguments.to_vec());
-        Ok(Self {
+        let mut program = Self {
             definition,
             device: call.session.device(),
-            values,
-            offsets,
-            intermediates,
+            is_fused_away: vec![false; planner.values.len()],
+            values: planner.values,
+            offsets: Vec::new(),
+            intermediates: 0,
             steps,
-            needs,
+            needs: Needs::NOTHING,
             keys,
-            arguments,
-        })
+            arguments: call.arguments.to_vec(),
+            threads: None,
+        };
+        program.fuse_epilogues(call.session.threads());
+        (program.offsets, program.intermediates) = program.place_intermediates();
+        program.needs = program.needs_of_steps();
+        Ok(program)
+    }
+
+    /// A contraction and its epilogue run at once, and so count as one step.
+    fn place_intermediates(&self) -> (Vec<usize>, usize) {
+        let (external, weights) = (self.external(), self.definition.weights.len());
+        let bytes = |value| if self.is_fused_away[value] { 0 } else { self.spec(value).bytes() };
+        let buffer = |value| Buffer { bytes: bytes(value), first: usize::MAX, last: 0 };
+        let (mut buffers, mut time) = ((external..self.values.len()).map(buffer).collect::<Vec<_>>(), 0);
+        for Planned { node, is_fused, .. } in &self.steps {
+            time += usize::from(!is_fused);
+            for index in node.inputs.iter().chain(node.outputs).filter_map(|port| port.0.checked_sub(external)) {
+                buffers[index].first = buffers[index].first.min(time);
+                buffers[index].last = if self.definition.reuse_memory { time } else { usize::MAX };
+            }
+        }
+        buffers[..weights].fill(Buffer { bytes: 0, first: 0, last: 0 });
+        place(&buffers, CACHE_LINE)
+    }
+
+    fn needs_of_steps(&self) -> Needs {
+        self.steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and)
     }
 
     /// Whether a call to the same variant would make the same program. Scalars are not part of one.
@@ -85,6 +133,7 @@ impl Program {
     pub fn serves(&self, call: &Call<'_>) -> bool {
         let agree = |(ours, theirs): (&Attribute, &Attribute)| matches!(ours, Attribute::Float(_)) || ours == theirs;
         self.device == call.session.device()
+            && self.threads.is_none_or(|threads| threads == call.session.threads())
             && self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
             && self.arguments.iter().zip(call.arguments).all(agree)
     }
@@ -101,9 +150,8 @@ impl Program {
     /// Prepares the steps anew after a change to the strides in `values`.
     pub fn relaunch(&mut self) {
         for index in 0..self.steps.len() {
-            let Planned { node, work, .. } = &self.steps[index];
-            self.steps[index].launch = Launch::new(node, work, &|value| *self.spec(value));
+            self.steps[index].launch = self.steps[index].launch_for(&|value| *self.spec(value));
         }
-        self.needs = self.steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and);
+        self.needs = self.needs_of_steps();
     }
 }

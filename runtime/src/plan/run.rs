@@ -75,7 +75,13 @@ impl Plan {
 
     #[inline]
     pub(super) fn prepare<F: Fn(usize) -> Option<Raw>>(&self, as_planned: bool, external: F) -> Run<'_, F> {
-        Run::new(&self.program, &self.session, &self.arguments, as_planned, external)
+        Run::new(
+            &self.program,
+            &self.session,
+            (&self.arguments, self.weights.as_deref().unwrap_or_default()),
+            as_planned,
+            external,
+        )
     }
 
     /// # Safety

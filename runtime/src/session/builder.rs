@@ -6,7 +6,7 @@ use std::{env, thread};
 use super::pool::Pool;
 use super::{MOST_THREADS, Session, Shared, Workers};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::{Device, Entry, Isa};
+use crate::{Device, Entry, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
 
@@ -111,8 +111,10 @@ impl SessionBuilder {
             refuse!(Session, "a session has 1 to {MOST_THREADS} threads, not {threads}");
         }
 
-        let session =
-            |threads, workers| Session(Arc::new(Shared { isa, threads, workers, device, gpu, enable_cuda_graph }));
+        let session = |threads, workers| {
+            let (workers, weights) = (Arc::new(workers), Weights::default());
+            Session(Arc::new(Shared { isa, threads, workers, device, gpu, enable_cuda_graph, weights }))
+        };
         #[cfg(feature = "rayon")]
         if let Some(pool) = self.rayon {
             let own = || pool.as_ref().map_or_else(rayon_core::current_num_threads, |pool| pool.current_num_threads());

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gearsmith_core::Hardware;
 
-use crate::Device;
 use crate::cuda::Gpu;
 use crate::error::{Error, Result};
 use crate::simd::Isa;
+use crate::{Device, Weights};
 pub use builder::SessionBuilder;
 use pool::Pool;
 
@@ -20,7 +20,7 @@ const MOST_THREADS: usize = Hardware::CPU.cores;
 /// Work in parts: called with a part's number and the number of parts.
 pub(crate) type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
-/// The device, the threads and the instruction set that plans run with.
+/// The device, the threads, the instruction set and the weights that plans run with.
 ///
 /// Clones share the threads, and any number of callers may use a session at once. Results do not depend on the
 /// number of threads.
@@ -30,10 +30,11 @@ pub struct Session(Arc<Shared>);
 struct Shared {
     isa: Isa,
     threads: usize,
-    workers: Workers,
+    workers: Arc<Workers>,
     device: Device,
     gpu: Option<&'static dyn Gpu>,
     enable_cuda_graph: bool,
+    weights: Weights,
 }
 
 enum Workers {
@@ -72,6 +73,18 @@ impl Session {
         Self::builder().device(device).build().inspect(|session| others.push(session.clone()))
     }
 
+    /// A session on the same threads that has these weights too. It is cheap, so each layer of a model may have one.
+    ///
+    /// A packed weight replaces any earlier one of its name, and outranks a file's. Existing plans keep theirs.
+    #[must_use]
+    pub fn with_weights(&self, weights: &Weights) -> Self {
+        Self(Arc::new(Shared { workers: self.0.workers.clone(), weights: self.0.weights.and(weights), ..*self.0 }))
+    }
+
+    pub(crate) fn weights(&self) -> &Weights {
+        &self.0.weights
+    }
+
     /// Where its kernels run.
     pub fn device(&self) -> Device {
         self.0.device
@@ -97,7 +110,7 @@ impl Session {
 
     /// Runs `task` in at most `wanted` parts at once, and returns when all are done.
     pub(crate) fn split(&self, wanted: usize, task: &Task<'_>) {
-        match (&self.0.workers, wanted.min(self.0.threads)) {
+        match (&*self.0.workers, wanted.min(self.0.threads)) {
             (_, 0 | 1) => task(0, 1),
             (Workers::Own(pool), parts) => pool.run(parts, task),
             #[cfg(feature = "rayon")]

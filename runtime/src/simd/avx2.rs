@@ -25,6 +25,7 @@ impl Avx2 {
 impl Simd for Avx2 {
     type Register = Floats;
     type Unrolled = Join<Floats, Floats>;
+    const ACCUMULATORS: usize = 6;
 
     #[inline(always)]
     fn zero(self) -> Floats {
@@ -41,6 +42,7 @@ impl Simd for Avx2 {
 
 /// 16 floats.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Floats(__m256, __m256);
 
 /// All ones or all zeros in each lane.
@@ -238,6 +240,31 @@ impl Register for Floats {
         let d = Self::fold_to_quarters(rows[3], rows[7], rows[11], rows[15], fold);
         let cd = c.fold_within_quarters::<FRONT, BACK>(d, fold);
         ab.fold_within_quarters::<EVEN, ODD>(cd, fold)
+    }
+
+    #[inline(always)]
+    fn transpose(rows: &mut [Self; LANES]) {
+        // SAFETY: the rows prove the instruction set, and a register is its two halves.
+        unsafe {
+            let from = std::mem::transmute::<[Self; LANES], [[__m256; 2]; LANES]>(*rows);
+            let mut to = from;
+            for [across, down] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
+                let mut quads = [[from[0][0]; 4]; 2];
+                for (quad, row) in quads.iter_mut().zip([8 * down, 8 * down + 4]) {
+                    let [a, b] = [from[row][across], from[row + 1][across]];
+                    let [c, d] = [from[row + 2][across], from[row + 3][across]];
+                    let (ab, cd) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+                    (quad[0], quad[1]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
+                    let (ab, cd) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+                    (quad[2], quad[3]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
+                }
+                for row in 0..4 {
+                    to[8 * across + row][down] = _mm256_permute2f128_ps::<0x20>(quads[0][row], quads[1][row]);
+                    to[8 * across + row + 4][down] = _mm256_permute2f128_ps::<0x31>(quads[0][row], quads[1][row]);
+                }
+            }
+            *rows = std::mem::transmute::<[[__m256; 2]; LANES], [Self; LANES]>(to);
+        }
     }
 
     #[inline(always)]

@@ -25,6 +25,7 @@ impl Avx512 {
 impl Simd for Avx512 {
     type Register = Floats;
     type Unrolled = Join<Join<Floats, Floats>, Join<Floats, Floats>>;
+    const ACCUMULATORS: usize = 24;
 
     #[inline(always)]
     fn zero(self) -> Floats {
@@ -232,6 +233,32 @@ impl Register for Floats {
         let ab = a.fold_within_quarters::<FRONT, BACK>(b, fold);
         let cd = c.fold_within_quarters::<FRONT, BACK>(d, fold);
         ab.fold_within_quarters::<EVEN, ODD>(cd, fold)
+    }
+
+    #[inline(always)]
+    fn transpose(rows: &mut [Self; LANES]) {
+        // SAFETY: the rows prove the instruction set.
+        unsafe {
+            for row in [0, 4, 8, 12] {
+                let [a, b, c, d] = [rows[row].0, rows[row + 1].0, rows[row + 2].0, rows[row + 3].0];
+                let (ab, cd) = (_mm512_unpacklo_ps(a, b), _mm512_unpacklo_ps(c, d));
+                rows[row] = Self(_mm512_shuffle_ps::<FRONT>(ab, cd));
+                rows[row + 1] = Self(_mm512_shuffle_ps::<BACK>(ab, cd));
+                let (ab, cd) = (_mm512_unpackhi_ps(a, b), _mm512_unpackhi_ps(c, d));
+                rows[row + 2] = Self(_mm512_shuffle_ps::<FRONT>(ab, cd));
+                rows[row + 3] = Self(_mm512_shuffle_ps::<BACK>(ab, cd));
+            }
+            // Each 4×4 block is transposed, and now goes to its place.
+            for row in 0..4 {
+                let [a, b, c, d] = [rows[row].0, rows[row + 4].0, rows[row + 8].0, rows[row + 12].0];
+                let (ab, cd) = (_mm512_shuffle_f32x4::<EVEN>(a, b), _mm512_shuffle_f32x4::<EVEN>(c, d));
+                rows[row] = Self(_mm512_shuffle_f32x4::<EVEN>(ab, cd));
+                rows[row + 8] = Self(_mm512_shuffle_f32x4::<ODD>(ab, cd));
+                let (ab, cd) = (_mm512_shuffle_f32x4::<ODD>(a, b), _mm512_shuffle_f32x4::<ODD>(c, d));
+                rows[row + 4] = Self(_mm512_shuffle_f32x4::<EVEN>(ab, cd));
+                rows[row + 12] = Self(_mm512_shuffle_f32x4::<ODD>(ab, cd));
+            }
+        }
     }
 
     #[inline(always)]

@@ -53,7 +53,7 @@ impl<A: Vector, B: Vector<Register = A::Register>> Vector for Join<A, B> {
     partwise!(Self: mul_add(a, b), maximum(other), minimum(other), abs(), copysign(sign), sqrt());
     partwise!(Self: floor(), ceil(), trunc(), round_ties_even());
     partwise!(Self::Mask: lt(other), le(other), eq(other), ne(other));
-    functions!(exp(), exp_m1(), ln(), ln_1p(), tanh(), sigmoid(), erf(), erfc(), powf(exponent));
+    functions!(exp(), quick_exp(), exp_m1(), ln(), ln_1p(), tanh(), sigmoid(), erf(), erfc(), powf(exponent));
     // These branch, register by register, on large arguments.
     partwise!(Self: sin(), cos());
 

@@ -25,6 +25,7 @@ impl Neon {
 impl Simd for Neon {
     type Register = Floats;
     type Unrolled = Floats;
+    const ACCUMULATORS: usize = 6;
 
     #[inline(always)]
     fn zero(self) -> Floats {
@@ -39,6 +40,7 @@ impl Simd for Neon {
 
 /// 16 floats.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Floats(float32x4_t, float32x4_t, float32x4_t, float32x4_t);
 
 /// All ones or all zeros in each lane.
@@ -203,6 +205,25 @@ impl Register for Floats {
     #[inline(always)]
     fn fold_each(rows: [Self; LANES], fold: Fold) -> Self {
         quarters!(Self: i = QUARTER_STARTS => Self::fold_four(rows[i], rows[i + 1], rows[i + 2], rows[i + 3], fold))
+    }
+
+    #[inline(always)]
+    fn transpose(rows: &mut [Self; LANES]) {
+        // SAFETY: the rows prove the instruction set, and a register is its four quarters.
+        unsafe {
+            let from = std::mem::transmute::<[Self; LANES], [[float32x4_t; 4]; LANES]>(*rows);
+            let mut to = from;
+            for block in 0..LANES {
+                let (across, down) = (block % 4, block / 4);
+                let [a, b] = [from[4 * down][across], from[4 * down + 1][across]];
+                let [c, d] = [from[4 * down + 2][across], from[4 * down + 3][across]];
+                let (ac, bd) = (vzip1q_f32(a, c), vzip1q_f32(b, d));
+                (to[4 * across][down], to[4 * across + 1][down]) = (vzip1q_f32(ac, bd), vzip2q_f32(ac, bd));
+                let (ac, bd) = (vzip2q_f32(a, c), vzip2q_f32(b, d));
+                (to[4 * across + 2][down], to[4 * across + 3][down]) = (vzip1q_f32(ac, bd), vzip2q_f32(ac, bd));
+            }
+            *rows = std::mem::transmute::<[[float32x4_t; 4]; LANES], [Self; LANES]>(to);
+        }
     }
 
     #[inline(always)]

@@ -27,6 +27,7 @@ impl Portable {
 impl Simd for Portable {
     type Register = Floats;
     type Unrolled = Floats;
+    const ACCUMULATORS: usize = 2;
 
     #[inline(always)]
     fn zero(self) -> Floats {
@@ -120,6 +121,7 @@ impl Vector for Floats {
         fn trunc(a) => Self(a.0.map(f32::trunc));
         fn round_ties_even(a) => Self(a.0.map(f32::round_ties_even));
         fn exp(x) => math::exp(x);
+        fn quick_exp(x) => math::quick_exp(x);
         fn exp_m1(x) => math::exp_m1(x);
         fn ln(x) => math::ln(x);
         fn ln_1p(x) => math::ln_1p(x);
@@ -233,6 +235,10 @@ impl Register for Floats {
     #[inline(never)]
     fn fold_each(rows: [Self; LANES], fold: Fold) -> Self {
         Self(array::from_fn(|row| rows[row].fold_to_scalar(fold)))
+    }
+
+    fn transpose(rows: &mut [Self; LANES]) {
+        *rows = std::array::from_fn(|lane| Self(std::array::from_fn(|row| rows[row].0[lane])));
     }
 
     #[inline(always)]

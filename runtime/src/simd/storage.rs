@@ -1,6 +1,6 @@
-//! The float types in memory, and their scalar conversions.
+//! The float types in memory.
 
-use gearsmith_core::DType;
+use gearsmith_core::{DType, from_bf16, from_f16, to_bf16, to_f16};
 
 use super::Storage;
 
@@ -52,46 +52,17 @@ impl Storage for f32 {
     }
 }
 
-impl F16 {
-    const SIGN: u16 = 0x8000;
-    const INFINITY: u32 = 0x7c00;
-    const NAN: u32 = 0x7e00;
-    const MIN_POSITIVE: u32 = 0x0400;
-    /// How many more mantissa bits an `f32` has.
-    const SHIFT: u32 = 13;
-    /// The difference between the exponent biases, in the exponent field of an `f32`.
-    const REBIAS: u32 = (127 - 15) << 23;
-    /// The floats from here on are 2⁻²⁴ apart, as the subnormal halves are.
-    const SUBNORMAL_GRID: f32 = 0.5;
-}
-
 impl Storage for F16 {
     const DTYPE: DType = DType::F16;
 
     #[inline]
     fn to_f32(self) -> f32 {
-        let magnitude = u32::from(self.0 & !Self::SIGN);
-        let bits = if magnitude < Self::MIN_POSITIVE {
-            (f32::from_bits(Self::SUBNORMAL_GRID.to_bits() + magnitude) - Self::SUBNORMAL_GRID).to_bits()
-        } else if magnitude < Self::INFINITY {
-            (magnitude << Self::SHIFT) + Self::REBIAS
-        } else {
-            (magnitude << Self::SHIFT) | f32::INFINITY.to_bits()
-        };
-        f32::from_bits(u32::from(self.0 & Self::SIGN) << 16 | bits)
+        from_f16(self.0)
     }
 
     #[inline]
     fn from_f32(value: f32) -> Self {
-        let magnitude = value.abs().to_bits();
-        let bits = if value.is_nan() {
-            Self::NAN
-        } else if magnitude < (Self::MIN_POSITIVE << Self::SHIFT) + Self::REBIAS {
-            (value.abs() + Self::SUBNORMAL_GRID).to_bits() - Self::SUBNORMAL_GRID.to_bits()
-        } else {
-            shift_to_nearest_even(magnitude - Self::REBIAS, Self::SHIFT).min(Self::INFINITY)
-        };
-        F16((value.to_bits() >> 16) as u16 & Self::SIGN | bits as u16)
+        Self(to_f16(value))
     }
 }
 
@@ -100,21 +71,11 @@ impl Storage for Bf16 {
 
     #[inline]
     fn to_f32(self) -> f32 {
-        f32::from_bits(u32::from(self.0) << 16)
+        from_bf16(self.0)
     }
 
     #[inline]
     fn from_f32(value: f32) -> Self {
-        // Rounding a NaN's payload could carry into the sign, or leave an infinity.
-        let value = if value.is_nan() { f32::NAN } else { value };
-        Bf16(shift_to_nearest_even(value.to_bits(), 16) as u16)
+        Self(to_bf16(value))
     }
-}
-
-/// `bits >> shift`, rounded to nearest, ties to even.
-#[inline]
-fn shift_to_nearest_even(bits: u32, shift: u32) -> u32 {
-    let below_half = (1 << (shift - 1)) - 1;
-    let odd = (bits >> shift) & 1;
-    bits.wrapping_add(below_half + odd) >> shift
 }

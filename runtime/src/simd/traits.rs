@@ -18,6 +18,9 @@ pub trait Simd: Copy {
     /// As many registers, joined, as hide the latency of a main loop without spilling.
     type Unrolled: Vector<Register = Self::Register>;
 
+    /// How many registers of sums a product can hold, beside its factors.
+    const ACCUMULATORS: usize;
+
     /// A register of zeros, from which all other values are made.
     fn zero(self) -> Self::Register;
     /// Orders earlier [`Vector::stream`] stores before whatever follows.
@@ -172,6 +175,11 @@ pub trait Vector:
     fn exp(self) -> Self {
         math::exp(self)
     }
+    /// eˣ, within 2e-4. It is 0 at −∞, and subnormal results may be flushed to 0.
+    #[inline(always)]
+    fn quick_exp(self) -> Self {
+        math::quick_exp(self)
+    }
     /// eˣ − 1, within 2.5e-7.
     #[inline(always)]
     fn exp_m1(self) -> Self {
@@ -233,6 +241,8 @@ pub trait Register: Vector<Register = Self> {
     fn fold_lanes(self, fold: Fold) -> Self;
     /// Lane `i` of the result is `rows[i].fold_lanes(fold)`, to the bit unless it is NaN, at a fraction of the shuffles.
     fn fold_each(rows: [Self; LANES], fold: Fold) -> Self;
+    /// Lane `i` of row `j` becomes lane `j` of row `i`.
+    fn transpose(rows: &mut [Self; LANES]);
     /// Lane 0.
     fn first(self) -> f32;
 }

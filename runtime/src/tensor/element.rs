@@ -1,6 +1,6 @@
 use crate::DType;
 
-/// A Rust type that tensors hold: `f32`, `i32`, `i64`, and with the `half` feature `f16` and `bf16`.
+/// A Rust type that tensors hold: `f32`, `i32`, `i64`, `bool`, and with the `half` feature `f16` and `bf16`.
 pub trait Element: sealed::Plain + Copy + Default + PartialOrd + Send + Sync + 'static {
     /// Its dtype.
     const DTYPE: DType;
@@ -15,7 +15,8 @@ pub trait Float: Element {
 }
 
 mod sealed {
-    /// Has the size of its dtype, and every bit pattern is a value.
+    /// Has the size of its dtype, and every bit pattern is a value. `bool` is the exception, which no kernel
+    /// writes, and a `Tensor` checks for.
     pub trait Plain {}
 }
 
@@ -27,7 +28,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f32 => F32, i32 => I32, i64 => I64);
+elements!(f32 => F32, i32 => I32, i64 => I64, bool => Bool);
 
 impl Float for f32 {
     #[inline(always)]

@@ -110,6 +110,9 @@ impl Tensor {
         if T::DTYPE != self.dtype() {
             refuse!(DType, "the tensor holds {}, not {}", self.dtype(), T::DTYPE);
         }
+        if let Some(byte) = self.as_bytes()?.iter().take_while(|_| T::DTYPE == DType::Bool).find(|&&byte| byte > 1) {
+            refuse!(DType, "the tensor holds the byte {byte}, which is no bool");
+        }
         Ok(self.on_host()?.cast())
     }
 

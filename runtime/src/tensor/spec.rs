@@ -60,6 +60,17 @@ impl TensorSpec {
         Ok(self)
     }
 
+    pub(crate) fn with_dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
+    }
+
+    /// An NCHW image that lies as NHWC. Any other tensor stays as it is.
+    pub(crate) fn channels_last(self) -> Self {
+        let &[batch, channels, height, width] = self.shape() else { return self };
+        let strides = contiguous_strides(&[batch, height, width, channels]);
+        self.with_strides(&[0, 3, 1, 2].map(|dim| strides[dim])).unwrap_or(self)
+    }
+
     /// How its elements are stored.
     pub fn dtype(&self) -> DType {
         self.dtype

@@ -1,5 +1,9 @@
 //! Copies tensors within and between devices.
 
+use std::slice;
+
+use gearsmith_core::{DType, Packing, widen};
+
 use super::{Raw, Tensor};
 use crate::Device;
 use crate::cuda::Handle;
@@ -7,6 +11,17 @@ use crate::error::{Result, refuse};
 use crate::execute::copy;
 
 impl Raw {
+    /// Stores its floats as `dtype`, as [`Packing::pack`] does.
+    ///
+    /// # Safety
+    /// The elements are on the host and may be read, and `packing` is for their strides.
+    pub(crate) unsafe fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
+        let (from, size) = (self.spec.dtype(), self.spec.dtype().size());
+        // SAFETY: the caller's promise.
+        let element = |offset: isize| unsafe { slice::from_raw_parts(self.start.offset(offset * size as isize), size) };
+        packing.pack(|offset| widen(from, element(offset)), dtype, to)
+    }
+
     /// A contiguous copy.
     ///
     /// # Safety

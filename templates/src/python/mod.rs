@@ -13,6 +13,8 @@ pub struct PythonModule {
     pub name: String,
     /// The shared library's file, which lies beside the module.
     pub library: String,
+    /// The weights file beside it, unless there is none to load.
+    pub weights: Option<String>,
     pub entries: Vec<PythonEntry>,
 }
 

@@ -3,13 +3,15 @@
 use std::hint::black_box;
 
 use anyhow::{Result, bail};
-use gearsmith::{DType, Float, Input, Output, Plan, Session, Tensor, Workspace, bf16};
+use gearsmith::{DType, Float, Input, Output, Plan, Session, Tensor, Weights, Workspace, bf16};
 
 use crate::cases::Case;
 use crate::timing;
 
 pub struct Call {
     pub inputs: Vec<Tensor>,
+    /// As they were before they were packed.
+    pub weights: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
     pub plan: Plan,
     workspace: Workspace,
@@ -24,11 +26,14 @@ impl Call {
             DType::BF16 => uniform::<bf16>(&mut random, shape),
             _ => bail!("the benchmarks are built for f32 and bf16, not {dtype}"),
         };
-        let inputs = case.shapes.iter().map(draw).collect::<Result<Vec<_>>>()?;
+        let mut inputs = case.shapes.iter().map(draw).collect::<Result<Vec<_>>>()?;
+        let weights = inputs.split_off(case.entry.inputs().len());
+        let named: Vec<_> = case.entry.weights().zip(weights.iter().map(Tensor::view)).collect();
+        let session = &session.with_weights(&Weights::pack(case.entry, &named)?);
         let specs: Vec<_> = inputs.iter().map(|input| Some(input.spec())).collect();
         let plan = case.entry.plan(session, &specs, &case.attributes)?;
         let outputs = plan.call(&mut inputs.iter().map(Input::from).collect::<Vec<_>>()[..])?;
-        Ok(Self { inputs, outputs, workspace: plan.workspace(), plan })
+        Ok(Self { inputs, weights, outputs, workspace: plan.workspace(), plan })
     }
 
     /// Takes a turn at [`Plan::run`], with the checks that it makes on every call.

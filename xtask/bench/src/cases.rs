@@ -15,23 +15,32 @@ pub struct Group {
     pub judged: &'static [DType],
     /// The least speed-up over the fastest peer: as a geometric mean, and on each case.
     pub mean: Option<f64>,
-    pub each: f64,
+    pub each: Option<f64>,
     /// The most that a case may take in f32 on one thread, in copies of its input.
     pub copies: &'static [(&'static str, f64)],
+    /// The least share of the FMA peak that a case reaches.
+    pub of_peak: &'static [(&'static str, f64)],
 }
 
-/// One call. The peers know the operator by the entry's name.
+/// One call.
 pub struct Case {
+    pub name: String,
     pub entry: &'static Entry,
+    /// Those of the inputs, then of the weights.
     pub shapes: Vec<Vec<usize>>,
     pub attributes: Vec<Attribute>,
+    /// What the peers know the operator by, and what they pass it.
+    pub operator: &'static str,
+    pub parameters: serde_json::Value,
+    /// The multiply-adds of a contraction as it is defined; else 0.
+    pub products: usize,
 }
 
 /// The groups, each with the cases that the filter leaves.
 pub fn selected(options: &Options) -> Vec<Group> {
-    let mut groups = vec![rows(), norms(), fused()];
+    let mut groups: Vec<_> = [rows(), norms(), fused()].into_iter().chain(crate::contractions::groups()).collect();
     for Group { name, cases, .. } in &mut groups {
-        cases.retain(|case| options.selects(name, &case.name()));
+        cases.retain(|case| options.selects(name, &case.name));
     }
     groups.retain(|group| !group.cases.is_empty());
     groups
@@ -44,7 +53,8 @@ fn rows() -> Group {
         peers: Library::ALL,
         judged: &[DType::F32, DType::BF16],
         mean: Some(2.6),
-        each: 1.1,
+        each: Some(1.1),
+        of_peak: &[],
         copies: &[("geglu 4096×2560", 1.1), ("softmax 4096×10", 7.0)],
     }
 }
@@ -57,7 +67,8 @@ fn norms() -> Group {
         peers: Library::ALL,
         judged: &[DType::F32],
         mean: Some(2.5),
-        each: 1.0,
+        each: Some(1.0),
+        of_peak: &[],
         copies: &[],
     }
 }
@@ -70,7 +81,8 @@ fn fused() -> Group {
         peers: &[Library::TorchCompile],
         judged: &[DType::F32],
         mean: None,
-        each: 2.0,
+        each: Some(2.0),
+        of_peak: &[],
         copies: &[],
     }
 }
@@ -79,7 +91,9 @@ impl Case {
     /// `gamma` and `beta` are as long as dim 1, and every other input has this shape.
     pub fn new(entry: &'static Entry, shape: &[usize]) -> Self {
         let shape_of = |input| if matches!(input, "gamma" | "beta") { vec![shape[1]] } else { shape.to_vec() };
-        Self { entry, shapes: entry.inputs().map(shape_of).collect(), attributes: Vec::new() }
+        let (operator, dims) = (entry.name(), shape.iter().map(usize::to_string).collect::<Vec<_>>());
+        let (name, shapes) = (format!("{operator} {}", dims.join("×")), entry.inputs().map(shape_of).collect());
+        Self { name, entry, shapes, attributes: Vec::new(), operator, parameters: serde_json::json!({}), products: 0 }
     }
 
     /// A case for each gear of an entry whose gears bind every dim of its first input.
@@ -89,11 +103,5 @@ impl Case {
             let shape: Option<Vec<usize>> = gear.split(", ").map(dim).collect();
             Self::new(entry, &shape.expect("the benchmarks have only exact gears"))
         })
-    }
-
-    /// As `softmax 4096×10`.
-    pub fn name(&self) -> String {
-        let dims: Vec<String> = self.shapes[0].iter().map(usize::to_string).collect();
-        format!("{} {}", self.entry.name(), dims.join("×"))
     }
 }

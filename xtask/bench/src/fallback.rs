@@ -45,7 +45,7 @@ fn compare(options: &Options, session: &Session, case: &Case, open: &'static Ent
     let (gear, fallback): (Vec<f64>, Vec<f64>) =
         (0..options.turns).map(|_| (call.turn_with(&gear), call.turn_with(&fallback))).unzip();
     let reaches = gear.iter().zip(&fallback).map(|(gear, fallback)| gear / fallback).collect();
-    Ok(Comparison { case: case.name(), gear: median(&gear), fallback: median(&fallback), reaches })
+    Ok(Comparison { case: case.name.clone(), gear: median(&gear), fallback: median(&fallback), reaches })
 }
 
 fn print(comparisons: &[Comparison]) {

@@ -2,10 +2,12 @@
 
 mod call;
 mod cases;
+mod contractions;
 mod dispatch;
 mod fallback;
 mod gpu;
 mod markdown;
+mod peak;
 mod peer;
 mod race;
 mod scale;
@@ -22,7 +24,8 @@ use gearsmith::{DType, Device, Isa, Session};
 #[command(bin_name = "cargo xtask bench", about)]
 #[command(after_help = "The peers run in the Python that GEARSMITH_PYTHON names, or else in python3.")]
 struct Options {
-    /// A group (rows, norms, fused, fallback, dispatch, scale), or part of a case's name such as "softmax 4096x10"
+    /// A group (rows, norms, fused, matmul, conv, attention, precision, fallback, dispatch, scale), or part
+    /// of a case's name such as "softmax 4096x10"
     filter: Vec<String>,
     /// `cuda:0` and so on time the group gpu, in bf16, in place of the others
     #[arg(long, default_value = "cpu")]
@@ -47,8 +50,12 @@ struct Options {
 
 type Run = fn(&Options) -> Result<()>;
 
-const WITHOUT_PEERS: [(&str, Run); 3] =
-    [("fallback", fallback::run), ("dispatch", dispatch::run), ("scale", scale::run)];
+const WITHOUT_PEERS: [(&str, Run); 4] = [
+    ("precision", contractions::precision),
+    ("fallback", fallback::run),
+    ("dispatch", dispatch::run),
+    ("scale", scale::run),
+];
 
 fn main() -> Result<()> {
     let options = Options::parse();

@@ -33,6 +33,10 @@ pub fn ratio(value: f64) -> String {
     format!("{value:.2}×")
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
 pub fn threads(count: usize) -> String {
     format!("{count} thread{}", if count == 1 { "" } else { "s" })
 }

@@ -77,14 +77,15 @@ impl Peer {
     pub fn prepare(&mut self, case: &Case, call: &Call, folder: &Path) -> Result<()> {
         let dtype = call.inputs[0].dtype();
         let mut inputs = serde_json::Map::new();
-        for (name, tensor) in case.entry.inputs().zip(&call.inputs) {
+        for (name, tensor) in case.entry.inputs().zip(&call.inputs).chain(case.entry.weights().zip(&call.weights)) {
             let bytes: Vec<u8> = widen(tensor)?.into_iter().flat_map(f32::to_ne_bytes).collect();
             fs::write(folder.join(name), bytes)?;
             inputs.insert(name.into(), json!(tensor.shape()));
         }
-        let (operator, outputs): (_, Vec<_>) = (case.entry.name(), case.entry.outputs().collect());
+        let (weights, outputs): (Vec<_>, Vec<_>) = (case.entry.weights().collect(), case.entry.outputs().collect());
         self.ask(&json!({ "prepare": {
-            "operator": operator, "dtype": dtype.name(), "folder": folder, "inputs": inputs, "outputs": outputs,
+            "operator": case.operator, "parameters": case.parameters, "dtype": dtype.name(), "folder": folder,
+            "inputs": inputs, "weights": weights, "outputs": outputs, "shape": call.outputs[0].shape(),
         }}))?;
 
         // Eager PyTorch rounds each intermediate to bf16.

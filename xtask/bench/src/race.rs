@@ -1,4 +1,4 @@
-//! Times Gearsmith, the copy and the peers in turns, so that a change in the machine's speed meets all alike.
+//! Times Gearsmith, the copy or the FMA peak, and the peers in turns, so that a change in the machine's speed meets all alike.
 
 use anyhow::{Context, Result};
 use gearsmith::{DType, Session, Tensor};
@@ -8,14 +8,15 @@ use crate::cases::{Case, Group};
 use crate::peer::{Library, Peer, Turn};
 use crate::standings::{Standings, Times};
 use crate::timing::median;
-use crate::{Options, markdown};
+use crate::{Options, markdown, peak};
 
 pub fn run(options: &Options, groups: &[Group]) -> Result<()> {
     for &threads in options.threads.iter().filter(|_| !groups.is_empty()) {
         println!("\n## Operators on {}\n", markdown::threads(threads));
         let session = options.session(threads)?;
         let mut peers = start_peers(options, groups, threads);
-        for (group, &dtype) in groups.iter().flat_map(|group| options.dtype.iter().map(move |dtype| (group, dtype))) {
+        let runs = groups.iter().flat_map(|group| options.dtype.iter().map(move |dtype| (group, dtype)));
+        for (group, &dtype) in runs.filter(|(group, dtype)| group.cases[0].entry.dtypes().contains(dtype)) {
             let enters = |peer: &&mut Peer| group.peers.contains(&peer.library) && peer.library.takes(dtype);
             let mut peers: Vec<&mut Peer> = peers.iter_mut().filter(enters).collect();
             let race = |case| race(options, &session, case, dtype, &mut peers);
@@ -47,13 +48,17 @@ fn race(options: &Options, session: &Session, case: &Case, dtype: DType, peers: 
     let mut copied = Tensor::zeros(dtype, &case.shapes[0])?;
     for peer in peers.iter_mut() {
         let (folder, library) = (tempfile::tempdir()?, peer.library.name());
-        peer.prepare(case, &call, folder.path()).with_context(|| format!("{library} on {} in {dtype}", case.name()))?;
+        peer.prepare(case, &call, folder.path()).with_context(|| format!("{library} on {} in {dtype}", case.name))?;
     }
 
-    let (mut ours, mut copy, mut theirs) = (Vec::new(), Vec::new(), vec![Vec::new(); peers.len()]);
+    let (mut ours, mut limit, mut theirs) = (Vec::new(), Vec::new(), vec![Vec::new(); peers.len()]);
     for _ in 0..options.turns {
         ours.push(call.turn());
-        copy.push(call.copy_turn(&mut copied));
+        limit.push(if case.products > 0 {
+            case.products as f64 / peak::turn(session)
+        } else {
+            call.copy_turn(&mut copied)
+        });
         for (peer, turns) in peers.iter_mut().zip(&mut theirs) {
             turns.push(peer.turn().context(peer.library.name())?);
         }
@@ -63,5 +68,5 @@ fn race(options: &Options, session: &Session, case: &Case, dtype: DType, peers: 
         Turn { whole: median(&whole), empty: median(&empty) }
     };
     let peers = theirs.iter().map(typical).collect();
-    Ok(Times { case: case.name(), key: call.plan.key(), ours: median(&ours), copy: median(&copy), peers })
+    Ok(Times { case: case.name.clone(), key: call.plan.key(), ours: median(&ours), limit: median(&limit), peers })
 }

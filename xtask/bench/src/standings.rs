@@ -3,7 +3,7 @@
 use gearsmith::{DType, TilingKey};
 
 use crate::cases::Group;
-use crate::markdown::{self, number, ratio, target};
+use crate::markdown::{self, number, percent, ratio, target};
 use crate::peer::{Library, Turn};
 use crate::timing::{geometric_mean, median};
 
@@ -23,7 +23,8 @@ pub struct Times {
     pub case: String,
     pub key: TilingKey,
     pub ours: f64,
-    pub copy: f64,
+    /// A copy of the input; or for a contraction, its multiply-adds at the FMA peak.
+    pub limit: f64,
     pub peers: Vec<Turn>,
 }
 
@@ -54,7 +55,7 @@ impl Standings<'_> {
             self.table(&short, |turn| turn.whole);
         }
         self.against_peers(&counted);
-        self.against_copy();
+        self.against_limits();
     }
 
     fn empty_calls(&self) -> String {
@@ -70,12 +71,14 @@ impl Standings<'_> {
         let mut header = vec!["Case", "Key", "Gearsmith"];
         header.extend(self.peers.iter().map(|library| library.name()));
         header.extend(has_peers.then_some("Fastest peer / ours"));
-        header.extend(["Copy, 1 thread", "Ours / copy"]);
+        let multiplies = self.group.cases[0].products > 0;
+        header.extend(if multiplies { ["At FMA peak", "Share of peak"] } else { ["Copy, 1 thread", "Ours / copy"] });
         let row = |times: &&Times| {
             let mut row = vec![times.case.clone(), times.key.to_string(), number(times.ours)];
             row.extend(times.peers.iter().map(time).map(number));
             row.extend(has_peers.then(|| ratio(times.fastest(time) / times.ours)));
-            row.extend([number(times.copy), ratio(times.ours / times.copy)]);
+            let against = if multiplies { percent(times.limit / times.ours) } else { ratio(times.ours / times.limit) };
+            row.extend([number(times.limit), against]);
             row
         };
         if !cases.is_empty() {
@@ -98,15 +101,22 @@ impl Standings<'_> {
             if let Some(least) = self.group.mean {
                 target(mean >= least, format!("at least {least}× the fastest peer as a geometric mean"), ratio(mean));
             }
-            let (least, measured) = (self.group.each, format!("{} on {}", ratio(worst.speed_up()), worst.case));
-            target(worst.speed_up() >= least, format!("at least {least}× the fastest peer on each"), measured);
+            if let Some(least) = self.group.each {
+                let measured = format!("{} on {}", ratio(worst.speed_up()), worst.case);
+                target(worst.speed_up() >= least, format!("at least {least}× the fastest peer on each"), measured);
+            }
         }
     }
 
-    fn against_copy(&self) {
+    fn against_limits(&self) {
+        for &(case, least) in self.group.of_peak {
+            if let Some(share) = self.cases.iter().find(|times| times.case == case).map(|it| it.limit / it.ours) {
+                target(share >= least, format!("{case} at {} of the FMA peak", percent(least)), percent(share));
+            }
+        }
         for &(case, most) in self.group.copies.iter().filter(|_| self.dtype == DType::F32 && self.threads == 1) {
             if let Some(times) = self.cases.iter().find(|times| times.case == case) {
-                let copies = times.ours / times.copy;
+                let copies = times.ours / times.limit;
                 target(copies <= most, format!("{case} in at most {most}× the copy"), ratio(copies));
             }
         }

@@ -11,7 +11,7 @@ use std::process::Command;
 use anyhow::{Context, bail};
 use clap::Args;
 use gearsmith::Device;
-use gearsmith_codegen::Backend;
+use gearsmith_codegen::{Backend, TensorFiles};
 
 use crate::cache::{Cache, Job};
 use crate::console;
@@ -30,7 +30,7 @@ pub struct Run {
     #[arg(long, value_name = "ENTRY")]
     op: Option<String>,
 
-    /// An input, from FILE.npy or FILE.safetensors[:TENSOR]
+    /// An input or a weight, from FILE.npy or FILE.safetensors[:TENSOR]
     #[arg(long = "input", value_name = "NAME=FILE", value_parser = assignment)]
     inputs: Vec<(String, String)>,
 
@@ -65,10 +65,14 @@ impl Run {
             exchange.put(runner::INPUT, number, name, &tensor).context("cannot write a temporary file")?;
         }
 
+        if let Some(weights) = prepared.weights() {
+            fs::write(folder.path().join(runner::WEIGHTS), weights).context("cannot write a temporary file")?;
+        }
+
         let built = cache.build(&package, &Job::program())?;
         let outcome = self.call(built.first().context("Cargo built no program")?, folder.path())?;
         let outputs = exchange.take(runner::OUTPUT).context("cannot read a temporary file")?;
-        let inputs: Vec<&Path> = self.inputs.iter().map(|(_, file)| tensors::locate(file).0).collect();
+        let inputs: Vec<&Path> = self.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0).collect();
         let paths = tensors::write_all(&outputs, &self.out, &inputs)?;
         let written = outputs
             .iter()

@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-use gearsmith::{DType, Device, Entry, Session, Tensor};
+use gearsmith::{DType, Device, Entry, Session, Tensor, Weights};
 
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
+
+/// The library's weights file, if it has one to load.
+pub const WEIGHTS: &str = "weights";
 
 /// The file that names the gear, or the error.
 pub const OUTCOME: &str = "outcome";
@@ -60,7 +63,7 @@ pub fn serve(entries: &[&'static Entry]) -> ExitCode {
     let mut arguments = env::args_os().skip(2).map(|argument| argument.to_string_lossy().into_owned());
     let [device, name] = [(); 2].map(|()| arguments.next().unwrap_or_default());
     let result = choose(entries, &name)
-        .and_then(|entry| call(entry, device.parse()?, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
+        .and_then(|entry| call(entries, entry, device.parse()?, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
     let (outcome, status) = match result {
         Ok(outcome) => (outcome, ExitCode::SUCCESS),
         Err(error) => (error.to_string(), ExitCode::FAILURE),
@@ -79,12 +82,23 @@ fn choose(entries: &[&'static Entry], name: &str) -> Fallible<&'static Entry> {
     }
 }
 
-fn call(entry: &'static Entry, device: Device, exchange: &Exchange<'_>, assignments: &[String]) -> Fallible<String> {
-    let given = exchange.take(INPUT)?;
+fn call(
+    entries: &[&'static Entry],
+    entry: &'static Entry,
+    device: Device,
+    exchange: &Exchange<'_>,
+    assignments: &[String],
+) -> Fallible<String> {
+    let (weights, given): (Vec<_>, Vec<_>) =
+        exchange.take(INPUT)?.into_iter().partition(|(name, _)| entry.weights().any(|weight| weight == name));
     let inputs = entry.arrange("input", entry.inputs(), given.iter().map(|(name, tensor)| (&**name, tensor)))?;
     let attributes = entry.parse_attributes(assignments.iter().filter_map(|text| text.split_once('=')))?;
     let specs: Vec<_> = inputs.iter().map(|input| input.map(Tensor::spec)).collect();
-    let session = Session::builder().device(device).build()?;
+    let weights: Vec<_> = weights.iter().map(|(name, tensor)| (&**name, tensor.view())).collect();
+    let mut session = Session::builder().device(device).build()?.with_weights(&Weights::pack(entry, &weights)?);
+    if let Some(file) = Some(exchange.0.join(WEIGHTS)).filter(|file| file.exists()) {
+        session = session.with_weights(&Weights::open(entries, file)?);
+    }
     let plan = entry.plan(&session, &specs, &attributes)?;
 
     // A binding moves the inputs to the device, and is a way in that `enable_cuda_graph` allows.
@@ -106,7 +120,7 @@ fn call(entry: &'static Entry, device: Device, exchange: &Exchange<'_>, assignme
 }
 
 /// As "`a`, `b`".
-pub fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
+fn listed<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let names: Vec<String> = names.map(|name| format!("`{name}`")).collect();
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }

@@ -6,50 +6,19 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use gearsmith::{DType, Tensor};
+use gearsmith_codegen::TensorFiles;
+use safetensors::Dtype;
 use safetensors::tensor::TensorView;
-use safetensors::{Dtype, SafeTensors};
 
 use super::npy;
-use super::runner::listed;
 
 const SAFETENSORS: &str = ".safetensors";
 
-const DTYPES: [(DType, Dtype); 5] = [
-    (DType::F16, Dtype::F16),
-    (DType::BF16, Dtype::BF16),
-    (DType::F32, Dtype::F32),
-    (DType::I32, Dtype::I32),
-    (DType::I64, Dtype::I64),
-];
-
-/// Splits `FILE.safetensors:TENSOR`. Either part may hold more colons.
-pub fn locate(argument: &str) -> (&Path, Option<&str>) {
-    match argument.find(&format!("{SAFETENSORS}:")).map(|start| start + SAFETENSORS.len()) {
-        Some(colon) => (Path::new(&argument[..colon]), Some(&argument[colon + 1..])),
-        None => (Path::new(argument), None),
-    }
-}
-
 /// Reads the input `name` from the file that `argument` names.
 pub fn read(name: &str, argument: &str) -> anyhow::Result<Tensor> {
-    let (path, chosen) = locate(argument);
-    let bytes = fs::read(path)?;
-    if !path.to_string_lossy().ends_with(SAFETENSORS) {
-        return npy::read(&bytes);
-    }
-    let file = SafeTensors::deserialize(&bytes).context("it is not a valid safetensors file")?;
-    let mut names = file.names();
-    names.sort_unstable();
-    let wanted = chosen.unwrap_or(if let [only] = names[..] { only } else { name });
-    let view = file.tensor(wanted).ok().with_context(|| {
-        format!("it has no tensor `{wanted}`; add `:TENSOR` to choose among {}", listed(names.iter().copied()))
-    })?;
-    let (dtype, _) = DTYPES
-        .into_iter()
-        .find(|(_, theirs)| *theirs == view.dtype())
-        .with_context(|| format!("`{wanted}` is {}, but kernels take F16, BF16, F32, I32 and I64", view.dtype()))?;
-    let mut tensor = Tensor::zeros(dtype, view.shape())?;
-    tensor.as_bytes_mut()?.copy_from_slice(view.data());
+    let data = TensorFiles::default().read(Path::new(""), argument, name).map_err(anyhow::Error::msg)?;
+    let mut tensor = Tensor::zeros(data.dtype, &data.shape)?;
+    tensor.as_bytes_mut()?.copy_from_slice(&data.bytes);
     Ok(tensor)
 }
 

@@ -38,6 +38,22 @@ pub fn exp<V: Vector>(x: V) -> V {
 }
 
 #[inline(always)]
+pub fn quick_exp<V: Vector>(x: V) -> V {
+    // With tables only the top is clamped, where a wrong r could make the line negative.
+    let x = if V::HAS_TABLES { x } else { x.at_least(x.splat(UNDERFLOWS)) }.at_most(x.splat(OVERFLOWS));
+    let Reduction { n, n_bits, .. } = Reduction::of(x);
+    let r = n.mul_add(x.splat(-LN_2), x);
+    if V::HAS_TABLES {
+        // 1 + r for |r| ≤ ln 2 / 64; error 5.9e-5.
+        let entry = n_bits.table_entry(&POWERS_OF_TWO);
+        entry.mul_add(r, entry).scale_or_flush(n, x, x.splat(LEAST_NORMAL))
+    } else {
+        // eʳ for |r| ≤ ln 2 / 2; error 1.1e-4.
+        polynomial!(r; 1.0, 1.0001958, 0.50413036, 0.16517976) * power_of_two(n_bits)
+    }
+}
+
+#[inline(always)]
 pub fn sigmoid<V: Vector>(x: V) -> V {
     let one = x.splat(1.0);
     one / (one + exp(-x))

@@ -20,7 +20,7 @@ mod pow;
 mod trig;
 
 pub use erf::{erf, erfc};
-pub use exp::{exp, exp_m1, sigmoid, tanh};
+pub use exp::{exp, exp_m1, quick_exp, sigmoid, tanh};
 pub use ln::{ln, ln_1p};
 pub use pow::powf;
 pub use trig::{cos, sin};

@@ -25,7 +25,7 @@ pub fn run(options: &Options, id: u16) -> Result<()> {
     ensure!(ENTRIES[0].has_backend(options.device), "the benchmarks were built without NVRTC; see docs/cuda.md");
     let session = Session::builder().device(options.device).build()?;
     let cases = ENTRIES.iter().flat_map(|entry| Case::per_gear(entry));
-    let cases: Vec<Case> = cases.filter(|case| options.selects("gpu", &case.name())).collect();
+    let cases: Vec<Case> = cases.filter(|case| options.selects("gpu", &case.name)).collect();
     ensure!(!cases.is_empty(), "no case matches {:?}", options.filter);
 
     println!("# Benchmarks on {}\n\nbf16, µs. Medians of {} turns.\n", options.device, options.turns);
@@ -83,10 +83,10 @@ fn time(options: &Options, session: &Session, recorder: &Recorder, case: &Case) 
 
     for (ours, expected) in sets[count - 1].outputs.iter().zip(&on_cpu.outputs) {
         let error = relative_error(&widen(&ours.to(Device::Cpu)?)?, &widen(expected)?)?;
-        ensure!(error < 1e-3, "{} differs from the CPU's by {error:.1e} of the norm", case.name());
+        ensure!(error < 1e-3, "{} differs from the CPU's by {error:.1e} of the norm", case.name);
     }
     Ok(Times {
-        case: case.name(),
+        case: case.name.clone(),
         is_large_and_round: plan.key().is_aligned() && bytes > 1 << 22,
         sets: count,
         ours: median(&ours) / count as f64,

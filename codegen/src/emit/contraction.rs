@@ -1,0 +1,48 @@
+//! A contraction as tokens.
+
+use gearsmith_core::Contraction;
+use gearsmith_core::contraction::{Attention, Convolution, Pooling, Product, Window};
+use proc_macro2::TokenStream;
+use quote::quote;
+
+use super::literals::{float, number, option, variant};
+
+pub(super) fn contraction(contraction: &Contraction) -> TokenStream {
+    match *contraction {
+        Contraction::Product(Product { transpose_a, transpose_b, gated }) => {
+            quote!(Contraction::Product(Product { transpose_a: #transpose_a, transpose_b: #transpose_b, gated: #gated }))
+        }
+        Contraction::Convolution(Convolution { window: own, groups, kernel }) => {
+            let (own, groups, kernel) = (window(own), number(groups), option(kernel.map(pair)));
+            quote!(Contraction::Convolution(Convolution { window: #own, groups: #groups, kernel: #kernel }))
+        }
+        Contraction::Pooling(Pooling { window: own, kernel, statistic }) => {
+            let (own, kernel, statistic) = (window(own), pair(kernel), variant("Statistic", statistic));
+            quote!(Contraction::Pooling(Pooling { window: #own, kernel: #kernel, statistic: #statistic }))
+        }
+        Contraction::Attention(Attention { input, output, heads, scale, causal, quick }) => {
+            let [input, output] = [input, output].map(|layout| variant("Layout", layout));
+            let (heads, scale) = (option(heads.map(number)), option(scale.map(float)));
+            quote! {
+                Contraction::Attention(Attention {
+                    input: #input, output: #output, heads: #heads, scale: #scale, causal: #causal, quick: #quick,
+                })
+            }
+        }
+    }
+}
+
+fn window(Window { strides, dilations, padding, ceil_mode, channels_last }: Window) -> TokenStream {
+    let (strides, dilations, padding) = (pair(strides), pair(dilations), variant("Padding", padding));
+    quote! {
+        Window {
+            strides: #strides, dilations: #dilations, padding: #padding, ceil_mode: #ceil_mode,
+            channels_last: #channels_last,
+        }
+    }
+}
+
+fn pair(sizes: [usize; 2]) -> TokenStream {
+    let sizes = sizes.map(number);
+    quote!([#(#sizes),*])
+}

@@ -1,0 +1,274 @@
+//! The standard operators that are not formulas. Each becomes a few nodes: contractions, and the maps after them.
+
+use std::rc::Rc;
+
+use gearsmith_core::contraction::{Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Window};
+use gearsmith_core::{Contraction, Role};
+
+use super::entry::Body;
+use super::fixed::Fixed;
+use super::registry::Registry;
+use super::{Kind, Table, Value, attributes};
+use crate::diagnostics::Diagnostics;
+use crate::graph::{self, Node};
+use crate::language::{Form, Input, Operator};
+use crate::source::{Place, Text};
+
+pub(super) struct Builtin {
+    /// Its name, then its aliases.
+    pub names: &'static [&'static str],
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    expand: fn(&mut Expansion<'_>) -> Option<()>,
+}
+
+#[rustfmt::skip]
+pub(super) static BUILTINS: &[Builtin] = &[
+    builtin(&["matmul"], &["a", "b"], &["bias"], matmul),
+    builtin(&["conv2d", "conv"], &["x", "w"], &["bias"], conv2d),
+    builtin(&["max_pool", "max_pool2d"], &["x"], &[], |it| pool(it, false)),
+    builtin(&["average_pool", "avg_pool", "avg_pool2d"], &["x"], &[], |it| pool(it, true)),
+    builtin(&["global_max_pool"], &["x"], &[], |it| global_pool(it, "reduce_max")),
+    builtin(&["global_average_pool", "global_avg_pool"], &["x"], &[], |it| global_pool(it, "reduce_mean")),
+    builtin(&["flash_attention"], &["q", "k", "v"], &["mask"], flash_attention),
+    builtin(&["ffn"], &["x", "w1", "w2"], &["b1", "b2", "w_gate"], ffn),
+];
+
+const fn builtin(
+    names: &'static [&'static str],
+    required: &'static [&'static str],
+    optional: &'static [&'static str],
+    expand: fn(&mut Expansion<'_>) -> Option<()>,
+) -> Builtin {
+    Builtin { names, required, optional, expand }
+}
+
+/// Where a builtin is used.
+pub(super) struct Site<'a> {
+    pub place: &'a Place,
+    pub attrs: Option<&'a Value>,
+    /// Whether each input is given.
+    pub present: &'a [bool],
+    /// Whether the entry's `input_format` is NHWC.
+    pub channels_last: bool,
+    pub priority: &'a [String],
+}
+
+impl Builtin {
+    pub fn inputs(&self, place: &Place) -> Vec<Input> {
+        let input = |(index, name): (usize, &&str)| Input {
+            name: text(name, place),
+            role: Role::Row,
+            dtype: None,
+            optional: index >= self.required.len(),
+        };
+        self.required.iter().chain(self.optional).enumerate().map(input).collect()
+    }
+
+    /// Its nodes, over its inputs and the output `y`. `None` comes with an error.
+    pub fn expand(&self, site: &Site<'_>, registry: &Registry, diagnostics: &mut Diagnostics) -> Option<Body> {
+        let errors = diagnostics.errors().count();
+        let rest = site.attrs.and_then(|attrs| attrs.table("`attrs`", diagnostics)).cloned().unwrap_or_default();
+        let value =
+            |input: Input| graph::Value { optional: input.optional, ..graph::Value::computed(&input.name.value, None) };
+        let mut values: Vec<_> = self.inputs(site.place).into_iter().map(value).collect();
+        let inputs = values.len();
+        values.push(graph::Value::computed("y", None));
+        let body = Body { values, inputs, outputs: 1, nodes: Vec::new(), arguments: Vec::new() };
+
+        let attrs = Fixed { rest, known: Vec::new(), diagnostics };
+        let mut expansion = Expansion { kind: self.names[0], site, registry, attrs, body };
+        (self.expand)(&mut expansion)?;
+        let Expansion { attrs: Fixed { rest, known, diagnostics }, mut body, .. } = expansion;
+        for (key, _) in &rest.entries {
+            let message = format!("`{}` has no attribute `{}`", self.names[0], key.value);
+            diagnostics.error(&key.place, message).suggest(&key.value, known.iter().copied());
+        }
+        body.values.pop();
+        body.nodes.last_mut()?.outputs[0] = Some(inputs);
+        (diagnostics.errors().count() == errors).then_some(body)
+    }
+}
+
+fn text(value: &str, place: &Place) -> Text {
+    Text { value: value.into(), place: place.clone() }
+}
+
+/// A builtin while its nodes are added. The last one writes the output.
+struct Expansion<'a> {
+    kind: &'static str,
+    site: &'a Site<'a>,
+    registry: &'a Registry,
+    attrs: Fixed<'a>,
+    body: Body,
+}
+
+impl Expansion<'_> {
+    fn add(&mut self, operator: Rc<Operator>, reads: &[usize], attrs: Table, result: &str) -> Option<usize> {
+        let (place, output) = (self.site.place, self.body.values.len());
+        let attrs = Value { kind: Kind::Table(attrs), place: place.clone() };
+        let (settings, _) = attributes::settle(&operator, Some(&attrs), &[], place, self.attrs.diagnostics)?;
+        self.body.nodes.push(Node::new(operator, reads.iter().copied().map(Some).collect(), output, settings));
+        self.body.values.push(graph::Value::computed(result, None));
+        Some(output)
+    }
+
+    /// Adds a node with the inputs of the builtin `kind`.
+    fn contract(&mut self, kind: &str, contraction: Contraction, reads: &[usize], result: &str) -> Option<usize> {
+        let own = BUILTINS.iter().find(|builtin| builtin.names[0] == kind)?.inputs(self.site.place);
+        let operator = Operator::of_contraction(text(kind, self.site.place), own, contraction);
+        self.add(operator.into(), reads, Table::default(), result)
+    }
+
+    fn standard(&mut self, kind: &str, reads: &[usize], attrs: &[(&str, Kind)], result: &str) -> Option<usize> {
+        let place = self.site.place;
+        let entry =
+            |(name, kind): &(&str, Kind)| (text(name, place), Value { kind: kind.clone(), place: place.clone() });
+        self.add(self.registry.standard(kind)?, reads, Table { entries: attrs.iter().map(entry).collect() }, result)
+    }
+
+    /// The map that `activation` names, or else `default`. "none" is none.
+    fn activation(&mut self, default: &str) -> Option<Text> {
+        let given = self.attrs.take(&["activation"]).and_then(|name| name.text("`activation`", self.attrs.diagnostics));
+        let name = given.unwrap_or_else(|| text(default, self.site.place));
+        (!["none", ""].contains(&&*name.value.trim().to_lowercase())).then_some(name)
+    }
+
+    /// Applies a map, which takes its own attributes from among the builtin's.
+    fn activate(&mut self, name: Option<Text>, value: usize) -> Option<usize> {
+        let Some(name) = name else { return Some(value) };
+        let operator = self.registry.find(&name, self.site.priority, &[], self.attrs.diagnostics)?;
+        let is_map = matches!(operator.form, Form::Row { reduces: false, .. });
+        if !is_map || operator.inputs[0].optional || operator.inputs[1..].iter().any(|input| !input.optional) {
+            self.attrs
+                .diagnostics
+                .error(&name.place, format!("`{}` is no activation: that is a map with one input", name.value))
+                .help("put it after this operator in a `[graph.*]`, where any map is fused");
+            return None;
+        }
+        let is_own = |(key, _): &(Text, Value)| {
+            operator.attributes.iter().any(|attribute| attribute.name.value.eq_ignore_ascii_case(&key.value))
+        };
+        let entries = self.attrs.rest.entries.extract_if(.., |entry| is_own(entry)).collect();
+        self.add(operator, &[value], Table { entries }, "activated")
+    }
+
+    fn channels_last(&mut self) -> bool {
+        self.attrs
+            .word(&["layout", "data_format"], &[("NCHW", false), ("NHWC", true)])
+            .unwrap_or(self.site.channels_last)
+    }
+
+    fn window(&mut self, ceil_mode: bool) -> Window {
+        let (upper, lower) = (Some(Padding::SameUpper), Some(Padding::SameLower));
+        let modes = [
+            ("NOTSET", None),
+            ("VALID", Some(Padding::Explicit([0; 4]))),
+            ("SAME_UPPER", upper),
+            ("SAME_LOWER", lower),
+        ];
+        let (place, automatic) = (self.attrs.place_of("auto_pad"), self.attrs.word(&["auto_pad"], &modes).flatten());
+        let pads = self.attrs.sizes(&["pads", "padding"], 0).unwrap_or([0; 4]);
+        if let Some(place) = place.filter(|_| automatic.is_some() && pads != [0; 4]) {
+            self.attrs.diagnostics.error(&place, "`auto_pad` and `pads` both say how to pad").help("leave one out");
+        }
+        Window {
+            strides: self.attrs.sizes(&["strides", "stride"], 1).unwrap_or([1; 2]),
+            dilations: self.attrs.sizes(&["dilations", "dilation"], 1).unwrap_or([1; 2]),
+            padding: automatic.unwrap_or(Padding::Explicit(pads)),
+            ceil_mode: ceil_mode && automatic.is_none(),
+            channels_last: self.channels_last(),
+        }
+    }
+
+    fn needs(&mut self, name: &str, help: &str) {
+        self.attrs.diagnostics.error(self.site.place, format!("`{}` needs a value for `{name}`", self.kind)).help(help);
+    }
+}
+
+fn product(transpose_a: bool, transpose_b: bool) -> Contraction {
+    Contraction::Product(Product { transpose_a, transpose_b, gated: false })
+}
+
+fn matmul(it: &mut Expansion<'_>) -> Option<()> {
+    let product = product(it.attrs.switch(&["transpose_a"]), it.attrs.switch(&["transpose_b"]));
+    let (activation, result) = (it.activation("none"), it.contract("matmul", product, &[0, 1, 2], "product")?);
+    it.activate(activation, result).map(drop)
+}
+
+fn conv2d(it: &mut Expansion<'_>) -> Option<()> {
+    let ([groups], window) = (it.attrs.sizes(&["groups", "group"], 1).unwrap_or([1]), it.window(false));
+    let kernel = it.attrs.sizes(&["kernel_shape", "kernel_size"], 1);
+    let result =
+        it.contract("conv2d", Contraction::Convolution(Convolution { window, groups, kernel }), &[0, 1, 2], "sums")?;
+    let activation = it.activation("none");
+    it.activate(activation, result).map(drop)
+}
+
+fn pool(it: &mut Expansion<'_>, averages: bool) -> Option<()> {
+    let ceil_mode = it.attrs.switch(&["ceil_mode"]);
+    let window = it.window(ceil_mode);
+    if ["kernel_shape", "kernel_size"].iter().all(|name| it.attrs.place_of(name).is_none()) {
+        it.needs("kernel_shape", "give it in `attrs`, as in `kernel_shape = [3, 3]`");
+    }
+    let kernel = it.attrs.sizes(&["kernel_shape", "kernel_size"], 1)?;
+    if matches!(window.padding, Padding::Explicit(pads) if (0..4).any(|side| pads[side] >= window.span(side % 2, kernel[side % 2])))
+    {
+        it.attrs.diagnostics.error(it.site.place, "`pads` must be smaller than the window, or some would see no pixel");
+    }
+    let statistic = match averages {
+        false => Statistic::Max,
+        true if it.attrs.switch(&["count_include_pad"]) => Statistic::PaddedMean,
+        true => Statistic::Mean,
+    };
+    it.contract(it.kind, Contraction::Pooling(Pooling { window, kernel, statistic }), &[0], "y").map(drop)
+}
+
+fn global_pool(it: &mut Expansion<'_>, reduction: &str) -> Option<()> {
+    let dims = if it.channels_last() { [1, 2] } else { [3, 2] };
+    let reduce = |value, dim| {
+        it.standard(reduction, &[value], &[("dim", Kind::Int(dim)), ("keepdim", Kind::Bool(true))], "lines")
+    };
+    dims.into_iter().try_fold(0, reduce).map(drop)
+}
+
+fn flash_attention(it: &mut Expansion<'_>) -> Option<()> {
+    use Layout::{Bnsd, Bsh, Bsnd};
+    let layouts = [("BNSD", (Bnsd, Bnsd)), ("BSH", (Bsh, Bsh)), ("BNSD_BSND", (Bnsd, Bsnd)), ("BSND", (Bsnd, Bsnd))];
+    let (input, output) = it.attrs.word(&["input_layout"], &layouts).unwrap_or((Bnsd, Bnsd));
+    if input == Bsh && it.attrs.place_of("num_heads").is_none() {
+        it.needs("num_heads", "the layout BSH does not show how many heads there are");
+    }
+    let heads = it.attrs.sizes(&["num_heads"], 1).map(|[heads]| heads);
+    let (scale, causal) = (it.attrs.number("scale"), it.attrs.switch(&["causal", "is_causal"]));
+    let attention = Attention { input, output, heads, scale, causal, quick: false };
+    it.contract(it.kind, Contraction::Attention(attention), &[0, 1, 2, 3], "y").map(drop)
+}
+
+fn ffn(it: &mut Expansion<'_>) -> Option<()> {
+    let [x, w1, w2, b1, b2, w_gate] = [0, 1, 2, 3, 4, 5];
+    let (product, mut activation) = (product(false, it.attrs.switch(&["transpose_weights"])), it.activation("gelu"));
+    let hidden = if it.site.present.get(w_gate) == Some(&true) {
+        // The gate's half has weights of its own, so it needs only the function of a gated activation.
+        let gates = [("geglu", "gelu"), ("swiglu", "silu"), ("reglu", "relu")];
+        if let Some(Text { value, place }) = &mut activation
+            && let Some((gate, function)) = gates.into_iter().find(|(gate, _)| gate.eq_ignore_ascii_case(value.trim()))
+        {
+            *value = function.into();
+            if gate == "geglu" && it.attrs.place_of("approximate").is_none() {
+                let tanh = Value { kind: Kind::Text("tanh".into()), place: place.clone() };
+                it.attrs.rest.entries.push((text("approximate", place), tanh));
+            }
+        }
+        let gate = it.contract("matmul", product, &[x, w_gate], "gate")?;
+        let reads = [it.activate(activation, gate)?, it.contract("matmul", product, &[x, w1, b1], "linear")?];
+        it.standard("mul", &reads, &[], "hidden")?
+    } else {
+        let first = it.contract("matmul", product, &[x, w1, b1], "x·w1")?;
+        it.activate(activation, first)?
+    };
+    it.body.values[hidden].name = "hidden".into();
+    // Where there are no halves, it has nothing to say.
+    it.attrs.switch(&["activate_left"]);
+    it.contract("matmul", product, &[hidden, w2, b2], "y").map(drop)
+}

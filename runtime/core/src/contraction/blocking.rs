@@ -1,0 +1,188 @@
+//! How the work of a contraction is cut up.
+//!
+//! Only `path` and `depth` bear on the order of a sum. Neither depends on the batch or on the number of rows in a way
+//! that changes it, so a row's bits are the same in every gear.
+
+use std::fmt;
+
+use super::{Convolution, Heads, PANEL, Pooling, Product, Window};
+use crate::{Dim, Hardware};
+
+/// The tiling struct of a contraction. Each exact gear has one as a constant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C, align(8))]
+pub struct Blocking {
+    pub path: Path,
+    /// The most rows, pixels or queries of a block.
+    pub rows: u32,
+    /// The panels of a strip, which is as wide as a register tile can be.
+    pub panels: u32,
+    /// The most terms that are summed from zero before they join the total; in attention, the keys of a block.
+    pub depth: u32,
+    /// The output lines of an image that are staged at once, at most.
+    pub lines: u32,
+    /// The most threads that this much work is worth.
+    pub threads: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(u32)]
+pub enum Path {
+    /// A product of one row, which reads each element of `b` once.
+    OneRow,
+    /// A product of too few rows to repay packing `b` during the call.
+    FewRows,
+    /// Products whose `b` fits the first cache as it lies.
+    Small,
+    Blocked,
+    /// A 1×1 convolution without padding, which reads its input where it lies.
+    Pointwise,
+    /// A convolution as a product over a band of padded lines.
+    Direct,
+    /// F(4×4, 3×3).
+    Winograd,
+    Depthwise,
+    Pooling,
+    /// Attention with so few queries that the values are read where they lie.
+    FewQueries,
+    Attention,
+}
+
+/// The floats that a block may keep in the second cache, beside the weights that stream through it.
+const RESIDENT: usize = 96 << 10;
+
+impl Blocking {
+    pub const MOST_ROWS: usize = 240;
+    pub const MOST_PANELS: usize = 4;
+    /// The side of an output tile on the path `Winograd`.
+    pub const TILE: usize = 4;
+
+    pub(super) fn product(product: &Product, inputs: &[&[usize]], output: &[usize], hardware: &Hardware) -> Self {
+        let (Some((_, rows, &depth)), Some((batch, columns, _))) = (product.left(inputs[0]), product.right(inputs[1]))
+        else {
+            unreachable!("scalars were refused")
+        };
+        let (elements, columns) = (Dim::product(output), columns.map_or(1, |&columns| columns));
+        let rows = if Dim::product(batch) == 1 { elements / columns.max(1) } else { rows.map_or(1, |&rows| rows) };
+        let path = match rows {
+            _ if depth.saturating_mul(columns) <= hardware.local_bytes / 4 => Path::Small,
+            1 => Path::OneRow,
+            2..=8 => Path::FewRows,
+            _ => Path::Blocked,
+        };
+        // Reading a weight takes as long as some sixteen rows' products with it.
+        let work = (elements / rows.max(1)).saturating_mul(rows.max(16)).saturating_mul(depth + 8);
+        Self {
+            rows: block_rows(depth),
+            panels: strip(columns / product.halves()),
+            depth: even(depth, 384),
+            ..Self::new(path, work, hardware)
+        }
+    }
+
+    pub(super) fn convolution(convolution: &Convolution, w: &[usize], output: &[usize], hardware: &Hardware) -> Self {
+        let (window, kernel) = (&convolution.window, [w[2], w[3]]);
+        if convolution.is_depthwise(w) {
+            return Self::per_channel(Path::Depthwise, window, kernel, output, hardware);
+        }
+        let ([_, _, height, width], filters, channels) = (window.image(output), w[0] / convolution.groups, w[1]);
+        let (depth, panels) = (Dim::product(&w[1..]), strip(filters));
+        let new = |path| Self::new(path, Dim::product(output).saturating_mul(depth + 8), hardware);
+        let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
+
+        // Each tile has to repay the transform of the weights, and each channel that of the pixels.
+        let is_plain = (kernel, window.strides, window.dilations) == ([3; 2], [1; 2], [1; 2]);
+        if is_plain && channels.min(filters) >= 2 * PANEL && Dim::product(&tiles) >= 9 && height.min(width) >= 3 {
+            let lines = band(tiles[0], 42 / tiles[1]) * Self::TILE as u32;
+            return Self { panels, depth: even(channels, 64), lines, ..new(Path::Winograd) };
+        }
+        let is_pointwise = kernel == [1; 2] && (0..2).all(|axis| window.pads(axis, 1, 1) == [0; 2]);
+        let per_line = Dim::product(&[width, channels, window.strides[0], window.strides[1]]);
+        Self {
+            rows: if depth <= 256 { 96 } else { Self::MOST_ROWS as u32 },
+            panels,
+            depth: 384,
+            lines: band(height, (RESIDENT / per_line.max(1)).min(1024 / width.max(1))),
+            ..new(if is_pointwise { Path::Pointwise } else { Path::Direct })
+        }
+    }
+
+    pub(super) fn pooling(pooling: &Pooling, output: &[usize], hardware: &Hardware) -> Self {
+        Self::per_channel(Path::Pooling, &pooling.window, pooling.kernel, output, hardware)
+    }
+
+    fn per_channel(path: Path, window: &Window, kernel: [usize; 2], output: &[usize], hardware: &Hardware) -> Self {
+        let [_, channels, height, width] = window.image(output);
+        let panels = if window.channels_last { strip(channels) } else { 1 };
+        let work = Dim::product(output).saturating_mul(2 * Dim::product(&kernel) + 32);
+        let lines = band(height, (2048 / width.max(1)).max(8));
+        Self { panels, lines, ..Self::new(path, work, hardware) }
+    }
+
+    pub(super) fn attention(sizes: &Heads, hardware: &Hardware) -> Self {
+        let Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = *sizes;
+        let rows = queries.saturating_mul(heads / key_heads.max(1));
+        let work = Dim::product(&[batch, key_heads, rows.max(16), keys, key_size + value_size + 16]);
+        let path = if rows <= 8 { Path::FewQueries } else { Path::Attention };
+        Self { rows: Self::MOST_ROWS as u32, depth: 128, ..Self::new(path, work, hardware) }
+    }
+
+    /// `work` counts multiplications.
+    fn new(path: Path, work: usize, hardware: &Hardware) -> Self {
+        // Some four microseconds.
+        const WORK_PER_THREAD: usize = 250_000;
+        let threads = (work / WORK_PER_THREAD).clamp(1, hardware.cores.max(1)) as u32;
+        Self { path, rows: 96, panels: Self::MOST_PANELS as u32, depth: 1, lines: 1, threads }
+    }
+
+    /// The name and value of each field but `path`.
+    pub fn fields(&self) -> [(&'static str, u64); 5] {
+        let Self { path: _, rows, panels, depth, lines, threads } = *self;
+        [("rows", rows), ("panels", panels), ("depth", depth), ("lines", lines), ("threads", threads)]
+            .map(|(name, value)| (name, value.into()))
+    }
+}
+
+/// As many rows as stay in the cache while every strip meets them, in whole register tiles.
+fn block_rows(depth: usize) -> u32 {
+    ((RESIDENT / depth.max(1)).clamp(96, Blocking::MOST_ROWS) / 24 * 24) as u32
+}
+
+/// The widest strip that leaves no narrow last one.
+fn strip(columns: usize) -> u32 {
+    even(columns.div_ceil(PANEL), Blocking::MOST_PANELS)
+}
+
+/// The size, at most `most`, that cuts `length` into the fewest and most even pieces.
+fn even(length: usize, most: usize) -> u32 {
+    length.div_ceil(length.div_ceil(most).max(1)).max(1) as u32
+}
+
+fn band(lines: usize, most: usize) -> u32 {
+    even(lines, most.max(1))
+}
+
+impl Path {
+    /// What stands where a formula has its kernel's symbol.
+    pub const fn symbol(self) -> &'static str {
+        match self {
+            Self::OneRow => "matmul_one_row",
+            Self::FewRows => "matmul_few_rows",
+            Self::Small => "matmul_small",
+            Self::Blocked => "matmul_blocked",
+            Self::Pointwise => "conv_pointwise",
+            Self::Direct => "conv_direct",
+            Self::Winograd => "conv_winograd",
+            Self::Depthwise => "conv_depthwise",
+            Self::Pooling => "pooling",
+            Self::FewQueries => "attention_few_queries",
+            Self::Attention => "attention",
+        }
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.symbol())
+    }
+}

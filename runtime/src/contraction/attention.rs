@@ -1,0 +1,210 @@
+//! Attention over blocks of keys, so that no more scores exist at once than fit the first cache.
+//!
+//! A row is one query of one head. A unit is a block of the rows that share a key head, so grouped heads read their
+//! keys once.
+
+use std::ops::Range;
+
+use gearsmith_core::contraction::{self, Attention, Layout, Path};
+use gearsmith_core::{Blocking, Dim};
+
+use super::multiply::{Left, Multiply, Panels};
+use super::plane::{Matrix, Plane, broadcast};
+use super::routine::Routine;
+use super::softmax::{Softmax, Weigh};
+use super::sum::{Right, Sum};
+use super::transfer::{Scale, transfer};
+use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
+use crate::simd::LANES;
+use crate::tensor::Raw;
+
+/// The rows that meet a block of keys together: whole register tiles, and whole batches of the softmax.
+const ROWS: usize = 48;
+
+pub(super) struct Heads<'a> {
+    call: &'a Call<'a>,
+    attention: &'a Attention,
+    sizes: contraction::Heads,
+    q: Matrix,
+    k: Matrix,
+    v: Matrix,
+    mask: Option<Matrix>,
+    y: Matrix,
+    /// Those of one key head.
+    rows: usize,
+    blocks: usize,
+}
+
+/// What a unit keeps while it goes through the keys.
+#[derive(Clone, Copy)]
+struct State {
+    queries: Plane,
+    results: Plane,
+    greatest: *mut f32,
+    totals: *mut f32,
+    scores: Plane,
+}
+
+impl<'a> Heads<'a> {
+    pub fn new(call: &'a Call<'a>, attention: &'a Attention) -> Self {
+        let sizes = attention.heads(&[0, 1, 2].map(|input| call.inputs[input].spec.shape()));
+        let contraction::Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = sizes;
+        let matrix = |raw: &Raw, layout: Layout, heads, length, size| {
+            let [image, head, row, column] = layout.strides(raw.spec.strides(), size);
+            Matrix::new(raw, [(batch, image), (heads, head), (length, row)], column)
+        };
+        let mask = call.inputs.get(3).map(|mask| {
+            let strides = broadcast(mask.spec.shape(), mask.spec.strides(), 4);
+            Matrix::over(mask, &[batch, heads, queries, keys], &strides, Some(3))
+        });
+        let rows = heads / key_heads * queries;
+        Self {
+            call,
+            attention,
+            sizes,
+            q: matrix(&call.inputs[0], attention.input, heads, queries, key_size),
+            k: matrix(&call.inputs[1], attention.input, key_heads, keys, key_size),
+            v: matrix(&call.inputs[2], attention.input, key_heads, keys, value_size),
+            mask,
+            y: matrix(call.output, attention.output, heads, queries, value_size),
+            rows,
+            blocks: rows.div_ceil(call.blocking.rows as usize),
+        }
+    }
+
+    /// Between the rows of the queries, of the results and of the scores.
+    fn pitches(&self) -> [usize; 3] {
+        let keys = self.sizes.keys.min(self.call.blocking.depth as usize);
+        [self.sizes.key_size, self.sizes.value_size, keys].map(|size| size.next_multiple_of(LANES))
+    }
+
+    /// How many keys each of some rows sees.
+    fn seen(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
+        let contraction::Heads { queries, keys, .. } = self.sizes;
+        let of_each = (rows.start % queries..queries).chain((0..queries).cycle()).take(rows.len());
+        of_each.map(move |query| if self.attention.causal { (keys + query + 1).saturating_sub(queries) } else { keys })
+    }
+
+    /// Takes some rows, `first` into the unit, through some keys, which are packed.
+    unsafe fn attend(&self, state: State, rows: Range<usize>, first: usize, keys: Range<usize>, k: Panels, v: Panels) {
+        let (isa, contraction::Heads { key_size, value_size, .. }) = (self.call.isa, self.sizes);
+        let (mut seen, count) = ([0; ROWS], rows.len());
+        let within = |seen: usize| seen.clamp(keys.start, keys.end) - keys.start;
+        seen.iter_mut().zip(self.seen(rows.clone())).for_each(|(own, seen)| *own = within(seen));
+        let Some(columns) = seen.into_iter().max().filter(|&columns| columns > 0) else { return };
+        let offsets = |plane: Plane| std::array::from_fn::<_, ROWS, _>(|row| row as isize * plane.row);
+        let (State { scores, .. }, queries, results) = (state, state.queries.at(first, 0), state.results.at(first, 0));
+        let (query_rows, score_rows) = (offsets(queries), offsets(scores));
+        let left =
+            |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms: (terms, 1) };
+        let is_first = keys.start == 0;
+
+        // SAFETY: the caller's promise.
+        unsafe {
+            let addend = self.mask.as_ref().map(|mask| {
+                mask.read(isa, rows, keys.start..keys.start + columns, scores);
+                scores
+            });
+            let (queries, right) = (left(queries, &query_rows[..count], key_size), Right::Ready(k));
+            Sum { left: queries, lines: (1, 0), right, columns, depth: 256, sums: scores, addend, then: None }.run(isa);
+
+            let softmax = Softmax {
+                scores,
+                seen: &seen[..count],
+                keys: columns,
+                greatest: state.greatest.add(first),
+                totals: state.totals.add(first * LANES),
+                results: (results, if is_first { 0 } else { value_size }),
+            };
+            if self.attention.quick {
+                Weigh::<true>(softmax).call(isa)
+            } else {
+                Weigh::<false>(softmax).call(isa)
+            }
+
+            let (weights, panels) = (left(scores, &score_rows[..count], columns), value_size.div_ceil(LANES));
+            let addend = (!is_first).then_some(results);
+            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(isa);
+        }
+    }
+
+    /// The keys transposed into panels, and the values with a row each. `first` is the row of the first key.
+    unsafe fn pack(&self, first: usize, count: usize, k: *mut f32, v: *mut f32) -> (Panels, Panels) {
+        let (isa, contraction::Heads { key_size, value_size, .. }) = (self.call.isa, self.sizes);
+        let (keys, values) = (Panels::packed(k.cast(), crate::DType::F32, key_size), self.v.at(first, 0));
+        for (panel, some) in chunks(0..count, LANES).enumerate() {
+            let to = Plane::floats(keys.at(0, panel).start.cast_mut().cast(), LANES).transposed();
+            // SAFETY: the caller's promise. The keys of a head are one stride apart.
+            unsafe { transfer(isa, self.k.at(first, 0).at(some.start, 0), to, some.len(), key_size) };
+        }
+        if self.call.blocking.path == Path::FewQueries && values.column == 1 && value_size.is_multiple_of(LANES) {
+            return (keys, Panels::of(values));
+        }
+        let to = Plane::floats(v, self.pitches()[1]);
+        // SAFETY: as above.
+        unsafe { transfer(isa, values, to, count, value_size) };
+        (keys, Panels::of(to))
+    }
+}
+
+impl Family for Heads<'_> {
+    fn units(&self) -> usize {
+        self.sizes.batch * self.sizes.key_heads * self.blocks
+    }
+
+    fn buffers(&self) -> [usize; BUFFERS] {
+        let ([query, result, keys], rows) = (self.pitches(), self.rows.div_ceil(self.blocks));
+        let statistics = rows.next_multiple_of(LANES) * (1 + LANES);
+        [[rows, query], [rows, result], [statistics, 1], [rows.min(ROWS), keys], [keys, query], [keys, result]]
+            .map(|sides| Dim::product(&sides))
+    }
+
+    unsafe fn run(&self, units: Range<usize>, [queries, results, statistics, scores, k, v]: Buffers) {
+        let (isa, contraction::Heads { keys, key_size, value_size, .. }) = (self.call.isa, self.sizes);
+        let ([query, result, score], most) = (self.pitches(), self.rows.div_ceil(self.blocks).next_multiple_of(LANES));
+        let state = State {
+            queries: Plane::floats(queries, query),
+            results: Plane::floats(results, result),
+            greatest: statistics,
+            totals: statistics.wrapping_add(most),
+            scores: Plane::floats(scores, score),
+        };
+        let scale = self.attention.scale.unwrap_or((1.0 / (key_size as f64).sqrt()) as f32);
+        let mut factors = [0.0; Blocking::MOST_ROWS];
+        // SAFETY: a unit lies inside the operands, and the buffers have room for one.
+        units.for_each(|unit| unsafe {
+            // Blocks come from both ends in turn, since with `causal` the later ones are more work.
+            let (head, turn) = (unit / self.blocks, unit % self.blocks);
+            let within =
+                piece(self.rows, self.blocks, if turn % 2 == 0 { turn / 2 } else { self.blocks - 1 - turn / 2 });
+            let rows = head * self.rows + within.start..head * self.rows + within.end;
+            let factors = &mut factors[..rows.len()];
+
+            self.q.read(isa, rows.clone(), 0..key_size, state.queries);
+            factors.fill(scale);
+            Scale { rows: state.queries, columns: key_size, factors }.call(isa);
+            std::slice::from_raw_parts_mut(state.greatest, most).fill(Softmax::FLOOR);
+            state.totals.write_bytes(0, most * LANES);
+
+            for some in chunks(0..self.seen(rows.clone()).max().unwrap_or(0), self.call.blocking.depth as usize) {
+                let (k, v) = self.pack(head * keys + some.start, some.len(), k, v);
+                for these in chunks(rows.clone(), ROWS) {
+                    self.attend(state, these.clone(), these.start - rows.start, some.clone(), k, v);
+                }
+            }
+
+            for (row, factor) in factors.iter_mut().enumerate() {
+                let lanes = &*state.totals.add(row * LANES).cast::<[[f32; 4]; 4]>();
+                let total: f32 =
+                    (0..4).map(|lane| (lanes[0][lane] + lanes[1][lane]) + (lanes[2][lane] + lanes[3][lane])).sum();
+                *factor = if total == 0.0 { 0.0 } else { 1.0 / total };
+                if total == 0.0 {
+                    // It saw no key, so whatever its row holds is not its own.
+                    state.results.at(row, 0).start.cast::<f32>().write_bytes(0, result);
+                }
+            }
+            Scale { rows: state.results, columns: value_size, factors }.call(isa);
+            self.y.write(isa, rows, 0..value_size, state.results);
+        });
+    }
+}

@@ -1,0 +1,167 @@
+//! Matrix products, convolutions, pooling and attention.
+//!
+//! A [`Family`] cuts its work into units, which threads share out. All sums of products go through the register tiles
+//! of `multiply`, and all changes of dtype or layout through `transfer`. A finished block goes to `output`, which runs
+//! the maps of the epilogue on it while it is in the cache.
+//!
+//! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
+
+mod attention;
+mod band;
+mod convolution;
+mod multiply;
+mod output;
+mod per_channel;
+mod plane;
+mod product;
+mod routine;
+mod softmax;
+mod sum;
+mod transfer;
+mod winograd;
+
+use std::ops::Range;
+
+use arrayvec::ArrayVec;
+use gearsmith_core::contraction::Path;
+use gearsmith_core::{Blocking, Contraction, DType, Packing, share};
+
+use crate::execute::Address;
+use crate::memory::CACHE_LINE;
+use crate::tensor::Raw;
+use crate::{Isa, Session};
+pub(crate) use output::{Epilogue, Map, Operand};
+
+/// The way into this module. Only generated code names it, so a program without contractions links none of it.
+pub struct Runner {
+    /// The bytes of scratch that a call needs on so many threads, whatever its strides and addresses.
+    pub(crate) scratch: fn(&Call<'_>, usize) -> usize,
+    /// # Safety
+    /// The operands are valid, the output overlaps none, and the scratch is aligned and has enough initialised bytes.
+    pub(crate) run: unsafe fn(&Call<'_>, &Session, *mut u8),
+}
+
+pub static RUNNER: Runner = Runner { scratch, run };
+
+/// A contraction and its operands.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub contraction: &'a Contraction,
+    pub blocking: &'a Blocking,
+    /// Those that are present.
+    pub inputs: &'a [Raw],
+    /// Whether input [`Contraction::PACKED`] is.
+    pub is_packed: bool,
+    /// With an epilogue, it has only a shape.
+    pub output: &'a Raw,
+    pub epilogue: &'a Epilogue<'a>,
+    pub isa: Isa,
+}
+
+const BUFFERS: usize = 6;
+
+/// The buffers of one thread, each on a cache line.
+type Buffers = [*mut f32; BUFFERS];
+
+trait Family {
+    /// How many pieces of work there are. Neighbours share operands, and each writes other elements.
+    fn units(&self) -> usize;
+
+    /// The floats of each buffer.
+    fn buffers(&self) -> [usize; BUFFERS];
+
+    /// # Safety
+    /// The call's operands are valid, and the buffers are this thread's.
+    unsafe fn run(&self, units: Range<usize>, buffers: Buffers);
+}
+
+/// Lets threads share a family, which holds addresses that they only read or write apart.
+struct Shared<'a>(&'a dyn Family);
+
+// SAFETY: see above.
+unsafe impl Sync for Shared<'_> {}
+
+impl Call<'_> {
+    fn with_family<T>(&self, then: impl FnOnce(&dyn Family) -> T) -> T {
+        match self.contraction {
+            Contraction::Product(product) => then(&product::Products::new(self, product)),
+            Contraction::Convolution(convolution) if self.blocking.path != Path::Depthwise => {
+                then(&convolution::Convolver::new(self, convolution))
+            }
+            Contraction::Convolution(convolution) => then(&per_channel::PerChannel::depthwise(self, convolution)),
+            Contraction::Pooling(pooling) => then(&per_channel::PerChannel::pooling(self, pooling)),
+            Contraction::Attention(attention) => then(&attention::Heads::new(self, attention)),
+        }
+    }
+
+    /// Filters that come with the call are packed first, at the start of the scratch.
+    fn packing(&self) -> Option<(Packing, usize)> {
+        let is_wanted = matches!(self.contraction, Contraction::Convolution(_)) && !self.is_packed;
+        let filters = &self.inputs.get(Contraction::PACKED).filter(|_| is_wanted)?.spec;
+        let packing = self.contraction.packing(filters.shape(), filters.strides())?;
+        let bytes = packing.bytes(DType::F32);
+        Some((packing, bytes))
+    }
+
+    fn parts(&self, family: &dyn Family, threads: usize) -> usize {
+        threads.min(self.blocking.threads as usize).min(family.units())
+    }
+}
+
+fn bytes(floats: usize) -> usize {
+    floats.saturating_mul(size_of::<f32>()).checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX)
+}
+
+fn bytes_per_thread(family: &dyn Family) -> usize {
+    family.buffers().map(bytes).into_iter().fold(0, usize::saturating_add)
+}
+
+fn scratch(call: &Call<'_>, threads: usize) -> usize {
+    if call.output.spec.is_empty() {
+        return 0;
+    }
+    let own = call.with_family(|family| bytes_per_thread(family).saturating_mul(call.parts(family, threads)));
+    own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
+}
+
+unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
+    if call.output.spec.is_empty() {
+        return;
+    }
+    if let Some((packing, bytes)) = call.packing() {
+        let mut inputs: ArrayVec<Raw, 3> = call.inputs.iter().copied().collect();
+        let filters = &mut inputs[Contraction::PACKED];
+        // SAFETY: the caller's promise. An `f32` has room for any float.
+        unsafe {
+            _ = filters.pack(&packing, DType::F32, std::slice::from_raw_parts_mut(scratch, bytes));
+            *filters = Raw::new(filters.spec.with_dtype(DType::F32), scratch);
+            return run(&Call { inputs: &inputs, is_packed: true, ..*call }, session, scratch.add(bytes));
+        }
+    }
+    call.with_family(|family| {
+        let (parts, each) = (call.parts(family, session.threads()), bytes_per_thread(family));
+        let shared = (Shared(family), Address(scratch));
+        session.split(parts, &|part, parts| {
+            let (Shared(family), Address(scratch)) = &shared;
+            let mut next = scratch.wrapping_add(part * each);
+            let buffers = family.buffers().map(|floats| {
+                let start = next;
+                next = next.wrapping_add(bytes(floats));
+                start.cast()
+            });
+            // SAFETY: the caller's promise, and each part has other units and other buffers.
+            unsafe { family.run(share(family.units(), parts, part), buffers) };
+        });
+    });
+}
+
+/// Piece `index` of `length` items in `count` pieces. Any run of pieces has its fair share of the items.
+fn piece(length: usize, count: usize, index: usize) -> Range<usize> {
+    let start = |index: usize| index * (length / count) + index * (length % count) / count;
+    start(index)..start(index + 1)
+}
+
+/// `range` in pieces of `size`, and a shorter last one.
+fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}

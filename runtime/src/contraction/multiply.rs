@@ -1,0 +1,231 @@
+//! The micro-kernels: a tile of sums held in registers, some rows high and some panels wide.
+//!
+//! Each sum takes its terms in order whatever the tile, so the choice of tile never changes a bit.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+
+use gearsmith_core::{Blocking, DType};
+
+use super::plane::Plane;
+use super::routine::{Routine, with_storage};
+use crate::Isa;
+use crate::simd::{LANES, Simd, Storage, Vector, prefetch};
+
+/// More rows would need more addresses than there are registers for.
+const MOST_ROWS: usize = 8;
+
+/// The left factor, whose elements are broadcast one by one and so may lie anywhere.
+#[derive(Clone, Copy)]
+pub(super) struct Left<'a> {
+    pub start: *const f32,
+    /// Where each row begins.
+    pub rows: &'a [isize],
+    /// The count and the stride of a row's segments, and of the terms of each.
+    pub segments: (usize, isize),
+    pub terms: (usize, isize),
+}
+
+/// The right factor: for each term, a register's worth of columns in each panel. Strides count elements.
+#[derive(Clone, Copy)]
+pub(super) struct Panels {
+    pub start: *const u8,
+    pub dtype: DType,
+    pub term: isize,
+    pub panel: isize,
+}
+
+impl Panels {
+    /// Those of a packed weight with this many terms.
+    pub fn packed(start: *const u8, dtype: DType, depth: usize) -> Self {
+        Self { start, dtype, term: LANES as isize, panel: (depth * LANES) as isize }
+    }
+
+    /// Those of a matrix with a row per term, and neighbouring columns.
+    pub fn of(plane: Plane) -> Self {
+        Self { start: plane.start, dtype: plane.dtype, term: plane.row, panel: LANES as isize }
+    }
+
+    #[inline(always)]
+    pub fn at(self, term: usize, panel: usize) -> Self {
+        let elements = term as isize * self.term + panel as isize * self.panel;
+        Self { start: self.start.wrapping_offset(elements * self.dtype.size() as isize), ..self }
+    }
+}
+
+/// `sums = left × right + addend`, in whole panels.
+#[derive(Clone, Copy)]
+pub(super) struct Multiply<'a> {
+    pub left: Left<'a>,
+    pub right: Panels,
+    pub panels: usize,
+    pub sums: Plane,
+    /// Floats too, which may be `sums`.
+    pub addend: Option<Plane>,
+    /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid.
+    pub ahead: Option<Panels>,
+}
+
+impl Multiply<'_> {
+    /// # Safety
+    /// The operands have the elements that the counts say, and the CPU supports `isa`.
+    pub unsafe fn run(&self, isa: Isa) {
+        let (rows, accumulators) = (self.left.rows.len(), Accumulators(Cell::new(0)));
+        // SAFETY: the caller's promise.
+        unsafe { accumulators.call(isa) };
+        let accumulators = accumulators.0.get();
+        let widest = (accumulators / rows.clamp(1, 6)).clamp(1, Blocking::MOST_PANELS);
+        let mut panel = 0;
+        while panel < self.panels && rows > 0 {
+            let width = widest.min(self.panels - panel);
+            // Heights differ by at most one, since a low last tile would wait on its few chains of additions.
+            let count = rows.div_ceil((accumulators / width).min(MOST_ROWS));
+            let (height, higher) = (rows / count, rows % count);
+            for (height, tiles, row) in [(height + 1, 0..higher, 0), (height, higher..count, higher * (height + 1))] {
+                if !tiles.is_empty() {
+                    let column = Column { of: self, panel, row, tiles: (tiles.start, tiles.end), count };
+                    // SAFETY: the tiles lie inside the operands.
+                    unsafe {
+                        with_storage!(self.right.dtype, T => Kernels::<T>::ALL)[height - 1][width - 1](column, isa)
+                    };
+                }
+            }
+            panel += width;
+        }
+    }
+}
+
+struct Accumulators(Cell<usize>);
+
+impl Routine for Accumulators {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, _: S) {
+        self.0.set(S::ACCUMULATORS);
+    }
+}
+
+/// Some of the `count` tiles that lie below each other, from `row` on.
+#[derive(Clone, Copy)]
+struct Column<'a> {
+    of: &'a Multiply<'a>,
+    panel: usize,
+    row: usize,
+    tiles: (usize, usize),
+    count: usize,
+}
+
+type Kernel = unsafe fn(Column<'_>, Isa);
+
+struct Kernels<T>(PhantomData<T>);
+
+impl<T: Storage> Kernels<T> {
+    /// By height, then width.
+    const ALL: &'static [[Kernel; Blocking::MOST_PANELS]; MOST_ROWS] = &[
+        Self::of::<1>(),
+        Self::of::<2>(),
+        Self::of::<3>(),
+        Self::of::<4>(),
+        Self::of::<5>(),
+        Self::of::<6>(),
+        Self::of::<7>(),
+        Self::of::<8>(),
+    ];
+
+    const fn of<const ROWS: usize>() -> [Kernel; Blocking::MOST_PANELS] {
+        [Self::call::<ROWS, 1>, Self::call::<ROWS, 2>, Self::call::<ROWS, 3>, Self::call::<ROWS, 4>]
+    }
+
+    unsafe fn call<const ROWS: usize, const PANELS: usize>(column: Column<'_>, isa: Isa) {
+        // SAFETY: the caller's promise.
+        unsafe { Tiles::<T, ROWS, PANELS>(column, PhantomData).call(isa) }
+    }
+}
+
+struct Tiles<'a, T, const ROWS: usize, const PANELS: usize>(Column<'a>, PhantomData<T>);
+
+// SAFETY, throughout: a tile lies inside the operands.
+impl<T: Storage, const ROWS: usize, const PANELS: usize> Routine for Tiles<'_, T, ROWS, PANELS> {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, simd: S) {
+        if const { ROWS * PANELS <= S::ACCUMULATORS } {
+            let (first, end) = self.0.tiles;
+            for tile in first..end {
+                unsafe { self.tile(simd, self.0.row + (tile - first) * ROWS, self.fetches(tile)) };
+            }
+        } else {
+            unreachable!("a tile is chosen to fit the registers");
+        }
+    }
+}
+
+impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANELS> {
+    /// The two addresses that a tile fetches from, and their stride in bytes. The first tiles of a column each take a
+    /// panel of the next factor, or two if they are few. The others ask for one line over and over.
+    #[inline(always)]
+    fn fetches(&self, tile: usize) -> (*const u8, isize, isize) {
+        let Column { of, panel, count, .. } = self.0;
+        let first = if count < PANELS { 2 * tile } else { tile };
+        match of.ahead {
+            Some(ahead) if first < PANELS => {
+                let size = ahead.dtype.size() as isize;
+                let second = if count < PANELS && first + 1 < PANELS { ahead.panel * size } else { 0 };
+                (ahead.at(0, panel + first).start, second, ahead.term * size)
+            }
+            _ => (of.left.rows.as_ptr().cast(), 0, 0),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tile<S: Simd>(&self, simd: S, first: usize, (mut ahead, second, stride): (*const u8, isize, isize)) {
+        let (Column { of, panel, .. }, zero) = (self.0, simd.zero());
+        let (Left { segments, terms, .. }, Panels { term: next, panel: apart, .. }) = (of.left, of.right);
+        let mut rows = [of.left.start; ROWS];
+        for (index, row) in rows.iter_mut().enumerate() {
+            *row = row.wrapping_offset(unsafe { *of.left.rows.get_unchecked(first + index) });
+        }
+        let mut right = of.right.start.cast::<T>().wrapping_offset(panel as isize * apart);
+        let mut sums = [[zero; PANELS]; ROWS];
+        for segment in 0..segments.0 {
+            let mut term = segment as isize * segments.1;
+            for _ in 0..terms.0 {
+                let mut factors = [zero; PANELS];
+                for (index, factor) in factors.iter_mut().enumerate() {
+                    *factor = unsafe { zero.load(right.offset(index as isize * apart)) };
+                }
+                prefetch(ahead);
+                if PANELS > 1 {
+                    prefetch(ahead.wrapping_offset(second));
+                }
+                for row in 0..ROWS {
+                    let factor = zero.splat(unsafe { *rows[row].offset(term) });
+                    for index in 0..PANELS {
+                        sums[row][index] = factor.mul_add(factors[index], sums[row][index]);
+                    }
+                }
+                (term, right, ahead) = (term + terms.1, right.wrapping_offset(next), ahead.wrapping_offset(stride));
+            }
+        }
+
+        if let Some(addend) = of.addend {
+            let mut from = corner(addend, first, panel);
+            for row in &mut sums {
+                for (index, sum) in row.iter_mut().enumerate() {
+                    *sum = *sum + unsafe { zero.load(from.add(index * LANES)) };
+                }
+                from = from.wrapping_offset(addend.row);
+            }
+        }
+        let (mut to, pitch) = (corner(of.sums, first, panel), of.sums.row);
+        for row in &sums {
+            for (index, sum) in row.iter().enumerate() {
+                unsafe { sum.store(to.add(index * LANES)) };
+            }
+            to = to.wrapping_offset(pitch);
+        }
+    }
+}
+
+#[inline(always)]
+fn corner(floats: Plane, row: usize, panel: usize) -> *mut f32 {
+    floats.start.cast::<f32>().wrapping_offset(row as isize * floats.row).wrapping_add(panel * LANES)
+}

@@ -1,0 +1,45 @@
+//! The runtime's own SIMD functions.
+
+use crate::Isa;
+use crate::kernel::Entries;
+use crate::simd::Simd;
+
+/// The arguments of a function that is compiled once per instruction set.
+pub(super) trait Routine: Sized {
+    const ENTRIES: Entries<Self> = crate::per_isa!(<R: Routine> |simd, routine: &R| routine.run(simd));
+
+    /// It is `#[inline(always)]` and has no closures, as all code under a `#[target_feature]` entry.
+    ///
+    /// # Safety
+    /// The addresses in `self` are valid for the counts and strides beside them.
+    unsafe fn run<S: Simd>(&self, simd: S);
+
+    /// # Safety
+    /// As for [`Routine::run`], and the CPU supports `isa`.
+    #[inline]
+    unsafe fn call(&self, isa: Isa) {
+        // SAFETY: the caller's promise.
+        unsafe { Self::ENTRIES.call(isa, self) }
+    }
+}
+
+/// Evaluates `$body` with `$type` as the storage type of a float dtype.
+macro_rules! with_storage {
+    ($dtype:expr, $type:ident => $body:expr) => {
+        match $dtype {
+            gearsmith_core::DType::F16 => {
+                type $type = $crate::simd::F16;
+                $body
+            }
+            gearsmith_core::DType::BF16 => {
+                type $type = $crate::simd::Bf16;
+                $body
+            }
+            _ => {
+                type $type = f32;
+                $body
+            }
+        }
+    };
+}
+pub(super) use with_storage;
