@@ -9,18 +9,13 @@
 //! sizes and some layouts are left out.
 
 mod bounds;
-mod buffer;
 mod case;
 pub mod machine;
 pub mod reference;
 mod subject;
 pub mod sweep;
-pub mod tensors;
 
-pub use buffer::{Buffer, Layout};
 pub use case::{Case, Outcome};
 pub use gearsmith_test_kernels::{maps, plain, rows};
+pub use gearsmith_test_support::*;
 pub use subject::Subject;
-
-/// Every dtype that kernels compute on.
-pub const FLOATS: [gearsmith::DType; 3] = [gearsmith::DType::F32, gearsmith::DType::F16, gearsmith::DType::BF16];

@@ -28,7 +28,7 @@ class OpenVino:
     def forms(self, case: Case) -> Iterator[Form]:
         yield from (self.form(case, self.core.read_model(model)) for model in graphs.models(case, fused=False))
         if case.operator == "attention":
-            q, k, v = (opset13.parameter(case.shape, ov.Type.f32, name=name) for name in case.inputs)
+            q, k, v = (opset13.parameter(case.shape, ov.Type.f32, name=name) for name in "qkv")
             y = opset13.scaled_dot_product_attention(q, k, v)
             y.output(0).get_tensor().set_names({"y"})
             yield self.form(case, ov.Model([y], [q, k, v]))

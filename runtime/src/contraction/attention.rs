@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
+use gearsmith_core::Dim;
 use gearsmith_core::contraction::{self, Attention, Layout, Path};
-use gearsmith_core::{Blocking, Dim};
 
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::{Matrix, Plane, broadcast};
@@ -124,7 +124,8 @@ impl<'a> Heads<'a> {
 
             let (weights, panels) = (left(scores, &score_rows[..count], columns), value_size.div_ceil(LANES));
             let addend = (!is_first).then_some(results);
-            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(isa);
+            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: v.if_large(columns, panels) }
+                .run(isa);
         }
     }
 
@@ -154,7 +155,7 @@ impl Family for Heads<'_> {
 
     fn buffers(&self) -> [usize; BUFFERS] {
         let ([query, result, keys], rows) = (self.pitches(), self.rows.div_ceil(self.blocks));
-        let statistics = rows.next_multiple_of(LANES) * (1 + LANES);
+        let statistics = rows.next_multiple_of(LANES) * (2 + LANES);
         [[rows, query], [rows, result], [statistics, 1], [rows.min(ROWS), keys], [keys, query], [keys, result]]
             .map(|sides| Dim::product(&sides))
     }
@@ -170,7 +171,6 @@ impl Family for Heads<'_> {
             scores: Plane::floats(scores, score),
         };
         let scale = self.attention.scale.unwrap_or((1.0 / (key_size as f64).sqrt()) as f32);
-        let mut factors = [0.0; Blocking::MOST_ROWS];
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
         units.for_each(|unit| unsafe {
             // Blocks come from both ends in turn, since with `causal` the later ones are more work.
@@ -178,7 +178,7 @@ impl Family for Heads<'_> {
             let within =
                 piece(self.rows, self.blocks, if turn % 2 == 0 { turn / 2 } else { self.blocks - 1 - turn / 2 });
             let rows = head * self.rows + within.start..head * self.rows + within.end;
-            let factors = &mut factors[..rows.len()];
+            let factors = std::slice::from_raw_parts_mut(state.totals.add(most * LANES), rows.len());
 
             self.q.read(isa, rows.clone(), 0..key_size, state.queries);
             factors.fill(scale);

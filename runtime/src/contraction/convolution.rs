@@ -13,7 +13,7 @@ use super::output::{Output, STRIP};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
 use super::winograd::Winograd;
-use super::{BUFFERS, Buffers, Call, Family, piece};
+use super::{BUFFERS, Buffers, Call, Family, piece, strip};
 use crate::simd::LANES;
 
 pub(super) struct Convolver<'a> {
@@ -56,7 +56,7 @@ impl<'a> Convolver<'a> {
         let tile = if call.blocking.path == Path::Winograd { Blocking::TILE } else { 1 };
         let bands = Bands::new(call, &convolution.window, [w[2], w[3]], w[1], tile);
         let (output, filters) = (Output::new(call, Some(bands.channel_dim())), w[0] / groups);
-        let strips = filters.div_ceil(call.blocking.panels as usize * LANES);
+        let strips = call.blocking.strips(filters);
         Self { call, bands, output, groups, channels: w[1], filters, strips }
     }
 
@@ -70,17 +70,17 @@ impl<'a> Convolver<'a> {
     }
 
     fn unit(&self, index: usize) -> Unit {
-        let (strip, band) = (index % self.strips, index / self.strips);
+        let (filters, band) = (strip(self.filters, self.strips, index % self.strips), index / self.strips);
         let (band, group) = (band % self.bands.count, band / self.bands.count);
         let (image, group) = (group / self.groups, group % self.groups);
-        let (panels, w) = (self.call.blocking.panels as usize, &self.call.inputs[1]);
+        let w = &self.call.inputs[1];
         let (first, depth) = (group * self.filters, self.channels * self.bands.kernel[0] * self.bands.kernel[1]);
-        let panel = group * self.filters.div_ceil(LANES) + strip * panels;
+        let panel = group * self.filters.div_ceil(LANES) + filters.start / LANES;
         Unit {
             image,
             channels: group * self.channels..(group + 1) * self.channels,
             lines: self.bands.lines(band),
-            filters: first + strip * panels * LANES..first + self.filters.min((strip + 1) * panels * LANES),
+            filters: first + filters.start..first + filters.end,
             weights: Panels::packed(w.start, w.spec.dtype(), depth).at(0, panel),
         }
     }

@@ -23,7 +23,7 @@ mod winograd;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::contraction::Path;
+use gearsmith_core::contraction::{PANEL, Path};
 use gearsmith_core::{Blocking, Contraction, DType, Packing, share};
 
 use crate::execute::Address;
@@ -164,4 +164,10 @@ fn piece(length: usize, count: usize, index: usize) -> Range<usize> {
 /// `range` in pieces of `size`, and a shorter last one.
 fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
+}
+
+/// The columns of strip `index` of `count`, which begins with a panel.
+fn strip(columns: usize, count: usize, index: usize) -> Range<usize> {
+    let panels = piece(columns.div_ceil(PANEL), count, index);
+    panels.start * PANEL..columns.min(panels.end * PANEL)
 }

@@ -10,10 +10,14 @@ use gearsmith_core::{Blocking, DType};
 use super::plane::Plane;
 use super::routine::{Routine, with_storage};
 use crate::Isa;
-use crate::simd::{LANES, Simd, Storage, Vector, prefetch};
+use crate::simd::{LANES, Register, Simd, Storage, prefetch, prefetch_near};
 
 /// More rows would need more addresses than there are registers for.
 const MOST_ROWS: usize = 8;
+
+/// How many elements early the right factor is asked for. It comes from the second cache, for which the CPU's own
+/// guesses are too late.
+const EARLY: usize = 8 * LANES;
 
 /// The left factor, whose elements are broadcast one by one and so may lie anywhere.
 #[derive(Clone, Copy)]
@@ -46,6 +50,11 @@ impl Panels {
         Self { start: plane.start, dtype: plane.dtype, term: plane.row, panel: LANES as isize }
     }
 
+    /// What to fetch ahead if nothing comes next: nothing, but with the loop for a factor that outgrows the first cache.
+    pub fn if_large(self, terms: usize, panels: usize) -> Option<Self> {
+        (terms * panels.min(Blocking::MOST_PANELS) > 256).then_some(Self { term: 0, panel: 0, ..self })
+    }
+
     #[inline(always)]
     pub fn at(self, term: usize, panel: usize) -> Self {
         let elements = term as isize * self.term + panel as isize * self.panel;
@@ -62,7 +71,8 @@ pub(super) struct Multiply<'a> {
     pub sums: Plane,
     /// Floats too, which may be `sums`.
     pub addend: Option<Plane>,
-    /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid.
+    /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid. `None` is for a
+    /// `right` that stays in the first cache.
     pub ahead: Option<Panels>,
 }
 
@@ -150,7 +160,7 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Routine for Tiles<'_, T
         if const { ROWS * PANELS <= S::ACCUMULATORS } {
             let (first, end) = self.0.tiles;
             for tile in first..end {
-                unsafe { self.tile(simd, self.0.row + (tile - first) * ROWS, self.fetches(tile)) };
+                unsafe { self.tile(simd.zero(), tile, self.0.row + (tile - first) * ROWS) };
             }
         } else {
             unreachable!("a tile is chosen to fit the registers");
@@ -159,25 +169,16 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Routine for Tiles<'_, T
 }
 
 impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANELS> {
-    /// The two addresses that a tile fetches from, and their stride in bytes. The first tiles of a column each take a
-    /// panel of the next factor, or two if they are few. The others ask for one line over and over.
+    /// The sums of the tile at row `first`. If it `STREAMS`, it asks the first cache for the right factor a few terms
+    /// early, and the second for the lines from `ahead` on, `stride` bytes apart.
     #[inline(always)]
-    fn fetches(&self, tile: usize) -> (*const u8, isize, isize) {
-        let Column { of, panel, count, .. } = self.0;
-        let first = if count < PANELS { 2 * tile } else { tile };
-        match of.ahead {
-            Some(ahead) if first < PANELS => {
-                let size = ahead.dtype.size() as isize;
-                let second = if count < PANELS && first + 1 < PANELS { ahead.panel * size } else { 0 };
-                (ahead.at(0, panel + first).start, second, ahead.term * size)
-            }
-            _ => (of.left.rows.as_ptr().cast(), 0, 0),
-        }
-    }
-
-    #[inline(always)]
-    unsafe fn tile<S: Simd>(&self, simd: S, first: usize, (mut ahead, second, stride): (*const u8, isize, isize)) {
-        let (Column { of, panel, .. }, zero) = (self.0, simd.zero());
+    unsafe fn sums<R: Register, const STREAMS: bool>(
+        &self,
+        zero: R,
+        first: usize,
+        (mut ahead, stride): (*const u8, isize),
+    ) -> [[R; PANELS]; ROWS] {
+        let Column { of, panel, .. } = self.0;
         let (Left { segments, terms, .. }, Panels { term: next, panel: apart, .. }) = (of.left, of.right);
         let mut rows = [of.left.start; ROWS];
         for (index, row) in rows.iter_mut().enumerate() {
@@ -190,11 +191,15 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANE
             for _ in 0..terms.0 {
                 let mut factors = [zero; PANELS];
                 for (index, factor) in factors.iter_mut().enumerate() {
-                    *factor = unsafe { zero.load(right.offset(index as isize * apart)) };
+                    let at = right.wrapping_offset(index as isize * apart);
+                    *factor = unsafe { zero.load(at) };
+                    if STREAMS {
+                        prefetch_near(at.wrapping_add(EARLY).cast());
+                    }
                 }
-                prefetch(ahead);
-                if PANELS > 1 {
-                    prefetch(ahead.wrapping_offset(second));
+                if STREAMS {
+                    prefetch(ahead);
+                    ahead = ahead.wrapping_offset(stride);
                 }
                 for row in 0..ROWS {
                     let factor = zero.splat(unsafe { *rows[row].offset(term) });
@@ -202,10 +207,31 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANE
                         sums[row][index] = factor.mul_add(factors[index], sums[row][index]);
                     }
                 }
-                (term, right, ahead) = (term + terms.1, right.wrapping_offset(next), ahead.wrapping_offset(stride));
+                (term, right) = (term + terms.1, right.wrapping_offset(next));
             }
         }
+        sums
+    }
 
+    /// A tile's share of the next factor: a panel, or if there are tiles enough, a stretch of one.
+    #[inline(always)]
+    fn share_of(&self, ahead: Panels, tile: usize) -> (*const u8, isize) {
+        let Column { of, panel, count, .. } = self.0;
+        let halvings = if ahead.term == LANES as isize { (count / PANELS).clamp(1, 8).ilog2() } else { 0 };
+        let (terms, bytes) = (of.left.segments.0 * of.left.terms.0, ahead.term * ahead.dtype.size() as isize);
+        match tile < PANELS << halvings {
+            true => (ahead.at((tile / PANELS * terms) >> halvings, panel + tile % PANELS).start, bytes >> halvings),
+            false => (of.left.rows.as_ptr().cast(), 0),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tile<R: Register>(&self, zero: R, tile: usize, first: usize) {
+        let Column { of, panel, .. } = self.0;
+        let mut sums = match of.ahead {
+            Some(ahead) => unsafe { self.sums::<R, true>(zero, first, self.share_of(ahead, tile)) },
+            None => unsafe { self.sums::<R, false>(zero, first, (of.right.start, 0)) },
+        };
         if let Some(addend) = of.addend {
             let mut from = corner(addend, first, panel);
             for row in &mut sums {

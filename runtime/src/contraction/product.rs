@@ -9,7 +9,7 @@ use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
-use super::{BUFFERS, Buffers, Call, Family, piece};
+use super::{BUFFERS, Buffers, Call, Family, piece, strip};
 use crate::simd::LANES;
 
 pub(super) struct Products<'a> {
@@ -68,7 +68,7 @@ impl<'a> Products<'a> {
             depth,
             halves: product.halves(),
             columns,
-            strips: columns.div_ceil(call.blocking.panels as usize * LANES),
+            strips: call.blocking.strips(columns),
         }
     }
 
@@ -82,14 +82,14 @@ impl<'a> Products<'a> {
     }
 
     fn strip(&self, unit: usize) -> Range<usize> {
-        let width = self.call.blocking.panels as usize * LANES;
-        let start = unit % self.strips * width;
-        start..self.columns.min(start + width)
+        strip(self.columns, self.strips, unit % self.strips)
     }
 
     /// Fills `offsets`, and returns what they count from.
     unsafe fn left(&self, rows: Range<usize>, offsets: &mut [isize], buffer: *mut f32) -> *const f32 {
-        if self.a.first.is_floats() {
+        // Rows that lie a multiple of 2 KiB apart would crowd a few sets of the cache, once for every strip.
+        let crowds = self.a.first.row % 512 == 0 && rows.len() > 4 && self.strips > 4;
+        if self.a.first.is_floats() && !crowds {
             for run in self.a.runs(rows.clone()) {
                 let first = self.a.offset(run.start);
                 let offsets = offsets[run.start - rows.start..][..run.len()].iter_mut();

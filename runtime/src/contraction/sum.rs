@@ -60,6 +60,7 @@ impl Sum<'_> {
             };
             done += count;
             let ahead = if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
+            let ahead = ahead.or(right.if_large(count, panels));
             // SAFETY: the caller's promise.
             unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(isa) };
             addend = Some(self.sums);

@@ -7,7 +7,7 @@ use gearsmith_core::DType;
 use super::plane::Plane;
 use super::routine::{Routine, with_storage};
 use crate::Isa;
-use crate::simd::{LANES, Register, Simd, Storage, Vector};
+use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 
 /// One side is `f32`. Booleans become what attention adds for them: 0 for true, and −∞ for false.
 ///
@@ -94,11 +94,16 @@ unsafe fn across<R: Register, A: Storage, B: Storage>(zero: R, block: &Block) {
             let mut square = [zero; LANES];
             if (rows, columns) == (LANES, LANES) {
                 for (index, register) in square.iter_mut().enumerate() {
-                    *register = unsafe { zero.load(from.offset(index as isize * read)) };
+                    let from = from.wrapping_offset(index as isize * read);
+                    *register = unsafe { zero.load(from) };
+                    prefetch(from.wrapping_add(block.rows).cast());
                 }
                 R::transpose(&mut square);
                 for (index, register) in square.iter().enumerate() {
-                    unsafe { register.store(to.offset(index as isize * written)) };
+                    let to = to.wrapping_offset(index as isize * written);
+                    unsafe { register.store(to) };
+                    // The next block most likely goes on where this one ends, in more streams than the CPU follows.
+                    prefetch(to.wrapping_add(block.columns).cast());
                 }
                 continue;
             }

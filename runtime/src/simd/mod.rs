@@ -35,6 +35,22 @@ pub use portable::Portable;
 pub use storage::{Bf16, F16};
 pub use traits::*;
 
+/// Asks the first cache for the line at any address, valid or not.
+#[inline(always)]
+pub fn prefetch_near(address: *const u8) {
+    // SAFETY: as in `prefetch`.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+    let _ = address;
+}
+
 /// Asks the second cache for the line at any address, valid or not.
 #[inline(always)]
 pub fn prefetch(address: *const u8) {

@@ -122,3 +122,19 @@ fn small_calls_and_entries_capped_at_one_core_stay_on_the_caller() {
     assert!(!is_shared("softmax", [4, 128, 1]));
     assert!(!is_shared("one_core", [4096, 128, 1]));
 }
+
+#[test]
+fn a_contraction_allocates_nothing() {
+    use gearsmith_contraction_tests::written::{block, bnsd, residual};
+    let cases: [(_, &[&[usize]]); 3] = [
+        (&residual::ENTRY, &[&[200, 30], &[30, 70], &[70], &[200, 70]]),
+        (&block::ENTRY, &[&[1, 32, 12, 12], &[32, 32, 3, 3]]),
+        (&bnsd::ENTRY, &[&[1, 2, 60, 8], &[1, 2, 200, 8], &[1, 2, 200, 8], &[200]]),
+    ];
+    for (entry, shapes) in cases {
+        let tensors: Vec<_> = shapes.iter().map(|shape| tensors::random(F32, shape, 0)).collect();
+        let specs: Vec<_> = tensors.iter().map(|tensor| Some(tensor.spec())).collect();
+        let mut binding = entry.plan(machine::best(), &specs, &[]).unwrap().bind(tensors).unwrap();
+        assert_eq!(allocations(|| binding.replay().unwrap()), 0, "{}", entry.name());
+    }
+}

@@ -1,60 +1,15 @@
 //! What takes the operating system's help: reads past a buffer, and tensors larger than memory.
 
-use std::{ptr, slice};
-
 use gearsmith::DType::{BF16, F16, F32};
 use gearsmith::{Approximate, InPlace, Input, View, ViewMut, f16};
-use gearsmith_tests::{Case, machine, rows, sweep, tensors};
-
-/// A multiple of every system's page size.
-const PAGE: usize = 1 << 16;
-
-/// Zeroed pages, which take up memory only once they are written, between two that fault.
-struct Pages {
-    start: *mut u8,
-    bytes: usize,
-}
-
-impl Pages {
-    fn new(bytes: usize) -> Option<Self> {
-        let bytes = bytes.next_multiple_of(PAGE);
-        let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
-        // SAFETY: the mapping is new, so nothing else uses it.
-        unsafe {
-            let mapping = libc::mmap(ptr::null_mut(), bytes + 2 * PAGE, libc::PROT_NONE, flags, -1, 0);
-            let pages = (mapping != libc::MAP_FAILED).then(|| Self { start: mapping.byte_add(PAGE).cast(), bytes })?;
-            (libc::mprotect(pages.start.cast(), bytes, libc::PROT_READ | libc::PROT_WRITE) == 0).then_some(pages)
-        }
-    }
-
-    fn elements<T: gearsmith::Element>(&mut self) -> &mut [T] {
-        // SAFETY: the pages are aligned and initialised, and every bit pattern is an element.
-        unsafe { slice::from_raw_parts_mut(self.start.cast(), self.bytes / size_of::<T>()) }
-    }
-}
-
-impl Drop for Pages {
-    fn drop(&mut self) {
-        // SAFETY: `new` mapped this.
-        unsafe { libc::munmap(self.start.sub(PAGE).cast(), self.bytes + 2 * PAGE) };
-    }
-}
+use gearsmith_tests::{Case, Pages, machine, rows, sweep, tensors};
 
 /// Runs with each input against the start, and then against the end, of readable memory.
 fn run_at_page_edges(case: &Case) {
     for at_end in [false, true] {
-        let mut pages: Vec<Pages> =
-            case.inputs.iter().map(|x| Pages::new(x.as_bytes().unwrap().len()).unwrap()).collect();
-        let mut inputs = Vec::new();
-        for (pages, tensor) in pages.iter_mut().zip(&case.inputs) {
-            let bytes = tensor.as_bytes().unwrap();
-            // SAFETY: the pages have room for the tensor, and outlive the view.
-            inputs.push(Input::from(unsafe {
-                let first = pages.start.add(if at_end { pages.bytes - bytes.len() } else { 0 });
-                first.copy_from(bytes.as_ptr(), bytes.len());
-                View::from_raw_parts(first, tensor.spec()).unwrap()
-            }));
-        }
+        let pages: Vec<Pages> = case.inputs.iter().map(|tensor| Pages::holding(tensor, at_end)).collect();
+        let mut inputs: Vec<Input<'_>> =
+            pages.iter().zip(&case.inputs).map(|(it, x)| it.view(x, at_end).into()).collect();
         for sessions in machine::instruction_sets() {
             case.check(&case.plan(&sessions.single).call(&mut inputs[..]).unwrap());
         }

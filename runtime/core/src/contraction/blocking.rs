@@ -15,7 +15,7 @@ pub struct Blocking {
     pub path: Path,
     /// The most rows, pixels or queries of a block.
     pub rows: u32,
-    /// The panels of a strip, which is as wide as a register tile can be.
+    /// The panels that a strip of columns should have, which is the width of a register tile.
     pub panels: u32,
     /// The most terms that are summed from zero before they join the total; in attention, the keys of a block.
     pub depth: u32,
@@ -52,6 +52,7 @@ pub enum Path {
 const RESIDENT: usize = 96 << 10;
 
 impl Blocking {
+    /// Of a product or a convolution.
     pub const MOST_ROWS: usize = 240;
     pub const MOST_PANELS: usize = 4;
     /// The side of an output tile on the path `Winograd`.
@@ -74,7 +75,7 @@ impl Blocking {
         let work = (elements / rows.max(1)).saturating_mul(rows.max(16)).saturating_mul(depth + 8);
         Self {
             rows: block_rows(depth),
-            panels: strip(columns / product.halves()),
+            panels: tile_width(rows),
             depth: even(depth, 384),
             ..Self::new(path, work, hardware)
         }
@@ -86,7 +87,7 @@ impl Blocking {
             return Self::per_channel(Path::Depthwise, window, kernel, output, hardware);
         }
         let ([_, _, height, width], filters, channels) = (window.image(output), w[0] / convolution.groups, w[1]);
-        let (depth, panels) = (Dim::product(&w[1..]), strip(filters));
+        let (depth, panels) = (Dim::product(&w[1..]), tile_width(height.saturating_mul(width)));
         let new = |path| Self::new(path, Dim::product(output).saturating_mul(depth + 8), hardware);
         let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
 
@@ -94,7 +95,7 @@ impl Blocking {
         let is_plain = (kernel, window.strides, window.dilations) == ([3; 2], [1; 2], [1; 2]);
         if is_plain && channels.min(filters) >= 2 * PANEL && Dim::product(&tiles) >= 9 && height.min(width) >= 3 {
             let lines = band(tiles[0], 42 / tiles[1]) * Self::TILE as u32;
-            return Self { panels, depth: even(channels, 64), lines, ..new(Path::Winograd) };
+            return Self { depth: even(channels, 64), lines, ..new(Path::Winograd) };
         }
         let is_pointwise = kernel == [1; 2] && (0..2).all(|axis| window.pads(axis, 1, 1) == [0; 2]);
         let per_line = Dim::product(&[width, channels, window.strides[0], window.strides[1]]);
@@ -113,7 +114,7 @@ impl Blocking {
 
     fn per_channel(path: Path, window: &Window, kernel: [usize; 2], output: &[usize], hardware: &Hardware) -> Self {
         let [_, channels, height, width] = window.image(output);
-        let panels = if window.channels_last { strip(channels) } else { 1 };
+        let panels = if window.channels_last { even(channels.div_ceil(PANEL), Self::MOST_PANELS) } else { 1 };
         let work = Dim::product(output).saturating_mul(2 * Dim::product(&kernel) + 32);
         let lines = band(height, (2048 / width.max(1)).max(8));
         Self { panels, lines, ..Self::new(path, work, hardware) }
@@ -124,7 +125,9 @@ impl Blocking {
         let rows = queries.saturating_mul(heads / key_heads.max(1));
         let work = Dim::product(&[batch, key_heads, rows.max(16), keys, key_size + value_size + 16]);
         let path = if rows <= 8 { Path::FewQueries } else { Path::Attention };
-        Self { rows: Self::MOST_ROWS as u32, depth: 128, ..Self::new(path, work, hardware) }
+        // Each block of rows packs the keys anew, but few heads need many blocks to keep the threads busy.
+        let rows = if batch.saturating_mul(key_heads) < 8 { 192 } else { 576 };
+        Self { rows, depth: 128, ..Self::new(path, work, hardware) }
     }
 
     /// `work` counts multiplications.
@@ -133,6 +136,12 @@ impl Blocking {
         const WORK_PER_THREAD: usize = 250_000;
         let threads = (work / WORK_PER_THREAD).clamp(1, hardware.cores.max(1)) as u32;
         Self { path, rows: 96, panels: Self::MOST_PANELS as u32, depth: 1, lines: 1, threads }
+    }
+
+    /// How many strips so many columns make. An even number gives two threads equal shares.
+    pub fn strips(&self, columns: usize) -> usize {
+        let panels = columns.div_ceil(PANEL);
+        (panels / self.panels as usize / 2 * 2).max(panels.div_ceil(Self::MOST_PANELS))
     }
 
     /// The name and value of each field but `path`.
@@ -148,9 +157,9 @@ fn block_rows(depth: usize) -> u32 {
     ((RESIDENT / depth.max(1)).clamp(96, Blocking::MOST_ROWS) / 24 * 24) as u32
 }
 
-/// The widest strip that leaves no narrow last one.
-fn strip(columns: usize) -> u32 {
-    even(columns.div_ceil(PANEL), Blocking::MOST_PANELS)
+/// Tiles of 8 rows by 3 panels read the fewest weights for their work. With fewer rows there is room for a fourth.
+fn tile_width(rows: usize) -> u32 {
+    if rows > 6 { 3 } else { 4 }
 }
 
 /// The size, at most `most`, that cuts `length` into the fewest and most even pieces.

@@ -9,6 +9,7 @@ pub fn from_fn(dtype: DType, shape: &[usize], mut value: impl FnMut(usize) -> f3
         match dtype {
             DType::F16 => element.copy_from_slice(&f16::from_f32(value(index)).to_ne_bytes()),
             DType::BF16 => element.copy_from_slice(&bf16::from_f32(value(index)).to_ne_bytes()),
+            DType::Bool => element[0] = (value(index) > 0.0).into(),
             _ => element.copy_from_slice(&value(index).to_ne_bytes()),
         }
     }
@@ -25,6 +26,7 @@ pub fn values(tensor: &Tensor) -> Vec<f64> {
     match tensor.dtype() {
         DType::F16 => tensor.as_slice::<f16>().unwrap().iter().map(|value| value.to_f32().into()).collect(),
         DType::BF16 => tensor.as_slice::<bf16>().unwrap().iter().map(|value| value.to_f32().into()).collect(),
+        DType::Bool => tensor.as_slice::<bool>().unwrap().iter().map(|&value| value.into()).collect(),
         _ => tensor.as_slice::<f32>().unwrap().iter().map(|&value| value.into()).collect(),
     }
 }

@@ -103,7 +103,7 @@ impl Buffer {
         let (memory, from, shape, strides) = (&self.memory, self.lowest, self.spec.shape(), self.spec.strides());
         let view = match self.spec.dtype() {
             // SAFETY: the elements lie in `memory`, which is borrowed.
-            _ if memory.device() != Device::Cpu => unsafe {
+            dtype if memory.device() != Device::Cpu || dtype == DType::Bool => unsafe {
                 View::from_device_parts(memory.device(), self.first_address(), self.spec)
             },
             DType::F16 => View::strided(&memory.as_slice::<f16>().unwrap()[from..], shape, strides),

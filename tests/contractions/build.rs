@@ -1,0 +1,109 @@
+//! Compiles the test specs. Attributes and the shapes of weights are fixed at build time, so they are drawn here.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use fastrand::Rng;
+use gearsmith_codegen::Builder;
+
+const DTYPES: &str = "dtypes = ['f32', 'f16', 'bf16']";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let (out, mut random, mut drawn) = (PathBuf::from(env::var("OUT_DIR")?), Rng::with_seed(6), String::from("[op]\n"));
+    for index in 0..40 {
+        writeln!(drawn, "conv{index} = {{ kind = 'conv2d', {DTYPES}, {} }}", convolution(&mut random, index))?;
+    }
+    for index in 0..16 {
+        writeln!(drawn, "pool{index} = {{ {DTYPES}, inputs.x = 'any', {} }}", pooling(&mut random, index))?;
+        writeln!(drawn, "matmul{index} = {{ kind = 'matmul', {DTYPES}, {} }}", product(&mut random, index))?;
+    }
+    write(&out.join("drawn.toml"), drawn.as_bytes())?;
+
+    for (name, shape) in [("w", [40, 21]), ("filters", [6, 2 * 3 * 3]), ("gamma", [1, 21])] {
+        let dims = if name == "filters" { "(6, 2, 3, 3)".into() } else { format!("({}, {})", shape[0], shape[1]) };
+        write(&out.join(format!("{name}.npy")), &npy(&dims, shape[0] * shape[1]))?;
+    }
+    let stored = fs::read_to_string("specs/stored.toml")?;
+    println!("cargo::rerun-if-changed=specs/stored.toml");
+    write(&out.join("embedded.toml"), stored.as_bytes())?;
+    write(
+        &out.join("external.toml"),
+        format!("{stored}\n[options]\nexternal_weight = true\nprecision_mode = 'enforce_fp16'").as_bytes(),
+    )?;
+
+    Builder::new("specs/written.toml").build_script()?;
+    for name in ["drawn", "embedded", "external"] {
+        Builder::new(out.join(format!("{name}.toml"))).build_script()?;
+    }
+    Ok(())
+}
+
+/// Cargo watches what specs name, so a needless write would run the script again.
+fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == bytes) { Ok(()) } else { fs::write(path, bytes) }
+}
+
+/// Element `i` is the sine of `i`.
+fn npy(shape: &str, count: usize) -> Vec<u8> {
+    let header = format!("{:117}\n", format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}, }}"));
+    let data = (0..count).flat_map(|index| ((index as f64).sin() as f32).to_le_bytes());
+    b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(data).collect()
+}
+
+/// The second operand: an input, or a weight in one of the dtypes.
+fn second(name: &str, shape: &[usize], index: usize) -> String {
+    match index % 4 {
+        0 => format!("inputs.{name} = {shape:?}"),
+        dtype => format!("weights.{name} = {{ shape = {shape:?}, dtype = '{}' }}", ["f32", "f16", "bf16"][dtype - 1]),
+    }
+}
+
+fn window(random: &mut Rng, kernel: [usize; 2], is_plain: bool, most_padding: impl Fn(usize) -> usize) -> String {
+    let mut pair = |most: usize| [(); 2].map(|()| if is_plain { 1 } else { random.usize(1..=most) });
+    let (strides, dilations, layout) = (pair(3), pair(2), ["NCHW", "NHWC"][random.usize(..2)]);
+    let padding = match random.usize(..6) {
+        0 => "auto_pad = 'SAME_UPPER'".into(),
+        1 => "auto_pad = 'SAME_LOWER'".into(),
+        2 => "pads = [0, 0, 0, 0]".into(),
+        _ => format!("pads = {:?}", [0, 1, 0, 1].map(|axis| random.usize(..=most_padding(kernel[axis])))),
+    };
+    format!(
+        "kernel_shape = {kernel:?}, strides = {strides:?}, dilations = {dilations:?}, layout = '{layout}', {padding}"
+    )
+}
+
+/// Five kinds in turn: any, depthwise, 1×1, wide enough for Winograd, and with the three channels of a picture.
+fn convolution(random: &mut Rng, index: usize) -> String {
+    let any = [random.usize(1..=4), random.usize(1..=5)];
+    let (groups, channels, filters, kernel) = match index % 5 {
+        0 => (random.usize(1..=3), random.usize(1..=60), random.usize(1..=40), any),
+        1 => (random.usize(2..=70), 1, 1, if index % 2 == 0 { [3, 3] } else { any }),
+        2 => (random.usize(1..=2), random.usize(1..=500), random.usize(1..=80), [1, 1]),
+        3 => (1 + index / 30, random.usize(32..=72), random.usize(32..=72), [3, 3]),
+        _ => (1, 3, 16 * random.usize(1..=4), [7, 7]),
+    };
+    let window = window(random, kernel, index % 5 == 3, |taps| if taps == 1 { index % 3 / 2 } else { taps });
+    let activation = ["none", "relu"][index / 5 % 2];
+    let w = second("w", &[groups * filters, channels, kernel[0], kernel[1]], index);
+    format!(
+        "inputs.x = 'any', inputs.bias.optional = true, {w}, attrs = {{ {window}, groups = {groups}, activation = '{activation}' }}"
+    )
+}
+
+fn pooling(random: &mut Rng, index: usize) -> String {
+    let kernel = [random.usize(1..=4), random.usize(2..=5)];
+    let (window, ceil_mode) = (window(random, kernel, false, |taps| taps / 2), random.bool());
+    let (kind, more) =
+        [("max_pool", ""), ("average_pool", ""), ("average_pool", ", count_include_pad = true")][index % 3];
+    format!("kind = '{kind}', attrs = {{ {window}, ceil_mode = {ceil_mode}{more} }}")
+}
+
+fn product(random: &mut Rng, index: usize) -> String {
+    let (depth, columns, transposed) = (random.usize(1..=900), random.usize(1..=200), random.bool());
+    let shape =
+        [&[2][..usize::from(index > 12)], &if transposed { [columns, depth] } else { [depth, columns] }].concat();
+    let b = second("b", &shape, index);
+    format!("inputs.a = [2, 'm', {depth}], gears.m = [1, 4, 77], {b}, attrs.transpose_b = {transposed}")
+}

@@ -1,0 +1,15 @@
+//! The kernels of the tests: those of `specs`, and those that the build script draws.
+
+include!(concat!(env!("OUT_DIR"), "/written.rs"));
+include!(concat!(env!("OUT_DIR"), "/drawn.rs"));
+include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
+include!(concat!(env!("OUT_DIR"), "/external.rs"));
+
+/// The spec of [`drawn`].
+pub const DRAWN: &str = include_str!(concat!(env!("OUT_DIR"), "/drawn.toml"));
+
+/// The weights files of [`embedded`] and [`external`].
+pub const FILES: [&[u8]; 2] = [
+    include_bytes!(concat!(env!("OUT_DIR"), "/embedded.weights")),
+    include_bytes!(concat!(env!("OUT_DIR"), "/external.weights")),
+];

@@ -1,0 +1,14 @@
+//! What the tests of any kernels need. It has no kernels of its own, so no test waits for another's.
+
+mod buffer;
+pub mod cpu;
+#[cfg(unix)]
+mod pages;
+pub mod tensors;
+
+pub use buffer::{Buffer, Layout};
+#[cfg(unix)]
+pub use pages::Pages;
+
+/// Every dtype that kernels compute on.
+pub const FLOATS: [gearsmith::DType; 3] = [gearsmith::DType::F32, gearsmith::DType::F16, gearsmith::DType::BF16];
