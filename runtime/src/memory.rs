@@ -56,6 +56,30 @@ impl Memory {
         Ok(memory)
     }
 
+    /// Zeroed bytes on the host that kernels stream through. Where it can, it asks for pages of 2 MiB: these miss the
+    /// TLB less, and lie evenly over the sets of the cache.
+    pub fn for_weights(bytes: usize) -> Result<Self> {
+        const HUGE_PAGE: usize = 2 << 20;
+        let layout = Layout::from_size_align(bytes, HUGE_PAGE).ok().filter(|_| bytes >= HUGE_PAGE);
+        // SAFETY: the size is not 0.
+        let allocated = layout.map(|layout| (unsafe { alloc::alloc(layout) }, layout));
+        let Some((start, layout)) = allocated.filter(|(start, _)| !start.is_null()) else {
+            return Self::zeroed(Device::Cpu, bytes);
+        };
+        #[cfg(target_os = "linux")]
+        {
+            const MADV_HUGEPAGE: std::ffi::c_int = 14;
+            unsafe extern "C" {
+                fn madvise(start: *mut std::ffi::c_void, bytes: usize, advice: std::ffi::c_int) -> std::ffi::c_int;
+            }
+            // SAFETY: the pages are ours, and the advice changes none of their bytes.
+            unsafe { madvise(start.cast(), bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE) };
+        }
+        // SAFETY: these bytes were just allocated.
+        unsafe { start.write_bytes(0, bytes) };
+        Ok(Self { start, layout, device: Device::Cpu })
+    }
+
     pub fn start(&self) -> *mut u8 {
         self.start
     }

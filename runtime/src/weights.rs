@@ -148,7 +148,7 @@ fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing
 }
 
 fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Arc<Memory>> {
-    let memory = Memory::zeroed(Device::Cpu, length)?;
+    let memory = Memory::for_weights(length)?;
     // SAFETY: the bytes are initialised, and nothing else has them yet.
     fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| memory.into())
 }

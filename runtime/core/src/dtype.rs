@@ -23,6 +23,7 @@ impl DType {
     pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool];
 
     /// Bytes per element.
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::F16 | Self::BF16 => 2,

@@ -1,4 +1,4 @@
-//! Attention over blocks of keys, so that no more scores exist at once than fit the first cache.
+//! Attention over blocks of keys, so that only the scores of one block exist at a time.
 //!
 //! A row is one query of one head. A unit is a block of the rows that share a key head, so grouped heads read their
 //! keys once.
@@ -13,13 +13,14 @@ use super::plane::{Matrix, Plane, broadcast};
 use super::routine::Routine;
 use super::softmax::{Softmax, Weigh};
 use super::sum::{Right, Sum};
-use super::transfer::{Scale, transfer};
+use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
+use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::Raw;
 
 /// The rows that meet a block of keys together: whole register tiles, and whole batches of the softmax.
-const ROWS: usize = 48;
+const ROWS: usize = 96;
 
 pub(super) struct Heads<'a> {
     call: &'a Call<'a>,
@@ -95,8 +96,7 @@ impl<'a> Heads<'a> {
         let offsets = |plane: Plane| std::array::from_fn::<_, ROWS, _>(|row| row as isize * plane.row);
         let (State { scores, .. }, queries, results) = (state, state.queries.at(first, 0), state.results.at(first, 0));
         let (query_rows, score_rows) = (offsets(queries), offsets(scores));
-        let left =
-            |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms: (terms, 1) };
+        let left = |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms: terms };
         let is_first = keys.start == 0;
 
         // SAFETY: the caller's promise.
@@ -124,8 +124,7 @@ impl<'a> Heads<'a> {
 
             let (weights, panels) = (left(scores, &score_rows[..count], columns), value_size.div_ceil(LANES));
             let addend = (!is_first).then_some(results);
-            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: v.if_large(columns, panels) }
-                .run(isa);
+            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(isa);
         }
     }
 
@@ -133,12 +132,18 @@ impl<'a> Heads<'a> {
     unsafe fn pack(&self, first: usize, count: usize, k: *mut f32, v: *mut f32) -> (Panels, Panels) {
         let (isa, contraction::Heads { key_size, value_size, .. }) = (self.call.isa, self.sizes);
         let (keys, values) = (Panels::packed(k.cast(), crate::DType::F32, key_size), self.v.at(first, 0));
-        for (panel, some) in chunks(0..count, LANES).enumerate() {
-            let to = Plane::floats(keys.at(0, panel).start.cast_mut().cast(), LANES).transposed();
-            // SAFETY: the caller's promise. The keys of a head are one stride apart.
-            unsafe { transfer(isa, self.k.at(first, 0).at(some.start, 0), to, some.len(), key_size) };
+        let (from, to) = (self.k.at(first, 0), Plane::floats(k, LANES).transposed());
+        let repeat = Repeat { count: count / LANES, from: LANES as isize * from.row, to: keys.panel };
+        // SAFETY: the caller's promise. The keys of a head are one stride apart.
+        unsafe {
+            transfer_each(isa, from, to, [LANES, key_size], repeat);
+            let (from, to) = (from.at(repeat.count * LANES, 0), to.offset(repeat.count as isize * repeat.to));
+            transfer(isa, from, to, count % LANES, key_size);
         }
-        if self.call.blocking.path == Path::FewQueries && values.column == 1 && value_size.is_multiple_of(LANES) {
+        let is_as_packed =
+            values.is_floats() && values.row == value_size as isize && values.start.addr() % CACHE_LINE == 0;
+        let is_read_once = self.call.blocking.path == Path::FewQueries && values.column == 1;
+        if (is_as_packed || is_read_once) && value_size.is_multiple_of(LANES) {
             return (keys, Panels::of(values));
         }
         let to = Plane::floats(v, self.pitches()[1]);

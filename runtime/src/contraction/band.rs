@@ -3,12 +3,13 @@
 //! Every layout and dtype so becomes one, and no loop over a window meets an edge.
 
 use std::ops::Range;
+use std::slice;
 
 use gearsmith_core::Dim;
 use gearsmith_core::contraction::Window;
 
 use super::plane::Plane;
-use super::transfer::transfer;
+use super::transfer::{Repeat, transfer_each};
 use super::{Call, piece};
 use crate::Isa;
 use crate::simd::LANES;
@@ -99,31 +100,46 @@ impl Bands {
         (self.line.offset(offset).at(0, channel), self.line_stride)
     }
 
-    /// Stages what some output lines read, with `fill` for the padding.
+    /// The pixels of a staged line that are not padding.
+    fn inside(&self) -> Range<usize> {
+        let left = self.pads[1][0].min(self.width);
+        left..self.width.min(left + self.input[1])
+    }
+
+    /// Fills the padding at the sides, which stays from band to band.
     ///
     /// # Safety
-    /// The image has these channels, a pixel has room for them, and `to` has [`Bands::floats`].
-    pub unsafe fn stage(&self, image: usize, lines: &Range<usize>, channels: Range<usize>, fill: f32, to: *mut f32) {
-        let (stride, span) = (self.window.strides[0], self.window.span(0, self.kernel[0]));
-        let left = self.pads[1][0].min(self.width);
-        let inside = left..self.width.min(left + self.input[1]);
-        for index in (0..self.reach(0, lines.len())).filter(|index| index % stride < span) {
-            // SAFETY: the caller's promise.
-            let staged = unsafe {
-                std::slice::from_raw_parts_mut(to.add(index * self.width * self.pitch), self.width * self.pitch)
-            };
-            let Some(line) =
-                (lines.start * stride + index).checked_sub(self.pads[0][0]).filter(|&line| line < self.input[0])
-            else {
-                staged.fill(fill);
-                continue;
-            };
-            staged[..inside.start * self.pitch].fill(fill);
-            staged[inside.end * self.pitch..].fill(fill);
-            let (from, to) =
-                (self.source(image, line, channels.start).0, Plane::floats(staged.as_mut_ptr(), self.pitch));
-            // SAFETY: the caller's promise.
-            unsafe { transfer(self.isa, from, to.at(inside.start, 0), inside.len(), channels.len()) };
+    /// `to` has [`Bands::floats`].
+    pub unsafe fn frame(&self, fill: f32, to: *mut f32) {
+        // SAFETY: the caller's promise.
+        let (inside, band) = (self.inside(), unsafe { slice::from_raw_parts_mut(to, self.floats()) });
+        for line in band.chunks_exact_mut((self.width * self.pitch).max(1)).take_while(|_| inside.len() < self.width) {
+            line[..inside.start * self.pitch].fill(fill);
+            line[inside.end * self.pitch..].fill(fill);
         }
+    }
+
+    /// Stages what some output lines read, with `fill` above and below the image.
+    ///
+    /// # Safety
+    /// The image has these channels, a pixel has room for them, and `to` has been framed.
+    pub unsafe fn stage(&self, image: usize, lines: &Range<usize>, channels: Range<usize>, fill: f32, to: *mut f32) {
+        let (stride, count, line) = (self.window.strides[0], self.reach(0, lines.len()), self.width * self.pitch);
+        let (top, pad, inside) = (lines.start * stride, self.pads[0][0], self.inside());
+        let [first, end] = [pad, pad + self.input[0]].map(|edge| edge.saturating_sub(top).min(count));
+        // SAFETY: the caller's promise.
+        let band = unsafe { slice::from_raw_parts_mut(to, count * line) };
+        band[..first * line].fill(fill);
+        band[end * line..].fill(fill);
+
+        // A window of one line skips those between its strides.
+        let step = if self.kernel[0] == 1 { stride } else { 1 };
+        let first = first.next_multiple_of(step);
+        let from = self.source(image, (top + first).saturating_sub(pad), channels.start).0;
+        let to = Plane::floats(to.wrapping_add(first * line), self.pitch).at(inside.start, 0);
+        let count = end.saturating_sub(first).div_ceil(step);
+        let repeat = Repeat { count, from: self.line_stride.wrapping_mul(step as isize), to: (line * step) as isize };
+        // SAFETY: the caller's promise.
+        unsafe { transfer_each(self.isa, from, to, [inside.len(), channels.len()], repeat) };
     }
 }

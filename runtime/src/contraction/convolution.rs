@@ -4,8 +4,8 @@
 
 use std::ops::Range;
 
+use gearsmith_core::Blocking;
 use gearsmith_core::contraction::{Convolution, Path};
-use gearsmith_core::{Blocking, DType};
 
 use super::band::Bands;
 use super::multiply::{Left, Panels};
@@ -35,9 +35,9 @@ struct Unit {
     weights: Panels,
 }
 
-/// The pixels that a band's windows read, and the strides between lines, pixels and channels.
+/// The pixels that a band's windows read, and the strides between lines and between pixels.
 #[derive(Clone, Copy)]
-struct Pixels(*const f32, [isize; 3]);
+struct Pixels(*const f32, [isize; 2]);
 
 /// Reads some elements of a convolution's bias, if it has one, into a row that repeats.
 ///
@@ -89,14 +89,13 @@ impl<'a> Convolver<'a> {
         let Bands { width, pitch, window, .. } = self.bands;
         if self.call.blocking.path == Path::Pointwise {
             let (source, line) = self.bands.source(*image, lines.start * window.strides[0], channels.start);
-            // Channels that lie a multiple of a kibibyte apart would crowd a few sets of the cache.
-            if source.dtype == DType::F32 && source.column % 256 != 0 {
-                return Pixels(source.start.cast(), [line, source.row, source.column]);
+            if source.is_floats() {
+                return Pixels(source.start.cast(), [line, source.row]);
             }
         }
         // SAFETY: the caller's promise.
         unsafe { self.bands.stage(*image, lines, channels.clone(), 0.0, buffer) };
-        Pixels(buffer, [(width * pitch) as isize, pitch as isize, 1])
+        Pixels(buffer, [(width * pitch) as isize, pitch as isize])
     }
 
     unsafe fn direct(
@@ -107,13 +106,13 @@ impl<'a> Convolver<'a> {
         then: Option<Panels>,
         buffers: Buffers,
     ) {
-        let (Pixels(start, [line, pixel, channel]), [_, block, _, spare, ..]) = (pixels, buffers);
+        let (Pixels(start, [line, pixel]), [_, block, _, spare, ..]) = (pixels, buffers);
         let (Bands { window, kernel, output, .. }, Call { isa, blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
         let (lines, segments, terms) = match window.dilations[1] {
-            1 => ((1, 0), (kernel[0], down), (kernel[1] * self.channels, channel)),
-            _ => ((kernel[0], down), (kernel[1], across), (self.channels, channel)),
+            1 => ((1, 0), (kernel[0], down), kernel[1] * self.channels),
+            _ => ((kernel[0], down), (kernel[1], across), self.channels),
         };
         let all = self.bands.rows(unit.image, &unit.lines);
         let (blocks, mut offsets) = (all.len().div_ceil(blocking.rows as usize), [0; Blocking::MOST_ROWS]);
@@ -165,8 +164,9 @@ impl Family for Convolver<'_> {
 
     unsafe fn run(&self, units: Range<usize>, buffers: Buffers) {
         let [band, block, biases, spare, tiles, products] = buffers;
-        let (winograd, mut pixels) = (self.winograd(), Pixels(band, [0; 3]));
+        let (winograd, mut pixels) = (self.winograd(), Pixels(band, [0; 2]));
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
+        unsafe { self.bands.frame(0.0, band) };
         units.clone().for_each(|index| unsafe {
             let unit = self.unit(index);
             if index == units.start || index % self.strips == 0 {

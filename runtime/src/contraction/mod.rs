@@ -157,6 +157,9 @@ unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
 
 /// Piece `index` of `length` items in `count` pieces. Any run of pieces has its fair share of the items.
 fn piece(length: usize, count: usize, index: usize) -> Range<usize> {
+    if count == 1 {
+        return 0..length;
+    }
     let start = |index: usize| index * (length / count) + index * (length % count) / count;
     start(index)..start(index + 1)
 }

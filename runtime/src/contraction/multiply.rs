@@ -5,11 +5,12 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use gearsmith_core::{Blocking, DType};
+use gearsmith_core::{Blocking, DType, Hardware};
 
 use super::plane::Plane;
 use super::routine::{Routine, with_storage};
 use crate::Isa;
+use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, Register, Simd, Storage, prefetch, prefetch_near};
 
 /// More rows would need more addresses than there are registers for.
@@ -19,15 +20,15 @@ const MOST_ROWS: usize = 8;
 /// guesses are too late.
 const EARLY: usize = 8 * LANES;
 
-/// The left factor, whose elements are broadcast one by one and so may lie anywhere.
+/// The left factor, whose elements are broadcast one by one, and so need no packing.
 #[derive(Clone, Copy)]
 pub(super) struct Left<'a> {
     pub start: *const f32,
     /// Where each row begins.
     pub rows: &'a [isize],
-    /// The count and the stride of a row's segments, and of the terms of each.
+    /// The count and the stride of a row's segments, and the terms of each, which are neighbours.
     pub segments: (usize, isize),
-    pub terms: (usize, isize),
+    pub terms: usize,
 }
 
 /// The right factor: for each term, a register's worth of columns in each panel. Strides count elements.
@@ -50,11 +51,6 @@ impl Panels {
         Self { start: plane.start, dtype: plane.dtype, term: plane.row, panel: LANES as isize }
     }
 
-    /// What to fetch ahead if nothing comes next: nothing, but with the loop for a factor that outgrows the first cache.
-    pub fn if_large(self, terms: usize, panels: usize) -> Option<Self> {
-        (terms * panels.min(Blocking::MOST_PANELS) > 256).then_some(Self { term: 0, panel: 0, ..self })
-    }
-
     #[inline(always)]
     pub fn at(self, term: usize, panel: usize) -> Self {
         let elements = term as isize * self.term + panel as isize * self.panel;
@@ -71,8 +67,7 @@ pub(super) struct Multiply<'a> {
     pub sums: Plane,
     /// Floats too, which may be `sums`.
     pub addend: Option<Plane>,
-    /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid. `None` is for a
-    /// `right` that stays in the first cache.
+    /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid.
     pub ahead: Option<Panels>,
 }
 
@@ -85,6 +80,7 @@ impl Multiply<'_> {
         unsafe { accumulators.call(isa) };
         let accumulators = accumulators.0.get();
         let widest = (accumulators / rows.clamp(1, 6)).clamp(1, Blocking::MOST_PANELS);
+        let widest = if widest == 4 && rows > 6 && self.panels.is_multiple_of(3) { 3 } else { widest };
         let mut panel = 0;
         while panel < self.panels && rows > 0 {
             let width = widest.min(self.panels - panel);
@@ -187,8 +183,8 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANE
         let mut right = of.right.start.cast::<T>().wrapping_offset(panel as isize * apart);
         let mut sums = [[zero; PANELS]; ROWS];
         for segment in 0..segments.0 {
-            let mut term = segment as isize * segments.1;
-            for _ in 0..terms.0 {
+            let start = segment as isize * segments.1;
+            for term in start..start + terms as isize {
                 let mut factors = [zero; PANELS];
                 for (index, factor) in factors.iter_mut().enumerate() {
                     let at = right.wrapping_offset(index as isize * apart);
@@ -207,30 +203,39 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Tiles<'_, T, ROWS, PANE
                         sums[row][index] = factor.mul_add(factors[index], sums[row][index]);
                     }
                 }
-                (term, right) = (term + terms.1, right.wrapping_offset(next));
+                right = right.wrapping_offset(next);
             }
         }
         sums
     }
 
-    /// A tile's share of the next factor: a panel, or if there are tiles enough, a stretch of one.
+    /// A tile's share of the next factor: a panel, or if there are tiles enough and it `spreads`, a stretch of one.
     #[inline(always)]
-    fn share_of(&self, ahead: Panels, tile: usize) -> (*const u8, isize) {
+    fn share_of(&self, ahead: Panels, tile: usize, spreads: bool) -> Option<(*const u8, isize)> {
         let Column { of, panel, count, .. } = self.0;
-        let halvings = if ahead.term == LANES as isize { (count / PANELS).clamp(1, 8).ilog2() } else { 0 };
-        let (terms, bytes) = (of.left.segments.0 * of.left.terms.0, ahead.term * ahead.dtype.size() as isize);
-        match tile < PANELS << halvings {
-            true => (ahead.at((tile / PANELS * terms) >> halvings, panel + tile % PANELS).start, bytes >> halvings),
-            false => (of.left.rows.as_ptr().cast(), 0),
-        }
+        let halvings = if spreads && ahead.term == LANES as isize { (count / PANELS).clamp(1, 8).ilog2() } else { 0 };
+        let (terms, bytes) = (of.left.segments.0 * of.left.terms, ahead.term * ahead.dtype.size() as isize);
+        let start = ahead.at((tile / PANELS * terms) >> halvings, panel + tile % PANELS).start;
+        (tile < PANELS << halvings).then_some((start, bytes >> halvings))
     }
 
     #[inline(always)]
     unsafe fn tile<R: Register>(&self, zero: R, tile: usize, first: usize) {
         let Column { of, panel, .. } = self.0;
-        let mut sums = match of.ahead {
-            Some(ahead) => unsafe { self.sums::<R, true>(zero, first, self.share_of(ahead, tile)) },
-            None => unsafe { self.sums::<R, false>(zero, first, (of.right.start, 0)) },
+        let outgrows_cache = of.left.segments.0 * of.left.terms * PANELS > Hardware::CPU.local_bytes / CACHE_LINE;
+        let share = match of.ahead {
+            Some(ahead) => self.share_of(ahead, tile, outgrows_cache),
+            None => None,
+        };
+        if outgrows_cache {
+            // A tile this deep has time to fetch the lines that it ends in.
+            for index in 0..ROWS * PANELS {
+                prefetch(corner(of.sums, first + index / PANELS, panel + index % PANELS).cast());
+            }
+        }
+        let mut sums = match share.is_some() || outgrows_cache {
+            true => unsafe { self.sums::<R, true>(zero, first, share.unwrap_or((of.left.rows.as_ptr().cast(), 0))) },
+            false => unsafe { self.sums::<R, false>(zero, first, (of.right.start, 0)) },
         };
         if let Some(addend) = of.addend {
             let mut from = corner(addend, first, panel);

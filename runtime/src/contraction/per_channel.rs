@@ -16,7 +16,7 @@ use super::plane::Plane;
 use super::routine::{Routine, with_storage};
 use super::transfer::Scale;
 use super::{BUFFERS, Buffers, Call, Family, chunks};
-use crate::simd::{Fold, LANES, Simd, Storage, Vector};
+use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 pub(super) struct PerChannel<'a> {
     call: &'a Call<'a>,
@@ -94,6 +94,7 @@ impl Family for PerChannel<'_> {
         let (bands, isa) = (&self.bands, self.call.isa);
         let fold = if self.statistic == Some(Statistic::Max) { Fold::Max } else { Fold::Sum };
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
+        unsafe { bands.frame(fold.identity(), band) };
         units.for_each(|unit| unsafe {
             let (all, strip) = (bands.lines(unit % bands.count), unit / bands.count);
             let (image, first) = (strip / self.strips(), strip % self.strips() * bands.pitch);
@@ -165,64 +166,108 @@ struct Windows<'a> {
 
 struct Slide<'a, T>(Windows<'a>, PhantomData<T>);
 
-// SAFETY, throughout: the windows lie in the band, and `sums` has a row for each.
 impl<T: Taps> Routine for Slide<'_, T> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        // The usual width as a constant, so that the loop over it is unrolled.
-        match self.0.bands.kernel[1] {
-            3 => unsafe { self.lines(simd, 3) },
-            taps => unsafe { self.lines(simd, taps) },
+        let (Windows { bands, start, lines, panels, weights, bias, sums }, zero) = (self.0, simd.zero());
+        let Bands { window: Window { strides, dilations, .. }, kernel, output: [_, width], pitch, .. } = *bands;
+        let (down, across) = (strides[0] * bands.width * pitch, strides[1] * pitch);
+        let taps = [dilations[0] * bands.width * pitch, dilations[1] * pitch];
+        for y in 0..lines {
+            for panel in 0..panels {
+                // SAFETY: the windows lie in the band, and `sums` has a row for each.
+                unsafe {
+                    let line = Line::<_, T> {
+                        first: match bias {
+                            Some(bias) => zero.load(bias.start.cast::<f32>().add(panel * LANES)),
+                            None => zero.splat(T::FOLD.identity()),
+                        },
+                        weights: weights.at(0, panel).start.cast(),
+                        from: (start.add(y * down + panel * LANES), across),
+                        to: (
+                            sums.start.cast::<f32>().offset((y * width) as isize * sums.row).add(panel * LANES),
+                            sums.row,
+                        ),
+                        width,
+                        taps,
+                    };
+                    if kernel == [3, 3] {
+                        line.three_by_three()
+                    } else {
+                        line.any(kernel, (S::ACCUMULATORS / 2).min(4))
+                    }
+                }
+            }
         }
     }
 }
 
-impl<T: Taps> Slide<'_, T> {
-    /// How many windows go together. Each has a sum for its line and one for the whole, which keeps both short.
-    const PIXELS: usize = 4;
+/// One panel of one line of outputs. Each line of a window is summed apart, which keeps the sums short.
+struct Line<R, T: Taps> {
+    first: R,
+    weights: *const T::Weight,
+    /// The first window and the first output, each with the stride to the next.
+    from: (*const f32, usize),
+    to: (*mut f32, isize),
+    width: usize,
+    /// The strides between the taps of a window.
+    taps: [usize; 2],
+}
+
+// SAFETY, throughout: as above.
+impl<R: Register, T: Taps> Line<R, T> {
+    #[inline(always)]
+    unsafe fn weight(&self, tap: usize) -> R {
+        if T::IS_WEIGHTED { unsafe { self.first.load(self.weights.add(tap * LANES)) } } else { self.first }
+    }
 
     #[inline(always)]
-    unsafe fn lines<S: Simd>(&self, simd: S, taps: usize) {
-        let (Windows { bands, start, lines, panels, weights, bias, sums }, zero) = (self.0, simd.zero());
-        let Bands { window: Window { strides, dilations, .. }, kernel, output: [_, width], pitch, .. } = *bands;
-        let (line, identity) = (bands.width * pitch, zero.splat(T::FOLD.identity()));
-        let pixels = Self::PIXELS.min(S::ACCUMULATORS / 2);
-        for y in 0..lines {
-            for panel in 0..panels {
-                let first = match bias {
-                    Some(bias) => unsafe { zero.load(bias.start.cast::<f32>().add(panel * LANES)) },
-                    None => identity,
-                };
-                let weights = weights.at(0, panel).start.cast::<T::Weight>();
-                let from = start.wrapping_add(y * strides[0] * line + panel * LANES);
-                let to = sums.at(y * width, panel * LANES).start.cast::<f32>();
-                for group in 0..width.div_ceil(pixels) {
-                    // Those past the end of the line repeat its last.
-                    let (mut xs, mut totals) = ([0; 4], [first; 4]);
-                    for (index, x) in xs[..pixels].iter_mut().enumerate() {
-                        *x = (group * pixels + index).min(width - 1);
-                    }
-                    for down in 0..kernel[0] {
-                        let mut partial = [identity; 4];
-                        for across in 0..taps {
-                            let tap = from.wrapping_add(down * dilations[0] * line + across * dilations[1] * pitch);
-                            let weight = weights.wrapping_add((down * taps + across) * LANES);
-                            for index in 0..pixels {
-                                let pixel = unsafe { zero.load(tap.add(xs[index] * strides[1] * pitch)) };
-                                partial[index] = match T::IS_WEIGHTED {
-                                    true => pixel.mul_add(unsafe { zero.load(weight) }, partial[index]),
-                                    false => partial[index].fold(pixel, T::FOLD),
-                                };
-                            }
-                        }
-                        for index in 0..pixels {
-                            totals[index] = totals[index].fold(partial[index], T::FOLD);
-                        }
-                    }
-                    for index in 0..pixels {
-                        unsafe { totals[index].store(to.offset(xs[index] as isize * sums.row)) };
+    unsafe fn take(so_far: R, pixel: *const f32, weight: R) -> R {
+        let pixel = unsafe { so_far.load(pixel) };
+        if T::IS_WEIGHTED { pixel.mul_add(weight, so_far) } else { so_far.fold(pixel, T::FOLD) }
+    }
+
+    /// The usual window, whose weights stay in registers.
+    #[inline(always)]
+    unsafe fn three_by_three(&self) {
+        let (mut weights, identity) = ([self.first; 9], self.first.splat(T::FOLD.identity()));
+        for (tap, weight) in weights.iter_mut().enumerate() {
+            *weight = unsafe { self.weight(tap) };
+        }
+        for x in 0..self.width {
+            let mut lines = [self.first, identity, identity];
+            for (tap, &weight) in weights.iter().enumerate() {
+                let pixel = self.from.0.wrapping_add(x * self.from.1 + tap / 3 * self.taps[0] + tap % 3 * self.taps[1]);
+                lines[tap / 3] = unsafe { Self::take(lines[tap / 3], pixel, weight) };
+            }
+            let total = lines[0].fold(lines[1], T::FOLD).fold(lines[2], T::FOLD);
+            unsafe { total.store(self.to.0.offset(x as isize * self.to.1)) };
+        }
+    }
+
+    /// Up to four `windows` go together and share each weight. Those past the end of the line repeat its last.
+    #[inline(always)]
+    unsafe fn any(&self, kernel: [usize; 2], windows: usize) {
+        for group in 0..self.width.div_ceil(windows) {
+            let (mut xs, mut totals) = ([0; 4], [self.first; 4]);
+            for (index, x) in xs[..windows].iter_mut().enumerate() {
+                *x = (group * windows + index).min(self.width - 1);
+            }
+            for down in 0..kernel[0] {
+                let mut line = [self.first.splat(T::FOLD.identity()); 4];
+                for across in 0..kernel[1] {
+                    let tap = self.from.0.wrapping_add(down * self.taps[0] + across * self.taps[1]);
+                    let weight = unsafe { self.weight(down * kernel[1] + across) };
+                    for index in 0..windows {
+                        line[index] = unsafe { Self::take(line[index], tap.add(xs[index] * self.from.1), weight) };
                     }
                 }
+                for index in 0..windows {
+                    totals[index] = totals[index].fold(line[index], T::FOLD);
+                }
+            }
+            for index in 0..windows {
+                unsafe { totals[index].store(self.to.0.offset(xs[index] as isize * self.to.1)) };
             }
         }
     }

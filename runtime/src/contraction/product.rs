@@ -143,7 +143,7 @@ impl Family for Products<'_> {
                 rows = product * self.rows + within.start..product * self.rows + within.end;
                 start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
             }
-            let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: (self.depth, 1) };
+            let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: self.depth };
             let columns = self.strip(unit);
             let direct = self.output.direct(&rows, &columns).filter(|_| self.halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));

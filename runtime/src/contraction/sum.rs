@@ -45,10 +45,10 @@ impl Sum<'_> {
     /// As for [`Multiply::run`]. A buffer has `depth` rows of whole panels.
     pub unsafe fn run(&self, isa: Isa) {
         let (Left { segments, terms, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
-        let total = self.lines.0 * segments.0 * terms.0;
+        let total = self.lines.0 * segments.0 * terms;
         let (mut done, mut addend) = (0, self.addend);
         let mut part = |left: Left<'_>| {
-            let count = left.segments.0 * left.terms.0;
+            let count = left.segments.0 * left.terms;
             let right = match self.right {
                 Right::Ready(panels) => panels.at(done, 0),
                 Right::Loose(plane, buffer) => {
@@ -60,7 +60,6 @@ impl Sum<'_> {
             };
             done += count;
             let ahead = if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
-            let ahead = ahead.or(right.if_large(count, panels));
             // SAFETY: the caller's promise.
             unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(isa) };
             addend = Some(self.sums);
@@ -70,14 +69,13 @@ impl Sum<'_> {
         }
 
         let even = |length: usize, most: usize| length.div_ceil(length.div_ceil(most.max(1)));
-        let (some_segments, some_terms) = (even(segments.0, self.depth / terms.0), even(terms.0, self.depth));
+        let (some_segments, some_terms) = (even(segments.0, self.depth / terms), even(terms, self.depth));
         for line in 0..self.lines.0 {
             for these in chunks(0..segments.0, some_segments) {
-                for those in chunks(0..terms.0, some_terms) {
-                    let offset = line as isize * self.lines.1
-                        + these.start as isize * segments.1
-                        + those.start as isize * terms.1;
-                    let (segments, terms) = ((these.len(), segments.1), (those.len(), terms.1));
+                for those in chunks(0..terms, some_terms) {
+                    let offset =
+                        line as isize * self.lines.1 + these.start as isize * segments.1 + those.start as isize;
+                    let (segments, terms) = ((these.len(), segments.1), those.len());
                     part(Left { start: self.left.start.wrapping_offset(offset), segments, terms, ..self.left });
                 }
             }

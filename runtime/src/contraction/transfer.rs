@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use gearsmith_core::DType;
+use gearsmith_core::{DType, Hardware};
 
 use super::plane::Plane;
 use super::routine::{Routine, with_storage};
@@ -13,17 +13,31 @@ use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 ///
 /// # Safety
 /// Both sides have so many rows and columns, and do not overlap.
+#[inline]
 pub(super) unsafe fn transfer(isa: Isa, from: Plane, to: Plane, rows: usize, columns: usize) {
-    let block = match to.column == 1 && (columns > 1 || to.row != 1) {
-        true => Block { from, to, rows, columns },
-        false => Block { from: from.transposed(), to: to.transposed(), rows: columns, columns: rows },
-    };
+    // SAFETY: the caller's promise.
+    unsafe { transfer_each(isa, from, to, [rows, columns], Repeat { count: 1, from: 0, to: 0 }) }
+}
+
+/// So many blocks, and the elements from one to the next on each side.
+#[derive(Clone, Copy)]
+pub(super) struct Repeat {
+    pub count: usize,
+    pub from: isize,
+    pub to: isize,
+}
+
+/// # Safety
+/// As for [`transfer`], of each block.
+pub(super) unsafe fn transfer_each(isa: Isa, from: Plane, to: Plane, [rows, columns]: [usize; 2], repeat: Repeat) {
+    let block = Block { from, to, rows, columns };
+    let block = if to.column == 1 && (columns > 1 || to.row != 1) { block } else { block.transposed() };
     // SAFETY: the caller's promise.
     unsafe {
         match (from.dtype, to.dtype) {
-            (DType::Bool, _) => Unmask(block).call(isa),
-            (DType::F32, dtype) => with_storage!(dtype, T => Convert::<f32, T>(block, PhantomData).call(isa)),
-            (dtype, _) => with_storage!(dtype, T => Convert::<T, f32>(block, PhantomData).call(isa)),
+            (DType::Bool, _) => Unmask(block, repeat).call(isa),
+            (DType::F32, dtype) => with_storage!(dtype, T => Convert::<f32, T>(block, repeat, PhantomData).call(isa)),
+            (dtype, _) => with_storage!(dtype, T => Convert::<T, f32>(block, repeat, PhantomData).call(isa)),
         }
     }
 }
@@ -38,6 +52,16 @@ struct Block {
 }
 
 impl Block {
+    fn transposed(self) -> Self {
+        Self { from: self.from.transposed(), to: self.to.transposed(), rows: self.columns, columns: self.rows }
+    }
+
+    #[inline(always)]
+    fn repeated(self, repeat: Repeat, index: usize) -> Self {
+        let index = index as isize;
+        Self { from: self.from.offset(index * repeat.from), to: self.to.offset(index * repeat.to), ..self }
+    }
+
     #[inline(always)]
     fn at<A, B>(&self, row: usize, column: usize) -> (*const A, *mut B) {
         let (Self { from, to, .. }, row, column) = (self, row as isize, column as isize);
@@ -46,17 +70,19 @@ impl Block {
     }
 }
 
-struct Convert<A, B>(Block, PhantomData<(A, B)>);
+struct Convert<A, B>(Block, Repeat, PhantomData<(A, B)>);
 
 // SAFETY, throughout: each access is inside the block.
 impl<A: Storage, B: Storage> Routine for Convert<A, B> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        let (block, zero) = (self.0, simd.zero());
-        match (block.from.row, block.from.column, block.to.column) {
-            (_, 1, 1) => unsafe { along::<_, A, B>(zero, &block) },
-            (1, _, 1) => unsafe { across::<_, A, B>(zero, &block) },
-            _ => unsafe { one_by_one::<A, B>(&block) },
+        for index in 0..self.1.count {
+            let (block, zero) = (self.0.repeated(self.1, index), simd.zero());
+            match (block.from.row, block.from.column, block.to.column) {
+                (_, 1, 1) => unsafe { along::<_, A, B>(zero, &block) },
+                (1, _, 1) if block.rows.min(block.columns) > 3 => unsafe { across::<_, A, B>(zero, &block) },
+                _ => unsafe { one_by_one::<A, B>(&block) },
+            }
         }
     }
 }
@@ -85,25 +111,30 @@ unsafe fn across<R: Register, A: Storage, B: Storage>(zero: R, block: &Block) {
     let (read, written) = (block.from.column, block.to.row);
     // The side with the longer stride goes slowly, so that few of its streams are open at once.
     let rows_first = read.unsigned_abs() > written.unsigned_abs();
+    // Planes this large have left the cache, and the next block most likely goes on where this one ends, in more
+    // streams than the CPU follows.
+    let fetches = written.unsigned_abs() * size_of::<B>() >= Hardware::CPU.local_bytes;
     let (down, along) = (block.rows.div_ceil(LANES), block.columns.div_ceil(LANES));
     for outer in 0..if rows_first { along } else { down } {
         for inner in 0..if rows_first { down } else { along } {
             let (row, column) = if rows_first { (inner, outer) } else { (outer, inner) };
             let (row, column) = ((row * LANES).min(block.rows - rows), (column * LANES).min(block.columns - columns));
-            let (from, to) = block.at::<A, B>(row, column);
+            let (mut from, mut to) = block.at::<A, B>(row, column);
             let mut square = [zero; LANES];
-            if (rows, columns) == (LANES, LANES) {
-                for (index, register) in square.iter_mut().enumerate() {
-                    let from = from.wrapping_offset(index as isize * read);
-                    *register = unsafe { zero.load(from) };
-                    prefetch(from.wrapping_add(block.rows).cast());
+            for row in 0..if fetches { rows as isize } else { 0 } {
+                prefetch(to.wrapping_offset(row * written).wrapping_add(block.columns).cast());
+            }
+            if columns == LANES {
+                for register in &mut square {
+                    *register = unsafe { zero.load_short(from, rows) };
+                    from = from.wrapping_offset(read);
                 }
                 R::transpose(&mut square);
                 for (index, register) in square.iter().enumerate() {
-                    let to = to.wrapping_offset(index as isize * written);
-                    unsafe { register.store(to) };
-                    // The next block most likely goes on where this one ends, in more streams than the CPU follows.
-                    prefetch(to.wrapping_add(block.columns).cast());
+                    if index < rows {
+                        unsafe { register.store(to) };
+                        to = to.wrapping_offset(written);
+                    }
                 }
                 continue;
             }
@@ -121,6 +152,7 @@ unsafe fn across<R: Register, A: Storage, B: Storage>(zero: R, block: &Block) {
 
 #[inline(never)]
 unsafe fn one_by_one<A: Storage, B: Storage>(block: &Block) {
+    let block = if block.columns <= 3 { block.transposed() } else { *block };
     for row in 0..block.rows {
         for column in 0..block.columns {
             let (from, to) = block.at::<A, B>(row, column);
@@ -129,23 +161,25 @@ unsafe fn one_by_one<A: Storage, B: Storage>(block: &Block) {
     }
 }
 
-struct Unmask(Block);
+struct Unmask(Block, Repeat);
 
 impl Routine for Unmask {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S) {
-        // Constant strides let the compiler use vectors.
-        match self.0 {
-            Block { from: Plane { column: 1, .. }, to: Plane { column: 1, .. }, .. } => unsafe { self.rows(1, 1) },
-            Block { from, to, .. } => unsafe { self.rows(from.column, to.column) },
+        for index in 0..self.1.count {
+            // Constant strides let the compiler use vectors.
+            let block = self.0.repeated(self.1, index);
+            match (block.from.column, block.to.column) {
+                (1, 1) => unsafe { Self::rows(block, 1, 1) },
+                (read, written) => unsafe { Self::rows(block, read, written) },
+            }
         }
     }
 }
 
 impl Unmask {
     #[inline(always)]
-    unsafe fn rows(&self, read: isize, written: isize) {
-        let block = self.0;
+    unsafe fn rows(block: Block, read: isize, written: isize) {
         for row in 0..block.rows {
             let (from, to) = block.at::<u8, f32>(row, 0);
             for column in 0..block.columns as isize {

@@ -102,7 +102,7 @@ impl Winograd<'_> {
                 let ahead = next.filter(|_| point % 4 == 0).map(|next| next.at(point / 4 * channels, 0));
                 for rows in chunks(0..count, MOST_TILES) {
                     let start = tiles.at(point, rows.start).wrapping_add(part.start);
-                    let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: (part.len(), 1) };
+                    let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: part.len() };
                     let sums = Plane::floats(products.at(point, rows.start), products.tile);
                     let addend = (part.start > 0).then_some(sums);
                     unsafe { Multiply { left, right, panels, sums, addend, ahead }.run(self.isa) };

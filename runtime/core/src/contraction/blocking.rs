@@ -35,7 +35,7 @@ pub enum Path {
     /// Products whose `b` fits the first cache as it lies.
     Small,
     Blocked,
-    /// A 1×1 convolution without padding, which reads its input where it lies.
+    /// A 1×1 convolution without padding, which reads NHWC where it lies.
     Pointwise,
     /// A convolution as a product over a band of padded lines.
     Direct,
@@ -100,7 +100,7 @@ impl Blocking {
         let is_pointwise = kernel == [1; 2] && (0..2).all(|axis| window.pads(axis, 1, 1) == [0; 2]);
         let per_line = Dim::product(&[width, channels, window.strides[0], window.strides[1]]);
         Self {
-            rows: if depth <= 256 { 96 } else { Self::MOST_ROWS as u32 },
+            rows: Self::MOST_ROWS as u32,
             panels,
             depth: 384,
             lines: band(height, (RESIDENT / per_line.max(1)).min(1024 / width.max(1))),
@@ -127,7 +127,7 @@ impl Blocking {
         let path = if rows <= 8 { Path::FewQueries } else { Path::Attention };
         // Each block of rows packs the keys anew, but few heads need many blocks to keep the threads busy.
         let rows = if batch.saturating_mul(key_heads) < 8 { 192 } else { 576 };
-        Self { rows, depth: 128, ..Self::new(path, work, hardware) }
+        Self { rows, depth: 256, ..Self::new(path, work, hardware) }
     }
 
     /// `work` counts multiplications.
