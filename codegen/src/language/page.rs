@@ -14,7 +14,7 @@ const INTRODUCTION: &str = "\
 
 Each is one function in [`codegen/kernels`](../codegen/kernels), written in [the row form](kernels.md). They are listed
 as `kind(inputs; attributes) → outputs`, with `?` for an optional input. An entry has the first output unless its
-`outputs` says otherwise.
+`outputs` says otherwise. Matmul, convolution, pooling, attention and FFN have [a page of their own](contractions.md).
 
 - Inputs broadcast as in NumPy. In an operator that reduces, the first input sets the shape.
 - `approximate` is `\"tanh\"` or 1, or else `\"none\"`, `\"erf\"` or 0.

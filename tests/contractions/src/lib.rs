@@ -5,6 +5,10 @@ include!(concat!(env!("OUT_DIR"), "/drawn.rs"));
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 include!(concat!(env!("OUT_DIR"), "/external.rs"));
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/contractions.md")]
+struct Manual;
+
 /// The spec of [`drawn`].
 pub const DRAWN: &str = include_str!(concat!(env!("OUT_DIR"), "/drawn.toml"));
 

@@ -6,6 +6,7 @@ mod output;
 mod packages;
 mod projects;
 mod run;
+mod weights;
 
 use std::fs;
 use std::path::{Path, PathBuf};

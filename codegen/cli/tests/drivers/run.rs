@@ -18,7 +18,7 @@ runtime_attrs = ["dim"]
 /// Their softmax along a row is 0.1, 0.2, 0.3, 0.4 and its mirror image.
 const WEIGHTS: [f32; 8] = [1.0, 2.0, 3.0, 4.0, 4.0, 3.0, 2.0, 1.0];
 
-fn npy(element: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
+pub fn npy(element: &str, fortran: &str, shape: &str, data: impl IntoIterator<Item = u8>) -> Vec<u8> {
     let header = format!("{{'descr': '{element}', 'fortran_order': {fortran}, 'shape': {shape}, }}");
     b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(format!("{header:117}\n").bytes()).chain(data).collect()
 }
@@ -38,7 +38,7 @@ impl Folder {
         self.gearsmith(&format!("run demo.toml --out out {more}"))
     }
 
-    fn output(&self) -> Vec<f32> {
+    pub fn output(&self) -> Vec<f32> {
         npyz::NpyFile::new(std::fs::File::open(self.path("out/y.npy")).unwrap()).unwrap().into_vec().unwrap()
     }
 }

@@ -2,7 +2,7 @@ use crate::summary;
 
 #[test]
 fn every_fault_of_a_spec_is_told_at_once() {
-    for name in ["entries", "graphs", "shapes", "syntax"] {
+    for name in ["contractions", "entries", "graphs", "shapes", "syntax"] {
         let spec = std::fs::read_to_string(format!("{}/specs/faulty/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap();
         insta::assert_snapshot!(name, summary(&spec, "").unwrap_err());
     }

@@ -19,6 +19,12 @@ fn each_schedule_on_a_gpu() {
 }
 
 #[test]
+fn contractions_with_their_epilogues_and_weights() {
+    let spec = include_str!("../../specs/contractions.toml");
+    insta::assert_snapshot!(with_spec(spec, "", |builder| builder.explain(None)).unwrap());
+}
+
+#[test]
 fn a_kernel_of_an_operator_package() {
     let builder = gearsmith_codegen::Builder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/specs/packaged.toml"));
     insta::assert_snapshot!(

@@ -30,6 +30,16 @@ fn a_c_program_uses_two_shared_libraries_after_a_move() {
 }
 
 #[test]
+fn a_c_program_loads_and_packs_weights() {
+    if has_gcc("weights from C") {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["weights.c", "check.h"]);
+        folder.execute(&format!("gcc -std=c99 {WARNINGS} weights.c -Ilib -Llib -llayers -lm -o weights")).succeeds();
+        folder.passes_cleanly("./weights");
+    }
+}
+
+#[test]
 fn two_static_libraries_share_a_program() {
     if has_gcc("the static libraries") {
         let folder = Folder::with_libraries();

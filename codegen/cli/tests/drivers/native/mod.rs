@@ -17,11 +17,12 @@ use crate::{Folder, Outcome};
 const WARNINGS: &str = "-Wall -Wextra -Werror -pedantic";
 
 impl Folder {
-    /// The libraries `odd` and `geglu`, in `lib`, which is not where they were written. Each is compiled only once.
+    /// The libraries `odd`, `layers` and `geglu`, in `lib`, which is not where they were written. Each is compiled only once.
     fn with_libraries() -> Self {
         let folder = Self::with_fixtures(&["odd.toml"]);
         folder.gearsmith("build odd.toml --out first").prints("written to `first`");
         folder.gearsmith("build --aclnn --out first").prints("acl/acl.h, aclnnop/aclnn_geglu.h, geglu.h, geglu.py");
+        folder.with_layers().gearsmith("build layers.toml --out first").prints("layers.py, layers.weights");
         fs::rename(folder.path("first"), folder.path("lib")).unwrap();
         folder
     }

@@ -9,7 +9,7 @@ use crate::{Folder, Outcome};
 fn prepared(modules: &str, what: &str) -> Option<Folder> {
     has(interpreter(), &["-c", &format!("import {modules}")], what).then(|| {
         let folder = Folder::with_libraries();
-        folder.fixtures(&["pyproject.toml", "reference.py", "with_numpy.py", "with_torch.py"]);
+        folder.fixtures(&["pyproject.toml", "reference.py", "with_numpy.py", "with_torch.py", "with_weights.py"]);
         folder
     })
 }
@@ -30,6 +30,13 @@ fn numpy_arrays() {
         let outcome = folder.python("with_numpy.py --verbose");
         outcome.succeeds().says("\nOK");
         outcome.stderr.lines().filter_map(|line| line.split_once("... skipped ")).for_each(|(_, why)| super::skip(why));
+    }
+}
+
+#[test]
+fn weights() {
+    if let Some(folder) = prepared("numpy", "weights from Python") {
+        folder.python("with_weights.py").succeeds().says("\nOK");
     }
 }
 
