@@ -14,6 +14,7 @@ use super::routine::Routine;
 use super::softmax::{Softmax, Weigh};
 use super::sum::{Right, Sum};
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
+use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
@@ -165,7 +166,7 @@ impl Family for Heads<'_> {
             .map(|sides| Dim::product(&sides))
     }
 
-    unsafe fn run(&self, units: Range<usize>, [queries, results, statistics, scores, k, v]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v]: Buffers) {
         let (isa, contraction::Heads { keys, key_size, value_size, .. }) = (self.call.isa, self.sizes);
         let ([query, result, score], most) = (self.pitches(), self.rows.div_ceil(self.blocks).next_multiple_of(LANES));
         let state = State {

@@ -12,6 +12,7 @@ use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
+use super::units::Units;
 use super::winograd::Winograd;
 use super::{BUFFERS, Buffers, Call, Family, piece, strip};
 use crate::simd::LANES;
@@ -162,19 +163,19 @@ impl Family for Convolver<'_> {
         [self.bands.floats(), rows * STRIP, STRIP, self.output.spare(), tiles, products]
     }
 
-    unsafe fn run(&self, units: Range<usize>, buffers: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, buffers: Buffers) {
         let [band, block, biases, spare, tiles, products] = buffers;
-        let (winograd, mut pixels) = (self.winograd(), Pixels(band, [0; 2]));
+        let (winograd, mut pixels, mut staged) = (self.winograd(), Pixels(band, [0; 2]), None);
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
         unsafe { self.bands.frame(0.0, band) };
-        units.clone().for_each(|index| unsafe {
+        units.for_each(|index| unsafe {
             let unit = self.unit(index);
-            if index == units.start || index % self.strips == 0 {
+            if staged.replace(index / self.strips) != Some(index / self.strips) {
                 pixels = self.pixels(&unit, band);
                 winograd.iter().for_each(|winograd| winograd.take(band, unit.lines.len(), tiles));
             }
             let addend = bias(self.call, unit.filters.clone(), biases);
-            let then = (index + 1 < units.end).then(|| self.unit(index + 1).weights);
+            let then = (index + 1 < self.units()).then(|| self.unit(index + 1).weights);
             if let Some(winograd) = &winograd {
                 let rows = self.bands.rows(unit.image, &unit.lines);
                 let (direct, panels) = (self.output.direct(&rows, &unit.filters), unit.filters.len().div_ceil(LANES));

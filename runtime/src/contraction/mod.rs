@@ -18,19 +18,21 @@ mod routine;
 mod softmax;
 mod sum;
 mod transfer;
+mod units;
 mod winograd;
 
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::contraction::{PANEL, Path};
-use gearsmith_core::{Blocking, Contraction, DType, Packing, share};
+use gearsmith_core::{Blocking, Contraction, DType, Packing};
 
 use crate::execute::Address;
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
 use crate::{Isa, Session};
 pub(crate) use output::{Epilogue, Map, Operand};
+use units::{Stretch, Units};
 
 /// The way into this module. Only generated code names it, so a program without contractions links none of it.
 pub struct Runner {
@@ -72,7 +74,7 @@ trait Family {
 
     /// # Safety
     /// The call's operands are valid, and the buffers are this thread's.
-    unsafe fn run(&self, units: Range<usize>, buffers: Buffers);
+    unsafe fn run(&self, units: Units<'_>, buffers: Buffers);
 }
 
 /// Lets threads share a family, which holds addresses that they only read or write apart.
@@ -113,7 +115,7 @@ fn bytes(floats: usize) -> usize {
 }
 
 fn bytes_per_thread(family: &dyn Family) -> usize {
-    family.buffers().map(bytes).into_iter().fold(0, usize::saturating_add)
+    family.buffers().map(bytes).into_iter().fold(size_of::<Stretch>(), usize::saturating_add)
 }
 
 fn scratch(call: &Call<'_>, threads: usize) -> usize {
@@ -139,9 +141,16 @@ unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
         }
     }
     call.with_family(|family| {
-        let (parts, each) = (call.parts(family, session.threads()), bytes_per_thread(family));
-        let shared = (Shared(family), Address(scratch));
-        session.split(parts, &|part, parts| {
+        let (parts, count) = (call.parts(family, session.threads()), family.units());
+        // SAFETY: the scratch begins with room for a stretch of each part.
+        let stretches = unsafe {
+            (0..parts).for_each(|part| scratch.cast::<Stretch>().add(part).write(Stretch::new(count, parts, part)));
+            std::slice::from_raw_parts(scratch.cast::<Stretch>(), parts)
+        };
+        let each = bytes_per_thread(family) - size_of::<Stretch>();
+        let shared = (Shared(family), Address(scratch.wrapping_add(size_of_val(stretches))));
+        // If fewer threads are idle, they take over the stretches of the others.
+        session.split(parts, &|part, _| {
             let (Shared(family), Address(scratch)) = &shared;
             let mut next = scratch.wrapping_add(part * each);
             let buffers = family.buffers().map(|floats| {
@@ -150,7 +159,7 @@ unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
                 start.cast()
             });
             // SAFETY: the caller's promise, and each part has other units and other buffers.
-            unsafe { family.run(share(family.units(), parts, part), buffers) };
+            unsafe { family.run(Units::new(stretches, part, count), buffers) };
         });
     });
 }

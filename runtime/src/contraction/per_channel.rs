@@ -15,6 +15,7 @@ use super::output::Output;
 use super::plane::Plane;
 use super::routine::{Routine, with_storage};
 use super::transfer::Scale;
+use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
@@ -90,7 +91,7 @@ impl Family for PerChannel<'_> {
         [self.bands.floats(), self.some_lines() * width * pitch, pitch, self.output.spare(), width, 0]
     }
 
-    unsafe fn run(&self, units: Range<usize>, [band, block, biases, spare, factors, _]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [band, block, biases, spare, factors, _]: Buffers) {
         let (bands, isa) = (&self.bands, self.call.isa);
         let fold = if self.statistic == Some(Statistic::Max) { Fold::Max } else { Fold::Sum };
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.

@@ -9,6 +9,7 @@ use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
+use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, piece, strip};
 use crate::simd::LANES;
 
@@ -132,12 +133,13 @@ impl Family for Products<'_> {
         [rows * self.pitch(), packed as usize * STRIP, self.halves * rows * STRIP, STRIP, self.output.spare(), 0]
     }
 
-    unsafe fn run(&self, units: Range<usize>, [a, b, block, biases, spare, _]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, _]: Buffers) {
         let Call { isa, blocking, .. } = *self.call;
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
+        let mut ready = None;
         // SAFETY, throughout: a unit lies inside the operands, and the buffers have room for one.
-        for unit in units.clone() {
-            if unit == units.start || unit % self.strips == 0 {
+        for unit in units {
+            if ready.replace(unit / self.strips) != Some(unit / self.strips) {
                 let (product, block) = (unit / self.strips / self.blocks, unit / self.strips % self.blocks);
                 let within = piece(self.rows, self.blocks, block);
                 rows = product * self.rows + within.start..product * self.rows + within.end;
@@ -156,7 +158,7 @@ impl Family for Products<'_> {
                     to
                 });
                 let (next, next_half) = if half + 1 < self.halves { (unit, half + 1) } else { (unit + 1, 0) };
-                let then = (next < units.end).then(|| self.right(next, next_half, b));
+                let then = (next < self.units()).then(|| self.right(next, next_half, b));
                 let (right, depth) = (self.right(unit, half, b), blocking.depth as usize);
                 unsafe {
                     Sum { left, lines: (1, 0), right, columns: columns.len(), depth, sums, addend, then }.run(isa)
