@@ -52,13 +52,13 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     };
     let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
     let late: Vec<&String> = entry.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
-    let (takes, gives) = match late.is_empty() {
-        true => (quote!(), quote!(::core::option::Option::None)),
-        false => (quote!(, weights: &::gearsmith::Weights), quote!(weights.into())),
+    let (takes, call) = match late.is_empty() {
+        true => (quote!(), quote!(call_for(#passed))),
+        false => (quote!(, weights: &::gearsmith::Weights), quote!(call_with(#passed, weights))),
     };
     let function = quote! {
         #visibility fn #name(#views #takes) -> ::gearsmith::Result<#result> {
-            let [#(#outputs),*] = #name::ENTRY.call_for(#passed, #gives)?;
+            let [#(#outputs),*] = #name::ENTRY.#call?;
             ::gearsmith::Result::Ok(#returned)
         }
     };

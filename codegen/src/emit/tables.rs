@@ -146,6 +146,7 @@ fn node(node: &Node) -> TokenStream {
                 let meaning = match kind {
                     AttributeKind::AxesFrom => quote!(From),
                     AttributeKind::Groups => quote!(Groups),
+                    _ if node.of_image => quote!(OfImage),
                     _ => quote!(One),
                 };
                 let at = setting(at);

@@ -102,7 +102,7 @@ fn settle_weight(entry: &mut Entry, value: usize, readers: &[(usize, usize)]) {
 
 /// An image that only passes from one sliding window to others, or to their epilogues, lies as they stage it.
 fn keep_channels_last(entry: &mut Entry, readers: &[Vec<(usize, usize)>]) {
-    let mut slides = vec![false; entry.nodes.len()];
+    let (mut slides, mut last_nodes) = (vec![false; entry.nodes.len()], Vec::new());
     for (index, node) in entry.nodes.iter().enumerate() {
         let window = match node.contraction() {
             Some(Contraction::Convolution(convolution)) => convolution.window,
@@ -110,8 +110,9 @@ fn keep_channels_last(entry: &mut Entry, readers: &[Vec<(usize, usize)>]) {
             _ => continue,
         };
         slides[index..=index + node.epilogue].fill(!window.channels_last);
+        last_nodes.extend((!window.channels_last).then_some(index + node.epilogue));
     }
-    let written = entry.nodes.iter().zip(&slides).filter(|it| *it.1).flat_map(|it| it.0.outputs.iter().flatten());
+    let written = last_nodes.iter().flat_map(|&node| entry.nodes[node].outputs.iter().flatten());
     for &value in written.filter(|&&value| value >= entry.inputs + entry.outputs) {
         entry.values[value].channels_last = readers[value].iter().all(|&(node, _)| slides[node]);
     }

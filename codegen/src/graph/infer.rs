@@ -79,6 +79,7 @@ impl Inferred {
                     Some((name, AttributeKind::Groups, Setting::Fixed(Literal::Int(groups)))) => {
                         (name, Axes::Groups(groups))
                     }
+                    Some((name, _, Setting::Fixed(Literal::Int(axis)))) if node.of_image => (name, Axes::OfImage(axis)),
                     Some((name, _, Setting::Fixed(Literal::Int(axis)))) => (name, Axes::One(axis)),
                     Some(_) => return Ok(None),
                 };

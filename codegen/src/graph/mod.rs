@@ -97,6 +97,8 @@ pub(crate) struct Node {
     pub settings: Vec<Setting>,
     /// For a contraction, how many of the next nodes are the maps of its epilogue.
     pub epilogue: usize,
+    /// Whether its input must have four dims, since its axis is a side of an image.
+    pub of_image: bool,
     pub place: Place,
 }
 
@@ -198,7 +200,7 @@ impl Node {
     pub fn new(operator: Rc<Operator>, mut inputs: Vec<Option<usize>>, output: usize, settings: Vec<Setting>) -> Self {
         inputs.resize(operator.inputs.len(), None);
         let outputs = (0..operator.outputs.len()).map(|index| (index == 0).then_some(output)).collect();
-        Self { place: operator.name.place.clone(), operator, inputs, outputs, settings, epilogue: 0 }
+        Self { place: operator.name.place.clone(), operator, inputs, outputs, settings, epilogue: 0, of_image: false }
     }
 
     pub fn contraction(&self) -> Option<Contraction> {

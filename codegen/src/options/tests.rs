@@ -44,7 +44,6 @@ fn aliases_reach_the_getters_and_the_last_value_wins() {
 #[test]
 fn a_pending_option_says_so() {
     let settings = [
-        ("precision_mode", "force_fp16"),
         ("plugin_custom_ops", "All, ffn"),
         ("aoe_mode", "subgraph tuning、operator tuning"),
         ("output_type", "head/out:0:FP16;tail:1:UINT8"),

@@ -229,7 +229,9 @@ fn global_pool(it: &mut Expansion<'_>, reduction: &str) -> Option<()> {
     let reduce = |value, dim| {
         it.standard(reduction, &[value], &[("dim", Kind::Int(dim)), ("keepdim", Kind::Bool(true))], "lines")
     };
-    dims.into_iter().try_fold(0, reduce).map(drop)
+    dims.into_iter().try_fold(0, reduce)?;
+    it.body.nodes[0].of_image = true;
+    Some(())
 }
 
 fn flash_attention(it: &mut Expansion<'_>) -> Option<()> {

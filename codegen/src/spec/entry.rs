@@ -1,6 +1,6 @@
 //! Reads `[op.*]` and `[graph.*]`, and the attribute of a kernel as if it were an `[op.*]`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use gearsmith_core::{DType, OnMiss};
@@ -175,7 +175,7 @@ fn single(
     let ((settings, arguments), chosen) = (settled?, chosen?);
 
     let (outputs, place) = (vec![None; operator.outputs.len()], name.place.clone());
-    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, place };
+    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, of_image: false, place };
     let inputs = values.len();
     for &output in &chosen {
         node.outputs[output] = Some(values.len());
@@ -281,6 +281,16 @@ fn assemble(
 ) -> Option<Entry> {
     let (Body { mut values, inputs, outputs, nodes, arguments }, Shapes { symbols, geared, gears, .. }) =
         (body, shapes);
+    if values[..inputs].iter().all(|input| input.weight.is_some()) {
+        diagnostics.error(&name.place, format!("entry `{}` has weights, but no input", name.value));
+        return None;
+    }
+    let mut seen = HashSet::new();
+    let mut named = values.iter().enumerate().filter(|(index, value)| *index < inputs || value.weight.is_some());
+    if let Some((_, twice)) = named.find(|(_, value)| !seen.insert(&value.name)) {
+        diagnostics.error(&name.place, format!("this entry has two inputs or weights named `{}`", twice.name));
+        return None;
+    }
     for weight in values.iter_mut().filter(|value| value.weight.is_some()) {
         weight.dtype.get_or_insert(weights::default_dtype(&dtypes));
     }

@@ -54,11 +54,20 @@ impl Fixed<'_> {
             N.is_multiple_of(sizes.len()).then(|| std::array::from_fn(|index| sizes[index % sizes.len()]))
         };
         let list = match N {
-            1 => "",
-            2 => ", or a list of two: [height, width]",
-            _ => ", or a list of two or four: [top, left, bottom, right]",
+            1 => "one",
+            2 => "one, or two: [height, width]",
+            _ => "one, two, or four: [top, left, bottom, right]",
         };
-        self.read(names, &format!("a whole number from {least} to {}{list}", Self::MOST), all)
+        let (value, what) = (self.take(names)?, format!("`{}`", names[0]));
+        let expected = format!("a whole number from {least} to {}", Self::MOST);
+        all(&value).or_else(|| match value.items().iter().find(|item| size(item).is_none()) {
+            Some(item) => item.expected(&what, &expected, self.diagnostics),
+            None => {
+                self.diagnostics
+                    .error(&value.place, format!("{what} has {} numbers, but takes {list}", value.items().len()));
+                None
+            }
+        })
     }
 
     /// One of some words, in any letter case.

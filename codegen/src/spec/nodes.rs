@@ -147,7 +147,15 @@ impl Reader<'_> {
         };
         let mut values: Vec<_> = operator.inputs.iter().map(operand).collect();
         let (reads, writes) = ((0..inputs).map(Some).collect(), (inputs..inputs + outputs).map(Some).collect());
-        let node = Node { operator, inputs: reads, outputs: writes, settings, epilogue: 0, place: kind.place.clone() };
+        let node = Node {
+            operator,
+            inputs: reads,
+            outputs: writes,
+            settings,
+            epilogue: 0,
+            of_image: false,
+            place: kind.place.clone(),
+        };
         values
             .extend((0..outputs).map(|output| graph::Value::computed(&node.operator.outputs[output].name.value, None)));
         Some(Body { values, inputs, outputs, nodes: vec![node], arguments })
@@ -199,7 +207,10 @@ impl Chain {
             self.named.extend(name.map(|name| (name.clone(), Some(self.values.len()))));
             renumbered.push(Some(self.values.len()));
             let computed = || graph::Value::computed(name.unwrap_or(&value.name), None);
-            self.values.push(if value.weight.is_some() { value.clone() } else { computed() });
+            // The same entry may be several nodes, so its weights are named after this one's result.
+            let result = names.iter().map(|name| &*name.value).find(|name| !name.is_empty()).unwrap_or_default();
+            let weight = || graph::Value { name: format!("{result}.{}", value.name), ..value.clone() };
+            self.values.push(if value.weight.is_some() { weight() } else { computed() });
         }
         self.nodes
             .extend(part.nodes.into_iter().map(|node| Node { place: place.clone(), ..node.renumbered(&renumbered) }));

@@ -24,6 +24,8 @@ pub enum Axes {
     Any,
     /// One dim. A negative number counts from the end.
     One(i64),
+    /// One dim of a tensor that must have four.
+    OfImage(i64),
     /// This dim and all after it.
     From(i64),
     /// One of this many groups of dim 1, and all dims after it.
@@ -195,6 +197,7 @@ fn row_dims<D: Dim>(lead: &Operand<'_, D>, axes: Axes, attribute: &str) -> Resul
     };
     match axes {
         Axes::Any => Ok(rank..rank),
+        Axes::OfImage(axis) => lead.check_rank(4, "of an image").map(|()| axis as usize..axis as usize + 1),
         _ if rank == 0 => Err(format!("`{name}` is a scalar, but needs at least one dim")),
         Axes::One(axis) => resolve(axis).map(|axis| axis..axis + 1),
         Axes::From(axis) => resolve(axis).map(|axis| axis..rank),

@@ -70,8 +70,21 @@ impl<'a> Heads<'a> {
             mask,
             y: matrix(call.output, attention.output, heads, queries, value_size),
             rows,
-            blocks: rows.div_ceil(call.blocking.rows as usize),
+            blocks: rows.div_ceil((call.blocking.rows as usize).next_multiple_of(ROWS)),
         }
+    }
+
+    fn most_rows(&self) -> usize {
+        self.rows.min(self.rows.div_ceil(ROWS).div_ceil(self.blocks) * ROWS)
+    }
+
+    /// Blocks come from both ends in turn, since with `causal` the later ones are more work. They begin at multiples
+    /// of [`ROWS`], so that the same rows meet the same keys however many blocks there are.
+    fn rows_of(&self, unit: usize) -> Range<usize> {
+        let (first, turn) = (unit / self.blocks * self.rows, unit % self.blocks);
+        let block = if turn.is_multiple_of(2) { turn / 2 } else { self.blocks - 1 - turn / 2 };
+        let groups = piece(self.rows.div_ceil(ROWS), self.blocks, block);
+        first + groups.start * ROWS..first + self.rows.min(groups.end * ROWS)
     }
 
     /// Between the rows of the queries, of the results and of the scores.
@@ -160,7 +173,7 @@ impl Family for Heads<'_> {
     }
 
     fn buffers(&self) -> [usize; BUFFERS] {
-        let ([query, result, keys], rows) = (self.pitches(), self.rows.div_ceil(self.blocks));
+        let ([query, result, keys], rows) = (self.pitches(), self.most_rows());
         let statistics = rows.next_multiple_of(LANES) * (2 + LANES);
         [[rows, query], [rows, result], [statistics, 1], [rows.min(ROWS), keys], [keys, query], [keys, result]]
             .map(|sides| Dim::product(&sides))
@@ -168,7 +181,7 @@ impl Family for Heads<'_> {
 
     unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v]: Buffers) {
         let (isa, contraction::Heads { keys, key_size, value_size, .. }) = (self.call.isa, self.sizes);
-        let ([query, result, score], most) = (self.pitches(), self.rows.div_ceil(self.blocks).next_multiple_of(LANES));
+        let ([query, result, score], most) = (self.pitches(), self.most_rows().next_multiple_of(LANES));
         let state = State {
             queries: Plane::floats(queries, query),
             results: Plane::floats(results, result),
@@ -179,11 +192,7 @@ impl Family for Heads<'_> {
         let scale = self.attention.scale.unwrap_or((1.0 / (key_size as f64).sqrt()) as f32);
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
         units.for_each(|unit| unsafe {
-            // Blocks come from both ends in turn, since with `causal` the later ones are more work.
-            let (head, turn) = (unit / self.blocks, unit % self.blocks);
-            let within =
-                piece(self.rows, self.blocks, if turn % 2 == 0 { turn / 2 } else { self.blocks - 1 - turn / 2 });
-            let rows = head * self.rows + within.start..head * self.rows + within.end;
+            let (head, rows) = (unit / self.blocks, self.rows_of(unit));
             let factors = std::slice::from_raw_parts_mut(state.totals.add(most * LANES), rows.len());
 
             self.q.read(isa, rows.clone(), 0..key_size, state.queries);

@@ -1,7 +1,7 @@
 //! Matrix products, convolutions, pooling and attention.
 //!
 //! A [`Family`] cuts its work into units, which threads share out. All sums of products go through the register tiles
-//! of `multiply`, and all changes of dtype or layout through `transfer`. A finished block goes to `output`, which runs
+//! of `tile`, and all changes of dtype or layout through `transfer`. A finished block goes to `output`, which runs
 //! the maps of the epilogue on it while it is in the cache.
 //!
 //! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
@@ -17,6 +17,7 @@ mod product;
 mod routine;
 mod softmax;
 mod sum;
+mod tile;
 mod transfer;
 mod units;
 mod winograd;

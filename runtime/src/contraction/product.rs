@@ -51,7 +51,7 @@ impl<'a> Products<'a> {
         });
         let products = if b_batch.iter().all(|&size| size == 1) { 1 } else { batch.iter().product() };
         let all_rows = batch.iter().chain(rows).product::<usize>() / products;
-        let columns = columns.map_or(1, |&columns| columns) / product.halves();
+        let columns = columns.map_or(1, |&columns| columns) / product.halves(b.spec.shape());
         Self {
             call,
             a: Matrix::new(a, over_batch(a_batch, a_strides).chain(rows.copied().zip(row.copied())), a_term),
@@ -67,7 +67,7 @@ impl<'a> Products<'a> {
             rows: all_rows,
             blocks: all_rows.div_ceil(call.blocking.rows as usize),
             depth,
-            halves: product.halves(),
+            halves: product.halves(b.spec.shape()),
             columns,
             strips: call.blocking.strips(columns),
         }

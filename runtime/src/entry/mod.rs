@@ -72,10 +72,10 @@ impl Entry {
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
     pub fn call(&'static self, inputs: &[Option<View<'_>>], attributes: &[Attribute]) -> Result<Vec<Tensor>> {
-        self.call_with(inputs, attributes, None)
+        self.call_on(inputs, attributes, None)
     }
 
-    fn call_with(
+    fn call_on(
         &'static self,
         inputs: &[Option<View<'_>>],
         attributes: &[Attribute],
@@ -95,12 +95,23 @@ impl Entry {
         &'static self,
         inputs: &[Option<View<'_>>],
         attributes: &[Attribute],
-        weights: Option<&Weights>,
     ) -> Result<[Tensor; N]> {
-        let outputs = self.call_with(inputs, attributes, weights)?;
-        outputs
-            .try_into()
-            .map_err(|_| Error::new(ErrorKind::Argument, format_args!("{} has other outputs", self.name())))
+        self.counted(self.call(inputs, attributes)?)
+    }
+
+    /// The same with weights that were packed at run time.
+    #[doc(hidden)]
+    pub fn call_with<const N: usize>(
+        &'static self,
+        inputs: &[Option<View<'_>>],
+        attributes: &[Attribute],
+        weights: &Weights,
+    ) -> Result<[Tensor; N]> {
+        self.counted(self.call_on(inputs, attributes, Some(weights))?)
+    }
+
+    fn counted<const N: usize>(&self, outputs: Vec<Tensor>) -> Result<[Tensor; N]> {
+        outputs.try_into().or_else(|_| refuse!(Argument, "{} has other outputs", self.name()))
     }
 
     #[inline]

@@ -15,8 +15,9 @@ impl Program {
             let Work::Contraction(mut work) = self.steps[index].work.clone() else { continue };
             let mut value = self.steps[index].node.outputs[0].0;
             let mut shape: gearsmith_core::Dims = self.spec(value).shape().iter().copied().collect();
-            let is_gated = matches!(work.contraction, Contraction::Product(product) if product.gated);
-            shape.last_mut().filter(|_| is_gated).into_iter().for_each(|columns| *columns /= 2);
+            if let (Contraction::Product(product), Some(columns)) = (work.contraction, shape.last_mut()) {
+                *columns /= product.halves(self.spec(self.steps[index].node.inputs[1].0).shape());
+            }
 
             let (offered, mut operands) = (std::mem::take(&mut work.maps), 0);
             for Planned { node, work: map, is_fused, launch } in &mut self.steps[index + 1..][..offered] {

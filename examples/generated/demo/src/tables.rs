@@ -14,22 +14,26 @@ pub static FF_GATE_ENTRY: Definition = Definition {
             dtype: None,
             dims: Some(&[Extent::Fixed(2), Extent::Symbol(0), Extent::Fixed(2560)]),
             optional: false,
+            channels_last: false,
         },
         Value {
             name: "out",
             dtype: None,
             dims: None,
             optional: false,
+            channels_last: false,
         },
         Value {
             name: "gelu",
             dtype: None,
             dims: None,
             optional: false,
+            channels_last: false,
         },
     ],
     inputs: 1,
     outputs: 2,
+    weights: &[],
     symbols: &[
         Symbol {
             name: "x[1]",
@@ -299,16 +303,19 @@ pub static SCORES_ENTRY: Definition = Definition {
                 ],
             ),
             optional: false,
+            channels_last: false,
         },
         Value {
             name: "y",
             dtype: None,
             dims: None,
             optional: false,
+            channels_last: false,
         },
     ],
     inputs: 1,
     outputs: 1,
+    weights: &[],
     symbols: &[
         Symbol {
             name: "batch",

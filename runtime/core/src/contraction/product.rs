@@ -23,8 +23,9 @@ impl Product {
         matrix(dims, !self.transpose_b)
     }
 
-    pub fn halves(&self) -> usize {
-        1 + usize::from(self.gated)
+    /// The parts that the columns come in, for a `b` of this shape. A vector has no columns to split.
+    pub fn halves(&self, b: &[usize]) -> usize {
+        1 + usize::from(self.gated && b.len() > 1)
     }
 
     pub(super) fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>]) -> Result<Dims<D>, String> {
@@ -50,8 +51,8 @@ impl Product {
         let dims: Dims<(usize, isize)> = shape.iter().copied().zip(strides.iter().copied()).collect();
         let (batch, columns, &depth) = self.right(&dims)?;
         let (columns, stride) = columns.copied().unwrap_or((1, 0));
-        let half = columns / self.halves();
-        let groups = batch.iter().copied().chain([(self.halves(), half as isize * stride)]);
+        let half = columns / self.halves(shape);
+        let groups = batch.iter().copied().chain([(self.halves(shape), half as isize * stride)]);
         Some(Packing::in_panels(groups, (half, stride), [depth]))
     }
 }

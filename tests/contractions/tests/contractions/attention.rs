@@ -132,3 +132,15 @@ fn high_performance_is_looser_within_its_own_bound() {
     draw.verify(&call, &expected);
     assert!(relative_error(&call.result(), &expected) > 1e-5);
 }
+
+#[test]
+fn the_batch_does_not_decide_how_far_a_hidden_nan_reaches() {
+    let first_of = |batch: usize| {
+        let value = |index: usize| if index % 200 == 150 { f32::NAN } else { ((index % 200) as f32).sin() };
+        let (ones, values) =
+            (|| tensors::from_fn(F32, &[batch, 1, 200, 1], |_| 1.0), tensors::from_fn(F32, &[batch, 1, 200, 1], value));
+        let all = tensors::values(&Call::new(&written::bnsd_bsnd::ENTRY, [ones(), ones(), values].map(Some)).result());
+        tensors::from_fn(F32, &[200], |index| all[index] as f32)
+    };
+    assert!(tensors::identical(&[first_of(1)], &[first_of(8)]));
+}

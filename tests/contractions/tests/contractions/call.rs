@@ -116,11 +116,10 @@ impl Call {
         let mut workspace = vec![0xFF; plan.workspace_size() + GUARD];
         match plan.run(&mut inputs[..], output.view_mut(), &mut workspace[..plan.workspace_size()]) {
             // A map that runs on its own may need a copy of what has other strides than planned.
-            Err(_) if plan.kernels().len() > 1 => {
-                drop(plan.run(&mut inputs[..], output.view_mut(), &mut plan.workspace()).unwrap())
-            }
-            result => drop(result.unwrap()),
+            Err(_) if plan.kernels().len() > 1 => plan.run(&mut inputs[..], output.view_mut(), &mut plan.workspace()),
+            result => result,
         }
+        .unwrap();
         assert_eq!(workspace[plan.workspace_size()..], [0xFF; GUARD], "{self}: it wrote past its workspace");
         (output.into_tensor().unwrap_or_else(|| panic!("{self}: it wrote outside its output, for {specs:?}")), plan)
     }

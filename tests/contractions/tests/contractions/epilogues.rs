@@ -96,3 +96,14 @@ fn a_residual_block_is_the_same_with_nhwc_between_its_nodes() {
         assert!(tensors::identical(&[planar], &[call.result()]));
     }
 }
+
+/// Where `b` is a vector, the last dim of the result is not the product's columns.
+#[test]
+fn a_gate_takes_the_last_dim_whatever_that_is() {
+    let mut draw = Draw::new(38);
+    let shapes: [[&[usize]; 2]; 4] = [[&[4, 3], &[3]], [&[2, 6, 3], &[3]], [&[3], &[3, 34]], [&[5, 3], &[2, 3, 2]]];
+    for shapes in shapes {
+        let call = draw.floats(&written::gate::ENTRY, &shapes);
+        draw.verify(&call, &call.array(0).matmul(&call.array(1)).gated(|left, right| left * silu(right)));
+    }
+}

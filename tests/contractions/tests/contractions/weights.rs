@@ -124,3 +124,16 @@ fn what_cannot_be_packed_is_refused() {
     let other = [("w", View::new(&[0.0f32], [1]).unwrap())];
     refused(Weights::pack(&written::layer::ENTRY, &other), ErrorKind::Argument, "layer has no weight `w`; it has `b`");
 }
+
+#[test]
+fn an_entry_that_is_two_nodes_has_weights_for_each() {
+    let entry = &written::two_layers::ENTRY;
+    assert!(entry.weights().eq(["first.w1", "first.w2", "first.w_gate", "second.w1", "second.w2", "second.w_gate"]));
+    let (mut draw, wide, narrow): (_, &[usize], &[usize]) = (Draw::new(45), &[50, 99], &[99, 33]);
+    let call = draw.floats(entry, &[&[3, 50], wide, narrow, wide, wide, narrow, wide]);
+    let layer = |first: usize| {
+        let [x, w1, w2, gate] = [0, first, first + 1, first + 2].map(|index| call.array(index));
+        x.matmul(&gate).map(crate::reference::silu).zip(&x.matmul(&w1), |a, b| a * b).matmul(&w2)
+    };
+    draw.verify(&call, &layer(1).plus(Some(&layer(4))));
+}

@@ -150,3 +150,13 @@ fn the_greatest_of_a_plane_may_be_nan() {
     let axes = [5, 7].map(|taps| Slide::plain(taps, 1, 0)[0]);
     Draw::new(17).verify(&call, &pool(&call.array(0), axes, |pixels, _| greatest(pixels)));
 }
+
+#[test]
+fn an_image_of_only_padding_or_without_channels_gives_zeros() {
+    let mut draw = Draw::new(18);
+    for shapes in [[&[1, 2, 0, 4][..], &[3, 2, 1, 2]], [&[1, 2, 3, 0], &[3, 2, 2, 2]], [&[1, 0, 3, 3], &[3, 0, 3, 3]]] {
+        let call = draw.floats(&written::conv::ENTRY, &shapes);
+        let [height, width] = [2, 3].map(|dim| shapes[0][dim] + 3 - shapes[1][dim]);
+        draw.verify(&call, &Array::from_fn(&[1, 3, height, width], |_| 0.0));
+    }
+}
