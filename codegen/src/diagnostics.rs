@@ -113,6 +113,10 @@ impl Diagnostics {
         &mut self.list[index]
     }
 
+    pub(crate) fn extend(&mut self, more: Self) {
+        self.list.extend(more.list);
+    }
+
     pub(crate) fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
         self.list.iter().filter(|each| each.severity == Severity::Error)
     }

@@ -1,16 +1,16 @@
 //! Gearsmith's generator: a spec goes in, kernels come out.
 //!
 //! ```text
-//! spec ── read ──► graph ── check ──► lower ──► emit ──► Rust, CUDA
-//!           ▲      with symbolic      formulas,
-//! #[kernel] ┘      shapes             schedules, tilings
+//! spec ─────┐
+//! ONNX ─────┼─► graph with symbolic ─► check ─► lower: formulas, ─► emit ─► Rust, CUDA
+//! #[kernel] ┘   shapes                          schedules, tilings
 //! ```
 //!
 //! That pipeline is pure, and `library::compile` joins its stages. Drivers load and write files around it.
 
 #![forbid(unsafe_code)]
 // The macros use only part of what the generator can say.
-#![cfg_attr(not(feature = "driver"), allow(dead_code))]
+#![cfg_attr(not(feature = "onnx"), allow(dead_code))]
 
 #[doc(hidden)]
 pub mod ascend;
@@ -29,6 +29,8 @@ mod library;
 mod lower;
 #[doc(hidden)]
 pub mod macros;
+#[cfg(feature = "onnx")]
+mod model;
 mod names;
 mod options;
 #[cfg(test)]

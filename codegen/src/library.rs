@@ -1,6 +1,5 @@
 //! The generator. It reads and writes nothing: drivers give it text, and take text away.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use crate::diagnostics::Diagnostics;
@@ -8,7 +7,8 @@ use crate::emit::{self, Item, Module};
 use crate::language::Form;
 use crate::lower::{Goal, Lowered, lower};
 use crate::names::Names;
-use crate::source::{Place, Source, TensorData};
+use crate::source::{Files, Place, Source};
+use crate::spec::Job;
 use crate::{Backend, explain, spec};
 
 /// A crate that offers kernels.
@@ -19,13 +19,6 @@ pub(crate) struct Package {
     /// Each file, with its module's path in that crate.
     pub kernels: Vec<(String, Arc<Source>)>,
 }
-
-/// Gives a file that the spec names, or says why not.
-pub(crate) type ReadFile<'a> = dyn FnMut(&str) -> Result<Arc<Source>, String> + 'a;
-
-/// Gives the tensor that a weight names by `file.npy` or `file.safetensors:name`, or says why not. The second argument
-/// is the weight's own name.
-pub(crate) type ReadTensor<'a> = dyn FnMut(&str, &str) -> Result<Rc<TensorData>, String> + 'a;
 
 /// A compiled spec.
 pub(crate) struct Library {
@@ -38,15 +31,13 @@ pub(crate) struct Library {
 
 /// Compiles a spec, and reports all of its faults at once.
 pub(crate) fn compile(
-    spec: &Arc<Source>,
-    default_name: &str,
+    job: &Job<'_>,
     packages: &[Package],
     backends: &[Backend],
-    read: &mut ReadFile<'_>,
-    read_tensor: &mut ReadTensor<'_>,
+    files: &mut dyn Files,
 ) -> Result<Library, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
-    let spec = spec::read(spec, default_name, packages, read, read_tensor, &mut diagnostics);
+    let spec = spec::read(job, packages, files, &mut diagnostics);
     let Some(spec) = spec.filter(|_| !diagnostics.has_errors()) else { return Err(diagnostics) };
     spec.entries.iter().for_each(|entry| crate::ascend::check_chip(entry, &mut diagnostics));
     let name = crate_name(&spec.name.value);

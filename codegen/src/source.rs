@@ -1,6 +1,8 @@
 //! Users' text, places in it, and their tensors.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// A file, or the value of a flag, with the name that messages give it.
@@ -21,11 +23,38 @@ impl Source {
 }
 
 /// A tensor from a user's file: row-major, in the machine's byte order.
+#[derive(PartialEq, Eq)]
 pub struct TensorData {
     pub dtype: gearsmith_core::DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
 }
+
+/// Its ends tell most tensors apart, so the rest is read only to compare two that are likely equal.
+impl Hash for TensorData {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let end = self.bytes.len().min(64);
+        (self.dtype, &self.shape, &self.bytes[..end], &self.bytes[self.bytes.len() - end..]).hash(state);
+    }
+}
+
+/// What the generator may ask of its driver. Paths are as the spec has them, and an error says why not.
+pub(crate) trait Files {
+    fn text(&mut self, path: &str) -> Result<Arc<Source>, String>;
+
+    /// The tensor that the weight `name` refers to by `file.npy` or `file.safetensors:name`.
+    fn tensor(&mut self, _reference: &str, _name: &str) -> Result<Rc<TensorData>, String> {
+        Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())
+    }
+
+    #[cfg(feature = "onnx")]
+    fn model(&mut self, _path: &str) -> Result<Rc<crate::model::Model>, String> {
+        Err(NO_MODELS.into())
+    }
+}
+
+pub(crate) const NO_MODELS: &str =
+    "a model needs a build script or `gearsmith gen`, and the feature `onnx` of `gearsmith-codegen`";
 
 /// What a message points at.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::fmt;
 /// The result of a runtime call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call failed. Unless a device or a queued kernel failed on the way, nothing has been written.
+/// Why a call failed. Unless it failed on the way, at an index, on a device or in a kernel, nothing has been written.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<(ErrorKind, String)>);
 
@@ -34,10 +34,12 @@ pub enum ErrorKind {
     Device,
     /// Operands other than those that a [`Binding`](crate::Binding) was made with.
     Signature,
-    /// A tile function panicked on a [`Stream`](crate::Stream).
+    /// A tile function panicked on a [`Stream`](crate::Stream), or a step wrote into a guard zone.
     Kernel,
     /// A weights file that is unreadable, damaged or another library's, or a weight that the session lacks.
     Weights,
+    /// An index that is out of range, or an integer that is divided by 0. The outputs may be partly written.
+    Index,
 }
 
 impl Error {

@@ -53,6 +53,8 @@ mod execute;
 mod kernel;
 pub mod lang;
 mod memory;
+#[doc(hidden)]
+mod moves;
 mod plan;
 mod session;
 #[doc(hidden)]
@@ -65,7 +67,7 @@ mod workspace;
 
 pub use attribute::{Approximate, Attribute};
 pub use device::Device;
-pub use entry::{Entry, Stats};
+pub use entry::{Dimension, Entry, Info, Stats, TensorInfo};
 pub use error::{Error, ErrorKind, Result};
 pub use gearsmith_core::{DType, Hardware, TilingKey};
 #[cfg(feature = "macros")]
@@ -87,6 +89,7 @@ pub mod __private {
     pub use std::marker::PhantomData;
 
     pub use gearsmith_core::contraction::*;
+    pub use gearsmith_core::moves::*;
     pub use gearsmith_core::weights_file::Header;
     pub use gearsmith_core::{
         Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term,
@@ -97,6 +100,7 @@ pub mod __private {
     pub use crate::cuda::{CudaCode, CudaKernel};
     pub use crate::entry::definition::*;
     pub use crate::kernel::*;
+    pub use crate::moves::MOVER;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
     pub use crate::tile::{Operands, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
     pub use crate::{Approximate, Attribute, DType, Hardware, Tile, declare_kernel, declare_tile_kernel};

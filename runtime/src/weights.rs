@@ -1,13 +1,13 @@
 //! The constants of entries: loaded from a library's file, or packed from the caller's tensors.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::{fmt, ptr, slice};
 
-use gearsmith_core::weights_file::Header;
 use gearsmith_core::{Listed, Packing};
+use memmap2::Mmap;
 
 use crate::entry::definition::{Definition, ShapeRule, Weight, WeightsFile};
 use crate::error::{Error, ErrorKind, Result, refuse};
@@ -19,7 +19,12 @@ use crate::{Device, Entry, TensorSpec, View};
 ///
 /// Clones share the memory. A library that embeds its weights needs none of this, unless you replace some.
 #[derive(Clone, Default)]
-pub struct Weights(Vec<(Held, Arc<Memory>)>);
+pub struct Weights(Vec<(Held, Arc<Bytes>)>);
+
+enum Bytes {
+    Own(Memory),
+    Mapped(Mmap),
+}
 
 #[derive(Clone, Copy)]
 enum Held {
@@ -28,57 +33,58 @@ enum Held {
 }
 
 impl Weights {
-    /// Reads the weights file of the library that has these entries. A file that is truncated, damaged or another
-    /// library's is an error.
+    /// Maps the weights file of the library that has these entries, so that all processes share one copy and read only
+    /// the pages that they use. Replace such a file by renaming another over it; it must not change while it is in use.
+    ///
+    /// A file that is truncated or another library's is an error. So is a damaged one of up to 16 MiB; to check every
+    /// byte of a larger one, use [`Weights::from_bytes`].
     pub fn open(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
+        const CHECKED_WHOLE: usize = 16 << 20;
         let path = path.as_ref();
-        let read = || {
-            let file = File::open(path).map_err(unreadable)?;
-            Self::read(entries, file.metadata().map_err(unreadable)?.len(), &mut &file)
+        let map = || {
+            let (expected, file) = (file_of(entries)?, File::open(path).map_err(unreadable)?);
+            if file.metadata().map_err(unreadable)?.is_dir() {
+                refuse!(Weights, "it is a folder");
+            }
+            // SAFETY: the caller keeps the file as it is, as for a library's own code.
+            let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
+            let checked = match bytes.len() {
+                ..=CHECKED_WHOLE => expected.header.check(&bytes),
+                length => expected.header.check_start(&bytes, length as u64),
+            };
+            checked.map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
+            Ok(Self(vec![(Held::File(expected), Bytes::Mapped(bytes).into())]))
         };
-        read().map_err(|error| error.within(format_args!("cannot load the weights in `{}`", path.display())))
+        map().map_err(|error| error.within(format_args!("cannot load the weights in `{}`", path.display())))
     }
 
-    /// The same from the bytes of such a file, which are copied.
-    pub fn from_bytes(entries: &[&'static Entry], mut bytes: &[u8]) -> Result<Self> {
-        Self::read(entries, bytes.len() as u64, &mut bytes).map_err(|error| error.within("cannot load the weights"))
-    }
-
-    fn read(entries: &[&'static Entry], length: u64, reader: &mut dyn Read) -> Result<Self> {
-        let mut weights = entries.iter().flat_map(|entry| entry.definition().weights);
-        let Some((file, _)) = weights.find_map(|weight| weight.stored) else {
-            refuse!(Weights, "this library was built with no weights file");
+    /// The same from the bytes of such a file, which are all checked, and copied.
+    pub fn from_bytes(entries: &[&'static Entry], bytes: &[u8]) -> Result<Self> {
+        let copy = || {
+            let expected = file_of(entries)?;
+            expected.header.check(bytes).map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
+            let memory = filled(bytes.len(), |own| {
+                own.copy_from_slice(bytes);
+                Ok(())
+            });
+            Ok(Self(vec![(Held::File(expected), memory?)]))
         };
-        let (mut start, refusal) = (Vec::new(), |cause| Error::new(ErrorKind::Weights, cause));
-        reader.take(Header::BYTES as u64).read_to_end(&mut start).map_err(unreadable)?;
-        file.header.check_start(&start, length).map_err(refusal)?;
-        let memory = filled(length.try_into().unwrap_or(usize::MAX), |bytes| {
-            start.chain(reader).read_exact(bytes).map_err(unreadable)?;
-            file.header.check(bytes).map_err(refusal)
-        })?;
-        Ok(Self(vec![(Held::File(file), memory)]))
+        copy().map_err(|error: Error| error.within("cannot load the weights"))
     }
 
-    /// Packs weights of an entry, by name, from tensors of any float dtype and any strides.
+    /// Packs weights of an entry, by name, from tensors with any strides. Any float dtype serves for another.
     ///
     /// These are the weights that the spec gives only a shape, or replacements for those that it reads from files. Pack
     /// once for each layer, and one entry serves them all.
     pub fn pack(entry: &'static Entry, tensors: &[(&str, View<'_>)]) -> Result<Self> {
-        let (definition, given) =
-            (entry.definition(), entry.arrange("weight", entry.weights(), tensors.iter().copied())?);
-        let pack = |(index, view): (usize, View<'_>)| {
-            let within = |error: Error| {
-                error.within(format_args!("{}: weight `{}`", entry.name(), definition.weight_values()[index].name))
-            };
-            Ok((Held::One(definition, index), pack(definition, index, view).map_err(within)?))
+        let definition = entry.definition();
+        entry.arrange("weight", entry.weights(), tensors.iter().copied())?;
+        let pack = |(index, name): (usize, &str)| {
+            let &(_, view) = tensors.iter().find(|(given, _)| *given == name)?;
+            let within = |error: Error| error.within(format_args!("{}: weight `{name}`", entry.name()));
+            Some(pack(definition, index, view).map(|bytes| (Held::One(definition, index), bytes)).map_err(within))
         };
-        given
-            .into_iter()
-            .enumerate()
-            .filter_map(|(index, view)| Some((index, view?)))
-            .map(pack)
-            .collect::<Result<_>>()
-            .map(Self)
+        entry.weights().enumerate().filter_map(pack).collect::<Result<_>>().map(Self)
     }
 
     /// Those of both, where `newer` wins.
@@ -110,6 +116,22 @@ impl Weights {
     }
 }
 
+impl Bytes {
+    fn start(&self) -> *mut u8 {
+        match self {
+            Self::Own(memory) => memory.start(),
+            Self::Mapped(file) => file.as_ptr().cast_mut(),
+        }
+    }
+}
+
+fn file_of(entries: &[&'static Entry]) -> Result<&'static WeightsFile> {
+    match entries.iter().flat_map(|entry| entry.definition().weights).find_map(|weight| weight.stored) {
+        Some((file, _)) => Ok(file),
+        None => refuse!(Weights, "this library was built with no weights file"),
+    }
+}
+
 impl Held {
     fn is(&self, other: &Self) -> bool {
         match (*self, *other) {
@@ -120,13 +142,14 @@ impl Held {
     }
 }
 
-fn pack(definition: &Definition, index: usize, view: View<'_>) -> Result<Arc<Memory>> {
+fn pack(definition: &Definition, index: usize, view: View<'_>) -> Result<Arc<Bytes>> {
     let (declared, given) = (definition.weight_values()[index].of_a_weight()?, view.spec());
     if given.shape() != declared.shape() {
         refuse!(Shape, "it has shape {}, but is declared as {}", Listed(given.shape()), Listed(declared.shape()));
     }
-    if !given.dtype().is_float() {
-        refuse!(DType, "it is {}, but must be a float", given.dtype());
+    if given.dtype() != declared.dtype() && !(given.dtype().is_float() && declared.dtype().is_float()) {
+        let expected = if declared.dtype().is_float() { "a float" } else { declared.dtype().name() };
+        refuse!(DType, "it is {}, but must be {expected}", given.dtype());
     }
     if view.device() != Device::Cpu {
         refuse!(Device, "it is on {}, but must be on the host", view.device());
@@ -147,10 +170,10 @@ fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing
     in_panels.unwrap_or_else(|| Packing::plain(given.shape(), given.strides()))
 }
 
-fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Arc<Memory>> {
+fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Arc<Bytes>> {
     let memory = Memory::for_weights(length)?;
     // SAFETY: the bytes are initialised, and nothing else has them yet.
-    fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| memory.into())
+    fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| Bytes::Own(memory).into())
 }
 
 fn unreadable(error: io::Error) -> Error {

@@ -92,7 +92,10 @@ impl Cache {
             let root = File::options().append(true).open(package.dir.join("src/lib.rs"));
             root.and_then(|root| root.set_modified(SystemTime::now())).with_context(cannot_write)?;
         }
-        keep(&compile(&package.dir, &self.dir.join("target"), job)?, &dir).with_context(cannot_write)?;
+        let target = self.dir.join("target");
+        let doing = if target.exists() { "compiling the kernels" } else { "compiling the runtime and the kernels" };
+        keep(&console::with_progress(doing, || compile(&package.dir, &target, job))?, &dir)
+            .with_context(cannot_write)?;
         listed(&dir).with_context(cannot_write)
     }
 }

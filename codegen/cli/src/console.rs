@@ -2,6 +2,9 @@
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anstream::ColorChoice;
 use anyhow::Context;
@@ -20,6 +23,20 @@ pub fn print_with(write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Resu
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         result => result.context("cannot write to standard output"),
     }
+}
+
+/// Does some work, and says every few seconds that it is still at it.
+pub fn with_progress<T>(doing: &str, work: impl FnOnce() -> T) -> T {
+    let (start, (working, done)) = (Instant::now(), mpsc::channel::<()>());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            while done.recv_timeout(Duration::from_secs(5)) == Err(RecvTimeoutError::Timeout) {
+                say(format_args!("  {doing}… {} s", start.elapsed().as_secs()));
+            }
+        });
+        let _working = working;
+        work()
+    })
 }
 
 pub fn warn(warnings: &Diagnostics) {

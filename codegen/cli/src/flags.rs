@@ -15,13 +15,9 @@ pub struct AscendFlags {
     #[arg(long, value_name = "FILE", aliases = ["configFile", "config_file", "config-file"])]
     pub config: Option<PathBuf>,
 
-    /// The model
+    /// An ONNX model, in place of a spec
     #[arg(long, value_name = "FILE", alias = "modelFile")]
     pub model: Option<PathBuf>,
-
-    /// Where the converted model would go
-    #[arg(long, value_name = "PATH", alias = "outputFile", hide = true)]
-    pub output: Option<PathBuf>,
 
     /// Refuse whatever Ascend's tools would refuse
     #[arg(long)]
@@ -37,6 +33,13 @@ impl AscendFlags {
         ascend::flags().filter(|flag| flag.describes_shapes).map(|flag| flag.names[0]).chain(["config"])
     }
 
+    /// Whether a key names an option.
+    pub fn is_known(key: &str) -> bool {
+        ascend::flags().any(|flag| {
+            !flag.describes_shapes && flag.names.iter().any(|name| name.eq_ignore_ascii_case(&key.replace('-', "_")))
+        })
+    }
+
     /// Reads the config file, if there is one.
     pub fn load(&self) -> anyhow::Result<Arguments> {
         let load = |path: &Path| {
@@ -44,7 +47,7 @@ impl AscendFlags {
             read_source(path).with_context(|| format!("cannot read `{name}`")).map(|bytes| (name, bytes))
         };
         let config = self.config.as_deref().map(load).transpose()?;
-        Ok(Arguments { config, flags: self.settings.0.clone(), strict: self.strict })
+        Ok(Arguments { config, flags: self.settings.0.clone(), changes: Vec::new(), strict: self.strict })
     }
 }
 

@@ -21,6 +21,10 @@ pub struct Gears {
     #[command(flatten)]
     flags: AscendFlags,
 
+    /// Where a converter would put the model
+    #[arg(long, value_name = "PATH", alias = "outputFile", hide = true)]
+    output: Option<std::path::PathBuf>,
+
     /// Print JSON
     #[arg(long)]
     json: bool,

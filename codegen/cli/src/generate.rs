@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use gearsmith_codegen::ascend::Arguments;
 use gearsmith_codegen::{Backend, Builder, Report};
 
+use crate::flags::AscendFlags;
 use crate::tiling::Emit;
 use crate::{cache, console, sources};
 
@@ -13,15 +15,18 @@ use crate::{cache, console, sources};
 #[derive(Args)]
 pub struct Target {
     /// The spec file
-    #[arg(required = true)]
+    #[arg(required_unless_present = "model", conflicts_with = "model")]
     pub spec: Option<PathBuf>,
 
     /// What to generate kernels for [default: cpu]
     #[arg(long, value_delimiter = ',', ignore_case = true, value_parser = backend())]
     pub backend: Vec<Backend>,
+
+    #[command(flatten)]
+    pub flags: AscendFlags,
 }
 
-/// Report every problem in a spec
+/// Report every problem in a spec or a model
 #[derive(Args)]
 pub struct Check {
     #[command(flatten)]
@@ -35,7 +40,7 @@ pub struct Gen {
     target: Target,
 
     /// The folder to write to
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", aliases = ["output", "outputFile"])]
     out: PathBuf,
 
     /// Write nothing, but fail if a file is stale, missing or orphaned
@@ -46,7 +51,7 @@ pub struct Gen {
     emit: Emit,
 }
 
-/// Show each gear's key, tiling, schedule and kernel
+/// Show each gear's key, tiling, schedule and kernel, and a model's fused graph and memory plan
 #[derive(Args)]
 pub struct Explain {
     #[command(flatten)]
@@ -62,22 +67,34 @@ pub struct Explain {
 }
 
 impl Target {
-    pub fn builder(&self) -> Builder {
+    pub fn builder(&self) -> anyhow::Result<Builder> {
+        self.builder_with(&[])
+    }
+
+    /// With some options changed.
+    pub fn builder_with(&self, changes: &[(String, String)]) -> anyhow::Result<Builder> {
         let cache = cache::folder(None).ok().map(|folder| folder.join("cuda"));
-        let builder = Builder::new(self.spec.clone().unwrap_or_default()).embedded_sources(sources::embedded);
-        builder.backends(self.backend.iter().copied()).device_cache(cache)
+        let builder = self
+            .flags
+            .model
+            .as_ref()
+            .map_or_else(|| Builder::new(self.spec.clone().unwrap_or_default()), Builder::for_model);
+        let builder = builder
+            .arguments(Arguments { changes: changes.into(), ..self.flags.load()? })
+            .embedded_sources(sources::embedded);
+        Ok(builder.backends(self.backend.iter().copied()).device_cache(cache))
     }
 }
 
 impl Check {
     pub fn run(self) -> anyhow::Result<()> {
-        show(self.target.builder().check()?)
+        show(self.target.builder()?.check()?)
     }
 }
 
 impl Gen {
     pub fn run(self) -> anyhow::Result<()> {
-        let builder = self.target.builder();
+        let builder = self.target.builder()?;
         if let Some(hardware) = self.emit.ascend_tiling() {
             return show(builder.ascend_tiling(&self.out, &hardware, self.check)?);
         }
@@ -87,7 +104,7 @@ impl Gen {
 
 impl Explain {
     pub fn run(self) -> anyhow::Result<()> {
-        let builder = self.target.builder();
+        let builder = self.target.builder()?;
         console::print(match &self.kernel {
             Some(symbol) => builder.kernel_source(symbol)?,
             None => builder.explain(self.op.as_deref())?,

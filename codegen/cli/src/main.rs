@@ -23,6 +23,7 @@ enum Command {
     Build(build::Build),
     Explain(generate::Explain),
     Run(run::Run),
+    Compare(run::Compare),
     Gears(gears::Gears),
 }
 
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
         Command::Build(build) => build.run(),
         Command::Explain(explain) => explain.run(),
         Command::Run(run) => run.run(),
+        Command::Compare(compare) => compare.run(),
         Command::Gears(gears) => gears.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

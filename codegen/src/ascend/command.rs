@@ -2,7 +2,6 @@
 
 use super::config::Config;
 use super::shapes::{Extent, Shapes};
-use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
 use crate::options::{self, Fate, Options};
 
@@ -16,12 +15,14 @@ pub struct Flag {
 }
 
 /// A config file and flags, as they were given.
-#[derive(Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Arguments {
     /// The file's name and contents.
     pub config: Option<(String, Vec<u8>)>,
     /// Keys, without dashes, and values.
     pub flags: Vec<(String, String)>,
+    /// The same, for options that replace any others without a word.
+    pub changes: Vec<(String, String)>,
     /// Refuses what Ascend's tools would refuse.
     pub strict: bool,
 }
@@ -45,13 +46,7 @@ pub fn flags() -> impl Iterator<Item = Flag> {
 /// Reads the shapes and checks the options.
 pub fn list_gears(arguments: &Arguments) -> Result<Listing, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
-    let mut config = Config::for_listing();
-    if let Some((name, bytes)) = &arguments.config {
-        config.read_file(&decode(name, bytes)?, arguments.strict, &mut diagnostics);
-    }
-    for (key, value) in &arguments.flags {
-        config.read_flag(key, value, &mut diagnostics);
-    }
+    let config = Config::for_listing().with(arguments, &mut diagnostics);
     // What an unreadable line was meant to set would otherwise be reported a second time, as missing.
     let unreadable = diagnostics.has_errors();
     let notation = config.apply(&mut Options::default(), &mut diagnostics);

@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Arguments;
 use super::ini::{self, Line};
 use super::notation::{Dialect, Notation};
 use super::report::Report;
 use super::span::Span;
+use crate::decode::decode;
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::options::{self, Entry, Fate, Options};
 use crate::source::{Source, Text};
@@ -59,6 +61,21 @@ impl Config {
         Self { listing: true, ..Self::default() }
     }
 
+    /// With a config file and flags.
+    pub fn with(mut self, arguments: &Arguments, diagnostics: &mut Diagnostics) -> Self {
+        match arguments.config.as_ref().map(|(name, bytes)| decode(name, bytes)) {
+            Some(Ok(source)) => self.read_file(&source, arguments.strict, diagnostics),
+            Some(Err(errors)) => diagnostics.extend(errors),
+            None => {}
+        }
+        arguments.flags.iter().for_each(|(key, value)| self.read_flag(key, value, diagnostics));
+        self
+    }
+
+    pub fn of_changes(arguments: &Arguments, diagnostics: &mut Diagnostics) -> Self {
+        Self::default().with(&Arguments { flags: arguments.changes.clone(), ..Arguments::default() }, diagnostics)
+    }
+
     pub fn read_file(&mut self, source: &Arc<Source>, strict: bool, diagnostics: &mut Diagnostics) {
         let report = &mut Report::new(strict, diagnostics);
         let file = Text { value: source.text.clone(), place: source.place(0..source.text.len()) };
@@ -84,7 +101,7 @@ impl Config {
     }
 
     /// Adds `--key=value`, which outranks every section.
-    pub fn read_flag(&mut self, key: &str, value: &str, diagnostics: &mut Diagnostics) {
+    fn read_flag(&mut self, key: &str, value: &str, diagnostics: &mut Diagnostics) {
         let source = Source::new("<command line>", format!("--{key}={value}"));
         let text = |value: &str, start| Text { value: value.into(), place: source.place(start..start + value.len()) };
         let (key, value) = (text(key, "--".len()), text(value, source.text.len() - value.len()));

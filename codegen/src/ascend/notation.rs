@@ -106,6 +106,15 @@ impl Notation {
         last.map_or(Place::Nowhere, |(text, _)| text.place.clone())
     }
 
+    /// Whether `input_format` is NHWC and not NCHW, and where it says so. `None` if it says neither.
+    pub fn written_format(&self) -> Option<(bool, Place)> {
+        let value = self.field("input_format")?.value;
+        ["NCHW", "NHWC"]
+            .iter()
+            .position(|name| name.eq_ignore_ascii_case(&value.folded()))
+            .map(|index| (index == 1, value.place()))
+    }
+
     pub(super) fn has_inputs(&self) -> bool {
         self.values.keys().any(|key| key.starts_with("input_shape"))
     }

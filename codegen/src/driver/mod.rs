@@ -9,6 +9,7 @@ mod output;
 mod packages;
 mod program;
 mod project;
+mod reader;
 mod sources;
 mod tensors;
 mod tiling;
@@ -18,14 +19,17 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use crate::Backend;
+use crate::ascend::Arguments;
 use crate::diagnostics::Diagnostics;
 use crate::library::{self, Library};
+use crate::spec::{Job, Target};
 use device_code::DeviceCode;
 use layout::Layout;
 use origin::Origin;
 use output::Output;
 use packages::{Discovery, OperatorPackage};
 pub use program::{CacheMode, CacheOptions, Package};
+use reader::Reader;
 use sources::Sources;
 pub use tensors::TensorFiles;
 pub use tiling::HardwareChoice;
@@ -47,7 +51,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// ```
 #[derive(Clone, Debug)]
 pub struct Builder {
+    /// Or else the model.
     spec: PathBuf,
+    is_model: bool,
+    arguments: Arguments,
     backends: Vec<Backend>,
     /// Where device code is kept for another time.
     device_cache: Option<PathBuf>,
@@ -64,7 +71,20 @@ pub struct Report {
 impl Builder {
     /// A builder for the spec at this path.
     pub fn new(spec: impl AsRef<Path>) -> Self {
-        Self { spec: spec.as_ref().into(), backends: vec![Backend::Cpu], device_cache: None, sources: None }
+        let (spec, arguments) = (spec.as_ref().into(), Arguments::default());
+        Self { spec, is_model: false, arguments, backends: vec![Backend::Cpu], device_cache: None, sources: None }
+    }
+
+    /// A builder for the ONNX model at this path, whose shapes and options come from [`Builder::arguments`].
+    #[doc(hidden)]
+    pub fn for_model(model: impl AsRef<Path>) -> Self {
+        Self { is_model: true, ..Self::new(model) }
+    }
+
+    /// A config file and flags. Their options outrank those of a spec.
+    #[doc(hidden)]
+    pub fn arguments(self, arguments: Arguments) -> Self {
+        Self { arguments, ..self }
     }
 
     /// What to generate kernels for. The default, and the meaning of an empty list, is the CPU.
@@ -154,7 +174,7 @@ impl Builder {
     }
 
     fn folder(&self) -> &Path {
-        self.spec.parent().unwrap_or(Path::new(""))
+        self.spec.parent().filter(|_| !self.is_model).unwrap_or(Path::new(""))
     }
 
     /// Generates, and carries out the jobs that this leaves.
@@ -175,38 +195,48 @@ impl Builder {
 
     /// `home` is where the search for operator packages starts.
     fn generate_in(&self, home: &Path) -> Result<Compiled, Diagnostics> {
-        let mut read = Vec::new();
-        let mut load = |path: &Path| {
-            read.push(path.to_owned());
-            files::read(path)
-        };
-        let spec = load(&self.spec)?;
+        let mut reader = Reader::new(self.folder());
+        let (spec, path) =
+            ((!self.is_model).then(|| reader.load(&self.spec)).transpose()?, self.spec.to_string_lossy());
         let discovery = packages::discover(home)?;
         let mut packages = Vec::new();
         for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
-            let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), load(path)?)));
+            let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), reader.load(path)?)));
             let kernels = kernels.collect::<Result<_, Diagnostics>>()?;
             packages.push(library::Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
         }
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
-        let message = |diagnostics: Diagnostics| diagnostics.errors().map(|error| error.message.as_str()).collect();
-        let (mut tensors, mut tensor_files) = (TensorFiles::default(), Vec::new());
-        let mut read_tensor = |reference: &str, name: &str| {
-            tensor_files.push(self.folder().join(TensorFiles::locate(reference).0));
-            tensors.read(self.folder(), reference, name)
-        };
-        let mut read_file = |path: &str| load(&self.folder().join(path)).map_err(message);
-        match library::compile(&spec, &stem, &packages, &self.backends, &mut read_file, &mut read_tensor) {
+        let target = spec.as_ref().map_or(Target::Model(&path), Target::Spec);
+        match library::compile(
+            &Job { target, name: &stem, arguments: &self.arguments },
+            &packages,
+            &self.backends,
+            &mut reader,
+        ) {
             Ok(library) => {
-                read.extend(tensor_files);
-                Ok(Compiled { library, discovery, read, device_code: None, weights: None })
+                self.write_dumps(&library)?;
+                Ok(Compiled { library, discovery, read: reader.read, device_code: None, weights: None })
             }
             Err(mut diagnostics) => {
                 discovery.warn(&mut diagnostics);
                 Err(diagnostics)
             }
         }
+    }
+
+    /// Writes each model's graph after each pass, and as it is in the end, where `ge.debugDir` says.
+    fn write_dumps(&self, library: &Library) -> Result<(), Diagnostics> {
+        for (entry, folder) in library
+            .entries()
+            .filter_map(|entry| Some((entry, entry.options.debug_dir().filter(|_| entry.has_model())?)))
+        {
+            let (stem, mut output) = (crate::names::Names::default().symbol(&entry.name.value), Output::default());
+            let last = (format!("{:02}_Lowered", entry.dumps.len()), library.explain(Some(&entry.name.value))?);
+            entry.dumps.iter().chain([&last]).for_each(|(pass, text)| output.add(format!("{stem}_{pass}.txt"), text));
+            output.write(&self.folder().join(folder))?;
+        }
+        Ok(())
     }
 
     fn load_sources(&self) -> Result<Sources, Diagnostics> {

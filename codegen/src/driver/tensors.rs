@@ -63,7 +63,8 @@ fn safetensor(bytes: &[u8], chosen: Option<&str>, name: &str) -> Result<TensorDa
         Dtype::I32 => DType::I32,
         Dtype::I64 => DType::I64,
         Dtype::BOOL => DType::Bool,
-        other => return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I32, I64 and BOOL")),
+        Dtype::U8 => DType::U8,
+        other => return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I32, I64, U8 and BOOL")),
     };
     count(view.shape()).map(|_| TensorData { dtype, shape: view.shape().into(), bytes: view.data().into() })
 }
@@ -114,11 +115,12 @@ fn dtype_of(element: &TypeStr) -> Result<DType, String> {
         (TypeChar::Int, 4) => Ok(DType::I32),
         (TypeChar::Int, 8) => Ok(DType::I64),
         (TypeChar::Bool, 1) => Ok(DType::Bool),
+        (TypeChar::Uint, 1) => Ok(DType::U8),
         (TypeChar::Float, 8) => {
             Err("it holds float64, which kernels do not take; save it with `.astype(\"float32\")`".into())
         }
         (TypeChar::RawData, 2) => Err(format!("it holds `{element}`; if that is bf16, save it as .safetensors")),
-        _ => Err(format!("it holds `{element}`, but kernels take float16, float32, int32, int64 and bool")),
+        _ => Err(format!("it holds `{element}`, but kernels take float16, float32, int32, int64, uint8 and bool")),
     }
 }
 

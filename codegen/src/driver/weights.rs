@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use gearsmith_core::Listed;
 use gearsmith_core::weights_file::Header;
-use gearsmith_core::{Listed, widen};
 
 use crate::diagnostics::Diagnostics;
 use crate::library::Library;
@@ -23,8 +23,10 @@ impl WeightsFile {
         let Some(last) = all().next_back() else { return Ok(None) };
         let (mut bytes, mut diagnostics) = (vec![0; last.end()], Diagnostics::default());
         for Stored { name, place, data, packing, dtype, offset } in all() {
-            let read = |index: isize| widen(data.dtype, &data.bytes[index as usize * data.dtype.size()..]);
-            if let Err(value) = packing.pack(read, *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)]) {
+            let size = data.dtype.size();
+            let read = |index: isize, count: usize| &data.bytes[index as usize * size..][..count * size];
+            if let Err(value) = packing.pack((data.dtype, read), *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)])
+            {
                 diagnostics
                     .error(place, format!("weight `{name}` holds {value:e}, which is too large for {dtype}"))
                     .help("give it a wider dtype of its own, as in `{ file = \"w.npy\", dtype = \"f32\" }`");

@@ -97,8 +97,13 @@ fn docs(entry: &Entry) -> Vec<String> {
     let kinds = entry.nodes.iter().map(|node| code(&node.operator.name.value)).collect();
     let dtypes: Vec<&str> = entry.dtypes.iter().map(|dtype| dtype.name()).collect();
     let operand = |value: &Value| code(&entry.describe_value(value));
+    let work = if entry.has_model() {
+        "a model".into()
+    } else {
+        format!("{} in {}", shorten(kinds, ", then "), dtypes.join(" or "))
+    };
     let mut lines = vec![
-        format!(" Runs {} in {}, and allocates the outputs.", shorten(kinds, ", then "), dtypes.join(" or ")),
+        format!(" Runs {work}, and allocates the outputs."),
         String::new(),
         format!(" - Inputs: {}", shorten(entry.values[..entry.inputs].iter().map(operand).collect(), ", ")),
         format!(

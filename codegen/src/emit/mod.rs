@@ -1,9 +1,9 @@
 //! Writes source text. That of Rust has four modules: the interface, the tables, the kernels, and the formulas.
 
 mod api;
-mod contraction;
 #[cfg(feature = "driver")]
 pub(crate) mod cuda;
+mod families;
 mod formula;
 mod kernels;
 mod literals;
@@ -75,7 +75,7 @@ pub(crate) fn interface(lowered: &Lowered) -> Vec<Item> {
     }
     let names = idents.iter().map(|(_, name)| name);
     items.push(Item::Tokens(quote! {
-        /// Every entry: operators, then graphs, each in written order.
+        /// Every entry: operators, then models, then graphs, each in written order.
         pub static ENTRIES: &[&::gearsmith::Entry] = &[#(&#names::ENTRY),*];
     }));
     items

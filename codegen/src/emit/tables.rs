@@ -1,18 +1,18 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
-use gearsmith_core::{Hardware, Profile, Role, Term};
+use gearsmith_core::{Dim, Hardware, Profile, Role, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
-use super::contraction::contraction;
+use super::families::{contraction, moving};
 use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
 use crate::ascend::Extent;
-use crate::graph::{self, Choice, Entry, Node};
+use crate::graph::{self, Choice, Entry, Expr, Node, Value};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
-use crate::lower::{Lowered, Named, Pool, Step, Variant, Wire, Wiring};
+use crate::lower::{Lowered, Named, Pool, Shared, Step, Variant, Wire, Wiring};
 use crate::names::{Names, ident};
 
 /// The name of each entry's definition.
@@ -58,13 +58,20 @@ fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields
     quote!(const #name: #ty = #ty { #first #(#fields: #values),* };)
 }
 
-fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) -> TokenStream {
-    let values = entry.values.iter().map(|value| {
-        let extent = |extent: &Extent| variant("Extent", extent);
-        let dims = option(value.dims.as_ref().map(|dims| dims.iter().map(extent)).map(|dims| quote!(&[#(#dims),*])));
-        let (name, dtype, optional) =
-            (&value.name, option(value.dtype.map(|dtype| variant("DType", dtype))), value.optional);
-        let channels_last = value.channels_last;
+const MOST_INLINE_STEPS: usize = 8;
+
+fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Ident) -> TokenStream {
+    let (external, open) = (entry.inputs + entry.outputs, graph::infer(entry, &entry.ranges(None), &[]).ok());
+    let values = entry.values.iter().enumerate().map(|(index, value)| {
+        let inferred = open.as_ref().and_then(|open| open.shapes[index].as_ref()).filter(|_| index < external);
+        let declared = value.dims.as_ref().map(|dims| dims.iter().map(|extent| variant("Extent", extent)).collect());
+        let dims: Option<Vec<_>> = declared.or_else(|| Some(inferred?.iter().map(computed).collect()));
+        let Value { name, optional, channels_last, .. } = value;
+        let dtype = option(value.dtype.map(|dtype| variant("DType", dtype)));
+        if dims.is_none() && !optional && !channels_last {
+            return quote!(Value::of(#name, #dtype));
+        }
+        let dims = option(dims.map(|dims| quote!(&[#(#dims),*])));
         quote!(Value { name: #name, dtype: #dtype, dims: #dims, optional: #optional, channels_last: #channels_last })
     });
     let weights = entry.weights().map(|(value, weight)| {
@@ -92,11 +99,23 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
     let gears =
         entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
     let choices = entry.choices().into_iter().map(|choice: Choice| variant("Choice", choice));
-    let [variants, cuda_variants] = [Backend::Cpu, Backend::Cuda].map(|backend| {
-        variants.iter().filter(move |variant| variant.backend == backend).map(|Variant { key, steps, .. }| {
-            let (key, steps) = (Literal::u64_unsuffixed(key.value()), steps.iter().map(|each| step(pool, each)));
-            quote!(Variant::new(#key, &[#(#steps),*]))
-        })
+    // The variants of a long graph often have the same steps, which then stand once, under a name.
+    let mut lists = Shared::<&[Step], &[Step]>::default();
+    let mut row = |Variant { key, steps, .. }: &'a Variant| {
+        let key = Literal::u64_unsuffixed(key.value());
+        if steps.len() <= MOST_INLINE_STEPS {
+            let steps = steps.iter().map(|each| step(pool, each));
+            return quote!(Variant::new(#key, &[#(#steps),*]));
+        }
+        let list = lists.share(steps, || (format!("{name}_{key}"), steps));
+        let list = constant(&lists[list].name, "STEPS");
+        quote!(Variant::new(#key, #list))
+    };
+    let [variants, cuda_variants] = [Backend::Cpu, Backend::Cuda]
+        .map(|backend| variants.iter().filter(|variant| variant.backend == backend).map(&mut row).collect::<Vec<_>>());
+    let lists = lists.all().iter().map(|Named { name, item }| {
+        let (name, steps) = (constant(name, "STEPS"), item.iter().map(|each| step(pool, each)));
+        quote!(static #name: &[Step] = &[#(#steps),*];)
     });
 
     let (text, nodes) = (&entry.name.value, entry.nodes.iter().map(node));
@@ -105,6 +124,7 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
     let (inputs, outputs, on_miss) = (number(entry.inputs), number(entry.outputs), variant("OnMiss", entry.on_miss));
     let cores = number(Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX)).cores);
     let (reuse_memory, enable_cuda_graph) = (entry.options.reuse_memory(), entry.options.enable_cuda_graph());
+    let guard_zones = entry.options.guard_zones();
     let device_id = option(entry.options.device_id().map(|id| number(id.into())));
     quote! {
         pub static #name: Definition = Definition {
@@ -123,12 +143,20 @@ fn definition(pool: &Pool, entry: &Entry, variants: &[Variant], name: &Ident) ->
             on_miss: #on_miss,
             cores: #cores,
             reuse_memory: #reuse_memory,
+            guard_zones: #guard_zones,
             device_id: #device_id,
             enable_cuda_graph: #enable_cuda_graph,
             variants: &[#(#variants),*],
             cuda_variants: &[#(#cuda_variants),*],
         };
+        #(#lists)*
     }
+}
+
+/// A dim of an output.
+fn computed(dim: &Expr) -> TokenStream {
+    let text = dim.to_string();
+    dim.known().map_or_else(|| quote!(Extent::Computed(#text)), |size| variant("Extent", Extent::Fixed(size)))
 }
 
 fn node(node: &Node) -> TokenStream {
@@ -159,6 +187,10 @@ fn node(node: &Node) -> TokenStream {
             let own = contraction(own);
             quote!(ShapeRule::Contraction(#own))
         }
+        Form::Move(own, sizes) => {
+            let (own, sizes) = (moving(own), sizes.iter().map(|size| terms(size)));
+            quote!(ShapeRule::Move(#own, &[#(#sizes),*]))
+        }
         Form::Tile(tile) => {
             let sizes = node
                 .settings_of(AttributeKind::Size)
@@ -168,23 +200,24 @@ fn node(node: &Node) -> TokenStream {
             quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*] })
         }
     };
-    let kind = &operator.name.value;
-    quote!(Node { kind: #kind, inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], scalars: &[#(#scalars),*], shapes: #shapes })
+    let (kind, name) = (&operator.name.value, node.labels().first().map_or("", |label| &label.name));
+    quote!(Node { kind: #kind, name: #name, inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], scalars: &[#(#scalars),*], shapes: #shapes })
+}
+
+fn terms(terms: &[Term]) -> TokenStream {
+    let terms = terms.iter().map(|term| match term {
+        Term::Apply(op) => {
+            let op = variant("DimOp", op);
+            quote!(Term::Apply(#op))
+        }
+        other => variant("Term", other),
+    });
+    quote!(&[#(#terms),*])
 }
 
 fn patterns(tile: &TileForm) -> TokenStream {
-    let terms = |terms: &Vec<Term>| {
-        let terms = terms.iter().map(|term| match term {
-            Term::Apply(op) => {
-                let op = variant("DimOp", op);
-                quote!(Term::Apply(#op))
-            }
-            other => variant("Term", other),
-        });
-        quote!(&[#(#terms),*])
-    };
     let pattern = |Shape { name, text, leading, dims }: &Shape| {
-        let dims = dims.iter().map(terms);
+        let dims = dims.iter().map(|dim| terms(dim));
         quote!(Pattern { name: #name, text: #text, leading: #leading, dims: &[#(#dims),*] })
     };
     let requires = tile.requires.iter().map(|(text, less, more)| {
@@ -216,6 +249,7 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
             let (blocking, maps) = (option(blocking.map(|name| quote!(&#name))), number(*maps));
             quote!(Step::Contract(&RUNNER, #blocking, #maps))
         }
+        Step::Move => quote!(Step::Move(&MOVER)),
         Step::Tile { kernel: only } => {
             let kernel = kernel(only);
             quote!(Step::Tile(#kernel))

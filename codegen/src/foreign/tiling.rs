@@ -57,10 +57,10 @@ impl Node<'_> {
         let mut notes = vec![format!("Node {} of `{}`: {}.", self.index, entry.name.value, node.operator.name.value)];
         let (nested, data, gears) = match &node.operator.form {
             Form::Row { .. } => (Vec::new(), standard_struct(name), self.gears(pool, diagnostics)?),
-            Form::Contraction(_) => {
-                let kind = &node.operator.name.value;
-                diagnostics
-                    .warning(&node.place, format!("`{kind}` is left out: a contraction is tiled for the CPU alone"));
+            Form::Contraction(_) | Form::Move(..) => {
+                let (kind, family) =
+                    (&node.operator.name.value, if node.contraction().is_some() { "a contraction" } else { "a move" });
+                diagnostics.warning(&node.place, format!("`{kind}` is left out: {family} is tiled for the CPU alone"));
                 return None;
             }
             Form::Tile(tile) => match tile_structs::read(tile, &name) {

@@ -24,15 +24,19 @@ pub(crate) fn check(entry: &Entry, diagnostics: &mut Diagnostics) -> bool {
 
     // A fault that is there with the dims open is there in every gear, and is told once.
     if let Err((node, cause)) = infer(entry, &entry.ranges(None), &[]) {
-        diagnostics.error(&entry.nodes[node].place, cause);
+        let node = &entry.nodes[node];
+        diagnostics.error(
+            &node.place,
+            if node.origin.is_some() { format!("node {}: {cause}", node.describe()) } else { cause },
+        );
         return false;
     }
     for (index, gear) in entry.gears.iter().enumerate() {
         if let Err((node, cause)) = infer(entry, &entry.ranges(Some(index)), &[]) {
-            let node = if entry.nodes.len() == 1 {
+            let node = if entry.nodes.len() == 1 && !entry.has_model() {
                 String::new()
             } else {
-                format!(", node `{}`", entry.nodes[node].operator.name.value)
+                format!(", node {}", entry.nodes[node].describe())
             };
             diagnostics
                 .error(&gear.place, format!("gear {} ({}){node}: {cause}", index + 1, entry.describe_gear(index)));
@@ -57,6 +61,19 @@ fn check_operands(entry: &Entry, node: &Node, diagnostics: &mut Diagnostics) {
             (Form::Row { .. } | Form::Contraction(_), _) => {
                 dtypes.iter().any(|dtype| !dtype.is_float()).then(|| "a float".to_owned())
             }
+            (Form::Move(..), Some(own)) => {
+                let class = |dtype: DType| {
+                    if dtype.is_float() {
+                        "a float"
+                    } else if dtype.size() > 1 {
+                        "i32 or i64"
+                    } else {
+                        dtype.name()
+                    }
+                };
+                dtypes.iter().any(|&dtype| class(dtype) != class(own)).then(|| class(own).to_owned())
+            }
+            (Form::Move(..), None) => None,
             (Form::Tile(_), Some(own)) => (dtypes != [own]).then(|| own.to_string()),
             (Form::Tile(_), None) => (dtypes != entry.dtypes).then(|| "the entry's dtype".to_owned()),
         };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::rc::Rc;
 
-use gearsmith_core::{Dim, DimOp};
+use gearsmith_core::{Dim, DimOp, Term};
 
 use super::Range;
 
@@ -34,9 +34,82 @@ impl Expr {
 
     /// The same, unless a long chain of nodes has made it unwieldy. `id` tells it from other such dims.
     pub fn or_unknown(self, id: usize) -> Self {
+        if self.atoms() > 64 { Self::atom(Atom::Unknown(id)) } else { self }
+    }
+
+    /// A measure of its size.
+    pub fn atoms(&self) -> usize {
         let mut atoms = 0;
         self.visit(&mut |_| atoms += 1);
-        if atoms > 64 { Self::atom(Atom::Unknown(id)) } else { self }
+        atoms
+    }
+
+    /// The symbol that it is.
+    pub fn as_symbol(&self) -> Option<usize> {
+        if let Atom::Symbol(index, _) = self.as_atom()? { Some(*index) } else { None }
+    }
+
+    fn as_atom(&self) -> Option<&Atom> {
+        match self.0.iter().next().map(|(atoms, factor)| (&atoms[..], factor, self.0.len())) {
+            Some(([atom], 1, 1)) => Some(atom),
+            _ => None,
+        }
+    }
+
+    /// Both, less the terms that they share.
+    pub fn cancel(&self, other: &Self) -> [Self; 2] {
+        [(self, other), (other, self)].map(|(own, other)| {
+            Self::sum(
+                own.0.iter().map(|(atoms, factor)| {
+                    (atoms.clone(), factor.saturating_sub(other.0.get(atoms).map_or(0, |it| *it)))
+                }),
+            )
+        })
+    }
+
+    /// The polynomial that gives this one when multiplied by `divisor`, if there is one.
+    pub fn exact_quotient(&self, divisor: &Self) -> Option<Self> {
+        let lead = |of: &Self| of.0.clone().into_iter().max_by(|a, b| (a.0.len(), &a.0).cmp(&(b.0.len(), &b.0)));
+        let ((taken, by), mut rest, mut quotient) = (lead(divisor)?, self.clone(), Self::default());
+        while let Some((mut atoms, factor)) = lead(&rest) {
+            for atom in &taken {
+                atoms.remove(atoms.iter().position(|own| own == atom)?);
+            }
+            let term = Self::sum([(atoms, factor / by)].into_iter());
+            let [left, lacking] = rest.cancel(&term.apply(DimOp::Mul, divisor));
+            if factor % by != 0 || !lacking.0.is_empty() {
+                return None;
+            }
+            (rest, quotient) = (left, quotient.apply(DimOp::Add, &term));
+        }
+        Some(quotient)
+    }
+
+    /// Writes it in postfix order, with the term that `symbol` gives for each.
+    pub fn write_terms(&self, symbol: &mut dyn FnMut(usize) -> Term, terms: &mut Vec<Term>) {
+        let joined = |index: usize, op| (index > 0).then_some(Term::Apply(op));
+        terms.extend(self.0.is_empty().then_some(Term::Constant(0)));
+        for (index, (atoms, &factor)) in self.0.iter().enumerate() {
+            let has_factor = factor != 1 || atoms.is_empty();
+            terms.extend(has_factor.then_some(Term::Constant(factor)));
+            for (atom, place) in atoms.iter().zip(usize::from(has_factor)..) {
+                let (op, sides): (_, Vec<&Self>) = match atom {
+                    Atom::Symbol(index, _) => {
+                        terms.push(symbol(*index));
+                        (DimOp::Mul, Vec::new())
+                    }
+                    Atom::Apply(op, a, b) => (*op, vec![a, b]),
+                    Atom::Extreme(op, all) => (*op, all.iter().collect()),
+                    Atom::Unknown(_) => unreachable!("the sizes of a move are kept whole"),
+                };
+                for (index, side) in sides.into_iter().enumerate() {
+                    side.write_terms(symbol, terms);
+                    terms.extend(joined(index, op));
+                }
+                terms.extend(joined(place, DimOp::Mul));
+            }
+            terms.extend(joined(index, DimOp::Add));
+        }
     }
 
     /// Whether it depends on a symbol for which `test` holds.
@@ -93,10 +166,19 @@ impl Expr {
         sum
     }
 
+    /// `(a/b + c)/d` as `(a + b·c)/(b·d)`, so that the sides of an image stay short however often they are halved.
+    fn nested_quotient(&self, divisor: usize) -> Option<Self> {
+        let added = Self::constant(self.0.get(&[][..]).copied().unwrap_or(0));
+        let [quotient, _] = self.cancel(&added);
+        let Atom::Apply(DimOp::Div, a, b) = quotient.as_atom()? else { return None };
+        let both = b.known()?.checked_mul(divisor).filter(|both| (1..1 << 24).contains(both))?;
+        Some(a.apply(DimOp::Add, &added.apply(DimOp::Mul, b)).apply(DimOp::Div, &Self::constant(both)))
+    }
+
     /// What it is the least or the greatest of.
     fn sides(&self, op: DimOp) -> BTreeSet<Self> {
-        match self.0.iter().next().map(|(atoms, factor)| (&atoms[..], factor, self.0.len())) {
-            Some(([Atom::Extreme(inner, all)], 1, 1)) if *inner == op => all.clone(),
+        match self.as_atom() {
+            Some(Atom::Extreme(inner, all)) if *inner == op => all.clone(),
             _ => [self.clone()].into(),
         }
     }
@@ -122,12 +204,29 @@ impl Dim for Expr {
                     (atoms, m.saturating_mul(*n))
                 })
             })),
-            (DimOp::Div, _, Some(divisor @ 1..)) if self.0.values().all(|factor| factor % divisor == 0) => {
-                Self::sum(self.0.iter().map(|(atoms, factor)| (atoms.clone(), factor / divisor)))
+            (DimOp::Div, _, Some(divisor @ 1..)) => {
+                let (even, odd): (BTreeMap<_, _>, _) =
+                    self.0.clone().into_iter().partition(|(_, factor)| factor % divisor == 0);
+                let odd = match Self(odd) {
+                    odd if odd.known().is_some() => odd.apply(op, other),
+                    odd => odd.nested_quotient(divisor).unwrap_or_else(|| Self::atom(Atom::Apply(op, odd.into(), other.clone().into()))),
+                };
+                Self::sum(even.into_iter().map(|(atoms, factor)| (atoms, factor / divisor)).chain(odd.0))
             }
-            (DimOp::Div | DimOp::Sub, ..) => Self::atom(Atom::Apply(op, self.clone().into(), other.clone().into())),
-            (DimOp::Min | DimOp::Max, ..) if self == other => self.clone(),
-            (DimOp::Min | DimOp::Max, ..) => Self::atom(Atom::Extreme(op, &self.sides(op) | &other.sides(op))),
+            (DimOp::Div, ..) => Self::atom(Atom::Apply(op, self.clone().into(), other.clone().into())),
+            (DimOp::Sub, ..) => match self.cancel(other) {
+                [left, taken] if left.0.is_empty() || taken.0.is_empty() => left,
+                [left, taken] => Self::atom(Atom::Apply(op, left.into(), taken.into())),
+            },
+            (DimOp::Min | DimOp::Max, ..) => {
+                // The greatest of `a` and the least of `a` and `b` is `a`.
+                let (all, opposite) =
+                    (&self.sides(op) | &other.sides(op), if op == DimOp::Min { DimOp::Max } else { DimOp::Min });
+                let is_absorbed =
+                    |side: &Self| side.sides(opposite).iter().any(|inner| inner != side && all.contains(inner));
+                let mut kept: BTreeSet<Self> = all.iter().filter(|side| !is_absorbed(side)).cloned().collect();
+                if kept.len() == 1 { kept.pop_first().unwrap_or_default() } else { Self::atom(Atom::Extreme(op, kept)) }
+            }
         }
     }
 }
@@ -152,6 +251,7 @@ impl fmt::Display for Atom {
             Self::Symbol(_, name) => f.write_str(name),
             Self::Unknown(_) => f.write_str("?"),
             Self::Apply(DimOp::Div, a, b) if a.0.len() == 1 && b.known().is_some() => write!(f, "{a}/{b}"),
+            Self::Apply(DimOp::Div, a, b) if b.known().is_some() => write!(f, "({a})/{b}"),
             Self::Apply(op, a, b) => write!(f, "(({a}) {} ({b}))", if *op == DimOp::Div { '/' } else { '-' }),
             Self::Extreme(op, all) => {
                 let sides: Vec<String> = all.iter().map(Expr::to_string).collect();
@@ -176,6 +276,18 @@ mod tests {
         let greatest = n.apply(DimOp::Max, &m);
         assert_eq!(greatest.apply(DimOp::Max, &n), greatest);
         assert_eq!(n.apply(DimOp::Div, &two).to_string(), "n/2");
+    }
+
+    #[test]
+    fn a_product_is_divided_by_its_factors_alone() {
+        let (n, m) = (Expr::symbol(0, "n"), Expr::symbol(1, "m"));
+        let (sum, twice) = (n.apply(DimOp::Add, &m), n.apply(DimOp::Mul, &Expr::constant(2)));
+        let product = sum.apply(DimOp::Mul, &twice);
+        assert_eq!(
+            [&sum, &twice, &m].map(|divisor| product.exact_quotient(divisor)),
+            [Some(twice.clone()), Some(sum.clone()), None]
+        );
+        assert_eq!(sum.apply(DimOp::Sub, &n), m);
     }
 
     #[test]

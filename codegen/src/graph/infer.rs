@@ -1,6 +1,6 @@
 //! Shape inference over a graph, for one gear or for the fallback.
 
-use gearsmith_core::{Axes, Dim, Dims, Frame, Listed, Operand, Role, element_count};
+use gearsmith_core::{Axes, Dim, Dims, Frame, Listed, Move, Operand, Role, element_count};
 
 use super::{Entry, Expr, Literal, Node, Range, Setting};
 use crate::ascend::Extent;
@@ -12,6 +12,8 @@ pub(crate) struct Inferred {
     /// Per node, if it is in the row form.
     pub frames: Vec<Option<Frame<Expr>>>,
 }
+
+type Results = (Option<Frame<Expr>>, Vec<Option<Dims<Expr>>>);
 
 impl Node {
     /// The name and kind of the attribute that says which dims make a row, and its setting.
@@ -25,6 +27,46 @@ impl Node {
             }
             None => has_rows.then_some(("dim", AttributeKind::Axis, Setting::Fixed(Literal::Int(-1)))),
         }
+    }
+
+    /// Its frame and the shapes of its outputs, given the inputs that are present.
+    pub fn infer(&self, inputs: &[Operand<'_, Expr>]) -> Result<Option<Results>, String> {
+        Ok(Some(match &self.operator.form {
+            Form::Row { reduces, .. } => {
+                let (attribute, axes) = match self.axes() {
+                    None => ("", Axes::Any),
+                    Some((name, AttributeKind::AxesFrom, Setting::Fixed(Literal::Int(axis)))) => {
+                        (name, Axes::From(axis))
+                    }
+                    Some((name, AttributeKind::Groups, Setting::Fixed(Literal::Int(groups)))) => {
+                        (name, Axes::Groups(groups))
+                    }
+                    Some((name, _, Setting::Fixed(Literal::Int(axis)))) if self.of_image => (name, Axes::OfImage(axis)),
+                    Some((name, _, Setting::Fixed(Literal::Int(axis)))) => (name, Axes::One(axis)),
+                    Some(_) => return Ok(None),
+                };
+                let frame = Frame::infer(inputs, axes, attribute, *reduces)?;
+                let shape = |role| match self.keep_dims() {
+                    Setting::Fixed(keep) => Some(frame.output_shape(role, keep.bit())),
+                    Setting::Argument(_) => (role != Role::PerRow).then(|| frame.shape.clone()),
+                };
+                let outputs = self.operator.outputs.iter().map(|output| shape(output.role)).collect();
+                (Some(frame), outputs)
+            }
+            Form::Contraction(contraction) => (None, vec![Some(contraction.infer(inputs)?)]),
+            Form::Move(own, sizes) => (None, vec![Some(own.infer(inputs, &Move::sizes(sizes, inputs)?)?)]),
+            Form::Tile(tile) => {
+                let size = |(_, setting)| match setting {
+                    Setting::Fixed(Literal::Int(size)) => Some(Expr::constant(size as usize)),
+                    _ => None,
+                };
+                let Some(sizes) = self.settings_of(AttributeKind::Size).map(size).collect::<Option<Vec<_>>>() else {
+                    return Ok(None);
+                };
+                let shapes: Vec<&[Expr]> = inputs.iter().map(|input| input.shape).collect();
+                (None, tile.with_patterns(|patterns| patterns.infer(&shapes, &sizes))?.into_iter().map(Some).collect())
+            }
+        }))
     }
 
     pub fn keep_dims(&self) -> Setting {
@@ -68,45 +110,7 @@ impl Inferred {
             Some(Operand { name: &entry.values[value].name, role, shape: self.shapes[value].as_deref()? })
         };
         let Some(inputs) = present.map(operand).collect::<Option<Vec<_>>>() else { return Ok(None) };
-
-        let (frame, outputs): (_, Vec<Option<Dims<Expr>>>) = match &node.operator.form {
-            Form::Row { reduces, .. } => {
-                let (attribute, axes) = match node.axes() {
-                    None => ("", Axes::Any),
-                    Some((name, AttributeKind::AxesFrom, Setting::Fixed(Literal::Int(axis)))) => {
-                        (name, Axes::From(axis))
-                    }
-                    Some((name, AttributeKind::Groups, Setting::Fixed(Literal::Int(groups)))) => {
-                        (name, Axes::Groups(groups))
-                    }
-                    Some((name, _, Setting::Fixed(Literal::Int(axis)))) if node.of_image => (name, Axes::OfImage(axis)),
-                    Some((name, _, Setting::Fixed(Literal::Int(axis)))) => (name, Axes::One(axis)),
-                    Some(_) => return Ok(None),
-                };
-                let frame = Frame::infer(&inputs, axes, attribute, *reduces)?;
-                let shape = |role| match node.keep_dims() {
-                    Setting::Fixed(keep) => Some(frame.output_shape(role, keep.bit())),
-                    Setting::Argument(_) => (role != Role::PerRow).then(|| frame.shape.clone()),
-                };
-                let outputs = node.operator.outputs.iter().map(|output| shape(output.role)).collect();
-                (Some(frame), outputs)
-            }
-            Form::Contraction(contraction) => (None, vec![Some(contraction.infer(&inputs)?)]),
-            Form::Tile(tile) => {
-                let size = |(_, setting)| {
-                    if let Setting::Fixed(Literal::Int(size)) = setting {
-                        Some(Expr::constant(size as usize))
-                    } else {
-                        None
-                    }
-                };
-                let Some(sizes) = node.settings_of(AttributeKind::Size).map(size).collect::<Option<Vec<_>>>() else {
-                    return Ok(None);
-                };
-                let shapes: Vec<&[Expr]> = inputs.iter().map(|input| input.shape).collect();
-                (None, tile.with_patterns(|patterns| patterns.infer(&shapes, &sizes))?.into_iter().map(Some).collect())
-            }
-        };
+        let Some((frame, outputs)) = node.infer(&inputs)? else { return Ok(None) };
         for (value, shape) in node.outputs.iter().zip(outputs).filter_map(|(value, shape)| Some(((*value)?, shape))) {
             let bounded = |(axis, dim): (usize, Expr)| dim.or_unknown(value * Dims::<Expr>::new().capacity() + axis);
             self.shapes[value] = shape.map(|shape| shape.into_iter().enumerate().map(bounded).collect());

@@ -4,6 +4,8 @@ mod arrange;
 mod check;
 mod dim;
 mod infer;
+mod memory;
+mod merge;
 
 use std::rc::Rc;
 
@@ -13,9 +15,10 @@ pub(crate) use self::arrange::arrange;
 pub(crate) use self::check::check;
 pub(crate) use self::dim::Expr;
 pub(crate) use self::infer::{Inferred, infer};
+pub(crate) use self::memory::Memory;
 use crate::ascend::Extent;
 use crate::language::{AttributeKind, Form, Operator};
-use crate::options::Options;
+use crate::options::{Label, Options};
 use crate::source::{Place, TensorData, Text};
 
 /// The least and the most, where `usize::MAX` is no bound.
@@ -38,6 +41,8 @@ pub(crate) struct Entry {
     pub nodes: Vec<Node>,
     pub on_miss: OnMiss,
     pub options: Options,
+    /// A model's graph after each pass, with a name for its file, if `ge.debugDir` asks for that.
+    pub dumps: Vec<(String, String)>,
 }
 
 #[derive(Clone)]
@@ -99,7 +104,18 @@ pub(crate) struct Node {
     pub epilogue: usize,
     /// Whether its input must have four dims, since its axis is a side of an image.
     pub of_image: bool,
+    pub origin: Option<Rc<Origin>>,
     pub place: Place,
+}
+
+/// What a node of a model was made from.
+pub(crate) struct Origin {
+    /// The model's nodes. The first gave the result.
+    pub labels: Vec<Label>,
+    /// Whether the model's options allow it the looser math.
+    pub is_quick: bool,
+    /// How its results are stored, unless they are fused away.
+    pub dtype: DType,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -144,6 +160,29 @@ impl Entry {
         self.values = order.iter().map(|&value| self.values[value].clone()).collect();
         self.nodes = std::mem::take(&mut self.nodes).into_iter().map(|node| node.renumbered(&new)).collect();
         self.inputs = inputs;
+    }
+
+    /// For each value, every node and position that reads it.
+    pub fn readers(&self) -> Vec<Vec<(usize, usize)>> {
+        let mut readers = vec![Vec::new(); self.values.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            let reads = node.inputs.iter().enumerate().filter_map(|(position, value)| Some((position, (*value)?)));
+            reads.for_each(|(position, value)| readers[value].push((index, position)));
+        }
+        readers
+    }
+
+    /// The one value that a node writes, if nothing outside sees it, and no cast is meant to round it.
+    fn hidden_result(&self, node: usize) -> Option<usize> {
+        let mut results = self.nodes[node].outputs.iter().flatten();
+        let value = results.next().copied().filter(|_| results.next().is_none())?;
+        let may_be_wide = self.values[value].dtype == Some(DType::F32) || self.nodes[node].origin.is_some();
+        (value >= self.inputs + self.outputs && may_be_wide).then_some(value)
+    }
+
+    /// Whether a model is part of it.
+    pub fn has_model(&self) -> bool {
+        self.nodes.iter().any(|node| !node.labels().is_empty())
     }
 
     pub fn choices(&self) -> Vec<Choice> {
@@ -200,11 +239,45 @@ impl Node {
     pub fn new(operator: Rc<Operator>, mut inputs: Vec<Option<usize>>, output: usize, settings: Vec<Setting>) -> Self {
         inputs.resize(operator.inputs.len(), None);
         let outputs = (0..operator.outputs.len()).map(|index| (index == 0).then_some(output)).collect();
-        Self { place: operator.name.place.clone(), operator, inputs, outputs, settings, epilogue: 0, of_image: false }
+        Self {
+            place: operator.name.place.clone(),
+            operator,
+            inputs,
+            outputs,
+            settings,
+            epilogue: 0,
+            of_image: false,
+            origin: None,
+        }
     }
 
     pub fn contraction(&self) -> Option<Contraction> {
         if let Form::Contraction(contraction) = self.operator.form { Some(contraction) } else { None }
+    }
+
+    pub fn labels(&self) -> &[Label] {
+        self.origin.as_ref().map_or(&[], |origin| &origin.labels)
+    }
+
+    /// As "`/layer.0/Add` (add)", or only its kind if it comes from no model.
+    pub fn describe(&self) -> String {
+        let kind = &self.operator.name.value;
+        self.labels().first().map_or_else(|| format!("`{kind}`"), |label| format!("`{}` ({})", label.name, label.kind))
+    }
+
+    pub fn is_quick(&self, options: &Options) -> bool {
+        self.origin.as_ref().map_or_else(|| options.is_quick(&[], &self.operator.name.value), |origin| origin.is_quick)
+    }
+
+    /// The choices that its settings make, with `argument` for those that a call passes.
+    pub fn switches(&self, argument: impl Fn(usize) -> bool) -> Vec<(AttributeKind, bool)> {
+        let settings =
+            self.operator.attributes.iter().zip(&self.settings).filter(|(attribute, _)| attribute.kind.is_choice());
+        let switch = |setting: &Setting| match *setting {
+            Setting::Fixed(literal) => literal.bit(),
+            Setting::Argument(index) => argument(index),
+        };
+        settings.map(|(attribute, setting)| (attribute.kind, switch(setting))).collect()
     }
 
     /// The setting of the operator's attribute of some kind.
@@ -222,6 +295,7 @@ impl Node {
     /// The dtype that the operator or its attributes give an output.
     pub fn declared_dtype(&self, output: usize) -> Option<DType> {
         match self.setting(|kind| kind == AttributeKind::DType) {
+            None => self.operator.outputs[output].dtype.or(self.origin.as_ref().map(|origin| origin.dtype)),
             Some(Setting::Fixed(Literal::DType(dtype))) => self.operator.outputs[output].dtype.or(Some(dtype)),
             _ => self.operator.outputs[output].dtype,
         }

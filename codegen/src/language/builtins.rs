@@ -127,7 +127,7 @@ fn rsqrt(dag: &mut Dag, x: &[Id]) -> Id {
 }
 
 /// A small whole exponent is multiplied out, which is quicker and more exact.
-fn pow(dag: &mut Dag, arguments: &[Id]) -> Id {
+pub(crate) fn pow(dag: &mut Dag, arguments: &[Id]) -> Id {
     match dag.value_of(arguments[1]) {
         Some(exponent) if exponent.fract() == 0.0 && exponent.abs() <= 8.0 => powi(dag, arguments[0], exponent as i32),
         _ => dag.binary(Binary::Pow, arguments[0], arguments[1]),

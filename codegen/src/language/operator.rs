@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::{Contraction, DType, Role, limits};
+use gearsmith_core::{Contraction, DType, Move, Role, Term, limits};
 use proc_macro2::TokenStream;
 
 use super::dag::{Dag, Id, Level, Op};
@@ -27,12 +27,21 @@ pub(crate) struct Operator {
 pub(crate) enum Form {
     /// `reduces` is false for a map.
     Row {
-        body: Body,
+        body: RowBody,
         reduces: bool,
     },
     Tile(TileForm),
     /// Its attributes are part of it, so each node has an operator of its own.
     Contraction(Contraction),
+    /// Likewise, with its sizes.
+    Move(Move, Vec<Vec<Term>>),
+}
+
+#[expect(clippy::large_enum_variant, reason = "an operator is made once, and shared")]
+pub(crate) enum RowBody {
+    Written(Body),
+    /// A primitive of a model, or several kernels in one. It has neither scalars nor choices.
+    Traced(Traced),
 }
 
 /// A kernel function, and the helpers and constants of its module.
@@ -51,12 +60,14 @@ pub(crate) struct Input {
     pub optional: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Output {
     pub name: Text,
     pub role: Role,
     pub dtype: Option<DType>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Attribute {
     pub name: Text,
     pub kind: AttributeKind,
@@ -96,6 +107,14 @@ pub(crate) struct Statics {
     pub present: Vec<bool>,
 }
 
+impl Statics {
+    pub fn new(switches: &[(AttributeKind, bool)], inputs: &[Option<usize>]) -> Self {
+        let choices = switches.iter().rev().fold(0, |bits, &(_, on)| bits * 2 + usize::from(on));
+        Self { choices, present: inputs.iter().map(Option::is_some).collect() }
+    }
+}
+
+#[derive(Clone)]
 pub(crate) struct Traced {
     pub dag: Dag,
     pub outputs: Vec<Id>,
@@ -124,16 +143,27 @@ impl Operator {
         (diagnostics.errors().count() == errors).then_some(operator)
     }
 
-    pub fn of_contraction(name: Text, inputs: Vec<Input>, contraction: Contraction) -> Self {
-        let output = Output { name: Text { value: "y".into(), ..name.clone() }, role: Role::Row, dtype: None };
-        let (form, entry) = (Form::Contraction(contraction), Table::default());
-        Self { name, aliases: Vec::new(), inputs, attributes: Vec::new(), outputs: vec![output], form, entry }
+    /// One that the generator makes, with no attributes and the one output `y`.
+    pub fn of(name: Text, inputs: Vec<Input>, form: Form, dtype: Option<DType>) -> Self {
+        let output = Output { name: Text { value: "y".into(), ..name.clone() }, role: Role::Row, dtype };
+        let (outputs, entry) = (vec![output], Table::default());
+        Self { name, aliases: Vec::new(), inputs, attributes: Vec::new(), outputs, form, entry }
     }
 
     /// The DAG of a row-form kernel. [`Operator::parse`] has seen that every variant traces.
     pub fn trace(&self, statics: &Statics) -> Option<Traced> {
-        let Form::Row { body, .. } = &self.form else { return None };
-        trace::run(self, body, statics, &mut Diagnostics::default())
+        match &self.form {
+            Form::Row { body: RowBody::Written(body), .. } => {
+                trace::run(self, body, statics, &mut Diagnostics::default())
+            }
+            Form::Row { body: RowBody::Traced(traced), .. } => Some(traced.clone()),
+            Form::Tile(_) | Form::Contraction(_) | Form::Move(..) => None,
+        }
+    }
+
+    /// Whether it treats each element alone, and takes each operand whole.
+    pub fn is_plain_map(&self) -> bool {
+        matches!(self.form, Form::Row { reduces: false, .. }) && self.inputs.iter().all(|input| input.role == Role::Row)
     }
 
     pub fn attribute(&self, test: impl Fn(AttributeKind) -> bool) -> Option<usize> {
@@ -171,7 +201,7 @@ impl Operator {
 
     /// Reports the faults of the body, and finds out which inputs it splits and whether it reduces.
     fn learn_from_every_variant(&mut self, diagnostics: &mut Diagnostics) {
-        let Form::Row { body, .. } = &self.form else { return };
+        let Form::Row { body: RowBody::Written(body), .. } = &self.form else { return };
         let traced = self.variants().into_iter().map(|statics| trace::run(self, body, &statics, diagnostics));
         let Some(variants) = traced.collect::<Option<Vec<Traced>>>() else { return };
 

@@ -40,7 +40,7 @@ fn row(operator: &Operator) -> String {
     let parameters: Vec<String> = lists.iter().filter(|list| !list.is_empty()).map(|list| list.join(", ")).collect();
     let outputs: Vec<&str> = operator.outputs.iter().map(|output| &*output.name.value).collect();
     let aliases: Vec<String> = operator.aliases.iter().map(|alias| format!("`{}`", alias.value)).collect();
-    let super::Form::Row { body, .. } = &operator.form else {
+    let super::Form::Row { body: super::RowBody::Written(body), .. } = &operator.form else {
         unreachable!("the standard operators are in the row form")
     };
     let docs =

@@ -42,7 +42,10 @@ pub(super) fn read(
     let Declared { mut table, tile } = declared;
     let (name, body) = find_function(item, places, diagnostics)?;
     let (mut parameters, form) = match tile.is_empty() && !tile::takes_a_tile(&body.function) {
-        true => (row_parameters(&body, &mut table, diagnostics), Form::Row { body, reduces: false }),
+        true => (
+            row_parameters(&body, &mut table, diagnostics),
+            Form::Row { body: super::RowBody::Written(body), reduces: false },
+        ),
         false => tile::read(body, tile, diagnostics).map(|(parameters, form)| (parameters, Form::Tile(form)))?,
     };
 

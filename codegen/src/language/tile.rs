@@ -166,7 +166,7 @@ fn parameters(body: &Body, named: &[(Text, &Type)], diagnostics: &mut Diagnostic
         let Type::Reference(reference) = ty else { return None };
         let Type::Slice(slice) = &*reference.elem else { return None };
         let (element, _) = type_parts(&slice.elem)?;
-        let dtype = DType::ALL.iter().copied().find(|dtype| dtype.name() == element && *dtype != DType::Bool);
+        let dtype = DType::ALL.iter().copied().find(|dtype| dtype.name() == element && dtype.size() > 1);
         (dtype.is_some() || generic == Some(element)).then_some((reference.mutability.is_some(), dtype))
     };
 

@@ -8,6 +8,7 @@ use gearsmith_core::{Contraction, DType, Packing, contiguous_strides};
 use super::steps::{Case, Steps};
 use super::{Pool, Step, Stored, bounds};
 use crate::graph::{Entry, Node, Value};
+use crate::source::TensorData;
 
 impl Steps<'_> {
     /// It has a blocking if the gear fixes every shape.
@@ -57,8 +58,8 @@ impl Stored {
         })
     }
 
-    fn key(&self) -> (*const (), Packing, DType) {
-        (Rc::as_ptr(&self.data).cast(), self.packing.clone(), self.dtype)
+    fn key(&self) -> (Rc<TensorData>, Packing, DType) {
+        (self.data.clone(), self.packing.clone(), self.dtype)
     }
 
     /// Where the next may begin.

@@ -13,7 +13,7 @@ use gearsmith_core::{Alignment, DType, TilingKey};
 
 pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
-pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Stored, Tiler, Wiring};
+pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Stored, Tiler, Wiring};
 use self::steps::{Case, Steps};
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
@@ -39,7 +39,7 @@ pub(crate) struct Variant {
 }
 
 /// The numbers are positions in the [`Pool`].
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Step {
     Exact {
         wiring: usize,
@@ -63,6 +63,7 @@ pub(crate) enum Step {
         blocking: Option<usize>,
         maps: usize,
     },
+    Move,
 }
 
 /// What to lower for.
@@ -97,6 +98,7 @@ fn backends(entry: &Entry, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Ve
         Form::Row { .. } => None,
         Form::Tile(_) => Some((&node.place, &node.operator.name.value, "is in the tile form")),
         Form::Contraction(_) => Some((&node.place, &node.operator.name.value, "is a contraction")),
+        Form::Move(..) => Some((&node.place, &node.operator.name.value, "is a move")),
     });
     let mut causes = of_nodes.chain(entry.weights().map(|(value, weight)| (&weight.place, &value.name, "is a weight")));
     let Some((place, name, cause)) = causes.next().filter(|_| goal.backends != [Backend::Cpu]) else {

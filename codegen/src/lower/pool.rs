@@ -20,7 +20,7 @@ pub(crate) struct Pool {
     pub wirings: Shared<Wiring, Wiring>,
     pub tilings: Shared<Tiling, Tiling>,
     pub blockings: Shared<Blocking, Blocking>,
-    pub stored: Shared<(*const (), Packing, DType), Stored>,
+    pub stored: Shared<(Rc<TensorData>, Packing, DType), Stored>,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
     pub tilers: Shared<Tiler, Tiler>,
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,

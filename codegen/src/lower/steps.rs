@@ -77,6 +77,9 @@ impl<'a> Steps<'a> {
                 fused_until = node + 1 + nodes[node].epilogue;
                 (self.contraction_step(&nodes[node], &contraction, case), TilingKey::CONTRACTION_PATH)
             }
+            (None, None) if matches!(nodes[node].operator.form, Form::Move(..)) => {
+                (Step::Move, TilingKey::CONTRACTION_PATH)
+            }
             (None, None) => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
         };
         let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
@@ -209,22 +212,12 @@ impl<'a> Steps<'a> {
 fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Option<Rc<Cut>>, Refusal> {
     let (node, choices) = (&entry.nodes[index], entry.choices());
     let bit = |wanted| choices.iter().position(|&each| each == wanted).map(|bit| choice >> bit & 1 == 1);
-    let settings =
-        node.operator.attributes.iter().zip(&node.settings).filter(|(attribute, _)| attribute.kind.is_choice());
-    let switches: Vec<(AttributeKind, bool)> = settings
-        .map(|(attribute, setting)| match *setting {
-            Setting::Fixed(literal) => (attribute.kind, literal.bit()),
-            Setting::Argument(index) => (attribute.kind, bit(Choice::Argument(index)) == Some(true)),
-        })
-        .collect();
+    let switches = node.switches(|index| bit(Choice::Argument(index)) == Some(true));
     let inputs: Vec<Option<usize>> =
         node.inputs.iter().map(|value| value.filter(|&value| bit(Choice::Present(value)) != Some(false))).collect();
-    let statics = Statics {
-        choices: switches.iter().rev().fold(0, |bits, &(_, on)| bits * 2 + usize::from(on)),
-        present: inputs.iter().map(Option::is_some).collect(),
-    };
+    let statics = Statics::new(&switches, &inputs);
     let Some(traced) = node.operator.trace(&statics) else { return Ok(None) };
-    let traced = if entry.options.high_performance() { loosen(&traced) } else { traced };
+    let traced = if node.is_quick(&entry.options) { loosen(&traced) } else { traced };
 
     let has_elements = |(value, input): &(&Option<usize>, &crate::language::Input)| {
         value.is_some() && matches!(input.role, Role::Row | Role::Split(_))

@@ -12,6 +12,7 @@ use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
 use crate::library::compile;
 use crate::source::Source;
+use crate::spec::{Job, Target};
 
 /// The spec's module. The path is relative to the crate's manifest.
 pub fn include_spec(input: TokenStream) -> TokenStream {
@@ -47,6 +48,15 @@ pub fn include_spec(input: TokenStream) -> TokenStream {
     quote!(#code #(const _: &[u8] = include_bytes!(#read);)*)
 }
 
+/// The files that a spec in this folder names.
+struct Beside<'a>(&'a mut Files, &'a Path);
+
+impl crate::source::Files for Beside<'_> {
+    fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {
+        self.0.read(&self.1.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
+    }
+}
+
 struct Files {
     root: PathBuf,
     read: Vec<PathBuf>,
@@ -56,13 +66,8 @@ impl Files {
     fn generate(&mut self, spec: &Path) -> Result<(String, Diagnostics), Diagnostics> {
         let source = self.read(spec)?;
         let (folder, stem) = (spec.parent().unwrap_or(spec), spec.file_stem().unwrap_or_default().to_string_lossy());
-        let mut read = |path: &str| {
-            self.read(&folder.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
-        };
-        let mut read_tensor = |_: &str, _: &str| {
-            Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())
-        };
-        let library = compile(&source, &stem, &[], &[Backend::Cpu], &mut read, &mut read_tensor)?;
+        let job = Job { target: Target::Spec(&source), name: &stem, arguments: &Default::default() };
+        let library = compile(&job, &[], &[Backend::Cpu], &mut Beside(self, folder))?;
         Ok((library.rust_inline(), library.warnings().clone()))
     }
 

@@ -9,7 +9,7 @@ use syn::{Attribute, Item, ItemFn, parse_quote};
 
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Wrapper};
-use crate::language::{AttributeKind, Body, Form, Operator, Places, TileForm};
+use crate::language::{AttributeKind, Body, Form, Operator, Places, RowBody, TileForm};
 use crate::lower::{Goal, lower};
 use crate::source::Place;
 use crate::{Backend, spec};
@@ -59,9 +59,9 @@ fn expand(
     let (own_docs, conditions, lints) =
         (of_kind(&["doc", "deprecated"]), of_kind(&["cfg"]), of_kind(&["allow", "expect", "warn", "deny"]));
     let source = match &operator.form {
-        Form::Row { body, .. } => row_source(&operator, body),
+        Form::Row { body: RowBody::Written(body), .. } => row_source(&operator, body),
         Form::Tile(tile) => tile_source(tile),
-        Form::Contraction(_) => unreachable!("no kernel function is one"),
+        _ => unreachable!("no kernel function has another form"),
     };
     let module_docs = format!("[`{name}()`] in two phases.").replace("r#", "");
     Some(quote! {

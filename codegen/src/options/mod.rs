@@ -1,5 +1,8 @@
 //! Options: one table of every key, and the values that a spec, a config or flags have given them.
 
+mod files;
+mod fusions;
+mod nodes;
 #[cfg(test)]
 mod page;
 mod table;
@@ -8,11 +11,17 @@ mod tests;
 mod values;
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use gearsmith_core::{DType, OnMiss, limits};
 
+use self::files::Row;
+pub(crate) use self::fusions::Fusion;
+pub(crate) use self::nodes::Label;
 pub(crate) use self::table::{Entry, Fate, entries};
 use self::values::Value;
+#[cfg(feature = "onnx")]
+pub(crate) use self::values::blocks;
 pub(crate) use self::values::not_a_value;
 use crate::ascend::{Span, fold, is_of_family};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
@@ -22,6 +31,10 @@ use crate::source::Text;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
     values: BTreeMap<&'static str, Value>,
+    /// The key and the value of each, as they were written.
+    written: BTreeMap<&'static str, [Text; 2]>,
+    /// The content of each file that has been read.
+    files: BTreeMap<&'static str, Rc<[Row]>>,
 }
 
 impl Options {
@@ -36,9 +49,10 @@ impl Options {
             diagnostics.warning(&key.place, format!("unknown option `{name}` is ignored")).help(help);
             return;
         };
+        let written = [key.clone(), Span::new(value).unquoted().to_text()];
         let Some(value) = entry.values.parse(name, Span::new(value).unquoted(), diagnostics) else { return };
         match entry.fate {
-            Fate::Honoured => {}
+            Fate::Honoured | Fate::ForModels => {}
             Fate::Pending(Some(anyway)) if value.is(anyway) => {}
             Fate::Pending(_) => {
                 let help = "its value is valid, but this version of Gearsmith builds the same without it";
@@ -56,6 +70,34 @@ impl Options {
             }
         }
         self.values.insert(entry.key(), value);
+        self.written.insert(entry.key(), written);
+        self.files.remove(entry.key());
+    }
+
+    /// What holds for an imported config unless it says otherwise.
+    pub fn of_a_config() -> Self {
+        Self { values: [("on_miss", Value::Word("error"))].into(), ..Self::default() }
+    }
+
+    /// These, with those of `other` in place of any that both have.
+    pub fn and(mut self, other: &Self) -> Self {
+        self.files.retain(|key, _| !other.values.contains_key(key));
+        self.values.extend(other.values.clone());
+        self.written.extend(other.written.clone());
+        self.files.extend(other.files.clone());
+        self
+    }
+
+    /// The value of an option, for what has to point into it.
+    pub fn span(&self, key: &str) -> Option<Span<'_>> {
+        self.get(key).and(self.written.get(key)).map(|[_, value]| Span::new(value))
+    }
+
+    /// The keys that were given, but mean nothing without a model.
+    pub fn only_for_models(&self) -> impl Iterator<Item = &Text> {
+        entries()
+            .filter(|entry| entry.fate == Fate::ForModels)
+            .filter_map(|entry| Some(&self.written.get(entry.key())?[0]))
     }
 
     pub fn is_known(key: &str) -> bool {
@@ -82,12 +124,34 @@ impl Options {
         }
     }
 
-    pub fn high_performance(&self) -> bool {
-        self.is("op_select_impl_mode", "high_performance")
+    /// The dtype that `precision_mode` gives a model's activations, unless they stay as the model has them.
+    pub fn activation_dtype(&self) -> Option<DType> {
+        self.weight_dtype().filter(|_| !self.is("precision_mode", "preferred_optimal"))
     }
 
-    pub fn prefer_nhwc(&self) -> bool {
-        self.is("prefer_nhwc", "true")
+    /// `None` leaves it on for a model, and off for a graph.
+    pub fn prefer_nhwc(&self) -> Option<bool> {
+        self.get("prefer_nhwc").map(|value| value.is("true"))
+    }
+
+    pub fn binds_by_position(&self) -> bool {
+        self.is("ge.dynamicNodeType", "1")
+    }
+
+    pub fn guard_zones(&self) -> bool {
+        let names_oom =
+            |row: &Row| Span::new(&row.value).split(',').any(|word| word.as_str().eq_ignore_ascii_case("oom"));
+        self.get("ge.opDebugLevel").is_some_and(|level| !level.is("0"))
+            || self.rows("op_debug_config").iter().any(names_oom)
+    }
+
+    /// Whether the build is to tell of each pass, and of each fusion.
+    pub fn logs(&self) -> [bool; 2] {
+        [self.is("log", "info") || self.is("log", "debug"), self.is("log", "debug")]
+    }
+
+    pub fn debug_dir(&self) -> Option<&str> {
+        self.text("ge.debugDir")
     }
 
     /// `None` leaves it to the driver.
@@ -187,7 +251,7 @@ impl Options {
 
     fn get(&self, key: &str) -> Option<&Value> {
         debug_assert!(
-            entries().any(|entry| entry.key() == key && entry.fate == Fate::Honoured),
+            entries().any(|entry| entry.key() == key && matches!(entry.fate, Fate::Honoured | Fate::ForModels)),
             "`{key}` is not honoured"
         );
         self.values.get(key)

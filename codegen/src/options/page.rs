@@ -24,6 +24,11 @@ fn page() -> String {
         ),
         section("In effect", "Gearsmith acts on these.", |fate| fate == Fate::Honoured),
         section(
+            "For models",
+            "These act on a [model](models.md). Where there is none, each draws a warning.",
+            |fate| fate == Fate::ForModels,
+        ),
+        section(
             "No effect yet",
             "The value is checked, and a warning says that the option does nothing yet. The meaning is the intended \
              one.\nA value marked *silent* asks for what Gearsmith does anyway, and draws no warning.",

@@ -2,7 +2,8 @@
 //!
 //! To wire an option in, change its fate to `Honoured` and give `Options` a getter for it.
 
-use self::Fate::{Honoured, NoEffect, Pending, Refused, Shapes};
+use self::Fate::{ForModels, Honoured, NoEffect, Pending, Refused, Shapes};
+use super::Fusion;
 use super::values::Values::{self, Any, AtLeast, Blocks, Items, Names, OneOf, SomeOf, Switch, Text};
 
 pub(crate) struct Entry {
@@ -18,6 +19,8 @@ pub(crate) enum Fate {
     /// Part of the gear notation, which reads it.
     Shapes,
     Honoured,
+    /// Honoured by a model. Where there is none, it draws a warning.
+    ForModels,
     /// To be honoured. Until then it draws a warning, unless it has this value, which is what happens anyway.
     Pending(Option<&'static str>),
     /// Means nothing away from Ascend's tools, and draws a note.
@@ -74,10 +77,10 @@ const OUTPUT_TYPES: Values = Items(
     |parts| matches!(parts, [dtype] | [_, .., _, dtype] if ["fp16", "fp32", "uint8"].contains(&dtype.as_str())),
 );
 const OUTPUTS: Values = Items("`node:0`", |parts| parts.iter().any(|part| !part.is_empty()));
-const PATTERNS: Values = Items(
-    "`Type:node1,node2:enable` or `…:disable`",
-    |parts| matches!(parts, [_, .., switch] if switch == "enable" || switch == "disable"),
-);
+const PATTERNS: Values = Items("`Type:node1,node2:enable` or `…:disable`", |parts| {
+    let is_known = |name: &str| Fusion::ALL.iter().any(|it| it.0.is_called(name)) || name == "matmulallreduce";
+    matches!(parts, [fusion, .., switch] if is_known(fusion) && (switch == "enable" || switch == "disable"))
+});
 const ATTRIBUTES: Values = Items("`Type:attribute:value`", |parts| match parts {
     [_, name, value] if name == "input_layout" => ["bnsd", "bsh", "bnsd_bsnd"].contains(&value.as_str()),
     [_, name, value] if name == "seq_threshold" || name == "inner_precise" => value.parse::<u64>().is_ok(),
@@ -130,29 +133,29 @@ static TABLE: &[Entry] = &[
         "The processor that `build` builds for, on Linux. `--target` outranks it"),
 
     entry(&["precision_mode", "ge.exec.precision_mode"], PRECISIONS, Honoured,
-        "How the weights of contractions are stored. In order: as they come; f32; f32; f16; f16; bf16"),
-    entry(&["ge.exec.modify_mixlist", "modify_mixlist"], FILE, Pending(None),
+        "How weights and a model's activations are stored. In order: as they come; f32; f32; f16; f16 for the weights of contractions alone; bf16"),
+    entry(&["ge.exec.modify_mixlist", "modify_mixlist"], FILE, ForModels,
         "JSON whose `black-list` keeps operators' precision and whose `white-list` lets it be lowered"),
     entry(&["op_select_impl_mode", "ge.opSelectImplmode", "op_select_implmode"],
         OneOf(&[&["high_precision"], &["high_performance"]]), Honoured,
         "`high_performance` takes a looser `exp` and `sigmoid` (within 2e-4), and `erf` and `erfc` (off by 5e-4)"),
-    entry(&["ge.optypelistForImplmode", "optypelist_for_implmode"], Names, Pending(None),
+    entry(&["ge.optypelistForImplmode", "optypelist_for_implmode"], Names, Honoured,
         "The operator types that `op_select_impl_mode` applies to"),
-    entry(&["ge.exec.op_precision_mode", "op_precision_mode"], FILE, Pending(None),
+    entry(&["ge.exec.op_precision_mode", "op_precision_mode"], FILE, Honoured,
         "That mode under `[ByOpType]` and `[ByNodeName]`, where the node wins"),
-    entry(&["output_type", "ge.outputDataType"], OUTPUT_TYPES, Pending(None),
+    entry(&["output_type", "ge.outputDataType"], OUTPUT_TYPES, ForModels,
         "The dtype of the outputs"),
-    entry(&["ge.outputNodeName", "out_nodes"], OUTPUTS, Pending(None),
+    entry(&["ge.outputNodeName", "out_nodes"], OUTPUTS, ForModels,
         "Cuts the graph at these outputs"),
-    entry(&["ge.INPUT_NODES_SET_FP16", "input_fp16_nodes"], Text("a `;` list of inputs"), Pending(None),
+    entry(&["ge.INPUT_NODES_SET_FP16", "input_fp16_nodes"], Text("a `;` list of inputs"), ForModels,
         "Inputs that arrive as f16"),
-    entry(&["plugin_custom_ops"], FUSIONS, Pending(None),
-        "The fusions to apply; `All` is the four after `None`. Without it, all that help are applied"),
-    entry(&["custom_fusion_pattern"], PATTERNS, Pending(None),
-        "Turns a fusion on or off for some nodes"),
-    entry(&["op_attrs"], ATTRIBUTES, Pending(None),
+    entry(&["plugin_custom_ops"], FUSIONS, Honoured,
+        "Which of these [fusions](models.md#fusion) to apply; `All` is the four after `None`. Without it, all are applied"),
+    entry(&["custom_fusion_pattern"], PATTERNS, ForModels,
+        "Turns a fusion off for some nodes, or on for them alone"),
+    entry(&["op_attrs"], ATTRIBUTES, ForModels,
         "Attributes of fused operators: `input_layout`, `seq_threshold` and `inner_precise` of `FlashAttention`"),
-    entry(&["fusion_switch_config_file_path", "ge.fusionSwitchFile", "fusion_switch_file"], FILE, Pending(None),
+    entry(&["fusion_switch_config_file_path", "ge.fusionSwitchFile", "fusion_switch_file"], FILE, Honoured,
         "Turns passes off, by lines of `Pass:off` or in JSON"),
     entry(&["aoe_mode", "job_type"], TUNINGS, Pending(None),
         "What tuning searches"),
@@ -162,7 +165,7 @@ static TABLE: &[Entry] = &[
         "Where the results of subgraph tuning live"),
     entry(&["TUNE_BANK_PATH"], FOLDER, Pending(None),
         "Where the results of both kinds of tuning live"),
-    entry(&["ge.dynamicNodeType"], OneOf(&[&["0", "dataset"], &["1", "placeholder"]]), Pending(Some("0")),
+    entry(&["ge.dynamicNodeType"], OneOf(&[&["0", "dataset"], &["1", "placeholder"]]), ForModels,
         "`1` binds inputs by position where their names differ from the model's"),
     entry(&["ge.externalWeight", "external_weight"], Switch, Honoured,
         "Keeps the weights in a file instead of embedding them. The default is `true` for `build`, else `false`"),
@@ -176,26 +179,26 @@ static TABLE: &[Entry] = &[
         "A static part with fewer nodes is launched node by node; with -1, every part is"),
     entry(&["ge.exec.hostSchedulingMaxThreshold"], AtLeast(0), Pending(Some("0")),
         "A wholly static graph with fewer nodes is launched node by node"),
-    entry(&["split_node_name"], Blocks, Pending(None),
+    entry(&["split_node_name"], Blocks, ForModels,
         "Under `[SplitGraph]`: each block becomes an entry. One without inputs takes the graph's own"),
-    entry(&["op_name_map"], FILE, Pending(None),
+    entry(&["op_name_map"], FILE, ForModels,
         "Lines of `ModelOp:kernel` that map a model's custom operators to your kernels"),
-    entry(&["provider"], OneOf(&[&["ge"]]), Pending(Some("ge")),
-        "Lets entries share weights, and weights be replaced at run time. Neither will need asking for"),
-    entry(&["log"], LOG_LEVELS, Pending(Some("null")),
-        "How much the build logs"),
-    entry(&["ge.debugDir", "debug_dir"], FOLDER, Pending(None),
+    entry(&["provider"], OneOf(&[&["ge"]]), Honoured,
+        "Asks that entries share equal weights, and that weights can be replaced at run time. Both are always so"),
+    entry(&["log"], LOG_LEVELS, ForModels,
+        "`info` adds a note for each pass over a model, and `debug` for each fusion"),
+    entry(&["ge.debugDir", "debug_dir"], FOLDER, ForModels,
         "Where the graph is written after each pass"),
-    entry(&["ge.opDebugLevel", "op_debug_level"], OneOf(&[&["0"], &["1"], &["2"], &["3"], &["4"]]), Pending(Some("0")),
-        "`1` puts guard zones around buffers and checks them after each step"),
-    entry(&["op_debug_config"], FILE, Pending(None),
+    entry(&["ge.opDebugLevel", "op_debug_level"], OneOf(&[&["0"], &["1"], &["2"], &["3"], &["4"]]), Honoured,
+        "From `1`, puts guard zones around the buffers in a workspace, and checks them after each step"),
+    entry(&["op_debug_config"], FILE, Honoured,
         "Does the same if the file names `oom`"),
     entry(&["cuda_arch"], ARCHITECTURES, Honoured,
         "The GPUs to build machine code for. The default is `sm_80,sm_90`; later GPUs compile the first one's PTX"),
     entry(&["device_id"], AtLeast(0), Honoured,
         "Which GPU the sessions of a built library use, unless they choose another device"),
     entry(&["prefer_nhwc"], Switch, Honoured,
-        "Keeps the images between a graph's convolutions and poolings in NHWC. Inputs and outputs stay as declared"),
+        "Keeps the images between convolutions in NHWC; the default is `true` for a model. Inputs and outputs stay as declared"),
     entry(&["allow_tf32"], Switch, Pending(Some("false")),
         "Lets a GPU use TF32 for f32 contractions"),
     entry(&["enable_musa_graph", "enable_cuda_graph"], Switch, Honoured,

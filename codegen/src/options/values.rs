@@ -87,7 +87,7 @@ impl Values {
                 let parts = |item: Span| item.split(':').map(|part| part.folded().to_lowercase()).collect::<Vec<_>>();
                 items(';').find(|item| !fits(&parts(*item))).map_or(Ok(text), Err)
             }
-            Self::Blocks => check_blocks(value).map(|()| text),
+            Self::Blocks => blocks(value).map(|_| text),
         }
     }
 }
@@ -107,22 +107,23 @@ fn choose(choices: Choices, value: Span<'_>) -> Result<&'static str, Span<'_>> {
     choice.map(|spellings| spellings[0]).ok_or(value)
 }
 
-/// Every block must have a list of inputs, and a list of outputs that is not empty.
-fn check_blocks(value: Span<'_>) -> Result<(), Span<'_>> {
+/// The list of inputs and that of outputs, which may not be empty, of each block. Or else what is no block.
+pub(crate) fn blocks(value: Span<'_>) -> Result<Vec<[Span<'_>; 2]>, Span<'_>> {
     fn list(text: Span<'_>) -> Option<(Span<'_>, Span<'_>)> {
         text.strip_prefix('[')?.split_once(']').filter(|(names, _)| !names.contains('['))
     }
-    fn after_block(text: Span<'_>) -> Option<Span<'_>> {
-        let (_, rest) = list(text.strip_prefix('[')?)?;
+    fn block(text: Span<'_>) -> Option<([Span<'_>; 2], Span<'_>)> {
+        let (inputs, rest) = list(text.strip_prefix('[')?)?;
         let (outputs, rest) = list(rest.strip_prefix(',')?)?;
-        rest.strip_prefix(']').filter(|_| !outputs.is_empty())
+        Some(([inputs, outputs], rest.strip_prefix(']').filter(|_| !outputs.is_empty())?))
     }
-    let mut rest = value;
+    let (mut rest, mut blocks) = (value, Vec::new());
     while !rest.is_empty() {
-        let after = after_block(rest).ok_or(rest)?;
+        let (lists, after) = block(rest).ok_or(rest)?;
+        blocks.push(lists);
         rest = after.strip_prefix(',').or_else(|| after.strip_prefix(';')).unwrap_or(after);
     }
-    Ok(())
+    Ok(blocks)
 }
 
 /// For help lines and the manual.

@@ -9,7 +9,7 @@ use crate::language::{Attribute, AttributeKind, Operator};
 use crate::source::{Place, Text};
 
 /// Settles each attribute: as an argument of the call if `runtime` names it, else from `attrs` or its default.
-pub(super) fn settle(
+pub(crate) fn settle(
     operator: &Operator,
     attrs: Option<&Value>,
     runtime: &[Text],

@@ -1,9 +1,10 @@
-//! The standard operators that are not formulas. Each becomes a few nodes: contractions, and the maps after them.
+//! The standard operators that are not formulas. Each becomes a few nodes: contractions and the maps after them, or a move.
 
 use std::rc::Rc;
 
 use gearsmith_core::contraction::{Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Window};
-use gearsmith_core::{Contraction, Role};
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Contraction, Move, Role};
 
 use super::entry::Body;
 use super::fixed::Fixed;
@@ -32,6 +33,8 @@ pub(super) static BUILTINS: &[Builtin] = &[
     builtin(&["global_average_pool", "global_avg_pool"], &["x"], &[], |it| global_pool(it, "reduce_mean")),
     builtin(&["flash_attention"], &["q", "k", "v"], &["mask"], flash_attention),
     builtin(&["ffn"], &["x", "w1", "w2"], &["b1", "b2", "w_gate"], ffn),
+    builtin(&["to_float"], &["x"], &[], |it| it.view(Rearrangement::Cast)),
+    builtin(&["unsqueeze"], &["x"], &[], unsqueeze),
 ];
 
 const fn builtin(
@@ -116,8 +119,15 @@ impl Expansion<'_> {
     /// Adds a node with the inputs of the builtin `kind`.
     fn contract(&mut self, kind: &str, contraction: Contraction, reads: &[usize], result: &str) -> Option<usize> {
         let own = BUILTINS.iter().find(|builtin| builtin.names[0] == kind)?.inputs(self.site.place);
-        let operator = Operator::of_contraction(text(kind, self.site.place), own, contraction);
+        let operator = Operator::of(text(kind, self.site.place), own, Form::Contraction(contraction), None);
         self.add(operator.into(), reads, Table::default(), result)
+    }
+
+    fn view(&mut self, view: Rearrangement) -> Option<()> {
+        let (place, form) = (self.site.place, Form::Move(Move::View(view), Vec::new()));
+        let input = Input { name: text("x", place), role: Role::Row, dtype: None, optional: false };
+        self.add(Operator::of(text(self.kind, place), vec![input], form, None).into(), &[0], Table::default(), "y")
+            .map(drop)
     }
 
     fn standard(&mut self, kind: &str, reads: &[usize], attrs: &[(&str, Kind)], result: &str) -> Option<usize> {
@@ -232,6 +242,11 @@ fn global_pool(it: &mut Expansion<'_>, reduction: &str) -> Option<()> {
     dims.into_iter().try_fold(0, reduce)?;
     it.body.nodes[0].of_image = true;
     Some(())
+}
+
+fn unsqueeze(it: &mut Expansion<'_>) -> Option<()> {
+    let place = it.attrs.axis("dim").unwrap_or(-1);
+    it.view(Rearrangement::Unsqueeze(place))
 }
 
 fn flash_attention(it: &mut Expansion<'_>) -> Option<()> {

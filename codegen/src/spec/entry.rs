@@ -1,9 +1,10 @@
 //! Reads `[op.*]` and `[graph.*]`, and the attribute of a kernel as if it were an `[op.*]`.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::rc::Rc;
 
-use gearsmith_core::{DType, OnMiss};
+use gearsmith_core::DType;
 
 use super::builtin::{Builtin, Site};
 use super::registry::Registry;
@@ -13,9 +14,8 @@ use crate::ascend::Notation;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{self, Argument, Entry, Node};
 use crate::language::{Form, Input, Operator};
-use crate::library::ReadTensor;
 use crate::options::Options;
-use crate::source::Text;
+use crate::source::{Files, Text};
 
 const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs", "weights"];
 const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs", "weights"];
@@ -24,7 +24,9 @@ const COMMON_OPTIONS: &[&str] = &["options", "on_miss", "cores", "deterministic"
 pub(super) struct Reader<'a> {
     pub registry: &'a Registry,
     pub options: &'a Options,
-    pub read_tensor: &'a mut ReadTensor<'a>,
+    /// Those of the command line, which outrank all others.
+    pub forced: &'a Options,
+    pub files: &'a mut dyn Files,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
     pub earlier: HashMap<String, Option<Entry>>,
@@ -39,35 +41,39 @@ pub(super) struct Body {
     pub arguments: Vec<Argument>,
 }
 
-impl<'a> Reader<'a> {
-    pub fn new(
-        registry: &'a Registry,
-        options: &'a Options,
-        read_tensor: &'a mut ReadTensor<'a>,
-        diagnostics: &'a mut Diagnostics,
-    ) -> Self {
-        Self { registry, options, read_tensor, diagnostics, earlier: HashMap::new() }
-    }
+/// Reads the table of one entry, which may make several. `None` comes with an error.
+pub(super) type Read<'a> = fn(&mut Reader<'a>, &Text, Table) -> Option<Vec<Entry>>;
 
-    pub fn entries(mut self, ops: &Table, graphs: &Table) -> Vec<Entry> {
-        let mut entries = Vec::new();
-        for (is_graph, (name, value)) in
-            ops.entries.iter().map(|op| (false, op)).chain(graphs.entries.iter().map(|graph| (true, graph)))
-        {
-            if self.earlier.contains_key(&name.value) {
+impl<'a> Reader<'a> {
+    /// Each kind of entry, in the order in which they are read.
+    pub const KINDS: [(&'static str, Read<'a>); 3] = [
+        ("op", |reader, name, table| reader.op(name, table).map(|entry| vec![entry])),
+        ("model", |reader, name, table| reader.model(name, table, None)),
+        ("graph", |reader, name, table| reader.graph(name, table).map(|entry| vec![entry])),
+    ];
+
+    pub fn entries(&mut self, name: &Text, value: &Value, read: Read<'a>) -> Vec<Entry> {
+        let table = value.table(&format!("entry `{}`", name.value), self.diagnostics).cloned();
+        let entries = table.and_then(|table| read(self, name, table)).unwrap_or_default();
+        let failed = entries.is_empty().then_some((name, None));
+        for (name, entry) in entries.iter().map(|entry| (&entry.name, Some(entry.clone()))).chain(failed) {
+            if self.earlier.insert(name.value.clone(), entry).is_some() {
                 self.diagnostics.error(&name.place, format!("there is already an entry named `{}`", name.value));
             }
-            let table = value.table(&format!("entry `{}`", name.value), self.diagnostics).cloned();
-            let entry = table.and_then(|table| if is_graph { self.graph(name, table) } else { self.op(name, table) });
-            entries.extend(entry.clone());
-            self.earlier.insert(name.value.clone(), entry);
         }
         entries
     }
 
+    /// The options of an entry, over the `outer` ones, with their files read.
+    pub fn options(&mut self, table: &mut Table, outer: &Options, folder: &Path) -> Options {
+        let mut options = take_options(table, outer, self.diagnostics).and(self.forced);
+        options.read_files(folder, self.files, self.diagnostics);
+        options
+    }
+
     fn op(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
         let kind = table.take("kind");
-        let options = take_options(&mut table, self.options, self.diagnostics);
+        let options = self.options(&mut table, self.options, Path::new(""));
         if kind.is_none() {
             self.diagnostics
                 .error(&name.place, format!("entry `{}` has no `kind`", name.value))
@@ -81,14 +87,14 @@ impl<'a> Reader<'a> {
         if let Some(operator) = &operator {
             inherit(&mut table, &operator.entry);
         }
-        single(name, table, operator, options, Some(&mut *self.read_tensor), self.diagnostics)
+        single(name, table, operator, options, Some(&mut *self.files), self.diagnostics)
     }
 
     /// The keys that a builtin and a graph have alike.
     fn operands(&mut self, table: &mut Table, options: &Options) -> Option<(Vec<DType>, Shapes)> {
         let dtypes = take_dtypes(table, false, self.diagnostics);
         let shapes = shapes::take(table, options, self.diagnostics);
-        dtypes.zip(weights::take(table, shapes, self.read_tensor, self.diagnostics))
+        dtypes.zip(weights::take(table, shapes, self.files, self.diagnostics))
     }
 
     fn builtin(&mut self, name: &Text, builtin: &Builtin, mut table: Table, options: Options) -> Option<Entry> {
@@ -116,7 +122,7 @@ impl<'a> Reader<'a> {
     }
 
     fn graph(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
-        let options = take_options(&mut table, self.options, self.diagnostics);
+        let options = self.options(&mut table, self.options, Path::new(""));
         let operands = self.operands(&mut table, &options);
         let (nodes, outputs) = (table.take("nodes"), table.take("outputs"));
         refuse_rest(&table, "a graph", GRAPH_KEYS, self.diagnostics);
@@ -144,20 +150,20 @@ pub(crate) fn from_attribute(operator: &Rc<Operator>, diagnostics: &mut Diagnost
     single(&operator.name, table, Some(operator.clone()), options, None, diagnostics)
 }
 
-/// Without `read_tensor` it is the kernel's own entry, which has no weights.
+/// Without `files` it is the kernel's own entry, which has no weights.
 fn single(
     name: &Text,
     mut table: Table,
     operator: Option<Rc<Operator>>,
     options: Options,
-    read_tensor: Option<&mut ReadTensor<'_>>,
+    files: Option<&mut dyn Files>,
     diagnostics: &mut Diagnostics,
 ) -> Option<Entry> {
     let is_tile = operator.as_ref().is_none_or(|operator| matches!(operator.form, Form::Tile(_)));
     let dtypes = take_dtypes(&mut table, is_tile, diagnostics);
-    let (own, mut shapes) = (read_tensor.is_none(), shapes::take(&mut table, &options, diagnostics));
-    if let Some(read_tensor) = read_tensor {
-        shapes = weights::take(&mut table, shapes, read_tensor, diagnostics);
+    let (own, mut shapes) = (files.is_none(), shapes::take(&mut table, &options, diagnostics));
+    if let Some(files) = files {
+        shapes = weights::take(&mut table, shapes, files, diagnostics);
     }
     let mut runtime =
         table.take("runtime_attrs").map_or_else(Vec::new, |names| names.texts("`runtime_attrs`", diagnostics));
@@ -175,7 +181,7 @@ fn single(
     let ((settings, arguments), chosen) = (settled?, chosen?);
 
     let (outputs, place) = (vec![None; operator.outputs.len()], name.place.clone());
-    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, of_image: false, place };
+    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, of_image: false, origin: None, place };
     let inputs = values.len();
     for &output in &chosen {
         node.outputs[output] = Some(values.len());
@@ -279,8 +285,7 @@ fn assemble(
     options: Options,
     diagnostics: &mut Diagnostics,
 ) -> Option<Entry> {
-    let (Body { mut values, inputs, outputs, nodes, arguments }, Shapes { symbols, geared, gears, .. }) =
-        (body, shapes);
+    let Body { mut values, inputs, outputs, nodes, arguments } = body;
     if values[..inputs].iter().all(|input| input.weight.is_some()) {
         diagnostics.error(&name.place, format!("entry `{}` has weights, but no input", name.value));
         return None;
@@ -300,22 +305,7 @@ fn assemble(
             .help("a call picks among `dtypes` by an input that has none");
         return None;
     }
-    // With no gears there is nothing to miss.
-    let on_miss = options.on_miss().filter(|_| !gears.is_empty()).unwrap_or(OnMiss::Fallback);
-    let mut entry = Entry {
-        name: name.clone(),
-        dtypes,
-        values,
-        inputs,
-        outputs,
-        symbols,
-        geared,
-        gears,
-        arguments,
-        nodes,
-        on_miss,
-        options,
-    };
+    let mut entry = Entry { values, inputs, outputs, arguments, nodes, ..shapes.entry(name, dtypes, options) };
     entry.sort_values();
     graph::check(&entry, diagnostics).then_some(entry)
 }
@@ -371,7 +361,7 @@ fn set_option(options: &mut Options, key: &Text, value: &Value, diagnostics: &mu
     }
 }
 
-fn refuse_rest(table: &Table, within: &str, own: &[&'static str], diagnostics: &mut Diagnostics) {
+pub(super) fn refuse_rest(table: &Table, within: &str, own: &[&'static str], diagnostics: &mut Diagnostics) {
     let known = own.iter().chain(shapes::KEYS).chain(Notation::KEYS).chain(COMMON_OPTIONS).copied();
     table.refuse_rest(within, known, diagnostics);
 }

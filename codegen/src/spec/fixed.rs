@@ -43,6 +43,14 @@ impl Fixed<'_> {
         self.read(&[name], "a finite number", finite)
     }
 
+    pub fn axis(&mut self, name: &'static str) -> Option<isize> {
+        self.read(
+            &[name],
+            "a whole number",
+            |value| if let Kind::Int(axis) = value.kind { axis.try_into().ok() } else { None },
+        )
+    }
+
     /// `N` whole numbers from `least`. Fewer are repeated, if they divide `N`.
     pub fn sizes<const N: usize>(&mut self, names: &[&'static str], least: i128) -> Option<[usize; N]> {
         let size = |item: &Value| match item.kind {

@@ -5,42 +5,110 @@ mod builtin;
 mod entry;
 mod fixed;
 mod gears;
+mod model;
 mod nodes;
 mod registry;
 mod shapes;
 mod value;
 mod weights;
 
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(feature = "onnx")]
+pub(crate) use attributes::settle;
 pub(crate) use entry::from_attribute;
+pub(crate) use registry::Registry;
+#[cfg(feature = "onnx")]
+pub(crate) use shapes::{Input, Shapes};
 pub(crate) use value::{Kind, Table, Value};
 
+use crate::ascend::{Arguments, Config};
 use crate::diagnostics::Diagnostics;
 use crate::graph::Entry;
-use crate::library::{Package, ReadFile, ReadTensor};
+use crate::library::Package;
 use crate::options::Options;
-use crate::source::{Place, Source, Text};
+use crate::source::{Files, Place, Source, Text};
 use entry::Reader;
-use registry::Registry;
 
 /// The version of the format. A spec that gives none is of version 1.
 const VERSION: i128 = 1;
-const KEYS: &[&str] = &["version", "name", "options", "kernels", "op", "graph"];
+const KEYS: &[&str] = &["version", "name", "options", "kernels", "op", "model", "graph"];
 
 pub(crate) struct Spec {
     pub name: Text,
     pub options: Options,
-    /// In written order, operators before graphs. An entry with a fault is left out.
+    /// Operators, then models, then graphs, each in written order. An entry with a fault is left out.
     pub entries: Vec<Entry>,
 }
 
+/// What to compile.
+pub(crate) struct Job<'a> {
+    pub target: Target<'a>,
+    /// The library's, unless a spec gives one.
+    pub name: &'a str,
+    /// For a model, its shapes and options. For a spec, options that outrank its own.
+    pub arguments: &'a Arguments,
+}
+
+pub(crate) enum Target<'a> {
+    Spec(&'a Arc<Source>),
+    /// Its path. It becomes the entry `model`.
+    Model(&'a str),
+}
+
 pub(crate) fn read(
+    job: &Job<'_>,
+    packages: &[Package],
+    files: &mut dyn Files,
+    diagnostics: &mut Diagnostics,
+) -> Option<Spec> {
+    let mut forced = Options::default();
+    if let Target::Spec(_) = job.target {
+        let notation = Config::default().with(job.arguments, diagnostics).apply(&mut forced, diagnostics);
+        if !notation.is_empty() {
+            diagnostics
+                .error(&notation.gear_place(), "a spec has its own shapes")
+                .help("give these in an entry, or with `--model`");
+        }
+    }
+    Config::of_changes(job.arguments, diagnostics).apply(&mut forced, diagnostics);
+    let spec = match job.target {
+        Target::Spec(source) => read_spec(source, job.name, &forced, packages, files, diagnostics)?,
+        Target::Model(path) => {
+            let source = Source::new("<command line>", format!("--model={path}"));
+            let text =
+                |value: &str| Text { value: value.into(), place: source.place("--model=".len()..source.text.len()) };
+            let table =
+                Table { entries: vec![(text("onnx"), Value { kind: Kind::Text(path.into()), place: text("").place })] };
+            let (registry, options) = (&Registry::new(&[], files, packages, diagnostics), &Options::default());
+            let mut reader = Reader { registry, options, forced: &forced, files, diagnostics, earlier: HashMap::new() };
+            let entries = reader.model(&text("model"), table, Some(job.arguments))?;
+            Spec {
+                name: Text { value: job.name.into(), place: Place::Nowhere },
+                options: entries[0].options.clone(),
+                entries,
+            }
+        }
+    };
+    if !spec.entries.iter().any(Entry::has_model) && !diagnostics.has_errors() {
+        let mut keys: Vec<&Text> = spec.entries.iter().flat_map(|entry| entry.options.only_for_models()).collect();
+        keys.sort_by_key(|key| &key.value);
+        keys.dedup();
+        keys.iter().for_each(|key| {
+            _ = diagnostics.warning(&key.place, format!("`{}` has no effect, since there is no model", key.value))
+        });
+    }
+    Some(spec)
+}
+
+fn read_spec(
     source: &Arc<Source>,
     default_name: &str,
+    forced: &Options,
     packages: &[Package],
-    read_file: &mut ReadFile<'_>,
-    read_tensor: &mut ReadTensor<'_>,
+    files: &mut dyn Files,
     diagnostics: &mut Diagnostics,
 ) -> Option<Spec> {
     let mut table = Table::parse(source, diagnostics)?;
@@ -59,24 +127,29 @@ pub(crate) fn read(
     if let Some(given) = table.take("options") {
         entry::set_options(&mut options, &given, diagnostics);
     }
+    options.read_files(Path::new(""), files, diagnostics);
 
-    let files = table.take("kernels").map_or_else(Vec::new, |files| files.texts("`kernels`", diagnostics));
-    let registry = Registry::new(&files, read_file, packages, diagnostics);
-    let [ops, graphs] = ["op", "graph"].map(|key| {
-        table.take(key).and_then(|entries| entries.table(&format!("`{key}`"), diagnostics).cloned()).unwrap_or_default()
+    let kernels = table.take("kernels").map_or_else(Vec::new, |kernels| kernels.texts("`kernels`", diagnostics));
+    let registry = &Registry::new(&kernels, files, packages, diagnostics);
+    let kinds = Reader::KINDS.map(|(key, read)| {
+        (
+            table
+                .take(key)
+                .and_then(|entries| entries.table(&format!("`{key}`"), diagnostics).cloned())
+                .unwrap_or_default(),
+            read,
+        )
     });
-    if let Some(models) = table.take("model") {
-        diagnostics
-            .error(&models.place, "this version of Gearsmith cannot import models")
-            .help("`[graph.*]` chains operators");
-    }
     table.refuse_rest("a spec", KEYS.iter().copied(), diagnostics);
-    if ops.entries.is_empty() && graphs.entries.is_empty() && !diagnostics.has_errors() {
+    if kinds.iter().all(|(table, _)| table.entries.is_empty()) && !diagnostics.has_errors() {
         let help = "add one, such as `[op.scores]` with `kind = \"softmax\"`";
         diagnostics.error(&Place::Nowhere, format!("{} has no entries", source.name)).help(help);
     }
 
-    let read_tensor = &mut |file: &str, name: &str| read_tensor(file, name);
-    let entries = Reader::new(&registry, &options, read_tensor, diagnostics).entries(&ops, &graphs);
-    Some(Spec { name, options, entries })
+    let (mut reader, mut entries) =
+        (Reader { registry, options: &options, forced, files, diagnostics, earlier: HashMap::new() }, Vec::new());
+    for (table, read) in &kinds {
+        entries.extend(table.entries.iter().flat_map(|(name, value)| reader.entries(name, value, *read)));
+    }
+    Some(Spec { name, options: options.clone().and(forced), entries })
 }

@@ -154,6 +154,7 @@ impl Reader<'_> {
             settings,
             epilogue: 0,
             of_image: false,
+            origin: None,
             place: kind.place.clone(),
         };
         values

@@ -6,14 +6,14 @@ use std::rc::Rc;
 use super::builtin::{BUILTINS, Builtin};
 use crate::diagnostics::{Diagnostics, nearest};
 use crate::language::{Form, Operator, operators_in, standard_operators};
-use crate::library::{Package, ReadFile};
-use crate::source::Text;
+use crate::library::Package;
+use crate::source::{Files, Text};
 
 /// The name under which `load_priority` knows the standard operators.
 const STANDARD: &str = "gearsmith";
 
 #[derive(Default)]
-pub(super) struct Registry {
+pub(crate) struct Registry {
     offers: BTreeMap<String, Vec<Offer>>,
     /// Whether a kernel file had faults, so that a missing name may be one of its kernels.
     incomplete: bool,
@@ -26,15 +26,10 @@ struct Offer {
 }
 
 impl Registry {
-    pub fn new(
-        files: &[Text],
-        read_file: &mut ReadFile<'_>,
-        packages: &[Package],
-        diagnostics: &mut Diagnostics,
-    ) -> Self {
+    pub fn new(files: &[Text], reader: &mut dyn Files, packages: &[Package], diagnostics: &mut Diagnostics) -> Self {
         let (mut registry, errors) = (Self::default(), diagnostics.errors().count());
         for file in files {
-            match read_file(&file.value).map(|source| operators_in(&source, None, diagnostics)) {
+            match reader.text(&file.value).map(|source| operators_in(&source, None, diagnostics)) {
                 Ok(operators) => registry.offer(None, operators, diagnostics),
                 Err(cause) => _ = diagnostics.error(&file.place, cause),
             }
@@ -68,7 +63,7 @@ impl Registry {
     }
 
     /// The builtin of this name, unless a kernel has it too.
-    pub fn builtin(&self, kind: &str) -> Option<&'static Builtin> {
+    pub(super) fn builtin(&self, kind: &str) -> Option<&'static Builtin> {
         let name = kind.trim().to_lowercase();
         BUILTINS.iter().find(|builtin| builtin.names.contains(&&*name)).filter(|_| !self.knows(kind.trim()))
     }
@@ -128,8 +123,19 @@ impl Registry {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use crate::library::{Package, compile};
-    use crate::source::Source;
+    use crate::source::{Files, Source};
+    use crate::spec::{Job, Target};
+
+    struct NoFiles;
+
+    impl Files for NoFiles {
+        fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {
+            Err(format!("there is no `{path}`"))
+        }
+    }
 
     /// The formula that `kind` comes to, when each package offers a kernel of that name with a constant of its own.
     fn resolve(kind: &str, packages: &[&str], priority: &str) -> Result<String, String> {
@@ -138,14 +144,9 @@ mod tests {
             Package { name: (*name).into(), crate_name: name.replace('-', "_"), kernels: vec![(String::new(), source)] }
         };
         let spec = Source::new("spec.toml", format!("{priority}\n[op.a]\nkind = '{kind}'\ninputs.x = [40]"));
-        let library = compile(
-            &spec,
-            "spec",
-            &packages.iter().enumerate().map(package).collect::<Vec<_>>(),
-            &[crate::Backend::Cpu],
-            &mut |_| unreachable!(),
-            &mut |_, _| unreachable!(),
-        );
+        let packages: Vec<_> = packages.iter().enumerate().map(package).collect();
+        let job = Job { target: Target::Spec(&spec), name: "spec", arguments: &Default::default() };
+        let library = compile(&job, &packages, &[crate::Backend::Cpu], &mut NoFiles);
         library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())
     }
 

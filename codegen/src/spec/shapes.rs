@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 
-use gearsmith_core::{DType, limits};
+use gearsmith_core::{DType, OnMiss, limits};
 
 use super::{Kind, Table, Value, attributes, gears};
 use crate::ascend::{self, Extent, Notation};
 use crate::diagnostics::Diagnostics;
-use crate::graph::{self, Gear, Symbol, Weight};
+use crate::graph::{self, Entry, Gear, Symbol, Weight};
 use crate::options::Options;
 use crate::source::Text;
 
 pub(super) const KEYS: &[&str] = &["inputs", "gears", "bounds"];
 
 #[derive(Default)]
-pub(super) struct Shapes {
+pub(crate) struct Shapes {
     pub inputs: Vec<Input>,
     pub symbols: Vec<Symbol>,
     pub geared: Vec<usize>,
@@ -23,7 +23,7 @@ pub(super) struct Shapes {
     pub channels_last: bool,
 }
 
-pub(super) struct Input {
+pub(crate) struct Input {
     pub name: Text,
     /// Whether it was nameless, and binds by position.
     pub positional: bool,
@@ -48,10 +48,22 @@ pub(super) fn given(table: &Table) -> bool {
 
 /// Takes the keys that describe shapes. `None` comes with an error.
 pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagnostics) -> Option<Shapes> {
+    take_with(table, (&mut Notation::default(), false), options, diagnostics, |shapes, _| Some(shapes))
+}
+
+/// The same on top of what a config has given, and whether that is read strictly. `complete` may add inputs and dims
+/// before the named gears are read.
+pub(super) fn take_with(
+    table: &mut Table,
+    (notation, strict): (&mut Notation, bool),
+    options: &Options,
+    diagnostics: &mut Diagnostics,
+    complete: impl FnOnce(Shapes, &mut Diagnostics) -> Option<Shapes>,
+) -> Option<Shapes> {
     let errors = diagnostics.errors().count();
     let format = table.get("input_format").map(|format| &format.kind);
     let channels_last = matches!(format, Some(Kind::Text(format)) if format.trim().eq_ignore_ascii_case("NHWC"));
-    let (mut notation, mut first) = (Notation::default(), None);
+    let mut first = (!notation.is_empty()).then(|| (&"input_shape", notation.gear_place()));
     for key in Notation::KEYS {
         if let Some(text) = table.take(key).and_then(|value| value.spelled(&format!("`{key}`"), diagnostics)) {
             first.get_or_insert((key, text.place.clone()));
@@ -60,7 +72,7 @@ pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagn
     }
     let [inputs, named_gears, bounds] = ["inputs", "gears", "bounds"].map(|key| table.take(key));
 
-    let mut shapes = match (first, &inputs, &named_gears) {
+    let shapes = match (first, &inputs, &named_gears) {
         (Some((key, place)), Some(_), _) | (Some((key, place)), _, Some(_)) => {
             diagnostics
                 .error(&place, format!("`{key}` is Ascend's notation, and does not mix with `inputs` and `gears`"))
@@ -69,11 +81,12 @@ pub(super) fn take(table: &mut Table, options: &Options, diagnostics: &mut Diagn
         }
         (Some(_), ..) if !notation.is_empty() => {
             notation.limit_gears(options);
-            from_notation(notation.read(false, diagnostics)?, &notation)
+            from_notation(notation.read(strict, diagnostics)?, notation)
         }
         (_, Some(inputs), _) => named(inputs.table("`inputs`", diagnostics)?, diagnostics),
         _ => Shapes::default(),
     };
+    let mut shapes = complete(shapes, diagnostics)?;
     if let Some(named_gears) = &named_gears {
         gears::read(named_gears, &mut shapes, diagnostics);
     }
@@ -159,6 +172,26 @@ fn named(inputs: &Table, diagnostics: &mut Diagnostics) -> Shapes {
 }
 
 impl Shapes {
+    /// An entry with these dims and gears, and as yet no values.
+    pub fn entry(&self, name: &Text, dtypes: Vec<DType>, options: Options) -> Entry {
+        Entry {
+            name: name.clone(),
+            dtypes,
+            values: Vec::new(),
+            inputs: 0,
+            outputs: 0,
+            symbols: self.symbols.clone(),
+            geared: self.geared.clone(),
+            gears: self.gears.clone(),
+            arguments: Vec::new(),
+            nodes: Vec::new(),
+            // With no gears there is nothing to miss.
+            on_miss: options.on_miss().filter(|_| !self.gears.is_empty()).unwrap_or(OnMiss::Fallback),
+            options,
+            dumps: Vec::new(),
+        }
+    }
+
     /// A number, a name, or a nameless open dim: `-1` or a range.
     fn extent(
         &mut self,

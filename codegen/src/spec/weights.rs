@@ -7,21 +7,20 @@ use super::{Kind, Table, Value, attributes};
 use crate::ascend::Extent;
 use crate::diagnostics::Diagnostics;
 use crate::graph::Weight;
-use crate::library::ReadTensor;
-use crate::source::Text;
+use crate::source::{Files, Text};
 
 /// Takes the key, and adds each weight to the inputs. `None` comes with an error.
 pub(super) fn take(
     table: &mut Table,
     shapes: Option<Shapes>,
-    read: &mut ReadTensor<'_>,
+    files: &mut dyn Files,
     diagnostics: &mut Diagnostics,
 ) -> Option<Shapes> {
     let Some(written) = table.take("weights") else { return shapes };
     let errors = diagnostics.errors().count();
     let entries = &written.table("`weights`", diagnostics)?.entries;
     let weights: Vec<Input> =
-        entries.iter().filter_map(|(name, value)| weight(name, value, read, diagnostics)).collect();
+        entries.iter().filter_map(|(name, value)| weight(name, value, files, diagnostics)).collect();
     let mut shapes = shapes?;
     for Input { name, .. } in
         weights.iter().filter(|it| shapes.inputs.iter().any(|input| input.name.value == it.name.value))
@@ -34,7 +33,7 @@ pub(super) fn take(
     (diagnostics.errors().count() == errors).then_some(shapes)
 }
 
-fn weight(name: &Text, value: &Value, read: &mut ReadTensor<'_>, diagnostics: &mut Diagnostics) -> Option<Input> {
+fn weight(name: &Text, value: &Value, files: &mut dyn Files, diagnostics: &mut Diagnostics) -> Option<Input> {
     const KEYS: [&str; 3] = ["file", "shape", "dtype"];
     let (what, place) = (format!("weight `{}`", name.value), value.place.clone());
     let [file, shape, dtype] = match &value.kind {
@@ -55,7 +54,7 @@ fn weight(name: &Text, value: &Value, read: &mut ReadTensor<'_>, diagnostics: &m
     let data = match file {
         Some(file) => {
             let Text { value: file, place } = file.text("`file`", diagnostics)?;
-            let fault = match read(&file, &name.value) {
+            let fault = match files.tensor(&file, &name.value) {
                 Ok(data) if !data.dtype.is_float() => Err(format!("it holds {}, but a weight is a float", data.dtype)),
                 Ok(data) if declared.as_ref().is_some_and(|shape| *shape != data.shape) => {
                     Err(format!("it has shape {}, which is not the `shape` here", Listed(&data.shape)))

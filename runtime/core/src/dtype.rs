@@ -16,11 +16,13 @@ pub enum DType {
     I64,
     /// A byte that is 0 for false, as in a mask.
     Bool,
+    /// An unsigned byte, as in an image.
+    U8,
 }
 
 impl DType {
     /// Every dtype.
-    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool];
+    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool, Self::U8];
 
     /// Bytes per element.
     #[inline]
@@ -29,7 +31,7 @@ impl DType {
             Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::I64 => 8,
-            Self::Bool => 1,
+            Self::Bool | Self::U8 => 1,
         }
     }
 
@@ -47,6 +49,7 @@ impl DType {
             Self::I32 => "i32",
             Self::I64 => "i64",
             Self::Bool => "bool",
+            Self::U8 => "u8",
         }
     }
 
@@ -59,6 +62,7 @@ impl DType {
             "i32" | "int32" => Self::I32,
             "i64" | "int64" => Self::I64,
             "bool" => Self::Bool,
+            "u8" | "uint8" => Self::U8,
             _ => return None,
         })
     }

@@ -22,7 +22,7 @@ impl Alignment {
 /// | `A` | 0 if all operands are aligned to 16 bytes, else 1 |
 /// | `D` | 1 `f16`, 2 `bf16`, 3 `f32` |
 /// | `V` | The attribute variant: for `geglu` 0 tanh, 1 erf, plus 2 for `activate_left`. Tens go in front of `GGG` |
-/// | `P` | The path: 1 whole rows, 2 rows of one element, 3 long rows in tiles, 4 narrow rows, 5 rows in registers, 6 columns, 7 long columns in tiles, 8 a user's tile function, 9 a contraction |
+/// | `P` | The path: 1 whole rows, 2 rows of one element, 3 long rows in tiles, 4 narrow rows, 5 rows in registers, 6 columns, 7 long columns in tiles, 8 a user's tile function, 9 a contraction or a move |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TilingKey(u64);
 

@@ -102,7 +102,7 @@ impl Patterns<'_> {
     }
 }
 
-fn evaluate<D: Dim>(terms: &[Term], shapes: &[&[D]], sizes: &[D]) -> D {
+pub(crate) fn evaluate<D: Dim>(terms: &[Term], shapes: &[&[D]], sizes: &[D]) -> D {
     let mut stack: Vec<D> = Vec::new();
     for term in terms {
         let value = match *term {

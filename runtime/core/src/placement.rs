@@ -1,36 +1,81 @@
 //! Where intermediate tensors lie in the workspace.
 
-/// A buffer that is in use from step `first` through step `last`.
-#[derive(Clone, Copy, Debug)]
-pub struct Buffer {
-    pub bytes: usize,
-    pub first: usize,
-    pub last: usize,
+/// When each value is in use, and which are views of others.
+pub struct Lifetimes(Vec<Life>);
+
+#[derive(Clone, Copy)]
+struct Life {
+    /// The value whose buffer it lies in, and how many bytes into that.
+    home: (usize, isize),
+    bytes: usize,
+    first: usize,
+    last: usize,
 }
 
-/// Gives each buffer the lowest offset, a multiple of `align`, that is free during its steps.
-///
-/// The buffers come in the order of their first steps. Returns the offsets and the size of the whole, which
-/// saturates.
-pub fn place(buffers: &[Buffer], align: usize) -> (Vec<usize>, usize) {
-    struct Live {
-        start: usize,
-        end: usize,
-        last: usize,
+/// The offset of each value, and the size of the whole, which saturates.
+#[derive(Clone, Default)]
+pub struct Placement {
+    pub offsets: Vec<usize>,
+    pub bytes: usize,
+}
+
+impl Placement {
+    /// Each buffer begins on a multiple of this, and a guard zone is as long.
+    pub const ALIGN: usize = 64;
+}
+
+impl Lifetimes {
+    /// So many values, none of which has a buffer yet.
+    pub fn new(values: usize) -> Self {
+        Self((0..values).map(|value| Life { home: (value, 0), bytes: 0, first: 0, last: 0 }).collect())
     }
-    let mut live: Vec<Live> = Vec::new();
-    let mut total = 0;
-    let offsets = buffers.iter().map(|buffer| {
-        live.retain(|other| other.last >= buffer.first);
-        let bytes = buffer.bytes.checked_next_multiple_of(align).unwrap_or(usize::MAX);
-        let (mut start, mut index) = (0usize, 0);
-        while let Some(other) = live.get(index).filter(|other| other.start < start.saturating_add(bytes)) {
-            (start, index) = (other.end, index + 1);
+
+    /// Steps are numbered in order, and told in order.
+    pub fn write(&mut self, value: usize, bytes: usize, step: usize) {
+        self.0[value] = Life { home: (value, 0), bytes, first: step, last: step };
+    }
+
+    pub fn view(&mut self, value: usize, of: usize, offset: isize) {
+        let (home, before) = self.0[of].home;
+        self.0[value].home = (home, before + offset);
+    }
+
+    pub fn read(&mut self, value: usize, step: usize) {
+        let home = self.0[value].home.0;
+        self.0[home].last = step;
+    }
+
+    /// The first and the last step of a value that has a buffer of its own.
+    pub fn steps(&self, value: usize) -> Option<(usize, usize)> {
+        let Life { bytes, first, last, .. } = self.0[value];
+        (bytes > 0).then_some((first, last))
+    }
+
+    /// Gives each buffer the lowest offset that is free during its steps, or for good without `reuse`. With `guards`
+    /// there is a zone on each side of it.
+    pub fn place(&self, reuse: bool, guards: bool) -> Placement {
+        struct Live {
+            start: usize,
+            end: usize,
+            last: usize,
         }
-        let end = start.saturating_add(bytes);
-        live.insert(index, Live { start, end, last: buffer.last });
-        total = total.max(end);
-        start
-    });
-    (offsets.collect(), total)
+        let zone = if guards { Placement::ALIGN } else { 0 };
+        let mut order: Vec<usize> = (0..self.0.len()).filter(|&value| self.0[value].bytes > 0).collect();
+        order.sort_by_key(|&value| self.0[value].first);
+        let (mut live, mut starts, mut total) = (Vec::<Live>::new(), vec![0; self.0.len()], 0usize);
+        for value in order {
+            let Life { bytes, first, last, .. } = self.0[value];
+            let bytes = bytes.saturating_add(2 * zone).checked_next_multiple_of(Placement::ALIGN).unwrap_or(usize::MAX);
+            let (mut start, mut index) = (if reuse { 0 } else { total }, 0);
+            live.retain(|other| reuse && other.last >= first);
+            while let Some(other) = live.get(index).filter(|other| other.start < start.saturating_add(bytes)) {
+                (start, index) = (other.end, index + 1);
+            }
+            let end = start.saturating_add(bytes);
+            live.insert(index, Live { start, end, last });
+            (starts[value], total) = (start.saturating_add(zone), total.max(end));
+        }
+        let offsets = self.0.iter().map(|life| starts[life.home.0].wrapping_add_signed(life.home.1)).collect();
+        Placement { offsets, bytes: total }
+    }
 }

@@ -37,6 +37,7 @@ macro_rules! export_library {
             }
 
             $crate::export_methods! { $prefix, $library, guard:
+                "GetModelInfo" info(entry: *const c_char, json: *mut *const c_char);
                 "CreateSession" create_session(options: *const CSetting, count: usize, session: *mut Handle);
                 "LoadWeights" load_weights(session: Handle, path: *const c_char, loaded: *mut Handle);
                 "LoadWeightsFromBytes" load_bytes(session: Handle, bytes: *const u8, size: usize, loaded: *mut Handle);

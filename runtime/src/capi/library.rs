@@ -1,7 +1,7 @@
 //! The functions of `NAME.h`, and the objects that they hand out.
 
-use std::ffi::{c_char, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::ffi::{CString, c_char, c_void};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::call::{CCall, COperand, CSetting, Request, entry, settings, views};
 use super::executor::Executor;
@@ -16,6 +16,8 @@ pub struct Library {
     pub(super) entries: &'static [&'static Entry],
     /// Each attribute that has no value in the spec, after its entry's name.
     pub(super) required: &'static [(&'static str, &'static str)],
+    /// That of each entry.
+    infos: OnceLock<Vec<CString>>,
     sessions: Handles<Session>,
     streams: Handles<Stream>,
     executors: Handles<Executor>,
@@ -28,11 +30,21 @@ impl Library {
         Self {
             entries,
             required,
+            infos: OnceLock::new(),
             sessions: Handles::new("session"),
             streams: Handles::new("stream"),
             executors: Handles::new("executor"),
             bindings: Handles::new("binding"),
         }
+    }
+
+    pub unsafe fn info(&self, name: *const c_char, json: *mut *const c_char) -> Outcome {
+        let (json, wanted) = unsafe { (result(json, "json")?.write(std::ptr::null()), entry(self.entries, name)?) };
+        let infos =
+            self.infos.get_or_init(|| self.entries.iter().map(|entry| super::info::json(&entry.info())).collect());
+        let mut found = self.entries.iter().zip(infos).filter(|(entry, _)| std::ptr::eq(**entry, wanted));
+        *json = found.next().map_or(std::ptr::null(), |(_, info)| info.as_ptr());
+        Ok(())
     }
 
     pub unsafe fn create_session(&self, options: *const CSetting, count: usize, session: *mut Handle) -> Outcome {

@@ -9,6 +9,7 @@ mod call;
 mod executor;
 mod exports;
 mod handles;
+mod info;
 mod library;
 mod pointers;
 mod status;

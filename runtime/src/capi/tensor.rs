@@ -29,13 +29,14 @@ pub struct CShape {
 }
 
 /// From the lowest byte: the kind, the bits, and one lane.
-const DTYPES: [(u32, DType); 6] = [
+const DTYPES: [(u32, DType); 7] = [
     (0x11002, DType::F16),
     (0x11004, DType::BF16),
     (0x12002, DType::F32),
     (0x12000, DType::I32),
     (0x14000, DType::I64),
     (0x10806, DType::Bool),
+    (0x10801, DType::U8),
 ];
 
 const CPU: i32 = 1;

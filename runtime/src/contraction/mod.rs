@@ -33,6 +33,8 @@ use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
 use crate::{Isa, Session};
 pub(crate) use output::{Epilogue, Map, Operand};
+pub(crate) use plane::Plane;
+pub(crate) use transfer::transfer;
 use units::{Stretch, Units};
 
 /// The way into this module. Only generated code names it, so a program without contractions links none of it.

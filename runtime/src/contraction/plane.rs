@@ -10,7 +10,7 @@ use crate::tensor::Raw;
 
 /// A matrix with one stride along each side.
 #[derive(Clone, Copy)]
-pub(super) struct Plane {
+pub(crate) struct Plane {
     pub start: *mut u8,
     pub dtype: DType,
     pub row: isize,

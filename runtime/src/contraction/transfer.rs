@@ -14,7 +14,7 @@ use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 /// # Safety
 /// Both sides have so many rows and columns, and do not overlap.
 #[inline]
-pub(super) unsafe fn transfer(isa: Isa, from: Plane, to: Plane, rows: usize, columns: usize) {
+pub(crate) unsafe fn transfer(isa: Isa, from: Plane, to: Plane, rows: usize, columns: usize) {
     // SAFETY: the caller's promise.
     unsafe { transfer_each(isa, from, to, [rows, columns], Repeat { count: 1, from: 0, to: 0 }) }
 }

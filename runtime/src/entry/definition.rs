@@ -2,15 +2,16 @@
 
 use gearsmith_core::weights_file::Header;
 use gearsmith_core::{
-    Axes, Blocking, Contraction, DType, Dims, GpuTiling, OnMiss, Patterns, Profile, Role, Tiling, TilingKey,
+    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Profile, Role, Term, Tiling, TilingKey,
 };
 
 use crate::contraction::Runner;
 use crate::cuda::CudaKernel;
 use crate::kernel::Kernel;
+use crate::moves::Mover;
 use crate::simd::Fold;
 use crate::tile::TileKernel;
-use crate::{Attribute, Device, Result, TensorSpec};
+use crate::{Attribute, Device, Error, Result, TensorSpec};
 
 pub struct Definition {
     pub name: &'static str,
@@ -38,6 +39,8 @@ pub struct Definition {
     pub on_miss: OnMiss,
     pub cores: usize,
     pub reuse_memory: bool,
+    /// Whether each buffer has a zone on either side, which is checked after each step.
+    pub guard_zones: bool,
     /// The session options that its spec sets.
     pub device_id: Option<u16>,
     pub enable_cuda_graph: bool,
@@ -46,7 +49,7 @@ pub struct Definition {
 pub struct Value {
     pub name: &'static str,
     pub dtype: Option<DType>,
-    /// The declared dims of an input, unless it takes any shape.
+    /// The dims of an input, an output or a weight, unless it takes a call to tell.
     pub dims: Option<&'static [Extent]>,
     pub optional: bool,
     /// Whether it is an intermediate image whose dim 1 lies innermost.
@@ -75,6 +78,8 @@ pub struct Aligned<T: ?Sized>(pub T);
 pub enum Extent {
     Fixed(usize),
     Symbol(usize),
+    /// A dim of an output, as an expression.
+    Computed(&'static str),
 }
 
 /// A named dim.
@@ -102,6 +107,8 @@ pub enum Setting {
 
 pub struct Node {
     pub kind: &'static str,
+    /// That of the model's node which it comes from, or empty.
+    pub name: &'static str,
     pub inputs: &'static [(usize, Role)],
     pub outputs: &'static [(usize, Role)],
     pub scalars: &'static [Setting],
@@ -121,6 +128,8 @@ pub enum ShapeRule {
         sizes: &'static [(&'static str, Setting)],
     },
     Contraction(Contraction),
+    /// With its sizes.
+    Move(Move, &'static [&'static [Term]]),
 }
 
 pub type AxesRule = (&'static str, fn(i64) -> Axes, Setting);
@@ -143,6 +152,7 @@ pub enum Step {
     /// The blocking of an exact gear; and how many of the next steps are maps, each with only the kernel `Rows`, of
     /// which each is the one reader of what the step before writes.
     Contract(&'static Runner, Option<&'static Blocking>, usize),
+    Move(&'static Mover),
 }
 
 /// How a formula's operands connect to the entry's values.
@@ -186,9 +196,29 @@ impl Definition {
             Device::Cuda(_) => self.cuda_variants,
         }
     }
+
+    /// Whether a value lies in the workspace.
+    pub(crate) fn is_intermediate(&self, value: usize) -> bool {
+        value >= self.inputs + self.outputs + self.weights.len()
+    }
+
+    /// Says in which node an error arose, if there are several.
+    #[cold]
+    pub(crate) fn at_node(&self, index: usize, error: Error) -> Error {
+        match &self.nodes[index] {
+            Node { name: "", .. } if self.nodes.len() == 1 => error,
+            Node { name: "", kind, .. } => error.within(format_args!("node {index} ({kind})")),
+            Node { name, kind, .. } => error.within(format_args!("node `{name}` ({kind})")),
+        }
+    }
 }
 
 impl Value {
+    /// An intermediate.
+    pub const fn of(name: &'static str, dtype: Option<DType>) -> Self {
+        Self { name, dtype, dims: None, optional: false, channels_last: false }
+    }
+
     /// The layout that a weight is declared with.
     pub(crate) fn of_a_weight(&self) -> Result<TensorSpec> {
         let fixed = |dim: &Extent| if let Extent::Fixed(size) = *dim { size } else { 0 };

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub(crate) mod definition;
 mod gears;
+mod info;
 mod named;
 pub(crate) mod signature;
 
@@ -18,6 +19,7 @@ use crate::plan::{Program, Shared};
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use definition::{Definition, Node, ShapeRule};
 use gears::GearIndex;
+pub use info::{Dimension, Info, TensorInfo};
 use signature::Call;
 
 /// A compiled operator or graph. Each generated module has one, as `ENTRY`.
@@ -158,6 +160,9 @@ impl Entry {
             (_, Some(Node { kind, shapes: ShapeRule::Patterns { .. }, .. })) => {
                 refuse!(Device, "`{kind}` is in the tile form, which cannot run on {device}")
             }
+            (_, Some(Node { kind, shapes: ShapeRule::Move(..), .. })) => {
+                refuse!(Device, "`{kind}` is a move, which cannot run on {device}")
+            }
             (_, Some(node)) => refuse!(Device, "`{}` is a contraction, which cannot run on {device}", node.kind),
             _ if !self.definition.weights.is_empty() => refuse!(Device, "it has weights, so it cannot run on {device}"),
             (_, None) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
@@ -206,7 +211,7 @@ impl Entry {
         self.definition.values[self.definition.inputs..][..self.definition.outputs].iter().map(|value| value.name)
     }
 
-    /// The names of its weights, in order.
+    /// The names of its weights, in order. One that is stored in two forms is there twice.
     pub fn weights(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
         self.definition.weight_values().iter().map(|value| value.name)
     }

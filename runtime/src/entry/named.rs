@@ -17,7 +17,9 @@ impl Entry {
         let mut values = vec![None; names.len()];
         for (name, value) in given {
             let Some(position) = names.iter().position(|known| *known == name) else {
-                let known = if names.is_empty() { "none".into() } else { format!("`{}`", names.join("`, `")) };
+                let (shown, more) =
+                    (names[..names.len().min(24)].join("`, `"), if names.len() > 24 { " and more" } else { "" });
+                let known = if names.is_empty() { "none".into() } else { format!("`{shown}`{more}") };
                 refuse!(Argument, "{} has no {noun} `{name}`; it has {known}", self.name());
             };
             if values[position].replace(value).is_some() {

@@ -101,6 +101,7 @@ impl Call<'_> {
         let dim = |dim: &Extent| match *dim {
             Extent::Fixed(size) => size.to_string(),
             Extent::Symbol(index) => self.definition.symbols[index].name.to_owned(),
+            Extent::Computed(text) => text.to_owned(),
         };
         Listed(&dims.iter().map(dim).collect::<Vec<_>>()).to_string()
     }

@@ -14,6 +14,7 @@ use super::{Work, tiled};
 use crate::TensorSpec;
 use crate::entry::definition::{Access, Node, ShapeRule, Wire, Wiring};
 use crate::memory::CACHE_LINE;
+use crate::moves;
 use crate::simd::LANES;
 
 #[derive(Clone)]
@@ -89,6 +90,11 @@ impl Launch {
             Work::Tiles { rows, .. } => launch.map_whole(node, *rows, spec),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
             Work::Contraction(_) => {}
+            Work::Move(work) => {
+                let first = node.inputs.first().map(|port| spec(port.0));
+                launch.needs.scratch = first.map_or(0, |first| moves::scratch(work.own, first.shape()));
+            }
+            Work::View { offset } => launch.needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
         }
         launch
     }

@@ -6,15 +6,17 @@ mod cuda;
 mod launch;
 mod rows;
 mod tiled;
+mod watch;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::{Alignment, Frame, Tiling, TilingKey, limits};
+use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
 use crate::cuda::Handle;
 use crate::entry::definition::{Node, Setting, ShapeRule, Wiring};
 use crate::error::Result;
 use crate::kernel::Kernel;
+use crate::moves::{self, Mover};
 use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
 use crate::tile::{TileCall, TileKernel};
@@ -26,10 +28,31 @@ pub(crate) use launch::{Launch, Needs, index_map};
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
 #[derive(Clone)]
 pub(crate) enum Work {
-    Formula { wiring: &'static Wiring, kernels: [&'static Kernel; 2], tiling: Tiling, frame: Frame },
-    Tiles { kernels: [&'static TileKernel; 2], rows: usize, threads: usize },
+    Formula {
+        wiring: &'static Wiring,
+        kernels: [&'static Kernel; 2],
+        tiling: Tiling,
+        frame: Frame,
+    },
+    Tiles {
+        kernels: [&'static TileKernel; 2],
+        rows: usize,
+        threads: usize,
+    },
     Cuda(CudaWork),
     Contraction(ContractionWork),
+    Move(MoveWork),
+    /// Its output lies in its input, so many bytes from the first element.
+    View {
+        offset: isize,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct MoveWork {
+    pub mover: &'static Mover,
+    pub own: &'static Move,
+    pub sizes: Vec<usize>,
 }
 
 impl Work {
@@ -37,7 +60,7 @@ impl Work {
     pub fn frame(&self) -> Option<&Frame> {
         match self {
             Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
-            Self::Tiles { .. } | Self::Contraction(_) => None,
+            Self::Tiles { .. } | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
         }
     }
 
@@ -47,6 +70,8 @@ impl Work {
             Self::Tiles { kernels, .. } => kernels[alignment].symbol,
             Self::Cuda(work) => work.kernels[alignment].symbol.to_str().unwrap_or_default(),
             Self::Contraction(work) => work.blocking.path.symbol(),
+            Self::Move(work) => work.own.symbol(),
+            Self::View { .. } => "view",
         }
     }
 }
@@ -93,7 +118,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        self.program.intermediates.saturating_add(self.needs.scratch)
+        self.program.placement.bytes.saturating_add(self.needs.scratch)
     }
 
     /// The key of the variant that runs.
@@ -121,20 +146,37 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     /// # Safety
     /// As for [`Run::execute`], until the steps have ended.
     pub unsafe fn queue(&self, workspace: *mut u8, stream: Handle) -> Result<()> {
+        // SAFETY: the caller's promise.
+        (0..self.program.steps.len()).try_for_each(|index| unsafe {
+            match self.program.definition.guard_zones && self.session.gpu().is_none() {
+                true => self.between_guards(index, workspace),
+                false => self.queue_step(index, workspace, stream),
+            }
+        })
+    }
+
+    unsafe fn queue_step(&self, index: usize, workspace: *mut u8, stream: Handle) -> Result<()> {
+        let (step, session) = (&self.program.steps[index], self.session);
+        let (raw, scratch) = (|value| self.raw(value, workspace), workspace.wrapping_add(self.program.placement.bytes));
         // SAFETY: the caller's promise, and the launch is for these strides.
-        self.program.steps.iter().enumerate().try_for_each(|(index, step)| match &step.work {
+        match &step.work {
             _ if step.is_fused => Ok(()),
+            Work::View { .. } => Ok(()),
             Work::Contraction(work) => {
-                let (raw, scratch) =
-                    (|value| self.raw(value, workspace), workspace.wrapping_add(self.program.intermediates));
-                work.with_call((self.program, index), (self.session.isa(), self.arguments), &raw, |call| unsafe {
-                    (work.runner.run)(call, self.session, scratch);
+                work.with_call((self.program, index), (session.isa(), self.arguments), &raw, |call| unsafe {
+                    (work.runner.run)(call, session, scratch);
                     Ok(())
                 })
             }
+            Work::Move(MoveWork { mover, own, sizes }) => {
+                let (input, output) =
+                    (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
+                let done = unsafe { (mover.run)(&moves::Call { own, sizes, input, output, session }, scratch) };
+                done.map_err(|error| self.program.definition.at_node(index, error))
+            }
             _ if self.as_planned => unsafe { self.step(step, &step.launch, workspace, stream) },
             _ => unsafe { self.step(step, &self.relaunch(step), workspace, stream) },
-        })
+        }
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {
@@ -145,7 +187,9 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     fn raw(&self, value: usize, workspace: *mut u8) -> Raw {
         match value.checked_sub(self.program.external()) {
             Some(index) if index < self.weights.len() => Raw::new(*self.program.spec(value), self.weights[index].0),
-            Some(index) => Raw::new(*self.program.spec(value), workspace.wrapping_add(self.program.offsets[index])),
+            Some(_) => {
+                Raw::new(*self.program.spec(value), workspace.wrapping_add(self.program.placement.offsets[value]))
+            }
             None => (self.external)(value).expect("no step of this variant reaches an absent input"),
         }
     }
@@ -157,7 +201,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
         workspace: *mut u8,
         stream: Handle,
     ) -> Result<()> {
-        let scratch = workspace.wrapping_add(self.program.intermediates);
+        let scratch = workspace.wrapping_add(self.program.placement.bytes);
         let mut addresses = Addresses::new();
         for operand in &launch.operands {
             // SAFETY: the launch maps this value, and the scratch has room for its copy.
@@ -182,7 +226,9 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, alignment, stream) }?;
             }
-            Work::Contraction(_) => unreachable!("it takes its operands as they lie"),
+            Work::Contraction(_) | Work::Move(_) | Work::View { .. } => {
+                unreachable!("it takes its operands as they lie")
+            }
             &Work::Tiles { kernels, rows, threads } => {
                 let call = self.tile_call(node, launch, &addresses, scalars, rows);
                 // SAFETY: the operands are contiguous and initialised, and each part takes other rows.

@@ -18,7 +18,11 @@ impl Plan {
             refuse!(Argument, "{name}: there is no node {node}; the last is {}", program.steps.len() - 1);
         };
         let Work::Formula { wiring, tiling, .. } = &step.work else {
-            let family = if matches!(step.work, Work::Contraction(_)) { "a contraction" } else { "in the tile form" };
+            let family = match step.work {
+                Work::Contraction(_) => "a contraction",
+                Work::Move(_) | Work::View { .. } => "a move",
+                _ => "in the tile form",
+            };
             refuse!(Argument, "{name}: `{}` is {family}, and has a tiling function of its own", step.node.kind);
         };
         let hardware = hardware.unwrap_or(AscendHardware::DEFAULT.with_cores(program.definition.cores));

@@ -76,7 +76,7 @@ impl Binding {
     }
 
     /// Computes the outputs from what the inputs hold now, waits for that, and returns the key of the variant that ran.
-    /// Only a GPU can fail.
+    /// Only an index or a GPU can fail.
     pub fn replay(&mut self) -> Result<TilingKey> {
         self.pending.finish();
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
@@ -86,6 +86,17 @@ impl Binding {
             },
             None => unsafe { self.plan.prepare(true, |value| self.operands[value]).execute(self.workspace.start()) },
         })
+    }
+
+    /// Replays on the CPU, as far as the first node that writes a NaN or an infinity. Returns its name and that value.
+    #[doc(hidden)]
+    pub fn find_overflow(&mut self) -> Result<Option<(&'static str, f32)>> {
+        self.pending.finish();
+        if self.plan.program.device != Device::Cpu {
+            refuse!(Device, "only a binding on the CPU can be inspected");
+        }
+        // SAFETY: as in `replay`.
+        unsafe { self.plan.prepare(true, |value| self.operands[value]).find_overflow(self.workspace.start()) }
     }
 
     /// Queues a replay on a stream, and returns the key of the variant that will run.

@@ -116,7 +116,7 @@ impl Plan {
         self.program.keys[usize::from(!self.program.needs.aligned)]
     }
 
-    /// The symbols of the kernels that [`Plan::key`] stands for, one per step.
+    /// The symbols of the kernels that [`Plan::key`] stands for, one per step. A step that needs no copy is `view`.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = &'static str> {
         let alignment = usize::from(!self.program.needs.aligned);
         self.program.steps.iter().map(move |step| step.work.symbol(alignment))
@@ -125,7 +125,7 @@ impl Plan {
     /// The bytes of workspace that a run needs. It is 0 for one map or row operator on contiguous tensors, unless its
     /// rows are long enough to be reduced in tiles. A contraction needs some for each thread.
     pub fn workspace_size(&self) -> usize {
-        with_slack(self.program.intermediates.saturating_add(self.program.needs.scratch))
+        with_slack(self.program.placement.bytes.saturating_add(self.program.needs.scratch))
     }
 
     /// Allocates a workspace for this plan, on its device.

@@ -1,13 +1,14 @@
 //! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
 use gearsmith_core::{Alignment, Axes, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
-use gearsmith_core::{GpuSchedule, GpuTiling, Patterns, Tiling};
+use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Term, Tiling};
 
 use crate::cuda::CudaKernel;
 use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::{ContractionWork, CudaWork, Work, index_map};
+use crate::execute::{ContractionWork, CudaWork, MoveWork, Work, index_map};
 use crate::kernel::Kernel;
+use crate::moves::Mover;
 use crate::{Attribute, Session, TensorSpec};
 
 pub(super) struct Planner<'a> {
@@ -61,8 +62,26 @@ impl Planner<'_> {
                     blocking.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware));
                 Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps }))
             }
+            (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => self.move_work(node, own, sizes, mover),
             _ => unreachable!("the generator gives both alignments the same kind of step"),
         }
+    }
+
+    /// A view from one intermediate to another is no work, if strides can say it.
+    fn move_work(&mut self, node: &Node, own: &'static Move, sizes: &[&[Term]], mover: &'static Mover) -> Result<Work> {
+        let (inputs, output) = (self.operands(node), node.outputs[0].0);
+        let sizes = Move::sizes(sizes, &inputs).map_err(of_shapes)?;
+        let shape = own.infer(&inputs, &sizes).map_err(of_shapes)?;
+        self.define(output, &shape)?;
+        if let (Move::View(view), [(input, _), ..]) = (own, node.inputs)
+            && [*input, output].into_iter().all(|value| self.definition.is_intermediate(value))
+            && let Some((spec, offset)) = self.spec(*input).rearranged(*view, &sizes, &shape)
+            && spec.dtype() == self.spec(output).dtype()
+        {
+            self.values[output] = Some(spec);
+            return Ok(Work::View { offset });
+        }
+        Ok(Work::Move(MoveWork { mover, own, sizes }))
     }
 
     fn cuda_work(

@@ -1,13 +1,12 @@
 //! A variant applied to the shapes of a call: every value has a shape and a place, every step a kernel and a tiling.
 
-use gearsmith_core::{Buffer, DType, Hardware, TilingKey, place};
+use gearsmith_core::{DType, Hardware, Lifetimes, Placement, TilingKey};
 
 use super::planner::Planner;
 use crate::entry::definition::{Definition, Node, Variant};
 use crate::entry::signature::Call;
 use crate::error::Result;
 use crate::execute::{Launch, Needs, Work};
-use crate::memory::CACHE_LINE;
 use crate::{Attribute, Device, TensorSpec};
 
 #[derive(Clone)]
@@ -18,9 +17,8 @@ pub(crate) struct Program {
     pub values: Vec<Option<TensorSpec>>,
     /// Whether each value is only ever in the block of a contraction.
     pub is_fused_away: Vec<bool>,
-    /// Where each value after the outputs lies in the workspace, and where the last one ends.
-    pub offsets: Vec<usize>,
-    pub intermediates: usize,
+    /// Where each intermediate lies in the workspace.
+    pub placement: Placement,
     pub steps: Vec<Planned>,
     /// What the steps need if every operand has the strides in `values`.
     pub needs: Needs,
@@ -68,13 +66,8 @@ impl Program {
 
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
-            let work = planner.work(node, variants.map(|variant| &variant.steps[index])).map_err(|error| {
-                if definition.nodes.len() == 1 {
-                    error
-                } else {
-                    error.within(format_args!("node {index} ({})", node.kind))
-                }
-            })?;
+            let work = planner.work(node, variants.map(|variant| &variant.steps[index]));
+            let work = work.map_err(|error| definition.at_node(index, error))?;
             let launch = Launch::new(node, &work, &|value| planner.spec(value));
             steps.push(Planned { node, work, launch, is_fused: false });
         }
@@ -84,7 +77,7 @@ impl Program {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
             Work::Tiles { .. } => TilingKey::TILE_PATH,
-            Work::Contraction(_) => TilingKey::CONTRACTION_PATH,
+            Work::Contraction(_) | Work::Move(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
             Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
@@ -93,8 +86,7 @@ impl Program {
             device: call.session.device(),
             is_fused_away: vec![false; planner.values.len()],
             values: planner.values,
-            offsets: Vec::new(),
-            intermediates: 0,
+            placement: Placement::default(),
             steps,
             needs: Needs::NOTHING,
             keys,
@@ -102,26 +94,26 @@ impl Program {
             threads: None,
         };
         program.fuse_epilogues(call.session.threads());
-        (program.offsets, program.intermediates) = program.place_intermediates();
+        program.placement = program.place_intermediates();
         program.needs = program.needs_of_steps();
         Ok(program)
     }
 
     /// A contraction and its epilogue run at once, and so count as one step.
-    fn place_intermediates(&self) -> (Vec<usize>, usize) {
-        let (external, weights) = (self.external(), self.definition.weights.len());
-        let bytes = |value| if self.is_fused_away[value] { 0 } else { self.spec(value).bytes() };
-        let buffer = |value| Buffer { bytes: bytes(value), first: usize::MAX, last: 0 };
-        let (mut buffers, mut time) = ((external..self.values.len()).map(buffer).collect::<Vec<_>>(), 0);
-        for Planned { node, is_fused, .. } in &self.steps {
+    fn place_intermediates(&self) -> Placement {
+        let (definition, mut lifetimes, mut time) = (self.definition, Lifetimes::new(self.values.len()), 0);
+        for Planned { node, work, is_fused, .. } in &self.steps {
             time += usize::from(!is_fused);
-            for index in node.inputs.iter().chain(node.outputs).filter_map(|port| port.0.checked_sub(external)) {
-                buffers[index].first = buffers[index].first.min(time);
-                buffers[index].last = if self.definition.reuse_memory { time } else { usize::MAX };
+            node.inputs.iter().for_each(|port| lifetimes.read(port.0, time));
+            for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
+                match *work {
+                    Work::View { offset } => lifetimes.view(value, node.inputs[0].0, offset),
+                    _ if self.is_fused_away[value] => {}
+                    _ => lifetimes.write(value, self.spec(value).bytes(), time),
+                }
             }
         }
-        buffers[..weights].fill(Buffer { bytes: 0, first: 0, last: 0 });
-        place(&buffers, CACHE_LINE)
+        lifetimes.place(definition.reuse_memory, definition.guard_zones)
     }
 
     fn needs_of_steps(&self) -> Needs {

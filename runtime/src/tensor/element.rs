@@ -1,6 +1,6 @@
 use crate::DType;
 
-/// A Rust type that tensors hold: `f32`, `i32`, `i64`, `bool`, and with the `half` feature `f16` and `bf16`.
+/// A Rust type that tensors hold: `f32`, `i32`, `i64`, `u8`, `bool`, and with the `half` feature `f16` and `bf16`.
 pub trait Element: sealed::Plain + Copy + Default + PartialOrd + Send + Sync + 'static {
     /// Its dtype.
     const DTYPE: DType;
@@ -15,8 +15,8 @@ pub trait Float: Element {
 }
 
 mod sealed {
-    /// Has the size of its dtype, and every bit pattern is a value. `bool` is the exception, which no kernel
-    /// writes, and a `Tensor` checks for.
+    /// Has the size of its dtype, and every bit pattern is a value. `bool` is the exception, of which steps
+    /// write only 0 and 1, and which a `Tensor` checks for.
     pub trait Plain {}
 }
 
@@ -28,7 +28,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f32 => F32, i32 => I32, i64 => I64, bool => Bool);
+elements!(f32 => F32, i32 => I32, i64 => I64, u8 => U8, bool => Bool);
 
 impl Float for f32 {
     #[inline(always)]

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use gearsmith_core::limits::RANK;
+use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Listed, contiguous_strides, element_count};
 
 use crate::DType;
@@ -69,6 +70,12 @@ impl TensorSpec {
         let &[batch, channels, height, width] = self.shape() else { return self };
         let strides = contiguous_strides(&[batch, height, width, channels]);
         self.with_strides(&[0, 3, 1, 2].map(|dim| strides[dim])).unwrap_or(self)
+    }
+
+    /// The layout in which a view shows it as `shape`, and the bytes from its first element to the view's.
+    pub(crate) fn rearranged(&self, view: Rearrangement, sizes: &[usize], shape: &[usize]) -> Option<(Self, isize)> {
+        let (offset, strides) = view.apply(self.shape(), self.strides(), sizes, shape)?;
+        Some((Self::strided(self.dtype, shape, strides).ok()?, offset * self.dtype.size() as isize))
     }
 
     /// How its elements are stored.

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use gearsmith_core::{DType, Packing, widen};
+use gearsmith_core::{DType, Packing};
 
 use super::{Raw, Tensor};
 use crate::Device;
@@ -11,15 +11,16 @@ use crate::error::{Result, refuse};
 use crate::execute::copy;
 
 impl Raw {
-    /// Stores its floats as `dtype`, as [`Packing::pack`] does.
+    /// Stores its elements as `dtype`, as [`Packing::pack`] does.
     ///
     /// # Safety
     /// The elements are on the host and may be read, and `packing` is for their strides.
     pub(crate) unsafe fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
         let (from, size) = (self.spec.dtype(), self.spec.dtype().size());
         // SAFETY: the caller's promise.
-        let element = |offset: isize| unsafe { slice::from_raw_parts(self.start.offset(offset * size as isize), size) };
-        packing.pack(|offset| widen(from, element(offset)), dtype, to)
+        let read =
+            |at: isize, count| unsafe { slice::from_raw_parts(self.start.offset(at * size as isize), count * size) };
+        packing.pack((from, read), dtype, to)
     }
 
     /// A contiguous copy.

@@ -16,7 +16,7 @@ use platform::Platform;
 /// Build a shared and a static library, with a C header and a Python module
 #[derive(Args)]
 #[command(
-    mut_arg("spec", |spec| spec.required(false).required_unless_present("aclnn")),
+    mut_arg("spec", |spec| spec.required_unless_present("aclnn")),
     after_help = "Builds are kept in GEARSMITH_CACHE, or else in your cache folder.",
 )]
 pub struct Build {
@@ -24,10 +24,10 @@ pub struct Build {
     target: Target,
 
     /// The folder to write to
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", aliases = ["output", "outputFile"])]
     out: PathBuf,
 
-    /// What files and symbols are named after. The default is the spec's name
+    /// What files and symbols are named after. The default is the spec's name, or the stem of the model's file
     #[arg(long)]
     name: Option<String>,
 
@@ -43,12 +43,12 @@ pub struct Build {
 impl Build {
     pub fn run(mut self) -> anyhow::Result<()> {
         let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
-        if self.target.spec.is_none() {
+        if self.target.spec.is_none() && self.target.flags.model.is_none() {
             let bundled = self.target.spec.insert(folder.path().join("geglu.toml"));
             fs::write(bundled, include_str!("geglu.toml")).context("cannot write a temporary file")?;
         }
-        let builder = self.target.builder();
-        let prepared = builder.prepare()?;
+        let builder = self.target.builder()?;
+        let prepared = console::with_progress("generating", || builder.prepare())?;
         let (cache, warnings) = (Cache::open(prepared.cache())?, prepared.warnings());
         let triple = self.triple.or(prepared.linux_cpu().map(String::from));
         let native = prepared.native(self.name.as_deref(), self.aclnn)?;

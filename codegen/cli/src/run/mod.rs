@@ -1,5 +1,6 @@
-//! `gearsmith run`: builds a spec into a program, and runs an entry on tensors from files.
+//! `gearsmith run` and `compare`: they build a spec into a program, and run an entry on tensors from files.
 
+mod compare;
 mod npy;
 mod runner;
 mod tensors;
@@ -10,19 +11,38 @@ use std::process::Command;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use gearsmith::Device;
+use gearsmith::{Device, Tensor};
 use gearsmith_codegen::{Backend, TensorFiles};
+use tempfile::TempDir;
 
 use crate::cache::{Cache, Job};
 use crate::console;
 use crate::generate::Target;
+pub use compare::Compare;
 use runner::Exchange;
 
-/// Build a spec, and run an entry on tensors from files
+const AFTER_HELP: &str = "GEARSMITH_ISA caps the instruction set, and GEARSMITH_THREADS sets the threads.\n\
+                          Builds are kept in GEARSMITH_CACHE, or else in your cache folder.";
+
+/// Build a spec or a model, and run an entry on tensors from files
 #[derive(Args)]
-#[command(after_help = "GEARSMITH_ISA caps the instruction set, and GEARSMITH_THREADS sets the threads.\n\
-                        Builds are kept in GEARSMITH_CACHE, or else in your cache folder.")]
+#[command(after_help = AFTER_HELP)]
 pub struct Run {
+    #[command(flatten)]
+    call: Call,
+
+    /// Where to run: cpu, or cuda:0 and so on
+    #[arg(long, default_value = "cpu")]
+    device: Device,
+
+    /// The folder for the outputs
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+/// An entry and its operands.
+#[derive(Args)]
+struct Call {
     #[command(flatten)]
     target: Target,
 
@@ -37,21 +57,37 @@ pub struct Run {
     /// A runtime attribute. The default is its value in the spec
     #[arg(long = "attr", value_name = "NAME=VALUE", value_parser = assignment)]
     attributes: Vec<(String, String)>,
+}
 
-    /// Where to run: cpu, or cuda:0 and so on
-    #[arg(long, default_value = "cpu")]
-    device: Device,
-
-    /// The folder for the outputs
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
+/// A built program, and the folder that has its inputs.
+struct Program<'a> {
+    call: &'a Call,
+    path: PathBuf,
+    folder: TempDir,
+    /// It may be temporary too.
+    _cache: Cache,
 }
 
 impl Run {
     pub fn run(mut self) -> anyhow::Result<()> {
-        self.target.backend.push(if self.device == Device::Cpu { Backend::Cpu } else { Backend::Cuda });
-        let builder = self.target.builder();
-        let prepared = builder.prepare()?;
+        self.call.target.backend.push(if self.device == Device::Cpu { Backend::Cpu } else { Backend::Cuda });
+        let program = self.call.build(&[])?;
+        let (outcome, outputs) = (program.start(runner::RUN, self.device)?, program.outputs()?);
+        let inputs: Vec<&Path> = self.call.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0).collect();
+        let paths = tensors::write_all(&outputs, &self.out, &inputs)?;
+        let written = outputs
+            .iter()
+            .zip(paths)
+            .map(|((name, tensor), path)| format!("\n{name}: {} in {}", tensor.spec(), path.display()));
+        console::print(outcome + &written.collect::<String>())
+    }
+}
+
+impl Call {
+    /// With some options changed.
+    fn build(&self, changes: &[(String, String)]) -> anyhow::Result<Program<'_>> {
+        let builder = self.target.builder_with(changes)?;
+        let prepared = console::with_progress("generating", || builder.prepare())?;
         let cache = Cache::open(prepared.cache())?;
         let package = prepared.write_program(cache.dir(), self.op.as_deref(), include_str!("runner.rs"))?;
         console::warn(&prepared.warnings());
@@ -64,37 +100,34 @@ impl Run {
                 tensors::read(name, file).with_context(|| format!("cannot read input `{name}` from `{file}`"))?;
             exchange.put(runner::INPUT, number, name, &tensor).context("cannot write a temporary file")?;
         }
-
         if let Some(weights) = prepared.weights() {
             fs::write(folder.path().join(runner::WEIGHTS), weights).context("cannot write a temporary file")?;
         }
-
-        let built = cache.build(&package, &Job::program())?;
-        let outcome = self.call(built.first().context("Cargo built no program")?, folder.path())?;
-        let outputs = exchange.take(runner::OUTPUT).context("cannot read a temporary file")?;
-        let inputs: Vec<&Path> = self.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0).collect();
-        let paths = tensors::write_all(&outputs, &self.out, &inputs)?;
-        let written = outputs
-            .iter()
-            .zip(paths)
-            .map(|((name, tensor), path)| format!("\n{name}: {} in {}", tensor.spec(), path.display()));
-        console::print(outcome + &written.collect::<String>())
+        let path = cache.build(&package, &Job::program())?.pop().context("Cargo built no program")?;
+        Ok(Program { call: self, path, folder, _cache: cache })
     }
+}
 
-    /// Runs the program on the inputs in `folder`, and returns what it says of the gear.
-    fn call(&self, program: &Path, folder: &Path) -> anyhow::Result<String> {
-        let status = Command::new(program)
+impl Program<'_> {
+    /// Runs it for one of the runner's tasks, and returns what it says.
+    fn start(&self, task: &str, device: Device) -> anyhow::Result<String> {
+        let (folder, outcome) = (self.folder.path(), self.folder.path().join(runner::OUTCOME));
+        let _ = fs::remove_file(&outcome);
+        let status = Command::new(&self.path)
             .arg(folder)
-            .arg(self.device.to_string())
-            .arg(self.op.as_deref().unwrap_or_default())
-            .args(self.attributes.iter().map(|(name, value)| format!("{name}={value}")))
+            .args([task, &device.to_string(), self.call.op.as_deref().unwrap_or_default()])
+            .args(self.call.attributes.iter().map(|(name, value)| format!("{name}={value}")))
             .status()
-            .with_context(|| format!("cannot start `{}`", program.display()))?;
-        match fs::read_to_string(folder.join(runner::OUTCOME)) {
+            .with_context(|| format!("cannot start `{}`", self.path.display()))?;
+        match fs::read_to_string(outcome) {
             Ok(outcome) if status.success() => Ok(outcome),
             Ok(error) => bail!(error),
             Err(_) => bail!("the kernels' program failed ({status})"),
         }
+    }
+
+    fn outputs(&self) -> anyhow::Result<Vec<(String, Tensor)>> {
+        Exchange(self.folder.path()).take(runner::OUTPUT).context("cannot read a temporary file")
     }
 }
 

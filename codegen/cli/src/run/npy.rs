@@ -11,7 +11,12 @@ pub fn holds(dtype: DType) -> bool {
 }
 
 pub fn write(tensor: &Tensor, out: impl Write) -> anyhow::Result<()> {
-    let kind = if tensor.dtype().is_float() { 'f' } else { 'i' };
+    let kind = match tensor.dtype() {
+        DType::Bool => 'b',
+        DType::U8 => 'u',
+        dtype if dtype.is_float() => 'f',
+        _ => 'i',
+    };
     let element = format!("{}{kind}{}", Endianness::of_machine().to_str(), tensor.dtype().size()).parse()?;
     let shape: Vec<u64> = tensor.shape().iter().map(|&dim| dim as u64).collect();
     let header = WriteOptions::new_header_only().dtype(npyz::DType::Plain(element)).shape(&shape);

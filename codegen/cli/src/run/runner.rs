@@ -7,9 +7,10 @@ use std::error::Error;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use gearsmith::{DType, Device, Entry, Session, Tensor, Weights};
+use gearsmith::{Binding, DType, Device, Entry, Session, Tensor, Weights};
 
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
@@ -19,6 +20,11 @@ pub const WEIGHTS: &str = "weights";
 
 /// The file that names the gear, or the error.
 pub const OUTCOME: &str = "outcome";
+
+/// The program's tasks: to write the outputs and name the gear, to give the seconds of a call, or to look for an overflow.
+pub const RUN: &str = "run";
+pub const TIME: &str = "time";
+pub const INSPECT: &str = "inspect";
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -56,14 +62,15 @@ fn described(head: &str) -> Option<(String, Tensor)> {
     Some((lines.next()?.into(), Tensor::zeros(dtype, shape).ok()?))
 }
 
-/// The program's `main`. Its arguments are the folder, the device, the entry's name or nothing, and attributes as `NAME=VALUE`.
+/// The program's `main`. Its arguments are the folder, the task, the device, the entry's name or nothing, and attributes as `NAME=VALUE`.
 #[allow(dead_code, reason = "the command only passes this on as text")]
 pub fn serve(entries: &[&'static Entry]) -> ExitCode {
     let folder = PathBuf::from(env::args_os().nth(1).unwrap_or_default());
     let mut arguments = env::args_os().skip(2).map(|argument| argument.to_string_lossy().into_owned());
-    let [device, name] = [(); 2].map(|()| arguments.next().unwrap_or_default());
-    let result = choose(entries, &name)
-        .and_then(|entry| call(entries, entry, device.parse()?, &Exchange(&folder), &arguments.collect::<Vec<_>>()));
+    let [task, device, name] = [(); 3].map(|()| arguments.next().unwrap_or_default());
+    let result = choose(entries, &name).and_then(|entry| {
+        call(entries, entry, (&task, device.parse()?), &Exchange(&folder), &arguments.collect::<Vec<_>>())
+    });
     let (outcome, status) = match result {
         Ok(outcome) => (outcome, ExitCode::SUCCESS),
         Err(error) => (error.to_string(), ExitCode::FAILURE),
@@ -85,7 +92,7 @@ fn choose(entries: &[&'static Entry], name: &str) -> Fallible<&'static Entry> {
 fn call(
     entries: &[&'static Entry],
     entry: &'static Entry,
-    device: Device,
+    (task, device): (&str, Device),
     exchange: &Exchange<'_>,
     assignments: &[String],
 ) -> Fallible<String> {
@@ -105,6 +112,16 @@ fn call(
     let mut binding =
         plan.bind(inputs.iter().flatten().map(|input| input.to(device)).collect::<Result<Vec<_>, _>>()?)?;
     let key = binding.replay()?;
+    match task {
+        TIME => return Ok(time(&mut binding)?.to_string()),
+        INSPECT => {
+            let overflow = binding
+                .find_overflow()?
+                .map(|(node, value)| format!("the first node that overflows is `{node}`: it gives {value}"));
+            return Ok(overflow.unwrap_or("no node overflows".into()));
+        }
+        _ => {}
+    }
     for (number, (name, tensor)) in entry.outputs().zip(binding.outputs()).enumerate() {
         exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?;
     }
@@ -117,6 +134,18 @@ fn call(
     let threads = if session.threads() == 1 { "1 thread".into() } else { format!("{} threads", session.threads()) };
     let place = if device == Device::Cpu { format!("{}, {threads}", session.isa()) } else { device.to_string() };
     Ok(format!("{}: {gear}, key {key}, {place}", entry.name()))
+}
+
+/// The median seconds of a replay, over a fifth of a second.
+fn time(binding: &mut Binding) -> Fallible<f64> {
+    let (start, mut times) = (Instant::now(), Vec::new());
+    while times.len() < 3 || start.elapsed() < Duration::from_millis(200) {
+        let before = Instant::now();
+        binding.replay()?;
+        times.push(before.elapsed());
+    }
+    times.sort_unstable();
+    Ok(times[times.len() / 2].as_secs_f64())
 }
 
 /// As "`a`, `b`".

@@ -27,8 +27,7 @@ pub use ::gearsmith;
 pub fn ff_gate(
     x: ::gearsmith::View<'_>,
 ) -> ::gearsmith::Result<(::gearsmith::Tensor, ::gearsmith::Tensor)> {
-    let [out, gelu] = ff_gate::ENTRY
-        .call_for(&[x.into()], &[], ::core::option::Option::None)?;
+    let [out, gelu] = ff_gate::ENTRY.call_for(&[x.into()], &[])?;
     ::gearsmith::Result::Ok((out, gelu))
 }
 
@@ -53,7 +52,7 @@ pub mod ff_gate {
 /// - Outputs: `y`
 /// - Gears: `batch=1, seq=77`; `batch=1, seq=128`; `batch=8, seq=77`; `batch=8, seq=128`. Other shapes take the fallback.
 pub fn scores(x: ::gearsmith::View<'_>) -> ::gearsmith::Result<::gearsmith::Tensor> {
-    let [y] = scores::ENTRY.call_for(&[x.into()], &[], ::core::option::Option::None)?;
+    let [y] = scores::ENTRY.call_for(&[x.into()], &[])?;
     ::gearsmith::Result::Ok(y)
 }
 

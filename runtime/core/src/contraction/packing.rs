@@ -1,7 +1,7 @@
 //! How weights are stored.
 
 use super::PANEL;
-use crate::{DType, Dim, Dims, narrow};
+use crate::{DType, Dim, Dims, narrow, widen};
 
 /// A dim and its stride.
 type Axis = (usize, isize);
@@ -43,25 +43,56 @@ impl Packing {
         Dim::product(&self.shape()).saturating_mul(dtype.size())
     }
 
-    /// Fills `to`, which has [`Packing::bytes`], with what `read` gives for each offset into the tensor.
+    /// Fills `to`, which has [`Packing::bytes`], from a tensor of dtype `from`. `read` gives the bytes of so many
+    /// neighbouring elements at an offset into it. Only floats can change their dtype.
     ///
-    /// Fails with a finite value that the float type `dtype` has no room for.
+    /// Fails with a finite value that `dtype` has no room for.
     #[inline]
-    pub fn pack(&self, read: impl Fn(isize) -> f32, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
+    pub fn pack<'a>(
+        &self,
+        (from, read): (DType, impl Fn(isize, usize) -> &'a [u8]),
+        dtype: DType,
+        to: &mut [u8],
+    ) -> Result<(), f32> {
         let ([_, panels, depth, lanes], size, mut result) = (self.shape(), dtype.size(), Ok(()));
+        let mut fill = |first: isize, stride: isize, line: &mut [u8]| {
+            let offsets = (0..).map(|index| first + index * stride);
+            match (from == dtype, size) {
+                (true, _) if stride == 1 => line.copy_from_slice(read(first, line.len() / size)),
+                (true, 4) => line
+                    .as_chunks_mut::<4>()
+                    .0
+                    .iter_mut()
+                    .zip(offsets)
+                    .for_each(|(to, at)| to.copy_from_slice(read(at, 1))),
+                (true, _) => {
+                    line.chunks_exact_mut(size).zip(offsets).for_each(|(to, at)| to.copy_from_slice(read(at, 1)))
+                }
+                (false, _) => {
+                    for (element, value) in line.chunks_exact_mut(size).zip(offsets.map(|at| widen(from, read(at, 1))))
+                    {
+                        if narrow(value, dtype, element).is_infinite() && value.is_finite() {
+                            result = Err(value);
+                        }
+                    }
+                }
+            }
+        };
+        let (&(run, stride), outer) = self.depth.split_last().unwrap_or((&(1, 0), &[]));
         for (index, panel) in to.chunks_exact_mut((depth * lanes * size).max(1)).enumerate() {
             let column = index % panels * lanes;
             let first = offset(&self.groups, index / panels) + column as isize * self.columns.1;
-            for (step, line) in panel.chunks_exact_mut(lanes * size).enumerate() {
-                let first = first + offset(&self.depth, step);
-                let (filled, rest) = line.split_at_mut(lanes.min(self.columns.0 - column) * size);
-                for (lane, element) in filled.chunks_exact_mut(size).enumerate() {
-                    let value = read(first + lane as isize * self.columns.1);
-                    if narrow(value, dtype, element).is_infinite() && value.is_finite() {
-                        result = Err(value);
-                    }
+            for (step, lines) in panel.chunks_exact_mut(run * lanes * size).enumerate() {
+                let first = first + offset(outer, step);
+                if lanes == 1 {
+                    fill(first, stride, lines);
+                    continue;
                 }
-                rest.fill(0);
+                for (line, index) in lines.chunks_exact_mut(lanes * size).zip(0..) {
+                    let (filled, rest) = line.split_at_mut(lanes.min(self.columns.0 - column) * size);
+                    fill(first + index * stride, self.columns.1, filled);
+                    rest.fill(0);
+                }
             }
         }
         result

@@ -1,7 +1,7 @@
-//! A contraction as tokens.
+//! The operators whose loops are in the runtime, as tokens.
 
-use gearsmith_core::Contraction;
 use gearsmith_core::contraction::{Attention, Convolution, Pooling, Product, Window};
+use gearsmith_core::{Contraction, Move};
 use proc_macro2::TokenStream;
 use quote::quote;
 
@@ -29,6 +29,24 @@ pub(super) fn contraction(contraction: &Contraction) -> TokenStream {
                 })
             }
         }
+    }
+}
+
+pub(super) fn moving(own: &Move) -> TokenStream {
+    let holding = |name: &str, inner: TokenStream| {
+        let name = crate::names::ident(name);
+        quote!(Move::#name(#inner))
+    };
+    match *own {
+        Move::View(view) => holding("View", variant("Rearrangement", view)),
+        Move::Gather(indexing) => holding("Gather", variant("Indexing", indexing)),
+        Move::Scatter(indexing) => holding("Scatter", variant("Indexing", indexing)),
+        Move::Integer(op) => holding("Integer", variant("Integer", op)),
+        Move::Scan { axis, op, running } => {
+            let (axis, op) = (number(axis), variant("Integer", op));
+            quote!(Move::Scan { axis: #axis, op: #op, running: #running })
+        }
+        Move::Concat { .. } | Move::Sizes | Move::Count | Move::Select | Move::Top { .. } => variant("Move", own),
     }
 }
 

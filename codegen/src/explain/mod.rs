@@ -1,5 +1,7 @@
 //! The variant list as text: for each gear its key, schedule, kernel and tiling.
 
+mod model;
+
 use std::fmt::Write;
 
 use crate::Backend;
@@ -11,7 +13,8 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     let values = |values: &[crate::graph::Value]| {
         values.iter().map(|value| entry.describe_value(value)).collect::<Vec<_>>().join(", ")
     };
-    let kinds: Vec<&str> = entry.nodes.iter().map(|node| &*node.operator.name.value).collect();
+    let kinds = entry.nodes.iter().map(|node| &*node.operator.name.value);
+    let kinds: Vec<&str> = if entry.has_model() { vec!["model"] } else { kinds.collect() };
     let (inputs, outputs) =
         (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
@@ -24,12 +27,20 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
         let _ = writeln!(text, "  {} lies in NHWC", value.name);
     }
 
+    if entry.has_model() {
+        text += &model::graph(entry);
+    }
+
     for gear in variants.chunk_by(|a, b| (a.backend, a.gear) == (b.backend, b.gear)) {
         let title = gear[0]
             .gear
             .map_or("fallback".into(), |index| format!("gear {}: {}", index + 1, entry.describe_gear(index)));
         let place = if gear[0].backend == Backend::Cpu { String::new() } else { format!(", on {}", gear[0].backend) };
         let _ = writeln!(text, "\n  {title}{place}");
+        if entry.has_model() {
+            text += &model::gear(pool, entry, &gear[0]);
+            continue;
+        }
         let mut tilings: Vec<String> = Vec::new();
         for tiling in gear.iter().flat_map(|variant| &variant.steps).filter_map(|step| tiling(pool, step)) {
             if !tilings.contains(&tiling) {
@@ -66,7 +77,7 @@ fn tiling(pool: &Pool, step: &Step) -> Option<String> {
         Step::Exact { tiling, .. } => pool.tilings[tiling].item.fields().to_vec(),
         Step::Cuda { tiling, .. } => pool.cuda_tilings[tiling?].item.fields().to_vec(),
         Step::Contract { blocking, .. } => pool.blockings[blocking?].item.fields().to_vec(),
-        Step::Open { .. } | Step::Tile { .. } => return None,
+        Step::Open { .. } | Step::Tile { .. } | Step::Move => return None,
     };
     Some(fields.iter().map(|(field, value)| format!("{field}={value}")).collect::<Vec<_>>().join(" "))
 }
@@ -106,6 +117,7 @@ fn step(pool: &Pool, step: &Step, tilings: &[String]) -> String {
         Step::Contract { blocking, .. } => {
             format!("{}, {tiled}", blocking.map_or("contraction", |index| pool.blockings[index].item.path.symbol()))
         }
+        Step::Move => "move".into(),
         Step::Tile { kernel } => {
             let is_exact = matches!(pool.kernels[*kernel].item, Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some());
             describe(vec![on_cpu(kernel)], if is_exact { "tiled by rustc" } else { LATER })

@@ -1,0 +1,104 @@
+//! The elements of tensors that the build knows.
+
+use gearsmith_core::{DType, Dim, narrow, widen};
+
+use super::graph::{Graph, Op, Tensor, Value};
+use super::int::Int;
+use crate::graph::Expr;
+use crate::source::TensorData;
+
+/// Integer tensors with more elements are left to run time.
+pub(super) const MOST_INTS: usize = 4096;
+
+impl TensorData {
+    pub(super) fn of_floats(dtype: DType, shape: Vec<usize>, values: impl ExactSizeIterator<Item = f32>) -> Self {
+        let mut bytes = vec![0; values.len() * dtype.size()];
+        bytes.chunks_exact_mut(dtype.size()).zip(values).for_each(|(element, value)| _ = narrow(value, dtype, element));
+        Self { dtype, shape, bytes }
+    }
+
+    /// They wrap around, as in a cast.
+    pub(super) fn of_ints(dtype: DType, shape: Vec<usize>, values: impl Iterator<Item = i64>) -> Self {
+        let mut bytes = Vec::new();
+        values.for_each(|value| match dtype {
+            DType::I64 => bytes.extend(value.to_ne_bytes()),
+            DType::I32 => bytes.extend((value as i32).to_ne_bytes()),
+            DType::Bool => bytes.push((value != 0).into()),
+            _ => bytes.push(value as u8),
+        });
+        Self { dtype, shape, bytes }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub(super) fn float(&self, index: usize) -> f32 {
+        if self.dtype.is_float() {
+            widen(self.dtype, &self.bytes[index * self.dtype.size()..])
+        } else {
+            self.int(index) as f32
+        }
+    }
+
+    pub(super) fn int(&self, index: usize) -> i64 {
+        match self.dtype {
+            DType::I64 => i64::from_ne_bytes(self.bytes.as_chunks().0[index]),
+            DType::I32 => i32::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
+            DType::Bool => self.bytes[index].min(1).into(),
+            dtype if dtype.is_float() => self.float(index) as i64,
+            _ => self.bytes[index].into(),
+        }
+    }
+}
+
+impl<'g> Graph<'g> {
+    pub fn float(&'g self, value: f32) -> Tensor<'g> {
+        self.constant(TensorData::of_floats(DType::F32, Vec::new(), [value].into_iter()))
+    }
+
+    /// A constant, unless some depend on the input shapes.
+    pub fn ints(&'g self, values: Vec<Int>, shape: Vec<usize>, dtype: DType) -> Tensor<'g> {
+        match values.iter().map(Int::known).collect::<Option<Vec<_>>>() {
+            Some(values) => self.constant(TensorData::of_ints(dtype, shape, values.into_iter())),
+            None => {
+                self.shared(Vec::new(), Op::Known(values), &[], dtype, shape.into_iter().map(Expr::constant).collect())
+            }
+        }
+    }
+
+    pub fn int(&'g self, value: impl Into<Int>) -> Tensor<'g> {
+        self.ints(vec![value.into()], Vec::new(), DType::I64)
+    }
+}
+
+impl Value<'_> {
+    pub fn data(&self) -> Option<&TensorData> {
+        if let Op::Constant(data) = &self.op { Some(data) } else { None }
+    }
+
+    /// Its dims, if all are numbers.
+    pub fn fixed_shape(&self) -> Option<Vec<usize>> {
+        self.shape.iter().map(Expr::known).collect()
+    }
+
+    pub fn ints(&self) -> Option<Vec<Int>> {
+        match &self.op {
+            Op::Known(values) => Some(values.clone()),
+            Op::Constant(data) if !data.dtype.is_float() && data.count() <= MOST_INTS => {
+                Some((0..data.count()).map(|index| data.int(index).into()).collect())
+            }
+            _ => None,
+        }
+    }
+
+    /// The one element of a float constant.
+    pub fn scalar(&self) -> Option<f32> {
+        self.data().filter(|data| data.count() == 1 && data.dtype.is_float()).map(|data| data.float(0))
+    }
+
+    /// Whether it is a constant whose elements all pass a test.
+    pub fn is_all(&self, test: impl Fn(f32) -> bool) -> bool {
+        self.data().is_some_and(|data| (0..data.count()).all(|index| test(data.float(index))))
+    }
+}

@@ -1,0 +1,235 @@
+//! From an ONNX model to entries: import it with symbolic shapes, fuse it, and hand it to the pipeline as a graph.
+
+mod build;
+mod constants;
+mod ends;
+mod fold;
+mod graph;
+mod inputs;
+mod int;
+mod nodes;
+mod onnx;
+mod passes;
+mod precision;
+mod simplify;
+
+use std::collections::{BTreeMap, HashMap};
+
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Contraction, DType, Dim};
+
+use self::graph::{Graph, Op, Tensor, live};
+use self::nodes::Output;
+pub(crate) use self::onnx::Model;
+use self::onnx::{Fault, Importer};
+use crate::ascend::Extent;
+use crate::diagnostics::{Diagnostics, Severity};
+use crate::graph::{Entry, Expr, check};
+use crate::options::Options;
+use crate::source::{Place, Text};
+use crate::spec::{Registry, Shapes};
+
+/// A model, and what a spec or a command says of it.
+pub(crate) struct Request<'a> {
+    pub model: &'a Model,
+    /// Where the model is named.
+    pub place: &'a Place,
+    pub options: &'a Options,
+    pub registry: &'a Registry,
+    /// Whether `input_format` is NHWC, and where it says so, if it does.
+    pub format: Option<(bool, Place)>,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+/// The dtype and the shape of some tensors, by name.
+type Found<'a> = HashMap<&'a str, (DType, Vec<Expr>)>;
+
+impl<'a> Request<'a> {
+    /// The whole model, and then each block of `split_node_name`. `None` comes with an error.
+    pub fn entries(&mut self, name: &Text, mut shapes: Shapes) -> Option<Vec<Entry>> {
+        let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
+        ends::narrow_inputs(&mut shapes, options, self.diagnostics);
+        for Text { value, place } in
+            options.node_names().filter(|name| model.graph.nodes.iter().all(|node| node.name != name.value))
+        {
+            self.diagnostics.error(&place, format!("the model has no node `{value}`"));
+        }
+        let (outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
+        let all_outputs: Vec<&str> =
+            outputs.iter().chain(blocks.iter().flat_map(|block| &block.outputs)).copied().collect();
+        let types = model.output_types(&all_outputs, options, self.diagnostics);
+        if outputs.is_empty() && self.diagnostics.errors().count() == errors {
+            self.diagnostics.error(self.place, "the model has no outputs");
+        }
+        if self.diagnostics.errors().count() > errors {
+            return None;
+        }
+
+        let own = model
+            .graph
+            .inputs
+            .iter()
+            .map(|input| &*input.name)
+            .filter(|name| shapes.inputs.iter().any(|input| input.name.value == *name));
+        let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
+        let (whole, found) = self.entry(name, shapes, &outputs, &types, &ends)?;
+        let mut entries = vec![whole];
+        for (number, block) in blocks.iter().enumerate() {
+            let (_, read) = model.between(&block.inputs, &block.outputs);
+            let shared =
+                ends[..entries[0].inputs].iter().filter(|name| read.contains(*name) && !block.inputs.contains(name));
+            let inputs: Vec<_> =
+                block.inputs.iter().chain(shared).map(|&name| (name, found[name].0, &found[name].1[..])).collect();
+            let (name, shapes) = (
+                Text { value: format!("{}_{number}", name.value), ..name.clone() },
+                ends::shapes_of_block(&entries[0], &inputs),
+            );
+            entries.push(self.entry(&name, shapes, &block.outputs, &types, &[])?.0);
+        }
+        Some(entries)
+    }
+
+    /// Also finds out about the tensors that are `wanted`.
+    fn entry(
+        &mut self,
+        name: &Text,
+        shapes: Shapes,
+        outputs: &[&'a str],
+        types: &HashMap<&str, DType>,
+        wanted: &[&'a str],
+    ) -> Option<(Entry, Found<'a>)> {
+        let (mut entry, model) = (shapes.entry(name, vec![DType::F32], self.options.clone()), self.model);
+        (entry.values, entry.inputs) = (shapes.inputs.iter().map(|input| input.value()).collect(), shapes.inputs.len());
+        let graph = Graph::new(self.registry, entry.symbols.iter().map(|symbol| symbol.bounds));
+        let (mut importer, names) = (
+            Importer::new(&graph, model, self.options),
+            Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value)),
+        );
+        let dim = |extent: &Extent| match *extent {
+            Extent::Fixed(size) => Expr::constant(size),
+            Extent::Symbol(index) => Expr::symbol(index, &shapes.symbols[index].name),
+        };
+        for (index, input) in shapes.inputs.iter().enumerate() {
+            // The model computes in its own dtype, whatever an input arrives as.
+            let own = model
+                .graph
+                .inputs
+                .iter()
+                .find(|own| own.name == input.name.value)
+                .and_then(|own| Some(own.tensor().ok()?.0));
+            let (dtype, shape) = (own.or(input.dtype)?, input.dims.iter().flatten().map(dim).collect());
+            importer.define(&input.name.value, Some(graph.push(Op::Input(index), &[], dtype, shape)));
+        }
+        let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
+        importer.run(nodes.iter().copied());
+        let mut find = |name: &str| {
+            importer.tensor(name).map_err(|cause| _ = self.diagnostics.error(self.place, cause)).ok().flatten()
+        };
+        let tensors: Option<Vec<Tensor<'_>>> =
+            outputs.iter().chain(wanted).map(|name| find(name)).collect::<Vec<_>>().into_iter().collect();
+
+        let Some(mut tensors) = tensors.filter(|_| importer.faults.is_empty()) else {
+            // The gears are checked on what there is, so that one report has all that is wrong.
+            let names = nodes.iter().flat_map(|node| &node.outputs);
+            let output = |name: &String| {
+                importer.tensor(name).ok()?.map(|tensor| Output { name: name.clone(), tensor, dtype: tensor.dtype })
+            };
+            nodes::fill(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), self.place);
+            self.report(&importer.faults);
+            check(&entry, self.diagnostics);
+            return None;
+        };
+        let found = wanted
+            .iter()
+            .zip(tensors.split_off(outputs.len()))
+            .map(|(&name, x)| (name, (x.dtype, x.shape.clone())))
+            .collect();
+        let dtypes: Vec<DType> = outputs
+            .iter()
+            .zip(&tensors)
+            .map(|(name, tensor)| self.output_dtype(name, tensor, types))
+            .collect::<Option<_>>()?;
+        self.check_format(&tensors)?;
+        entry.dumps = self.fuse(&entry, &mut tensors);
+        let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {
+            name: name.into(),
+            tensor,
+            dtype,
+        });
+        nodes::fill(&mut entry, &outputs.collect::<Vec<_>>(), self.place);
+        check(&entry, self.diagnostics).then_some((entry, found))
+    }
+
+    fn output_dtype(&mut self, name: &str, tensor: Tensor<'_>, types: &HashMap<&str, DType>) -> Option<DType> {
+        let declared = self.model.graph.outputs.iter().find(|output| output.name == name && output.kind.is_some());
+        let own = declared.map_or(Ok(tensor.dtype), |output| output.tensor().map(|(dtype, _)| dtype));
+        let own = own
+            .map_err(|cause| _ = self.diagnostics.error(self.place, format!("the model's output `{name}` {cause}")))
+            .ok()?;
+        Some(types.get(name).or(types.get("").filter(|_| own.is_float())).copied().unwrap_or(own))
+    }
+
+    /// Runs the passes, tells of them as `log` asks, and returns the graphs for `ge.debugDir`.
+    fn fuse(&mut self, entry: &Entry, outputs: &mut [Tensor<'_>]) -> Vec<(String, String)> {
+        let gears: Vec<_> = (0..entry.gears.len())
+            .map(Some)
+            .chain(entry.gears.is_empty().then_some(None))
+            .map(|gear| entry.ranges(gear))
+            .collect();
+        let ([logs_passes, logs_fusions], mut dumps) = (self.options.logs(), Vec::new());
+        passes::run(outputs, self.options, &gears, &mut |pass| {
+            if self.options.debug_dir().is_some() {
+                dumps.push((format!("{:02}_{}", dumps.len(), pass.name), pass.graph()));
+            }
+            if logs_passes {
+                let message = format!(
+                    "{}: {} made {} changes, and left {} operations",
+                    entry.name.value,
+                    pass.name,
+                    pass.fused.len(),
+                    pass.count()
+                );
+                let note = self.diagnostics.report(Severity::Note, &Place::Nowhere, message);
+                let listed = pass.fused.iter().map(|labels| {
+                    labels.iter().rev().map(|label| format!("`{}`", label.name)).collect::<Vec<_>>().join(", ")
+                });
+                note.help.extend(listed.filter(|_| logs_fusions));
+            }
+        });
+        dumps
+    }
+
+    /// One error for all nodes of a type that fail alike.
+    fn report(&mut self, faults: &[Fault]) {
+        let mut groups = BTreeMap::<(&str, &str), Vec<&str>>::new();
+        faults.iter().for_each(|Fault { node, cause }| groups.entry((&node.kind, cause)).or_default().push(&node.name));
+        for ((kind, cause), names) in groups {
+            let noun = if names.len() == 1 { "node" } else { "nodes" };
+            self.diagnostics.error(self.place, format!("{noun} `{}` ({kind}): {cause}", names.join("`, `")));
+        }
+    }
+
+    /// Refuses an `input_format` that is not that in which the first convolution gets an input.
+    fn check_format(&mut self, outputs: &[Tensor<'_>]) -> Option<()> {
+        let Some((is_nhwc, place)) = &self.format else { return Some(()) };
+        for convolution in
+            live(outputs).into_iter().filter(|x| matches!(x.op, Op::Contract(Contraction::Convolution(_))))
+        {
+            let (mut x, mut is_turned) = (convolution.inputs[0], false);
+            while let (Op::Map(_), _) | (_, Some((Rearrangement::Cast | Rearrangement::Permute([0, 3, 1, 2, ..]), _))) =
+                (&x.op, x.view())
+            {
+                is_turned |= matches!(x.view(), Some((Rearrangement::Permute(_), _)));
+                x = x.inputs.iter().copied().find(|input| input.data().is_none()).unwrap_or(x.inputs[0]);
+            }
+            if matches!(x.op, Op::Input(_)) && is_turned != *is_nhwc {
+                let [said, own] = [*is_nhwc, is_turned].map(|is_nhwc| if is_nhwc { "NHWC" } else { "NCHW" });
+                self.diagnostics
+                    .error(place, format!("`input_format` is {said}, but the model takes `{}` as {own}", x.name()))
+                    .help(format!("set it to {own}"));
+                return None;
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,179 @@
+//! The files that options name. Each is read into rows, and checked.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Fusion, Options};
+use crate::ascend::Span;
+use crate::diagnostics::Diagnostics;
+use crate::source::{Files, Source, Text};
+
+#[derive(Clone, Debug)]
+pub(super) struct Row {
+    pub section: &'static str,
+    pub key: Text,
+    pub value: Text,
+}
+
+type Read = fn(&Arc<Source>, &mut Diagnostics) -> Vec<Row>;
+
+const READERS: [(&str, Read); 5] = [
+    ("fusion_switch_config_file_path", switches),
+    ("ge.exec.op_precision_mode", modes),
+    ("ge.exec.modify_mixlist", mixlist),
+    ("op_name_map", |source, diagnostics| lines(source, ':', &[""], "`ModelOp:kernel`", diagnostics)),
+    ("op_debug_config", |source, diagnostics| lines(source, '=', &[""], "`op_debug_config=oom`", diagnostics)),
+];
+
+impl Options {
+    /// Reads the files that it has not read yet. One that is not in `folder` may be where the spec is.
+    pub fn read_files(&mut self, folder: &Path, files: &mut dyn Files, diagnostics: &mut Diagnostics) {
+        for (key, read) in READERS {
+            let Some([name, path]) = self.written.get(key).filter(|_| !self.files.contains_key(key)) else { continue };
+            let source = files
+                .text(&folder.join(&path.value).to_string_lossy())
+                .or_else(|cause| files.text(&path.value).or(Err(cause)));
+            let rows = source.map(|source| read(&source, diagnostics)).unwrap_or_else(|cause| {
+                diagnostics.error(&path.place, format!("`{}`: {cause}", name.value));
+                Vec::new()
+            });
+            self.files.insert(key, rows.into());
+        }
+    }
+
+    pub(super) fn rows(&self, key: &str) -> &[Row] {
+        self.files.get(key).map_or(&[], |rows| rows)
+    }
+}
+
+impl Row {
+    pub fn is_on(&self) -> bool {
+        self.value.value.eq_ignore_ascii_case("on")
+    }
+
+    fn has_value(&self, allowed: [&str; 2], diagnostics: &mut Diagnostics) -> bool {
+        let Text { value, place } = &self.value;
+        let is_allowed = allowed.iter().any(|word| word.eq_ignore_ascii_case(value));
+        if !is_allowed {
+            diagnostics.error(place, format!("`{}` cannot be `{value}`", self.key.value)).suggest(value, allowed);
+        }
+        is_allowed
+    }
+}
+
+/// Lines of a key, a mark and a value, under the given sections, of which the first needs no header.
+fn lines(
+    source: &Arc<Source>,
+    mark: char,
+    sections: &[&'static str],
+    form: &str,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Row> {
+    let (file, mut section, mut rows) =
+        (Text { value: source.text.clone(), place: source.place(0..source.text.len()) }, sections[0], Vec::new());
+    for line in Span::new(&file).split('\n').map(|line| line.split_once('#').map_or(line, |(before, _)| before)) {
+        let header = line
+            .inside('[', ']')
+            .and_then(|name| sections.iter().find(|known| known.eq_ignore_ascii_case(name.as_str())));
+        match (header, line.rsplit_once(mark).map(|(key, value)| [key, value].map(Span::unquoted))) {
+            (Some(known), _) => section = known,
+            (None, Some([key, value])) if !key.is_empty() && !value.is_empty() => {
+                rows.push(Row { section, key: key.to_text(), value: value.to_text() })
+            }
+            _ if line.is_empty() || line.strip_prefix(';').is_some() => {}
+            _ => _ = diagnostics.error(&line.place(), format!("this line is not {form}")),
+        }
+    }
+    rows
+}
+
+fn modes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    let form = "`[ByOpType]`, `[ByNodeName]` or `name=high_performance`";
+    let mut rows = lines(source, '=', &["ByOpType", "ByNodeName"], form, diagnostics);
+    rows.retain(|row| row.has_value(["high_precision", "high_performance"], diagnostics));
+    rows
+}
+
+fn switches(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    let mut rows = match source.text.trim_start().starts_with('{') {
+        false => lines(source, ':', &[""], "`Pass:on` or `Pass:off`", diagnostics),
+        true => json(source, r#"`{"Switch": {"GraphFusion": {"Pass": "off"}}}`"#, diagnostics, |path| match *path {
+            ["Switch", "GraphFusion", pass] => Some(("", pass)),
+            ["Switch", "UBFusion", pass] => Some(("UBFusion", pass)),
+            _ => None,
+        }),
+    };
+    rows.retain(|row| {
+        let (Text { value: pass, place }, is_valid) = (&row.key, row.has_value(["on", "off"], diagnostics));
+        let is_ours = row.section.is_empty()
+            && (pass.eq_ignore_ascii_case("all") || Fusion::ALL.iter().any(|it| it.0.is_called(pass)));
+        if !is_ours {
+            let known = Fusion::ALL.iter().map(|it| it.1);
+            diagnostics
+                .warning(place, format!("Gearsmith has no such pass, so this `{pass}` is ignored"))
+                .suggest(pass, known);
+        }
+        is_valid && is_ours
+    });
+    rows
+}
+
+fn mixlist(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    json(source, r#"`{"black-list": {"to-add": ["Type"]}, "white-list": {"to-remove": []}}`"#, diagnostics, |path| {
+        match *path {
+            [list, change @ ("to-add" | "to-remove")] => ["black-list", "white-list", "gray-list"]
+                .into_iter()
+                .find(|known| *known == list)
+                .map(|list| (list, change)),
+            _ => None,
+        }
+    })
+}
+
+type Classify = for<'a> fn(&[&'a str]) -> Option<(&'static str, &'a str)>;
+
+/// A row for each string in the file, with the section and the key that `classify` gives for the keys above it.
+#[cfg(feature = "driver")]
+fn json(source: &Arc<Source>, form: &str, diagnostics: &mut Diagnostics, classify: Classify) -> Vec<Row> {
+    use serde_json::Value;
+
+    let root: Value = match serde_json::from_str(&source.text) {
+        Ok(root) => root,
+        Err(error) => {
+            let start =
+                source.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum::<usize>();
+            let at = source.text.floor_char_boundary(start + error.column().saturating_sub(1));
+            diagnostics.error(&source.place(at..at), format!("this is not valid JSON: {error}"));
+            return Vec::new();
+        }
+    };
+    let text = |value: &str| {
+        let start = source.text.find(&format!("\"{value}\""));
+        Text { value: value.into(), place: source.place(start.map_or(0..0, |start| start..start + value.len() + 2)) }
+    };
+    let (mut pending, mut rows) = (vec![(Vec::new(), &root)], Vec::new());
+    while let Some((path, value)) = pending.pop() {
+        match (value, classify(&path)) {
+            (Value::Object(fields), _) => {
+                pending.extend(fields.iter().map(|(key, value)| ([&path[..], &[&**key]].concat(), value)))
+            }
+            (Value::Array(items), _) => pending.extend(items.iter().map(|item| (path.clone(), item))),
+            (Value::String(value), Some((section, key))) => {
+                rows.push(Row { section, key: text(key), value: text(value) })
+            }
+            _ => {
+                let place = text(path.last().unwrap_or(&"")).place;
+                diagnostics
+                    .error(&place, format!("`{value}` has no meaning under `{}`", path.join(".")))
+                    .help(format!("the form is {form}"));
+            }
+        }
+    }
+    rows
+}
+
+#[cfg(not(feature = "driver"))]
+fn json(source: &Arc<Source>, _: &str, diagnostics: &mut Diagnostics, _: Classify) -> Vec<Row> {
+    diagnostics.error(&source.place(0..0), "a macro cannot read JSON").help("use a build script");
+    Vec::new()
+}

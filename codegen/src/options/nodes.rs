@@ -1,0 +1,69 @@
+//! The options that speak of single nodes, by name or by type.
+
+use gearsmith_core::DType;
+
+use super::Options;
+use super::values::Value;
+use crate::source::Text;
+
+/// A node of a model.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Label {
+    pub name: String,
+    pub kind: String,
+}
+
+/// Whether `written` names the type of one of these nodes, or the operator that they have become.
+fn names_type(written: &str, nodes: &[Label], operator: &str) -> bool {
+    // ONNX, Ascend and Gearsmith each have their own spelling.
+    let common = |kind: &str| {
+        let kind = kind.trim().to_lowercase().replace('_', "");
+        let stem =
+            ["v2", "v3", "2d", "alization"].iter().fold(&*kind, |kind, end| kind.strip_suffix(end).unwrap_or(kind));
+        if ["gemm", "batchmatmul"].contains(&stem) { "matmul".into() } else { stem.to_owned() }
+    };
+    nodes.iter().map(|node| &*node.kind).chain([operator]).any(|kind| common(kind) == common(written))
+}
+
+impl Options {
+    /// Whether an operator that was made from these nodes may use the looser math.
+    pub fn is_quick(&self, nodes: &[Label], operator: &str) -> bool {
+        let rows = self.rows("ge.exec.op_precision_mode");
+        let by_name =
+            rows.iter().rfind(|row| row.section == "ByNodeName" && nodes.iter().any(|node| node.name == row.key.value));
+        let by_type =
+            || rows.iter().rfind(|row| row.section == "ByOpType" && names_type(&row.key.value, nodes, operator));
+        let is_listed = match self.get("ge.optypelistForImplmode") {
+            Some(Value::List(types)) if !types.is_empty() => types.iter().any(|kind| names_type(kind, nodes, operator)),
+            _ => true,
+        };
+        let for_all = is_listed && self.is("op_select_impl_mode", "high_performance");
+        by_name.or_else(by_type).map_or(for_all, |row| row.value.value.eq_ignore_ascii_case("high_performance"))
+    }
+
+    /// The 16-bit dtype that the weights of such an operator are lowered to, and then that of its result.
+    pub fn lowered(&self, nodes: &[Label], operator: &str) -> [Option<DType>; 2] {
+        let has = |list: &str, change: &str| {
+            let rows = self.rows("ge.exec.modify_mixlist").iter();
+            rows.filter(|row| row.section == list && row.key.value == change)
+                .any(|row| names_type(&row.value.value, nodes, operator))
+        };
+        let is_kept =
+            (has("black-list", "to-add") && !has("black-list", "to-remove")) || has("white-list", "to-remove");
+        let dtype = self.weight_dtype().filter(|dtype| dtype.size() == 2 && !is_kept);
+        let is_lowered = self.activation_dtype().is_some() || has("white-list", "to-add");
+        [dtype.filter(|_| is_lowered || ["matmul", "conv2d"].contains(&operator)), dtype.filter(|_| is_lowered)]
+    }
+
+    /// The kernel that `op_name_map` gives a type of node.
+    pub fn kernel_for(&self, kind: &str) -> Option<&Text> {
+        self.rows("op_name_map").iter().rfind(|row| row.key.value == kind).map(|row| &row.value)
+    }
+
+    /// Each name that has to be a node's.
+    pub fn node_names(&self) -> impl Iterator<Item = Text> {
+        let rows = self.rows("ge.exec.op_precision_mode").iter().filter(|row| row.section == "ByNodeName");
+        rows.map(|row| row.key.clone())
+            .chain(self.fusion_patterns().flat_map(|pattern| pattern.nodes).map(|name| name.to_text()))
+    }
+}

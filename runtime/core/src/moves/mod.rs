@@ -1,0 +1,185 @@
+//! The steps that models need beside formulas and contractions: they move elements, or compute with indexes.
+
+mod indexing;
+mod integer;
+mod view;
+
+pub use indexing::Indexing;
+pub use integer::Integer;
+pub use view::Rearrangement;
+
+use crate::frame::broadcast;
+use crate::limits::RANK;
+use crate::pattern::evaluate;
+use crate::{Dim, DimOp, Dims, Listed, Operand, Term};
+
+/// An operator with one output, whose loops are in the runtime. Each converts to the dtype of that output.
+///
+/// It may have *sizes*: expressions over the dims of its inputs. Inputs after those that it [reads](Move::reads) are
+/// there for their dims alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Move {
+    /// It needs no copy where strides can say the same.
+    View(Rearrangement),
+    Concat {
+        axis: usize,
+        parts: usize,
+    },
+    /// Of the data and the indexes.
+    Gather(Indexing),
+    /// The data, with the third input where the second points.
+    Scatter(Indexing),
+    /// A list with the difference of each pair of sizes.
+    Sizes,
+    /// The numbers below its one size.
+    Count,
+    /// Of two inputs, which broadcast.
+    Integer(Integer),
+    /// The second input where the first is not 0, and else the third.
+    Select,
+    /// Combines the elements along an axis, and keeps the `running` results or only the last.
+    Scan {
+        axis: usize,
+        op: Integer,
+        running: bool,
+    },
+    /// The indexes of as many extreme elements as its one size says. Of equal ones it takes the first, or the `last`.
+    Top {
+        axis: usize,
+        largest: bool,
+        last: bool,
+    },
+}
+
+impl Move {
+    /// How many of its inputs it reads the elements of.
+    pub fn reads(&self) -> usize {
+        match *self {
+            Self::Sizes | Self::Count => 0,
+            Self::View(_) | Self::Scan { .. } | Self::Top { .. } => 1,
+            Self::Gather(_) | Self::Integer(_) => 2,
+            Self::Scatter(_) | Self::Select => 3,
+            Self::Concat { parts, .. } => parts,
+        }
+    }
+
+    /// The values of its sizes.
+    pub fn sizes<D: Dim>(sizes: &[impl AsRef<[Term]>], inputs: &[Operand<'_, D>]) -> Result<Vec<D>, String> {
+        let shapes: Vec<&[D]> = inputs.iter().map(|input| input.shape).collect();
+        for term in sizes.iter().flat_map(AsRef::as_ref) {
+            if let &Term::Dim { input, from_end } = term
+                && from_end > shapes[input].len()
+            {
+                return Err(too_few_dims(&inputs[input]));
+            }
+        }
+        Ok(sizes.iter().map(|terms| evaluate(terms.as_ref(), &shapes, &[])).collect())
+    }
+
+    /// Checks the inputs, and gives the shape of the output.
+    pub fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Dims<D>, String> {
+        let inputs = &inputs[..self.reads()];
+        let shape = match *self {
+            Self::View(view) => view.infer(&inputs[0], sizes)?,
+            Self::Concat { axis, .. } => joined(inputs, axis)?,
+            Self::Gather(indexing) => indexing.infer(&inputs[0], &inputs[1])?,
+            Self::Scatter(indexing) => {
+                let (picked, updates) = (indexing.infer(&inputs[0], &inputs[1])?, &inputs[2]);
+                if differ(&picked, updates.shape) {
+                    let (given, picked) = (Listed(updates.shape), Listed(&picked));
+                    return Err(format!(
+                        "`{}` has shape {given}, but `{}` picks {picked}",
+                        updates.name, inputs[1].name
+                    ));
+                }
+                inputs[0].shape.into()
+            }
+            Self::Sizes => vec![D::constant(sizes.len() / 2)],
+            Self::Count => sizes.into(),
+            Self::Integer(_) | Self::Select => broadcast_all(inputs)?,
+            Self::Scan { axis, running, .. } => {
+                let length = dim(&inputs[0], axis)?;
+                with_dim(inputs[0].shape, axis, if running { length.clone() } else { D::constant(1) })
+            }
+            Self::Top { axis, .. } => {
+                let (length, name) = (dim(&inputs[0], axis)?, inputs[0].name);
+                if exceeds(&sizes[0], length) {
+                    return Err(format!("it picks {} elements, but dim {axis} of `{name}` has {length}", sizes[0]));
+                }
+                with_dim(inputs[0].shape, axis, sizes[0].clone())
+            }
+        };
+        if shape.len() > RANK {
+            return Err(format!("its result would have rank {}, over the limit of {RANK}", shape.len()));
+        }
+        Ok(shape.into_iter().collect())
+    }
+
+    /// What stands where a formula has its kernel's symbol.
+    pub const fn symbol(&self) -> &'static str {
+        match self {
+            Self::View(Rearrangement::Cast) => "convert",
+            Self::View(Rearrangement::Reshape | Rearrangement::Unsqueeze(_)) => "reshape",
+            Self::View(Rearrangement::Permute(_)) => "transpose",
+            Self::View(Rearrangement::Expand) => "expand",
+            Self::View(Rearrangement::Slice { .. }) => "slice",
+            Self::Concat { .. } => "concat",
+            Self::Gather(_) => "gather",
+            Self::Scatter(_) => "scatter",
+            Self::Sizes => "sizes",
+            Self::Count => "count",
+            Self::Integer(_) => "integer",
+            Self::Select => "select",
+            Self::Scan { .. } => "scan",
+            Self::Top { .. } => "top",
+        }
+    }
+}
+
+/// The shape that all inputs broadcast to.
+pub fn broadcast_all<D: Dim>(inputs: &[Operand<'_, D>]) -> Result<Vec<D>, String> {
+    let rank = inputs.iter().map(|input| input.shape.len()).max().unwrap_or(0);
+    let grow = |shape: Dims<D>, input: &Operand<'_, D>| {
+        broadcast(&shape, input.shape, true).ok_or_else(|| input.does_not_broadcast(&shape))
+    };
+    inputs.iter().try_fold((0..rank).map(|_| D::constant(1)).collect(), grow).map(|shape| shape.to_vec())
+}
+
+fn joined<D: Dim>(parts: &[Operand<'_, D>], axis: usize) -> Result<Vec<D>, String> {
+    let (first, zero) = (&parts[0], D::constant(0));
+    dim(first, axis)?;
+    let mut shape = with_dim(first.shape, axis, zero.clone());
+    for part in parts {
+        let length = shape[axis].apply(DimOp::Add, dim(part, axis)?);
+        if differ(&with_dim(part.shape, axis, zero.clone()), &with_dim(&shape, axis, zero.clone())) {
+            let both = format!("`{}` {} and `{}` {}", first.name, Listed(first.shape), part.name, Listed(part.shape));
+            return Err(format!("{both} cannot be joined along dim {axis}, since their other dims differ"));
+        }
+        let known = shape.iter_mut().zip(part.shape).filter(|(_, own)| own.known().is_some());
+        known.for_each(|(dim, own)| *dim = own.clone());
+        shape[axis] = length;
+    }
+    Ok(shape)
+}
+
+fn dim<'a, D: Dim>(input: &Operand<'a, D>, axis: usize) -> Result<&'a D, String> {
+    input.shape.get(axis).ok_or_else(|| too_few_dims(input))
+}
+
+fn too_few_dims<D: Dim>(input: &Operand<'_, D>) -> String {
+    format!("`{}` has shape {}, which has too few dims", input.name, Listed(input.shape))
+}
+
+fn with_dim<D: Dim>(shape: &[D], axis: usize, size: D) -> Vec<D> {
+    let mut shape = shape.to_vec();
+    shape[axis] = size;
+    shape
+}
+
+fn differ<D: Dim>(a: &[D], b: &[D]) -> bool {
+    a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs(b))
+}
+
+fn exceeds<D: Dim>(a: &D, b: &D) -> bool {
+    a.known().zip(b.known()).is_some_and(|(a, b)| a > b)
+}

@@ -1,0 +1,76 @@
+//! Runs on the CPU that look at what each step has written.
+
+use std::slice;
+
+use gearsmith_core::Placement;
+
+use super::{Run, Work};
+use crate::cuda::Handle;
+use crate::error::{Error, ErrorKind, Result};
+use crate::moves;
+use crate::plan::Planned;
+use crate::tensor::Raw;
+
+/// What a guard zone is filled with.
+const GUARD: u8 = 0xA5;
+
+impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
+    /// The values that a step and its epilogue store, each with its node.
+    fn written(&self, index: usize) -> impl Iterator<Item = (&Planned, usize)> {
+        let steps = match &self.program.steps[index] {
+            Planned { is_fused: true, .. } | Planned { work: Work::View { .. }, .. } => 0,
+            Planned { work: Work::Contraction(work), .. } => 1 + work.maps,
+            _ => 1,
+        };
+        let outputs = self.program.steps[index..][..steps]
+            .iter()
+            .flat_map(|step| step.node.outputs.iter().map(move |port| (step, port.0)));
+        outputs.filter(|&(_, value)| !self.program.is_fused_away[value])
+    }
+
+    /// Runs a step, and refuses what it wrote beside its buffers.
+    ///
+    /// # Safety
+    /// As for [`Run::execute`], of a program with guard zones.
+    #[cold]
+    pub(super) unsafe fn between_guards(&self, index: usize, workspace: *mut u8) -> Result<()> {
+        let definition = self.program.definition;
+        let zones = || {
+            let buffers = self.written(index).map(|(_, value)| (value, self.raw(value, workspace)));
+            buffers.filter(|(value, raw)| definition.is_intermediate(*value) && !raw.spec.is_empty()).flat_map(
+                |(value, raw)| {
+                    [
+                        (value, "before", raw.start.wrapping_sub(Placement::ALIGN)),
+                        (value, "after", raw.start.wrapping_add(raw.spec.bytes())),
+                    ]
+                },
+            )
+        };
+        // SAFETY: the caller's promise, and the placement has left room for the zones.
+        let broken = unsafe {
+            zones().for_each(|(.., zone)| zone.write_bytes(GUARD, Placement::ALIGN));
+            self.queue_step(index, workspace, Handle::THREAD_STREAM)?;
+            zones().find(|&(.., zone)| slice::from_raw_parts(zone, Placement::ALIGN) != [GUARD; Placement::ALIGN])
+        };
+        let Some((value, side, _)) = broken else { return Ok(()) };
+        let cause = format!("it wrote into the guard zone {side} `{}`", definition.values[value].name);
+        Err(definition.at_node(index, Error::new(ErrorKind::Kernel, cause)))
+    }
+
+    /// Runs as far as the first node that writes a NaN or an infinity, and returns its name and that value.
+    ///
+    /// # Safety
+    /// As for [`Run::execute`].
+    pub unsafe fn find_overflow(&self, workspace: *mut u8) -> Result<Option<(&'static str, f32)>> {
+        for index in 0..self.program.steps.len() {
+            // SAFETY, throughout: the caller's promise.
+            unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM) }?;
+            for (Planned { node, .. }, value) in self.written(index) {
+                if let Some(found) = unsafe { moves::find_overflow(&self.raw(value, workspace)) } {
+                    return Ok(Some((if node.name.is_empty() { node.kind } else { node.name }, found)));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,108 @@
+//! The loops of the moves. They take operands of any dtype and strides where they lie.
+//!
+//! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
+
+mod along;
+mod elements;
+mod indexed;
+mod integer;
+mod loops;
+mod transfer;
+
+use gearsmith_core::Move;
+use gearsmith_core::moves::Rearrangement;
+
+use crate::Session;
+use crate::error::Result;
+use crate::tensor::Raw;
+pub(crate) use elements::find_overflow;
+use elements::{CHUNK, Line, Number};
+use transfer::transfer;
+
+/// The way into this module. Only generated code names it, so a program without moves links none of it.
+pub struct Mover {
+    /// # Safety
+    /// The operands are valid, the output overlaps none, and the scratch is aligned and has [`scratch`] bytes.
+    pub(crate) run: unsafe fn(&Call<'_>, *mut u8) -> Result<()>,
+}
+
+pub static MOVER: Mover = Mover { run };
+
+/// A move and its operands.
+pub(crate) struct Call<'a> {
+    pub own: &'a Move,
+    pub sizes: &'a [usize],
+    /// By position.
+    pub input: &'a dyn Fn(usize) -> Raw,
+    pub output: Raw,
+    pub session: &'a Session,
+}
+
+/// The bytes of scratch that a move needs, given the shape of its first input.
+pub(crate) fn scratch(own: &Move, shape: &[usize]) -> usize {
+    if let Move::Top { axis, .. } = *own { shape[axis] * size_of::<along::Ranked>() } else { 0 }
+}
+
+unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
+    let Call { own, sizes, input, output, session } = *call;
+    if output.spec.is_empty() {
+        return Ok(());
+    }
+    // SAFETY, throughout: the caller's promise.
+    match *own {
+        Move::View(view) => unsafe { rearrange(call, view) },
+        Move::Concat { axis, parts } => {
+            let mut first = 0;
+            for part in (0..parts).map(input) {
+                let place = Rearrangement::Slice { axis, step: 1 };
+                let to = seen(&output, place, &[first], part.spec.shape()).expect("a slice is always a view");
+                unsafe { transfer(session, &part, &to) };
+                first += part.spec.shape()[axis];
+            }
+        }
+        Move::Gather(indexing) => return unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
+        Move::Scatter(indexing) => unsafe {
+            transfer(session, &input(0), &output);
+            return indexed::scatter(indexing, &output, &input(1), &input(2));
+        },
+        Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
+        Move::Count => unsafe { list(&output, |index| index as i64) },
+        Move::Integer(op) => return unsafe { integer::combine(op, [input(0), input(1)], &output) },
+        Move::Select => return unsafe { integer::select([input(0), input(1), input(2)], &output) },
+        Move::Scan { axis, op, running } => unsafe { along::scan(&input(0), axis, op, running, &output) },
+        Move::Top { axis, largest, last } => unsafe { along::top(&input(0), axis, [largest, last], &output, scratch) },
+    }
+    Ok(())
+}
+
+/// A tensor as a view shows it in a shape, if strides can say that.
+fn seen(raw: &Raw, view: Rearrangement, sizes: &[usize], shape: &[usize]) -> Option<Raw> {
+    let (spec, offset) = raw.spec.rearranged(view, sizes, shape)?;
+    Some(Raw { spec, start: raw.start.wrapping_offset(offset), ..*raw })
+}
+
+unsafe fn rearrange(call: &Call<'_>, view: Rearrangement) {
+    let (from, to) = ((call.input)(0), call.output);
+    // SAFETY: the caller's promise.
+    unsafe {
+        if let Some(from) = seen(&from, view, call.sizes, to.spec.shape()) {
+            transfer(call.session, &from, &to);
+        } else if let Some(to) = seen(&to, Rearrangement::Reshape, &[], from.spec.shape()) {
+            transfer(call.session, &from, &to);
+        } else {
+            transfer::one_by_one(&from, &to);
+        }
+    }
+}
+
+/// Fills a vector.
+unsafe fn list(output: &Raw, value: impl Fn(usize) -> i64) {
+    let (line, length) = (Line::along(output, output.start, 0), output.spec.len());
+    for first in (0..length).step_by(CHUNK) {
+        let mut values = [0; CHUNK];
+        let values = &mut values[..CHUNK.min(length - first)];
+        values.iter_mut().zip(first..).for_each(|(slot, index)| *slot = value(index));
+        // SAFETY: the caller's promise.
+        unsafe { i64::store(line.from(first), values) };
+    }
+}

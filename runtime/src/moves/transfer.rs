@@ -1,0 +1,66 @@
+//! Copies a tensor to another of the same shape, whatever their dtypes and strides.
+
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{DType, Dims, share};
+
+use super::elements::Line;
+use super::loops::Loops;
+use super::seen;
+use crate::contraction::{self, Plane};
+use crate::tensor::Raw;
+use crate::{Isa, Session};
+
+/// # Safety
+/// The first may be read and the second written, and they do not overlap.
+pub(super) unsafe fn transfer(session: &Session, from: &Raw, to: &Raw) {
+    // Some ten microseconds.
+    const BYTES_PER_THREAD: usize = 128 << 10;
+    let shape = to.spec.shape();
+    let outermost =
+        (0..shape.len()).filter(|&dim| shape[dim] > 1).max_by_key(|&dim| to.spec.strides()[dim].unsigned_abs());
+    let wanted = outermost.map_or(1, |axis| shape[axis].min(to.spec.bytes() / BYTES_PER_THREAD));
+    session.split(wanted, &|part, parts| {
+        let [from, to] = [from, to].map(|raw| {
+            let Some(axis) = outermost.filter(|_| parts > 1) else { return *raw };
+            let (own, mut shape) = (share(shape[axis], parts, part), Dims::from_iter(shape.iter().copied()));
+            shape[axis] = own.len();
+            seen(raw, Rearrangement::Slice { axis, step: 1 }, &[own.start], &shape).expect("a slice is always a view")
+        });
+        // SAFETY: the caller's promise, and each part has other elements.
+        unsafe { on_one_thread(session.isa(), &from, &to) };
+    });
+}
+
+unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
+    let mut loops = Loops::over(to.spec.shape(), [from, to], None);
+    let ((columns, along), dtypes) = (loops.take_nearest(1), [from.spec.dtype(), to.spec.dtype()]);
+    let is_plain_copy = dtypes[0] == dtypes[1] && along[0] == along[1];
+    if dtypes.contains(&DType::F32) && dtypes.iter().all(|dtype| dtype.is_float()) && !is_plain_copy {
+        let (rows, across) = loops.take_nearest(0);
+        for starts in loops.positions([from.start, to.start]) {
+            let [from, to] = [0, 1].map(|side| {
+                let (dtype, size) = (dtypes[side], dtypes[side].size() as isize);
+                Plane { start: starts[side], dtype, row: across[side] / size, column: along[side] / size }
+            });
+            // SAFETY: the caller's promise.
+            unsafe { contraction::transfer(isa, from, to, rows, columns) };
+        }
+        return;
+    }
+    for [source, target] in loops.positions([from.start, to.start]) {
+        // SAFETY: the caller's promise.
+        unsafe { Line::new(from, source, along[0]).copy_to(Line::new(to, target, along[1]), columns) };
+    }
+}
+
+/// In row-major order, between tensors of different shapes.
+///
+/// # Safety
+/// As for [`transfer`], and they have as many elements.
+pub(super) unsafe fn one_by_one(from: &Raw, to: &Raw) {
+    let [sources, targets] = [from, to].map(|raw| Loops::over(raw.spec.shape(), [raw], None));
+    for ([source], [target]) in sources.positions([from.start]).zip(targets.positions([to.start])) {
+        // SAFETY: the caller's promise.
+        unsafe { Line::new(from, source, 0).copy_to(Line::new(to, target, 0), 1) };
+    }
+}
