@@ -44,6 +44,9 @@ impl Memory {
     }
 
     pub fn zeroed(device: Device, bytes: usize) -> Result<Self> {
+        if let Some(memory) = (device == Device::Cpu).then(|| Self::on_huge_pages(bytes)).flatten() {
+            return Ok(memory);
+        }
         let memory = Self::new(device, bytes)?;
         // SAFETY: these bytes were just allocated.
         match device.gpu()?.filter(|_| bytes > 0) {
@@ -56,16 +59,13 @@ impl Memory {
         Ok(memory)
     }
 
-    /// Zeroed bytes on the host that kernels stream through. Where it can, it asks for pages of 2 MiB: these miss the
-    /// TLB less, and lie evenly over the sets of the cache.
-    pub fn for_weights(bytes: usize) -> Result<Self> {
+    /// Zeroed bytes on the host, if they fill a page of 2 MiB. Such pages miss the TLB less, and lie evenly over the
+    /// sets of the cache.
+    fn on_huge_pages(bytes: usize) -> Option<Self> {
         const HUGE_PAGE: usize = 2 << 20;
-        let layout = Layout::from_size_align(bytes, HUGE_PAGE).ok().filter(|_| bytes >= HUGE_PAGE);
+        let layout = Layout::from_size_align(bytes, HUGE_PAGE).ok().filter(|_| bytes >= HUGE_PAGE)?;
         // SAFETY: the size is not 0.
-        let allocated = layout.map(|layout| (unsafe { alloc::alloc(layout) }, layout));
-        let Some((start, layout)) = allocated.filter(|(start, _)| !start.is_null()) else {
-            return Self::zeroed(Device::Cpu, bytes);
-        };
+        let start = Some(unsafe { alloc::alloc(layout) }).filter(|start| !start.is_null())?;
         #[cfg(target_os = "linux")]
         {
             const MADV_HUGEPAGE: std::ffi::c_int = 14;
@@ -77,7 +77,7 @@ impl Memory {
         }
         // SAFETY: these bytes were just allocated.
         unsafe { start.write_bytes(0, bytes) };
-        Ok(Self { start, layout, device: Device::Cpu })
+        Some(Self { start, layout, device: Device::Cpu })
     }
 
     pub fn start(&self) -> *mut u8 {

@@ -171,7 +171,7 @@ fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing
 }
 
 fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Arc<Bytes>> {
-    let memory = Memory::for_weights(length)?;
+    let memory = Memory::zeroed(Device::Cpu, length)?;
     // SAFETY: the bytes are initialised, and nothing else has them yet.
     fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| Bytes::Own(memory).into())
 }

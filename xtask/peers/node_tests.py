@@ -8,6 +8,7 @@ With `--open`, every dim over 1 of the other inputs is named, so that shapes are
 
 import importlib
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -50,22 +51,27 @@ def prepare(case: Any, folder: Path, command: str, opens: bool) -> Test:
             dim.dim_param = f"n{dim.dim_value}"
     while True:
         onnx.save(model, test.path)
-        done = subprocess.run([command, "check", "--model", test.path], capture_output=True, text=True, check=False)
+        check = [command, "check", "--model", test.path.name]
+        done = subprocess.run(check, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode in (0, 1), f"{case.name}: {done.stderr}"
         test.refusal = done.stderr.partition("\n")[0] if done.returncode else ""
         needed = re.findall(r"depends on the data in `(.*?)`", done.stderr)
-        small = [name for name, value in inputs.items() if np.ndim(value) <= 1 and np.asarray(value).dtype.kind == "i"]
+        small = [name for name, value in inputs.items() if getattr(value, "ndim", 2) <= 1 and value.dtype.kind == "i"]
         fixed = set(needed) & set(inputs) or (set(small) if needed else set())
         if not fixed:
             return test
         model.graph.initializer.extend(numpy_helper.from_array(np.asarray(inputs.pop(name)), name) for name in fixed)
 
 
+def is_claimed(graph: Any) -> bool:
+    branches = (attribute.g for node in graph.node for attribute in node.attribute)
+    return all(node.op_type in CLAIMED and not node.domain for node in graph.node) and all(map(is_claimed, branches))
+
+
 def excuse(test: Test, opens: bool) -> str | None:
     """Why a refusal is as the manual says."""
-    kinds = {node.op_type for node in test.case.model.graph.node}
     kind = re.search(r"` \((\w+)\): ", test.refusal)
-    if not kinds <= CLAIMED or any(node.domain for node in test.case.model.graph.node):
+    if not is_claimed(test.case.model.graph):
         return "an operator that is not claimed"
     if re.search("the supported dtypes are|is not a tensor|it has opset", test.refusal):
         return "a dtype or an opset that is not claimed"
@@ -92,7 +98,7 @@ def fault(test: Test, session: Any) -> str | None:
 
 
 def main() -> int:
-    command, *rest = sys.argv[1:]
+    command, rest = str(Path(shutil.which(sys.argv[1]) or sys.argv[1]).resolve()), sys.argv[2:]
     opens, pattern = "--open" in rest, "".join(word for word in rest if word != "--open")
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in load_model_tests(kind="node") if re.search(pattern, case.name)]

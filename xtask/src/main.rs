@@ -15,7 +15,11 @@ use clap::Parser;
 use generate::Generate;
 
 /// The examples outside the workspace, and what checks each.
-const STANDALONE: [(&str, &str); 2] = [("examples/fused/Cargo.toml", "test"), ("examples/candle/Cargo.toml", "run")];
+const STANDALONE: [(&str, &str); 3] = [
+    ("examples/fused/Cargo.toml", "test"),
+    ("examples/candle/Cargo.toml", "run"),
+    ("examples/sentence_search/Cargo.toml", "test"),
+];
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask", about)]

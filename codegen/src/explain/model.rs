@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use gearsmith_core::Listed;
+use gearsmith_core::{Contraction, Listed};
 
 use crate::graph::{Entry, Memory, infer};
 use crate::language::Form;
@@ -36,7 +36,8 @@ pub(super) fn graph(entry: &Entry) -> String {
             [only] => write!(text, "  # {}", only.name.escape_debug()),
             [first, rest @ ..] => write!(text, "  # {} and {} more", first.name.escape_debug(), rest.len()),
         };
-        text += if node.is_quick(&entry.options) { ", high_performance\n" } else { "\n" };
+        let is_quick = matches!(node.contraction(), Some(Contraction::Attention(attention)) if attention.quick);
+        text += if is_quick || node.is_quick(&entry.options) { ", high_performance\n" } else { "\n" };
         epilogue = if epilogue > 0 { epilogue - 1 } else { node.epilogue };
     }
     text

@@ -209,7 +209,9 @@ impl Dim for Expr {
                     self.0.clone().into_iter().partition(|(_, factor)| factor % divisor == 0);
                 let odd = match Self(odd) {
                     odd if odd.known().is_some() => odd.apply(op, other),
-                    odd => odd.nested_quotient(divisor).unwrap_or_else(|| Self::atom(Atom::Apply(op, odd.into(), other.clone().into()))),
+                    odd => odd
+                        .nested_quotient(divisor)
+                        .unwrap_or_else(|| Self::atom(Atom::Apply(op, odd.into(), other.clone().into()))),
                 };
                 Self::sum(even.into_iter().map(|(atoms, factor)| (atoms, factor / divisor)).chain(odd.0))
             }

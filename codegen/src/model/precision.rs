@@ -13,7 +13,8 @@ use crate::options::Options;
 /// By id. `order` has each tensor after its inputs.
 pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize, DType> {
     let (mode, mut stored) = (options.weight_dtype(), HashMap::<usize, DType>::new());
-    let wide = if mode.is_some_and(|dtype| dtype != DType::F32) { must_stay_wide(order) } else { HashSet::new() };
+    let has_halves = order.iter().map(|x| x.dtype).chain(mode).any(|dtype| dtype.size() == 2);
+    let wide = if has_halves { must_stay_wide(order) } else { HashSet::new() };
     let mut for_weights = HashMap::new();
     for (reader, (position, input)) in
         order.iter().flat_map(|&reader| reader.inputs.iter().enumerate().map(move |read| (reader, read)))
@@ -40,7 +41,9 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
         let dtype = match (&x.op, x.view()) {
             _ if !x.dtype.is_float() || matches!(x.op, Op::Input(_)) => x.dtype,
             _ if mode == Some(DType::F32) || is_tile(x) => DType::F32,
-            (_, Some((view, inner))) if view != Rearrangement::Cast && !wide.contains(&x.id) => stored[&inner.id],
+            (Op::Constant(_), _) | (_, Some((Rearrangement::Cast, _))) => lowered().unwrap_or(x.dtype),
+            _ if wide.contains(&x.id) => DType::F32,
+            (_, Some((_, inner))) => stored[&inner.id],
             _ => lowered().unwrap_or(x.dtype),
         };
         stored.insert(x.id, dtype);

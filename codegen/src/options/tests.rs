@@ -42,19 +42,23 @@ fn aliases_reach_the_getters_and_the_last_value_wins() {
 }
 
 #[test]
-fn a_pending_option_says_so() {
+fn valid_values_are_taken_and_a_pending_option_says_so() {
     let settings = [
         ("plugin_custom_ops", "All, ffn"),
         ("aoe_mode", "subgraph tuning、operator tuning"),
         ("output_type", "head/out:0:FP16;tail:1:UINT8"),
-        ("custom_fusion_pattern", "Add:a,b:enable;Mul::disable"),
+        ("custom_fusion_pattern", "Gelu:a,b:enable;FFN::disable"),
         ("op_attrs", "FlashAttention:input_layout:BSH;FlashAttention:seq_threshold:1024"),
         ("split_node_name", "[[],[a]],[[a],[b,c]]"),
         ("ge.exec.static_model_ops_lower_limit", "-1"),
     ];
     for (key, value) in settings {
         let (_, said) = set(&[(key, value)]);
-        assert!(said.starts_with(&format!("warning: `{key}` has no effect yet")), "{said}");
+        let is_pending = matches!(find(key).unwrap().fate, Fate::Pending(_));
+        assert!(
+            if is_pending { said.starts_with(&format!("warning: `{key}` has no effect yet")) } else { said.is_empty() },
+            "{said}"
+        );
     }
 }
 

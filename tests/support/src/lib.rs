@@ -1,12 +1,14 @@
 //! What the tests of any kernels need. It has no kernels of its own, so no test waits for another's.
 
 mod buffer;
+mod counting;
 pub mod cpu;
 #[cfg(unix)]
 mod pages;
 pub mod tensors;
 
 pub use buffer::{Buffer, Layout};
+pub use counting::Counting;
 #[cfg(unix)]
 pub use pages::Pages;
 

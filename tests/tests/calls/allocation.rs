@@ -1,38 +1,12 @@
-use std::alloc::{GlobalAlloc, Layout as Request, System};
-use std::cell::Cell;
 use std::sync::Arc;
 
 use gearsmith::DType::F32;
 use gearsmith::{Input, Output, Session};
+use gearsmith_test_support::Counting;
 use gearsmith_tests::{Buffer, Case, Layout, machine, sweep, tensors};
-
-thread_local! {
-    /// Per thread, since other tests run meanwhile. A caller runs the same code as the pool's threads do.
-    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
-
-// SAFETY: it hands every request to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, request: Request) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        unsafe { System.alloc(request) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, request: Request) {
-        unsafe { System.dealloc(start, request) }
-    }
-}
-
-fn allocations<T>(work: impl FnOnce() -> T) -> usize {
-    let before = ALLOCATIONS.get();
-    let _result = work();
-    ALLOCATIONS.get() - before
-}
 
 /// The allocations of a plan's first run.
 fn of_a_run(case: &Case, session: &Session, layout: &Layout) -> usize {
@@ -43,7 +17,7 @@ fn of_a_run(case: &Case, session: &Session, layout: &Layout) -> usize {
     let mut inputs: Vec<Input<'_>> = inputs.iter().map(|input| input.view().into()).collect();
     let mut outputs: Vec<Output<'_>> = outputs.iter_mut().map(|output| output.view_mut().into()).collect();
     let mut workspace = plan.workspace();
-    allocations(|| plan.run(&mut inputs[..], &mut outputs[..], &mut workspace).unwrap())
+    Counting::allocations(|| plan.run(&mut inputs[..], &mut outputs[..], &mut workspace).unwrap())
 }
 
 fn cases() -> impl Iterator<Item = Case> {
@@ -67,14 +41,14 @@ fn a_run_on_other_strides_than_planned_allocates_nothing() {
     let plan = case.plan(machine::best());
     let x = Buffer::input(&case.inputs[0], &Layout::Padded);
     let (mut y, mut workspace) = (Buffer::output(x.spec(), &Layout::Padded), plan.workspace());
-    assert_eq!(allocations(|| plan.run(x.view(), y.view_mut(), &mut workspace).unwrap()), 0);
+    assert_eq!(Counting::allocations(|| plan.run(x.view(), y.view_mut(), &mut workspace).unwrap()), 0);
 }
 
 #[test]
 fn a_replay_allocates_nothing() {
     for case in cases() {
         let mut binding = case.plan(machine::best()).bind(case.inputs.iter().map(tensors::copy)).unwrap();
-        assert_eq!(allocations(|| binding.replay().unwrap()), 0, "{case}");
+        assert_eq!(Counting::allocations(|| binding.replay().unwrap()), 0, "{case}");
     }
 }
 
@@ -83,7 +57,7 @@ fn a_plan_on_an_exact_gear_allocates_only_the_first_time() {
     let (session, x) = (machine::best(), gearsmith::TensorSpec::new(F32, [8, 2, 77, 77]).unwrap());
     let plan = || gearsmith_tests::rows::scores::plan(session, x).unwrap();
     plan();
-    assert_eq!(allocations(plan), 0);
+    assert_eq!(Counting::allocations(plan), 0);
 }
 
 fn needs_only_partial_results(case: &Case) {
@@ -135,6 +109,6 @@ fn a_contraction_allocates_nothing() {
         let tensors: Vec<_> = shapes.iter().map(|shape| tensors::random(F32, shape, 0)).collect();
         let specs: Vec<_> = tensors.iter().map(|tensor| Some(tensor.spec())).collect();
         let mut binding = entry.plan(machine::best(), &specs, &[]).unwrap().bind(tensors).unwrap();
-        assert_eq!(allocations(|| binding.replay().unwrap()), 0, "{}", entry.name());
+        assert_eq!(Counting::allocations(|| binding.replay().unwrap()), 0, "{}", entry.name());
     }
 }

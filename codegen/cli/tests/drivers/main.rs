@@ -1,6 +1,7 @@
 //! `gearsmith check`, `gen`, `build`, `explain` and `run`, and the generator's `Builder`, used as users use them.
 
 mod commands;
+mod models;
 mod native;
 mod output;
 mod packages;

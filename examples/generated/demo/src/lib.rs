@@ -71,5 +71,5 @@ pub mod scores {
     }
 }
 
-/// Every entry: operators, then graphs, each in written order.
+/// Every entry: operators, then models, then graphs, each in written order.
 pub static ENTRIES: &[&::gearsmith::Entry] = &[&ff_gate::ENTRY, &scores::ENTRY];

@@ -19,14 +19,18 @@ pub static FF_GATE_ENTRY: Definition = Definition {
         Value {
             name: "out",
             dtype: None,
-            dims: None,
+            dims: Some(
+                &[Extent::Fixed(2), Extent::Computed("x[1]"), Extent::Fixed(1280)],
+            ),
             optional: false,
             channels_last: false,
         },
         Value {
             name: "gelu",
             dtype: None,
-            dims: None,
+            dims: Some(
+                &[Extent::Fixed(2), Extent::Computed("x[1]"), Extent::Fixed(1280)],
+            ),
             optional: false,
             channels_last: false,
         },
@@ -45,6 +49,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     nodes: &[
         Node {
             kind: "geglu",
+            name: "",
             inputs: &[(0, Role::Split(2))],
             outputs: &[(1, Role::Row), (2, Role::Row)],
             scalars: &[],
@@ -61,6 +66,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     on_miss: OnMiss::Fallback,
     cores: 1024,
     reuse_memory: true,
+    guard_zones: false,
     device_id: None,
     enable_cuda_graph: false,
     variants: &[
@@ -308,7 +314,14 @@ pub static SCORES_ENTRY: Definition = Definition {
         Value {
             name: "y",
             dtype: None,
-            dims: None,
+            dims: Some(
+                &[
+                    Extent::Computed("batch"),
+                    Extent::Fixed(12),
+                    Extent::Computed("seq"),
+                    Extent::Computed("seq"),
+                ],
+            ),
             optional: false,
             channels_last: false,
         },
@@ -332,6 +345,7 @@ pub static SCORES_ENTRY: Definition = Definition {
     nodes: &[
         Node {
             kind: "softmax",
+            name: "",
             inputs: &[(0, Role::Row)],
             outputs: &[(1, Role::Row)],
             scalars: &[],
@@ -353,6 +367,7 @@ pub static SCORES_ENTRY: Definition = Definition {
     on_miss: OnMiss::Fallback,
     cores: 1024,
     reuse_memory: true,
+    guard_zones: false,
     device_id: None,
     enable_cuda_graph: false,
     variants: &[

@@ -68,6 +68,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("HardSigmoid", "", |it| kernel(it, "hardsigmoid", &[it.float("alpha", 0.2), it.float("beta", 0.5)])),
     ("HardSwish", "", |it| kernel(it, "hardswish", &[])),
     ("Swish", "", |it| kernel(it, "quick_gelu", &[it.float("alpha", 1.0)])),
+    ("SwiGLU", "", |it| one(kernel(it, "quick_gelu", &[it.float("alpha", 1.0)])?[0].times(it.input(1)?))),
+    ("GeGLU", "", |it| one(gelu(it)?[0].times(it.input(1)?))),
     ("Softplus", "", |it| kernel(it, "softplus", &[])),
     ("Softsign", "", |it| one(it.input(0)?.over(it.input(0)?.unary(Unary::Abs)?.plus(1.0)?))),
     ("Mish", "", |it| kernel(it, "mish", &[])),

@@ -93,11 +93,11 @@ fn pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     for (index, &axis) in padded.iter().enumerate() {
         let sides = [&pads[index], &pads[index + padded.len()]];
         let ([before, after], [head, tail]) = (sides.map(Int::size), sides.map(|side| side.negated().size()));
-        x = x.slice(axis, &head, &x.shape[axis].apply(DimOp::Sub, &head.apply(DimOp::Add, &tail)), 1)?;
-        x = if mode == "constant" {
-            surrounded(x, axis, [&before, &after], value)
-        } else {
-            continued(x, axis, [&before, &after], mode)
+        let cropped =
+            |x: Tensor<'g>| x.slice(axis, &head, &x.shape[axis].apply(DimOp::Sub, &head.apply(DimOp::Add, &tail)), 1);
+        x = match mode {
+            "constant" => cropped(surrounded(x, axis, [&before, &after], value)?),
+            _ => continued(cropped(x)?, axis, [&before, &after], mode),
         }?;
     }
     Ok(vec![x])

@@ -17,7 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn gemm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (a, b, alpha, beta) =
-        (node.ranked(0, 2..=2)?, node.ranked(1, 2..=2)?, node.float("alpha", 1.0), node.float("beta", 1.0));
+        (node.ranked(0, 1..=8)?, node.ranked(1, 2..=2)?, node.float("alpha", 1.0), node.float("beta", 1.0));
     let product =
         Product { transpose_a: node.flag("transA", false), transpose_b: node.flag("transB", false), gated: false };
     let bias = node

@@ -101,9 +101,7 @@ impl Method {
         Ok(match self.coordinates {
             "asymmetric" => [at.times(down)?, up],
             "tf_half_pixel_for_nn" => [centres, twice],
-            "align_corners" => {
-                [at.times(old.minus(1.0)?)?.times(down)?, old.times(up)?.minus(down)?.combine(Integer::Max, 1.0)?]
-            }
+            "align_corners" => [at.times(old.minus(1.0)?)?, new.minus(1.0)?.combine(Integer::Max, 1.0)?],
             "half_pixel_symmetric" => [centres.minus(up)?.plus(old.times(up)?.minus(new.times(down)?)?)?, twice],
             "pytorch_half_pixel" => [centres.minus(up)?.times(new.minus(1.0)?.clamp(0.0, 1.0)?)?, twice],
             _ => [centres.minus(up)?, twice],

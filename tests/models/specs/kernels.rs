@@ -1,0 +1,4 @@
+#[kernel]
+fn scaled(x: Row, factor: f32) -> Row {
+    x * factor
+}

@@ -1,0 +1,7 @@
+//! The models of `specs`, compiled.
+
+include!(concat!(env!("OUT_DIR"), "/models.rs"));
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/models.md")]
+struct Manual;

@@ -1,0 +1,117 @@
+//! What is refused at build time.
+
+use std::fs;
+
+use gearsmith_test_onnx::Model;
+
+use crate::{DECODER, ENCODER, Folder, UNET, assert_has};
+
+#[test]
+fn one_report_has_every_unsupported_node_and_every_ill_formed_gear() {
+    let model = "input x f32 n 6; input size i64 2
+        a = Det x; b = Det a; c = NonZero x; d = Reshape x size; e = acme::Thing x; f = Relu x gain=2; g = Reshape x [-1,4]
+        output b f32; output c i64; output d f32; output e f32; output f f32; output g f32";
+    let report = Folder::new(model).error("gears = { n = [1, 2, 3] }");
+    assert_has(
+        &report,
+        &[
+            "nodes `a_node`, `b_node` (Det): this operator is not supported",
+            "node `c_node` (NonZero): the shape of its result depends on data",
+            "node `d_node` (Reshape): the shape of its result depends on the data in `size`",
+            "node `e_node` (Thing): this operator of `acme` is not supported; `op_name_map`",
+            "node `f_node` (Relu): its attribute `gain` is not supported",
+            "gear 1 (n=1), node `g_node` (Reshape): `x` has shape [1, 6], which cannot be reshaped to [1, 4]",
+            "gear 3 (n=3)",
+        ],
+    );
+    assert!(!report.contains("gear 2"), "{report}");
+}
+
+#[test]
+fn inputs_must_fit_the_model() {
+    let folder = Folder::new(UNET);
+    for (keys, message) in [
+        ("input_shape = 'imgae:1,3,8,8'", "did you mean `image`?"),
+        ("input_shape = 'image:3,8,8'", "`image` has shape [batch, 3, height, width], but is given 3 dims"),
+        ("input_shape = 'image:1,4,8,8'", "node `first_node` (Conv): `image` has 4 channels"),
+        (
+            "input_shape = 'image:1,3,8,8'\ninput_format = 'NHWC'",
+            "`input_format` is NHWC, but the model takes `image` as NCHW",
+        ),
+        ("gears = { heigth = [8] }", "did you mean `height`?"),
+        (
+            "gears = { batch = [1], height = [7], width = [8] }",
+            "gear 1 (batch=1, height=7, width=8), node `joined_node` (Concat)",
+        ),
+        ("out_nodes = 'skip_node:1'", "the model has no node or tensor `skip_node:1`"),
+        ("output_type = 'skip_node:0:FP16'", "`skip` is no output"),
+    ] {
+        assert_has(&folder.error(keys), &[message]);
+    }
+    assert_has(&Folder::new("input x f64 2; y = Relu x; output y f64").error(""), &["input `x` is float64"]);
+}
+
+#[test]
+fn external_data_must_lie_in_the_models_folder() {
+    let (folder, mut model) = (Folder::new(""), Model::parse("input x f32 2; weight w 2; y = Add x w; output y f32"));
+    let (inner, outside) = (folder.0.path().join("inner"), folder.0.path().join("secret"));
+    fs::create_dir(&inner).unwrap();
+    folder
+        .write("secret", [0; 8])
+        .write("inner/data", [0; 8])
+        .write("inner/short", [0; 4])
+        .write("inner/spec.toml", "model.m.onnx = 'm.onnx'");
+    let mut check = |location: &str| {
+        model.external = Some(location.into());
+        folder.write("inner/m.onnx", model.encode());
+        gearsmith_codegen::Builder::new(inner.join("spec.toml"))
+            .check()
+            .err()
+            .map(|errors| errors.to_string())
+            .unwrap_or_default()
+    };
+    assert_eq!(check("./data"), "");
+    assert_has(&check("short"), &["`w` has 4 bytes, but f32[2] takes 8"]);
+    assert_has(&check("missing"), &["cannot read `missing`"]);
+    assert_has(&check("../secret"), &["`../secret` lies outside the model's folder"]);
+    assert_has(&check(outside.to_str().unwrap()), &["lies outside the model's folder"]);
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::symlink(&outside, inner.join("link")).unwrap();
+        assert_has(&check("link"), &["`link` lies outside the model's folder"]);
+    }
+}
+
+#[test]
+fn a_damaged_model_never_causes_a_panic() {
+    let (folder, mut random, mut refused) = (Folder::new(""), fastrand::Rng::with_seed(11), 0);
+    let whole = Model::parse(ENCODER).encode();
+    assert_has(
+        &folder.write("m.onnx", &whole[..whole.len() / 2]).error(""),
+        &["it is not an ONNX model, or it is truncated"],
+    );
+
+    // One word takes the place of another, so that most files still parse and reach the operators.
+    let rounds = std::env::var("GEARSMITH_TEST_ROUNDS").map_or(45, |rounds| rounds.parse().unwrap());
+    for text in [ENCODER, DECODER, UNET].into_iter().cycle().take(rounds) {
+        let mut nodes: Vec<Vec<&str>> = text
+            .lines()
+            .skip(1)
+            .flat_map(|line| line.split(';'))
+            .map(|node| node.split_whitespace().collect())
+            .collect();
+        let [from, to] = [(); 2].map(|()| {
+            random
+                .choice((0..nodes.len()).filter(|&node| nodes[node].get(1) == Some(&"=")).collect::<Vec<_>>())
+                .unwrap()
+        });
+        let place = random.usize(2..nodes[from].len().min(nodes[to].len()));
+        nodes[to][place] = nodes[from][place];
+        folder.write(
+            "m.onnx",
+            Model::parse(&nodes.iter().map(|words| words.join(" ")).collect::<Vec<_>>().join("\n")).encode(),
+        );
+        refused += usize::from(folder.builder("").check().is_err());
+    }
+    assert!((rounds / 4..rounds).contains(&refused), "{refused}");
+}

@@ -1,0 +1,85 @@
+//! Small models for tests. It shares no code with the importer.
+//!
+//! ```text
+//! input x f32 batch 32        # a name, a dtype, and dims
+//! weight w 32 8               # seeded values from -0.5 to 0.5
+//! y = MatMul x w              # the node is called `y_node`
+//! z = Reshape y [-1,2,4]      # 2.0 is a float constant, and 2 and [2] are i64
+//! t = Transpose z perm=[0,2,1]
+//! output t f32
+//! ```
+
+mod array;
+mod encode;
+mod reference;
+
+pub use array::Array;
+
+#[derive(Default)]
+pub struct Model {
+    /// Each with its dtype and dims.
+    inputs: Vec<Vec<String>>,
+    outputs: Vec<Vec<String>>,
+    /// Each with whether it holds integers.
+    pub constants: Vec<(String, Array, bool)>,
+    nodes: Vec<Node>,
+    /// The file that the first constant is said to lie in.
+    pub external: Option<String>,
+}
+
+struct Node {
+    kind: String,
+    inputs: Vec<String>,
+    output: String,
+    attributes: Vec<(String, String)>,
+}
+
+/// The values of `2.0`, `2` or `[1,2]`.
+fn literal(text: &str) -> Option<Array> {
+    let values =
+        text.trim_matches(['[', ']']).split(',').map(|item| item.parse().ok()).collect::<Option<Vec<f64>>>()?;
+    Some(Array { shape: if text.starts_with('[') { vec![values.len()] } else { Vec::new() }, values })
+}
+
+impl Model {
+    pub fn parse(text: &str) -> Self {
+        let (mut model, mut random) = (Self::default(), fastrand::Rng::with_seed(7));
+        for line in text.lines().flat_map(|line| line.split('#').next().unwrap().split(';')) {
+            let words: Vec<String> = line.split_whitespace().map(String::from).collect();
+            match words.first().map(String::as_str) {
+                None => {}
+                Some("input") => model.inputs.push(words[1..].into()),
+                Some("output") => model.outputs.push(words[1..].into()),
+                Some("weight") => {
+                    let shape: Vec<usize> = words[2..].iter().map(|dim| dim.parse().unwrap()).collect();
+                    model.constants.push((
+                        words[1].clone(),
+                        Array::from_fn(&shape, |_| f64::from(random.f32() - 0.5)),
+                        false,
+                    ));
+                }
+                Some(output) => {
+                    let (attributes, inputs): (Vec<_>, Vec<_>) =
+                        words[3..].iter().cloned().partition(|word| word.contains('='));
+                    for (name, array) in inputs.iter().filter_map(|name| Some((name, literal(name)?))) {
+                        let array = array.map(|value| if name.contains('.') { f64::from(value as f32) } else { value });
+                        if model.constants.iter().all(|constant| constant.0 != *name) {
+                            model.constants.push((name.clone(), array, !name.contains('.')));
+                        }
+                    }
+                    let attributes = attributes
+                        .iter()
+                        .flat_map(|word| word.split_once('='))
+                        .map(|(key, value)| (key.into(), value.into()));
+                    model.nodes.push(Node {
+                        kind: words[2].clone(),
+                        inputs,
+                        output: output.into(),
+                        attributes: attributes.collect(),
+                    });
+                }
+            }
+        }
+        model
+    }
+}
