@@ -40,6 +40,11 @@ impl AscendFlags {
         })
     }
 
+    /// Removes a flag, and returns its last value.
+    pub fn take(&mut self, key: &str) -> Option<String> {
+        self.settings.0.extract_if(.., |(own, _)| own == key).last().map(|(_, value)| value)
+    }
+
     /// Reads the config file, if there is one.
     pub fn load(&self) -> anyhow::Result<Arguments> {
         let load = |path: &Path| {

@@ -93,9 +93,9 @@ impl Check {
 }
 
 impl Gen {
-    pub fn run(self) -> anyhow::Result<()> {
-        let builder = self.target.builder()?;
-        if let Some(hardware) = self.emit.ascend_tiling() {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        let (hardware, builder) = (self.emit.ascend_tiling(&mut self.target.flags)?, self.target.builder()?);
+        if let Some(hardware) = hardware {
             return show(builder.ascend_tiling(&self.out, &hardware, self.check)?);
         }
         show(if self.check { builder.check_crate(&self.out)? } else { builder.write_crate(&self.out)? })

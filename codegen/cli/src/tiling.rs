@@ -1,7 +1,10 @@
 //! The flags of `gearsmith gen --emit ascend-tiling`.
 
+use anyhow::Context;
 use clap::{Args, CommandFactory, ValueEnum};
 use gearsmith_codegen::HardwareChoice;
+
+use crate::flags::AscendFlags;
 
 #[derive(Args)]
 pub struct Emit {
@@ -22,16 +25,8 @@ enum Kind {
 }
 
 #[derive(Args, Default)]
-#[command(next_help_heading = "Hardware, for --emit ascend-tiling")]
+#[command(next_help_heading = "Hardware, for --emit ascend-tiling, beside --soc_version CHIP and --cores N")]
 struct Hardware {
-    /// Start from this chip's description, such as Ascend910B3
-    #[arg(long, value_name = "CHIP", alias = "soc_version")]
-    soc_version: Option<String>,
-
-    /// [default: 32]
-    #[arg(long, value_name = "N", aliases = ["aicore_num", "aicore-num"])]
-    cores: Option<u32>,
-
     /// The local buffer of a core [default: 262144]
     #[arg(long, value_name = "N", alias = "local_bytes")]
     local_bytes: Option<u32>,
@@ -46,18 +41,19 @@ struct Hardware {
 }
 
 impl Emit {
-    /// The hardware, if the tiling export is asked for.
-    pub fn ascend_tiling(self) -> Option<HardwareChoice> {
-        match (self.emit, self.hardware) {
+    /// The hardware, if the tiling export is asked for. The options for the chip and the cores then describe it.
+    pub fn ascend_tiling(self, flags: &mut AscendFlags) -> anyhow::Result<Option<HardwareChoice>> {
+        Ok(match (self.emit, self.hardware) {
             (Kind::Rust, None) => None,
             (Kind::Rust, Some(_)) => {
                 let message = "flags that describe hardware need `--emit ascend-tiling`";
                 crate::Command::command().error(clap::error::ErrorKind::ArgumentConflict, message).exit()
             }
             (Kind::AscendTiling, hardware) => {
-                let Hardware { soc_version, cores, local_bytes, block_bytes, buffers } = hardware.unwrap_or_default();
-                Some(HardwareChoice { chip: soc_version, cores, local_bytes, block_bytes, buffers })
+                let Hardware { local_bytes, block_bytes, buffers } = hardware.unwrap_or_default();
+                let cores = flags.take("cores").map(|text| text.parse().with_context(|| format!("`--cores` cannot be `{text}`")));
+                Some(HardwareChoice { chip: flags.take("ge.socVersion"), cores: cores.transpose()?, local_bytes, block_bytes, buffers })
             }
-        }
+        })
     }
 }

@@ -99,7 +99,7 @@ fn a_shape_that_the_model_cannot_take_is_an_error_that_names_the_node() {
     let inputs = text(1, 65);
     assert_has(
         &encoder(inputs[0].view(), inputs[1].view()).unwrap_err().to_string(),
-        &["node `x_node` (add)", "[1, 64, 32]"],
+        &["node `x_node` (add)", "`seen` has shape [64, 32]"],
     );
 }
 
