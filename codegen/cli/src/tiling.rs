@@ -51,8 +51,16 @@ impl Emit {
             }
             (Kind::AscendTiling, hardware) => {
                 let Hardware { local_bytes, block_bytes, buffers } = hardware.unwrap_or_default();
-                let cores = flags.take("cores").map(|text| text.parse().with_context(|| format!("`--cores` cannot be `{text}`")));
-                Some(HardwareChoice { chip: flags.take("ge.socVersion"), cores: cores.transpose()?, local_bytes, block_bytes, buffers })
+                let cores = flags
+                    .take("cores")
+                    .map(|text| text.parse().with_context(|| format!("`--cores` cannot be `{text}`")));
+                Some(HardwareChoice {
+                    chip: flags.take("ge.socVersion"),
+                    cores: cores.transpose()?,
+                    local_bytes,
+                    block_bytes,
+                    buffers,
+                })
             }
         })
     }

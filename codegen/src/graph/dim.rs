@@ -44,6 +44,11 @@ impl Expr {
         atoms
     }
 
+    /// How many products it adds up, and 1 for none.
+    pub fn terms(&self) -> usize {
+        self.0.len().max(1)
+    }
+
     /// The symbol that it is.
     pub fn as_symbol(&self) -> Option<usize> {
         if let Atom::Symbol(index, _) = self.as_atom()? { Some(*index) } else { None }

@@ -176,7 +176,7 @@ impl Entry {
     fn hidden_result(&self, node: usize) -> Option<usize> {
         let mut results = self.nodes[node].outputs.iter().flatten();
         let value = results.next().copied().filter(|_| results.next().is_none())?;
-        let may_be_wide = self.values[value].dtype == Some(DType::F32) || self.nodes[node].origin.is_some();
+        let may_be_wide = self.values[value].dtype == Some(DType::F32) || !self.nodes[node].labels().is_empty();
         (value >= self.inputs + self.outputs && may_be_wide).then_some(value)
     }
 

@@ -240,7 +240,9 @@ fn scaled_dims(x: Tensor<'_>, depth: usize) -> Option<(Vec<Int>, usize)> {
         let ((ints, divisor), shift) =
             (inner(x)?, (0..=10).find(|shift| (factor * (1 << shift) as f32).fract() == 0.0)?);
         let factor = Some(factor * (1 << shift) as f32).filter(|factor| (0.0..4096.0).contains(factor))?;
-        Some((ints.iter().map(|int| int.times(&(factor as i64).into())).collect(), divisor << shift))
+        // Any other quotient was rounded, and a product with it may fall short of a whole number.
+        let times = |int: &Int| int.times(&(factor as i64).into());
+        usize::is_power_of_two(divisor).then(|| (ints.iter().map(times).collect(), divisor << shift))
     };
     match (&x.op, &x.inputs[..]) {
         (Op::Move(Move::View(Rearrangement::Cast), _), [dims]) if x.dtype == DType::F32 => {

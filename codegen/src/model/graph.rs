@@ -162,7 +162,9 @@ impl<'g> Graph<'g> {
         if element_count(&shape.iter().map(|dim| dim.range(&self.ranges).0).collect::<Vec<_>>()).is_none() {
             return Err(format!("its result has shape {}, more than memory can hold", Listed(&shape)));
         }
-        if shape.iter().any(|dim| dim.atoms() > MOST_ATOMS) {
+        // The number of elements is the dims multiplied out.
+        let terms = shape.iter().map(Expr::terms).fold(1, usize::saturating_mul);
+        if terms > MOST_ATOMS || shape.iter().any(|dim| dim.atoms() > MOST_ATOMS) {
             return Err("its shape is too long an expression of the input shapes; give the inputs fixed dims".into());
         }
         if self.values.len() > 40 * limits::NODES {

@@ -46,16 +46,19 @@ pub(super) fn kind(op: &Op) -> String {
 /// Completes an entry that has its inputs and no more.
 pub(super) fn fill(entry: &mut Entry, outputs: &[Output<'_>], place: &Place) {
     let order = live(&outputs.iter().map(|output| output.tensor).collect::<Vec<_>>());
-    let read: HashSet<usize> = order.iter().flat_map(|tensor| &tensor.inputs).map(|input| input.id).collect();
+    let mut uses = HashMap::<usize, usize>::new();
+    let reads = order.iter().flat_map(|tensor| &tensor.inputs).chain(outputs.iter().map(|output| &output.tensor));
+    reads.for_each(|tensor| *uses.entry(tensor.id).or_default() += 1);
     let (stored, names) =
         (precision::storage(&order, &entry.options), entry.values.iter().map(|value| value.name.clone()).collect());
-    let mut writer = Writer { entry, place, stored, values: HashMap::new(), calls: HashMap::new(), names };
+    let mut writer =
+        Writer { entry, place, stored, values: HashMap::new(), calls: HashMap::new(), claimed: HashSet::new(), names };
 
     let mut copied = Vec::new();
     for Output { name, tensor, dtype } in outputs {
         let (value, is_computed) = (writer.entry.values.len(), !tensor.inputs.is_empty());
         let can_be_stored_so =
-            tensor.dtype == *dtype || (tensor.dtype.is_float() && dtype.is_float() && !read.contains(&tensor.id));
+            tensor.dtype == *dtype || (tensor.dtype.is_float() && dtype.is_float() && uses[&tensor.id] == 1);
         writer.entry.values.push(Value::computed(name, Some(*dtype)));
         if is_computed && can_be_stored_so && !writer.values.contains_key(&tensor.id) {
             writer.values.insert(tensor.id, value);
@@ -80,6 +83,8 @@ struct Writer<'a> {
     values: HashMap<usize, usize>,
     /// The nodes of kernels, by their inputs, so that one node writes all its outputs.
     calls: HashMap<Vec<Option<usize>>, Vec<usize>>,
+    /// The outputs of those nodes that a tensor has taken. Two tensors may differ only in how they are stored.
+    claimed: HashSet<(usize, usize)>,
     /// Those of the inputs and the weights.
     names: HashSet<String>,
 }
@@ -152,7 +157,9 @@ impl Writer<'_> {
                     kernel.node.inputs.iter().map(|input| input.and_then(|_| present.next())).collect();
                 let (nodes, own) = (&self.entry.nodes, &kernel.node);
                 let is_same = |node: &&usize| {
-                    Rc::ptr_eq(&nodes[**node].operator, &own.operator) && nodes[**node].settings == own.settings
+                    Rc::ptr_eq(&nodes[**node].operator, &own.operator)
+                        && nodes[**node].settings == own.settings
+                        && !self.claimed.contains(&(**node, kernel.output))
                 };
                 let node = self
                     .calls
@@ -175,6 +182,7 @@ impl Writer<'_> {
                         self.calls.entry(inputs).or_default().push(self.entry.nodes.len());
                         self.push(tensor, node, output)
                     });
+                self.claimed.insert((node, kernel.output));
                 self.entry.nodes[node].outputs[kernel.output] = Some(output);
             }
         }

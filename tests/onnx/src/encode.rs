@@ -37,8 +37,11 @@ impl Model {
 }
 
 fn value(words: &[String]) -> Vec<u8> {
-    let dtype =
-        [("f32", 1), ("i64", 7), ("bool", 9), ("f64", 11)].into_iter().find(|(name, _)| *name == words[1]).unwrap().1;
+    let dtype = [("f32", 1), ("i64", 7), ("bool", 9), ("f16", 10), ("f64", 11)]
+        .into_iter()
+        .find(|(name, _)| *name == words[1])
+        .unwrap()
+        .1;
     let dims: Vec<u8> =
         words[2..].iter().flat_map(|dim| bytes(1, dim.parse().map_or(bytes(2, dim), |size| number(1, size)))).collect();
     [bytes(1, &words[0]), bytes(2, bytes(1, [number(1, dtype), bytes(2, dims)].concat()))].concat()

@@ -20,7 +20,7 @@ pub(super) fn gelu<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
             step.either(Binary::Add, |one, other| other.operand_of(function).filter(|_| one.scalar() == Some(1.0)))?;
         inner.cubic_in(x, 0)?.into_iter().zip(wanted).all(|(own, wanted)| is_about(own, wanted)).then_some(())?;
         let gelu = x.kernel("gelu", &[], &[Literal::Approximate { erf: function == Unary::Erf }]);
-        factors.around(gelu.ok()?, [step, x]).ok()
+        factors.around(gelu.ok()?, [(step, false), (x, false)]).ok()
     })
 }
 

@@ -16,12 +16,16 @@ struct Scores<'g> {
     /// Transposed.
     k: Tensor<'g>,
     scale: f64,
-    masks: Vec<Tensor<'g>>,
+    mask: Option<Tensor<'g>>,
 }
 
 pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let [weights, v] = plain_product(root)?;
-    let Scores { q, k, scale, masks } = scores(softmax(weights)?.alone()?, 0)?;
+    let masked = softmax(weights)?.alone()?;
+    let Scores { q, k, scale, mask } = scores(masked, 0)?;
+    // A mask may not widen the scores, not even at some shapes only.
+    let plain = q.matmul(k).ok().filter(|plain| plain.rank() == masked.rank())?;
+    plain.shape.iter().zip(&masked.shape).all(|(own, wide)| own.known() != Some(1) || own == wide).then_some(())?;
     let ((q, of_q), (k, before)) = (unscaled(q), unscaled(k));
     let (k, after) = unscaled(k.transposed().ok()?);
     let rank = root.rank();
@@ -35,7 +39,6 @@ pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'
     let [q, k, v] = [q, k, v].map(|x| x.unsqueeze(0, 4 - rank));
     let (q, k, v) = (q.ok()?, k.ok()?, v.ok()?);
     let (k, v) = shared_heads(k).zip(shared_heads(v)).filter(|(k, v)| k.shape[1] == v.shape[1]).unwrap_or((k, v));
-    let mask = masks.into_iter().map(Ok).reduce(|a: Built<'g>, b| a?.plus(b?)).transpose().ok()?;
     let scale = Some((scale * of_q * before * after) as f32).filter(|scale| scale.is_finite())?;
     fused(it, [q, k, v], mask, scale).and_then(|y| y.with_dims(0..4 - rank, &[])).ok()
 }
@@ -88,28 +91,28 @@ fn softmax(weights: Tensor<'_>) -> Option<Tensor<'_>> {
 
 fn scores<'g>(x: Tensor<'g>, depth: usize) -> Option<Scores<'g>> {
     let inner = |x: Tensor<'g>| (depth < 8).then(|| scores(x.alone()?, depth + 1))?;
-    let masked = |x, mask| {
-        let mut found: Scores<'_> = inner(x)?;
-        found.masks.push(mask);
-        Some(found)
+    let masked = |x, outer: &dyn Fn(Option<Tensor<'g>>) -> Built<'g>| {
+        let found: Scores<'_> = inner(x)?;
+        Some(Scores { mask: Some(outer(found.mask).ok()?), ..found })
     };
     // Any score that is added to so low a number leaves it as it is.
     let hides = |x: Tensor<'_>| x.scalar().is_some_and(|value| value <= -1e30);
     match (&x.op, &x.inputs[..]) {
-        (Op::Map(Map::Binary(Binary::Add)), _) => x.either(Binary::Add, masked),
+        (Op::Map(Map::Binary(Binary::Add)), _) => {
+            x.either(Binary::Add, |own, more| masked(own, &|mask| mask.map_or(Ok(more), |mask| mask.plus(more))))
+        }
         (Op::Map(Map::Select), &[truth, low, own]) if hides(low) => {
-            masked(own, truth.select(low, low.number(0.0)).ok()?)
+            masked(own, &|mask| truth.select(low, mask.unwrap_or(low.number(0.0))))
         }
         (Op::Map(Map::Select), &[truth, own, low]) if hides(low) => {
-            masked(own, truth.select(low.number(0.0), low).ok()?)
+            masked(own, &|mask| truth.select(mask.unwrap_or(low.number(0.0)), low))
         }
+        (_, &[own]) if matches!(x.view(), Some((Rearrangement::Cast, _))) && own.dtype.is_float() => inner(own),
         (Op::Map(Map::Binary(Binary::Mul | Binary::Div)), _) => {
             let (own, scale) = Some(unscaled(x)).filter(|(own, _)| *own != x)?;
-            inner(own)
-                .filter(|found| found.masks.is_empty())
-                .map(|found| Scores { scale: found.scale * scale, ..found })
+            inner(own).filter(|found| found.mask.is_none()).map(|found| Scores { scale: found.scale * scale, ..found })
         }
-        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, masks: Vec::new() }),
+        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, mask: None }),
     }
 }
 
@@ -127,7 +130,9 @@ fn shared_heads(x: Tensor<'_>) -> Option<Tensor<'_>> {
     let (Rearrangement::Reshape, repeated) = x.view()? else { return None };
     let (Rearrangement::Expand, own) = repeated.view()? else { return None };
     let [batch, _, one, tokens, size] = &own.shape[..] else { return None };
-    let is_repeated = one.known() == Some(1) && repeated.rank() == 5 && repeated.shape[1] == own.shape[1];
+    let is_repeated = one.known() == Some(1)
+        && repeated.rank() == 5
+        && [0, 1, 3, 4].iter().all(|&dim| repeated.shape[dim] == own.shape[dim]);
     (is_repeated && [batch, tokens, size] == [0, 2, 3].map(|dim| &x.shape[dim]))
         .then(|| own.with_dims(2..3, &[]).ok())?
 }

@@ -15,19 +15,19 @@ const TO_NHWC: [usize; 4] = [0, 2, 3, 1];
 /// Also where each dim of NCHW lies in NHWC.
 const TO_NCHW: [usize; 4] = [0, 3, 1, 2];
 
+/// PyTorch swaps the last two dims between a reshape to three and one back.
 pub(super) fn tidy<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
-    match root.view()? {
-        // Every step widens what it loads.
-        (Rearrangement::Cast, x) if root.dtype == DType::F32 && x.dtype.is_float() => Some(x),
-        // PyTorch swaps the last two dims between a reshape to three and one back.
-        (Rearrangement::Reshape, swapped) => {
-            let (Rearrangement::Permute([0, 2, 1, 3, ..]), flat) = swapped.view()? else { return None };
-            let (Rearrangement::Reshape, x) = flat.view()? else { return None };
-            let keeps_both = flat.rank() == 3 && x.shape.ends_with(&flat.shape[1..]);
-            x.transposed().ok().filter(|result| keeps_both && result.shape == root.shape)
-        }
-        _ => None,
-    }
+    let (Rearrangement::Reshape, swapped) = root.view()? else { return None };
+    let (Rearrangement::Permute([0, 2, 1, 3, ..]), flat) = swapped.view()? else { return None };
+    let (Rearrangement::Reshape, x) = flat.view()? else { return None };
+    let keeps_both = flat.rank() == 3 && x.shape.ends_with(&flat.shape[1..]);
+    x.transposed().ok().filter(|result| keeps_both && result.shape == root.shape)
+}
+
+/// Every step widens what it loads. This comes after the fusions, whose results take the dtype of their inputs.
+pub(super) fn widening<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let (Rearrangement::Cast, x) = root.view()? else { return None };
+    (root.dtype == DType::F32 && x.dtype.is_float()).then_some(x)
 }
 
 /// Puts each window between two transpositions, and moves the second past whatever follows, until it meets the next

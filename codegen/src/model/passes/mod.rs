@@ -38,6 +38,7 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::FoldBatchNorm), weights::scale),
     (Some(Fusion::FoldBias), weights::bias),
     (Some(Fusion::ChannelsLast), layout::channels_last),
+    (None, layout::widening),
 ];
 
 /// What a pass has done.

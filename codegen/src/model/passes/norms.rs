@@ -53,13 +53,16 @@ fn over_its_root_mean_square<'g>(
     let divisors = factors
         .over
         .iter()
-        .filter_map(|&factor| Some((factor, factor.operand_of(Unary::Sqrt).or_else(|| power(factor, 0.5))?)));
-    divisors.chain(factors.times.iter().filter_map(|&factor| Some((factor, power(factor, -0.5)?)))).find_map(
+        .filter_map(|&factor| Some(((factor, true), factor.operand_of(Unary::Sqrt).or_else(|| power(factor, 0.5))?)));
+    divisors.chain(factors.times.iter().filter_map(|&factor| Some(((factor, false), power(factor, -0.5)?)))).find_map(
         |(factor, sum)| {
             let (squares, epsilon) =
                 sum.either(Binary::Add, |mean, epsilon| Some((mean.rows_of("reduce_mean")?, epsilon.scalar()?)))?;
             let x = power(squares, 2.0).or_else(|| squares.either(Binary::Mul, |a, b| (a == b).then_some(a)))?;
-            factors.times.contains(&x).then(|| factors.around(bare(x, Literal::Float(epsilon))?, [factor, x]).ok())?
+            factors
+                .times
+                .contains(&x)
+                .then(|| factors.around(bare(x, Literal::Float(epsilon))?, [factor, (x, false)]).ok())?
         },
     )
 }

@@ -134,12 +134,12 @@ impl<'g> Factors<'g> {
         }
     }
 
-    /// `core` with all the factors but the scale and those that it stands for.
-    pub fn around(&self, core: Tensor<'g>, used: [Tensor<'g>; 2]) -> Built<'g> {
+    /// `core` with all the factors but the scale and those that it stands for, each with whether it divides.
+    pub fn around(&self, core: Tensor<'g>, used: [(Tensor<'g>, bool); 2]) -> Built<'g> {
         let mut all: Vec<_> =
             self.times.iter().map(|&x| (x, false)).chain(self.over.iter().map(|&x| (x, true))).collect();
         for factor in used {
-            all.iter().position(|(own, _)| *own == factor).map(|index| all.remove(index)).ok_or("it is no factor")?;
+            all.iter().position(|own| *own == factor).map(|index| all.remove(index)).ok_or("it is no factor")?;
         }
         all.into_iter().try_fold(core, |result, (x, divides)| if divides { result.over(x) } else { result.times(x) })
     }

@@ -28,6 +28,27 @@ fn one_report_has_every_unsupported_node_and_every_ill_formed_gear() {
 }
 
 #[test]
+fn shapes_are_folded_as_floats_would_give_them_or_not_at_all() {
+    let resized = Folder::new("input x f32 10 9; y = Resize x _ [0.7,0.33333334]; output y f32");
+    assert_has(&resized.explain(""), &["y: f32[7, 3]"]);
+
+    let thirds = "input x f32 n; dims = Shape x; real = Cast dims to=1; third = Div real 41.0; whole = Mul third 41.0
+        size = Cast whole to=7; y = Reshape x size; output y f32";
+    assert_has(&Folder::new(thirds).error(""), &["node `y_node` (Reshape): the shape of its result depends on"]);
+}
+
+#[test]
+fn a_shape_whose_dims_are_too_long_to_multiply_out_is_refused() {
+    let inputs: String = (0..60).map(|part| format!("input x{part} f32 n{part}\n")).collect();
+    let parts: String = (0..60).map(|part| format!(" x{part}")).collect();
+    let nodes = format!("all = Concat{parts} axis=0; column = Unsqueeze all [1]; y = Add column all; output y f32");
+    assert_has(
+        &Folder::new(&(inputs + &nodes)).error(""),
+        &["node `y_node` (Add): its shape is too long an expression"],
+    );
+}
+
+#[test]
 fn inputs_must_fit_the_model() {
     let folder = Folder::new(UNET);
     for (keys, message) in [

@@ -1,6 +1,6 @@
 //! Each model, fused, against its nodes as they are written, on gears and off them and on every instruction set.
 
-use gearsmith::DType::F32;
+use gearsmith::DType::{F16, F32};
 use gearsmith::{Entry, Input, Session, Tensor};
 use gearsmith_model_tests::models::*;
 use gearsmith_test_onnx::{Array, Model};
@@ -26,6 +26,7 @@ fn check(entry: &'static Entry, model: &str, inputs: &[Tensor], bound: f64) {
         let [alone, threaded] = [&sessions.single, &sessions.threaded].map(|session| call(entry, session, inputs));
         for ((name, alone), threaded) in entry.outputs().zip(&alone).zip(&threaded) {
             let error = error(alone, &reference[name]);
+            let bound = if alone.dtype() == F16 { 1e-3 } else { bound };
             assert!(error <= bound, "`{name}` {:?} is off by {error:e} on {}", alone.shape(), sessions.single.isa());
             assert_eq!(alone.as_bytes(), threaded.as_bytes());
         }
@@ -67,6 +68,14 @@ fn of_a_u_net() {
     for [height, width] in [[8, 12], [16, 16], [2, 2], [6, 22]] {
         check(&unet::ENTRY, UNET, &[tensors::random(F32, &[1, 3, height, width], 3)], 1e-5);
     }
+}
+
+#[test]
+fn of_what_nearly_is_a_pattern() {
+    let shapes = [&[4, 8][..], &[1, 2, 4, 8], &[1, 2, 4, 8], &[1, 2, 1, 8], &[1, 1, 3, 4], &[1, 1, 1, 1, 8]];
+    let random = |(shape, seed): (&&[usize], u64)| tensors::random(if seed == 0 { F16 } else { F32 }, shape, seed);
+    let inputs: Vec<Tensor> = shapes.iter().zip(0..).map(random).collect();
+    check(&near_misses::ENTRY, include_str!("../../specs/near_misses.txt"), &inputs, 1e-5);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn impossible_hardware_and_a_stale_header_are_refused() {
     folder.gearsmith(&format!("{export} --local-bytes 64")).fails("cannot tile gear 1: the smallest tile takes");
     assert!(!folder.has("host"));
     assert_eq!(
-        folder.gearsmith("gen demo.toml --out host --cores 2").says("need `--emit ascend-tiling`").status,
+        folder.gearsmith("gen demo.toml --out host --buffers 2").says("need `--emit ascend-tiling`").status,
         Some(2)
     );
 

@@ -64,11 +64,8 @@ fn targets(node: &Node<'_, '_>, lengths: &[Expr]) -> Outcome<Vec<Target>> {
     if let (Some(scales), None) = (given(2), given(3)) {
         let data = scales.data().ok_or_else(|| depends_on_data(scales))?;
         let target = |(index, length): (usize, &Expr)| {
-            let scale = Some(f64::from(data.float(index)))
-                .filter(|scale| (1e-3..1e4).contains(scale))
-                .ok_or("a scale is out of range")?;
-            let shift = (0..40).find(|shift| (scale * (1u64 << shift) as f64).fract() == 0.0).unwrap_or(40);
-            let [up, down] = [(scale * (1u64 << shift) as f64) as usize, 1 << shift].map(Expr::constant);
+            let scale = Some(data.float(index)).filter(|scale| (1e-3..1e4).contains(scale));
+            let [up, down] = fraction(scale.ok_or("a scale is out of range")?).map(Expr::constant);
             Ok((length.apply(DimOp::Mul, &up).apply(DimOp::Div, &down), [up, down]))
         };
         return lengths.iter().enumerate().map(target).collect();
@@ -90,6 +87,19 @@ fn targets(node: &Node<'_, '_>, lengths: &[Expr]) -> Outcome<Vec<Target>> {
     let rounded =
         |length: &Expr| twice(&length.apply(DimOp::Mul, &up)).apply(DimOp::Add, &down).apply(DimOp::Div, &twice(&down));
     Ok(lengths.iter().map(|length| (rounded(length), [up.clone(), down.clone()])).collect())
+}
+
+/// The first convergent that rounds to a scale. 0.7 is stored as a little less, yet makes 7 of 10.
+fn fraction(scale: f32) -> [usize; 2] {
+    // In range, a scale is a whole number of these.
+    const UNIT: u64 = 1 << 34;
+    let (mut rest, mut before, mut last) = ([(f64::from(scale) * UNIT as f64) as u64, UNIT], [0, 1], [1, 0]);
+    while (last[0] as f64 / last[1] as f64) as f32 != scale {
+        let whole = (rest[0] / rest[1]) as usize;
+        (rest, before, last) =
+            ([rest[1], rest[0] % rest[1]], last, [0, 1].map(|side| whole * last[side] + before[side]));
+    }
+    last
 }
 
 impl Method {
