@@ -15,6 +15,8 @@
 #[doc(hidden)]
 pub mod ascend;
 mod backend;
+#[doc(hidden)]
+pub mod bank;
 mod decode;
 mod diagnostics;
 #[cfg(feature = "driver")]

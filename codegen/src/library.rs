@@ -1,14 +1,17 @@
 //! The generator. It reads and writes nothing: drivers give it text, and take text away.
 
+use std::collections::HashMap;
+use std::path::Path;
 use std::sync::Arc;
 
+use crate::bank::{self, Key, Lookup, Survey, Switches};
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Item, Module};
 use crate::language::Form;
 use crate::lower::{Goal, Lowered, lower};
 use crate::names::Names;
 use crate::source::{Files, Place, Source};
-use crate::spec::Job;
+use crate::spec::{Job, Spec};
 use crate::{Backend, explain, spec};
 
 /// A crate that offers kernels.
@@ -26,6 +29,9 @@ pub(crate) struct Library {
     lowered: Lowered,
     /// The name of each package that was on offer, by its crate's.
     packages: Vec<(String, String)>,
+    /// The paths of its banks, and what they know each entry by.
+    banks: [String; 2],
+    keys: HashMap<String, Key>,
     warnings: Diagnostics,
 }
 
@@ -36,19 +42,48 @@ pub(crate) fn compile(
     backends: &[Backend],
     files: &mut dyn Files,
 ) -> Result<Library, Diagnostics> {
-    let mut diagnostics = Diagnostics::default();
-    let spec = spec::read(job, packages, files, &mut diagnostics);
-    let Some(spec) = spec.filter(|_| !diagnostics.has_errors()) else { return Err(diagnostics) };
+    let (spec, diagnostics) = read(job, &Switches::new(), packages, files)?;
+    let banks = bank::paths(job, &spec.entries);
+    let (bank, searched) =
+        (Lookup::load(&banks, &spec.entries, files)?, job.study.and_then(|study| study.switches.clone()));
+    let is_searching = searched.is_some();
+    let bank = if is_searching { Lookup::default() } else { bank };
+    let is_asked = !bank.is_empty() || job.study.is_some();
+    let keyed = spec.entries.iter().filter(|_| is_asked);
+    let keys = keyed.map(|entry| (entry.name.value.clone(), bank::graph_key(entry))).collect();
+
+    // A bank knows an entry by its default graph, so one that tuning has changed is read twice.
+    let switches = searched.unwrap_or_else(|| bank.switches(&spec.entries));
+    let (mut spec, mut diagnostics) =
+        if switches.is_empty() { (spec, diagnostics) } else { read(job, &switches, packages, files)? };
+    job.study.map_or(Ok(()), |study| study.apply(&mut spec.entries))?;
     spec.entries.iter().for_each(|entry| crate::ascend::check_chip(entry, &mut diagnostics));
-    let name = crate_name(&spec.name.value);
-    let goal = Goal { name: &name, backends, max_kernels: spec.options.max_kernels() };
+    let (name, max_kernels) = (crate_name(&spec.name.value), spec.options.max_kernels());
+    let goal = Goal { name: &name, backends, max_kernels, bank: is_asked.then_some(&bank), is_searching };
     let Some(lowered) = lower(spec.entries, &goal, &mut diagnostics) else { return Err(diagnostics) };
+    // A build of a part cannot tell what is stale.
+    if backends.contains(&Backend::Cpu) && job.study.is_none_or(|study| study.only.is_none() && study.gears.is_none()) {
+        diagnostics.extend(bank.into_notes());
+    }
 
     if name != spec.name.value.replace('-', "_") && spec.name.place != Place::Nowhere {
         diagnostics.warning(&spec.name.place, format!("a crate cannot have this name, so it is called `{name}`"));
     }
     let packages = packages.iter().map(|package| (package.crate_name.clone(), package.name.clone())).collect();
-    Ok(Library { name, lowered, packages, warnings: diagnostics })
+    Ok(Library { name, lowered, packages, banks, keys, warnings: diagnostics })
+}
+
+fn read(
+    job: &Job<'_>,
+    switches: &Switches,
+    packages: &[Package],
+    files: &mut dyn Files,
+) -> Result<(Spec, Diagnostics), Diagnostics> {
+    let mut diagnostics = Diagnostics::default();
+    match spec::read(job, switches, packages, files, &mut diagnostics) {
+        Some(spec) if !diagnostics.has_errors() => Ok((spec, diagnostics)),
+        _ => Err(diagnostics),
+    }
 }
 
 /// A name that Cargo and rustc take for a crate, a library and a module.
@@ -87,6 +122,16 @@ impl Library {
 
     pub fn warnings(&self) -> &Diagnostics {
         &self.warnings
+    }
+
+    /// Of a build for measuring, whose spec lies in `folder`.
+    pub fn survey(&self, folder: &Path) -> Survey {
+        Survey {
+            name: self.name.clone(),
+            subjects: bank::survey(&self.lowered, &self.keys),
+            banks: self.banks.each_ref().map(|path| folder.join(path)),
+            searches: self.entries().find_map(|entry| entry.options.searches()).unwrap_or([true; 2]),
+        }
     }
 
     /// The packages whose tile functions the code calls.
@@ -210,7 +255,7 @@ impl Library {
     }
 }
 
-fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostics {
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostics {
     let mut diagnostics = Diagnostics::default();
     diagnostics.error(&Place::Nowhere, format!("the spec has no {what} `{name}`")).suggest(name, known);
     diagnostics

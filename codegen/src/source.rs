@@ -42,6 +42,11 @@ impl Hash for TensorData {
 pub(crate) trait Files {
     fn text(&mut self, path: &str) -> Result<Arc<Source>, String>;
 
+    /// Whether there is a file that need not be there.
+    fn has(&self, _path: &str) -> bool {
+        false
+    }
+
     /// The tensor that the weight `name` refers to by `file.npy` or `file.safetensors:name`.
     fn tensor(&mut self, _reference: &str, _name: &str) -> Result<Rc<TensorData>, String> {
         Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())

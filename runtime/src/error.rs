@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Overlap,
     /// The workspace is too short.
     Workspace,
-    /// Memory could not be allocated.
+    /// Memory could not be allocated, or a call would exceed its session's budget.
     Memory,
     /// A session's options, or the environment variables that stand for them.
     Session,

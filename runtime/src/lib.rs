@@ -53,9 +53,12 @@ mod execute;
 mod kernel;
 pub mod lang;
 mod memory;
+mod monitor;
 #[doc(hidden)]
 mod moves;
 mod plan;
+#[doc(hidden)]
+pub mod probe;
 mod session;
 #[doc(hidden)]
 pub mod simd;
@@ -67,13 +70,14 @@ mod workspace;
 
 pub use attribute::{Approximate, Attribute};
 pub use device::Device;
-pub use entry::{Dimension, Entry, Info, Stats, TensorInfo};
+pub use entry::{Dimension, Entry, GearSpeed, Info, Stats, TensorInfo};
 pub use error::{Error, ErrorKind, Result};
 pub use gearsmith_core::{DType, Hardware, TilingKey};
 #[cfg(feature = "macros")]
 pub use gearsmith_macros::{include_spec, kernel, tiling_data};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
+pub use monitor::{ShapeTraffic, Traffic};
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
 pub use simd::Isa;

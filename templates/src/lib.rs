@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod bench;
 mod c;
 mod cargo;
 pub mod cuda;
@@ -29,6 +30,11 @@ pub static SOURCES: (&str, include_dir::Dir<'_>) =
     (include_str!("../Cargo.toml"), include_dir::include_dir!("$CARGO_MANIFEST_DIR/src"));
 
 fn render(template: &str, context: &impl Serialize, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    render_with(template, context, false, f)
+}
+
+/// With `is_html`, every value is escaped.
+fn render_with(template: &str, context: &impl Serialize, is_html: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let mut tera = Tera::new();
     tera.register_filter("toml", |text: &str, _: Kwargs, _: &State| text.to_toml_value());
     tera.register_filter("toml_key", |text: &str, _: Kwargs, _: &State| text.to_toml_key());
@@ -36,7 +42,7 @@ fn render(template: &str, context: &impl Serialize, f: &mut fmt::Formatter<'_>) 
     tera.register_filter("c", |text: &str, _: Kwargs, _: &State| c::string(text));
     tera.register_filter("c_comment", |text: &str, _: Kwargs, _: &State| c::comment(text));
     tera.register_filter("python", |text: &str, _: Kwargs, _: &State| python::string(text));
-    let text = Context::from_serialize(context).and_then(|context| tera.render_str(template, &context, false));
+    let text = Context::from_serialize(context).and_then(|context| tera.render_str(template, &context, is_html));
     f.write_str(&text.expect("a template fits its context"))
 }
 

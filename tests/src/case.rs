@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
+use gearsmith::probe::Trial;
 use gearsmith::{Attribute, DType, Device, Input, Output, Plan, Session, Stream, Tensor, TensorSpec, TilingKey};
 
 use crate::bounds::first_violation;
@@ -16,6 +17,8 @@ pub struct Case {
     pub inputs: Vec<Tensor>,
     /// The attributes that differ from the spec's.
     pub passed: Vec<(&'static str, Attribute)>,
+    /// That of its first step, which then runs in the fallback.
+    pub tuning: Option<String>,
 }
 
 /// What a run did.
@@ -34,7 +37,7 @@ impl Case {
             let seed = shape.iter().fold(inputs.len() as u64, |seed, &dim| seed.wrapping_mul(1_000_003) ^ dim as u64);
             inputs.push(tensors::random(dtype, shape, seed));
         }
-        Self { subject, inputs, passed: Vec::new() }
+        Self { subject, inputs, passed: Vec::new(), tuning: None }
     }
 
     /// Passes a runtime attribute.
@@ -61,7 +64,13 @@ impl Case {
         let entry = self.subject.entry;
         let value = |(name, default)| self.passed.iter().find(|passed| passed.0 == name).map_or(default, |it| it.1);
         let attributes: Vec<Attribute> = entry.attributes().map(value).collect();
-        let plan = entry.plan(session, &inputs.map(Some).collect::<Vec<_>>(), &attributes);
+        let inputs: Vec<_> = inputs.map(Some).collect();
+        let plan = match &self.tuning {
+            None => entry.plan(session, &inputs, &attributes),
+            Some(own) => {
+                entry.plan_trial(session, &inputs, &attributes, Trial { takes_fallback: true, tunings: &[(0, own)] })
+            }
+        };
         plan.unwrap_or_else(|error| panic!("{self}: {error}"))
     }
 
@@ -202,7 +211,10 @@ fn run_in_guarded_workspace(
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let inputs = self.inputs.iter().map(|input| input.spec().to_string());
-        let arguments: Vec<_> = inputs.chain(self.passed.iter().map(|(name, at)| format!("{name}={at}"))).collect();
+        let arguments: Vec<_> = inputs
+            .chain(self.passed.iter().map(|(name, at)| format!("{name}={at}")))
+            .chain(self.tuning.clone())
+            .collect();
         write!(f, "{}({})", self.subject.entry.name(), arguments.join(", "))
     }
 }

@@ -1,14 +1,18 @@
 //! The `gearsmith` command.
 
+mod advise;
+mod bench;
 mod build;
 mod cache;
 mod console;
 mod flags;
 mod gears;
 mod generate;
+mod measure;
 mod run;
 mod sources;
 mod tiling;
+mod tune;
 
 use std::process::ExitCode;
 
@@ -24,6 +28,9 @@ enum Command {
     Explain(generate::Explain),
     Run(run::Run),
     Compare(run::Compare),
+    Bench(bench::Bench),
+    Tune(tune::Tune),
+    Advise(advise::Advise),
     Gears(gears::Gears),
 }
 
@@ -35,6 +42,9 @@ fn main() -> ExitCode {
         Command::Explain(explain) => explain.run(),
         Command::Run(run) => run.run(),
         Command::Compare(compare) => compare.run(),
+        Command::Bench(bench) => bench.run(),
+        Command::Tune(tune) => tune.run(),
+        Command::Advise(advise) => advise.run(),
         Command::Gears(gears) => gears.run(),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -1,5 +1,6 @@
 //! Everything that touches the file system around the generator.
 
+mod bank;
 mod device_code;
 mod files;
 mod layout;
@@ -20,6 +21,7 @@ use std::{env, fmt};
 
 use crate::Backend;
 use crate::ascend::Arguments;
+use crate::bank::Study;
 use crate::diagnostics::Diagnostics;
 use crate::library::{self, Library};
 use crate::spec::{Job, Target};
@@ -59,6 +61,7 @@ pub struct Builder {
     /// Where device code is kept for another time.
     device_cache: Option<PathBuf>,
     sources: Option<fn() -> Sources>,
+    study: Option<Study>,
 }
 
 /// What a [`Builder`] found or did. `Display` gives it as text for people, without the warnings.
@@ -71,8 +74,8 @@ pub struct Report {
 impl Builder {
     /// A builder for the spec at this path.
     pub fn new(spec: impl AsRef<Path>) -> Self {
-        let (spec, arguments) = (spec.as_ref().into(), Arguments::default());
-        Self { spec, is_model: false, arguments, backends: vec![Backend::Cpu], device_cache: None, sources: None }
+        let (spec, arguments, backends) = (spec.as_ref().into(), Arguments::default(), vec![Backend::Cpu]);
+        Self { spec, is_model: false, arguments, backends, device_cache: None, sources: None, study: None }
     }
 
     /// A builder for the ONNX model at this path, whose shapes and options come from [`Builder::arguments`].
@@ -105,6 +108,18 @@ impl Builder {
         Self { sources: Some(sources), ..self }
     }
 
+    /// Builds for measuring, and so for the CPU.
+    #[doc(hidden)]
+    pub fn study(self, study: Study) -> Self {
+        Self { study: Some(study), backends: vec![Backend::Cpu], ..self }
+    }
+
+    /// What a build for measuring would have.
+    #[doc(hidden)]
+    pub fn survey(&self) -> Result<crate::bank::Survey, Diagnostics> {
+        Ok(self.generate()?.library.survey(self.folder()))
+    }
+
     /// Compiles the spec and writes nothing. It does not run NVRTC.
     pub fn check(&self) -> Result<Report, Diagnostics> {
         let compiled = self.generate()?;
@@ -129,6 +144,7 @@ impl Builder {
         for path in compiled.read.iter().chain(&compiled.discovery.watched) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
+        println!("cargo::rerun-if-env-changed={}", crate::bank::VARIABLE);
         for line in compiled.warnings().to_string().lines() {
             println!("cargo::warning={}", line.trim_start_matches("warning: "));
         }
@@ -208,12 +224,9 @@ impl Builder {
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
         let target = spec.as_ref().map_or(Target::Model(&path), Target::Spec);
-        match library::compile(
-            &Job { target, name: &stem, arguments: &self.arguments },
-            &packages,
-            &self.backends,
-            &mut reader,
-        ) {
+        let (bank_folder, study) = (crate::bank::folder_from_environment(), self.study.as_ref());
+        let job = Job { bank_folder: bank_folder.as_deref(), study, ..Job::new(target, &stem, &self.arguments) };
+        match library::compile(&job, &packages, &self.backends, &mut reader) {
             Ok(library) => {
                 self.write_dumps(&library)?;
                 Ok(Compiled { library, discovery, read: reader.read, device_code: None, weights: None })

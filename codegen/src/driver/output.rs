@@ -203,7 +203,7 @@ fn remove(dir: &Path, path: &Path) -> Result<(), Diagnostics> {
 }
 
 /// Keeps other runs out of a folder until it is dropped. As in Cargo, a file system without locks is no error.
-fn lock(dir: &Path) -> Option<File> {
+pub(super) fn lock(dir: &Path) -> Option<File> {
     let file = if cfg!(unix) { File::open(dir) } else { File::create(dir.join(".gearsmith-lock")) };
     file.ok().filter(|file| file.lock().is_ok())
 }

@@ -53,6 +53,11 @@ impl Prepared<'_> {
         self.compiled.warnings()
     }
 
+    /// Of a builder that has a study.
+    pub fn survey(&self) -> crate::bank::Survey {
+        self.compiled.library.survey(self.builder.folder())
+    }
+
     /// The weights file that the program has to load, if any.
     pub fn weights(&self) -> Option<&[u8]> {
         self.compiled.external_weights()

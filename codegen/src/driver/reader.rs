@@ -32,6 +32,10 @@ impl Files for Reader {
         self.load(&self.folder.join(path)).map_err(|errors| errors.errors().map(|error| &*error.message).collect())
     }
 
+    fn has(&self, path: &str) -> bool {
+        self.folder.join(path).exists()
+    }
+
     fn tensor(&mut self, reference: &str, name: &str) -> Result<Rc<TensorData>, String> {
         self.read.push(self.folder.join(TensorFiles::locate(reference).0));
         self.tensors.read(&self.folder, reference, name)

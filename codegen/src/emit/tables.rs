@@ -98,6 +98,11 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         .map(|(name, value)| quote!((#name, #value)));
     let gears =
         entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
+    let tuned = variants.iter().filter_map(|Variant { gear, dtype, tuned, .. }| {
+        let nanoseconds = Literal::u64_unsuffixed((tuned.as_ref()?.micros? * 1e3).round() as u64);
+        let (gear, dtype) = (number((*gear)?), variant("DType", dtype));
+        Some(quote!((#gear, #dtype, #nanoseconds)))
+    });
     let choices = entry.choices().into_iter().map(|choice: Choice| variant("Choice", choice));
     // The variants of a long graph often have the same steps, which then stand once, under a name.
     let mut lists = Shared::<&[Step], &[Step]>::default();
@@ -146,6 +151,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             guard_zones: #guard_zones,
             device_id: #device_id,
             enable_cuda_graph: #enable_cuda_graph,
+            tuned: &[#(#tuned),*],
             variants: &[#(#variants),*],
             cuda_variants: &[#(#cuda_variants),*],
         };

@@ -37,7 +37,7 @@ impl Steps<'_> {
             let tight = is_exact && schedule.has_whole_warps();
             let aligned = CudaKernel { formula, dtype, schedule, pack, tight, aligned: pack > 1, narrow };
             let kernel = if case.alignment == Alignment::Aligned { aligned } else { unaligned(aligned) };
-            let name = || (format!("{}_{}_{}_{}", self.library, cut.name, case.dtype, traits(&kernel)), kernel);
+            let name = || (format!("{}_{}_{}_{}", self.goal.name, cut.name, case.dtype, traits(&kernel)), kernel);
             self.pool.cuda_kernels.share(kernel, name)
         });
         (Step::Cuda { wiring, kernels: kernels.collect(), tiling }, path)

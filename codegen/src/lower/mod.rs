@@ -8,6 +8,7 @@ mod loosen;
 mod passes;
 mod pool;
 mod steps;
+mod tuned;
 
 use gearsmith_core::{Alignment, DType, TilingKey};
 
@@ -15,7 +16,9 @@ pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
 pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Stored, Tiler, Wiring};
 use self::steps::{Case, Steps};
+use self::tuned::Tuned;
 use crate::Backend;
+use crate::bank::Lookup;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{Choice, Entry, arrange, infer};
 use crate::language::Form;
@@ -36,6 +39,7 @@ pub(crate) struct Variant {
     /// A bit for each of the entry's choices.
     pub choice: usize,
     pub steps: Vec<Step>,
+    pub tuned: Option<Tuned>,
 }
 
 /// The numbers are positions in the [`Pool`].
@@ -72,6 +76,10 @@ pub(crate) struct Goal<'a> {
     pub name: &'a str,
     pub backends: &'a [Backend],
     pub max_kernels: usize,
+    /// `None` spares the work of finding keys.
+    pub bank: Option<&'a Lookup>,
+    /// Whether each step that can be tuned is to have a kernel for every schedule that it could take.
+    pub is_searching: bool,
 }
 
 /// `None` comes with an error.
@@ -140,7 +148,7 @@ fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -
     };
     let for_each_choice =
         |gear| (0..1 << choices.len()).map(|choice| shapes(gear, choice)).collect::<Result<Vec<_>, _>>();
-    let mut steps = Steps::new(entry, pool, goal.name, &for_each_choice(None)?)?;
+    let mut steps = Steps::new(entry, pool, goal, &for_each_choice(None)?)?;
 
     let mut variants = Vec::new();
     for gear in gears {

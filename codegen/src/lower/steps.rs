@@ -4,15 +4,16 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use gearsmith_core::{
-    Alignment, Bounds, DType, Geometry, Hardware, Profile, Role, Schedule, Tiling, TilingKey, limits,
+    Alignment, Bounds, DType, Geometry, Hardware, Profile, Role, Schedule, Space, Tiling, TilingKey, Tuning, limits,
 };
 
 use super::formula::{Formula, Port, Wire};
 use super::loosen::loosen;
 use super::passes::{Keep, Passes};
 use super::pool::{Kernel, Pool, Tiler, Wiring};
-use super::{Refusal, Step, Variant, bounds};
+use super::{Goal, Refusal, Step, Tuned, Variant, bounds};
 use crate::Backend;
+use crate::bank::Key;
 use crate::graph::{Choice, Entry, Inferred, Literal, Node, Range, Setting};
 use crate::language::{AttributeKind, Form, Statics};
 
@@ -29,13 +30,16 @@ pub(super) struct Case<'a> {
 
 pub(super) struct Steps<'a> {
     pub entry: &'a Entry,
-    pub library: &'a str,
+    pub goal: &'a Goal<'a>,
     pub pool: &'a mut Pool,
     pub hardware: Hardware,
     /// By choice, then node. Only a node in the row form has one.
-    formulas: Vec<Vec<Option<Rc<Cut>>>>,
+    pub formulas: Vec<Vec<Option<Rc<Cut>>>>,
     /// The kernel for a node, choice, dtype and schedule.
     kernels: HashMap<(usize, usize, DType, Schedule), usize>,
+    /// What the bank knows the entry's code by, for a choice and a dtype; and what it says of the current variant.
+    pub contents: HashMap<(usize, DType), Key>,
+    pub tuned: Option<Tuned>,
 }
 
 /// A node's formula, whatever the gear.
@@ -60,22 +64,32 @@ pub(super) enum Known {
 impl<'a> Steps<'a> {
     /// `open` has the shapes of the fallback for each choice. What may broadcast there is taken to in every gear, so
     /// that gears share kernels.
-    pub fn new(entry: &'a Entry, pool: &'a mut Pool, library: &'a str, open: &[Inferred]) -> Result<Self, Refusal> {
+    pub fn new(entry: &'a Entry, pool: &'a mut Pool, goal: &'a Goal<'a>, open: &[Inferred]) -> Result<Self, Refusal> {
         let nodes = |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, choice, open)).collect();
         let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
         let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
-        Ok(Self { entry, library, pool, hardware, formulas, kernels: HashMap::new() })
+        Ok(Self {
+            entry,
+            goal,
+            pool,
+            hardware,
+            formulas,
+            kernels: HashMap::new(),
+            contents: HashMap::new(),
+            tuned: None,
+        })
     }
 
     /// The first node gives the key its last two digits.
     pub fn variant(&mut self, case: &Case<'_>) -> Variant {
+        self.begin_tuning(case);
         let nodes = &self.entry.nodes;
         let mut fused_until = 0;
         let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].contraction()) {
             (Some(cut), _) => self.formula_step(node, &cut, case, node < fused_until),
             (_, Some(contraction)) => {
                 fused_until = node + 1 + nodes[node].epilogue;
-                (self.contraction_step(&nodes[node], &contraction, case), TilingKey::CONTRACTION_PATH)
+                (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH)
             }
             (None, None) if matches!(nodes[node].operator.form, Form::Move(..)) => {
                 (Step::Move, TilingKey::CONTRACTION_PATH)
@@ -91,7 +105,8 @@ impl<'a> Steps<'a> {
         let passed = self.entry.choices().iter().filter(|choice| matches!(choice, Choice::Argument(_))).count();
         let digit =
             self.formulas[choice][0].as_ref().map_or(0, |cut| cut.statics.choices) + ((choice >> passed) << own);
-        Variant { backend, key: TilingKey::new(gear, alignment, dtype, digit, paths[0]), gear, dtype, choice, steps }
+        let key = TilingKey::new(gear, alignment, dtype, digit, paths[0]);
+        Variant { backend, key, gear, dtype, choice, steps, tuned: self.end_tuning(case) }
     }
 
     /// Also returns the last digit of the key.
@@ -130,13 +145,7 @@ impl<'a> Steps<'a> {
     fn cpu_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>, wiring: usize, known: Known) -> (Step, u8) {
         let (profile, hardware) = (self.pool.wirings[wiring].item.profile, self.hardware);
         match known {
-            Known::Exactly(geometry) => {
-                let schedule = Schedule::choose(&profile, &geometry, case.alignment, &hardware);
-                let (tiling, name) = (Tiling::new(schedule, &profile, &geometry, &hardware), self.tiling_name(case));
-                let tiling = self.pool.tilings.share(tiling, || (name, tiling));
-                let kernel = self.kernel(index, cut, case, schedule);
-                (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
-            }
+            Known::Exactly(geometry) => self.exact_step(index, cut, case, wiring, geometry),
             Known::Within { bounds, is_geared } => {
                 let pinned = Schedule::for_range(&profile, &bounds, case.alignment, &hardware).filter(|_| is_geared);
                 let path = pinned.as_ref().map_or(0, |schedules| schedules[0].path(&profile, &bounds.most, &hardware));
@@ -146,6 +155,39 @@ impl<'a> Steps<'a> {
                 (Step::Open { wiring, kernels }, path)
             }
         }
+    }
+
+    fn exact_step(
+        &mut self,
+        index: usize,
+        cut: &Cut,
+        case: &Case<'_>,
+        wiring: usize,
+        geometry: Geometry,
+    ) -> (Step, u8) {
+        let (profile, hardware) = (self.pool.wirings[wiring].item.profile, self.hardware);
+        let Geometry { outer, axis, inner, segment } = geometry;
+        let problem = || {
+            let segments = if segment == axis { String::new() } else { format!(" in segments of {segment}") };
+            (format!("[{outer}, {axis}, {inner}]{segments}"), Space::of_formula(&profile, &geometry, &hardware))
+        };
+        let (schedule, tiling) = match self.tuning(index, case, problem) {
+            Some((space, _)) if self.goal.is_searching => {
+                let schedule = |start| if let Tuning::Formula(schedule, _) = start { Some(schedule) } else { None };
+                let kernels =
+                    space.starts().filter_map(schedule).map(|schedule| self.kernel(index, cut, case, schedule));
+                return (Step::Open { wiring, kernels: kernels.collect() }, 0);
+            }
+            Some((_, Tuning::Formula(schedule, tiling))) => (schedule, tiling),
+            _ => {
+                let schedule = Schedule::choose(&profile, &geometry, case.alignment, &hardware);
+                (schedule, Tiling::new(schedule, &profile, &geometry, &hardware))
+            }
+        };
+        let name = self.tiling_name(case);
+        let (tiling, kernel) =
+            (self.pool.tilings.share(tiling, || (name, tiling)), self.kernel(index, cut, case, schedule));
+        (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
     }
 
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {

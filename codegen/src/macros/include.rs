@@ -43,9 +43,10 @@ pub fn include_spec(input: TokenStream) -> TokenStream {
             syn::Error::new(literal.span(), text.strip_prefix("error: ").unwrap_or(&text)).to_compile_error()
         }
     };
-    // Only `include_bytes!` tells the compiler to expand again when a file changes.
+    // Only `include_bytes!` tells the compiler to expand again when a file changes, and `option_env!` for a variable.
     let read = files.read.iter().filter_map(|path| path.to_str());
-    quote!(#code #(const _: &[u8] = include_bytes!(#read);)*)
+    let variable = crate::bank::VARIABLE;
+    quote!(#code const _: Option<&str> = option_env!(#variable); #(const _: &[u8] = include_bytes!(#read);)*)
 }
 
 /// The files that a spec in this folder names.
@@ -54,6 +55,10 @@ struct Beside<'a>(&'a mut Files, &'a Path);
 impl crate::source::Files for Beside<'_> {
     fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {
         self.0.read(&self.1.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
+    }
+
+    fn has(&self, path: &str) -> bool {
+        self.0.root.join(self.1).join(path).exists()
     }
 }
 
@@ -66,7 +71,8 @@ impl Files {
     fn generate(&mut self, spec: &Path) -> Result<(String, Diagnostics), Diagnostics> {
         let source = self.read(spec)?;
         let (folder, stem) = (spec.parent().unwrap_or(spec), spec.file_stem().unwrap_or_default().to_string_lossy());
-        let job = Job { target: Target::Spec(&source), name: &stem, arguments: &Default::default() };
+        let (arguments, bank_folder) = (Default::default(), crate::bank::folder_from_environment());
+        let job = Job { bank_folder: bank_folder.as_deref(), ..Job::new(Target::Spec(&source), &stem, &arguments) };
         let library = compile(&job, &[], &[Backend::Cpu], &mut Beside(self, folder))?;
         Ok((library.rust_inline(), library.warnings().clone()))
     }

@@ -46,7 +46,8 @@ fn expand(
         _ => return None,
     };
     let entry = spec::from_attribute(&operator, diagnostics)?;
-    let goal = Goal { name: "", backends: &[Backend::Cpu], max_kernels: entry.options.max_kernels() };
+    let max_kernels = entry.options.max_kernels();
+    let goal = Goal { name: "", backends: &[Backend::Cpu], max_kernels, bank: None, is_searching: false };
     let lowered = lower(vec![entry], &goal, diagnostics)?;
 
     let definition = emit::definition_names(&lowered).remove(0);

@@ -97,7 +97,8 @@ impl Options {
             }
             _ => true,
         };
-        let is_on = own.map(|row| row.is_on()).unwrap_or(plugin && switch.is_none_or(|row| row.is_on()));
+        let by_default = || !self.is_tuned_off(fusion);
+        let is_on = own.map(|row| row.is_on()).unwrap_or(plugin && switch.map_or_else(by_default, |row| row.is_on()));
         for_nodes.or(for_others).unwrap_or(is_on)
     }
 

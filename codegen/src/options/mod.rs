@@ -8,6 +8,7 @@ mod page;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tuning;
 mod values;
 
 use std::collections::BTreeMap;
@@ -19,6 +20,7 @@ use self::files::Row;
 pub(crate) use self::fusions::Fusion;
 pub(crate) use self::nodes::Label;
 pub(crate) use self::table::{Entry, Fate, entries};
+pub use self::tuning::Switch;
 use self::values::Value;
 #[cfg(feature = "onnx")]
 pub(crate) use self::values::blocks;
@@ -35,6 +37,8 @@ pub(crate) struct Options {
     written: BTreeMap<&'static str, [Text; 2]>,
     /// The content of each file that has been read.
     files: BTreeMap<&'static str, Rc<[Row]>>,
+    /// What subgraph tuning has changed.
+    pub switches: Vec<Switch>,
 }
 
 impl Options {
@@ -127,11 +131,6 @@ impl Options {
     /// The dtype that `precision_mode` gives a model's activations, unless they stay as the model has them.
     pub fn activation_dtype(&self) -> Option<DType> {
         self.weight_dtype().filter(|_| !self.is("precision_mode", "preferred_optimal"))
-    }
-
-    /// `None` leaves it on for a model, and off for a graph.
-    pub fn prefer_nhwc(&self) -> Option<bool> {
-        self.get("prefer_nhwc").map(|value| value.is("true"))
     }
 
     pub fn binds_by_position(&self) -> bool {

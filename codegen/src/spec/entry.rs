@@ -26,6 +26,7 @@ pub(super) struct Reader<'a> {
     pub options: &'a Options,
     /// Those of the command line, which outrank all others.
     pub forced: &'a Options,
+    pub switches: &'a crate::bank::Switches,
     pub files: &'a mut dyn Files,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
@@ -65,15 +66,16 @@ impl<'a> Reader<'a> {
     }
 
     /// The options of an entry, over the `outer` ones, with their files read.
-    pub fn options(&mut self, table: &mut Table, outer: &Options, folder: &Path) -> Options {
+    pub fn options(&mut self, name: &Text, table: &mut Table, outer: &Options, folder: &Path) -> Options {
         let mut options = take_options(table, outer, self.diagnostics).and(self.forced);
         options.read_files(folder, self.files, self.diagnostics);
+        options.switches = self.switches.get(&name.value).cloned().unwrap_or_default();
         options
     }
 
     fn op(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
         let kind = table.take("kind");
-        let options = self.options(&mut table, self.options, Path::new(""));
+        let options = self.options(name, &mut table, self.options, Path::new(""));
         if kind.is_none() {
             self.diagnostics
                 .error(&name.place, format!("entry `{}` has no `kind`", name.value))
@@ -122,7 +124,7 @@ impl<'a> Reader<'a> {
     }
 
     fn graph(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
-        let options = self.options(&mut table, self.options, Path::new(""));
+        let options = self.options(name, &mut table, self.options, Path::new(""));
         let operands = self.operands(&mut table, &options);
         let (nodes, outputs) = (table.take("nodes"), table.take("outputs"));
         refuse_rest(&table, "a graph", GRAPH_KEYS, self.diagnostics);

@@ -25,6 +25,7 @@ pub(crate) use shapes::{Input, Shapes};
 pub(crate) use value::{Kind, Table, Value};
 
 use crate::ascend::{Arguments, Config};
+use crate::bank::{Study, Switches};
 use crate::diagnostics::Diagnostics;
 use crate::graph::Entry;
 use crate::library::Package;
@@ -50,6 +51,15 @@ pub(crate) struct Job<'a> {
     pub name: &'a str,
     /// For a model, its shapes and options. For a spec, options that outrank its own.
     pub arguments: &'a Arguments,
+    /// Where the banks are, unless an option says.
+    pub bank_folder: Option<&'a str>,
+    pub study: Option<&'a Study>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(target: Target<'a>, name: &'a str, arguments: &'a Arguments) -> Self {
+        Self { target, name, arguments, bank_folder: None, study: None }
+    }
 }
 
 pub(crate) enum Target<'a> {
@@ -60,6 +70,7 @@ pub(crate) enum Target<'a> {
 
 pub(crate) fn read(
     job: &Job<'_>,
+    switches: &Switches,
     packages: &[Package],
     files: &mut dyn Files,
     diagnostics: &mut Diagnostics,
@@ -75,7 +86,7 @@ pub(crate) fn read(
     }
     Config::of_changes(job.arguments, diagnostics).apply(&mut forced, diagnostics);
     let spec = match job.target {
-        Target::Spec(source) => read_spec(source, job.name, &forced, packages, files, diagnostics)?,
+        Target::Spec(source) => read_spec(source, job.name, (&forced, switches), packages, files, diagnostics)?,
         Target::Model(path) => {
             let source = Source::new("<command line>", format!("--model={path}"));
             let text =
@@ -83,7 +94,8 @@ pub(crate) fn read(
             let table =
                 Table { entries: vec![(text("onnx"), Value { kind: Kind::Text(path.into()), place: text("").place })] };
             let (registry, options) = (&Registry::new(&[], files, packages, diagnostics), &Options::default());
-            let mut reader = Reader { registry, options, forced: &forced, files, diagnostics, earlier: HashMap::new() };
+            let mut reader =
+                Reader { registry, options, forced: &forced, switches, files, diagnostics, earlier: HashMap::new() };
             let entries = reader.model(&text("model"), table, Some(job.arguments))?;
             Spec {
                 name: Text { value: job.name.into(), place: Place::Nowhere },
@@ -106,7 +118,7 @@ pub(crate) fn read(
 fn read_spec(
     source: &Arc<Source>,
     default_name: &str,
-    forced: &Options,
+    (forced, switches): (&Options, &Switches),
     packages: &[Package],
     files: &mut dyn Files,
     diagnostics: &mut Diagnostics,
@@ -146,8 +158,10 @@ fn read_spec(
         diagnostics.error(&Place::Nowhere, format!("{} has no entries", source.name)).help(help);
     }
 
-    let (mut reader, mut entries) =
-        (Reader { registry, options: &options, forced, files, diagnostics, earlier: HashMap::new() }, Vec::new());
+    let (mut reader, mut entries) = (
+        Reader { registry, options: &options, forced, switches, files, diagnostics, earlier: HashMap::new() },
+        Vec::new(),
+    );
     for (table, read) in &kinds {
         entries.extend(table.entries.iter().flat_map(|(name, value)| reader.entries(name, value, *read)));
     }

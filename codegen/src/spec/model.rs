@@ -34,7 +34,7 @@ impl Reader<'_> {
             .map(|file| &file.value)
             .or(arguments.and_then(|it| it.config.as_ref()).map(|config| &config.0));
         let folder = path.and_then(|path| Path::new(path).parent()).unwrap_or(Path::new(""));
-        let options = self.options(&mut table, &outer.and(self.options).and(&imported), folder);
+        let options = self.options(name, &mut table, &outer.and(self.options).and(&imported), folder);
 
         if onnx.is_none() && self.diagnostics.errors().count() == errors {
             self.diagnostics

@@ -145,7 +145,8 @@ mod tests {
         };
         let spec = Source::new("spec.toml", format!("{priority}\n[op.a]\nkind = '{kind}'\ninputs.x = [40]"));
         let packages: Vec<_> = packages.iter().enumerate().map(package).collect();
-        let job = Job { target: Target::Spec(&spec), name: "spec", arguments: &Default::default() };
+        let arguments = Default::default();
+        let job = Job::new(Target::Spec(&spec), "spec", &arguments);
         let library = compile(&job, &packages, &[crate::Backend::Cpu], &mut NoFiles);
         library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())
     }

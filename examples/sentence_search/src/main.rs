@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use gearsmith::{Session, View, Weights};
-use rten_text::tokenizer::{EncodeOptions, Tokenizer};
+use tokenizers::{Tokenizer, TruncationParams};
 
 include!(concat!(env!("OUT_DIR"), "/search.rs"));
 
@@ -14,7 +14,7 @@ const BUILT_WEIGHTS: &str = concat!(env!("OUT_DIR"), "/search.weights");
 const BATCH: usize = 16;
 const WIDTH: usize = 384;
 
-type Fallible<T> = Result<T, Box<dyn Error>>;
+type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 fn main() -> ExitCode {
     let Err(error) = run(&env::args().skip(1).collect::<Vec<_>>()) else { return ExitCode::SUCCESS };
@@ -47,10 +47,9 @@ fn weights() -> Fallible<PathBuf> {
 /// The cosine similarity and the position of each line, the best first.
 fn rank(query: &str, lines: &[&str]) -> Fallible<Vec<(f32, usize)>> {
     let session = Session::new()?.with_weights(&Weights::open(search::ENTRIES, weights()?)?);
-    let tokenizer = Tokenizer::from_json(include_str!(concat!(env!("OUT_DIR"), "/tokenizer.json")))?;
-    let tokens = |line: &str| -> Fallible<Vec<u32>> {
-        Ok(tokenizer.encode(line, Some(EncodeOptions { max_chunk_len: Some(256), overlap: 0 }))?.token_ids().into())
-    };
+    let mut tokenizer = Tokenizer::from_bytes(include_bytes!(concat!(env!("OUT_DIR"), "/tokenizer.json")))?;
+    tokenizer.with_padding(None).with_truncation(Some(TruncationParams { max_length: 256, ..Default::default() }))?;
+    let tokens = |line: &str| -> Fallible<Vec<u32>> { Ok(tokenizer.encode(line, true)?.get_ids().into()) };
     let query = embed(&session, &[&tokens(query)?])?;
 
     // Lines of like length go together, so that little of a batch is padding.
@@ -87,4 +86,10 @@ fn meaning_counts_for_more_than_shared_words() {
     let ranked = rank("A young dog naps on the couch.", &lines).unwrap();
     assert_eq!(ranked.iter().map(|&(_, index)| index).collect::<Vec<_>>(), [1, 2, 0]);
     assert!((rank(lines[0], &lines).unwrap()[0].0 - 1.0).abs() < 1e-5);
+}
+
+#[test]
+fn any_text_can_be_ranked() {
+    let lines = ["‖x‖ ≤ 1e-4 × ½, İstanbul, 动态分档 🙂\u{0}", &"long ".repeat(1000)];
+    assert!(rank("", &lines).unwrap().iter().all(|(score, _)| score.is_finite()));
 }

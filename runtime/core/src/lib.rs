@@ -23,6 +23,7 @@ mod pattern;
 mod placement;
 mod schedule;
 mod tiling;
+mod tuning;
 pub mod weights_file;
 
 pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
@@ -41,6 +42,7 @@ pub use pattern::{Pattern, Patterns, Requirement, Term};
 pub use placement::{Lifetimes, Placement};
 pub use schedule::{Bounds, Profile, Schedule};
 pub use tiling::{Tiling, share};
+pub use tuning::{Knob, Space, Tuning};
 
 /// This crate's manifest and `src` folder.
 #[cfg(feature = "sources")]

@@ -45,6 +45,8 @@ macro_rules! export_library {
                     session: Handle, entry: *const c_char, weights: *const COperand, count: usize, packed: *mut Handle
                 );
                 "GetDevice" get_device(session: Handle, device: *mut i32, device_id: *mut i32);
+                "GetTraffic" traffic(session: Handle, csv: *mut *const c_char);
+                "WarmUp" warm_up(session: Handle, entry: *const c_char, json: *mut *const c_char);
                 "DestroySession" destroy_session(session: Handle);
                 "CreateStream" create_stream(session: Handle, stream: *mut Handle);
                 "WrapCudaStream" wrap_cuda_stream(session: Handle, theirs: *mut c_void, stream: *mut Handle);

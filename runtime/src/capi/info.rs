@@ -1,8 +1,28 @@
-//! An entry's [`Info`] as JSON.
+//! Reports as text: an entry's [`Info`] and its speeds in JSON.
 
-use std::ffi::CString;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::time::Duration;
 
-use crate::{Dimension, Info, TensorInfo};
+use crate::{Dimension, GearSpeed, Info, TensorInfo};
+
+/// A copy that lasts until this thread's next.
+pub(super) fn lend(text: &str) -> *const c_char {
+    thread_local!(static LENT: RefCell<CString> = RefCell::default());
+    LENT.set(CString::new(text.replace('\0', "\\0")).unwrap_or_default());
+    LENT.with_borrow(|text| text.as_ptr())
+}
+
+/// Each after the name of its entry.
+pub(super) fn speeds(speeds: &[(&str, GearSpeed)]) -> String {
+    let object = |(entry, GearSpeed { gear, dtype, time, tuned, is_slow }): &(&str, GearSpeed)| {
+        let [time, tuned] = [Some(*time), *tuned]
+            .map(|time| time.map_or("null".into(), |time: Duration| time.as_secs_f64().to_string()));
+        let start = format!("\"entry\": {}, \"gear\": {gear}, \"dtype\": \"{dtype}\"", string(entry));
+        format!("{{{start}, \"seconds\": {time}, \"tuned_seconds\": {tuned}, \"is_slow\": {is_slow}}}")
+    };
+    format!("[{}]", joined(speeds, object))
+}
 
 pub(super) fn json(info: &Info) -> CString {
     let dim = |dim: &Dimension| if let Dimension::Named(name) = dim { string(name) } else { dim.to_string() };

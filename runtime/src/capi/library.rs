@@ -95,6 +95,23 @@ impl Library {
         Ok(())
     }
 
+    pub unsafe fn traffic(&self, session: Handle, csv: *mut *const c_char) -> Outcome {
+        let csv = unsafe { result(csv, "csv") }?.write(std::ptr::null());
+        *csv = super::info::lend(&self.sessions.get(session)?.traffic()?.to_string());
+        Ok(())
+    }
+
+    pub unsafe fn warm_up(&self, session: Handle, name: *const c_char, json: *mut *const c_char) -> Outcome {
+        let (json, session) = (unsafe { result(json, "json") }?.write(std::ptr::null()), self.sessions.get(session)?);
+        let entries = if name.is_null() { self.entries } else { &[unsafe { entry(self.entries, name) }?] };
+        let mut speeds = Vec::new();
+        for entry in entries {
+            speeds.extend(entry.warm_up(&session)?.into_iter().map(|speed| (entry.name(), speed)));
+        }
+        *json = super::info::lend(&super::info::speeds(&speeds));
+        Ok(())
+    }
+
     pub fn destroy_session(&self, session: Handle) -> Outcome {
         self.sessions.remove(session).map(drop)
     }

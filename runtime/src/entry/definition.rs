@@ -44,6 +44,8 @@ pub struct Definition {
     /// The session options that its spec sets.
     pub device_id: Option<u16>,
     pub enable_cuda_graph: bool,
+    /// The nanoseconds that the bank has for a gear in a dtype.
+    pub tuned: &'static [(usize, DType, u64)],
 }
 
 pub struct Value {

@@ -6,6 +6,7 @@ mod gears;
 mod info;
 mod named;
 pub(crate) mod signature;
+mod warm_up;
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -15,12 +16,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use gearsmith_core::OnMiss;
 
 use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::monitor::Slot;
 use crate::plan::{Program, Shared};
+use crate::probe::Trial;
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use definition::{Definition, Node, ShapeRule};
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
 use signature::Call;
+pub use warm_up::GearSpeed;
 
 /// A compiled operator or graph. Each generated module has one, as `ENTRY`.
 ///
@@ -69,7 +73,28 @@ impl Entry {
         attributes: &[Attribute],
     ) -> Result<Plan> {
         let program = self.program(Call { definition: self.definition, inputs, arguments: attributes, session });
-        program.and_then(|program| Plan::new(session, program, attributes)).map_err(|error| error.within(self.name()))
+        let plan = program.and_then(|(program, slot)| Plan::new(session, program, attributes, slot));
+        plan.map_err(|error| error.within(self.name()))
+    }
+
+    /// [`Entry::plan`] with changes, which nothing counts or keeps.
+    #[doc(hidden)]
+    pub fn plan_trial(
+        &'static self,
+        session: &Session,
+        inputs: &[Option<TensorSpec>],
+        attributes: &[Attribute],
+        trial: Trial<'_>,
+    ) -> Result<Plan> {
+        let (definition, session) = (self.definition, &session.unmonitored());
+        let call = Call { definition, inputs, arguments: attributes, session };
+        let dtype = call.check()?;
+        let pair = self.pair(&call, self.gear_of(&call).filter(|_| !trial.takes_fallback), dtype);
+        let Some([aligned, unaligned, ..]) = definition.variants_on(session.device()).get(2 * pair..) else {
+            refuse!(NoGear, "it has no fallback on {}", session.device());
+        };
+        let program = Program::new(&call, definition.dtypes[dtype], [aligned, unaligned], trial.tunings)?;
+        Plan::new(session, Shared::Own(program.into()), attributes, Slot::default())
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
@@ -117,34 +142,46 @@ impl Entry {
     }
 
     #[inline]
-    fn program(&'static self, call: Call<'_>) -> Result<Shared> {
+    fn program(&'static self, call: Call<'_>) -> Result<(Shared, Slot)> {
         let (definition, tables) = (self.definition, self.tables());
         let (dtype, device) = (call.check()?, call.session.device());
         if !self.has_backend(device) {
             return self.refuse_device(device);
         }
-        let geared = || definition.geared.iter().map(|&symbol| Some(call.symbol(symbol)?.0));
-        let gear = tables.index.find(geared());
+        let (gear, monitor) = (self.gear_of(&call), call.session.monitor());
         gear.map_or(&self.misses, |gear| &tables.hits[gear]).fetch_add(1, Relaxed);
+        let slot = monitor.map(|monitor| monitor.slot(&call, gear.is_none())).unwrap_or_default();
         if gear.is_none() && definition.on_miss == OnMiss::Error {
-            let values: Vec<usize> = geared().map(Option::unwrap_or_default).collect();
+            monitor.inspect(|monitor| _ = monitor.count(slot));
+            let values: Vec<usize> = call.geared().map(Option::unwrap_or_default).collect();
             return Err(Error::new(ErrorKind::NoGear, gears::miss(definition, &values)));
         }
 
-        let row = gear.unwrap_or(definition.gears.len()) * definition.dtypes.len() + dtype;
-        let pair = (row << definition.choices.len()) + call.choice();
-        let slot = &tables.programs[pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 }];
-        if let Some(program) = slot.get().filter(|program| program.serves(&call)) {
-            return Ok(Shared::Kept(program));
+        let pair = self.pair(&call, gear, dtype);
+        let kept = &tables.programs[pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 }];
+        if let Some(program) = kept.get().filter(|program| program.serves(&call)) {
+            return Ok((Shared::Kept(program), slot));
         }
-        Self::new_program(&call, definition.dtypes[dtype], pair, slot)
+        Ok((Self::new_program(&call, definition.dtypes[dtype], pair, kept)?, slot))
+    }
+
+    #[inline]
+    fn gear_of(&self, call: &Call<'_>) -> Option<usize> {
+        self.tables().index.find(call.geared())
+    }
+
+    /// Which pair of variants serves a call.
+    #[inline]
+    fn pair(&self, call: &Call<'_>, gear: Option<usize>, dtype: usize) -> usize {
+        let row = gear.unwrap_or(self.definition.gears.len()) * self.definition.dtypes.len() + dtype;
+        (row << self.definition.choices.len()) + call.choice()
     }
 
     /// Apart from the lookup, whose stack frame would otherwise be as large as a program.
     #[inline(never)]
     fn new_program(call: &Call<'_>, dtype: DType, pair: usize, slot: &OnceLock<Box<Program>>) -> Result<Shared> {
         let variants = &call.definition.variants_on(call.session.device())[2 * pair..];
-        let program = Program::new(call, dtype, [&variants[0], &variants[1]])?;
+        let program = Program::new(call, dtype, [&variants[0], &variants[1]], &[])?;
         if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
             // Losing a race for the slot costs only this copy.
             drop(slot.set(Box::new(program.clone())));
@@ -153,7 +190,7 @@ impl Entry {
     }
 
     #[cold]
-    fn refuse_device(&self, device: Device) -> Result<Shared> {
+    fn refuse_device<T>(&self, device: Device) -> Result<T> {
         let for_cpu = self.definition.nodes.iter().find(|node| !matches!(node.shapes, ShapeRule::Frame { .. }));
         match (device, for_cpu) {
             (Device::Cpu, _) => refuse!(Device, "it was built without the back end `cpu`"),

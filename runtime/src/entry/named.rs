@@ -29,6 +29,12 @@ impl Entry {
         Ok(values)
     }
 
+    /// Whether a weight comes from the library's file.
+    #[doc(hidden)]
+    pub fn stores(&self, weight: &str) -> bool {
+        self.weights().zip(self.definition.weights).any(|(name, own)| name == weight && own.stored.is_some())
+    }
+
     /// All the attributes of a call. Those that are not given have their values in the spec.
     #[doc(hidden)]
     pub fn parse_attributes<'a>(&self, given: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Vec<Attribute>> {

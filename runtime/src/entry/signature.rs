@@ -114,6 +114,12 @@ impl Call<'_> {
         self.definition.symbols[index].at.iter().find_map(value)
     }
 
+    /// The value of each geared dim.
+    #[inline]
+    pub fn geared(&self) -> impl Iterator<Item = Option<usize>> {
+        self.definition.geared.iter().map(|&symbol| Some(self.symbol(symbol)?.0))
+    }
+
     /// Which of the attribute variants it asks for.
     pub fn choice(&self) -> usize {
         let bit = |choice: &Choice| match *choice {

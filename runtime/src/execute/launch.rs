@@ -316,6 +316,11 @@ impl Mapped {
         scratch.wrapping_add(*at)
     }
 
+    /// Those of its copy in the scratch, if it needs one.
+    pub fn copied_bytes(&self) -> usize {
+        self.staged.as_ref().map_or(0, |staged| Dim::product(&staged.dims) * self.dtype.size())
+    }
+
     pub fn is_copied_out(&self) -> bool {
         self.access == Access::Store && self.staged.is_some()
     }

@@ -1,6 +1,7 @@
-//! Runs on the CPU that look at what each step has written.
+//! Runs on the CPU that look at each step: what it has written, or how long it took.
 
 use std::slice;
+use std::time::Instant;
 
 use gearsmith_core::Placement;
 
@@ -55,6 +56,20 @@ impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
         let Some((value, side, _)) = broken else { return Ok(()) };
         let cause = format!("it wrote into the guard zone {side} `{}`", definition.values[value].name);
         Err(definition.at_node(index, Error::new(ErrorKind::Kernel, cause)))
+    }
+
+    /// Runs the steps, and notes the seconds of each.
+    ///
+    /// # Safety
+    /// As for [`Run::execute`].
+    pub unsafe fn time_steps(&self, workspace: *mut u8, seconds: &mut [f64]) -> Result<()> {
+        for (index, seconds) in (0..self.program.steps.len()).zip(seconds) {
+            let start = self.written(index).next().map(|_| Instant::now());
+            // SAFETY: the caller's promise.
+            unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM) }?;
+            *seconds = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
+        }
+        Ok(())
     }
 
     /// Runs as far as the first node that writes a NaN or an infinity, and returns its name and that value.

@@ -80,12 +80,12 @@ impl Binding {
     pub fn replay(&mut self) -> Result<TilingKey> {
         self.pending.finish();
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
-        self.plan.within_entry(match self.plan.session.gpu().zip(self.graph) {
+        self.plan.within_entry(self.plan.observed(|| match self.plan.session.gpu().zip(self.graph) {
             Some((gpu, graph)) => unsafe {
                 gpu.replay(graph, Handle::THREAD_STREAM).and(gpu.synchronize(Handle::THREAD_STREAM)).map(|()| self.key)
             },
             None => unsafe { self.plan.prepare(true, |value| self.operands[value]).execute(self.workspace.start()) },
-        })
+        }))
     }
 
     /// Replays on the CPU, as far as the first node that writes a NaN or an infinity. Returns its name and that value.
@@ -105,7 +105,9 @@ impl Binding {
         self.pending.move_to(stream);
         // SAFETY: as in `replay`; and everything that touches the buffers, dropping too, waits for `pending`.
         match (self.plan.session.gpu(), self.graph, handle) {
-            (Some(gpu), Some(graph), Some(handle)) => self.plan.within_entry(unsafe { gpu.replay(graph, handle) })?,
+            (Some(gpu), Some(graph), Some(handle)) => {
+                self.plan.within_entry(unsafe { gpu.replay(graph, handle) }).map(|()| self.plan.count())?
+            }
             _ => unsafe {
                 self.plan.queue_on_host(stream, self.operands.clone(), true, Address(self.workspace.start()))
             },

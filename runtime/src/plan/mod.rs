@@ -7,6 +7,7 @@ mod buffers;
 mod epilogue;
 mod mismatch;
 mod planner;
+mod profile;
 mod program;
 mod run;
 
@@ -19,8 +20,8 @@ use gearsmith_core::limits;
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
 use crate::execute::Address;
+use crate::monitor::Slot;
 use crate::tensor::{Inputs, Outputs};
-use crate::workspace::with_slack;
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
 pub(crate) use program::{Planned, Program};
@@ -36,6 +37,8 @@ pub struct Plan {
     arguments: [f32; limits::ATTRIBUTES],
     /// Where each weight lies, if there are any. The session keeps them.
     weights: Option<Arc<[Address]>>,
+    /// Where the session's monitor counts its calls.
+    slot: Slot,
 }
 
 /// A program that the entry keeps, or one made for this plan.
@@ -58,12 +61,25 @@ impl Deref for Shared {
 
 impl Plan {
     #[inline]
-    pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute]) -> Result<Self> {
+    pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute], slot: Slot) -> Result<Self> {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         let has_weights = !program.definition.weights.is_empty();
         let weights = has_weights.then(|| session.weights().addresses(program.definition)).transpose()?;
-        Ok(Self { session: session.clone(), program, arguments, weights })
+        session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
+        Ok(Self { session: session.clone(), program, arguments, weights, slot })
+    }
+
+    /// Runs a call under the session's monitor.
+    #[inline]
+    fn observed<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
+        let timed = self.session.monitor().and_then(|monitor| Some((monitor, monitor.begin(self.slot)?)));
+        call().inspect(|_| timed.into_iter().for_each(|(monitor, began)| monitor.end(self.slot, began)))
+    }
+
+    /// Counts a call whose end will not be seen.
+    fn count(&self) {
+        self.session.monitor().inspect(|monitor| _ = monitor.count(self.slot));
     }
 
     /// Ties the plan to these inputs, and to outputs and a workspace of its own. Optional inputs that the plan left
@@ -103,6 +119,7 @@ impl Plan {
             program.values[value] = Some(spec);
         }
         program.relaunch();
+        self.session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { program: Shared::Own(program.into()), ..self.clone() })
     }
 
@@ -125,7 +142,7 @@ impl Plan {
     /// The bytes of workspace that a run needs. It is 0 for one map or row operator on contiguous tensors, unless its
     /// rows are long enough to be reduced in tiles. A contraction needs some for each thread.
     pub fn workspace_size(&self) -> usize {
-        with_slack(self.program.placement.bytes.saturating_add(self.program.needs.scratch))
+        self.program.workspace_size()
     }
 
     /// Allocates a workspace for this plan, on its device.

@@ -1,7 +1,7 @@
 //! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
 use gearsmith_core::{Alignment, Axes, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
-use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Term, Tiling};
+use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Space, Term, Tiling, Tuning};
 
 use crate::cuda::CudaKernel;
 use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
@@ -33,7 +33,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    pub fn work(&mut self, node: &'static Node, steps: [&'static Step; 2]) -> Result<Work> {
+    pub fn work(&mut self, node: &'static Node, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
         match (&node.shapes, steps) {
             (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
                 let rows = self.tile_rows(node, patterns, sizes)?;
@@ -47,6 +47,12 @@ impl Planner<'_> {
             (_, [&Step::Open(wiring, aligned), &Step::Open(_, unaligned)]) => {
                 let frame = self.frame(node)?;
                 let geometry = self.geometry(&frame, wiring)?;
+                if let Some(text) = tuning {
+                    let tuning = tuned(&Space::of_formula(&wiring.profile, &geometry, &self.hardware), text)?;
+                    let ((first, tiling), (second, _)) =
+                        (built(aligned, tuning)?, built(unaligned, tuning.unaligned())?);
+                    return Ok(Work::Formula { wiring, kernels: [first, second], tiling, frame });
+                }
                 let pick = |kernels, alignment| self.pick(kernels, wiring, &geometry, alignment);
                 let kernels = [pick(aligned, Alignment::Aligned)?, pick(unaligned, Alignment::Unaligned)?];
                 let tiling = Tiling::new(kernels[0].schedule, &wiring.profile, &geometry, &self.hardware);
@@ -58,8 +64,11 @@ impl Planner<'_> {
             (ShapeRule::Contraction(contraction), [&Step::Contract(runner, blocking, maps), _]) => {
                 let output = self.contract(node, contraction)?;
                 let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Vec<_>>();
-                let blocking =
-                    blocking.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware));
+                let space = || Space::of_contraction(contraction, (&shapes(), &output), false, &self.hardware);
+                let blocking = match tuning.map(|text| tuned(&space(), text)).transpose()? {
+                    Some(Tuning::Contraction(blocking)) => blocking,
+                    _ => blocking.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware)),
+                };
                 Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps }))
             }
             (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => self.move_work(node, own, sizes, mover),
@@ -183,4 +192,17 @@ impl Planner<'_> {
 
 fn of_shapes(cause: String) -> Error {
     Error::new(ErrorKind::Shape, cause)
+}
+
+fn tuned(space: &Space, text: &str) -> Result<Tuning> {
+    space.parse(text).map_err(|cause| Error::new(ErrorKind::Argument, cause))
+}
+
+/// The kernel and the tiling of a tuning.
+fn built(kernels: &[&'static Kernel], tuning: Tuning) -> Result<(&'static Kernel, Tiling)> {
+    let Tuning::Formula(schedule, tiling) = tuning else { unreachable!("it is from the space of a formula") };
+    match kernels.iter().find(|kernel| kernel.schedule == schedule) {
+        Some(kernel) => Ok((kernel, tiling)),
+        None => refuse!(Argument, "no kernel was built for the schedule `{schedule}`"),
+    }
 }

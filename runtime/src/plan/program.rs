@@ -5,8 +5,9 @@ use gearsmith_core::{DType, Hardware, Lifetimes, Placement, TilingKey};
 use super::planner::Planner;
 use crate::entry::definition::{Definition, Node, Variant};
 use crate::entry::signature::Call;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::execute::{Launch, Needs, Work};
+use crate::workspace::with_slack;
 use crate::{Attribute, Device, TensorSpec};
 
 #[derive(Clone)]
@@ -50,8 +51,13 @@ impl Planned {
 }
 
 impl Program {
-    /// `variants` are the aligned and the unaligned one.
-    pub fn new(call: &Call<'_>, dtype: DType, variants: [&'static Variant; 2]) -> Result<Self> {
+    /// `variants` are the aligned and the unaligned one. `tunings` replace the choices of some steps.
+    pub fn new(
+        call: &Call<'_>,
+        dtype: DType,
+        variants: [&'static Variant; 2],
+        tunings: &[(usize, &str)],
+    ) -> Result<Self> {
         let definition = call.definition;
         let mut values = call.inputs.to_vec();
         values.resize(definition.values.len(), None);
@@ -66,7 +72,8 @@ impl Program {
 
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
-            let work = planner.work(node, variants.map(|variant| &variant.steps[index]));
+            let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
+            let work = planner.work(node, variants.map(|variant| &variant.steps[index]), tuning);
             let work = work.map_err(|error| definition.at_node(index, error))?;
             let launch = Launch::new(node, &work, &|value| planner.spec(value));
             steps.push(Planned { node, work, launch, is_fused: false });
@@ -137,6 +144,23 @@ impl Program {
 
     pub fn external(&self) -> usize {
         self.definition.inputs + self.definition.outputs
+    }
+
+    pub fn workspace_size(&self) -> usize {
+        with_slack(self.placement.bytes.saturating_add(self.needs.scratch))
+    }
+
+    /// Refuses a call whose workspace and outputs together are over so many bytes.
+    pub fn check_budget(&self, budget: usize) -> Result<()> {
+        let outputs = (self.definition.inputs..self.external()).map(|value| self.spec(value).bytes());
+        let (workspace, outputs) = (self.workspace_size(), outputs.fold(0, usize::saturating_add));
+        if workspace.saturating_add(outputs) > budget {
+            refuse!(
+                Memory,
+                "it needs {workspace} bytes of workspace and {outputs} of outputs, over the session's `memory_budget` of {budget}"
+            );
+        }
+        Ok(())
     }
 
     /// Prepares the steps anew after a change to the strides in `values`.

@@ -94,7 +94,7 @@ impl Plan {
     ) -> Result<TilingKey> {
         let workspace = reserve(self.program.device, self.workspace_size(), with_slack(run.workspace_bytes()))?;
         // SAFETY: the caller's promise, and the workspace is long enough.
-        unsafe { run.execute(workspace) }
+        self.observed(|| unsafe { run.execute(workspace) })
     }
 
     /// Allocates the outputs and a workspace, and runs. The outputs are on the host if all inputs are.
@@ -149,7 +149,7 @@ impl Plan {
         let workspace = workspace::aligned(self.program.device, start, size, with_slack(run.workspace_bytes()))?;
         // SAFETY: the buffers were checked, and the caller keeps them.
         match handle {
-            Some(handle) => unsafe { run.queue(workspace, handle) }?,
+            Some(handle) => unsafe { run.queue(workspace, handle) }.map(|()| self.count())?,
             None => unsafe { self.queue_on_host(stream, buffers.all(), as_planned, Address(workspace)) },
         }
         Ok(run.key())
@@ -168,7 +168,8 @@ impl Plan {
         stream.push(self.program.definition.name, move || {
             let workspace = workspace;
             // SAFETY: the caller's promise.
-            unsafe { plan.prepare(as_planned, |value| operands[value]).execute(workspace.0) }.map(drop)
+            plan.observed(|| unsafe { plan.prepare(as_planned, |value| operands[value]).execute(workspace.0) })
+                .map(drop)
         });
     }
 }

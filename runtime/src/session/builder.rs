@@ -6,9 +6,12 @@ use std::{env, thread};
 use super::pool::Pool;
 use super::{MOST_THREADS, Session, Shared, Workers};
 use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::monitor::Monitor;
 use crate::{Device, Entry, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
+const OPTIONS: &str =
+    "threads, isa, device, device_id, enable_cuda_graph, monitor, monitor_shapes, adaptive and memory_budget";
 
 /// Options for a [`Session`].
 #[derive(Clone, Debug, Default)]
@@ -18,6 +21,10 @@ pub struct SessionBuilder {
     device: Option<Device>,
     device_id: Option<u16>,
     enable_cuda_graph: bool,
+    monitor: bool,
+    monitor_shapes: Option<usize>,
+    adaptive: bool,
+    memory_budget: Option<usize>,
     #[cfg(feature = "rayon")]
     rayon: Option<Option<Arc<rayon_core::ThreadPool>>>,
 }
@@ -52,8 +59,29 @@ impl SessionBuilder {
         Self { enable_cuda_graph: enable, ..self }
     }
 
-    /// Sets an option from text: `threads`, `isa`, `device`, `device_id` (which GPU), or `enable_cuda_graph`, which is
-    /// also spelled `enable_musa_graph`.
+    /// Counts and times calls by shape, for [`Session::traffic`].
+    pub fn monitor(self, enable: bool) -> Self {
+        Self { monitor: enable, ..self }
+    }
+
+    /// How many shapes a monitor tells apart, each in some 150 bytes. The default is 4,096.
+    pub fn monitor_shapes(self, shapes: usize) -> Self {
+        Self { monitor_shapes: Some(shapes), ..self }
+    }
+
+    /// Uses fewer threads for as long as that makes calls quicker, as it may beside a busy process. Results keep their
+    /// bits. It turns the monitor on, and times every call.
+    pub fn adaptive(self, enable: bool) -> Self {
+        Self { adaptive: enable, ..self }
+    }
+
+    /// Refuses to plan a call whose workspace and outputs would together take more bytes.
+    pub fn memory_budget(self, bytes: usize) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
+    }
+
+    /// Sets an option from text: `threads`, `isa`, `device`, `device_id` (which GPU), `enable_cuda_graph` (or
+    /// `enable_musa_graph`), `monitor`, `monitor_shapes`, `adaptive`, or `memory_budget` (bytes, or as in `64MiB`).
     pub fn option(self, name: &str, value: &str) -> Result<Self> {
         let word = value.trim().to_ascii_lowercase();
         let switch = [("1", true), ("true", true), ("0", false), ("false", false)].into_iter().find(|it| it.0 == word);
@@ -65,10 +93,13 @@ impl SessionBuilder {
             "enable_cuda_graph" | "enable_musa_graph" => {
                 (switch.map(|(_, enable)| self.enable_cuda_graph(enable)), "`1` or `0`")
             }
-            _ => refuse!(
-                Session,
-                "a session has no option `{name}`; it has threads, isa, device, device_id and enable_cuda_graph"
-            ),
+            "monitor" => (switch.map(|(_, enable)| self.monitor(enable)), "`1` or `0`"),
+            "monitor_shapes" => (word.parse().ok().map(|shapes| self.monitor_shapes(shapes)), "a number of shapes"),
+            "adaptive" => (switch.map(|(_, enable)| self.adaptive(enable)), "`1` or `0`"),
+            "memory_budget" => {
+                (bytes(&word).map(|bytes| self.memory_budget(bytes)), "a number of bytes, KiB, MiB or GiB")
+            }
+            _ => refuse!(Session, "a session has no option `{name}`; it has {OPTIONS}"),
         };
         set.ok_or_else(|| Error::new(ErrorKind::Session, format_args!("`{name}` is `{value}`, but must be {expected}")))
     }
@@ -111,9 +142,25 @@ impl SessionBuilder {
             refuse!(Session, "a session has 1 to {MOST_THREADS} threads, not {threads}");
         }
 
+        let (shapes, memory_budget) = (self.monitor_shapes.unwrap_or(4096), self.memory_budget);
+        if !(1..=Monitor::MOST_SHAPES).contains(&shapes) {
+            refuse!(Session, "a monitor has room for 1 to {} shapes, not {shapes}", Monitor::MOST_SHAPES);
+        }
+
         let session = |threads, workers| {
             let (workers, weights) = (Arc::new(workers), Weights::default());
-            Session(Arc::new(Shared { isa, threads, workers, device, gpu, enable_cuda_graph, weights }))
+            let monitor = (self.monitor || self.adaptive).then(|| Monitor::new(shapes, threads, self.adaptive).into());
+            Session(Arc::new(Shared {
+                isa,
+                threads,
+                workers,
+                device,
+                gpu,
+                enable_cuda_graph,
+                weights,
+                monitor,
+                memory_budget,
+            }))
         };
         #[cfg(feature = "rayon")]
         if let Some(pool) = self.rayon {
@@ -127,6 +174,12 @@ impl SessionBuilder {
             .map_err(|error| Error::new(ErrorKind::Session, format_args!("cannot start {threads} threads: {error}")))?;
         Ok(session(threads, Workers::Own(pool)))
     }
+}
+
+fn bytes(text: &str) -> Option<usize> {
+    let with_unit =
+        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift);
+    [("kib", 10), ("mib", 20), ("gib", 30), ("", 0)].into_iter().find_map(with_unit)
 }
 
 /// The best supported instruction set that is above neither.

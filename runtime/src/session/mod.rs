@@ -9,9 +9,10 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use gearsmith_core::Hardware;
 
 use crate::cuda::Gpu;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, refuse};
+use crate::monitor::Monitor;
 use crate::simd::Isa;
-use crate::{Device, Weights};
+use crate::{Device, Traffic, Weights};
 pub use builder::SessionBuilder;
 use pool::Pool;
 
@@ -27,6 +28,7 @@ pub(crate) type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 #[derive(Clone)]
 pub struct Session(Arc<Shared>);
 
+#[derive(Clone)]
 struct Shared {
     isa: Isa,
     threads: usize,
@@ -35,6 +37,8 @@ struct Shared {
     gpu: Option<&'static dyn Gpu>,
     enable_cuda_graph: bool,
     weights: Weights,
+    monitor: Option<Arc<Monitor>>,
+    memory_budget: Option<usize>,
 }
 
 enum Workers {
@@ -78,7 +82,31 @@ impl Session {
     /// A packed weight replaces any earlier one of its name, and outranks a file's. Existing plans keep theirs.
     #[must_use]
     pub fn with_weights(&self, weights: &Weights) -> Self {
-        Self(Arc::new(Shared { workers: self.0.workers.clone(), weights: self.0.weights.and(weights), ..*self.0 }))
+        Self(Arc::new(Shared { weights: self.0.weights.and(weights), ..Shared::clone(&self.0) }))
+    }
+
+    /// The calls so far, by shape, of this session and of those that [`Session::with_weights`] made of it. It needs
+    /// [`SessionBuilder::monitor`].
+    pub fn traffic(&self) -> Result<Traffic> {
+        let Some(monitor) = self.monitor() else {
+            refuse!(Session, "this session was made without the option `monitor`")
+        };
+        Ok(monitor.traffic())
+    }
+
+    #[inline]
+    pub(crate) fn monitor(&self) -> Option<&Monitor> {
+        self.0.monitor.as_deref()
+    }
+
+    pub(crate) fn unmonitored(&self) -> Self {
+        self.monitor()
+            .map_or_else(|| self.clone(), |_| Self(Arc::new(Shared { monitor: None, ..Shared::clone(&self.0) })))
+    }
+
+    #[inline]
+    pub(crate) fn memory_budget(&self) -> Option<usize> {
+        self.0.memory_budget
     }
 
     pub(crate) fn weights(&self) -> &Weights {
@@ -103,6 +131,11 @@ impl Session {
         self.0.threads
     }
 
+    /// The most that a call uses just now, which is fewer only if the session is [adaptive](SessionBuilder::adaptive).
+    pub fn active_threads(&self) -> usize {
+        self.monitor().map_or(self.0.threads, Monitor::width)
+    }
+
     /// The instruction set that kernels run with.
     pub fn isa(&self) -> Isa {
         self.0.isa
@@ -110,7 +143,7 @@ impl Session {
 
     /// Runs `task` in at most `wanted` parts at once, and returns when all are done.
     pub(crate) fn split(&self, wanted: usize, task: &Task<'_>) {
-        match (&*self.0.workers, wanted.min(self.0.threads)) {
+        match (&*self.0.workers, wanted.min(self.active_threads())) {
             (_, 0 | 1) => task(0, 1),
             (Workers::Own(pool), parts) => pool.run(parts, task),
             #[cfg(feature = "rayon")]

@@ -6,6 +6,7 @@ mod errors;
 mod gears;
 mod in_place;
 mod interop;
+mod monitor;
 mod overlap;
 mod properties;
 mod replay;

@@ -11,6 +11,7 @@ mod memory;
 mod norms;
 mod reductions;
 mod softmax;
+mod tunings;
 
 use gearsmith_tests::{Case, Layout, machine, tensors};
 

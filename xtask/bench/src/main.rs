@@ -7,7 +7,6 @@ mod dispatch;
 mod fallback;
 mod gpu;
 mod markdown;
-mod peak;
 mod peer;
 mod race;
 mod scale;

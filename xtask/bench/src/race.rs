@@ -8,7 +8,7 @@ use crate::cases::{Case, Group};
 use crate::peer::{Library, Peer, Turn};
 use crate::standings::{Standings, Times};
 use crate::timing::median;
-use crate::{Options, markdown, peak};
+use crate::{Options, markdown};
 
 pub fn run(options: &Options, groups: &[Group]) -> Result<()> {
     for &threads in options.threads.iter().filter(|_| !groups.is_empty()) {
@@ -55,7 +55,7 @@ fn race(options: &Options, session: &Session, case: &Case, dtype: DType, peers: 
     for _ in 0..options.turns {
         ours.push(call.turn());
         limit.push(if case.products > 0 {
-            case.products as f64 / peak::turn(session)
+            case.products as f64 / gearsmith::probe::peak(session).expect("it only counts") * 1e6
         } else {
             call.copy_turn(&mut copied)
         });

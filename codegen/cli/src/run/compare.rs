@@ -7,6 +7,7 @@ use gearsmith::{DType, Device, Tensor};
 use super::{AFTER_HELP, Call, Program, assignment, runner};
 use crate::console;
 use crate::flags::AscendFlags;
+use crate::measure::turns;
 
 /// Run an entry under two sets of options, and show how its time and its outputs change
 #[derive(Args)]
@@ -23,9 +24,6 @@ pub struct Compare {
     #[arg(long, value_name = "OPTION=VALUE", value_parser = option)]
     base: Vec<(String, String)>,
 }
-
-/// The two take turns, so that a change in the machine's speed meets both.
-const TURNS: usize = 5;
 
 impl Compare {
     pub fn run(self) -> anyhow::Result<()> {
@@ -68,14 +66,11 @@ fn option(text: &str) -> Result<(String, String), String> {
 
 /// The median of each, in seconds.
 fn times(programs: &[Program<'_>; 2]) -> anyhow::Result<[f64; 2]> {
-    let mut turns = [[0.0; TURNS]; 2];
-    for turn in 0..TURNS {
-        for (program, turns) in programs.iter().zip(&mut turns) {
-            turns[turn] = program.start(runner::TIME, Device::Cpu)?.parse().context("the program gave no time")?;
-            ensure!(turns[turn] > 0.0, "the clock is too coarse to time this");
-        }
-    }
-    Ok(turns.map(|mut turns| *turns.select_nth_unstable_by(TURNS / 2, f64::total_cmp).1))
+    let turn =
+        |side: usize| programs[side].start(runner::TIME, Device::Cpu)?.parse().context("the program gave no time");
+    let times = turns::race_whole(2, 5, turn)?;
+    ensure!(times.iter().all(|times| times.median() > 0.0), "the clock is too coarse to time this");
+    Ok([0, 1].map(|side| times[side].median()))
 }
 
 fn values(tensor: &Tensor) -> anyhow::Result<Vec<f64>> {

@@ -18,11 +18,9 @@ use tempfile::TempDir;
 use crate::cache::{Cache, Job};
 use crate::console;
 use crate::generate::Target;
+use crate::measure::AFTER_HELP;
 pub use compare::Compare;
 use runner::Exchange;
-
-const AFTER_HELP: &str = "GEARSMITH_ISA caps the instruction set, and GEARSMITH_THREADS sets the threads.\n\
-                          Builds are kept in GEARSMITH_CACHE, or else in your cache folder.";
 
 /// Build a spec or a model, and run an entry on tensors from files
 #[derive(Args)]

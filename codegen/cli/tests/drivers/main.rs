@@ -1,5 +1,8 @@
-//! `gearsmith check`, `gen`, `build`, `explain` and `run`, and the generator's `Builder`, used as users use them.
+//! The commands, and the generator's `Builder`, used as users use them.
 
+mod advise;
+mod bank;
+mod bench;
 mod commands;
 mod models;
 mod native;
@@ -7,6 +10,7 @@ mod output;
 mod packages;
 mod projects;
 mod run;
+mod tune;
 mod weights;
 
 use std::fs;
@@ -72,7 +76,11 @@ impl Folder {
         command.env("CARGO_TARGET_DIR", kept.join("projects")).env("GEARSMITH_CACHE", kept.join("cache"));
         command.env("CARGO_PROFILE_DEV_LTO", "off").env("CARGO_PROFILE_RELEASE_LTO", "off");
         command.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
-        command.env("CARGO_TERM_COLOR", "never").env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+        command
+            .env("CARGO_TERM_COLOR", "never")
+            .env_remove("CLICOLOR_FORCE")
+            .env_remove("NO_COLOR")
+            .env_remove("TUNE_BANK_PATH");
         command
     }
 

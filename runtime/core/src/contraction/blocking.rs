@@ -1,7 +1,7 @@
 //! How the work of a contraction is cut up.
 //!
 //! Only `path` and `depth` bear on the order of a sum. Neither depends on the batch or on the number of rows in a way
-//! that changes it, so a row's bits are the same in every gear.
+//! that changes it, so without tuning a row's bits are the same in every gear.
 
 use std::fmt;
 
@@ -59,12 +59,11 @@ impl Blocking {
     pub const TILE: usize = 4;
 
     pub(super) fn product(product: &Product, inputs: &[&[usize]], output: &[usize], hardware: &Hardware) -> Self {
-        let (Some((_, rows, &depth)), Some((batch, columns, _))) = (product.left(inputs[0]), product.right(inputs[1]))
-        else {
+        let (Some((.., &depth)), Some((_, columns, _))) = (product.left(inputs[0]), product.right(inputs[1])) else {
             unreachable!("scalars were refused")
         };
         let (elements, columns) = (Dim::product(output), columns.map_or(1, |&columns| columns));
-        let rows = if Dim::product(batch) == 1 { elements / columns.max(1) } else { rows.map_or(1, |&rows| rows) };
+        let rows = product.rows(inputs, output);
         let path = match rows {
             _ if depth.saturating_mul(columns) <= hardware.local_bytes / 4 => Path::Small,
             1 => Path::OneRow,
@@ -82,18 +81,30 @@ impl Blocking {
     }
 
     pub(super) fn convolution(convolution: &Convolution, w: &[usize], output: &[usize], hardware: &Hardware) -> Self {
-        let (window, kernel) = (&convolution.window, [w[2], w[3]]);
         if convolution.is_depthwise(w) {
-            return Self::per_channel(Path::Depthwise, window, kernel, output, hardware);
+            return Self::per_channel(Path::Depthwise, &convolution.window, [w[2], w[3]], output, hardware);
         }
-        let ([_, _, height, width], filters, channels) = (window.image(output), w[0] / convolution.groups, w[1]);
+        // Each tile has to repay the transform of the weights, and each channel that of the pixels.
+        let ([_, _, height, width], filters) = (convolution.window.image(output), w[0] / convolution.groups);
+        let pays =
+            w[1].min(filters) >= 2 * PANEL && Dim::product(&[height, width].map(|side| side.div_ceil(Self::TILE))) >= 9;
+        Self::windowed(convolution, w, output, pays && convolution.may_use_winograd(w, output), hardware)
+    }
+
+    /// Of a convolution that is not depthwise.
+    pub(crate) fn windowed(
+        convolution: &Convolution,
+        w: &[usize],
+        output: &[usize],
+        by_winograd: bool,
+        hardware: &Hardware,
+    ) -> Self {
+        let (window, kernel, channels) = (&convolution.window, [w[2], w[3]], w[1]);
+        let [_, _, height, width] = window.image(output);
         let (depth, panels) = (Dim::product(&w[1..]), tile_width(height.saturating_mul(width)));
         let new = |path| Self::new(path, Dim::product(output).saturating_mul(depth + 8), hardware);
-        let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
-
-        // Each tile has to repay the transform of the weights, and each channel that of the pixels.
-        let is_plain = (kernel, window.strides, window.dilations) == ([3; 2], [1; 2], [1; 2]);
-        if is_plain && channels.min(filters) >= 2 * PANEL && Dim::product(&tiles) >= 9 && height.min(width) >= 3 {
+        if by_winograd {
+            let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
             let lines = band(tiles[0], 42 / tiles[1]) * Self::TILE as u32;
             return Self { depth: even(channels, 64), lines, ..new(Path::Winograd) };
         }

@@ -54,6 +54,21 @@ impl Contraction {
         }
     }
 
+    /// The multiply-adds of the plain algorithm, for such shapes.
+    pub fn multiplications(&self, inputs: &[&[usize]], output: &[usize]) -> usize {
+        let each = match self {
+            Self::Product(product) => product.left(inputs[0]).map_or(0, |(.., &depth)| depth),
+            Self::Convolution(_) => Dim::product(&inputs[1][1..]),
+            Self::Pooling(pooling) => Dim::product(&pooling.kernel),
+            Self::Attention(attention) => {
+                let Heads { batch, heads, queries, keys, key_size, value_size, .. } = attention.heads(inputs);
+                let seen = if attention.causal { keys - queries.min(keys) / 2 } else { keys };
+                return Dim::product(&[batch, heads, queries, seen, key_size + value_size]);
+            }
+        };
+        Dim::product(output).saturating_mul(each)
+    }
+
     /// How to pack input [`Contraction::PACKED`] from these strides. `None` if that input is no weight to this
     /// operator, or has a shape that it refuses.
     pub fn packing(&self, shape: &[usize], strides: &[isize]) -> Option<Packing> {

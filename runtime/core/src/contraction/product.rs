@@ -28,6 +28,17 @@ impl Product {
         1 + usize::from(self.gated && b.len() > 1)
     }
 
+    /// The rows that meet one `b`, for shapes that inference took and gave.
+    pub(crate) fn rows(&self, inputs: &[&[usize]], output: &[usize]) -> usize {
+        match self.left(inputs[0]).zip(self.right(inputs[1])) {
+            Some((_, (batch, columns, _))) if Dim::product(batch) == 1 => {
+                Dim::product(output) / columns.map_or(1, |&columns| columns.max(1))
+            }
+            Some(((_, Some(&rows), _), _)) => rows,
+            _ => 1,
+        }
+    }
+
     pub(super) fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>]) -> Result<Dims<D>, String> {
         let (a, b) = (&inputs[0], &inputs[1]);
         let scalar = |operand: &Operand<'_, D>| format!("`{}` is a scalar, but needs at least one dim", operand.name);

@@ -118,6 +118,13 @@ impl Convolution {
         weights[1] == 1 && weights[0] == self.groups && self.groups > 1
     }
 
+    /// Whether the path `Winograd` is right for it, however slow.
+    pub(crate) fn may_use_winograd(&self, weights: &[usize], output: &[usize]) -> bool {
+        let (window, [_, _, height, width]) = (&self.window, self.window.image(output));
+        let is_plain = ([weights[2], weights[3]], window.strides, window.dilations) == ([3; 2], [1; 2], [1; 2]);
+        is_plain && weights[1] >= 8 && height.min(width) >= 3
+    }
+
     pub(super) fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>]) -> Result<Dims<D>, String> {
         let (x, w, groups) = (&inputs[0], &inputs[1], self.groups);
         let channels = self.window.channels(x)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
+use gearsmith::probe::Trial;
 use gearsmith::{DType, Entry, Input, Plan, Result, Session, Tensor, TensorSpec, Weights};
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
@@ -19,12 +20,13 @@ pub struct Call {
 /// Draws cases, and remembers which paths they took.
 pub struct Draw {
     pub random: Rng,
+    tuner: Rng,
     paths: BTreeSet<&'static str>,
 }
 
 impl Draw {
     pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), paths: BTreeSet::new() }
+        Self { random: Rng::with_seed(seed), tuner: Rng::with_seed(!seed), paths: BTreeSet::new() }
     }
 
     /// So many rounds, or a quarter of them on an emulator.
@@ -63,6 +65,18 @@ impl Draw {
         }
         #[cfg(unix)]
         call.run_at_page_edges(expected, self.random.bool());
+        self.verify_a_tuning(call, expected);
+    }
+
+    /// Whatever tuning may choose is right too.
+    fn verify_a_tuning(&mut self, call: &Call, expected: &Array) {
+        let sessions = self.tuner.choice(cpu::instruction_sets()).unwrap();
+        let Some(tuning) = self.tuner.choice(call.plan(&sessions.threaded).unwrap().tunings()) else { return };
+        println!("{call} with {tuning}");
+        let [alone, threaded] = [&sessions.single, &sessions.threaded]
+            .map(|session| call.run_plan(call.plan_with(session, &[(0, &tuning)]).unwrap(), &mut || Layout::Aligned).0);
+        call.check(&alone, expected);
+        assert!(tensors::identical(&[alone], &[threaded]), "{call}: threads changed the bits of {tuning}");
     }
 
     #[track_caller]
@@ -97,16 +111,26 @@ impl Call {
     }
 
     pub fn plan(&self, session: &Session) -> Result<Plan> {
+        self.plan_with(session, &[])
+    }
+
+    fn plan_with(&self, session: &Session, tunings: &[(usize, &str)]) -> Result<Plan> {
         let weights = self.entry.weights().zip(self.operands[self.inputs().len()..].iter().flatten().map(Tensor::view));
         let session = session.with_weights(&Weights::pack(self.entry, &weights.collect::<Vec<_>>())?);
         let specs: Vec<_> = self.inputs().iter().map(|input| input.as_ref().map(Tensor::spec)).collect();
-        self.entry.plan(&session, &specs, &[])
+        match tunings {
+            [] => self.entry.plan(&session, &specs, &[]),
+            _ => self.entry.plan_trial(&session, &specs, &[], Trial { tunings, ..Trial::default() }),
+        }
     }
 
     /// Runs between guard values, in a workspace that is full of NaN.
     pub fn run(&self, session: &Session, layout: &mut dyn FnMut() -> Layout) -> (Tensor, Plan) {
+        self.run_plan(self.plan(session).unwrap(), layout)
+    }
+
+    fn run_plan(&self, plan: Plan, layout: &mut dyn FnMut() -> Layout) -> (Tensor, Plan) {
         const GUARD: usize = 256;
-        let plan = self.plan(session).unwrap();
         let buffers: Vec<_> =
             self.inputs().iter().map(|input| Some(Buffer::input(input.as_ref()?, &layout()))).collect();
         let mut inputs: Vec<Input<'_>> = buffers.iter().map(|it| it.as_ref().map(Buffer::view).into()).collect();

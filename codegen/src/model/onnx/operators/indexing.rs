@@ -18,7 +18,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("GatherElements", "", |it| {
         one(it.input(0)?.moved(Move::Gather(Indexing::Elements(it.axis(0)?)), &[it.input(1)?], &[]))
     }),
-    ("GatherND", "", gather_nd),
+    ("GatherND", "indices whose last dim is open", gather_nd),
     ("ScatterElements", "a `reduction`", |it| scatter(it, Indexing::Elements(it.axis(0)?))),
     ("ScatterND", "a `reduction`", |it| scatter(it, Indexing::Tuples(0))),
 ];
@@ -161,6 +161,9 @@ fn gather<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn gather_nd<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let shared = usize::try_from(node.int("batch_dims", 0)).or(Err("`batch_dims` is negative"))?;
+    if node.input(1)?.shape.last().is_some_and(|dim| dim.known().is_none()) {
+        return Err("the last dim of its indices must be fixed".into());
+    }
     one(node.input(0)?.moved(Move::Gather(Indexing::Tuples(shared)), &[node.input(1)?], &[]))
 }
 

@@ -1,0 +1,229 @@
+//! The program that `tune`, `bench` and `advise` build around a spec's code. It answers each line that it reads with one.
+//!
+//! This file is compiled twice: into that program, and into the command, so that it is checked. It may depend on
+//! `gearsmith` alone.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs, io};
+
+use gearsmith::probe::{self, Trial};
+use gearsmith::{
+    Attribute, DType, Dimension, Entry, Input, Output, Plan, Session, Tensor, TensorSpec, Weights, Workspace,
+};
+
+/// Begins the line of an answer, among any that users' tile functions print.
+pub const ANSWER: &str = "\0";
+/// Begins an answer that is an error.
+pub const FAILED: &str = "! ";
+
+type Fallible<T> = Result<T, Box<dyn Error>>;
+
+struct Server<'a> {
+    entries: &'a [&'static Entry],
+    /// On all threads, and on one.
+    sessions: [Session; 2],
+    case: Option<Case>,
+}
+
+/// Made-up inputs for an entry. All plans run on the same buffers, since their addresses bear on speed.
+struct Case {
+    entry: &'static Entry,
+    sessions: [Session; 2],
+    attributes: Vec<Attribute>,
+    specs: Vec<Option<TensorSpec>>,
+    inputs: Vec<Tensor>,
+    outputs: Vec<Tensor>,
+    workspace: Workspace,
+    /// The bytes of each output that others are held to.
+    reference: Vec<Vec<u8>>,
+    plans: HashMap<String, Plan>,
+}
+
+/// The program's `main`. Its argument is the weights file, if there is one.
+#[allow(dead_code, reason = "the command only passes this on as text")]
+pub fn serve(entries: &[&'static Entry]) -> ExitCode {
+    let mut server = Server::new(entries, env::args_os().nth(1).map(PathBuf::from));
+    for request in io::stdin().lines().map_while(Result::ok) {
+        let answer =
+            server.as_mut().map_err(|error| error.to_string().into()).and_then(|server| server.answer(&request));
+        let answer = answer.unwrap_or_else(|error| format!("{FAILED}{error}")).replace('\n', " ");
+        println!("\n{ANSWER}{answer}");
+    }
+    ExitCode::SUCCESS
+}
+
+impl<'a> Server<'a> {
+    fn new(entries: &'a [&'static Entry], file: Option<PathBuf>) -> Fallible<Self> {
+        let weights = file.map(|file| Weights::open(entries, file)).transpose()?.unwrap_or_default();
+        let sessions = [Session::new()?, Session::builder().threads(1).build()?];
+        Ok(Self { entries, sessions: sessions.map(|session| session.with_weights(&weights)), case: None })
+    }
+
+    fn answer(&mut self, request: &str) -> Fallible<String> {
+        let (session, (verb, rest)) = (&self.sessions[0], request.split_once(' ').unwrap_or((request, "")));
+        Ok(match verb {
+            "machine" => format!("{} {}", session.isa(), session.threads()),
+            "peak" => probe::peak(session)?.to_string(),
+            "bandwidth" => probe::bandwidth(session, rest.parse()?)?.to_string(),
+            "load" => {
+                self.case = None;
+                let case = self.case.insert(Case::new(self.entries, &self.sessions, rest)?);
+                joined(case.specs.iter().flatten().map(|spec| spec.to_string().replace(' ', "")))
+            }
+            _ => self.case.as_mut().ok_or("no case is loaded")?.answer(verb, rest)?,
+        })
+    }
+}
+
+impl Case {
+    /// From the entry's position, the gear's or `-`, a dtype, and `SYMBOL=SIZE` for some open dims.
+    fn new(entries: &[&'static Entry], sessions: &[Session; 2], text: &str) -> Fallible<Self> {
+        let [entry, gear, dtype, given @ ..] = &text.split(' ').collect::<Vec<_>>()[..] else {
+            return Err("it is no case".into());
+        };
+        let (entry, dtype) = (entries[entry.parse::<usize>()?], DType::from_name(dtype).ok_or("it is no dtype")?);
+        let given = given.iter().filter_map(|word| word.split_once('=')).map(|(a, b)| Ok((a.parse()?, b.parse()?)));
+        let (given, weights) = (given.collect::<Fallible<Vec<_>>>()?, made_up_weights(entry)?);
+        let sessions = sessions.each_ref().map(|session| session.with_weights(&weights));
+        let (specs, attributes) =
+            (entry.example(&sessions[0], gear.parse().ok(), dtype, &given)?, entry.parse_attributes([])?);
+
+        let plan = entry.plan(&sessions[0], &specs, &attributes)?;
+        let (outputs, inputs) = probe::with_inputs(&specs, |inputs| Ok((plan.call(&mut views(&inputs)[..])?, inputs)))?;
+        let reference = outputs.iter().map(|output| Ok(output.as_bytes()?.to_vec())).collect::<Fallible<_>>()?;
+        let (workspace, plans) = (plan.workspace(), HashMap::new());
+        Ok(Self { entry, sessions, attributes, specs, inputs, outputs, workspace, reference, plans })
+    }
+
+    /// `rest` is a lane: `all`, `one` or `fallback`, and then `;STEP:TUNING` for any steps.
+    fn answer(&mut self, verb: &str, rest: &str) -> Fallible<String> {
+        let file = |number: usize| Path::new(&env::var_os(SHARED).unwrap_or_default()).join(number.to_string());
+        match verb {
+            "keep" => {
+                self.reference.iter().enumerate().try_for_each(|(number, bytes)| fs::write(file(number), bytes))?
+            }
+            "adopt" => self.reference = (0..self.outputs.len()).map(file).map(fs::read).collect::<Result<_, _>>()?,
+            "planning" if rest == "all" => {
+                return Ok(probe::turn(|| {
+                    self.entry.plan(&self.sessions[0], &self.specs, &self.attributes).map(black_box).map(drop)
+                })?
+                .to_string());
+            }
+            "planning" => return Ok(probe::turn(|| self.plan(rest).map(black_box).map(drop))?.to_string()),
+            _ => return self.run(verb, rest),
+        }
+        Ok(String::new())
+    }
+
+    fn plan(&self, lane: &str) -> gearsmith::Result<Plan> {
+        let items = lane.split(';').filter_map(|item| item.split_once(':'));
+        let tunings: Vec<_> = items.filter_map(|(step, tuning)| Some((step.parse().ok()?, tuning))).collect();
+        let trial = Trial { takes_fallback: lane.starts_with("fallback"), tunings: &tunings };
+        self.entry.plan_trial(
+            &self.sessions[usize::from(lane.starts_with("one"))],
+            &self.specs,
+            &self.attributes,
+            trial,
+        )
+    }
+
+    fn run(&mut self, verb: &str, lane: &str) -> Fallible<String> {
+        if !self.plans.contains_key(lane) {
+            if self.plans.len() >= 64 {
+                self.plans.clear();
+            }
+            self.plans.insert(lane.into(), self.plan(lane)?);
+        }
+        let (plan, workspace) = (&self.plans[lane], &mut self.workspace);
+        if workspace.size() < plan.workspace_size() {
+            *workspace = plan.workspace();
+        }
+        if verb == "error" {
+            self.outputs.iter_mut().try_for_each(|output| output.as_bytes_mut().map(|bytes| bytes.fill(0xFF)))?;
+        }
+        let mut inputs = views(&self.inputs);
+        let mut outputs: Vec<Output<'_>> = self.outputs.iter_mut().map(|output| output.view_mut().into()).collect();
+        Ok(match verb {
+            "time" => probe::turn(|| plan.run(&mut inputs[..], &mut outputs[..], workspace).map(drop))?.to_string(),
+            "steps" => joined(probe::turn_of(plan.kernels().len(), |seconds| {
+                plan.run_timed(&inputs, &mut outputs, workspace, seconds)
+            })?),
+            "costs" => joined(
+                plan.costs()
+                    .iter()
+                    .map(|it| format!("{} {} {} {} {}", it.kernel, it.operations, it.bytes, it.weights, it.copied)),
+            ),
+            "workspace" => plan.workspace_size().to_string(),
+            "error" => {
+                plan.run(&mut inputs[..], &mut outputs[..], workspace)?;
+                let errors = self
+                    .outputs
+                    .iter()
+                    .zip(&self.reference)
+                    .map(|(ours, theirs)| Ok(error(ours.dtype(), ours.as_bytes()?, theirs)));
+                errors.collect::<Fallible<Vec<f64>>>()?.into_iter().fold(0.0, f64::max).to_string()
+            }
+            _ => return Err(format!("there is no request `{verb}`").into()),
+        })
+    }
+}
+
+/// The variable that names the folder through which two programs pass results.
+pub const SHARED: &str = "GEARSMITH_PROBE_FOLDER";
+
+/// For those that the spec gives only a shape.
+fn made_up_weights(entry: &'static Entry) -> Fallible<Weights> {
+    let mut tensors = Vec::new();
+    for (weight, seed) in entry.info().weights.iter().filter(|weight| !entry.stores(weight.name)).zip(100..) {
+        let size = |dim: &Dimension| if let Dimension::Fixed(size) = *dim { size } else { 0 };
+        let spec = TensorSpec::new(
+            weight.dtype.unwrap_or(DType::F32),
+            weight.dims.iter().flatten().map(size).collect::<Vec<_>>(),
+        )?;
+        tensors.push((weight.name, probe::made_up(&spec, seed, 0.1, 0)?));
+    }
+    Ok(Weights::pack(entry, &tensors.iter().map(|(name, tensor)| (*name, tensor.view())).collect::<Vec<_>>())?)
+}
+
+fn views(tensors: &[Tensor]) -> Vec<Input<'_>> {
+    tensors.iter().map(|tensor| tensor.view().into()).collect()
+}
+
+fn joined(items: impl IntoIterator<Item: ToString>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
+}
+
+/// ‖ours − theirs‖ / ‖theirs‖, as a share of the dtype's bound. It is 0 only for the same bits.
+fn error(dtype: DType, ours: &[u8], theirs: &[u8]) -> f64 {
+    let bound = match dtype {
+        _ if ours == theirs => return 0.0,
+        DType::F32 => 1e-5,
+        DType::F16 => 2e-3,
+        DType::BF16 => 1.6e-2,
+        _ => return f64::INFINITY,
+    };
+    let (mut error, mut norm) = (f64::MIN_POSITIVE, 0.0);
+    for (ours, theirs) in ours.chunks(dtype.size()).zip(theirs.chunks(dtype.size())) {
+        let [ours, theirs] = [ours, theirs].map(|element| f64::from(probe::widen(dtype, element)));
+        error += if ours == theirs || (ours.is_nan() && theirs.is_nan()) { 0.0 } else { (ours - theirs).powi(2) };
+        norm += if theirs.is_finite() { theirs * theirs } else { 0.0 };
+    }
+    Some((error / norm).sqrt() / bound)
+        .filter(|share| !share.is_nan())
+        .map_or(f64::INFINITY, |share| share.max(f64::MIN_POSITIVE))
+}
+
+#[test]
+fn an_error_is_measured_against_the_bound_and_a_lost_nan_is_over_it() {
+    let of = |ours: [f32; 2], theirs: [f32; 2]| {
+        error(DType::F32, ours.map(f32::to_ne_bytes).as_flattened(), theirs.map(f32::to_ne_bytes).as_flattened())
+    };
+    assert_eq!(of([3.0, f32::NAN], [3.0, f32::NAN]), 0.0);
+    assert!((of([3.0, 4.0001], [3.0, 4.0]) - 2.0).abs() < 0.01);
+    assert!(of([-0.0, 4.0], [0.0, 4.0]) > 0.0);
+    assert_eq!([of([3.0, 4.0], [3.0, f32::NAN]), of([3.0, f32::NAN], [3.0, 4.0])], [f64::INFINITY; 2]);
+}

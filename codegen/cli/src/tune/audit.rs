@@ -1,0 +1,75 @@
+//! Judges the search itself: from each kernel's slowest tuning, against a trial of every one.
+
+use std::time::{Duration, Instant};
+
+use gearsmith_core::Tuning;
+
+use super::gears::Loaded;
+use super::search::{Search, Track};
+use crate::console;
+use crate::measure::turns::{self, Times};
+use crate::measure::{Probe, Trial, duration};
+
+/// Prints a table, with a row for each case that is one kernel.
+pub fn run<'a>(
+    probe: &mut Probe,
+    trials: impl Iterator<Item = Trial<'a>>,
+    threads: usize,
+    budget: Duration,
+) -> anyhow::Result<()> {
+    console::print(
+        "| Case | Tunings | Default | Poor start | Found | Kept | Exhaustive | Best |\n|---|--:|--:|--:|--:|--:|--:|---|",
+    )?;
+    let (mut rows, mut spent) = (Vec::new(), Duration::ZERO);
+    for trial in trials.filter(|trial| trial.case.sites.len() == 1) {
+        if probe.load(trial, &[])?.is_none() {
+            continue;
+        }
+        let (space, mut track) = (&trial.case.sites[0].space, Loaded { probe, trial });
+        let all = space.all(threads);
+        let ranked = rank(&mut track, &all, 3)?;
+        let (poor, best) = (ranked[ranked.len() - 1], rank(&mut track, &ranked[..ranked.len().min(8)], 11)?[0]);
+
+        // The budget is the search's alone.
+        let (start, spaces, joins) = (Instant::now(), vec![space], vec![Some(0)]);
+        let mut search = Search {
+            track: &mut track,
+            spaces,
+            best: vec![poor],
+            joins,
+            threads,
+            deadline: start + budget.saturating_sub(spent),
+        };
+        let found = search.run().map(|_| search.best[0])?;
+        let kept = search.confirm().map(|_| search.best[0])?;
+        spent += start.elapsed();
+
+        let times = race(&mut track, &[space.default_tuning(), poor, found, kept, best], 21)?;
+        let gains = [1, 2, 3, 4].map(|lane| times[lane].gain_over(&times[0]));
+        let (default, cells) = (duration(times[0].median()), gains.map(|gain| format!("{gain:.2}×")).join(" | "));
+        let [from, to] = [space.default_tuning(), best].map(|tuning| space.describe(tuning));
+        console::print(format_args!("| {trial} | {} | {default} | {cells} | {to}, from {from} |", all.len()))?;
+        rows.push(gains);
+    }
+    let [poor, found, kept, best] = [0, 1, 2, 3].map(|lane| turns::geometric_mean(rows.iter().map(|row| row[lane])));
+    let least = |of: fn(&[f64; 4]) -> f64| rows.iter().map(of).fold(f64::INFINITY, f64::min);
+    console::print(format_args!(
+        "\nOver the defaults: poor {poor:.3}×, found {found:.3}×, kept {kept:.3}× (least {:.3}×), exhaustive {best:.3}×.\n\
+         Found ÷ exhaustive: {:.3}, least {:.3}. The search took {}.",
+        least(|row| row[2]),
+        found / best,
+        least(|row| row[1] / row[3]),
+        duration(spent.as_secs_f64()),
+    ))
+}
+
+fn race(track: &mut Loaded<'_>, tunings: &[Tuning], turns: usize) -> anyhow::Result<Vec<Times>> {
+    turns::race_whole(tunings.len(), turns, |lane| Ok(track.turn(&tunings[lane..=lane])?[0]))
+}
+
+/// The fastest first.
+fn rank(track: &mut Loaded<'_>, tunings: &[Tuning], turns: usize) -> anyhow::Result<Vec<Tuning>> {
+    let mut timed: Vec<_> = tunings.iter().copied().zip(race(track, tunings, turns)?).collect();
+    timed.sort_by(|a, b| a.1.median().total_cmp(&b.1.median()));
+    Ok(timed.into_iter().map(|(tuning, _)| tuning).collect())
+}

@@ -1,0 +1,147 @@
+//! Tunes one gear: its kernels, and then the threads of the whole.
+
+use std::fmt::Write;
+use std::time::Instant;
+
+use gearsmith_codegen::bank::{Line, Site};
+use gearsmith_core::Tuning;
+
+use super::journal::Journal;
+use super::search::{REAL, Search, Track};
+use crate::console;
+use crate::measure::turns::{self, TO_BE_SURE};
+use crate::measure::{GEAR, Probe, Trial};
+
+/// A case that a probe has loaded.
+pub struct Loaded<'a> {
+    pub probe: &'a mut Probe,
+    pub trial: Trial<'a>,
+}
+
+pub struct Outcome {
+    pub seconds: f64,
+    pub gain: f64,
+    /// The kernels that do not have their defaults.
+    pub changed: usize,
+    pub is_finished: bool,
+}
+
+impl Track for Loaded<'_> {
+    fn turn(&mut self, tunings: &[Tuning]) -> anyhow::Result<Vec<f64>> {
+        let steps: Vec<f64> = self.probe.list("steps", &self.lane(tunings))?;
+        Ok(self
+            .sites()
+            .iter()
+            .map(|site| site.steps.iter().map(|&step| steps[step]).sum::<f64>() / site.steps.len() as f64)
+            .collect())
+    }
+
+    fn is_right(&mut self, tunings: &[Tuning]) -> anyhow::Result<bool> {
+        let is_right = self.probe.is_right(&self.lane(tunings), self.trial.subject.is_deterministic)?;
+        if !is_right && tunings.len() == 1 {
+            let tuning = self.sites()[0].space.describe(tunings[0]);
+            console::say(format_args!("note: {}: `{tuning}` is passed over, since it changes the results", self.trial));
+        }
+        Ok(is_right)
+    }
+}
+
+impl<'a> Loaded<'a> {
+    pub fn sites(&self) -> &'a [Site] {
+        &self.trial.case.sites
+    }
+
+    fn lane(&self, tunings: &[Tuning]) -> String {
+        let mut lane = GEAR.to_owned();
+        for (site, &tuning) in
+            self.sites().iter().zip(tunings).filter(|(site, tuning)| site.space.default_tuning() != **tuning)
+        {
+            site.steps.iter().for_each(|step| _ = write!(lane, ";{step}:{}", site.space.describe(tuning)));
+        }
+        lane
+    }
+
+    /// Times both as a whole.
+    fn duel(&mut self, pair: [&[Tuning]; 2]) -> anyhow::Result<[turns::Times; 2]> {
+        let lanes = pair.map(|tunings| self.lane(tunings));
+        let turns = if lanes[0] == lanes[1] { 3 } else { TO_BE_SURE };
+        let times = turns::race_whole(2, turns, |lane| self.probe.number("time", &lanes[lane]))?;
+        Ok([0, 1].map(|lane| times[lane].clone()))
+    }
+
+    /// `searches` are operator and subgraph tuning. `None` if there was no time for even one round.
+    pub fn tune(
+        &mut self,
+        journal: &mut Journal,
+        searches: [bool; 2],
+        threads: usize,
+        deadline: Instant,
+    ) -> anyhow::Result<Option<Outcome>> {
+        let (sites, Trial { subject, case, .. }) = (self.sites(), self.trial);
+        let defaults: Vec<Tuning> = sites.iter().map(|site| site.space.default_tuning()).collect();
+        let known = |site: &Site| journal.line(&site.key).and_then(|line| site.space.parse(&line.tuning).ok());
+        let before: Vec<Tuning> =
+            sites.iter().zip(&defaults).map(|(site, &default)| known(site).unwrap_or(default)).collect();
+        let joins: Vec<_> = sites.iter().map(|site| journal.next_round(&site.key).filter(|_| searches[0])).collect();
+
+        // The search leaves time for the duels that follow it.
+        let start = Instant::now();
+        self.turn(&before)?;
+        let search_until = deadline.checked_sub(start.elapsed() * 4 * TO_BE_SURE as u32).unwrap_or(start);
+        let spaces = sites.iter().map(|site| &site.space).collect();
+        let mut search =
+            Search { track: self, spaces, best: before.clone(), joins: joins.clone(), threads, deadline: search_until };
+        let resume = search.run()?;
+        if resume.is_some() && joins.iter().flatten().all(|&first| Some(first) >= resume) {
+            return Ok(None);
+        }
+        let (mut measured, mut best) = (search.confirm()?, search.best);
+
+        // A step may have gained at the cost of the next.
+        let [mut default, mut tuned] = self.duel([&defaults, &best])?;
+        if best != defaults && tuned.gain_over(&default) < 1.0 {
+            for site in (0..sites.len()).filter(|&site| joins[site].is_some()) {
+                (best[site], measured[site]) = (defaults[site], (1.0, measured[site].0 * measured[site].1));
+            }
+            [default, tuned] = self.duel([&defaults, &best])?;
+        }
+        let gain = if best == defaults { 1.0 } else { tuned.gain_over(&default) };
+        let changed = best.iter().zip(&defaults).filter(|(own, default)| own != default).count();
+        let mut outcome = Outcome { seconds: tuned.median(), gain, changed, is_finished: resume.is_none() };
+        let splits = searches[1] && outcome.is_finished;
+        let most = if splits { self.most_threads(&best, threads, &mut outcome)? } else { None };
+
+        let kernels = sites.iter().enumerate().filter_map(|(index, site)| {
+            let ((gain, seconds), first) = (measured[index], joins[index]?);
+            let tuning =
+                if best[index] == defaults[index] { Line::DEFAULT.into() } else { site.space.describe(best[index]) };
+            Some((
+                site.key.clone(),
+                Line::new(site.name.clone(), tuning, gain, seconds * 1e6, resume.map(|round| round.max(first))),
+            ))
+        });
+        let tuning = most.map_or(Line::DEFAULT.into(), |most| format!("threads={most}"));
+        let gear = Line::new(subject.name.clone(), tuning, outcome.gain, outcome.seconds * 1e6, (!splits).then_some(0));
+        journal.record(kernels.chain([(case.key.clone(), gear)]).collect())?;
+        Ok(Some(outcome))
+    }
+
+    /// Halves the threads of all steps for as long as that helps, which it can where each alone wants more.
+    fn most_threads(
+        &mut self,
+        tunings: &[Tuning],
+        threads: usize,
+        outcome: &mut Outcome,
+    ) -> anyhow::Result<Option<usize>> {
+        let (capped, mut most) =
+            (|most: usize| tunings.iter().map(|tuning| tuning.capped(most)).collect::<Vec<_>>(), threads);
+        while most > 1 && capped(most) != capped(most / 2) {
+            let [wide, narrow] = self.duel([&capped(most), &capped(most / 2)])?;
+            if !narrow.beats(&wide, REAL) {
+                break;
+            }
+            (most, outcome.gain, outcome.seconds) = (most / 2, outcome.gain * narrow.gain_over(&wide), narrow.median());
+        }
+        Ok((most < threads).then_some(most))
+    }
+}

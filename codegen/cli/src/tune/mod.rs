@@ -1,0 +1,150 @@
+//! `gearsmith tune`: searches by measurement, and writes what it finds to the bank.
+
+mod audit;
+mod gears;
+mod graphs;
+mod journal;
+mod search;
+
+use std::fs::File;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, ensure};
+use clap::Args;
+use gearsmith_codegen::bank::{Study, Survey, Switches};
+
+use crate::console;
+use crate::generate::Target;
+use crate::measure::{AFTER_HELP, Probe, Trial, duration, turns};
+use gears::Loaded;
+use journal::Journal;
+
+/// Search for faster schedules, tilings and fusions, and keep them in a bank that builds read
+#[derive(Args)]
+#[command(after_help = AFTER_HELP)]
+pub struct Tune {
+    #[command(flatten)]
+    target: Target,
+
+    /// Tune this entry only
+    #[arg(long, value_name = "ENTRY")]
+    op: Option<String>,
+
+    /// How long to search after the first build, as in `90s`, `10m` or `1h`. Another run goes on from there
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = budget)]
+    budget: Duration,
+
+    /// Search again what the bank has finished, starting from what it has
+    #[arg(long)]
+    again: bool,
+
+    /// Remove the results for code and shapes that the spec no longer has
+    #[arg(long, conflicts_with = "op")]
+    prune: bool,
+
+    /// Compare the search with an exhaustive one, and write nothing
+    #[arg(long, hide = true)]
+    audit: bool,
+}
+
+impl Tune {
+    pub fn run(self) -> anyhow::Result<()> {
+        let plain = self.target.builder()?.study(self.study(&Switches::new())).survey()?;
+        ensure!(
+            Trial::all(&plain).any(|trial| trial.case.gear.is_some()),
+            "there are no gears to tune; `gearsmith advise` picks some"
+        );
+        let (mut probe, mut survey, warnings) = Probe::start(&self.target, self.study(&Switches::new()), None)?;
+        console::warn(&warnings);
+        let (machine, start) = (probe.machine()?, Instant::now());
+        console::say(format_args!("tuning for {machine}"));
+        if self.audit {
+            return audit::run(&mut probe, Trial::all(&survey), machine.threads, self.budget);
+        }
+
+        // The graph comes first, since it decides which kernels there are.
+        let (mut journal, [operators, subgraphs]) =
+            (Journal::open(&plain, machine.to_string(), self.again)?, plain.searches);
+        let shared = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let until = start + self.budget / if operators { 2 } else { 1 };
+        let mut is_finished = !subgraphs || self.graphs(&mut journal, &plain, shared.path(), until)?;
+        let switches = graphs::known(&journal, &plain);
+        if !switches.is_empty() {
+            (probe, survey, _) = Probe::start(&self.target, self.study(&switches), None)?;
+        }
+        let (summary, has_all_gears) = gears(&mut probe, &survey, &mut journal, machine.threads, start + self.budget)?;
+        is_finished &= has_all_gears;
+
+        let of_cases =
+            Trial::all(&survey).flat_map(|it| it.case.sites.iter().map(|site| &site.key).chain([&it.case.key]));
+        let live = of_cases.chain(survey.subjects.iter().map(|subject| &subject.key)).collect();
+        journal.close(self.prune.then_some(&live))?;
+        // Cargo cannot watch for a file that is not there yet, but it does watch the spec.
+        if let Some(spec) = self.target.spec.as_ref().filter(|_| journal.has_created) {
+            let _ = File::options().append(true).open(spec).and_then(|spec| spec.set_modified(SystemTime::now()));
+        }
+        let files: Vec<String> = journal.written.iter().map(|path| format!("`{}`", path.display())).collect();
+        let written = if files.is_empty() {
+            "the bank is unchanged".into()
+        } else {
+            format!("written to {}", files.join(" and "))
+        };
+        let rest = if is_finished { "" } else { "\nthe time is up; run it again to go on" };
+        console::print(format_args!("{}: {summary}; {written}{rest}", survey.name))
+    }
+
+    fn study(&self, switches: &Switches) -> Study {
+        Study { only: self.op.clone(), switches: Some(switches.clone()), gears: None }
+    }
+}
+
+/// Tunes each gear that the journal has not finished. Returns a summary, and whether none is left.
+fn gears(
+    probe: &mut Probe,
+    survey: &Survey,
+    journal: &mut Journal,
+    threads: usize,
+    deadline: Instant,
+) -> anyhow::Result<(String, bool)> {
+    let trials: Vec<Trial<'_>> = Trial::all(survey).filter(|trial| trial.case.gear.is_some()).collect();
+    let ([operators, subgraphs], mut gains, mut done_before, mut is_finished) = (survey.searches, Vec::new(), 0, true);
+    for (&trial, number) in trials.iter().zip(1..) {
+        let (key, sites) = (&trial.case.key, &trial.case.sites);
+        let has_kernels = operators && sites.iter().any(|site| journal.next_round(&site.key).is_some());
+        if !has_kernels && journal.line(key).is_some() && !(subgraphs && journal.next_round(key).is_some()) {
+            done_before += 1;
+            continue;
+        }
+        is_finished &= Instant::now() < deadline;
+        if !is_finished || probe.load(trial, &[])?.is_none() {
+            continue;
+        }
+        let place = format!("[{number}/{}] {trial}", trials.len());
+        let outcome = console::with_progress(&place, || {
+            Loaded { probe, trial }.tune(journal, survey.searches, threads, deadline)
+        })?;
+        is_finished = outcome.as_ref().is_some_and(|outcome| outcome.is_finished);
+        let Some(gears::Outcome { seconds, gain, changed, .. }) = outcome else { continue };
+        let what = match (sites.len(), changed) {
+            (0, _) => "; only a gear that fixes every dim has kernels to tune".into(),
+            (_, 0) if gain == 1.0 => "; the defaults stay".into(),
+            (all, _) => format!(", {gain:.2}× as fast; {changed} of {all} kernels changed"),
+        };
+        console::say(format_args!("{place}: {}{what}", duration(seconds)));
+        gains.push(gain);
+    }
+    let before = if done_before > 0 { format!(", {done_before} before") } else { String::new() };
+    let gain = Some(turns::geometric_mean(gains.iter().copied())).filter(|_| !gains.is_empty());
+    let gain = gain.map(|gain| format!(", {gain:.2}× as fast as their defaults")).unwrap_or_default();
+    Ok((format!("{} of {} gears tuned now{gain}{before}", gains.len(), trials.len()), is_finished))
+}
+
+fn budget(text: &str) -> Result<Duration, &'static str> {
+    let in_unit =
+        |(unit, seconds): (&str, f64)| Some(text.trim().strip_suffix(unit)?.trim().parse::<f64>().ok()? * seconds);
+    let seconds = [("s", 1.0), ("m", 60.0), ("min", 60.0), ("h", 3600.0), ("", 1.0)].into_iter().find_map(in_unit);
+    seconds
+        .filter(|seconds| (0.0..1e8).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a time, as in `90s`, `10m` or `1h`")
+}

@@ -1,0 +1,159 @@
+//! Tuning banks: what a build takes from them, and what the commands that measure need to know of a build.
+
+mod format;
+mod survey;
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt::Write;
+use std::path::Path;
+
+pub use self::format::{Bank, Key, Kind, Line};
+pub(crate) use self::survey::survey;
+pub use self::survey::{Buffer, Case, Site, Study, Subject, Survey};
+use crate::diagnostics::{Diagnostics, Severity};
+use crate::graph::Entry;
+use crate::language::Form;
+pub use crate::options::Switch;
+use crate::source::{Files, Place};
+use crate::spec::Job;
+
+/// What tuning has changed in each entry, by name.
+pub type Switches = HashMap<String, Vec<Switch>>;
+
+/// The lines that are for one build.
+#[derive(Default)]
+pub(crate) struct Lookup {
+    lines: BTreeMap<Key, Line>,
+    asked: RefCell<HashSet<Key>>,
+    /// Notes, and warnings of lines that cannot be followed.
+    said: RefCell<Diagnostics>,
+}
+
+/// It names the folder of the banks where no option does.
+pub(crate) const VARIABLE: &str = "TUNE_BANK_PATH";
+
+/// For the drivers.
+pub(crate) fn folder_from_environment() -> Option<String> {
+    Some(std::path::absolute(std::env::var_os(VARIABLE)?).ok()?.to_string_lossy().into_owned())
+}
+
+/// The files of operator tuning and of subgraph tuning, from the spec's folder. The first entry to name a folder decides.
+pub(crate) fn paths(job: &Job<'_>, entries: &[Entry]) -> [String; 2] {
+    ["ge.op_bank_path", "ge.mdl_bank_path"].map(|key| {
+        let folder = entries.iter().find_map(|entry| entry.options.bank_folder(key)).or(job.bank_folder);
+        Path::new(folder.unwrap_or_default()).join(format!("{}.bank", job.name)).to_string_lossy().into_owned()
+    })
+}
+
+impl Lookup {
+    pub fn load(paths: &[String; 2], entries: &[Entry], files: &mut dyn Files) -> Result<Self, Diagnostics> {
+        let (mut lookup, wanted) = (Self::default(), entries.iter().find_map(|entry| entry.options.tuned_for()));
+        if wanted.is_some_and(|wanted| wanted.as_str().eq_ignore_ascii_case("none")) {
+            return Ok(lookup);
+        }
+        let mut has_machine = false;
+        for path in &paths[usize::from(paths[0] == paths[1])..] {
+            let Some(source) = files.has(path).then(|| files.text(path)).transpose().map_err(Diagnostics::of)? else {
+                continue;
+            };
+            let Bank { target, mut machines } = Bank::parse(&source)?;
+            let named = wanted.map(|wanted| wanted.as_str().to_lowercase());
+            let is_meant = |machine: &&String| {
+                named.as_ref().map_or(**machine == target, |part| machine.to_lowercase().contains(part))
+            };
+            let meant = machines.keys().find(is_meant).cloned().and_then(|machine| machines.remove(&machine));
+            has_machine |= meant.is_some();
+            lookup.lines.extend(meant.into_iter().flatten());
+            for (machine, lines) in machines.iter().filter(|_| wanted.is_none()) {
+                let message = format!(
+                    "`{}` has {} from another machine, which this build passes over",
+                    source.name,
+                    counted(lines.len())
+                );
+                let note = lookup.said.get_mut().report(Severity::Note, &Place::Nowhere, message);
+                note.help(format!("this build is for `{target}`; set `tuned_for` to that or to `{machine}`"));
+            }
+        }
+        if let Some(wanted) = wanted.filter(|_| !has_machine) {
+            lookup
+                .said
+                .get_mut()
+                .warning(&wanted.place(), format!("no bank has a machine `{wanted}`, so this build is not tuned"));
+        }
+        Ok(lookup)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
+    }
+
+    pub fn line(&self, key: &Key) -> Option<&Line> {
+        self.lines.get(key)
+    }
+
+    /// What `parse` makes of the tuning for a key, if there is one and it can be followed.
+    pub fn tuning<T>(&self, key: &Key, parse: impl FnOnce(&str) -> Result<T, String>) -> Option<T> {
+        let (line, is_first) = (self.lines.get(key)?, self.asked.borrow_mut().insert(key.clone()));
+        let warn = |cause: &String| {
+            _ = is_first.then(|| {
+                _ = self.said.borrow_mut().warning(&line.place, format!("this tuning is passed over: {cause}"))
+            })
+        };
+        parse(&line.tuning).inspect_err(warn).ok()
+    }
+
+    pub fn switches(&self, entries: &[Entry]) -> Switches {
+        let of = |entry: &Entry| Some((entry.name.value.clone(), self.tuning(&graph_key(entry), Switch::parse_all)?));
+        entries.iter().filter_map(of).filter(|(_, switches)| !switches.is_empty()).collect()
+    }
+
+    /// What there is to say once the build has asked for all that it has.
+    pub fn into_notes(self) -> Diagnostics {
+        let (asked, mut notes) = (self.asked.into_inner(), self.said.into_inner());
+        let stale: Vec<&Line> =
+            self.lines.iter().filter(|(key, _)| !asked.contains(key)).map(|(_, line)| line).collect();
+        if let [first, ..] = stale[..] {
+            let message = format!(
+                "the bank has {} for code or shapes that have changed, which this build passes over",
+                counted(stale.len())
+            );
+            notes
+                .report(Severity::Note, &first.place, message)
+                .help("`gearsmith tune --prune` tunes what is new, and removes what is stale");
+        }
+        notes
+    }
+}
+
+fn counted(lines: usize) -> String {
+    format!("{lines} {}", if lines == 1 { "result" } else { "results" })
+}
+
+/// How an entry's nodes are connected, and what they are.
+pub(crate) fn structure(entry: &Entry) -> String {
+    let mut text = format!("{:?} {:?}", entry.options.weight_dtype(), entry.options.deterministic());
+    for value in &entry.values {
+        let _ = write!(text, "\n{:?} {:?} {}", value.dtype, value.dims, value.channels_last);
+    }
+    for node in &entry.nodes {
+        let _ = write!(
+            text,
+            "\n{} {:?} {:?} {:?} {}",
+            node.operator.name.value, node.inputs, node.outputs, node.settings, node.epilogue
+        );
+        let _ = match &node.operator.form {
+            Form::Contraction(own) => write!(text, " {own:?}"),
+            Form::Move(own, sizes) => write!(text, " {own:?} {sizes:?}"),
+            Form::Row { .. } | Form::Tile(_) => Ok(()),
+        };
+    }
+    text
+}
+
+/// Of an entry that tuning has not changed.
+pub(crate) fn graph_key(entry: &Entry) -> Key {
+    let gears: Vec<_> = entry.gears.iter().map(|gear| &gear.ranges).collect();
+    let content = format!("{} {gears:?} {:?}", structure(entry), entry.dtypes);
+    Key::new(Kind::Graph, &content, format!("{} gears", gears.len()))
+}

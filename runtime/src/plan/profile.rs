@@ -1,0 +1,96 @@
+//! What each step of a plan has to do, and how long it takes.
+
+use gearsmith_core::{Dim, Hardware, Move, Space};
+
+use super::buffers::Buffers;
+use super::{Plan, Planned};
+use crate::error::{Result, refuse};
+use crate::execute::Work;
+use crate::probe::Cost;
+use crate::workspace::{sealed::Scratch, with_slack};
+use crate::{Device, Input, Output, Workspace};
+
+impl Plan {
+    /// For each step. A contraction has those of its epilogue, which are left with none.
+    #[doc(hidden)]
+    pub fn costs(&self) -> Vec<Cost> {
+        let (program, mut costs, mut lead) = (&*self.program, Vec::new(), 0);
+        for (Planned { node, work, launch, is_fused }, kernel) in program.steps.iter().zip(self.kernels()) {
+            lead = if *is_fused { lead } else { costs.len() };
+            costs.push(Cost { kernel, ..Cost::default() });
+            let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
+            let bytes = |value: usize| program.spec(value).bytes();
+            let reads = node.inputs.iter().map(|port| port.0).filter(is_stored);
+            let written: usize = node.outputs.iter().map(|port| port.0).filter(is_stored).map(bytes).sum();
+            let cost = &mut costs[lead];
+            match work {
+                Work::View { .. } => continue,
+                // It reads only what it picks.
+                Work::Move(work) => {
+                    cost.bytes = 2 * written;
+                    cost.copied = if matches!(work.own, Move::View(_) | Move::Concat { .. }) { cost.bytes } else { 0 };
+                    continue;
+                }
+                Work::Formula { wiring, frame, .. } => {
+                    cost.operations += Dim::product(&frame.domain) * wiring.profile.cost
+                }
+                Work::Contraction(work) => {
+                    let shapes: Vec<_> = reads.clone().map(|value| program.spec(value).shape()).collect();
+                    cost.operations +=
+                        work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
+                }
+                Work::Tiles { .. } | Work::Cuda(_) => {}
+            }
+            let copied = 2 * launch.operands.iter().map(|operand| operand.copied_bytes()).sum::<usize>();
+            cost.weights +=
+                reads.clone().filter(|&value| program.definition.weight(value).is_some()).map(bytes).sum::<usize>();
+            cost.bytes += reads.map(bytes).sum::<usize>() + written + copied;
+            cost.copied += copied;
+        }
+        costs
+    }
+
+    /// Every tuning of the first step that a search may try, for tests.
+    #[doc(hidden)]
+    pub fn tunings(&self) -> Vec<String> {
+        let (program, Planned { node, work, .. }) = (&*self.program, &self.program.steps[0]);
+        let space = match work {
+            Work::Formula { wiring, tiling, .. } => {
+                Space::of_formula(&wiring.profile, &tiling.geometry(), &Hardware::CPU)
+            }
+            Work::Contraction(work) => {
+                let shapes: Vec<_> =
+                    node.inputs.iter().filter_map(|port| Some(program.values[port.0].as_ref()?.shape())).collect();
+                Space::of_contraction(
+                    work.contraction,
+                    (&shapes, program.spec(node.outputs[0].0).shape()),
+                    false,
+                    &Hardware::CPU,
+                )
+            }
+            _ => return Vec::new(),
+        };
+        space.all(self.session.threads()).into_iter().map(|tuning| space.describe(tuning)).collect()
+    }
+
+    /// [`Plan::run`], which also gives the seconds of each step.
+    #[doc(hidden)]
+    pub fn run_timed(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &mut [Output<'_>],
+        workspace: &mut Workspace,
+        seconds: &mut [f64],
+    ) -> Result<()> {
+        if self.program.device != Device::Cpu {
+            refuse!(Device, "only a plan on the CPU can be timed step by step");
+        }
+        let buffers = Buffers { program: &self.program, inputs, outputs };
+        let as_planned = buffers.check()?;
+        buffers.check_devices(false)?;
+        let run = self.prepare(as_planned, |value| buffers.raw(value));
+        let workspace = workspace.reserve(Device::Cpu, self.workspace_size(), with_slack(run.workspace_bytes()))?;
+        // SAFETY: the buffers are borrowed and were checked, and the workspace is long enough.
+        unsafe { run.time_steps(workspace, seconds) }
+    }
+}

@@ -1,0 +1,93 @@
+//! The most that a machine can compute and move, on all threads of a session.
+
+use std::cell::Cell;
+use std::hint::black_box;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::turn;
+use crate::execute::Address;
+use crate::kernel::Entries;
+use crate::simd::{LANES, Simd, Vector};
+use crate::{DType, Result, Session, Tensor};
+
+/// Multiply-adds a second, in one turn.
+pub fn peak(session: &Session) -> Result<f64> {
+    const ENTRIES: Entries<Cell<usize>> = crate::per_isa!(|simd, done: &Cell<usize>| done.set(chains(simd)));
+    let each = AtomicUsize::new(0);
+    let seconds = on_each_thread(session, &|_| {
+        let done = Cell::new(0);
+        // SAFETY: a session's instruction set is supported.
+        unsafe { ENTRIES.call(session.isa(), &done) };
+        each.store(done.get(), Relaxed);
+    })?;
+    Ok((each.into_inner() * session.threads()) as f64 / seconds)
+}
+
+/// Bytes a second, for data of this size: read, or copied, whichever is quicker.
+pub fn bandwidth(session: &Session, bytes: usize) -> Result<f64> {
+    const ENTRIES: Entries<[Address; 2]> = crate::per_isa!(|simd, ends: &[Address; 2]| read(simd, ends));
+    let each = (bytes / session.threads()).max(1).next_multiple_of(4096);
+    let mut memory = Tensor::zeros(DType::U8, [session.threads(), each])?;
+    let memory = memory.as_bytes_mut()?;
+    // Pages that were never written are all the same page.
+    memory.fill(1);
+    let (start, passes) = (&Address(memory.as_mut_ptr()), (4_usize << 20).div_ceil(each));
+    let mut least = f64::INFINITY;
+    for copies in [false, true, false, true] {
+        // SAFETY: each part has its own bytes, and a session's instruction set is supported.
+        least = least.min(on_each_thread(session, &|part| unsafe {
+            let own = start.0.add(part * each);
+            for _ in 0..passes {
+                match copies {
+                    true => black_box(own).copy_to_nonoverlapping(own.add(each / 2), each / 2),
+                    false => ENTRIES.call(session.isa(), &[Address(own), Address(own.add(each))]),
+                }
+            }
+        })?);
+    }
+    Ok((passes * each * session.threads()) as f64 / least)
+}
+
+/// The seconds that a task takes when each thread has one.
+fn on_each_thread(session: &Session, task: &(dyn Fn(usize) + Sync)) -> Result<f64> {
+    turn(|| {
+        session.split(session.threads(), &|part, parts| (part..session.threads()).step_by(parts).for_each(task));
+        Ok(())
+    })
+}
+
+/// Runs as many independent chains as a product has, on registers alone. Returns the multiply-adds done.
+#[inline(always)]
+unsafe fn chains<S: Simd>(simd: S) -> usize {
+    const STEPS: usize = 20_000;
+    let (mut sums, factor) = ([simd.zero(); 24], simd.zero().splat(black_box(0.5)));
+    for sum in &mut sums[..S::ACCUMULATORS] {
+        *sum = sum.splat(black_box(1.0));
+    }
+    for _ in 0..STEPS {
+        for sum in &mut sums[..S::ACCUMULATORS] {
+            *sum = factor.mul_add(factor, *sum);
+        }
+    }
+    let mut total = factor;
+    for &sum in &sums[..S::ACCUMULATORS] {
+        total = total + sum;
+    }
+    black_box(total);
+    STEPS * S::ACCUMULATORS * LANES
+}
+
+/// # Safety
+/// Whole pages lie between the ends.
+#[inline(always)]
+unsafe fn read<S: Simd>(simd: S, [start, end]: &[Address; 2]) {
+    let (mut sums, mut next) = ([simd.zero(); 4], start.0.cast::<f32>());
+    while next < end.0.cast() {
+        for sum in &mut sums {
+            // SAFETY: the caller's promise.
+            (*sum, next) = unsafe { (*sum + sum.load(next), next.add(LANES)) };
+        }
+    }
+    black_box(sums);
+}
