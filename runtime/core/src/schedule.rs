@@ -77,9 +77,9 @@ impl Schedule {
             return if axis > Self::COLUMN_TILE { Self::ColumnTiles } else { Self::Columns };
         }
         let segmented = (Self::LEAST_SEGMENT..axis).contains(&segment) && !profile.deterministic;
-        // Registers spare the stores of kept rows, and the loops, which outweigh a plain reduction. Any other kernel
+        // Registers spare the stores of kept rows, and the loops, which outweigh a light kernel. Any other
         // soon gains more from a batch, whose rows share the per-row math.
-        let most_registers = if profile.kept > 0 || profile.cost < 8 { Self::REGISTERS } else { 2 };
+        let most_registers = if profile.kept > 0 || profile.cost < 16 { Self::REGISTERS } else { 2 };
         if narrow {
             Self::Narrow
         } else if (1..=most_registers).contains(&registers) {

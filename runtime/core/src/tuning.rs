@@ -39,11 +39,12 @@ struct Branch {
     dials: Vec<Dial>,
 }
 
-/// A knob may be any multiple of `unit` up to `most`.
+/// A knob may be any multiple of `unit` from `least` to `most`.
 #[derive(Clone, Debug)]
 struct Dial {
     knob: Knob,
     unit: usize,
+    least: usize,
     most: usize,
     /// The values that are worth a try.
     stops: Vec<usize>,
@@ -102,13 +103,16 @@ impl Tuning {
 
 impl Dial {
     fn new(knob: Knob, unit: usize, most: usize, stops: &[usize]) -> Self {
-        Self { knob, unit, most, stops: stops.iter().map(|&stop| stop.min(most)).collect() }
+        Self { knob, unit, least: 1, most, stops: stops.iter().map(|&stop| stop.min(most)).collect() }
     }
 
     /// For the size of the pieces of `length`. Each stop is the least that makes its number of pieces.
     fn cutting(knob: Knob, length: usize, unit: usize, stops: &[usize]) -> Self {
         let even = |&stop: &usize| length.div_ceil(length.div_ceil(stop).max(1)).max(1).next_multiple_of(unit);
-        Self { knob, unit, most: stops[stops.len() - 1], stops: stops.iter().map(even).collect() }
+        // The parts of a contraction's sum are added one after another, so that too many would leave the error bound.
+        let least = if knob == Knob::Depth { length / 160 } else { 1 };
+        let (most, stops) = (stops[stops.len() - 1], stops.iter().map(even).filter(|&stop| stop >= least).collect());
+        Self { knob, unit, least, most, stops }
     }
 }
 
@@ -171,7 +175,8 @@ impl Space {
         };
         let branch = |blocking: Blocking| {
             let mut dials = dials(contraction, blocking.path, inputs, output);
-            dials.retain(|dial| !deterministic || dial.knob != Knob::Depth);
+            // A block of Winograd's that overflows is done again directly, so its extent bears on the bits too.
+            dials.retain(|dial| !deterministic || (dial.knob != Knob::Depth && blocking.path != Path::Winograd));
             Branch { start: Tuning::Contraction(blocking), dials }
         };
         Self { branches: [default].into_iter().chain(other).map(branch).collect(), cores: hardware.cores }
@@ -248,8 +253,9 @@ impl Space {
                 if name == Knob::Threads.name() {
                     return Some(tuning.with(Knob::Threads, value.min(self.cores)));
                 }
-                let Dial { knob, unit, most, .. } = *dials.iter().find(|dial| dial.knob.name() == name)?;
-                let is_allowed = value == start.get(knob) || (value <= most && value.is_multiple_of(unit));
+                let Dial { knob, unit, least, most, .. } = *dials.iter().find(|dial| dial.knob.name() == name)?;
+                let is_allowed =
+                    value == start.get(knob) || ((least..=most).contains(&value) && value.is_multiple_of(unit));
                 is_allowed.then(|| tuning.with(knob, value))
             });
             set.ok_or_else(|| format!("`{name}` cannot take `{word}` here"))

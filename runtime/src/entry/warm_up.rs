@@ -50,17 +50,17 @@ impl Entry {
             })?;
             let tuned = self.definition.tuned.iter().find(|tuned| (tuned.0, tuned.1) == (gear, dtype));
             let tuned = tuned.map(|tuned| Duration::from_nanos(tuned.2));
-            let is_slow = |time: Duration| tuned.is_some_and(|tuned| time > tuned + tuned / 4);
+            let most = tuned.map_or(Duration::MAX, |tuned| tuned + tuned / 4);
 
             // Only what stays slow is worth a report.
             let mut time = Duration::MAX;
             for _ in 0..3 {
                 time = time.min(Duration::from_secs_f64(probe::turn(|| binding.replay().map(drop))?));
-                if !is_slow(time) {
+                if time <= most {
                     break;
                 }
             }
-            speeds.push(GearSpeed { gear: gear + 1, dtype, time, tuned, is_slow: is_slow(time) });
+            speeds.push(GearSpeed { gear: gear + 1, dtype, time, tuned, is_slow: time > most });
         }
         Ok(speeds)
     }

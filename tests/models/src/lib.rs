@@ -4,4 +4,5 @@ include!(concat!(env!("OUT_DIR"), "/models.rs"));
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/models.md")]
+#[doc = include_str!("../../../docs/tuning.md")]
 struct Manual;

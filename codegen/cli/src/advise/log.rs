@@ -1,10 +1,13 @@
 //! Reads a log of traffic: a CSV with a column for each dim, and a row for each call or a `count`.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord};
+use foldhash::HashMap;
 use gearsmith::Traffic;
+
+use super::pad::Shape;
 
 /// No more calls, and no shape with more elements, so that the arithmetic of padding stays exact.
 pub const MOST: u64 = 1 << 40;
@@ -14,9 +17,11 @@ pub struct Log {
     pub entry: Option<String>,
     pub dims: Vec<String>,
     /// Each distinct shape with its calls, in order.
-    pub shapes: Vec<(Vec<u64>, u64)>,
+    pub shapes: Vec<(Shape, u64)>,
     /// The calls whose shapes a monitor had no room for.
     pub others: u64,
+    /// The columns that hold something other than sizes.
+    pub passed_over: Vec<String>,
 }
 
 /// Where each thing is in a row.
@@ -28,6 +33,8 @@ struct Columns {
     width: usize,
 }
 
+const NOT_WHOLE: &str = "which is no whole number from 0 to 2^40";
+
 /// Stands for an empty cell.
 const BLANK: u64 = u64::MAX;
 
@@ -38,11 +45,18 @@ pub fn read(bytes: &[u8], entry: Option<&str>, dims: &[String]) -> anyhow::Resul
     let layouts = [b'|', b'\t', b';', b','].into_iter().filter_map(|mark| Some((mark, header(&text, mark)?)));
     let widest = layouts.max_by_key(|(_, (_, names))| names.iter().filter(|name| !name.is_empty()).count());
     let (mark, (first, names)) = widest.context("it needs a row with the names of the dims, and then rows of sizes")?;
-    let columns = Columns::new(&names, dims)?;
+    let mut columns = Columns::new(&names, dims)?;
+    let rows = reader(text.get(first as usize..).unwrap_or_default(), mark).into_records();
+    let rows: Vec<StringRecord> = rows.take(100).map_while(Result::ok).collect();
+    let passed_over = columns
+        .dims
+        .extract_if(.., |dim| dims.is_empty() && has_no_sizes(&rows, dim.0, mark))
+        .map(|dim| dim.1)
+        .collect();
 
     let (mut reader, mut row) = (reader(&text, mark), StringRecord::new());
     let (mut counts, mut entries, mut sizes, mut others) =
-        (HashMap::<Vec<u64>, (u64, u64)>::new(), BTreeSet::new(), Vec::new(), 0);
+        (HashMap::<Shape, (u64, u64)>::default(), BTreeSet::new(), Shape::new(), 0);
     let mut total = 0;
     while reader.read_record(&mut row)? {
         let Some(start) = row.position().map(|at| at.byte()).filter(|&start| start >= first && !is_blank(&row)) else {
@@ -88,7 +102,7 @@ pub fn read(bytes: &[u8], entry: Option<&str>, dims: &[String]) -> anyhow::Resul
         bail!("line {}: `{}` is empty", line(&text, start), columns.dims[dim].1);
     }
     let shapes = counts.into_iter().filter(|(_, own)| own.0 > 0).map(|(mut sizes, own)| {
-        sizes.retain(|&size| size != BLANK);
+        sizes.retain(|size| *size != BLANK);
         (sizes, own.0)
     });
     let mut shapes: Vec<_> = shapes.collect();
@@ -97,7 +111,7 @@ pub fn read(bytes: &[u8], entry: Option<&str>, dims: &[String]) -> anyhow::Resul
     let dims: Vec<String> =
         columns.dims.into_iter().zip(is_used).filter_map(|(dim, is_used)| is_used.then_some(dim.1)).collect();
     ensure!(!dims.is_empty(), "it has no column for a dim");
-    Ok(Log { entry: entry.map(String::from).or(entries.pop_first()), dims, shapes, others })
+    Ok(Log { entry: entry.map(String::from).or(entries.pop_first()), dims, shapes, others, passed_over })
 }
 
 fn reader(text: &str, mark: u8) -> csv::Reader<&[u8]> {
@@ -105,7 +119,14 @@ fn reader(text: &str, mark: u8) -> csv::Reader<&[u8]> {
 }
 
 fn is_blank(row: &StringRecord) -> bool {
-    row.iter().all(|cell| cell.trim().is_empty()) || row[0].starts_with('#')
+    row.iter().all(|cell| cell.trim().is_empty()) || row[0].starts_with("# ")
+}
+
+/// As a column of times or of remarks has none.
+fn has_no_sizes(rows: &[StringRecord], column: usize, mark: u8) -> bool {
+    let mut cells =
+        rows.iter().filter_map(|row| row.get(column)).map(str::trim).filter(|cell| !cell.is_empty()).peekable();
+    cells.peek().is_some() && cells.all(|cell| whole(cell, mark) == Err(NOT_WHOLE))
 }
 
 /// The byte at which the rows of numbers begin, and the last row before them. Anything above that is a title.
@@ -167,7 +188,7 @@ impl Columns {
     }
 
     /// Puts a row's sizes in `sizes`, and returns its calls.
-    fn read(&self, row: &StringRecord, mark: u8, sizes: &mut Vec<u64>) -> Result<u64, String> {
+    fn read(&self, row: &StringRecord, mark: u8, sizes: &mut Shape) -> Result<u64, String> {
         let cell = |column: usize, name: &str| match row.get(column).unwrap_or_default().trim() {
             "" => Ok(BLANK),
             text => whole(text, mark).map_err(|cause| format!("`{name}` is `{text}`, {cause}")),
@@ -195,7 +216,6 @@ impl Columns {
 
 /// A whole number as a spreadsheet shows it: `1024`, `1,024`, `1 024`, `1024.00`, `1.024,00` or `1.024E+03`.
 fn whole(text: &str, mark: u8) -> Result<u64, &'static str> {
-    const NOT_WHOLE: &str = "which is no whole number from 0 to 2^40";
     if let Ok(number) = text.parse() {
         return Some(number).filter(|&number| number <= MOST).ok_or(NOT_WHOLE);
     }

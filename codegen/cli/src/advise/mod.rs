@@ -5,12 +5,12 @@ mod log;
 mod notation;
 mod pad;
 
-use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
 use clap::Args;
+use foldhash::HashSet;
 use gearsmith_codegen::bank::{Study, Subject};
 use gearsmith_core::limits;
 
@@ -40,7 +40,7 @@ pub struct Advise {
     #[arg(long, value_name = "ENTRY")]
     op: Option<String>,
 
-    /// The columns that are dims. The default is all but those that a monitor adds
+    /// The columns that are dims. The default is all that hold sizes, but for those that a monitor adds
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     dims: Vec<String>,
 
@@ -67,6 +67,9 @@ impl Advise {
     pub fn run(self) -> anyhow::Result<()> {
         let read = || log::read(&fs::read(&self.traffic)?, self.op.as_deref(), &self.dims);
         let log = read().with_context(|| format!("cannot read `{}`", self.traffic.display()))?;
+        log.passed_over
+            .iter()
+            .for_each(|name| console::say(format_args!("note: column {name:?} has no sizes, and is passed over")));
         let subject = (self.target.spec.is_some() || self.target.flags.model.is_some())
             .then(|| self.subject(&log))
             .transpose()?;
@@ -167,7 +170,7 @@ impl Advise {
         let ours = extra(gears.iter().zip(&served).map(|(gear, &calls)| pad::work(gear) as f64 * calls as f64).sum());
 
         let up = |size: &u64| if *size == 0 { 0 } else { size.next_power_of_two() };
-        let mut powers = HashSet::<Shape>::new();
+        let mut powers = HashSet::<Shape>::default();
         log.shapes.iter().for_each(|(shape, _)| _ = powers.insert(shape.iter().map(up).collect()));
         let theirs = extra(total(&|shape| shape.iter().map(up).fold(1, u64::saturating_mul)));
         let mut summary =

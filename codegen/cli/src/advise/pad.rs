@@ -3,11 +3,13 @@
 //! With one dim that is solved exactly. With more it is NP-hard: small cases try every set of gears, and large ones
 //! round their shapes up to a coarse grid, choose greedily, and exchange gears for as long as that helps.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
+
+use foldhash::HashMap;
 
 use super::chain;
 
-pub type Shape = Vec<u64>;
+pub type Shape = smallvec::SmallVec<[u64; 2]>;
 
 /// The most cells of the grid, and the most gears to choose among.
 const CELLS: usize = 1500;
@@ -82,7 +84,8 @@ fn in_order(mut gears: Vec<Shape>) -> Vec<Shape> {
 
 /// The sizes of one dim with their calls, in order. Too many are rounded up to their leading bits.
 fn sizes(shapes: &[(Shape, u64)], dim: usize) -> Vec<(u64, u64)> {
-    let (mut calls, largest) = (HashMap::<u64, u64>::new(), shapes.iter().map(|shape| shape.0[dim]).max().unwrap_or(0));
+    let (mut calls, largest) =
+        (HashMap::<u64, u64>::default(), shapes.iter().map(|shape| shape.0[dim]).max().unwrap_or(0));
     let rounded = |size: u64| size.next_multiple_of(1 << size.max(1).ilog2().saturating_sub(9)).min(largest);
     shapes.iter().for_each(|(shape, count)| *calls.entry(rounded(shape[dim])).or_default() += count);
     BTreeMap::from_iter(calls).into_iter().collect()
@@ -97,7 +100,7 @@ struct Grid {
 impl Grid {
     /// Rounds each dim up to its next edge, if it has edges. `None` if that leaves too many cells or gears.
     fn new(shapes: &[(Shape, u64)], edges: &[Vec<u64>]) -> Option<Self> {
-        let (mut cells, mut cell) = (BTreeMap::<Shape, u64>::new(), Vec::new());
+        let (mut cells, mut cell) = (HashMap::<Shape, u64>::default(), Shape::new());
         // In a scattered order, too many cells show soon.
         for (shape, count) in (0..64).flat_map(|first| shapes.iter().skip(first).step_by(64)) {
             cell.clone_from(shape);
@@ -110,7 +113,7 @@ impl Grid {
             }
             (cells.len() <= CELLS).then_some(())?;
         }
-        let mut joins = BTreeSet::<Shape>::new();
+        let (cells, mut joins) = (BTreeMap::from_iter(cells), BTreeSet::<Shape>::new());
         for cell in cells.keys() {
             let new: Vec<Shape> = joins
                 .iter()
@@ -248,9 +251,9 @@ mod tests {
                     [round % 3];
             let shapes = drawn(&mut random, sides, 1 + round % 19, [1, 2, 1000][round / 3 % 3]);
             let extended = |points: Vec<Shape>, &side| {
-                points.iter().flat_map(|point| (0..side).map(|size| [point, &[size][..]].concat())).collect()
+                points.iter().flat_map(|point| (0..side).map(|size| [point, &[size][..]].concat().into())).collect()
             };
-            let (points, gears) = (sides.iter().fold(vec![Vec::new()], extended), best(&shapes, most));
+            let (points, gears) = (sides.iter().fold(vec![Shape::new()], extended), best(&shapes, most));
             assert!(gears.len() <= most);
             assert_eq!(
                 total(&shapes, &Vec::from_iter(&gears)),
@@ -282,7 +285,7 @@ mod tests {
     #[test]
     fn a_large_case_is_covered_and_beats_an_even_grid() {
         let shapes = drawn(&mut fastrand::Rng::with_seed(3), &[65, 513], 2500, 9);
-        let even: Vec<Shape> = (1..=3).flat_map(|a| (1..=3).map(move |b| vec![22 * a - 2, 171 * b - 1])).collect();
+        let even: Vec<Shape> = (1..=3).flat_map(|a| (1..=3).map(move |b| [22 * a - 2, 171 * b - 1].into())).collect();
         let gears = best(&shapes, 9);
         assert!(
             gears.len() == 9

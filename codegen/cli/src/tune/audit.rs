@@ -20,35 +20,39 @@ pub fn run<'a>(
     console::print(
         "| Case | Tunings | Default | Poor start | Found | Kept | Exhaustive | Best |\n|---|--:|--:|--:|--:|--:|--:|---|",
     )?;
-    let (mut rows, mut spent) = (Vec::new(), Duration::ZERO);
+    let (mut rows, mut searched, mut spent) = (Vec::new(), Vec::new(), Duration::ZERO);
     for trial in trials.filter(|trial| trial.case.sites.len() == 1) {
         if probe.load(trial, &[])?.is_none() {
             continue;
         }
-        let (space, mut track) = (&trial.case.sites[0].space, Loaded { probe, trial });
-        let all = space.all(threads);
-        let ranked = rank(&mut track, &all, 3)?;
+        let mut track = Loaded { probe, trial };
+        let ranked = rank(&mut track, &trial.case.sites[0].space.all(threads), 3)?;
         let (poor, best) = (ranked[ranked.len() - 1], rank(&mut track, &ranked[..ranked.len().min(8)], 11)?[0]);
 
         // The budget is the search's alone.
-        let (start, spaces, joins) = (Instant::now(), vec![space], vec![Some(0)]);
-        let mut search = Search {
-            track: &mut track,
-            spaces,
-            best: vec![poor],
-            joins,
-            threads,
-            deadline: start + budget.saturating_sub(spent),
-        };
+        let start = Instant::now();
+        let mut search = search(&mut track, poor, threads, start + budget.saturating_sub(spent));
         let found = search.run().map(|_| search.best[0])?;
-        let kept = search.confirm().map(|_| search.best[0])?;
+        searched.push((trial, [poor, found, search.confirm().map(|_| search.best[0])?, best]));
         spent += start.elapsed();
-
+    }
+    for (trial, [_, _, kept, _]) in &mut searched {
+        probe.load(*trial, &[])?;
+        let mut track = Loaded { probe, trial: *trial };
+        let mut review = search(&mut track, *kept, threads, Instant::now());
+        *kept = review.confirm().map(|_| review.best[0])?;
+    }
+    for (trial, [poor, found, kept, best]) in searched {
+        probe.load(trial, &[])?;
+        let (space, mut track) = (&trial.case.sites[0].space, Loaded { probe, trial });
         let times = race(&mut track, &[space.default_tuning(), poor, found, kept, best], 21)?;
         let gains = [1, 2, 3, 4].map(|lane| times[lane].gain_over(&times[0]));
         let (default, cells) = (duration(times[0].median()), gains.map(|gain| format!("{gain:.2}×")).join(" | "));
         let [from, to] = [space.default_tuning(), best].map(|tuning| space.describe(tuning));
-        console::print(format_args!("| {trial} | {} | {default} | {cells} | {to}, from {from} |", all.len()))?;
+        console::print(format_args!(
+            "| {trial} | {} | {default} | {cells} | {to}, from {from} |",
+            space.all(threads).len()
+        ))?;
         rows.push(gains);
     }
     let [poor, found, kept, best] = [0, 1, 2, 3].map(|lane| turns::geometric_mean(rows.iter().map(|row| row[lane])));
@@ -61,6 +65,15 @@ pub fn run<'a>(
         least(|row| row[1] / row[3]),
         duration(spent.as_secs_f64()),
     ))
+}
+
+fn search<'a, 'b>(
+    track: &'a mut Loaded<'b>,
+    start: Tuning,
+    threads: usize,
+    deadline: Instant,
+) -> Search<'a, Loaded<'b>> {
+    Search { spaces: vec![&track.sites()[0].space], track, best: vec![start], joins: vec![Some(0)], threads, deadline }
 }
 
 fn race(track: &mut Loaded<'_>, tunings: &[Tuning], turns: usize) -> anyhow::Result<Vec<Times>> {

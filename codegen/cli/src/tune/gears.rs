@@ -1,16 +1,16 @@
 //! Tunes one gear: its kernels, and then the threads of the whole.
 
-use std::fmt::Write;
+use std::fmt::{self, Write};
 use std::time::Instant;
 
 use gearsmith_codegen::bank::{Line, Site};
 use gearsmith_core::Tuning;
 
 use super::journal::Journal;
-use super::search::{REAL, Search, Track};
+use super::search::{REAL, ROUNDS, Search, Track};
 use crate::console;
 use crate::measure::turns::{self, TO_BE_SURE};
-use crate::measure::{GEAR, Probe, Trial};
+use crate::measure::{GEAR, Probe, Trial, duration};
 
 /// A case that a probe has loaded.
 pub struct Loaded<'a> {
@@ -18,12 +18,34 @@ pub struct Loaded<'a> {
     pub trial: Trial<'a>,
 }
 
+/// How to tune it.
+#[derive(Clone, Copy)]
+pub struct Orders {
+    /// Operator and subgraph tuning.
+    pub searches: [bool; 2],
+    pub threads: usize,
+    pub deadline: Instant,
+    /// Whether only to measure again what this run has chosen.
+    pub is_review: bool,
+}
+
 pub struct Outcome {
     pub seconds: f64,
     pub gain: f64,
-    /// The kernels that do not have their defaults.
-    pub changed: usize,
+    /// The kernels that do not have their defaults, and all.
+    changed: [usize; 2],
     pub is_finished: bool,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&duration(self.seconds))?;
+        match self.changed {
+            [_, 0] => f.write_str("; it has no kernel to tune, which takes fixed shapes"),
+            [0, _] if self.gain == 1.0 => f.write_str("; the defaults stay"),
+            [changed, all] => write!(f, ", {:.2}× as fast; {changed} of {all} kernels changed", self.gain),
+        }
+    }
 }
 
 impl Track for Loaded<'_> {
@@ -69,20 +91,18 @@ impl<'a> Loaded<'a> {
         Ok([0, 1].map(|lane| times[lane].clone()))
     }
 
-    /// `searches` are operator and subgraph tuning. `None` if there was no time for even one round.
-    pub fn tune(
-        &mut self,
-        journal: &mut Journal,
-        searches: [bool; 2],
-        threads: usize,
-        deadline: Instant,
-    ) -> anyhow::Result<Option<Outcome>> {
+    /// `None` if there was no time for even one round.
+    pub fn tune(&mut self, journal: &mut Journal, orders: Orders) -> anyhow::Result<Option<Outcome>> {
+        let Orders { searches, threads, deadline, is_review } = orders;
         let (sites, Trial { subject, case, .. }) = (self.sites(), self.trial);
         let defaults: Vec<Tuning> = sites.iter().map(|site| site.space.default_tuning()).collect();
         let known = |site: &Site| journal.line(&site.key).and_then(|line| site.space.parse(&line.tuning).ok());
         let before: Vec<Tuning> =
             sites.iter().zip(&defaults).map(|(site, &default)| known(site).unwrap_or(default)).collect();
-        let joins: Vec<_> = sites.iter().map(|site| journal.next_round(&site.key).filter(|_| searches[0])).collect();
+        let round = |site: &Site| {
+            if is_review { journal.is_fresh(&site.key).then_some(ROUNDS) } else { journal.next_round(&site.key) }
+        };
+        let joins: Vec<_> = sites.iter().map(|site| round(site).filter(|_| searches[0])).collect();
 
         // The search leaves time for the duels that follow it.
         let start = Instant::now();
@@ -107,7 +127,8 @@ impl<'a> Loaded<'a> {
         }
         let gain = if best == defaults { 1.0 } else { tuned.gain_over(&default) };
         let changed = best.iter().zip(&defaults).filter(|(own, default)| own != default).count();
-        let mut outcome = Outcome { seconds: tuned.median(), gain, changed, is_finished: resume.is_none() };
+        let mut outcome =
+            Outcome { seconds: tuned.median(), gain, changed: [changed, sites.len()], is_finished: resume.is_none() };
         let splits = searches[1] && outcome.is_finished;
         let most = if splits { self.most_threads(&best, threads, &mut outcome)? } else { None };
 

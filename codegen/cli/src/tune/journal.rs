@@ -39,6 +39,10 @@ impl Journal {
         self.lines.get(key).map(|(_, line)| line)
     }
 
+    pub fn is_fresh(&self, key: &Key) -> bool {
+        self.fresh.contains(key)
+    }
+
     /// The round at which the search for a key begins, unless it is finished.
     pub fn next_round(&self, key: &Key) -> Option<usize> {
         self.line(key).filter(|_| !self.again || self.fresh.contains(key)).map_or(Some(0), |line| line.resume)

@@ -15,8 +15,8 @@ use gearsmith_codegen::bank::{Study, Survey, Switches};
 
 use crate::console;
 use crate::generate::Target;
-use crate::measure::{AFTER_HELP, Probe, Trial, duration, turns};
-use gears::Loaded;
+use crate::measure::{AFTER_HELP, Probe, Trial, turns};
+use gears::{Loaded, Orders};
 use journal::Journal;
 
 /// Search for faster schedules, tilings and fusions, and keep them in a bank that builds read
@@ -72,7 +72,9 @@ impl Tune {
         if !switches.is_empty() {
             (probe, survey, _) = Probe::start(&self.target, self.study(&switches), None)?;
         }
-        let (summary, has_all_gears) = gears(&mut probe, &survey, &mut journal, machine.threads, start + self.budget)?;
+        let (threads, deadline) = (machine.threads, start + self.budget);
+        let orders = Orders { searches: plain.searches, threads, deadline, is_review: false };
+        let (summary, has_all_gears) = gears(&mut probe, &survey, &mut journal, orders)?;
         is_finished &= has_all_gears;
 
         let of_cases =
@@ -99,45 +101,49 @@ impl Tune {
 }
 
 /// Tunes each gear that the journal has not finished. Returns a summary, and whether none is left.
-fn gears(
-    probe: &mut Probe,
-    survey: &Survey,
-    journal: &mut Journal,
-    threads: usize,
-    deadline: Instant,
-) -> anyhow::Result<(String, bool)> {
+fn gears(probe: &mut Probe, survey: &Survey, journal: &mut Journal, orders: Orders) -> anyhow::Result<(String, bool)> {
     let trials: Vec<Trial<'_>> = Trial::all(survey).filter(|trial| trial.case.gear.is_some()).collect();
-    let ([operators, subgraphs], mut gains, mut done_before, mut is_finished) = (survey.searches, Vec::new(), 0, true);
-    for (&trial, number) in trials.iter().zip(1..) {
-        let (key, sites) = (&trial.case.key, &trial.case.sites);
-        let has_kernels = operators && sites.iter().any(|site| journal.next_round(&site.key).is_some());
-        if !has_kernels && journal.line(key).is_some() && !(subgraphs && journal.next_round(key).is_some()) {
+    let mut tune = |journal: &mut Journal, index: usize, is_review: bool| {
+        let (trial, orders) = (trials[index], Orders { is_review, ..orders });
+        let place = format!("[{}/{}] {trial}{}", index + 1, trials.len(), if is_review { ", again" } else { "" });
+        if Instant::now() > orders.deadline {
+            return Ok(Err(OutOfTime));
+        } else if probe.load(trial, &[])?.is_none() {
+            return Ok(Ok(None));
+        }
+        let outcome = console::with_progress(&place, || Loaded { probe, trial }.tune(journal, orders))?;
+        outcome.iter().for_each(|outcome| console::say(format_args!("{place}: {outcome}")));
+        anyhow::Ok(outcome.map(Some).ok_or(OutOfTime))
+    };
+
+    let ([operators, subgraphs], mut outcomes, mut done_before, mut is_finished) =
+        (orders.searches, Vec::new(), 0, true);
+    for (index, Trial { case, .. }) in trials.iter().enumerate() {
+        let has_kernels = operators && case.sites.iter().any(|site| journal.next_round(&site.key).is_some());
+        if !has_kernels && journal.line(&case.key).is_some() && !(subgraphs && journal.next_round(&case.key).is_some())
+        {
             done_before += 1;
-            continue;
+        } else if is_finished {
+            let outcome = tune(journal, index, false)?;
+            is_finished =
+                outcome.as_ref().is_ok_and(|outcome| outcome.as_ref().is_none_or(|outcome| outcome.is_finished));
+            outcomes.extend(outcome.ok().flatten().map(|outcome| (index, outcome)));
         }
-        is_finished &= Instant::now() < deadline;
-        if !is_finished || probe.load(trial, &[])?.is_none() {
-            continue;
+    }
+    // A machine has moods, and speed depends on addresses. So a gain has to show again, later and on other buffers.
+    for (index, outcome) in outcomes.iter_mut().filter(|(_, outcome)| outcome.is_finished && outcome.gain != 1.0) {
+        if let Ok(Some(again)) = tune(journal, *index, true)? {
+            *outcome = again;
         }
-        let place = format!("[{number}/{}] {trial}", trials.len());
-        let outcome = console::with_progress(&place, || {
-            Loaded { probe, trial }.tune(journal, survey.searches, threads, deadline)
-        })?;
-        is_finished = outcome.as_ref().is_some_and(|outcome| outcome.is_finished);
-        let Some(gears::Outcome { seconds, gain, changed, .. }) = outcome else { continue };
-        let what = match (sites.len(), changed) {
-            (0, _) => "; only a gear that fixes every dim has kernels to tune".into(),
-            (_, 0) if gain == 1.0 => "; the defaults stay".into(),
-            (all, _) => format!(", {gain:.2}× as fast; {changed} of {all} kernels changed"),
-        };
-        console::say(format_args!("{place}: {}{what}", duration(seconds)));
-        gains.push(gain);
     }
     let before = if done_before > 0 { format!(", {done_before} before") } else { String::new() };
-    let gain = Some(turns::geometric_mean(gains.iter().copied())).filter(|_| !gains.is_empty());
+    let gain =
+        Some(turns::geometric_mean(outcomes.iter().map(|(_, outcome)| outcome.gain))).filter(|_| !outcomes.is_empty());
     let gain = gain.map(|gain| format!(", {gain:.2}× as fast as their defaults")).unwrap_or_default();
-    Ok((format!("{} of {} gears tuned now{gain}{before}", gains.len(), trials.len()), is_finished))
+    Ok((format!("{} of {} gears tuned now{gain}{before}", outcomes.len(), trials.len()), is_finished))
 }
+
+struct OutOfTime;
 
 fn budget(text: &str) -> Result<Duration, &'static str> {
     let in_unit =

@@ -3,7 +3,7 @@
 //! Each kernel is timed where it stands in the graph, with the caches as the others leave them. So one run tries a
 //! candidate for every kernel, and a model costs no more runs than a single operator.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use gearsmith_core::{Knob, Space, Tuning};
@@ -34,17 +34,25 @@ const PROMISING: f64 = 1.01;
 
 /// A sweep tries the other schedules or paths, and then each knob.
 const SWEEP: usize = 1 + Knob::ALL.len();
-const ROUNDS: usize = 3 * SWEEP;
+pub const ROUNDS: usize = 4 * SWEEP;
+
+/// How often a tuning may lose. Once can be bad luck.
+const TRIES: usize = 2;
 
 impl<T: Track> Search<'_, T> {
     /// Returns the round to go on with, if the time ran out.
     pub fn run(&mut self) -> anyhow::Result<Option<usize>> {
-        let mut tried: Vec<HashSet<Tuning>> = self.best.iter().map(|&best| [best].into()).collect();
+        let mut tries = vec![HashMap::<Tuning, usize>::new(); self.best.len()];
         for round in 0..ROUNDS {
             let knob = (round % SWEEP).checked_sub(1).map(|knob| Knob::ALL[knob]);
-            let challengers = tried.iter_mut().enumerate().map(|(site, tried)| {
+            let challengers = tries.iter_mut().enumerate().map(|(site, tries)| {
                 let mut own = self.spaces[site].neighbours(self.best[site], knob, self.threads);
-                own.retain(|&tuning| self.joins[site].is_some_and(|first| first <= round) && tried.insert(tuning));
+                // What threads gain changes most with the machine's moods.
+                own.retain(|tuning| {
+                    knob == Some(Knob::Threads) || tries.get(tuning).is_none_or(|&tries| tries < TRIES)
+                });
+                own.retain(|_| self.joins[site].is_some_and(|first| first <= round));
+                own.iter().for_each(|&tuning| *tries.entry(tuning).or_default() += 1);
                 own
             });
             let challengers = challengers.collect();

@@ -48,7 +48,10 @@ fn a_log_is_read_as_spreadsheets_save_it() {
     ] {
         advise(log, "--gears 2 --json").prints(BEST_TWO);
     }
-    advise("when,seq,batch\nmonday,16,1\nmonday,128,1\n", "--gears 2 --json --dims batch,seq").prints(BEST_TWO);
+    advise("id,seq,batch\n7,16,1\n8,128,1\n", "--gears 2 --json --dims batch,seq").prints(BEST_TWO);
+    advise("when,batch,seq\n10:02,1,16\n10:03,1,128\n", "--gears 2 --json")
+        .prints(BEST_TWO)
+        .says("\"when\" has no sizes");
     advise("entry,'count,count\n'=a,7,1\nb,9,5\n", "--gears 1 --json --op =a").prints(r#"[{"count":7}]"#);
 }
 
@@ -61,7 +64,7 @@ fn a_fault_in_a_log_is_named_with_its_line() {
         ("seq,count\n16,1,000\n", "line 2: `000` is in no column"),
         ("batch,seq\n1,16\n,32\n", "line 3: `batch` is empty"),
         ("seq,count\n16,4\n,4\n", "line 3: `seq` is empty"),
-        ("when,seq\nmonday,16\n", "`when` is `monday`, which is no whole number from 0 to 2^40; `--dims` names"),
+        ("batch,seq\n#N/A,16\n1,16\n", "`batch` is `#N/A`, which is no whole number from 0 to 2^40; `--dims` names"),
         ("1,16\n1,128\n", "it needs a row with the names of the dims"),
         ("", "it needs a row with the names of the dims"),
         ("seq,count\n", "it has no calls"),

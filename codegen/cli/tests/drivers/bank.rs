@@ -86,7 +86,8 @@ fn a_line_follows_the_code_and_the_shape_but_not_the_name() {
         ("on_miss", "deterministic = true\non_miss"),
         ("on_miss", "dtypes = ['f16']\non_miss"),
     ] {
-        folder.write("demo.toml", SPEC.replace(old, new)).gearsmith("explain demo.toml").prints("Registers(6)");
+        let explained = folder.write("demo.toml", SPEC.replace(old, new)).gearsmith("explain demo.toml");
+        assert!(!explained.succeeds().stdout.contains("batch=4"));
         folder
             .gearsmith("check demo.toml")
             .succeeds()

@@ -25,7 +25,7 @@ fn run_loads_the_stored_weights_and_packs_those_that_it_is_given() {
         .write("a.npy", floats("(1, 3)", &[1.0, 10.0, 100.0]))
         .write("b.npy", floats("(3, 2)", &[1.0; 6]));
     let run = |more: &str| folder.gearsmith(&format!("run layers.toml --out out --input a=a.npy {more}"));
-    run("--op up").prints("key 309");
+    run("--op up").prints("key 10309");
     assert_eq!(folder.output(), [420.0, 531.0]);
     run("--op layer --input b=b.npy").succeeds();
     assert_eq!(folder.output(), [111.0; 2]);

@@ -69,6 +69,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     guard_zones: false,
     device_id: None,
     enable_cuda_graph: false,
+    tuned: &[],
     variants: &[
         Variant::new(
             10301,
@@ -370,6 +371,7 @@ pub static SCORES_ENTRY: Definition = Definition {
     guard_zones: false,
     device_id: None,
     enable_cuda_graph: false,
+    tuned: &[],
     variants: &[
         Variant::new(
             10305,

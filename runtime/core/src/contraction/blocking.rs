@@ -51,6 +51,9 @@ pub enum Path {
 /// The floats that a block may keep in the second cache, beside the weights that stream through it.
 const RESIDENT: usize = 96 << 10;
 
+/// Multiplications that take some four microseconds.
+const WORK_PER_THREAD: usize = 250_000;
+
 impl Blocking {
     /// Of a product or a convolution.
     pub const MOST_ROWS: usize = 240;
@@ -84,10 +87,10 @@ impl Blocking {
         if convolution.is_depthwise(w) {
             return Self::per_channel(Path::Depthwise, &convolution.window, [w[2], w[3]], output, hardware);
         }
-        // Each tile has to repay the transform of the weights, and each channel that of the pixels.
+        // Enough pixels have to repay the transform of the weights, and enough channels that of the pixels.
         let ([_, _, height, width], filters) = (convolution.window.image(output), w[0] / convolution.groups);
-        let pays =
-            w[1].min(filters) >= 2 * PANEL && Dim::product(&[height, width].map(|side| side.div_ceil(Self::TILE))) >= 9;
+        let least_pixels = if w[1].min(filters) >= PANEL { 64 } else { 256 };
+        let pays = filters >= PANEL && height.saturating_mul(width) >= least_pixels;
         Self::windowed(convolution, w, output, pays && convolution.may_use_winograd(w, output), hardware)
     }
 
@@ -103,9 +106,16 @@ impl Blocking {
         let [_, _, height, width] = window.image(output);
         let (depth, panels) = (Dim::product(&w[1..]), tile_width(height.saturating_mul(width)));
         let new = |path| Self::new(path, Dim::product(output).saturating_mul(depth + 8), hardware);
+        // With one strip of filters, only an even number of bands gives two threads equal shares.
+        let is_one_strip = w[0] <= Self::MOST_PANELS * PANEL && convolution.groups == 1;
+        let is_shared = is_one_strip && Dim::product(&[height, width, w[0], depth + 8]) >= 2 * WORK_PER_THREAD;
+        let band = |lines: usize, most: usize, least: usize| match lines.div_ceil(most.max(1)) {
+            count if is_shared && lines >= least => lines.div_ceil(count.next_multiple_of(2)) as u32,
+            _ => band(lines, most),
+        };
         if by_winograd {
             let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
-            let lines = band(tiles[0], 42 / tiles[1]) * Self::TILE as u32;
+            let lines = band(tiles[0], 42 / tiles[1], 4) * Self::TILE as u32;
             return Self { depth: even(channels, 64), lines, ..new(Path::Winograd) };
         }
         let is_pointwise = kernel == [1; 2] && (0..2).all(|axis| window.pads(axis, 1, 1) == [0; 2]);
@@ -114,7 +124,7 @@ impl Blocking {
             rows: Self::MOST_ROWS as u32,
             panels,
             depth: 384,
-            lines: band(height, (RESIDENT / per_line.max(1)).min(1024 / width.max(1))),
+            lines: band(height, (RESIDENT / per_line.max(1)).min(1024 / width.max(1)), 2),
             ..new(if is_pointwise { Path::Pointwise } else { Path::Direct })
         }
     }
@@ -143,8 +153,6 @@ impl Blocking {
 
     /// `work` counts multiplications.
     fn new(path: Path, work: usize, hardware: &Hardware) -> Self {
-        // Some four microseconds.
-        const WORK_PER_THREAD: usize = 250_000;
         let threads = (work / WORK_PER_THREAD).clamp(1, hardware.cores.max(1)) as u32;
         Self { path, rows: 96, panels: Self::MOST_PANELS as u32, depth: 1, lines: 1, threads }
     }
