@@ -67,7 +67,7 @@ fn suggestion(gear: &Gear, bound: Bound, machine: &Machine) -> String {
             let is_product = |node: &Node| ["matmul", "conv"].iter().any(|family| node.kernel.starts_with(family));
             let in_products: f64 = nodes().filter(|node| is_product(node)).map(|node| node.seconds).sum();
             let advice = match 2.0 * in_products > sum(|node| node.seconds) {
-                true => "Only more threads or less work can help much: add gears, so that callers pad less.",
+                true => "Use more threads, batch calls if they have few rows, or add gears so that callers pad less.",
                 false => {
                     "Where it has `exp`, `tanh` or `erf`, `op_select_impl_mode = \"high_performance\"` takes cheaper math."
                 }

@@ -92,7 +92,7 @@ fn machine(probe: &mut Probe) -> anyhow::Result<Machine> {
     }
     let bandwidth =
         |bytes: usize| Ok(Bandwidth { bytes, bytes_per_second: probe.number("bandwidth", &bytes.to_string())? });
-    let bandwidths = (0..8).map(|step| (16 << 10) << (2 * step)).map(bandwidth).collect::<anyhow::Result<_>>()?;
+    let bandwidths = (14..=28).map(|power| 1 << power).map(bandwidth).collect::<anyhow::Result<_>>()?;
     Ok(Machine { name: own.to_string(), threads: own.threads, peak_flops: 2.0 * peak, bandwidths })
 }
 

@@ -83,7 +83,7 @@ fn roofline(Report { machine, gears, .. }: &Report) -> Roofline {
         })
         .collect();
     let (peak, steps) =
-        (machine.peak_flops / 1e9, [2, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
+        (machine.peak_flops / 1e9, [4, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
     let ridges = steps.map(|step| machine.peak_flops / step.bytes_per_second);
     let across = Axis::around(
         nodes.iter().map(|node| node.2).chain(ridges.into_iter().flat_map(|ridge| [ridge / 2.0, ridge * 2.0])),

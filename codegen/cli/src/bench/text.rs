@@ -53,7 +53,7 @@ pub fn of(report: &Report) -> String {
 }
 
 pub fn limits(machine: &Machine) -> String {
-    let steps = machine.bandwidths.iter().rev().step_by(2).rev();
+    let steps = machine.bandwidths.iter().rev().step_by(4).rev();
     let steps: Vec<String> =
         steps.map(|step| format!("{:.0} for {}", step.bytes_per_second / 1e9, bytes(step.bytes))).collect();
     format!("Peak: {:.0} GFLOP/s. Bandwidth in GB/s: {}.", machine.peak_flops / 1e9, steps.join(", "))
