@@ -79,7 +79,7 @@ fn convolution(random: &mut Rng, index: usize) -> String {
     let any = [random.usize(1..=4), random.usize(1..=5)];
     let (groups, channels, filters, kernel) = match index % 5 {
         0 => (random.usize(1..=3), random.usize(1..=60), random.usize(1..=40), any),
-        1 => (random.usize(2..=70), 1, 1, if index % 2 == 0 { [3, 3] } else { any }),
+        1 => (random.usize(2..=70), 1, 1, if index.is_multiple_of(2) { [3, 3] } else { any }),
         2 => (random.usize(1..=2), random.usize(1..=500), random.usize(1..=80), [1, 1]),
         3 => (1 + index / 30, random.usize(32..=72), random.usize(32..=72), [3, 3]),
         _ => (1, 3, 16 * random.usize(1..=4), [7, 7]),

@@ -74,7 +74,9 @@ def race(calls: list[Callable[[], object]]) -> list[list[float]]:
 
 
 def table(libraries: dict[str, Any], folder: Path, threads: int) -> None:
-    print(f"\n| {threads} thread(s), ms | Ours | ONNX Runtime | OpenVINO | Ratio | Fallback ÷ gear |\n|---{'|--:' * 5}|")
+    print(
+        f"\n| {threads} thread(s), ms | Ours | ONNX Runtime | OpenVINO | Ratio | Fallback ÷ gear |\n|---{'|--:' * 5}|"
+    )
     ratios = []
     for name, sizes in ((name, sizes) for name, shapes in CASES.items() for sizes in shapes):
         path, inputs = export.fetch(folder, name), models.INPUTS[name][0](*sizes)

@@ -47,7 +47,7 @@ def distilgpt2(path: Path) -> None:
     import torch
     from transformers import DynamicCache, GPT2LMHeadModel
 
-    class WithCache(torch.nn.Module):
+    class WithCache(torch.nn.Module):  # type: ignore[misc, unused-ignore]
         def __init__(self) -> None:
             super().__init__()
             self.model = GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")

@@ -155,5 +155,5 @@ pub(crate) fn structure(entry: &Entry) -> String {
 pub(crate) fn graph_key(entry: &Entry) -> Key {
     let gears: Vec<_> = entry.gears.iter().map(|gear| &gear.ranges).collect();
     let content = format!("{} {gears:?} {:?}", structure(entry), entry.dtypes);
-    Key::new(Kind::Graph, &content, format!("{} gears", gears.len()))
+    Key::new(Kind::Graph, &content, format!("gears: {}", gears.len()))
 }

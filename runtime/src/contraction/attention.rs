@@ -110,7 +110,7 @@ impl<'a> Heads<'a> {
         let offsets = |plane: Plane| std::array::from_fn::<_, ROWS, _>(|row| row as isize * plane.row);
         let (State { scores, .. }, queries, results) = (state, state.queries.at(first, 0), state.results.at(first, 0));
         let (query_rows, score_rows) = (offsets(queries), offsets(scores));
-        let left = |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms: terms };
+        let left = |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms };
         let is_first = keys.start == 0;
 
         // SAFETY: the caller's promise.

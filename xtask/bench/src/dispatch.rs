@@ -32,7 +32,7 @@ pub fn run(options: &Options) -> Result<()> {
     let monitored = Session::builder().threads(1).monitor(true).build()?;
     let (x, mut y) = (Tensor::zeros(DType::F32, [1, 1, 16])?, Tensor::zeros(DType::F32, [1, 1, 16])?);
     let mut whole = |session| {
-        turn(|| scores::plan(session, x.spec()).and_then(|plan| plan.run(x.view(), y.view_mut(), &mut [][..])))
+        turn(|| scores::plan(session, x.spec()).and_then(|plan| plan.run(x.view(), y.view_mut(), &mut [0_u8; 0][..])))
     };
     let monitoring = nanoseconds(&mut || whole(&monitored) - whole(&session));
     let rows = [

@@ -20,6 +20,9 @@ use crate::measure::{AFTER_HELP, FALLBACK, GEAR, Probe, Trial, duration, turns};
 use log::Log;
 use pad::Shape;
 
+/// A shape with its calls, and the seconds that a gear saves each, if they were measured.
+type Saving<'a> = (&'a (Shape, u64), Option<f64>);
+
 /// Pick the best gears for a log of traffic
 #[derive(Args)]
 #[command(after_help = AFTER_HELP, mut_arg("spec", |_| spec()))]
@@ -121,11 +124,7 @@ impl Advise {
     }
 
     /// Each shape that the entry takes, with the seconds that a gear saves a call. The most saved in all comes first.
-    fn measured<'a>(
-        &self,
-        log: &Log,
-        shapes: &[&'a (Shape, u64)],
-    ) -> anyhow::Result<Vec<(&'a (Shape, u64), Option<f64>)>> {
+    fn measured<'a>(&self, log: &Log, shapes: &[&'a (Shape, u64)]) -> anyhow::Result<Vec<Saving<'a>>> {
         let ((mut probe, survey, _), mut found) =
             (Probe::start(&self.target, self.study(log, shapes), None)?, Vec::new());
         let mut rest = shapes.iter();

@@ -10,7 +10,7 @@ use crate::reference::{Array, attend};
 fn shapes(draw: &mut Draw, round: usize) -> ([[usize; 4]; 3], Option<Vec<usize>>) {
     let (batch, key_heads) = (draw.pick(&[1, 1, 2]), draw.pick(&[1, 2, 3, 6]));
     let [queries, keys, key_size, value_size] = [70, 300, 40, 70].map(|most| draw.size(most));
-    let queries = if round % 4 == 0 { 1 } else { queries };
+    let queries = if round.is_multiple_of(4) { 1 } else { queries };
     let masks = [vec![batch, 1, 1, keys], vec![queries, keys], vec![batch, 6, queries, keys], vec![6, queries, 1]];
     let mask = draw.random.bool().then(|| draw.pick(&masks));
     ([[batch, 6, queries, key_size], [batch, key_heads, keys, key_size], [batch, key_heads, keys, value_size]], mask)
