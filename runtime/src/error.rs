@@ -40,6 +40,8 @@ pub enum ErrorKind {
     Weights,
     /// An index that is out of range, or an integer that is divided by 0. The outputs may be partly written.
     Index,
+    /// Ranks that disagree or do not answer, or an MPI that is not set up for the call.
+    Ranks,
 }
 
 impl Error {
@@ -53,6 +55,17 @@ impl Error {
     pub(crate) fn panicked(payload: &(dyn Any + Send)) -> Self {
         let message = payload.downcast_ref::<&str>().copied().or(payload.downcast_ref::<String>().map(String::as_str));
         Self::new(ErrorKind::Kernel, format_args!("a kernel panicked: {}", message.unwrap_or("with no message")))
+    }
+
+    #[cold]
+    pub(crate) fn out_of_range(index: i64, dim: usize, length: i64) -> Self {
+        let cause = format_args!("index {index} is out of range for dim {dim}, which has {length} elements");
+        Self::new(ErrorKind::Index, cause)
+    }
+
+    #[cold]
+    pub(crate) fn by_zero() -> Self {
+        Self::new(ErrorKind::Index, "an integer is divided by 0")
     }
 
     /// Says in which entry or operand it arose.

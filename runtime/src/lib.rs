@@ -33,6 +33,7 @@
 //! | `half` (default) | `f16` and `bf16` as [`Element`]s |
 //! | `cuda` | [`Device::Cuda`], through a driver that is loaded when first needed |
 //! | `capi` | What the C libraries of `gearsmith build` are made of, and nothing to call from Rust |
+//! | `mpi` | `SessionBuilder::mpi`, for `matmul_all_reduce` over several ranks, and the crate `mpi` itself |
 //! | `ndarray` | `TryFrom` between its array views and [`View`], [`ViewMut`] and [`Tensor`] |
 //! | `rayon` | `SessionBuilder::rayon`, to run on your pool |
 
@@ -59,6 +60,7 @@ mod moves;
 mod plan;
 #[doc(hidden)]
 pub mod probe;
+mod ranks;
 mod session;
 #[doc(hidden)]
 pub mod simd;
@@ -78,6 +80,8 @@ pub use gearsmith_macros::{include_spec, kernel, tiling_data};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
 pub use monitor::{ShapeTraffic, Traffic};
+#[cfg(feature = "mpi")]
+pub use mpi;
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
 pub use simd::Isa;
@@ -96,8 +100,8 @@ pub mod __private {
     pub use gearsmith_core::moves::*;
     pub use gearsmith_core::weights_file::Header;
     pub use gearsmith_core::{
-        Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule, Term,
-        Tiling,
+        Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule,
+        Scheduling, Term, Tiling,
     };
 
     pub use crate::contraction::RUNNER;

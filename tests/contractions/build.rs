@@ -1,17 +1,21 @@
 //! Compiles the test specs. Attributes and the shapes of weights are fixed at build time, so they are drawn here.
 
+#[path = "../cuda/build_spec.rs"]
+mod build_spec;
+
 use std::error::Error;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{env, fs};
 
+use build_spec::write;
 use fastrand::Rng;
-use gearsmith_codegen::Builder;
 
 const DTYPES: &str = "dtypes = ['f32', 'f16', 'bf16']";
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (out, mut random, mut drawn) = (PathBuf::from(env::var("OUT_DIR")?), Rng::with_seed(6), String::from("[op]\n"));
+    let (out, mut random, mut drawn) =
+        (PathBuf::from(env::var("OUT_DIR")?), Rng::with_seed(6), String::from("options.cuda_arch = 'sm_90'\n[op]\n"));
     for index in 0..40 {
         writeln!(drawn, "conv{index} = {{ kind = 'conv2d', {DTYPES}, {} }}", convolution(&mut random, index))?;
     }
@@ -19,30 +23,19 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(drawn, "pool{index} = {{ {DTYPES}, inputs.x = 'any', {} }}", pooling(&mut random, index))?;
         writeln!(drawn, "matmul{index} = {{ kind = 'matmul', {DTYPES}, {} }}", product(&mut random, index))?;
     }
-    write(&out.join("drawn.toml"), drawn.as_bytes())?;
+    write(&out.join("drawn.toml"), drawn)?;
 
     for (name, shape) in [("w", [40, 21]), ("filters", [6, 2 * 3 * 3]), ("gamma", [1, 21])] {
         let dims = if name == "filters" { "(6, 2, 3, 3)".into() } else { format!("({}, {})", shape[0], shape[1]) };
-        write(&out.join(format!("{name}.npy")), &npy(&dims, shape[0] * shape[1]))?;
+        write(&out.join(format!("{name}.npy")), npy(&dims, shape[0] * shape[1]))?;
     }
     let stored = fs::read_to_string("specs/stored.toml")?;
     println!("cargo::rerun-if-changed=specs/stored.toml");
-    write(&out.join("embedded.toml"), stored.as_bytes())?;
-    write(
-        &out.join("external.toml"),
-        format!("{stored}\n[options]\nexternal_weight = true\nprecision_mode = 'enforce_fp16'").as_bytes(),
-    )?;
+    write(&out.join("embedded.toml"), &stored)?;
+    write(&out.join("external.toml"), format!("{stored}external_weight = true\nprecision_mode = 'enforce_fp16'"))?;
 
-    Builder::new("specs/written.toml").build_script()?;
-    for name in ["drawn", "embedded", "external"] {
-        Builder::new(out.join(format!("{name}.toml"))).build_script()?;
-    }
-    Ok(())
-}
-
-/// Cargo watches what specs name, so a needless write would run the script again.
-fn write(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    if fs::read(path).is_ok_and(|old| old == bytes) { Ok(()) } else { fs::write(path, bytes) }
+    let made = ["drawn", "embedded", "external"].map(|name| out.join(format!("{name}.toml")));
+    build_spec::build(&[&["specs/written.toml".into()], &made[..]].concat())
 }
 
 /// Element `i` is the sine of `i`.

@@ -24,6 +24,11 @@ pub fn build(specs: &[PathBuf]) -> Result<(), Box<dyn Error>> {
 }
 
 /// Cargo watches generated specs, so a needless write would run the script again.
-pub fn write(path: &Path, text: &str) -> std::io::Result<()> {
-    if fs::read_to_string(path).is_ok_and(|old| old == text) { Ok(()) } else { fs::write(path, text) }
+pub fn write(path: &Path, content: impl AsRef<[u8]>) -> std::io::Result<()> {
+    if fs::read(path).is_ok_and(|old| old == content.as_ref()) {
+        return Ok(());
+    }
+    fs::write(path, content)?;
+    // Cargo would take a file that is newer than this run for a change, too.
+    fs::File::options().append(true).open(path)?.set_modified(std::time::UNIX_EPOCH)
 }

@@ -1,10 +1,15 @@
-//! Writes each model of `specs` as an ONNX file, and compiles the spec beside them.
+//! Writes each model of `specs` as an ONNX file, draws graphs with streams, and compiles the specs beside them.
+
+#[path = "../cuda/build_spec.rs"]
+mod build_spec;
 
 use std::error::Error;
+use std::fmt::Write;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use gearsmith_codegen::Builder;
+use build_spec::write;
+use fastrand::Rng;
 use gearsmith_test_onnx::Model;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -13,14 +18,41 @@ fn main() -> Result<(), Box<dyn Error>> {
     for entry in fs::read_dir("specs")? {
         let (path, text) =
             entry.and_then(|entry| Ok((out.join(entry.file_name()), fs::read_to_string(entry.path())?)))?;
-        let is_model = path.extension().is_some_and(|ending| ending == "txt");
-        let (path, bytes) =
-            if is_model { (path.with_extension("onnx"), Model::parse(&text).encode()) } else { (path, text.into()) };
-        // Cargo would take a file that is newer than this run for a change, and run again.
-        if fs::read(&path).ok().as_ref() != Some(&bytes) {
-            fs::write(&path, bytes)?;
-            fs::File::options().append(true).open(path)?.set_modified(std::time::UNIX_EPOCH)?;
+        match path.extension().and_then(|ending| ending.to_str()) {
+            Some("txt") => write(&path.with_extension("onnx"), Model::parse(&text).encode())?,
+            _ if path.ends_with("schedules.toml") => {}
+            _ => write(&path, text)?,
         }
     }
-    Ok(Builder::new(out.join("models.toml")).build_script()?)
+
+    let (mut spec, mut random) = (fs::read_to_string("specs/schedules.toml")?, Rng::with_seed(9));
+    for index in 0..8 {
+        let (graph, labels) = graph(&mut random, index % 2 == 1);
+        write(&out.join(format!("drawn{index}.labels")), labels)?;
+        let keys =
+            format!("{graph}\nstream_label_file = 'drawn{index}.labels'\nac_parallel_enable = {}", index % 4 == 1);
+        writeln!(spec, "\n[graph.several{index}]\n{keys}\n\n[graph.one{index}]\n{keys}\nenable_single_stream = true")?;
+    }
+    write(&out.join("schedules.toml"), spec)?;
+    build_spec::build(&["models", "schedules"].map(|name| out.join(format!("{name}.toml"))))
+}
+
+/// A graph of square matrices whose outputs are all that nothing reads, and labels for most of its nodes.
+fn graph(random: &mut Rng, has_host_nodes: bool) -> (String, String) {
+    const NODES: usize = 24;
+    let kinds = [("matmul", 2), ("softmax", 1), ("matmul", 2), ("log_softmax", 1), ("sorted", 1)];
+    let (mut nodes, mut labels, mut is_read) = (String::new(), String::new(), [false; 2 + NODES]);
+    for value in 2..2 + NODES {
+        let (kind, inputs) = kinds[random.usize(..kinds.len() - usize::from(!has_host_nodes))];
+        let inputs: Vec<usize> = (0..inputs).map(|_| random.usize(value.saturating_sub(6)..value)).collect();
+        inputs.iter().for_each(|&input| is_read[input] = true);
+        let inputs: Vec<String> = inputs.iter().map(|input| format!("v{input}")).collect();
+        nodes += &format!("{{ kind = '{kind}', inputs = {inputs:?}, outputs = ['v{value}'] }},\n");
+        if let label @ 1.. = random.usize(..4) {
+            labels += &format!("stream{label}:v{value}\n");
+        }
+    }
+    let outputs: Vec<String> =
+        (2..2 + NODES).filter(|&value| !is_read[value]).map(|value| format!("v{value}")).collect();
+    (format!("inputs = {{ v0 = [24, 24], v1 = [24, 24] }}\nnodes = [\n{nodes}]\noutputs = {outputs:?}"), labels)
 }

@@ -15,10 +15,11 @@ use clap::Parser;
 use generate::Generate;
 
 /// The examples outside the workspace, and what checks each.
-const STANDALONE: [(&str, &str); 3] = [
+const STANDALONE: [(&str, &str); 4] = [
     ("examples/fused/Cargo.toml", "test"),
     ("examples/candle/Cargo.toml", "run"),
     ("examples/sentence_search/Cargo.toml", "test"),
+    ("examples/tensor_parallel/Cargo.toml", "test"),
 ];
 
 #[derive(Parser)]

@@ -163,7 +163,7 @@ fn kernels(variant: &Variant) -> impl Iterator<Item = usize> {
         .flat_map(|step| match step {
             Step::Exact { kernel, .. } | Step::Tile { kernel } => std::slice::from_ref(kernel),
             Step::Open { kernels, .. } => kernels,
-            Step::Cuda { .. } | Step::Contract { .. } | Step::Move => &[],
+            _ => &[],
         })
         .copied()
 }
@@ -171,7 +171,9 @@ fn kernels(variant: &Variant) -> impl Iterator<Item = usize> {
 fn case(pool: &Pool, entry: &Entry, variants: &[Variant], is_own: &dyn Fn(usize) -> bool) -> Option<Case> {
     let (variant, tuned) = variants.iter().find_map(|variant| Some((variant, variant.tuned.as_ref()?)))?;
     let own: BTreeSet<usize> = variants.iter().flat_map(kernels).filter(|&kernel| is_own(kernel)).collect();
-    let memory = infer(entry, &entry.ranges(variant.gear), &[]).ok().and_then(|shapes| Memory::of(entry, &shapes));
+    let memory = infer(entry, &entry.ranges(variant.gear), &[])
+        .ok()
+        .and_then(|shapes| Memory::of(entry, &shapes, variant.backend));
     let buffers = memory.iter().filter(|_| variant.dtype == entry.dtypes[0]).flat_map(|memory| {
         entry.values.iter().enumerate().filter(|(index, _)| memory.bytes[*index] > 0).filter_map(|(index, value)| {
             let (offset, steps) = (memory.placement.offsets[index], memory.lifetimes.steps(index)?);

@@ -1,6 +1,6 @@
 //! Formulas and kernels as CUDA C++. The templates have the loops.
 
-use gearsmith_core::{GpuSchedule, limits};
+use gearsmith_core::{DType, GpuRoutine, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
 use crate::language::{Binary, Compare, Id, Level, Op, Unary};
@@ -15,7 +15,25 @@ pub(crate) const OPTIONS: &[&str] = &["--std=c++17", "--fmad=false"];
 pub(crate) fn source(pool: &Pool) -> String {
     let [column_threads, tile_threads] = [GpuSchedule::Columns, GpuSchedule::Tiles].map(GpuSchedule::most_threads);
     let support = text::Support { dims: limits::RANK + 1, scalars: limits::ATTRIBUTES, column_threads, tile_threads };
-    format!("{support}\n{}", kernels(pool, |_| true))
+    let routines = if pool.routines.is_empty() { String::new() } else { format!("{}\n", routines(pool)) };
+    format!("{support}\n{routines}{}", kernels(pool, |_| true))
+}
+
+fn routines(Pool { routines, .. }: &Pool) -> text::Routines {
+    let on_tensor_cores = |routine: &GpuRoutine| match *routine {
+        GpuRoutine::TensorAttention(dtype, size) => {
+            Some(text::Attention { symbol: routine.to_string(), dtype: dtype.name(), size })
+        }
+        GpuRoutine::Move | GpuRoutine::Pooling | GpuRoutine::Attention => None,
+    };
+    text::Routines {
+        dims: limits::RANK + 1,
+        threads: GpuRoutine::THREADS,
+        dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
+        has_pooling: routines.contains(&GpuRoutine::Pooling),
+        has_attention: routines.contains(&GpuRoutine::Attention),
+        on_tensor_cores: routines.iter().filter_map(on_tensor_cores).collect(),
+    }
 }
 
 /// The kernels with a wanted symbol, and their formulas.

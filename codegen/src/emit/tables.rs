@@ -1,6 +1,6 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
-use gearsmith_core::{Dim, Hardware, Profile, Role, Term};
+use gearsmith_core::{Dim, Hardware, Profile, Role, Scheduling, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
@@ -131,6 +131,9 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     let (reuse_memory, enable_cuda_graph) = (entry.options.reuse_memory(), entry.options.enable_cuda_graph());
     let guard_zones = entry.options.guard_zones();
     let device_id = option(entry.options.device_id().map(|id| number(id.into())));
+    let streams = entry.nodes.iter().filter(|_| !entry.stream_labels.is_empty()).map(|node| number(node.stream));
+    let (scheduling, allow_tf32) = (scheduling(entry.options.scheduling()), entry.options.allow_tf32());
+    let prefer_nhwc = entry.options.prefer_nhwc() == Some(true);
     quote! {
         pub static #name: Definition = Definition {
             name: #text,
@@ -149,6 +152,10 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             cores: #cores,
             reuse_memory: #reuse_memory,
             guard_zones: #guard_zones,
+            streams: &[#(#streams),*],
+            scheduling: #scheduling,
+            allow_tf32: #allow_tf32,
+            prefer_nhwc: #prefer_nhwc,
             device_id: #device_id,
             enable_cuda_graph: #enable_cuda_graph,
             tuned: &[#(#tuned),*],
@@ -156,6 +163,14 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             cuda_variants: &[#(#cuda_variants),*],
         };
         #(#lists)*
+    }
+}
+
+fn scheduling(scheduling @ Scheduling { overlaps_host, least_part, least_graph }: Scheduling) -> TokenStream {
+    let (least_part, least_graph) = (option(least_part.map(number)), number(least_graph));
+    match scheduling {
+        Scheduling::DEFAULT => quote!(Scheduling::DEFAULT),
+        _ => quote!(Scheduling { overlaps_host: #overlaps_host, least_part: #least_part, least_graph: #least_graph }),
     }
 }
 
@@ -240,6 +255,9 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
         quote!(&#symbol::KERNEL)
     };
     let wiring = |index: usize| constant(&pool.wirings[index].name, "WIRING");
+    let of_gear = |blocking: &Option<usize>| {
+        option(blocking.map(|index| constant(&pool.blockings[index].name, "BLOCKING")).map(|name| quote!(&#name)))
+    };
     match step {
         Step::Exact { wiring: wired, kernel: only, tiling } => {
             let (wiring, kernel, tiling) =
@@ -251,9 +269,17 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
             quote!(Step::Open(&#wiring, &[#(#kernels),*]))
         }
         Step::Contract { blocking, maps } => {
-            let blocking = blocking.map(|index| constant(&pool.blockings[index].name, "BLOCKING"));
-            let (blocking, maps) = (option(blocking.map(|name| quote!(&#name))), number(*maps));
+            let (blocking, maps) = (of_gear(blocking), number(*maps));
             quote!(Step::Contract(&RUNNER, #blocking, #maps))
+        }
+        Step::AllReduce { blocking } => {
+            let blocking = of_gear(blocking);
+            quote!(Step::AllReduce(&RUNNER, #blocking))
+        }
+        Step::OnGpu(_) => quote!(Step::OnGpu(&super::device_code::CODE)),
+        Step::OnHost { kernel: only } => {
+            let kernel = kernel(only);
+            quote!(Step::OnHost(&super::device_code::CODE, #kernel))
         }
         Step::Move => quote!(Step::Move(&MOVER)),
         Step::Tile { kernel: only } => {

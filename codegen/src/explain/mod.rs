@@ -1,6 +1,7 @@
 //! The variant list as text: for each gear its key, schedule, kernel and tiling.
 
 mod model;
+mod timetable;
 
 use std::fmt::Write;
 
@@ -29,6 +30,10 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
 
     if entry.has_model() {
         text += &model::graph(entry);
+    }
+
+    for variants in variants.chunk_by(|a, b| a.backend == b.backend) {
+        text += &timetable::of(entry, variants[0].backend);
     }
 
     for gear in variants.chunk_by(|a, b| (a.backend, a.gear) == (b.backend, b.gear)) {
@@ -76,8 +81,10 @@ fn tiling(pool: &Pool, step: &Step) -> Option<String> {
     let fields = match *step {
         Step::Exact { tiling, .. } => pool.tilings[tiling].item.fields().to_vec(),
         Step::Cuda { tiling, .. } => pool.cuda_tilings[tiling?].item.fields().to_vec(),
-        Step::Contract { blocking, .. } => pool.blockings[blocking?].item.fields().to_vec(),
-        Step::Open { .. } | Step::Tile { .. } | Step::Move => return None,
+        Step::Contract { blocking, .. } | Step::AllReduce { blocking } => {
+            pool.blockings[blocking?].item.fields().to_vec()
+        }
+        Step::Open { .. } | Step::Tile { .. } | Step::Move | Step::OnGpu(_) | Step::OnHost { .. } => return None,
     };
     Some(fields.iter().map(|(field, value)| format!("{field}={value}")).collect::<Vec<_>>().join(" "))
 }
@@ -117,7 +124,10 @@ fn step(pool: &Pool, step: &Step, tilings: &[String]) -> String {
         Step::Contract { blocking, .. } => {
             format!("{}, {tiled}", blocking.map_or("contraction", |index| pool.blockings[index].item.path.symbol()))
         }
+        Step::AllReduce { .. } => format!("matmul_all_reduce, {tiled}"),
         Step::Move => "move".into(),
+        Step::OnGpu(runner) => (*runner).into(),
+        Step::OnHost { kernel } => format!("{}, on the host", pool.kernels[*kernel].name),
         Step::Tile { kernel } => {
             let is_exact = matches!(pool.kernels[*kernel].item, Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some());
             describe(vec![on_cpu(kernel)], if is_exact { "tiled by rustc" } else { LATER })

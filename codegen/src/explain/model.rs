@@ -44,7 +44,9 @@ pub(super) fn graph(entry: &Entry) -> String {
 }
 
 pub(super) fn gear(pool: &Pool, entry: &Entry, variant: &Variant) -> String {
-    let memory = infer(entry, &entry.ranges(variant.gear), &[]).ok().and_then(|shapes| Memory::of(entry, &shapes));
+    let memory = infer(entry, &entry.ranges(variant.gear), &[])
+        .ok()
+        .and_then(|shapes| Memory::of(entry, &shapes, variant.backend));
     let Some(Memory { placement, lifetimes, bytes, is_view }) = memory else {
         return format!("    key {}; tilings and the memory plan are made at plan time\n", variant.key);
     };
@@ -55,9 +57,11 @@ pub(super) fn gear(pool: &Pool, entry: &Entry, variant: &Variant) -> String {
     for (index, (node, step)) in entry.nodes.iter().zip(&variant.steps).enumerate() {
         let kernel = match step {
             _ if is_view[index] => "view, with no copy",
-            Step::Exact { kernel, .. } | Step::Tile { kernel } => &pool.kernels[*kernel].name,
+            Step::Exact { kernel, .. } | Step::Tile { kernel } | Step::OnHost { kernel } => &pool.kernels[*kernel].name,
             Step::Open { kernels, .. } => &pool.kernels[kernels[0]].name,
             Step::Contract { blocking: Some(blocking), .. } => pool.blockings[*blocking].item.path.symbol(),
+            Step::Cuda { kernels, .. } => &pool.cuda_kernels[kernels[0]].name,
+            Step::OnGpu(runner) => *runner,
             _ => &node.operator.name.value,
         };
         let _ = write!(text, "    {index:>4}  {kernel}");

@@ -5,13 +5,21 @@ use std::rc::Rc;
 use gearsmith_core::{Contraction, DType, Dim, Role, limits};
 
 use super::merge::merge_maps;
+use super::streams::{assign_streams, defer_host_nodes, join_streams};
 use super::{Entry, Expr, Inferred, Literal, Node, Setting, Weight, infer};
 use crate::language::{Form, Operator};
 use crate::options::Fusion;
 
 pub(crate) fn arrange(mut entry: Entry) -> Entry {
+    assign_streams(&mut entry);
     merge_maps(&mut entry);
+    if entry.options.scheduling().overlaps_host {
+        defer_host_nodes(&mut entry);
+    }
     fuse_epilogues(&mut entry);
+    if entry.options.single_stream() {
+        join_streams(&mut entry);
+    }
     for (value, readers) in entry.readers().iter().enumerate() {
         settle_weight(&mut entry, value, readers);
     }
@@ -65,7 +73,8 @@ fn is_wanted(entry: &Entry, contraction: usize, map: usize) -> bool {
     let (contraction, fuses) = (&entry.nodes[contraction], |fusion, labels: &[_]| entry.options.fuses(fusion, labels));
     let labels = [contraction.labels(), entry.nodes[map].labels()].concat();
     let is_ffn = contraction.origin.is_some() && matches!(contraction.contraction(), Some(Contraction::Product(_)));
-    fuses(Fusion::Epilogue, &labels) && (!is_ffn || fuses(Fusion::Ffn, &labels))
+    let are_together = contraction.stream == entry.nodes[map].stream && !contraction.over_ranks;
+    are_together && fuses(Fusion::Epilogue, &labels) && (!is_ffn || fuses(Fusion::Ffn, &labels))
 }
 
 /// The map that is the one reader of a node's one result, and the role in which it reads that.
@@ -114,11 +123,7 @@ fn keep_channels_last(entry: &mut Entry) {
     let readers = entry.readers();
     let (mut slides, mut last_nodes) = (vec![false; entry.nodes.len()], Vec::new());
     for (index, node) in entry.nodes.iter().enumerate() {
-        let window = match node.contraction() {
-            Some(Contraction::Convolution(convolution)) => convolution.window,
-            Some(Contraction::Pooling(pooling)) => pooling.window,
-            _ => continue,
-        };
+        let Some(window) = node.contraction().and_then(|own| own.window().copied()) else { continue };
         slides[index..=index + node.epilogue].fill(!window.channels_last);
         last_nodes.extend((!window.channels_last).then_some(index + node.epilogue));
     }

@@ -3,6 +3,7 @@
 use gearsmith_core::{Dim, Dims, Lifetimes, Move, Operand, Placement, Role, Strides, contiguous_strides};
 
 use super::{Entry, Expr, Inferred};
+use crate::Backend;
 use crate::language::Form;
 
 pub(crate) struct Memory {
@@ -16,20 +17,20 @@ pub(crate) struct Memory {
 
 impl Memory {
     /// `None` unless every shape is known.
-    pub fn of(entry: &Entry, inferred: &Inferred) -> Option<Self> {
+    pub fn of(entry: &Entry, inferred: &Inferred, backend: Backend) -> Option<Self> {
         let known = |shape: &Option<Dims<Expr>>| shape.as_ref()?.iter().map(Expr::known).collect::<Option<Dims>>();
         let shapes: Vec<Dims> = inferred.shapes.iter().map(known).collect::<Option<_>>()?;
         let mut strides: Vec<Strides> = shapes.iter().map(|shape| contiguous_strides(shape)).collect();
         let is_intermediate =
             |value: usize| value >= entry.inputs + entry.outputs && entry.values[value].weight.is_none();
         let (mut lifetimes, mut bytes) = (Lifetimes::new(shapes.len()), vec![0; shapes.len()]);
-        let (mut is_view, mut step, mut epilogue) = (vec![false; entry.nodes.len()], 0, 0);
+        let (mut is_view, turns) = (vec![false; entry.nodes.len()], entry.timetable(backend).turns);
 
-        for (index, node) in entry.nodes.iter().enumerate() {
-            (step, epilogue) = if epilogue > 0 { (step, epilogue - 1) } else { (index, node.epilogue) };
+        for (index, (node, turn)) in entry.nodes.iter().zip(&turns).enumerate() {
+            let is_stored = turns.get(index + 1).is_none_or(|next| next.lead != turn.lead);
             let reads: Vec<usize> = node.inputs.iter().flatten().copied().collect();
-            reads.iter().for_each(|&value| lifetimes.read(value, step));
-            for &value in node.outputs.iter().flatten().filter(|&&value| is_intermediate(value) && epilogue == 0) {
+            reads.iter().for_each(|&value| lifetimes.read(value, turn));
+            for &value in node.outputs.iter().flatten().filter(|&&value| is_intermediate(value) && is_stored) {
                 let dtype = entry.values[value].dtype.unwrap_or(entry.dtypes[0]);
                 if let Form::Move(Move::View(view), sizes) = &node.operator.form
                     && is_intermediate(reads[0])
@@ -50,7 +51,7 @@ impl Memory {
                     (strides[value], is_view[index]) = (own, true);
                 } else {
                     bytes[value] = Dim::product(&shapes[value]) * dtype.size();
-                    lifetimes.write(value, bytes[value], step);
+                    lifetimes.write(value, bytes[value], turn);
                 }
             }
         }

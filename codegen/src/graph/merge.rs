@@ -93,6 +93,7 @@ impl Merger<'_> {
         let labels: Vec<_> = members().flat_map(Node::labels).cloned().collect();
         let inputs = members().map(|node| node.inputs.iter().flatten().count()).sum::<usize>() - group.len();
         let fits = has_elements
+            && node.stream == nodes[root].stream
             && self.readers[value].iter().all(is_inside)
             && self.fills(value, root)
             && self.fills(value, index)

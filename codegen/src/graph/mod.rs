@@ -6,6 +6,7 @@ mod dim;
 mod infer;
 mod memory;
 mod merge;
+mod streams;
 
 use std::rc::Rc;
 
@@ -16,6 +17,8 @@ pub(crate) use self::check::check;
 pub(crate) use self::dim::Expr;
 pub(crate) use self::infer::{Inferred, infer};
 pub(crate) use self::memory::Memory;
+pub(crate) use self::streams::check_labels;
+use crate::Backend;
 use crate::ascend::Extent;
 use crate::language::{AttributeKind, Form, Operator};
 use crate::options::{Label, Options};
@@ -43,6 +46,10 @@ pub(crate) struct Entry {
     pub options: Options,
     /// A model's graph after each pass, with a name for its file, if `ge.debugDir` asks for that.
     pub dumps: Vec<(String, String)>,
+    /// The name of every node of its model, whatever has become of that.
+    pub model_nodes: Rc<[String]>,
+    /// That of each stream after the first.
+    pub stream_labels: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -104,6 +111,10 @@ pub(crate) struct Node {
     pub epilogue: usize,
     /// Whether its input must have four dims, since its axis is a side of an image.
     pub of_image: bool,
+    /// For a product, whether its result is summed over the ranks.
+    pub over_ranks: bool,
+    /// The first, or that of its label.
+    pub stream: usize,
     pub origin: Option<Rc<Origin>>,
     pub place: Place,
 }
@@ -247,12 +258,19 @@ impl Node {
             settings,
             epilogue: 0,
             of_image: false,
+            over_ranks: false,
+            stream: 0,
             origin: None,
         }
     }
 
     pub fn contraction(&self) -> Option<Contraction> {
         if let Form::Contraction(contraction) = self.operator.form { Some(contraction) } else { None }
+    }
+
+    /// Whether a back end has no kernel for it.
+    pub fn is_on_host(&self, backend: Backend) -> bool {
+        backend != Backend::Cpu && matches!(self.operator.form, Form::Tile(_))
     }
 
     pub fn labels(&self) -> &[Label] {

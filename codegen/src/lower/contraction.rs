@@ -31,7 +31,7 @@ impl Steps<'_> {
             let name = self.tiling_name(case);
             self.pool.blockings.share(blocking, || (name, blocking))
         });
-        Step::Contract { blocking, maps: node.epilogue }
+        if node.over_ranks { Step::AllReduce { blocking } } else { Step::Contract { blocking, maps: node.epilogue } }
     }
 }
 

@@ -1,12 +1,48 @@
 //! Gives a node of a variant its kernels and its tiling on a GPU.
 
-use gearsmith_core::{Alignment, Geometry, GpuSchedule, GpuTiling};
+use gearsmith_core::contraction::Attention;
+use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuRoutine, GpuSchedule, GpuTiling, TilingKey};
 
 use super::passes::{Keep, Passes};
 use super::steps::{Case, Cut, Known, Steps};
 use super::{CudaKernel, Step};
+use crate::graph::Node;
+use crate::language::Form;
 
 impl Steps<'_> {
+    /// For a node that is no formula. Also returns the last digit of the key.
+    pub fn gpu_step(&mut self, node: &Node, case: &Case<'_>) -> (Step, u8) {
+        self.pool.routines.insert(GpuRoutine::Move);
+        let runner = match &node.operator.form {
+            Form::Row { .. } => unreachable!("it is a formula"),
+            Form::Tile(_) => return (Step::OnHost { kernel: self.tile_kernel(node, case) }, TilingKey::TILE_PATH),
+            Form::Move(own, _) => own.symbol(),
+            Form::Contraction(Contraction::Product(_)) => "cuBLASLt",
+            Form::Contraction(Contraction::Convolution(_)) => "cuDNN",
+            Form::Contraction(Contraction::Pooling(_)) => {
+                self.pool.routines.insert(GpuRoutine::Pooling);
+                "pooling"
+            }
+            Form::Contraction(Contraction::Attention(attention)) => self.attention(node, attention, case),
+        };
+        (Step::OnGpu(runner), TilingKey::CONTRACTION_PATH)
+    }
+
+    /// Adds each routine that the node's head sizes may call for.
+    fn attention(&mut self, node: &Node, attention: &Attention, case: &Case<'_>) -> &'static str {
+        let inputs = [0, 1, 2].map(|position| node.inputs[position].expect("these inputs are required"));
+        let dtypes = inputs.map(|value| self.entry.values[value].dtype.unwrap_or(case.dtype));
+        let shapes: Option<Vec<&[_]>> = inputs.iter().map(|&value| case.inferred.shapes[value].as_deref()).collect();
+        let heads = shapes.map(|shapes| attention.heads(&shapes));
+        let sizes = match heads.and_then(|heads| heads.key_size.known().zip(heads.value_size.known())) {
+            Some(sizes) => vec![sizes.into()],
+            None => GpuRoutine::HEAD_SIZES.map(|size| [size; 2]).into(),
+        };
+        let routines: Vec<_> = sizes.into_iter().map(|sizes| GpuRoutine::attention(dtypes, sizes)).collect();
+        self.pool.routines.extend(routines.iter().chain([&GpuRoutine::Attention]));
+        if routines[0] == GpuRoutine::Attention { "attention" } else { "attention, on tensor cores" }
+    }
+
     /// Also returns the last digit of the key.
     pub fn cuda_step(&mut self, cut: &Cut, case: &Case<'_>, wiring: usize, known: Known) -> (Step, u8) {
         let profile = self.pool.wirings[wiring].item.profile;

@@ -10,6 +10,8 @@ mod pool;
 mod steps;
 mod tuned;
 
+use std::collections::HashSet;
+
 use gearsmith_core::{Alignment, DType, TilingKey};
 
 pub(crate) use self::formula::{Access, Formula, Wire};
@@ -19,9 +21,8 @@ use self::steps::{Case, Steps};
 use self::tuned::Tuned;
 use crate::Backend;
 use crate::bank::Lookup;
-use crate::diagnostics::Diagnostics;
+use crate::diagnostics::{Diagnostics, Severity};
 use crate::graph::{Choice, Entry, arrange, infer};
-use crate::language::Form;
 use crate::source::Place;
 
 /// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
@@ -67,7 +68,16 @@ pub(crate) enum Step {
         blocking: Option<usize>,
         maps: usize,
     },
+    AllReduce {
+        blocking: Option<usize>,
+    },
     Move,
+    /// A contraction or a move, and what runs it.
+    OnGpu(&'static str),
+    /// A tile function in a variant for a GPU.
+    OnHost {
+        kernel: usize,
+    },
 }
 
 /// What to lower for.
@@ -85,9 +95,10 @@ pub(crate) struct Goal<'a> {
 /// `None` comes with an error.
 pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Option<Lowered> {
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
+    goal.backends.iter().for_each(|&backend| note_host_nodes(&entries, backend, diagnostics));
     for entry in entries.into_iter().map(arrange) {
         lowered.pool.store_weights(&entry);
-        let backends = backends(&entry, goal, diagnostics).into_iter();
+        let backends = goal.backends.iter().copied();
         match backends.map(|backend| variants(&entry, &mut lowered.pool, backend, goal)).collect::<Result<Vec<_>, _>>()
         {
             Ok(variants) => lowered.entries.push((entry, variants.into_iter().flatten().collect())),
@@ -100,20 +111,13 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diag
     Some(lowered)
 }
 
-/// An entry that has more than formulas gets the CPU's kernels, whatever was asked for.
-fn backends(entry: &Entry, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Vec<Backend> {
-    let of_nodes = entry.nodes.iter().filter_map(|node| match node.operator.form {
-        Form::Row { .. } => None,
-        Form::Tile(_) => Some((&node.place, &node.operator.name.value, "is in the tile form")),
-        Form::Contraction(_) => Some((&node.place, &node.operator.name.value, "is a contraction")),
-        Form::Move(..) => Some((&node.place, &node.operator.name.value, "is a move")),
-    });
-    let mut causes = of_nodes.chain(entry.weights().map(|(value, weight)| (&weight.place, &value.name, "is a weight")));
-    let Some((place, name, cause)) = causes.next().filter(|_| goal.backends != [Backend::Cpu]) else {
-        return goal.backends.to_vec();
-    };
-    diagnostics.warning(place, format!("`{name}` {cause}, so this entry runs on the CPU alone"));
-    vec![Backend::Cpu]
+/// Once for each kernel.
+fn note_host_nodes(entries: &[Entry], backend: Backend, diagnostics: &mut Diagnostics) {
+    let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.nodes), HashSet::new());
+    for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(&node.operator.name.value)) {
+        let message = format!("{} is in the tile form, so in a call on a GPU it runs on the host", node.describe());
+        diagnostics.report(Severity::Note, &node.place, message).help("`explain` shows what is copied for it");
+    }
 }
 
 /// A limit that an entry is over.

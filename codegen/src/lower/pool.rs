@@ -1,11 +1,13 @@
 //! Everything that variants share: each distinct formula, kernel, wiring and tiling, once.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::ops::Index;
 use std::rc::Rc;
 
-use gearsmith_core::{Alignment, Blocking, DType, GpuSchedule, GpuTiling, Packing, Profile, Schedule, Tiling};
+use gearsmith_core::{
+    Alignment, Blocking, DType, GpuRoutine, GpuSchedule, GpuTiling, Packing, Profile, Schedule, Tiling,
+};
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
@@ -26,11 +28,12 @@ pub(crate) struct Pool {
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
     pub cuda_kernels: Shared<CudaKernel, CudaKernel>,
     pub cuda_tilings: Shared<GpuTiling, GpuTiling>,
+    pub routines: BTreeSet<GpuRoutine>,
 }
 
 impl Pool {
     pub fn kernel_count(&self) -> usize {
-        self.kernels.all().len() + self.cuda_kernels.all().len()
+        self.kernels.all().len() + self.cuda_kernels.all().len() + self.routines.len()
     }
 }
 

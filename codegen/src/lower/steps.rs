@@ -87,6 +87,7 @@ impl<'a> Steps<'a> {
         let mut fused_until = 0;
         let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].contraction()) {
             (Some(cut), _) => self.formula_step(node, &cut, case, node < fused_until),
+            (None, _) if case.backend == Backend::Cuda => self.gpu_step(&nodes[node], case),
             (_, Some(contraction)) => {
                 fused_until = node + 1 + nodes[node].epilogue;
                 (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH)
@@ -94,7 +95,7 @@ impl<'a> Steps<'a> {
             (None, None) if matches!(nodes[node].operator.form, Form::Move(..)) => {
                 (Step::Move, TilingKey::CONTRACTION_PATH)
             }
-            (None, None) => (self.tile_step(&nodes[node], case), TilingKey::TILE_PATH),
+            (None, None) => (Step::Tile { kernel: self.tile_kernel(&nodes[node], case) }, TilingKey::TILE_PATH),
         };
         let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
         let Case { backend, gear, dtype, choice, alignment, .. } = *case;
@@ -231,7 +232,7 @@ impl<'a> Steps<'a> {
         })
     }
 
-    fn tile_step(&mut self, node: &Node, case: &Case<'_>) -> Step {
+    pub fn tile_kernel(&mut self, node: &Node, case: &Case<'_>) -> usize {
         let (operator, pool) = (&node.operator, &mut *self.pool);
         let name = &operator.name.value;
         let function = pool.tile_functions.share(Rc::as_ptr(operator), || (name.clone(), operator.clone()));
@@ -245,9 +246,7 @@ impl<'a> Steps<'a> {
         let dtype = matches!(&operator.form, Form::Tile(tile) if tile.is_generic()).then_some(case.dtype);
         let kernel = Kernel::Tile { function, dtype, tiler, alignment: case.alignment };
         let alignment = if case.alignment == Alignment::Aligned { "aligned" } else { "unaligned" };
-        Step::Tile {
-            kernel: pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{alignment}", case.dtype), kernel)),
-        }
+        pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{alignment}", case.dtype), kernel))
     }
 }
 

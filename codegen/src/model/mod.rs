@@ -150,6 +150,7 @@ impl<'a> Request<'a> {
             .map(|(name, tensor)| self.output_dtype(name, tensor, types))
             .collect::<Option<_>>()?;
         self.check_format(&tensors)?;
+        entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
         entry.dumps = self.fuse(&entry, &mut tensors);
         let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {
             name: name.into(),

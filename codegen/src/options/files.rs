@@ -17,12 +17,15 @@ pub(super) struct Row {
 
 type Read = fn(&Arc<Source>, &mut Diagnostics) -> Vec<Row>;
 
-const READERS: [(&str, Read); 5] = [
+const READERS: [(&str, Read); 6] = [
+    ("stream_label_file", super::streams::read),
     ("fusion_switch_config_file_path", switches),
     ("ge.exec.op_precision_mode", modes),
     ("ge.exec.modify_mixlist", mixlist),
-    ("op_name_map", |source, diagnostics| lines(source, ':', &[""], "`ModelOp:kernel`", diagnostics)),
-    ("op_debug_config", |source, diagnostics| lines(source, '=', &[""], "`op_debug_config=oom`", diagnostics)),
+    ("op_name_map", |source, diagnostics| lines(source, Mark::Last(':'), &[""], "`ModelOp:kernel`", diagnostics)),
+    ("op_debug_config", |source, diagnostics| {
+        lines(source, Mark::Last('='), &[""], "`op_debug_config=oom`", diagnostics)
+    }),
 ];
 
 impl Options {
@@ -61,10 +64,17 @@ impl Row {
     }
 }
 
+/// What ends a line's key. The side that may hold names of nodes may hold this character too.
+#[derive(Clone, Copy)]
+pub(super) enum Mark {
+    First(char),
+    Last(char),
+}
+
 /// Lines of a key, a mark and a value, under the given sections, of which the first needs no header.
-fn lines(
+pub(super) fn lines(
     source: &Arc<Source>,
-    mark: char,
+    mark: Mark,
     sections: &[&'static str],
     form: &str,
     diagnostics: &mut Diagnostics,
@@ -75,7 +85,12 @@ fn lines(
         let header = line
             .inside('[', ']')
             .and_then(|name| sections.iter().find(|known| known.eq_ignore_ascii_case(name.as_str())));
-        match (header, line.rsplit_once(mark).map(|(key, value)| [key, value].map(Span::unquoted))) {
+        let sides = match mark {
+            // A list of names has its quotes around each.
+            Mark::First(mark) => line.split_once(mark).map(|(key, list)| [key.unquoted(), list]),
+            Mark::Last(mark) => line.rsplit_once(mark).map(|(key, value)| [key, value].map(Span::unquoted)),
+        };
+        match (header, sides) {
             (Some(known), _) => section = known,
             (None, Some([key, value])) if !key.is_empty() && !value.is_empty() => {
                 rows.push(Row { section, key: key.to_text(), value: value.to_text() })
@@ -89,14 +104,14 @@ fn lines(
 
 fn modes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     let form = "`[ByOpType]`, `[ByNodeName]` or `name=high_performance`";
-    let mut rows = lines(source, '=', &["ByOpType", "ByNodeName"], form, diagnostics);
+    let mut rows = lines(source, Mark::Last('='), &["ByOpType", "ByNodeName"], form, diagnostics);
     rows.retain(|row| row.has_value(["high_precision", "high_performance"], diagnostics));
     rows
 }
 
 fn switches(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     let mut rows = match source.text.trim_start().starts_with('{') {
-        false => lines(source, ':', &[""], "`Pass:on` or `Pass:off`", diagnostics),
+        false => lines(source, Mark::Last(':'), &[""], "`Pass:on` or `Pass:off`", diagnostics),
         true => json(source, r#"`{"Switch": {"GraphFusion": {"Pass": "off"}}}`"#, diagnostics, |path| match *path {
             ["Switch", "GraphFusion", pass] => Some(("", pass)),
             ["Switch", "UBFusion", pass] => Some(("UBFusion", pass)),

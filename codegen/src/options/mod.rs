@@ -5,6 +5,7 @@ mod fusions;
 mod nodes;
 #[cfg(test)]
 mod page;
+mod streams;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -57,11 +58,6 @@ impl Options {
         let Some(value) = entry.values.parse(name, Span::new(value).unquoted(), diagnostics) else { return };
         match entry.fate {
             Fate::Honoured | Fate::ForModels => {}
-            Fate::Pending(Some(anyway)) if value.is(anyway) => {}
-            Fate::Pending(_) => {
-                let help = "its value is valid, but this version of Gearsmith builds the same without it";
-                diagnostics.warning(&key.place, format!("`{name}` has no effect yet")).help(help);
-            }
             Fate::NoEffect => {
                 diagnostics
                     .report(Severity::Note, &key.place, format!("`{name}` has no effect here"))
@@ -203,6 +199,10 @@ impl Options {
             }
             _ => vec![80, 90],
         }
+    }
+
+    pub fn allow_tf32(&self) -> bool {
+        self.is("allow_tf32", "true")
     }
 
     pub fn enable_cuda_graph(&self) -> bool {

@@ -28,12 +28,6 @@ fn page() -> String {
             "These act on a [model](models.md). Where there is none, each draws a warning.",
             |fate| fate == Fate::ForModels,
         ),
-        section(
-            "No effect yet",
-            "The value is checked, and a warning says that the option does nothing yet. The meaning is the intended \
-             one.\nA value marked *silent* asks for what Gearsmith does anyway, and draws no warning.",
-            |fate| matches!(fate, Fate::Pending(_)),
-        ),
         section("No effect here", "These concern only Ascend's hardware and tools. Each draws a note.", |fate| {
             fate == Fate::NoEffect
         }),
@@ -56,11 +50,7 @@ fn section(title: &str, lead: &str, belongs: fn(Fate) -> bool) -> String {
 }
 
 fn row(entry: &Entry, with_values: bool) -> String {
-    let values = match entry.fate {
-        Fate::Pending(Some(silent)) => format!(" {}; *silent:* `{silent}` |", entry.values),
-        _ if with_values => format!(" {} |", entry.values),
-        _ => String::new(),
-    };
+    let values = if with_values { format!(" {} |", entry.values) } else { String::new() };
     format!("| `{}` |{values} {} |", entry.names.join("`, `"), entry.meaning)
 }
 

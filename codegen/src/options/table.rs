@@ -1,8 +1,6 @@
 //! Every key that Gearsmith knows: its names, values and fate. `docs/options.md` and the flags come from here.
-//!
-//! To wire an option in, change its fate to `Honoured` and give `Options` a getter for it.
 
-use self::Fate::{ForModels, Honoured, NoEffect, Pending, Refused, Shapes};
+use self::Fate::{ForModels, Honoured, NoEffect, Refused, Shapes};
 use super::Fusion;
 use super::values::Values::{self, Any, AtLeast, Blocks, Items, Names, OneOf, SomeOf, Switch, Text};
 
@@ -21,8 +19,6 @@ pub(crate) enum Fate {
     Honoured,
     /// Honoured by a model. Where there is none, it draws a warning.
     ForModels,
-    /// To be honoured. Until then it draws a warning, unless it has this value, which is what happens anyway.
-    Pending(Option<&'static str>),
     /// Means nothing away from Ascend's tools, and draws a note.
     NoEffect,
     /// An error, since ignoring it would change results.
@@ -171,16 +167,16 @@ static TABLE: &[Entry] = &[
         "`1` binds inputs by position where their names differ from the model's"),
     entry(&["ge.externalWeight", "external_weight"], Switch, Honoured,
         "Keeps the weights in a file instead of embedding them. The default is `true` for `build`, else `false`"),
-    entry(&["stream_label_file"], FILE, Pending(None),
+    entry(&["stream_label_file"], FILE, Honoured,
         "Lines of `label:node1,node2`; each label's nodes run on a stream of their own"),
-    entry(&["ge.enableSingleStream", "enable_single_stream"], Switch, Pending(Some("false")),
+    entry(&["ge.enableSingleStream", "enable_single_stream"], Switch, Honoured,
         "Runs every node on one stream"),
-    entry(&["ac_parallel_enable"], Switch, Pending(Some("false")),
+    entry(&["ac_parallel_enable"], Switch, Honoured,
         "Lets nodes on the host overlap with nodes on the device"),
-    entry(&["ge.exec.static_model_ops_lower_limit"], AtLeast(-1), Pending(Some("4")),
-        "A static part with fewer nodes is launched node by node; with -1, every part is"),
-    entry(&["ge.exec.hostSchedulingMaxThreshold"], AtLeast(0), Pending(Some("0")),
-        "A wholly static graph with fewer nodes is launched node by node"),
+    entry(&["ge.exec.static_model_ops_lower_limit"], AtLeast(-1), Honoured,
+        "A static part with fewer nodes is launched node by node, and with -1 every part is; the default is 4"),
+    entry(&["ge.exec.hostSchedulingMaxThreshold"], AtLeast(0), Honoured,
+        "The same for a graph that no node on the host cuts into parts; the default is 0"),
     entry(&["split_node_name"], Blocks, ForModels,
         "Under `[SplitGraph]`: each block becomes an entry. One without inputs takes the graph's own"),
     entry(&["op_name_map"], FILE, ForModels,
@@ -201,7 +197,7 @@ static TABLE: &[Entry] = &[
         "Which GPU the sessions of a built library use, unless they choose another device"),
     entry(&["prefer_nhwc"], Switch, Honoured,
         "Keeps the images between convolutions in NHWC; the default is `true` for a model. Inputs and outputs stay as declared"),
-    entry(&["allow_tf32"], Switch, Pending(Some("false")),
+    entry(&["allow_tf32"], Switch, Honoured,
         "Lets a GPU use TF32 for f32 contractions"),
     entry(&["enable_musa_graph", "enable_cuda_graph"], Switch, Honoured,
         "Makes calls go through bind and replay; an ordinary call with host data is an error"),

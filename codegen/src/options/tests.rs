@@ -42,7 +42,7 @@ fn aliases_reach_the_getters_and_the_last_value_wins() {
 }
 
 #[test]
-fn valid_values_are_taken_and_a_pending_option_says_so() {
+fn valid_values_are_taken_in_silence() {
     let settings = [
         ("plugin_custom_ops", "All, ffn"),
         ("aoe_mode", "subgraph tuning、operator tuning"),
@@ -53,22 +53,7 @@ fn valid_values_are_taken_and_a_pending_option_says_so() {
         ("ge.exec.static_model_ops_lower_limit", "-1"),
     ];
     for (key, value) in settings {
-        let (_, said) = set(&[(key, value)]);
-        let is_pending = matches!(find(key).unwrap().fate, Fate::Pending(_));
-        assert!(
-            if is_pending { said.starts_with(&format!("warning: `{key}` has no effect yet")) } else { said.is_empty() },
-            "{said}"
-        );
-    }
-}
-
-#[test]
-fn asking_for_what_happens_anyway_is_silent() {
-    assert_eq!(set(&[("ge.exec.precision_mode", "must_keep_origin_dtype"), ("allow_tf32", "0")]).1, "");
-    for entry in entries() {
-        if let Fate::Pending(Some(anyway)) = entry.fate {
-            assert_eq!(set(&[(entry.key(), anyway)]).1, "");
-        }
+        assert_eq!(set(&[(key, value)]).1, "");
     }
 }
 

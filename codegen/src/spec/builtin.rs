@@ -26,6 +26,7 @@ pub(super) struct Builtin {
 #[rustfmt::skip]
 pub(super) static BUILTINS: &[Builtin] = &[
     builtin(&["matmul"], &["a", "b"], &["bias"], matmul),
+    builtin(&["matmul_all_reduce"], &["a", "b"], &["bias"], matmul_all_reduce),
     builtin(&["conv2d", "conv"], &["x", "w"], &["bias"], conv2d),
     builtin(&["max_pool", "max_pool2d"], &["x"], &[], |it| pool(it, false)),
     builtin(&["average_pool", "avg_pool", "avg_pool2d"], &["x"], &[], |it| pool(it, true)),
@@ -202,8 +203,12 @@ fn product(transpose_a: bool, transpose_b: bool) -> Contraction {
 
 fn matmul(it: &mut Expansion<'_>) -> Option<()> {
     let product = product(it.attrs.switch(&["transpose_a"]), it.attrs.switch(&["transpose_b"]));
-    let (activation, result) = (it.activation("none"), it.contract("matmul", product, &[0, 1, 2], "product")?);
+    let (activation, result) = (it.activation("none"), it.contract(it.kind, product, &[0, 1, 2], "product")?);
     it.activate(activation, result).map(drop)
+}
+
+fn matmul_all_reduce(it: &mut Expansion<'_>) -> Option<()> {
+    matmul(it).map(|()| it.body.nodes[0].over_ranks = true)
 }
 
 fn conv2d(it: &mut Expansion<'_>) -> Option<()> {

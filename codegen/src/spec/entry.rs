@@ -183,7 +183,7 @@ fn single(
     let ((settings, arguments), chosen) = (settled?, chosen?);
 
     let (outputs, place) = (vec![None; operator.outputs.len()], name.place.clone());
-    let mut node = Node { operator, inputs, outputs, settings, epilogue: 0, of_image: false, origin: None, place };
+    let mut node = Node { outputs, place, ..Node::new(operator, inputs, 0, settings) };
     let inputs = values.len();
     for &output in &chosen {
         node.outputs[output] = Some(values.len());

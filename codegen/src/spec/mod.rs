@@ -104,6 +104,9 @@ pub(crate) fn read(
             }
         }
     };
+    if !diagnostics.has_errors() {
+        crate::graph::check_labels(&spec.entries, diagnostics);
+    }
     if !spec.entries.iter().any(Entry::has_model) && !diagnostics.has_errors() {
         let mut keys: Vec<&Text> = spec.entries.iter().flat_map(|entry| entry.options.only_for_models()).collect();
         keys.sort_by_key(|key| &key.value);

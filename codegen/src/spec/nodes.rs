@@ -147,16 +147,7 @@ impl Reader<'_> {
         };
         let mut values: Vec<_> = operator.inputs.iter().map(operand).collect();
         let (reads, writes) = ((0..inputs).map(Some).collect(), (inputs..inputs + outputs).map(Some).collect());
-        let node = Node {
-            operator,
-            inputs: reads,
-            outputs: writes,
-            settings,
-            epilogue: 0,
-            of_image: false,
-            origin: None,
-            place: kind.place.clone(),
-        };
+        let node = Node { outputs: writes, place: kind.place.clone(), ..Node::new(operator, reads, inputs, settings) };
         values
             .extend((0..outputs).map(|output| graph::Value::computed(&node.operator.outputs[output].name.value, None)));
         Some(Body { values, inputs, outputs, nodes: vec![node], arguments })

@@ -189,6 +189,8 @@ impl Shapes {
             on_miss: options.on_miss().filter(|_| !self.gears.is_empty()).unwrap_or(OnMiss::Fallback),
             options,
             dumps: Vec::new(),
+            stream_labels: Vec::new(),
+            model_nodes: Default::default(),
         }
     }
 

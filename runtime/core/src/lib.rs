@@ -21,8 +21,10 @@ pub mod moves;
 mod on_miss;
 mod pattern;
 mod placement;
+mod routine;
 mod schedule;
 mod tiling;
+mod timetable;
 mod tuning;
 pub mod weights_file;
 
@@ -40,8 +42,10 @@ pub use moves::Move;
 pub use on_miss::OnMiss;
 pub use pattern::{Pattern, Patterns, Requirement, Term};
 pub use placement::{Lifetimes, Placement};
+pub use routine::GpuRoutine;
 pub use schedule::{Bounds, Profile, Schedule};
 pub use tiling::{Tiling, share};
+pub use timetable::{Part, PartKind, Scheduling, Task, Timetable, Turn};
 pub use tuning::{Knob, Space, Tuning};
 
 /// This crate's manifest and `src` folder.

@@ -10,6 +10,8 @@ pub const KERNELS: usize = 4096;
 pub const SOURCE_BYTES: usize = 4 << 20;
 /// Nodes of a graph, and operations of a kernel.
 pub const NODES: usize = 100_000;
+/// Labels in a `stream_label_file`.
+pub const STREAM_LABELS: usize = 30;
 /// Nesting of an expression.
 pub const DEPTH: usize = 128;
 /// Tensors that one kernel reads and writes; each part of a split row counts.

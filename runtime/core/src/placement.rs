@@ -1,5 +1,7 @@
 //! Where intermediate tensors lie in the workspace.
 
+use crate::Turn;
+
 /// When each value is in use, and which are views of others.
 pub struct Lifetimes(Vec<Life>);
 
@@ -30,9 +32,9 @@ impl Lifetimes {
         Self((0..values).map(|value| Life { home: (value, 0), bytes: 0, first: 0, last: 0 }).collect())
     }
 
-    /// Steps are numbered in order, and told in order.
-    pub fn write(&mut self, value: usize, bytes: usize, step: usize) {
-        self.0[value] = Life { home: (value, 0), bytes, first: step, last: step };
+    /// Values are told in the order of their steps.
+    pub fn write(&mut self, value: usize, bytes: usize, turn: &Turn) {
+        self.0[value] = Life { home: (value, 0), bytes, first: turn.lead, last: turn.until };
     }
 
     pub fn view(&mut self, value: usize, of: usize, offset: isize) {
@@ -40,9 +42,9 @@ impl Lifetimes {
         self.0[value].home = (home, before + offset);
     }
 
-    pub fn read(&mut self, value: usize, step: usize) {
+    pub fn read(&mut self, value: usize, turn: &Turn) {
         let home = self.0[value].home.0;
-        self.0[home].last = step;
+        self.0[home].last = turn.until.max(self.0[home].last);
     }
 
     /// The first and the last step of a value that has a buffer of its own.

@@ -31,6 +31,11 @@ impl CudaCode {
         Self { cubins, ptx, modules: Mutex::new(Vec::new()) }
     }
 
+    pub(super) fn function(&self, device: Device, gpu: &dyn Gpu, symbol: &CStr) -> Result<Handle> {
+        // SAFETY: a module is never unloaded.
+        unsafe { gpu.function(self.module(device, gpu)?, symbol) }
+    }
+
     /// Loads it onto a GPU, once.
     fn module(&self, device: Device, gpu: &dyn Gpu) -> Result<Handle> {
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
@@ -69,7 +74,6 @@ impl CudaKernel {
     }
 
     pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu) -> Result<Handle> {
-        // SAFETY: a module is never unloaded.
-        unsafe { gpu.function(self.code.module(device, gpu)?, self.symbol) }
+        self.code.function(device, gpu, self.symbol)
     }
 }

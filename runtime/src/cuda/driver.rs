@@ -129,6 +129,11 @@ impl Gpu for Driver {
         call!(self, cuMemAlloc_v2(&mut start, bytes)).map(|()| ptr::with_exposed_provenance_mut(start as usize))
     }
 
+    fn allocate_shared(&self, bytes: usize) -> Result<*mut u8> {
+        let (mut start, flags) = (null_mut(), sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP);
+        call!(self, cuMemHostAlloc(&mut start, bytes, flags)).map(|()| start.cast())
+    }
+
     unsafe fn free(&self, start: *mut u8) {
         drop(call!(self, cuMemFree_v2(address(start))));
     }
@@ -183,6 +188,28 @@ impl Gpu for Driver {
 
     unsafe fn destroy_stream(&self, stream: Handle) {
         drop(call!(self, cuStreamDestroy_v2(stream.0.cast())));
+    }
+
+    fn create_event(&self) -> Result<Handle> {
+        let (mut event, flags) = (null_mut(), sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32);
+        call!(self, cuEventCreate(&mut event, flags)).map(|()| Handle(event.cast()))
+    }
+
+    unsafe fn signal(&self, event: Handle, stream: Handle) -> Result<()> {
+        call!(self, cuEventRecord(event.0.cast(), stream.0.cast()))
+    }
+
+    unsafe fn await_event(&self, stream: Handle, event: Handle) -> Result<()> {
+        call!(self, cuStreamWaitEvent(stream.0.cast(), event.0.cast(), 0))
+    }
+
+    unsafe fn destroy_event(&self, event: Handle) {
+        drop(call!(self, cuEventDestroy_v2(event.0.cast())));
+    }
+
+    fn enter(&self, calls: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        call!(cuCtxPushCurrent_v2(self.context.0.cast()))?;
+        calls().and(call!(cuCtxPopCurrent_v2(&mut null_mut())))
     }
 
     fn record(&self, work: &dyn Fn(Handle) -> Result<()>) -> Result<Handle> {

@@ -1,19 +1,25 @@
-//! NVIDIA GPUs. Only `driver` needs the feature `cuda`; the rest of the runtime sees a [`Gpu`].
+//! NVIDIA GPUs. Only `driver` and `jobs` need the feature `cuda`; the rest of the runtime sees a [`Gpu`] and [`Job`]s.
 
 #[doc(hidden)]
 mod code;
 #[cfg(feature = "cuda")]
 mod driver;
+mod fault;
+mod job;
+#[cfg(feature = "cuda")]
+mod jobs;
 
 use std::ffi::{CStr, c_void};
 
 pub use code::{CudaCode, CudaKernel};
 #[cfg(feature = "cuda")]
 pub(crate) use driver::open;
+pub(crate) use fault::Fault;
+pub(crate) use job::{Job, JobCall, Site, Task};
 
 use crate::error::Result;
 
-/// A module, function, stream or graph of the driver's.
+/// A module, function, stream, event or graph of the driver's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Handle(pub *mut c_void);
 
@@ -38,6 +44,8 @@ pub(crate) trait Gpu: Send + Sync {
     fn owner(&self, address: *const u8) -> Option<u16>;
 
     fn allocate(&self, bytes: usize) -> Result<*mut u8>;
+    /// Memory on the host that every GPU can write, at the same address. It is never freed.
+    fn allocate_shared(&self, bytes: usize) -> Result<*mut u8>;
     unsafe fn free(&self, start: *mut u8);
     unsafe fn zero(&self, start: *mut u8, bytes: usize, stream: Handle) -> Result<()>;
     /// Either side may be on the host or on any GPU.
@@ -61,6 +69,17 @@ pub(crate) trait Gpu: Send + Sync {
     unsafe fn has_stream(&self, stream: Handle) -> Result<bool>;
     unsafe fn synchronize(&self, stream: Handle) -> Result<()>;
     unsafe fn destroy_stream(&self, stream: Handle);
+
+    fn create_event(&self) -> Result<Handle>;
+    /// Makes an event stand for what has been queued on a stream so far.
+    unsafe fn signal(&self, event: Handle, stream: Handle) -> Result<()>;
+    /// Has a stream's later work wait for what the event stands for now.
+    unsafe fn await_event(&self, stream: Handle, event: Handle) -> Result<()>;
+    unsafe fn destroy_event(&self, event: Handle);
+
+    /// Runs a library's calls with this GPU as the current one.
+    #[cfg(feature = "cuda")]
+    fn enter(&self, calls: &mut dyn FnMut() -> Result<()>) -> Result<()>;
 
     /// Makes a graph of what `work` queues on the stream that it is given, and runs none of it.
     fn record(&self, work: &dyn Fn(Handle) -> Result<()>) -> Result<Handle>;

@@ -2,11 +2,12 @@
 
 use gearsmith_core::weights_file::Header;
 use gearsmith_core::{
-    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Profile, Role, Term, Tiling, TilingKey,
+    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Profile, Role, Scheduling, Term,
+    Tiling, TilingKey,
 };
 
 use crate::contraction::Runner;
-use crate::cuda::CudaKernel;
+use crate::cuda::{CudaCode, CudaKernel};
 use crate::kernel::Kernel;
 use crate::moves::Mover;
 use crate::simd::Fold;
@@ -41,6 +42,12 @@ pub struct Definition {
     pub reuse_memory: bool,
     /// Whether each buffer has a zone on either side, which is checked after each step.
     pub guard_zones: bool,
+    /// The stream of each node. It is empty if all have the first.
+    pub streams: &'static [u8],
+    pub scheduling: Scheduling,
+    /// What it asks of a GPU's libraries.
+    pub allow_tf32: bool,
+    pub prefer_nhwc: bool,
     /// The session options that its spec sets.
     pub device_id: Option<u16>,
     pub enable_cuda_graph: bool,
@@ -154,7 +161,13 @@ pub enum Step {
     /// The blocking of an exact gear; and how many of the next steps are maps, each with only the kernel `Rows`, of
     /// which each is the one reader of what the step before writes.
     Contract(&'static Runner, Option<&'static Blocking>, usize),
+    /// A product that is summed over the session's ranks.
+    AllReduce(&'static Runner, Option<&'static Blocking>),
     Move(&'static Mover),
+    /// A contraction or a move on a GPU.
+    OnGpu(&'static CudaCode),
+    /// A tile function in a graph that is on a GPU.
+    OnHost(&'static CudaCode, &'static TileKernel),
 }
 
 /// How a formula's operands connect to the entry's values.

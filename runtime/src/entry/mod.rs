@@ -20,7 +20,7 @@ use crate::monitor::Slot;
 use crate::plan::{Program, Shared};
 use crate::probe::Trial;
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
-use definition::{Definition, Node, ShapeRule};
+use definition::Definition;
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
 use signature::Call;
@@ -191,18 +191,9 @@ impl Entry {
 
     #[cold]
     fn refuse_device<T>(&self, device: Device) -> Result<T> {
-        let for_cpu = self.definition.nodes.iter().find(|node| !matches!(node.shapes, ShapeRule::Frame { .. }));
-        match (device, for_cpu) {
-            (Device::Cpu, _) => refuse!(Device, "it was built without the back end `cpu`"),
-            (_, Some(Node { kind, shapes: ShapeRule::Patterns { .. }, .. })) => {
-                refuse!(Device, "`{kind}` is in the tile form, which cannot run on {device}")
-            }
-            (_, Some(Node { kind, shapes: ShapeRule::Move(..), .. })) => {
-                refuse!(Device, "`{kind}` is a move, which cannot run on {device}")
-            }
-            (_, Some(node)) => refuse!(Device, "`{}` is a contraction, which cannot run on {device}", node.kind),
-            _ if !self.definition.weights.is_empty() => refuse!(Device, "it has weights, so it cannot run on {device}"),
-            (_, None) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
+        match device {
+            Device::Cpu => refuse!(Device, "it was built without the back end `cpu`"),
+            Device::Cuda(_) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
         }
     }
 

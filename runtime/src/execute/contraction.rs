@@ -16,6 +16,8 @@ pub(crate) struct ContractionWork {
     pub blocking: Blocking,
     /// How many of the next steps are its epilogue.
     pub maps: usize,
+    /// Whether its result is summed over the session's ranks.
+    pub over_ranks: bool,
 }
 
 impl ContractionWork {

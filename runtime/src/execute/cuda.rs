@@ -1,7 +1,11 @@
 //! A step on a GPU. Its kernels follow any strides, so nothing is staged: what is not aligned takes the other kernel.
 
+use std::cmp::Reverse;
+
 use arrayvec::ArrayVec;
-use gearsmith_core::{Alignment, Dim, Frame, Geometry, GpuSchedule, GpuTiling, Role, Strides, limits, uniform_from};
+use gearsmith_core::{
+    Alignment, Dim, Dims, Frame, Geometry, GpuSchedule, GpuTiling, Role, Strides, limits, uniform_from,
+};
 
 use super::launch::{Mapped, index_map};
 use super::{Address, Launch};
@@ -37,7 +41,19 @@ impl Launch {
             maps.push(index_map(frame, wire, &spec));
         }
 
-        let domain = &frame.domain[..];
+        let mut domain = frame.domain.clone();
+        if let Some(stored) = wiring.operands.iter().position(|wire| wire.access == Access::Store)
+            && !wiring.profile.reduces
+            && let strides = &maps[stored]
+            && !(0..domain.len()).filter(|&dim| domain[dim] > 1).is_sorted_by_key(|dim| Reverse(strides[dim].abs()))
+        {
+            // A map may take its dims in any order, and takes that in which it writes.
+            let mut order: Dims = (0..domain.len()).collect();
+            order.sort_unstable_by_key(|&dim| (Reverse(strides[dim].abs()), dim));
+            domain = order.iter().map(|&dim| domain[dim]).collect();
+            maps.iter_mut().for_each(|map| *map = order.iter().map(|&dim| map[dim]).collect());
+        }
+        let domain = &domain[..];
         let uniform = || maps.iter().map(|map| uniform_from(domain, map, 0..domain.len())).max().unwrap_or(0);
         let axes = if wiring.profile.reduces { frame.axes.clone() } else { uniform()..domain.len() };
         self.width = Dim::product(&domain[axes.clone()]);

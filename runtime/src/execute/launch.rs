@@ -65,7 +65,7 @@ struct Staged {
 impl Needs {
     pub const NOTHING: Self = Self { scratch: 0, aligned: true };
 
-    /// Steps run one after another, so they share the scratch.
+    /// The steps of a stream run one after another, so they share the scratch.
     pub fn and(self, other: Self) -> Self {
         Self { scratch: self.scratch.max(other.scratch), aligned: self.aligned && other.aligned }
     }
@@ -87,7 +87,8 @@ impl Launch {
             Work::Formula { wiring, kernels, tiling, frame } => {
                 launch.map_rows(wiring, kernels[0].schedule, tiling, frame, spec)
             }
-            Work::Tiles { rows, .. } => launch.map_whole(node, *rows, spec),
+            Work::Tiles(work) => launch.map_whole(node, work.rows, spec),
+            Work::Job(job) => launch.needs.scratch = job.scratch(),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
             Work::Contraction(_) => {}
             Work::Move(work) => {

@@ -4,26 +4,32 @@ mod contraction;
 mod copy;
 mod cuda;
 mod launch;
+mod rig;
 mod rows;
+mod streams;
 mod tiled;
+mod tiles;
 mod watch;
+
+use std::sync::Arc;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
-use crate::cuda::Handle;
-use crate::entry::definition::{Node, Setting, ShapeRule, Wiring};
+use crate::cuda::{Fault, Handle, Job, JobCall};
+use crate::entry::definition::{Node, Setting, Wiring};
 use crate::error::Result;
 use crate::kernel::Kernel;
 use crate::moves::{self, Mover};
 use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
-use crate::tile::{TileCall, TileKernel};
 pub(crate) use contraction::ContractionWork;
 pub(crate) use copy::copy;
 pub(crate) use cuda::CudaWork;
 pub(crate) use launch::{Launch, Needs, index_map};
+pub(crate) use rig::Rig;
+pub(crate) use tiles::TileWork;
 
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
 #[derive(Clone)]
@@ -34,12 +40,10 @@ pub(crate) enum Work {
         tiling: Tiling,
         frame: Frame,
     },
-    Tiles {
-        kernels: [&'static TileKernel; 2],
-        rows: usize,
-        threads: usize,
-    },
+    Tiles(TileWork),
     Cuda(CudaWork),
+    /// Any step on a GPU but a formula.
+    Job(Arc<dyn Job>),
     Contraction(ContractionWork),
     Move(MoveWork),
     /// Its output lies in its input, so many bytes from the first element.
@@ -60,14 +64,15 @@ impl Work {
     pub fn frame(&self) -> Option<&Frame> {
         match self {
             Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
-            Self::Tiles { .. } | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
+            Self::Tiles(_) | Self::Job(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
         }
     }
 
     pub fn symbol(&self, alignment: usize) -> &'static str {
         match self {
             Self::Formula { kernels, .. } => kernels[alignment].symbol,
-            Self::Tiles { kernels, .. } => kernels[alignment].symbol,
+            Self::Tiles(work) => work.kernels[alignment].symbol,
+            Self::Job(job) => job.symbol(),
             Self::Cuda(work) => work.kernels[alignment].symbol.to_str().unwrap_or_default(),
             Self::Contraction(work) => work.blocking.path.symbol(),
             Self::Move(work) => work.own.symbol(),
@@ -85,7 +90,7 @@ unsafe impl Send for Address {}
 unsafe impl Sync for Address {}
 
 /// The first element of each operand of a step.
-type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
+pub(crate) type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
 
 /// A program with its inputs and outputs.
 pub(crate) struct Run<'a, F> {
@@ -99,7 +104,7 @@ pub(crate) struct Run<'a, F> {
     needs: Needs,
 }
 
-impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
+impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
     /// `external` gives the input or output with a value's number.
     pub fn new(
         program: &'a Program,
@@ -118,7 +123,7 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        self.program.placement.bytes.saturating_add(self.needs.scratch)
+        self.program.scratch_of(self.program.timetable.streams, self.needs)
     }
 
     /// The key of the variant that runs.
@@ -133,50 +138,94 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
     /// nothing except in place, and `workspace` is aligned and has [`Run::workspace_bytes`] initialised bytes.
     #[inline]
     pub unsafe fn execute(&self, workspace: *mut u8) -> Result<TilingKey> {
+        // SAFETY, throughout: the caller's promise.
+        let Some(gpu) = self.session.gpu() else { return unsafe { self.on_cpu(workspace) }.map(|()| self.key()) };
+        let rig = Rig::new(gpu, self.program, || Fault::new(gpu, self.program.definition))?;
+        unsafe { self.execute_with(&rig, workspace) }
+    }
+
+    /// The same on a GPU, with a rig that is for this run.
+    pub unsafe fn execute_with(&self, rig: &Rig, workspace: *mut u8) -> Result<TilingKey> {
         // SAFETY: the caller's promise. Even after a failure, what was queued must end before its buffers do.
         unsafe {
-            let queued = self.queue(workspace, Handle::THREAD_STREAM);
+            let queued = self.queue(rig, workspace, Handle::THREAD_STREAM);
             let waited = self.session.gpu().map_or(Ok(()), |gpu| gpu.synchronize(Handle::THREAD_STREAM));
-            queued.and(waited).map(|()| self.key())
+            queued.and(waited).and(rig.check()).map(|()| self.key())
         }
     }
 
-    /// Runs the steps on the CPU, or queues them on a stream of the GPU.
+    /// Queues the steps on a stream of the GPU.
     ///
     /// # Safety
     /// As for [`Run::execute`], until the steps have ended.
-    pub unsafe fn queue(&self, workspace: *mut u8, stream: Handle) -> Result<()> {
+    pub unsafe fn queue(&self, rig: &Rig, workspace: *mut u8, stream: Handle) -> Result<()> {
+        let fault = rig.fault.as_deref();
         // SAFETY: the caller's promise.
-        (0..self.program.steps.len()).try_for_each(|index| unsafe {
-            match self.program.definition.guard_zones && self.session.gpu().is_none() {
-                true => self.between_guards(index, workspace),
-                false => self.queue_step(index, workspace, stream),
-            }
-        })
+        unsafe { rig.queue(&self.program.timetable, stream, &|step, on| self.queue_step(step, workspace, on, fault)) }
     }
 
-    unsafe fn queue_step(&self, index: usize, workspace: *mut u8, stream: Handle) -> Result<()> {
-        let (step, session) = (&self.program.steps[index], self.session);
-        let (raw, scratch) = (|value| self.raw(value, workspace), workspace.wrapping_add(self.program.placement.bytes));
+    /// Has a rig make graphs of this run, which it replays from then on.
+    pub fn record(&self, rig: &mut Rig, workspace: *mut u8) -> Result<()> {
+        let fault = rig.fault.clone();
+        // SAFETY: a recording runs nothing.
+        let queue = |step, stream| unsafe { self.queue_step(step, workspace, stream, fault.as_deref()) };
+        rig.record(&self.program.timetable, &queue)
+    }
+
+    #[inline]
+    unsafe fn on_cpu(&self, workspace: *mut u8) -> Result<()> {
+        let (Program { definition, timetable, .. }, workspace) = (self.program, &Address(workspace));
+        // SAFETY: the caller's promise, and steps that may overlap have buffers apart.
+        let step = move |index| unsafe {
+            match definition.guard_zones {
+                true => self.between_guards(index, workspace.0),
+                false => self.run_step(index, workspace.0),
+            }
+        };
+        // Ranks must meet in one order.
+        match timetable.streams == 1 || self.session.ranks().is_some() {
+            true => (0..timetable.turns.len()).try_for_each(step),
+            false => streams::run(self.session, timetable, &step),
+        }
+    }
+
+    #[inline]
+    unsafe fn run_step(&self, index: usize, workspace: *mut u8) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM, None) }
+    }
+
+    unsafe fn queue_step(&self, index: usize, workspace: *mut u8, stream: Handle, fault: Option<&Fault>) -> Result<()> {
+        let Self { program, session, arguments, .. } = *self;
+        let (step, raw) = (&program.steps[index], &|value| self.raw(value, workspace));
+        let scratch = workspace.wrapping_add(program.scratch_of(program.timetable.turns[index].stream, self.needs));
         // SAFETY: the caller's promise, and the launch is for these strides.
-        match &step.work {
+        let done = match &step.work {
             _ if step.is_fused => Ok(()),
             Work::View { .. } => Ok(()),
             Work::Contraction(work) => {
-                work.with_call((self.program, index), (session.isa(), self.arguments), &raw, |call| unsafe {
-                    (work.runner.run)(call, session, scratch);
-                    Ok(())
+                work.with_call((program, index), (session.isa(), arguments), raw, |call| unsafe {
+                    match session.ranks().filter(|_| work.over_ranks) {
+                        Some(ranks) => ranks.all_reduce(work.runner, call, session),
+                        None => {
+                            (work.runner.run)(call, session, scratch);
+                            Ok(())
+                        }
+                    }
                 })
             }
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
-                let done = unsafe { (mover.run)(&moves::Call { own, sizes, input, output, session }, scratch) };
-                done.map_err(|error| self.program.definition.at_node(index, error))
+                unsafe { (mover.run)(&moves::Call { own, sizes, input, output, session }, scratch) }
             }
-            _ if self.as_planned => unsafe { self.step(step, &step.launch, workspace, stream) },
-            _ => unsafe { self.step(step, &self.relaunch(step), workspace, stream) },
-        }
+            Work::Job(job) => unsafe {
+                job.queue(&JobCall { program, index, session, arguments, raw, scratch, stream, fault })
+            },
+            _ if self.as_planned => unsafe { self.step(step, &step.launch, [workspace, scratch], stream) },
+            _ => unsafe { self.step(step, &self.relaunch(step), [workspace, scratch], stream) },
+        };
+        done.map_err(|error| program.definition.at_node(index, error))
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {
@@ -198,10 +247,9 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
         &self,
         Planned { node, work, .. }: &Planned,
         launch: &Launch,
-        workspace: *mut u8,
+        [workspace, scratch]: [*mut u8; 2],
         stream: Handle,
     ) -> Result<()> {
-        let scratch = workspace.wrapping_add(self.program.placement.bytes);
         let mut addresses = Addresses::new();
         for operand in &launch.operands {
             // SAFETY: the launch maps this value, and the scratch has room for its copy.
@@ -223,16 +271,25 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             Work::Cuda(work) => {
                 let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
                 let call = cuda::Call::new(work, launch, &addresses, scalars, scratch);
+                // An unaligned kernel is far slower here, so one odd step does not make the others take theirs.
+                let is_aligned = |address: &Address| address.0.addr().is_multiple_of(Alignment::BYTES);
+                let is_fit = self.needs.aligned || (launch.needs.aligned && addresses.iter().all(is_aligned));
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
-                unsafe { call.launch(gpu, work, alignment, stream) }?;
+                unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }
-            Work::Contraction(_) | Work::Move(_) | Work::View { .. } => {
+            Work::Contraction(_) | Work::Move(_) | Work::Job(_) | Work::View { .. } => {
                 unreachable!("it takes its operands as they lie")
             }
-            &Work::Tiles { kernels, rows, threads } => {
-                let call = self.tile_call(node, launch, &addresses, scalars, rows);
-                // SAFETY: the operands are contiguous and initialised, and each part takes other rows.
-                self.session.split(threads, &|part, parts| unsafe { kernels[alignment].run(&call, part, parts) });
+            Work::Tiles(work) => {
+                for (operand, address) in launch.operands.iter().zip(&addresses) {
+                    let raw = self.raw(operand.value, workspace);
+                    if !raw.initialised {
+                        // SAFETY: it is contiguous. The user's function sees it as a slice, which must be initialised.
+                        unsafe { address.0.write_bytes(0, raw.spec.bytes()) };
+                    }
+                }
+                // SAFETY: the launch has staged whatever was not contiguous.
+                unsafe { work.run((self.program, node), (self.session, self.arguments), addresses, alignment) };
             }
         }
 
@@ -241,33 +298,6 @@ impl<'a, F: Fn(usize) -> Option<Raw>> Run<'a, F> {
             unsafe { operand.leave(self.raw(operand.value, workspace).start, scratch) };
         }
         Ok(())
-    }
-
-    fn tile_call(
-        &self,
-        node: &Node,
-        launch: &Launch,
-        addresses: &Addresses,
-        scalars: [f32; limits::ATTRIBUTES],
-        rows: usize,
-    ) -> TileCall<'_> {
-        let mut sizes = [0; limits::ATTRIBUTES];
-        if let ShapeRule::Patterns { sizes: settings, .. } = node.shapes {
-            sizes
-                .iter_mut()
-                .zip(settings)
-                .for_each(|(size, (_, setting))| *size = setting.get(&self.program.arguments).int() as usize);
-        }
-        for (operand, address) in launch.operands.iter().zip(addresses) {
-            let raw = self.raw(operand.value, std::ptr::null_mut());
-            if !raw.initialised {
-                // SAFETY: the output is contiguous. The user's function sees it as a slice, which must be initialised.
-                unsafe { address.0.write_bytes(0, raw.spec.bytes()) };
-            }
-        }
-        let shapes = launch.operands.iter().map(|operand| self.program.spec(operand.value).shape()).collect();
-        let cores = self.program.definition.cores;
-        TileCall { addresses: addresses.clone(), shapes, scalars, sizes, rows, cores, isa: self.session.isa() }
     }
 }
 

@@ -6,7 +6,6 @@ use std::time::Instant;
 use gearsmith_core::Placement;
 
 use super::{Run, Work};
-use crate::cuda::Handle;
 use crate::error::{Error, ErrorKind, Result};
 use crate::moves;
 use crate::plan::Planned;
@@ -15,7 +14,7 @@ use crate::tensor::Raw;
 /// What a guard zone is filled with.
 const GUARD: u8 = 0xA5;
 
-impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
+impl<F: Fn(usize) -> Option<Raw> + Sync> Run<'_, F> {
     /// The values that a step and its epilogue store, each with its node.
     fn written(&self, index: usize) -> impl Iterator<Item = (&Planned, usize)> {
         let steps = match &self.program.steps[index] {
@@ -50,7 +49,7 @@ impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
         // SAFETY: the caller's promise, and the placement has left room for the zones.
         let broken = unsafe {
             zones().for_each(|(.., zone)| zone.write_bytes(GUARD, Placement::ALIGN));
-            self.queue_step(index, workspace, Handle::THREAD_STREAM)?;
+            self.run_step(index, workspace)?;
             zones().find(|&(.., zone)| slice::from_raw_parts(zone, Placement::ALIGN) != [GUARD; Placement::ALIGN])
         };
         let Some((value, side, _)) = broken else { return Ok(()) };
@@ -66,7 +65,7 @@ impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
         for (index, seconds) in (0..self.program.steps.len()).zip(seconds) {
             let start = self.written(index).next().map(|_| Instant::now());
             // SAFETY: the caller's promise.
-            unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM) }?;
+            unsafe { self.run_step(index, workspace) }?;
             *seconds = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
         }
         Ok(())
@@ -79,7 +78,7 @@ impl<F: Fn(usize) -> Option<Raw>> Run<'_, F> {
     pub unsafe fn find_overflow(&self, workspace: *mut u8) -> Result<Option<(&'static str, f32)>> {
         for index in 0..self.program.steps.len() {
             // SAFETY, throughout: the caller's promise.
-            unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM) }?;
+            unsafe { self.run_step(index, workspace) }?;
             for (Planned { node, .. }, value) in self.written(index) {
                 if let Some(found) = unsafe { moves::find_overflow(&self.raw(value, workspace)) } {
                     return Ok(Some((if node.name.is_empty() { node.kind } else { node.name }, found)));

@@ -12,23 +12,28 @@ use crate::tensor::Raw;
 /// An element's order, and then that of its index. Both are inverted where the greatest are to come first.
 pub(super) type Ranked = (i64, i64);
 
-/// Floats are only added or multiplied.
-///
-/// # Safety
-/// The input may be read, and the output, which has the shape that inference gave, written.
-pub(super) unsafe fn scan(input: &Raw, axis: usize, op: Integer, running: bool, output: &Raw) {
-    let (least, most) = match output.spec.dtype() {
+/// What a scan to this dtype begins with.
+pub(crate) fn identity(op: Integer, dtype: DType) -> i64 {
+    let (least, most) = match dtype {
         DType::Bool => (0, 1),
         DType::U8 => (0, u8::MAX.into()),
         DType::I32 => (i32::MIN.into(), i32::MAX.into()),
         _ => (i64::MIN, i64::MAX),
     };
-    let first = match op {
+    match op {
         Integer::Mul => 1,
         Integer::Min => most,
         Integer::Max => least,
         _ => 0,
-    };
+    }
+}
+
+/// Floats are only added or multiplied.
+///
+/// # Safety
+/// The input may be read, and the output, which has the shape that inference gave, written.
+pub(super) unsafe fn scan(input: &Raw, axis: usize, op: Integer, running: bool, output: &Raw) {
+    let first = identity(op, output.spec.dtype());
     // SAFETY: the caller's promise.
     unsafe {
         if input.spec.dtype().is_float() {

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use gearsmith_core::DType;
 use gearsmith_core::moves::Indexing;
+use gearsmith_core::{DType, Dims};
 
 use super::elements::Line;
-use super::loops::{Loops, step};
-use crate::error::{Result, refuse};
+use super::loops::{Loop, Loops, step};
+use crate::error::{Error, Result};
 use crate::tensor::Raw;
 
 /// # Safety
@@ -24,6 +24,38 @@ pub(super) unsafe fn scatter(indexing: Indexing, data: &Raw, indexes: &Raw, pick
     unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| picked.copy_to(data, count)) }
 }
 
+/// How the elements that are picked lie in the data.
+pub(crate) struct Picking {
+    /// The dims of the data that indexes stand for.
+    pub indexed: Range<usize>,
+    /// The bytes between the indexes for those.
+    pub between: isize,
+    /// The dims of the picked that go through the indexes.
+    pub listed: Range<usize>,
+    /// For each dim of the picked, its loop over the data, the indexes and itself; and whether only indexes move in
+    /// the data along it.
+    pub dims: Dims<(Loop<3>, bool)>,
+}
+
+impl Picking {
+    pub fn new(indexing: Indexing, data: &Raw, indexes: &Raw, picked: &Raw) -> Self {
+        let rank = indexes.spec.shape().len();
+        let (indexed, listed) = match indexing {
+            Indexing::Slices(axis) => (axis..axis + 1, axis..axis + rank),
+            Indexing::Elements(axis) => (axis..axis + 1, 0..rank),
+            Indexing::Tuples(shared) => (shared..shared + indexes.spec.shape()[rank - 1], 0..rank - 1),
+        };
+        let dim = |(dim, &size): (usize, &usize)| {
+            let is_shared = dim < indexed.start || matches!(indexing, Indexing::Elements(axis) if dim != axis);
+            let in_data = dim.checked_sub(listed.end).map(|inner| indexed.end + inner).or(is_shared.then_some(dim));
+            let in_indexes = if listed.contains(&dim) { step(indexes, dim - listed.start) } else { 0 };
+            ((size, [in_data.map_or(0, |dim| step(data, dim)), in_indexes, step(picked, dim)]), in_data.is_none())
+        };
+        let between = if matches!(indexing, Indexing::Tuples(_)) { step(indexes, rank - 1) } else { 0 };
+        Self { dims: picked.spec.shape().iter().enumerate().map(dim).collect(), indexed, between, listed }
+    }
+}
+
 /// Calls `each` with every line of the data that an index points to, its place among the picked, and its length.
 unsafe fn each_line(
     indexing: Indexing,
@@ -32,23 +64,11 @@ unsafe fn each_line(
     picked: &Raw,
     each: impl Fn(Line, Line, usize),
 ) -> Result<()> {
-    let (shape, rank) = (picked.spec.shape(), indexes.spec.shape().len());
-    // The dims of the data that indexes stand for, and those of the picked that go through the indexes.
-    let (indexed, listed): (Range<usize>, Range<usize>) = match indexing {
-        Indexing::Slices(axis) => (axis..axis + 1, axis..axis + rank),
-        Indexing::Elements(axis) => (axis..axis + 1, 0..rank),
-        Indexing::Tuples(shared) => (shared..shared + indexes.spec.shape()[rank - 1], 0..rank - 1),
-    };
-    let is_shared = |dim: usize| dim < indexed.start || (matches!(indexing, Indexing::Elements(axis) if dim != axis));
-    let outer = Loops::new((0..listed.end).map(|dim| {
-        let in_indexes = if listed.contains(&dim) { step(indexes, dim - listed.start) } else { 0 };
-        (shape[dim], [if is_shared(dim) { step(data, dim) } else { 0 }, in_indexes, step(picked, dim)])
-    }));
-    let slice = (listed.end..shape.len()).zip(indexed.end..);
-    let mut inner = Loops::new(slice.map(|(dim, own)| (shape[dim], [step(data, own), step(picked, dim)])));
+    let Picking { indexed, between, listed, dims } = Picking::new(indexing, data, indexes, picked);
+    let outer = Loops::new(dims[..listed.end].iter().map(|dim| dim.0));
+    let mut inner = Loops::new(dims[listed.end..].iter().map(|&((size, steps), _)| (size, [steps[0], steps[2]])));
     let (count, steps) = inner.pop();
-    let is_one_line = shape[listed.end..].iter().product::<usize>() == count;
-    let between = if matches!(indexing, Indexing::Tuples(_)) { step(indexes, rank - 1) } else { 0 };
+    let is_one_line = inner.0.is_empty();
 
     for [mut source, mut at, target] in outer.positions([data.start, indexes.start, picked.start]) {
         for dim in indexed.clone() {
@@ -57,7 +77,7 @@ unsafe fn each_line(
                 unsafe { if indexes.spec.dtype() == DType::I64 { *at.cast() } else { i64::from(*at.cast::<i32>()) } };
             let length = data.spec.shape()[dim] as i64;
             if !(-length..length).contains(&index) {
-                refuse!(Index, "index {index} is out of range for dim {dim}, which has {length} elements");
+                return Err(Error::out_of_range(index, dim, length));
             }
             source =
                 source.wrapping_offset((if index < 0 { index + length } else { index }) as isize * step(data, dim));

@@ -4,7 +4,7 @@ use gearsmith_core::moves::Integer;
 
 use super::elements::{CHUNK, Line, Number};
 use super::loops::Loops;
-use crate::error::{Result, refuse};
+use crate::error::{Error, Result};
 use crate::tensor::Raw;
 
 /// # Safety
@@ -47,7 +47,7 @@ unsafe fn in_chunks<const N: usize>(operands: [&Raw; N], compute: fn([&mut [i64]
             // SAFETY: the caller's promise.
             (1..N).for_each(|operand| unsafe { i64::load(line(operand), &mut buffers[operand][..count]) });
             if compute(buffers.each_mut().map(|buffer| &mut buffer[..count])).is_none() {
-                refuse!(Index, "an integer is divided by 0");
+                return Err(Error::by_zero());
             }
             // SAFETY: the same.
             unsafe { i64::store(line(0), &buffers[0][..count]) };

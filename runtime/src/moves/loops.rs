@@ -5,10 +5,10 @@ use gearsmith_core::Dims;
 use crate::tensor::Raw;
 
 /// A loop's length, and the bytes that each operand moves in a turn.
-pub(super) type Loop<const N: usize> = (usize, [isize; N]);
+pub(crate) type Loop<const N: usize> = (usize, [isize; N]);
 
 /// Outermost first, with neighbours merged where they can be.
-pub(super) struct Loops<const N: usize>(Dims<Loop<N>>);
+pub(crate) struct Loops<const N: usize>(pub Dims<Loop<N>>);
 
 impl<const N: usize> Loops<N> {
     pub fn new(loops: impl IntoIterator<Item = Loop<N>>) -> Self {
@@ -31,6 +31,13 @@ impl<const N: usize> Loops<N> {
         };
         let dims = (0..shape.len()).filter(|&dim| Some(dim) != without);
         Self::new(dims.map(|dim| (shape[dim], operands.map(|raw| of(raw, dim)))))
+    }
+
+    /// The same loops, with those in which an operand moves least innermost.
+    #[cfg(feature = "cuda")]
+    pub fn nearest_inside(mut self, operand: usize) -> Self {
+        self.0.sort_unstable_by_key(|each| std::cmp::Reverse(each.1[operand].unsigned_abs()));
+        Self::new(self.0)
     }
 
     /// Takes out the innermost loop.
@@ -63,6 +70,6 @@ impl<const N: usize> Loops<N> {
 }
 
 /// The bytes between neighbours along a dim; 0 if there are none, so that it broadcasts.
-pub(super) fn step(raw: &Raw, dim: usize) -> isize {
+pub(crate) fn step(raw: &Raw, dim: usize) -> isize {
     if raw.spec.shape()[dim] == 1 { 0 } else { raw.spec.strides()[dim] * raw.spec.dtype().size() as isize }
 }

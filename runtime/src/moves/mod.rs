@@ -2,11 +2,11 @@
 //!
 //! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
 
-mod along;
+pub(crate) mod along;
 mod elements;
-mod indexed;
+pub(crate) mod indexed;
 mod integer;
-mod loops;
+pub(crate) mod loops;
 mod transfer;
 
 use gearsmith_core::Move;
@@ -17,7 +17,7 @@ use crate::error::Result;
 use crate::tensor::Raw;
 pub(crate) use elements::find_overflow;
 use elements::{CHUNK, Line, Number};
-use transfer::transfer;
+pub(crate) use transfer::transfer;
 
 /// The way into this module. Only generated code names it, so a program without moves links none of it.
 pub struct Mover {
@@ -54,10 +54,9 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
         Move::Concat { axis, parts } => {
             let mut first = 0;
             for part in (0..parts).map(input) {
-                let place = Rearrangement::Slice { axis, step: 1 };
-                let to = seen(&output, place, &[first], part.spec.shape()).expect("a slice is always a view");
-                unsafe { transfer(session, &part, &to) };
-                first += part.spec.shape()[axis];
+                let end = first + part.spec.shape()[axis];
+                unsafe { transfer(session, &part, &output.slice(axis, first..end)) };
+                first = end;
             }
         }
         Move::Gather(indexing) => return unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
@@ -75,19 +74,13 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
     Ok(())
 }
 
-/// A tensor as a view shows it in a shape, if strides can say that.
-fn seen(raw: &Raw, view: Rearrangement, sizes: &[usize], shape: &[usize]) -> Option<Raw> {
-    let (spec, offset) = raw.spec.rearranged(view, sizes, shape)?;
-    Some(Raw { spec, start: raw.start.wrapping_offset(offset), ..*raw })
-}
-
 unsafe fn rearrange(call: &Call<'_>, view: Rearrangement) {
     let (from, to) = ((call.input)(0), call.output);
     // SAFETY: the caller's promise.
     unsafe {
-        if let Some(from) = seen(&from, view, call.sizes, to.spec.shape()) {
+        if let Some(from) = from.seen(view, call.sizes, to.spec.shape()) {
             transfer(call.session, &from, &to);
-        } else if let Some(to) = seen(&to, Rearrangement::Reshape, &[], from.spec.shape()) {
+        } else if let Some(to) = to.seen(Rearrangement::Reshape, &[], from.spec.shape()) {
             transfer(call.session, &from, &to);
         } else {
             transfer::one_by_one(&from, &to);

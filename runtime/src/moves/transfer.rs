@@ -1,18 +1,16 @@
 //! Copies a tensor to another of the same shape, whatever their dtypes and strides.
 
-use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{DType, Dims, share};
+use gearsmith_core::{DType, share};
 
 use super::elements::Line;
 use super::loops::Loops;
-use super::seen;
 use crate::contraction::{self, Plane};
 use crate::tensor::Raw;
 use crate::{Isa, Session};
 
 /// # Safety
 /// The first may be read and the second written, and they do not overlap.
-pub(super) unsafe fn transfer(session: &Session, from: &Raw, to: &Raw) {
+pub(crate) unsafe fn transfer(session: &Session, from: &Raw, to: &Raw) {
     // Some ten microseconds.
     const BYTES_PER_THREAD: usize = 128 << 10;
     let shape = to.spec.shape();
@@ -20,12 +18,8 @@ pub(super) unsafe fn transfer(session: &Session, from: &Raw, to: &Raw) {
         (0..shape.len()).filter(|&dim| shape[dim] > 1).max_by_key(|&dim| to.spec.strides()[dim].unsigned_abs());
     let wanted = outermost.map_or(1, |axis| shape[axis].min(to.spec.bytes() / BYTES_PER_THREAD));
     session.split(wanted, &|part, parts| {
-        let [from, to] = [from, to].map(|raw| {
-            let Some(axis) = outermost.filter(|_| parts > 1) else { return *raw };
-            let (own, mut shape) = (share(shape[axis], parts, part), Dims::from_iter(shape.iter().copied()));
-            shape[axis] = own.len();
-            seen(raw, Rearrangement::Slice { axis, step: 1 }, &[own.start], &shape).expect("a slice is always a view")
-        });
+        let own = |raw: &Raw, axis: usize| raw.slice(axis, share(shape[axis], parts, part));
+        let [from, to] = [from, to].map(|raw| outermost.filter(|_| parts > 1).map_or(*raw, |axis| own(raw, axis)));
         // SAFETY: the caller's promise, and each part has other elements.
         unsafe { on_one_thread(session.isa(), &from, &to) };
     });

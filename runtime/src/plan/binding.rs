@@ -2,20 +2,23 @@
 
 use std::fmt;
 
+use gearsmith_core::PartKind;
+
 use super::Plan;
 use super::buffers::{Buffers, agrees};
-use crate::cuda::Handle;
+use crate::cuda::Fault;
 use crate::entry::definition::Definition;
 use crate::entry::signature::names;
 use crate::error::{Result, refuse};
-use crate::execute::Address;
+use crate::execute::{Address, Rig, Run, Work};
 use crate::memory::Memory;
 use crate::stream::Pending;
 use crate::tensor::{Input, Output, Raw};
 use crate::{Device, Element, Stream, Tensor, TilingKey, View};
 
 /// A plan tied to its buffers. Everything was checked when it was bound, so a replay only launches kernels: on a GPU,
-/// as one CUDA graph.
+/// as one CUDA graph. A plan that calls cuBLASLt or cuDNN is recorded after its first replay, since those set
+/// themselves up on first use.
 ///
 /// After [`Binding::replay_on`], whatever would touch the buffers first waits for that stream.
 pub struct Binding {
@@ -27,7 +30,8 @@ pub struct Binding {
     outputs: Vec<Tensor>,
     workspace: Memory,
     key: TilingKey,
-    graph: Option<Handle>,
+    /// On a GPU.
+    rig: Option<Rig>,
     pending: Pending,
 }
 
@@ -68,11 +72,22 @@ impl Binding {
         let layouts = operands.iter().enumerate().filter_map(|(value, raw)| Some((value, raw.as_ref()?.spec)));
         let plan = plan.with_layouts("operand", layouts)?;
         let workspace = Memory::zeroed(plan.program.device, plan.workspace_size())?;
-        let run = plan.prepare(true, |value| operands[value]);
-        // SAFETY: a recording runs nothing.
-        let graph = plan.session.gpu().map(|gpu| gpu.record(&|stream| unsafe { run.queue(workspace.start(), stream) }));
-        let (key, graph, pending) = (run.key(), graph.transpose()?, Pending::default());
-        Ok(Self { plan, operands, inputs: Vec::new(), outputs: Vec::new(), workspace, key, graph, pending })
+        let (key, program) = (bound(&plan, &operands).key(), &plan.program);
+        let rig = plan.session.gpu().map(|gpu| Rig::new(gpu, program, || Fault::new(gpu, program.definition)));
+        let is_ready = !program.steps.iter().any(|step| matches!(&step.work, Work::Job(job) if job.calls_a_library()));
+        let (rig, inputs, outputs, pending) = (rig.transpose()?, Vec::new(), Vec::new(), Pending::default());
+        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, rig, pending };
+        if is_ready {
+            binding.record()?;
+        }
+        Ok(binding)
+    }
+
+    /// Makes its graphs, if it is on a GPU and has not yet.
+    #[inline]
+    fn record(&mut self) -> Result<()> {
+        let Some(rig) = self.rig.as_mut().filter(|rig| rig.is_unrecorded()) else { return Ok(()) };
+        bound(&self.plan, &self.operands).record(rig, self.workspace.start())
     }
 
     /// Computes the outputs from what the inputs hold now, waits for that, and returns the key of the variant that ran.
@@ -80,12 +95,12 @@ impl Binding {
     pub fn replay(&mut self) -> Result<TilingKey> {
         self.pending.finish();
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
-        self.plan.within_entry(self.plan.observed(|| match self.plan.session.gpu().zip(self.graph) {
-            Some((gpu, graph)) => unsafe {
-                gpu.replay(graph, Handle::THREAD_STREAM).and(gpu.synchronize(Handle::THREAD_STREAM)).map(|()| self.key)
-            },
-            None => unsafe { self.plan.prepare(true, |value| self.operands[value]).execute(self.workspace.start()) },
-        }))
+        let replayed = self.plan.observed(|| match (&self.rig, bound(&self.plan, &self.operands)) {
+            (Some(rig), run) => unsafe { run.execute_with(rig, self.workspace.start()) },
+            (None, run) => unsafe { run.execute(self.workspace.start()) },
+        });
+        let recorded = replayed.and_then(|key| self.record().map(|()| key));
+        self.plan.within_entry(recorded)
     }
 
     /// Replays on the CPU, as far as the first node that writes a NaN or an infinity. Returns its name and that value.
@@ -104,12 +119,16 @@ impl Binding {
         let handle = self.plan.within_entry(stream.handle_on(self.plan.program.device))?;
         self.pending.move_to(stream);
         // SAFETY: as in `replay`; and everything that touches the buffers, dropping too, waits for `pending`.
-        match (self.plan.session.gpu(), self.graph, handle) {
-            (Some(gpu), Some(graph), Some(handle)) => {
-                self.plan.within_entry(unsafe { gpu.replay(graph, handle) }).map(|()| self.plan.count())?
+        match self.rig.as_ref().zip(handle) {
+            Some((rig, handle)) => {
+                rig.fault.iter().for_each(|fault| stream.watch(fault));
+                let queued = unsafe { bound(&self.plan, &self.operands).queue(rig, self.workspace.start(), handle) };
+                let recorded = queued.and_then(|()| self.record());
+                self.plan.within_entry(recorded).map(|()| self.plan.count())?
             }
-            _ => unsafe {
-                self.plan.queue_on_host(stream, self.operands.clone(), true, Address(self.workspace.start()))
+            None => unsafe {
+                let (operands, workspace) = (self.operands.clone(), Address(self.workspace.start()));
+                self.plan.queue_on_host(stream, operands, is_prepared(&self.plan), workspace)
             },
         }
         Ok(self.key)
@@ -162,13 +181,20 @@ impl Binding {
     }
 }
 
+/// Whether a replay takes its steps as they were prepared. That is all that a recording is on the CPU.
+#[inline]
+fn is_prepared(plan: &Plan) -> bool {
+    plan.program.device != Device::Cpu || plan.program.timetable.parts[0].kind == PartKind::Recorded
+}
+
+#[inline]
+fn bound<'a>(plan: &'a Plan, operands: &'a [Option<Raw>]) -> Run<'a, impl Fn(usize) -> Option<Raw> + Sync> {
+    plan.prepare(is_prepared(plan), |value| operands[value])
+}
+
 impl Drop for Binding {
     fn drop(&mut self) {
         self.pending.wait();
-        if let Some((gpu, graph)) = self.plan.session.gpu().zip(self.graph) {
-            // SAFETY: it is this binding's, and has ended.
-            unsafe { gpu.destroy_graph(graph) };
-        }
     }
 }
 

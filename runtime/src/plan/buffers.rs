@@ -111,7 +111,7 @@ impl Buffers<'_, '_, '_> {
         let reads = |step: &&super::Planned| step.node.inputs.iter().any(|port| port.0 == input);
         let writes = |step: &&super::Planned| step.node.outputs.iter().any(|port| port.0 == output);
         let step = self.program.steps.iter().rfind(|step| reads(step) || writes(step));
-        let place = step.filter(writes).and_then(|step| {
+        let place = step.filter(|step| writes(step) && self.program.timetable.streams == 1).and_then(|step| {
             let frame = step.work.frame().filter(|_| !step.is_fused)?;
             let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
             // If this step does not read the input, an earlier one was the last to.
@@ -162,8 +162,8 @@ impl Buffers<'_, '_, '_> {
     }
 }
 
-const IN_PLACE: &str =
-    "in place, the output of a map or row operator lies element for element on an input that nothing reads afterwards";
+const IN_PLACE: &str = "in place, the output of a map or row operator lies element for element on an input that nothing reads afterwards, \
+     in a graph with one stream";
 
 /// Refuses another dtype or shape, and returns whether the strides are the same too.
 #[inline]

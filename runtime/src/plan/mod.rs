@@ -65,7 +65,7 @@ impl Plan {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         let has_weights = !program.definition.weights.is_empty();
-        let weights = has_weights.then(|| session.weights().addresses(program.definition)).transpose()?;
+        let weights = has_weights.then(|| session.weights().addresses(&program)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { session: session.clone(), program, arguments, weights, slot })
     }

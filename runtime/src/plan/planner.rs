@@ -1,14 +1,16 @@
 //! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
-use gearsmith_core::{Alignment, Axes, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule};
+use gearsmith_core::{
+    Alignment, Axes, Blocking, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule,
+};
 use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Space, Term, Tiling, Tuning};
 
-use crate::cuda::CudaKernel;
+use crate::cuda::{CudaCode, CudaKernel, Site, Task};
 use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::{ContractionWork, CudaWork, MoveWork, Work, index_map};
+use crate::execute::{ContractionWork, CudaWork, MoveWork, TileWork, Work, index_map};
 use crate::kernel::Kernel;
-use crate::moves::Mover;
+use crate::tile::TileKernel;
 use crate::{Attribute, Session, TensorSpec};
 
 pub(super) struct Planner<'a> {
@@ -18,6 +20,8 @@ pub(super) struct Planner<'a> {
     pub dtype: DType,
     pub values: Vec<Option<TensorSpec>>,
     pub hardware: Hardware,
+    /// How many nodes read each value. It is empty on the CPU.
+    pub readers: Vec<usize>,
 }
 
 impl Planner<'_> {
@@ -36,10 +40,11 @@ impl Planner<'_> {
     pub fn work(&mut self, node: &'static Node, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
         match (&node.shapes, steps) {
             (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
-                let rows = self.tile_rows(node, patterns, sizes)?;
-                let specs: Vec<_> = node.inputs.iter().chain(node.outputs).map(|port| self.spec(port.0)).collect();
-                let tiles = aligned.tiles(&specs, rows, &self.hardware);
-                Ok(Work::Tiles { kernels: [aligned, unaligned], rows, threads: tiles.min(self.hardware.cores) })
+                self.tile_work(node, patterns, sizes, [aligned, unaligned]).map(Work::Tiles)
+            }
+            (ShapeRule::Patterns { patterns, sizes }, [Step::OnHost(code, aligned), Step::OnHost(_, unaligned)]) => {
+                let work = self.tile_work(node, patterns, sizes, [aligned, unaligned])?;
+                self.job(node, code, Task::Tiles(work))
             }
             (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
                 Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
@@ -62,22 +67,36 @@ impl Planner<'_> {
                 self.cuda_work(node, wiring, [aligned, unaligned], tiling).map(Work::Cuda)
             }
             (ShapeRule::Contraction(contraction), [&Step::Contract(runner, blocking, maps), _]) => {
-                let output = self.contract(node, contraction)?;
-                let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Vec<_>>();
-                let space = || Space::of_contraction(contraction, (&shapes(), &output), false, &self.hardware);
-                let blocking = match tuning.map(|text| tuned(&space(), text)).transpose()? {
-                    Some(Tuning::Contraction(blocking)) => blocking,
-                    _ => blocking.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware)),
-                };
-                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps }))
+                let blocking = self.blocking(node, contraction, blocking, tuning)?;
+                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps, over_ranks: false }))
             }
-            (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => self.move_work(node, own, sizes, mover),
+            (ShapeRule::Contraction(contraction), [&Step::AllReduce(runner, blocking), _]) => {
+                let blocking = self.blocking(node, contraction, blocking, tuning)?;
+                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps: 0, over_ranks: true }))
+            }
+            (ShapeRule::Contraction(contraction), [Step::OnGpu(code), _]) => {
+                self.contract(node, contraction)?;
+                self.prefer_channels_last(node.outputs[0].0, contraction);
+                self.job(node, code, Task::Contraction(contraction))
+            }
+            (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => {
+                self.move_work(node, own, sizes, |_, sizes| Ok(Work::Move(MoveWork { mover, own, sizes })))
+            }
+            (ShapeRule::Move(own, sizes), [Step::OnGpu(code), _]) => {
+                self.move_work(node, own, sizes, |planner, sizes| planner.job(node, code, Task::Move(own, sizes)))
+            }
             _ => unreachable!("the generator gives both alignments the same kind of step"),
         }
     }
 
     /// A view from one intermediate to another is no work, if strides can say it.
-    fn move_work(&mut self, node: &Node, own: &'static Move, sizes: &[&[Term]], mover: &'static Mover) -> Result<Work> {
+    fn move_work(
+        &mut self,
+        node: &Node,
+        own: &Move,
+        sizes: &[&[Term]],
+        otherwise: impl FnOnce(&mut Self, Vec<usize>) -> Result<Work>,
+    ) -> Result<Work> {
         let (inputs, output) = (self.operands(node), node.outputs[0].0);
         let sizes = Move::sizes(sizes, &inputs).map_err(of_shapes)?;
         let shape = own.infer(&inputs, &sizes).map_err(of_shapes)?;
@@ -90,7 +109,36 @@ impl Planner<'_> {
             self.values[output] = Some(spec);
             return Ok(Work::View { offset });
         }
-        Ok(Work::Move(MoveWork { mover, own, sizes }))
+        otherwise(self, sizes)
+    }
+
+    fn blocking(
+        &mut self,
+        node: &Node,
+        contraction: &Contraction,
+        of_gear: Option<&Blocking>,
+        tuning: Option<&str>,
+    ) -> Result<Blocking> {
+        let output = self.contract(node, contraction)?;
+        let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Vec<_>>();
+        let space = || Space::of_contraction(contraction, (&shapes(), &output), false, &self.hardware);
+        Ok(match tuning.map(|text| tuned(&space(), text)).transpose()? {
+            Some(Tuning::Contraction(blocking)) => blocking,
+            _ => of_gear.copied().unwrap_or_else(|| contraction.blocking(&shapes(), &output, &self.hardware)),
+        })
+    }
+
+    fn job(&mut self, node: &'static Node, code: &'static CudaCode, task: Task) -> Result<Work> {
+        let Self { definition, session, values, readers, .. } = self;
+        Site { definition, session, node, code, values, readers }.job(task).map(Work::Job)
+    }
+
+    /// A GPU runs no epilogue inside a window, so the image between the two lies as the others do.
+    fn prefer_channels_last(&mut self, value: usize, contraction: &Contraction) {
+        let is_nchw = contraction.window().is_some_and(|window| !window.channels_last);
+        if is_nchw && self.definition.prefer_nhwc && self.definition.is_intermediate(value) {
+            self.values[value] = self.values[value].map(TensorSpec::channels_last);
+        }
     }
 
     fn cuda_work(
@@ -175,8 +223,13 @@ impl Planner<'_> {
         }
     }
 
-    /// Infers the output shapes of a tile-form node, and returns the rows that its tiles divide.
-    fn tile_rows(&mut self, node: &Node, patterns: &Patterns<'_>, sizes: &[(&str, Setting)]) -> Result<usize> {
+    fn tile_work(
+        &mut self,
+        node: &Node,
+        patterns: &Patterns<'_>,
+        sizes: &[(&str, Setting)],
+        kernels: [&'static TileKernel; 2],
+    ) -> Result<TileWork> {
         let size = |(name, setting): &(&str, Setting)| match setting.get(self.arguments).int() {
             value @ ..0 => refuse!(Argument, "`{name}` is {value}, but a size cannot be negative"),
             value => Ok(value as usize),
@@ -186,7 +239,9 @@ impl Planner<'_> {
         let shapes: Vec<&[usize]> = inputs.iter().map(TensorSpec::shape).collect();
         let outputs: Vec<Dims> = patterns.infer(&shapes, &sizes).map_err(of_shapes)?;
         node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
-        Ok(patterns.rows(&outputs[0]))
+        let specs: Vec<_> = node.inputs.iter().chain(node.outputs).map(|port| self.spec(port.0)).collect();
+        let rows = patterns.rows(&outputs[0]);
+        Ok(TileWork { kernels, rows, threads: kernels[0].tiles(&specs, rows, &self.hardware).min(self.hardware.cores) })
     }
 }
 

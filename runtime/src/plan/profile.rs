@@ -39,7 +39,7 @@ impl Plan {
                     cost.operations +=
                         work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
                 }
-                Work::Tiles { .. } | Work::Cuda(_) => {}
+                Work::Tiles(_) | Work::Cuda(_) | Work::Job(_) => {}
             }
             let copied = 2 * launch.operands.iter().map(|operand| operand.copied_bytes()).sum::<usize>();
             cost.weights +=

@@ -1,12 +1,13 @@
 //! A variant applied to the shapes of a call: every value has a shape and a place, every step a kernel and a tiling.
 
-use gearsmith_core::{DType, Hardware, Lifetimes, Placement, TilingKey};
+use gearsmith_core::{DType, Hardware, Lifetimes, Placement, Task, TilingKey, Timetable};
 
 use super::planner::Planner;
 use crate::entry::definition::{Definition, Node, Variant};
 use crate::entry::signature::Call;
 use crate::error::{Result, refuse};
 use crate::execute::{Launch, Needs, Work};
+use crate::memory::CACHE_LINE;
 use crate::workspace::with_slack;
 use crate::{Attribute, Device, TensorSpec};
 
@@ -21,6 +22,7 @@ pub(crate) struct Program {
     /// Where each intermediate lies in the workspace.
     pub placement: Placement,
     pub steps: Vec<Planned>,
+    pub timetable: Timetable,
     /// What the steps need if every operand has the strides in `values`.
     pub needs: Needs,
     /// Aligned, then unaligned.
@@ -67,8 +69,12 @@ impl Program {
             *spec = Some(weight.of_a_weight()?);
         }
         let hardware = Hardware::CPU.with_cores(definition.cores);
-        let mut planner =
-            Planner { definition, session: call.session, arguments: call.arguments, dtype, values, hardware };
+        let (session, mut readers) = (call.session, Vec::new());
+        if session.gpu().is_some() {
+            readers.resize(values.len(), 0);
+            definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
+        }
+        let mut planner = Planner { definition, session, arguments: call.arguments, dtype, values, hardware, readers };
 
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
@@ -83,8 +89,8 @@ impl Program {
             Work::Formula { wiring, kernels, tiling, .. } => {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
-            Work::Tiles { .. } => TilingKey::TILE_PATH,
-            Work::Contraction(_) | Work::Move(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
+            Work::Tiles(_) => TilingKey::TILE_PATH,
+            Work::Contraction(_) | Work::Move(_) | Work::Job(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
             Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
@@ -95,28 +101,40 @@ impl Program {
             values: planner.values,
             placement: Placement::default(),
             steps,
+            timetable: Timetable::default(),
             needs: Needs::NOTHING,
             keys,
             arguments: call.arguments.to_vec(),
             threads: None,
         };
         program.fuse_epilogues(call.session.threads());
+        program.timetable = program.order_steps();
         program.placement = program.place_intermediates();
         program.needs = program.needs_of_steps();
         Ok(program)
     }
 
-    /// A contraction and its epilogue run at once, and so count as one step.
+    fn order_steps(&self) -> Timetable {
+        let Definition { streams, scheduling, .. } = *self.definition;
+        let task = |(index, Planned { node, work, is_fused, .. }): (usize, &Planned)| Task {
+            stream: streams.get(index).map_or(0, |&stream| stream.into()),
+            on_host: matches!(work, Work::Job(job) if job.is_on_host()),
+            is_fused: *is_fused,
+            reads: node.inputs.iter().map(|port| port.0).collect(),
+            writes: node.outputs.iter().map(|port| port.0).collect(),
+        };
+        Timetable::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
+    }
+
     fn place_intermediates(&self) -> Placement {
-        let (definition, mut lifetimes, mut time) = (self.definition, Lifetimes::new(self.values.len()), 0);
-        for Planned { node, work, is_fused, .. } in &self.steps {
-            time += usize::from(!is_fused);
-            node.inputs.iter().for_each(|port| lifetimes.read(port.0, time));
+        let (definition, mut lifetimes) = (self.definition, Lifetimes::new(self.values.len()));
+        for (Planned { node, work, .. }, turn) in self.steps.iter().zip(&self.timetable.turns) {
+            node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
                 match *work {
                     Work::View { offset } => lifetimes.view(value, node.inputs[0].0, offset),
                     _ if self.is_fused_away[value] => {}
-                    _ => lifetimes.write(value, self.spec(value).bytes(), time),
+                    _ => lifetimes.write(value, self.spec(value).bytes(), turn),
                 }
             }
         }
@@ -147,7 +165,14 @@ impl Program {
     }
 
     pub fn workspace_size(&self) -> usize {
-        with_slack(self.placement.bytes.saturating_add(self.needs.scratch))
+        with_slack(self.scratch_of(self.timetable.streams, self.needs))
+    }
+
+    /// Where in the workspace the scratch of a stream begins. It follows the intermediates and that of earlier streams.
+    #[inline]
+    pub fn scratch_of(&self, stream: usize, needs: Needs) -> usize {
+        let each = needs.scratch.checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX);
+        self.placement.bytes.saturating_add(each.saturating_mul(stream))
     }
 
     /// Refuses a call whose workspace and outputs together are over so many bytes.

@@ -3,7 +3,7 @@
 use super::Plan;
 use super::buffers::Buffers;
 use crate::error::{Result, refuse};
-use crate::execute::{Address, Run};
+use crate::execute::{Address, Rig, Run};
 use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
 use crate::workspace::{self, Scratch, sealed, with_slack};
 use crate::{Device, Stream, Tensor, TilingKey};
@@ -15,7 +15,7 @@ impl Plan {
     ///
     /// Alignment is judged here, from the addresses. The strides may differ from those planned for, at the cost of
     /// a fraction of a microsecond a step. It allocates nothing, unless the plan is for a GPU and an operand is on the
-    /// host: that is copied there or back.
+    /// host, which is copied there or back, or a node is a move, runs on the host or has a stream of its own.
     pub fn run<'i, 'o>(
         &self,
         inputs: impl Inputs<'i>,
@@ -74,7 +74,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn prepare<F: Fn(usize) -> Option<Raw>>(&self, as_planned: bool, external: F) -> Run<'_, F> {
+    pub(super) fn prepare<F: Fn(usize) -> Option<Raw> + Sync>(&self, as_planned: bool, external: F) -> Run<'_, F> {
         Run::new(
             &self.program,
             &self.session,
@@ -89,7 +89,7 @@ impl Plan {
     #[inline]
     unsafe fn execute(
         &self,
-        run: &Run<'_, impl Fn(usize) -> Option<Raw>>,
+        run: &Run<'_, impl Fn(usize) -> Option<Raw> + Sync>,
         reserve: &mut Reserve<'_>,
     ) -> Result<TilingKey> {
         let workspace = reserve(self.program.device, self.workspace_size(), with_slack(run.workspace_bytes()))?;
@@ -148,8 +148,11 @@ impl Plan {
         let run = self.prepare(as_planned, |value| buffers.raw(value));
         let workspace = workspace::aligned(self.program.device, start, size, with_slack(run.workspace_bytes()))?;
         // SAFETY: the buffers were checked, and the caller keeps them.
-        match handle {
-            Some(handle) => unsafe { run.queue(workspace, handle) }.map(|()| self.count())?,
+        match self.session.gpu().zip(handle) {
+            Some((gpu, handle)) => {
+                let rig = Rig::new(gpu, &self.program, || stream.fault_for(gpu, self.program.definition))?;
+                unsafe { run.queue(&rig, workspace, handle) }.map(|()| self.count())?
+            }
             None => unsafe { self.queue_on_host(stream, buffers.all(), as_planned, Address(workspace)) },
         }
         Ok(run.key())

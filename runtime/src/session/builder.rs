@@ -7,6 +7,7 @@ use super::pool::Pool;
 use super::{MOST_THREADS, Session, Shared, Workers};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::monitor::Monitor;
+use crate::ranks::Ranks;
 use crate::{Device, Entry, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
@@ -25,6 +26,7 @@ pub struct SessionBuilder {
     monitor_shapes: Option<usize>,
     adaptive: bool,
     memory_budget: Option<usize>,
+    ranks: Option<Arc<dyn Ranks>>,
     #[cfg(feature = "rayon")]
     rayon: Option<Option<Arc<rayon_core::ThreadPool>>>,
 }
@@ -46,6 +48,16 @@ impl SessionBuilder {
     #[cfg(feature = "rayon")]
     pub fn rayon(self, pool: Option<Arc<rayon_core::ThreadPool>>) -> Self {
         Self { rayon: Some(pool), ..self }
+    }
+
+    /// Has `matmul_all_reduce` sum over the ranks of a communicator. Every rank must call this, which waits for the
+    /// others, and then make the same calls in the same order.
+    ///
+    /// A call that waits longer than `patience` for another rank is an error, and so is every later one.
+    #[cfg(feature = "mpi")]
+    pub fn mpi(self, communicator: &impl mpi::traits::Communicator, patience: std::time::Duration) -> Self {
+        let ranks = || Arc::new(crate::ranks::Communicator::new(communicator, patience)) as _;
+        Self { ranks: (communicator.size() > 1).then(ranks), ..self }
     }
 
     /// Where kernels run. The default is the CPU, and a session never falls back to it.
@@ -131,6 +143,9 @@ impl SessionBuilder {
     /// Starts the session.
     pub fn build(self) -> Result<Session> {
         let (device, enable_cuda_graph) = (self.chosen_device()?, self.enable_cuda_graph);
+        if self.ranks.is_some() && device != Device::Cpu {
+            refuse!(Session, "a session with several ranks runs on the CPU, not on {device}");
+        }
         let gpu = device.gpu()?;
         let from_env = variable("GEARSMITH_ISA", ISAS, Isa::from_name)?;
         let isa = [self.isa, from_env].into_iter().flatten().fold(Isa::best_up_to(Isa::Avx512), lower);
@@ -160,6 +175,7 @@ impl SessionBuilder {
                 weights,
                 monitor,
                 memory_budget,
+                ranks: self.ranks,
             }))
         };
         #[cfg(feature = "rayon")]

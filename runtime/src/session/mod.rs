@@ -11,6 +11,7 @@ use gearsmith_core::Hardware;
 use crate::cuda::Gpu;
 use crate::error::{Error, Result, refuse};
 use crate::monitor::Monitor;
+use crate::ranks::Ranks;
 use crate::simd::Isa;
 use crate::{Device, Traffic, Weights};
 pub use builder::SessionBuilder;
@@ -39,6 +40,7 @@ struct Shared {
     weights: Weights,
     monitor: Option<Arc<Monitor>>,
     memory_budget: Option<usize>,
+    ranks: Option<Arc<dyn Ranks>>,
 }
 
 enum Workers {
@@ -107,6 +109,12 @@ impl Session {
     #[inline]
     pub(crate) fn memory_budget(&self) -> Option<usize> {
         self.0.memory_budget
+    }
+
+    /// There are none if it is the only one.
+    #[inline]
+    pub(crate) fn ranks(&self) -> Option<&dyn Ranks> {
+        self.0.ranks.as_deref()
     }
 
     pub(crate) fn weights(&self) -> &Weights {

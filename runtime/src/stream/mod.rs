@@ -4,9 +4,10 @@ mod host;
 
 use std::ffi::c_void;
 use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::cuda::{Gpu, Handle};
+use crate::cuda::{Fault, Gpu, Handle};
+use crate::entry::definition::Definition;
 use crate::error::{Result, refuse};
 use crate::{Device, Session};
 use host::HostQueue;
@@ -14,11 +15,13 @@ use host::HostQueue;
 /// A queue of work that runs in order while the caller goes on. [`Binding::replay_on`](crate::Binding::replay_on) and
 /// [`Plan::launch`](crate::Plan::launch) add to it, after checking their operands.
 ///
-/// What fails later is returned by [`Stream::synchronize`], and the work queued behind it is skipped. Dropping a stream
-/// waits for its work.
+/// What fails later is returned by [`Stream::synchronize`], and on the CPU the work queued behind it is skipped.
+/// Dropping a stream waits for its work.
 pub struct Stream {
     device: Device,
     queue: Arc<Queue>,
+    /// Where a GPU's work since the last wait may tell of a failure.
+    faults: Mutex<Vec<Arc<Fault>>>,
 }
 
 enum Queue {
@@ -33,7 +36,7 @@ impl Stream {
             Some(gpu) => Queue::Cuda { gpu, handle: gpu.create_stream()?, is_owned: true },
             None => Queue::Host(HostQueue::new()?),
         };
-        Ok(Self { device: session.device(), queue: queue.into() })
+        Ok(Self { device: session.device(), queue: queue.into(), faults: Mutex::default() })
     }
 
     /// Borrows a `CUstream` or `cudaStream_t` of the session's GPU. Null is the default stream.
@@ -48,17 +51,45 @@ impl Stream {
         if !unsafe { gpu.has_stream(handle) }? {
             refuse!(Device, "the stream is not of the primary context of {device}");
         }
-        Ok(Self { device, queue: Queue::Cuda { gpu, handle, is_owned: false }.into() })
+        Ok(Self { device, queue: Queue::Cuda { gpu, handle, is_owned: false }.into(), faults: Mutex::default() })
     }
 
     /// Waits for all that has been queued, and returns the first failure since the last time.
     pub fn synchronize(&self) -> Result<()> {
         match &*self.queue {
             Queue::Host(queue) => queue.synchronize(),
-            // SAFETY: the stream lives as long as its queue.
             Queue::Cuda { gpu, handle, .. } => {
-                unsafe { gpu.synchronize(*handle) }.map_err(|error| error.within(self.device))
+                let mut faults = self.faults();
+                // SAFETY: the stream lives as long as its queue.
+                unsafe { gpu.synchronize(*handle) }.map_err(|error| error.within(self.device))?;
+                let taken = |fault: &Arc<Fault>| fault.take().map_err(|error| error.within(fault.definition.name));
+                let result = faults.iter().map(taken).fold(Ok(()), Result::and);
+                // One that a binding or a launch still holds may be written again.
+                faults.retain(|fault| Arc::strong_count(fault) > 1);
+                result
             }
+        }
+    }
+
+    fn faults(&self) -> MutexGuard<'_, Vec<Arc<Fault>>> {
+        self.faults.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Has [`Stream::synchronize`] report a binding's failures.
+    pub(crate) fn watch(&self, fault: &Arc<Fault>) {
+        let mut faults = self.faults();
+        if !faults.iter().any(|other| Arc::ptr_eq(other, fault)) {
+            faults.push(fault.clone());
+        }
+    }
+
+    /// Where a launch of an entry is to tell of a failure.
+    pub(crate) fn fault_for(&self, gpu: &'static dyn Gpu, definition: &'static Definition) -> Result<Arc<Fault>> {
+        let mut faults = self.faults();
+        let is_free = |fault: &&Arc<Fault>| std::ptr::eq(fault.definition, definition) && Arc::strong_count(fault) == 1;
+        match faults.iter().find(is_free) {
+            Some(fault) => Ok(fault.clone()),
+            None => Fault::new(gpu, definition).inspect(|fault| faults.push(fault.clone())),
         }
     }
 

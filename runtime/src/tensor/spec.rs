@@ -65,6 +65,12 @@ impl TensorSpec {
         Self { dtype, ..self }
     }
 
+    /// The contiguous tensor of its dtype and shape.
+    #[cfg(any(feature = "cuda", feature = "mpi"))]
+    pub(crate) fn without_gaps(self) -> Self {
+        Self::contiguous(self.dtype, self.shape()).unwrap_or(self)
+    }
+
     /// An NCHW image that lies as NHWC. Any other tensor stays as it is.
     pub(crate) fn channels_last(self) -> Self {
         let &[batch, channels, height, width] = self.shape() else { return self };

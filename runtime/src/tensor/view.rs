@@ -2,8 +2,10 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
-use gearsmith_core::Listed;
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Dims, Listed};
 
 use super::{Element, TensorSpec};
 use crate::error::{Result, refuse};
@@ -26,6 +28,19 @@ unsafe impl Sync for Raw {}
 impl Raw {
     pub(crate) fn new(spec: TensorSpec, start: *mut u8) -> Self {
         Self { spec, start, initialised: true, device: Device::Cpu }
+    }
+
+    /// As a view shows it in a shape, if strides can say that.
+    pub(crate) fn seen(&self, view: Rearrangement, sizes: &[usize], shape: &[usize]) -> Option<Self> {
+        let (spec, offset) = self.spec.rearranged(view, sizes, shape)?;
+        Some(Self { spec, start: self.start.wrapping_offset(offset), ..*self })
+    }
+
+    /// Its elements with these indexes along an axis.
+    pub(crate) fn slice(&self, axis: usize, indexes: Range<usize>) -> Self {
+        let mut shape: Dims = self.spec.shape().iter().copied().collect();
+        shape[axis] = indexes.len();
+        self.seen(Rearrangement::Slice { axis, step: 1 }, &[indexes.start], &shape).expect("a slice is always a view")
     }
 
     /// A contiguous tensor that fills `len` elements exactly.

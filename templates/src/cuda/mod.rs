@@ -19,6 +19,25 @@ pub struct Support {
     pub tile_threads: usize,
 }
 
+/// The kernels that are the same for every spec, as far as it needs them. This follows [`Support`] in a file.
+#[derive(Serialize)]
+pub struct Routines {
+    pub dims: usize,
+    pub threads: usize,
+    /// Every dtype, in the order in which the runtime numbers them.
+    pub dtypes: Vec<String>,
+    pub has_pooling: bool,
+    pub has_attention: bool,
+    pub on_tensor_cores: Vec<Attention>,
+}
+
+#[derive(Serialize)]
+pub struct Attention {
+    pub symbol: String,
+    pub dtype: &'static str,
+    pub size: usize,
+}
+
 /// Formulas, and the kernels made of them. This follows [`Support`] in a file.
 #[derive(Serialize)]
 pub struct Kernels {
@@ -86,6 +105,20 @@ impl fmt::Display for Support {
             include_str!("operands.cuh.tera"),
         ];
         render(&parts.join("\n"), self, f)
+    }
+}
+
+impl fmt::Display for Routines {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let parts = [
+            (include_str!("elements.cuh.tera"), true),
+            (include_str!("moves.cuh.tera"), true),
+            (include_str!("pooling.cuh.tera"), self.has_pooling),
+            (include_str!("attention.cuh.tera"), self.has_attention),
+            (include_str!("tensor_cores.cuh.tera"), !self.on_tensor_cores.is_empty()),
+        ];
+        let wanted: Vec<&str> = parts.into_iter().filter_map(|(part, is_wanted)| is_wanted.then_some(part)).collect();
+        render(&wanted.join("\n"), self, f)
     }
 }
 

@@ -17,3 +17,11 @@ pub const FILES: [&[u8]; 2] = [
     include_bytes!(concat!(env!("OUT_DIR"), "/embedded.weights")),
     include_bytes!(concat!(env!("OUT_DIR"), "/external.weights")),
 ];
+
+/// The CUDA source of each spec.
+pub static CUDA: &[&str] = &[
+    include_str!(concat!(env!("OUT_DIR"), "/written.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/drawn.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/embedded.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/external.cu")),
+];

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <memory>
 
-__thread Place place;
+__thread Place running;
 
 namespace {
 
@@ -20,7 +20,7 @@ struct Fiber {
     jmp_buf resume;
     Stop stop;
     // A shuffle's values alternate between these, as one lane may reach the next before another has read this one.
-    float offered[2];
+    unsigned offered[2];
     unsigned shuffles;
     alignas(16) char stack[32 * 1024];
 };
@@ -36,7 +36,7 @@ struct Block {
 __thread Block* block;
 
 void stop_at(Stop stop) {
-    Fiber& fiber = block->fibers[place.thread.x];
+    Fiber& fiber = block->fibers[running.thread.x];
     fiber.stop = stop;
     if (!_setjmp(fiber.resume)) _longjmp(block->scheduler, 1);
 }
@@ -54,20 +54,20 @@ void start(unsigned thread) {
     getcontext(&context);
     context.uc_stack = {block->fibers[thread].stack, 0, sizeof Fiber::stack};
     makecontext(&context, serve, 0);
-    place.thread.x = thread;
+    running.thread.x = thread;
     if (!_setjmp(block->scheduler)) setcontext(&context);
 }
 
 [[gnu::noinline]] Stop resume(unsigned thread) {
-    place.thread.x = thread;
+    running.thread.x = thread;
     if (!_setjmp(block->scheduler)) _longjmp(block->fibers[thread].resume, 1);
-    return block->fibers[place.thread.x].stop;
+    return block->fibers[running.thread.x].stop;
 }
 
 // On a GPU this would hang, or be undefined.
 void require_same(Stop one, Stop other) {
     if (one == other) return;
-    std::fprintf(stderr, "thread %u of block %u misses a shuffle or a barrier\n", place.thread.x, place.block.x);
+    std::fprintf(stderr, "thread %u of block %u misses a shuffle or a barrier\n", running.thread.x, running.block.x);
     std::abort();
 }
 
@@ -93,18 +93,18 @@ void run_grid(const Kernel& kernel, unsigned blocks, unsigned threads, const voi
     block->kernel = &kernel;
     block->parameter = parameter;
     while (block->started < threads) start(block->started++);
-    place.threads.x = threads;
-    for (place.block.x = blocks; place.block.x-- > 0;) run_block(threads);
+    running.threads.x = threads;
+    for (running.block.x = blocks; running.block.x-- > 0;) run_block(threads);
 }
 
 }  // namespace
 
 void wait_for_block() { stop_at(Stop::Barrier); }
 
-float swap_in_warp(float value, unsigned distance) {
-    Fiber& fiber = block->fibers[place.thread.x];
+unsigned take_from_lane(unsigned offered, unsigned lane) {
+    Fiber& fiber = block->fibers[running.thread.x];
     const unsigned turn = fiber.shuffles++ % 2;
-    fiber.offered[turn] = value;
+    fiber.offered[turn] = offered;
     stop_at(Stop::Shuffle);
-    return block->fibers[place.thread.x ^ distance].offered[turn];
+    return block->fibers[running.thread.x / WARP * WARP + lane].offered[turn];
 }

@@ -8,10 +8,10 @@ struct Dimension { unsigned x; };
 
 // The running thread.
 struct Place { Dimension thread, block, threads; };
-extern __thread Place place;
+extern __thread Place running;
 
 void wait_for_block();
-float swap_in_warp(float value, unsigned distance);
+unsigned take_from_lane(unsigned offered, unsigned lane);
 
 // What the driver finds beside a kernel's symbol.
 struct Kernel {
@@ -34,11 +34,14 @@ Kernel describe(void (*run)(const Parameter&), unsigned most_threads) {
 #define __launch_bounds__(threads)
 #define __grid_constant__ &
 #define __shared__ static __thread
-#define threadIdx place.thread
-#define blockIdx place.block
-#define blockDim place.threads
+#define threadIdx running.thread
+#define blockIdx running.block
+#define blockDim running.threads
 #define __syncthreads wait_for_block
-#define __shfl_xor_sync(whole_warp, value, distance) swap_in_warp(value, distance)
+#define __shfl_sync(whole_warp, value, lane) take_from_lane(value, lane)
+#define __shfl_xor_sync(whole_warp, value, distance) \
+    __uint_as_float(take_from_lane(__float_as_uint(value), (threadIdx.x ^ (distance)) % 32))
+#define atomicCAS __sync_val_compare_and_swap
 #define __clz __builtin_clz
 
 // The alignment is checked on each access.

@@ -1,60 +1,22 @@
-// The calls of the CUDA driver that the runtime makes, as strict as they may be:
+// The other calls of the CUDA driver that the runtime makes, as strict as they may be:
 //
-// - Work waits in its stream until that is synchronised.
 // - A device address cannot be used on the host, as it has its GPU's number in its top bits.
 // - New memory holds NaN.
 // - Every call needs the right context to be current.
 
 #include <dlfcn.h>
 
-#include <cstdint>
-#include <functional>
 #include <map>
-#include <mutex>
 #include <string>
-#include <vector>
 
 namespace {
 
-enum Status { OK = 0, BAD_VALUE = 1, NO_MEMORY = 2, BAD_IMAGE = 200, BAD_CONTEXT = 201, BAD_HANDLE = 400, UNKNOWN = 500 };
-
-struct Gpu { int major, minor; };
-// The second needs PTX, and the third is too old for what the tests build.
-Gpu GPUS[] = {{9, 0}, {12, 0}, {7, 5}};
 constexpr std::size_t CAPACITY = std::size_t{8} << 30;
-
-using Address = std::uint64_t;
-using Work = std::vector<std::function<void()>>;
-
-struct Stream {
-    Gpu* gpu;
-    Work queued, recorded;
-    bool is_recording = false;
-    std::mutex lock;
-};
 
 struct Function {
     Gpu* gpu;
     const Kernel* kernel;
 };
-
-thread_local std::vector<Gpu*> contexts;
-Gpu* current() { return contexts.empty() ? nullptr : contexts.back(); }
-
-// Null, 1 and 2 are the default streams, for which each thread has one here.
-Stream& stream_of(Stream* handle) {
-    thread_local Stream own[std::size(GPUS)] = {{GPUS}, {GPUS + 1}, {GPUS + 2}};
-    return Address(handle) <= 2 ? own[current() - GPUS] : *handle;
-}
-
-Status queue(Stream* handle, std::function<void()> work) {
-    if (!current()) return BAD_CONTEXT;
-    Stream& stream = stream_of(handle);
-    if (stream.gpu != current()) return BAD_HANDLE;
-    const std::lock_guard guard(stream.lock);
-    (stream.is_recording ? stream.recorded : stream.queued).push_back(std::move(work));
-    return OK;
-}
 
 constexpr Address FIRST_TAG = 0x0DE0, UNTAGGED = (Address{1} << 48) - 1;
 std::mutex allocations_lock;
@@ -111,6 +73,10 @@ Status cuMemAlloc_v2(Address* start, std::size_t bytes) {
     return allocations[*start] = bytes, OK;
 }
 
+Status cuMemHostAlloc(void** start, std::size_t bytes, unsigned) {
+    return !current() ? BAD_CONTEXT : posix_memalign(start, 4096, bytes) == 0 ? OK : NO_MEMORY;
+}
+
 Status cuMemFree_v2(Address start) {
     const std::lock_guard guard(allocations_lock);
     if (!allocations.erase(start)) return BAD_VALUE;
@@ -152,41 +118,7 @@ Status cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, u
     const Address* first = static_cast<Address*>(parameters[0]);
     std::vector<Address> words(first, first + kernel.parameter_bytes / sizeof(Address));
     for (Address& word : words) word = owner(word, 0) == current() ? word & UNTAGGED : word;
+    ++counts.kernels;
     return queue(stream, [=, &kernel] { run_grid(kernel, blocks, threads, words.data()); });
-}
-
-Status cuStreamCreate(Stream** stream, unsigned) { return current() ? *stream = new Stream{current()}, OK : BAD_CONTEXT; }
-Status cuStreamGetCtx(Stream* stream, Gpu** context) { return *context = stream_of(stream).gpu, OK; }
-
-Status cuStreamSynchronize(Stream* handle) {
-    if (!current()) return BAD_CONTEXT;
-    Stream& stream = stream_of(handle);
-    const std::lock_guard guard(stream.lock);
-    if (stream.is_recording) return BAD_HANDLE;
-    for (const auto& work : stream.queued) work();
-    return stream.queued.clear(), OK;
-}
-
-Status cuStreamDestroy_v2(Stream* stream) {
-    const Status status = cuStreamSynchronize(stream);
-    return delete stream, status;
-}
-
-Status cuStreamBeginCapture_v2(Stream* stream, int) { return stream->is_recording = true, OK; }
-
-Status cuStreamEndCapture(Stream* stream, Work** graph) {
-    *graph = new Work;
-    (*graph)->swap(stream->recorded);
-    return stream->is_recording = false, OK;
-}
-
-Status cuGraphInstantiateWithFlags(Work** executable, Work* graph, Address) { return *executable = new Work(*graph), OK; }
-Status cuGraphDestroy(Work* graph) { return delete graph, OK; }
-Status cuGraphExecDestroy(Work* executable) { return delete executable, OK; }
-
-Status cuGraphLaunch(Work* executable, Stream* stream) {
-    return queue(stream, [all = *executable] {
-        for (const auto& work : all) work();
-    });
 }
 }

@@ -2,6 +2,7 @@
 //!
 //! The stand-in is a driver library of our own, which runs the generated CUDA C++ as `g++` compiles it. So it tests
 //! indexing, reductions, launches and the order of work, but not NVRTC's code, the GPU's own math functions, or speed.
+//! It has plain loops in place of cuBLASLt and cuDNN.
 
 #[cfg(target_os = "linux")]
 mod stand_in;
@@ -14,6 +15,29 @@ use std::io::{self, Write};
 pub struct Gpu {
     pub id: u16,
     pub is_real: bool,
+}
+
+/// What a thread has asked of the stand-in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Counts {
+    /// Launches and calls of libraries, recorded ones too.
+    pub kernels: u64,
+    pub graphs: u64,
+    /// Those of one stream for another.
+    pub waits: u64,
+}
+
+/// What `work` asks for on this thread, unless the GPU is real.
+pub fn count(work: impl FnOnce()) -> Option<Counts> {
+    #[cfg(target_os = "linux")]
+    let counts = stand_in::counts;
+    #[cfg(not(target_os = "linux"))]
+    let counts = || None::<Counts>;
+    let before = counts();
+    work();
+    let (before, Counts { kernels, graphs, waits }) = before.zip(counts())?;
+    Some(Counts { kernels: kernels - before.kernels, graphs: graphs - before.graphs, waits: waits - before.waits })
 }
 
 /// Finds or makes the GPU for the kernels in these sources, and says which it is or why there is none. Call it once, and

@@ -7,8 +7,16 @@ use std::{env, fs, mem, thread};
 
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 
+use crate::Counts;
+
 const DEVICE: &str = include_str!("device.hpp");
-const DRIVER: [&str; 3] = [DEVICE, include_str!("blocks.cpp"), include_str!("driver.cpp")];
+const DRIVER: [&str; 5] = [
+    DEVICE,
+    include_str!("blocks.cpp"),
+    include_str!("streams.cpp"),
+    include_str!("driver.cpp"),
+    include_str!("libraries.cpp"),
+];
 
 /// A fortified `longjmp` refuses to change stacks. A search for the driver finds a loaded library of its name first.
 const FOR_DRIVER: &[&str] = &["-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-Wl,-soname,libcuda.so"];
@@ -21,17 +29,27 @@ pub fn load(sources: &[&str]) -> Result<(), String> {
     if String::from_utf8_lossy(&version).trim().split('.').next().and_then(|major| major.parse().ok()) < Some(12) {
         return Err("`_Float16` needs g++ 12 or later".into());
     }
-    let libraries = thread::scope(|scope| {
+    let mut libraries = thread::scope(|scope| {
         let driver = scope.spawn(|| compile(&DRIVER.concat(), FOR_DRIVER));
         let kernels = sources.iter().map(|source| scope.spawn(|| compile(&described(source), FOR_KERNELS)));
         let threads: Vec<_> = [driver].into_iter().chain(kernels).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).collect::<Vec<_>>()
     });
+    // These are empty, and lead a search for a symbol to the driver.
+    let driver = libraries[0].display().to_string();
+    for name in ["libcublasLt.so.12", "libcudnn.so.9"] {
+        libraries.push(compile("", &["-Wl,--no-as-needed", &driver, &format!("-Wl,-soname,{name}")]));
+    }
     for path in libraries {
         // SAFETY: these libraries run no code on loading but for their own statics, and stay loaded.
         mem::forget(unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_GLOBAL) }.unwrap());
     }
     Ok(())
+}
+
+pub fn counts() -> Option<Counts> {
+    // SAFETY: `streams.cpp` declares it so.
+    unsafe { Library::this().get::<extern "C" fn() -> Counts>("stand_in_counts").ok().map(|counts| counts()) }
 }
 
 /// The source, with what the driver must know of each kernel.

@@ -62,6 +62,6 @@ fn node(Node { kind, inputs, output, attributes }: &Node) -> Vec<u8> {
     let (domain, kind) = kind.split_once("::").unwrap_or(("", kind));
     let inputs = inputs.iter().flat_map(|name| bytes(1, name.trim_matches('_'))).collect();
     let attributes = attributes.iter().flat_map(attribute).collect();
-    [inputs, bytes(2, output), bytes(3, format!("{output}_node")), bytes(4, kind), attributes, bytes(7, domain)]
-        .concat()
+    let outputs = output.split(',').flat_map(|name| bytes(2, name)).collect();
+    [inputs, outputs, bytes(3, format!("{output}_node")), bytes(4, kind), attributes, bytes(7, domain)].concat()
 }

@@ -87,11 +87,10 @@ fn nameless_inputs() {
 
 #[test]
 fn no_option_is_dropped_in_silence() {
-    let options = "ge.insertOpFile=aipp.cfg\nge.bufferOptimize=off\nstream_label_file=labels\nge.aicoreNun=2\n";
+    let options = "ge.insertOpFile=aipp.cfg\nge.bufferOptimize=off\nge.aicoreNun=2\n";
     let outcome = config(format!("{FLAT}{options}")).run(&["--strict"]);
     outcome.says("warning: Gearsmith cannot build with `ge.insertOpFile`");
     outcome.says("note: `ge.bufferOptimize` has no effect here");
-    outcome.says("warning: `stream_label_file` has no effect yet");
     outcome.says("warning: unknown option `ge.aicoreNun`").says("did you mean `ge.aicoreNum`?");
     assert_eq!(outcome.json(), flat_gears());
 }

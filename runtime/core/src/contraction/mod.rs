@@ -34,6 +34,13 @@ impl Contraction {
     /// The position of the input that is packed if it is a weight.
     pub const PACKED: usize = 1;
 
+    pub fn window(&self) -> Option<&Window> {
+        match self {
+            Self::Convolution(Convolution { window, .. }) | Self::Pooling(Pooling { window, .. }) => Some(window),
+            Self::Product(_) | Self::Attention(_) => None,
+        }
+    }
+
     /// Checks the inputs that are present, and gives the shape of the output.
     pub fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>]) -> Result<Dims<D>, String> {
         match self {

@@ -97,6 +97,18 @@ impl Packing {
         }
         result
     }
+
+    /// The way back, for elements of `size` bytes and strides that are not negative.
+    pub fn unpack(&self, size: usize, from: &[u8], to: &mut [u8]) {
+        let [_, panels, depth, lanes] = self.shape();
+        for (index, line) in from.chunks_exact(lanes * size).enumerate() {
+            let (panel, term) = (index / depth, index % depth);
+            let first = offset(&self.groups, panel / panels) + offset(&self.depth, term);
+            for (column, element) in (panel % panels * lanes..self.columns.0).zip(line.chunks_exact(size)) {
+                to[(first + column as isize * self.columns.1) as usize * size..][..size].copy_from_slice(element);
+            }
+        }
+    }
 }
 
 #[inline]

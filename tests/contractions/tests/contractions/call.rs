@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use fastrand::Rng;
 use gearsmith::probe::Trial;
-use gearsmith::{DType, Entry, Input, Plan, Result, Session, Tensor, TensorSpec, Weights};
+use gearsmith::{DType, Device, Entry, Input, Plan, Result, Session, Tensor, TensorSpec, Weights};
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
+use crate::gpu;
 use crate::reference::Array;
 
 pub struct Call {
@@ -52,7 +53,7 @@ impl Draw {
         Call::new(entry, shapes.iter().map(|shape| Some(self.tensor(DType::F32, shape))))
     }
 
-    /// Holds a call to its reference on each instruction set. With more threads and other strides, the bits stay.
+    /// Holds a call to its reference on each instruction set and on the GPU. With more threads and other strides, the bits stay.
     #[track_caller]
     pub fn verify(&mut self, call: &Call, expected: &Array) {
         let layouts = [&[Layout::Aligned, Layout::Shifted(3)][..], &Layout::STRIDED].concat();
@@ -66,6 +67,12 @@ impl Draw {
         #[cfg(unix)]
         call.run_at_page_edges(expected, self.random.bool());
         self.verify_a_tuning(call, expected);
+        if let Some(session) = gpu::session_for(call) {
+            let (plain, _) = call.run(session, &mut || Layout::Aligned);
+            call.check(&plain, expected);
+            let (strided, _) = call.run(session, &mut || self.tuner.choice(&layouts).unwrap().clone());
+            assert!(tensors::identical(&[plain], &[strided]), "{call}: strides changed the bits on the GPU");
+        }
     }
 
     /// Whatever tuning may choose is right too.
@@ -126,7 +133,21 @@ impl Call {
 
     /// Runs between guard values, in a workspace that is full of NaN.
     pub fn run(&self, session: &Session, layout: &mut dyn FnMut() -> Layout) -> (Tensor, Plan) {
-        self.run_plan(self.plan(session).unwrap(), layout)
+        let plan = self.plan(session).unwrap();
+        if session.device() == Device::Cpu {
+            self.run_plan(plan, layout)
+        } else {
+            self.run_on(session.device(), plan, layout)
+        }
+    }
+
+    fn run_on(&self, device: Device, plan: Plan, layout: &mut dyn FnMut() -> Layout) -> (Tensor, Plan) {
+        let buffers: Vec<_> =
+            self.inputs().iter().map(|input| Some(Buffer::input(input.as_ref()?, &layout()).on(device))).collect();
+        let mut inputs: Vec<Input<'_>> = buffers.iter().map(|it| it.as_ref().map(Buffer::view).into()).collect();
+        let mut output = Buffer::output(plan.outputs().next().unwrap(), &layout()).on(device);
+        plan.run(&mut inputs[..], output.view_mut(), &mut plan.workspace()).unwrap();
+        (output.into_tensor().unwrap_or_else(|| panic!("{self}: it wrote outside its output on {device}")), plan)
     }
 
     fn run_plan(&self, plan: Plan, layout: &mut dyn FnMut() -> Layout) -> (Tensor, Plan) {

@@ -1,10 +1,11 @@
-//! Holds the contractions to references in f64: on every instruction set, at any strides, and with the same bits on
+//! Holds the contractions to references in f64: on every instruction set and on a GPU, at any strides, and with the same bits on
 //! any number of threads. Each test draws its cases from a seed of its own.
 
 mod attention;
 mod call;
 mod epilogues;
 mod errors;
+mod gpu;
 mod products;
 mod reference;
 mod weights;

@@ -105,3 +105,10 @@ fn a_row_is_the_same_alone_and_beside_a_nan() {
     call.operands[0] = Some(tensors::from_fn(F32, &[1, 800], |index| first[index]));
     assert_eq!(call.result().as_slice::<f32>().unwrap(), &together.as_slice::<f32>().unwrap()[..70]);
 }
+
+#[test]
+fn an_all_reduce_of_one_rank_is_the_product() {
+    let mut draw = Draw::new(64);
+    let call = draw.floats(&written::over_ranks::ENTRY, &[&[2, 9, 30], &[30, 21], &[21]]);
+    draw.verify(&call, &call.array(0).matmul(&call.array(1)).plus(call.optional(2).as_ref()));
+}

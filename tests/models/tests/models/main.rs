@@ -2,12 +2,15 @@
 
 mod calls;
 mod errors;
+mod gpu;
 mod numbers;
 mod options;
+mod streams;
 
 use std::fs;
+use std::sync::LazyLock;
 
-use gearsmith::{DType, Tensor};
+use gearsmith::{DType, Device, Session, Tensor};
 use gearsmith_codegen::Builder;
 use gearsmith_test_onnx::{Array, Model};
 use gearsmith_test_support::tensors;
@@ -16,6 +19,15 @@ use tempfile::TempDir;
 const ENCODER: &str = include_str!("../../specs/encoder.txt");
 const DECODER: &str = include_str!("../../specs/decoder.txt");
 const UNET: &str = include_str!("../../specs/unet.txt");
+
+/// A session on the GPU or its stand-in, if kernels were built for it.
+fn gpu() -> Option<&'static Session> {
+    static GPU: LazyLock<Option<Session>> = LazyLock::new(|| {
+        let gpu = gearsmith_test_cuda::open(gearsmith_model_tests::CUDA)?;
+        Some(Session::builder().device(Device::Cuda(gpu.id)).build().unwrap())
+    });
+    GPU.as_ref()
+}
 
 /// Ids, some of them negative, and a mask that leaves each sequence shorter than the one before, down to nothing.
 fn text(batch: usize, tokens: usize) -> Vec<Tensor> {

@@ -1,16 +1,33 @@
-//! Each model, fused, against its nodes as they are written, on gears and off them and on every instruction set.
+//! Each model, fused, against its nodes as they are written, on gears and off them, on every instruction set and on a GPU.
 
 use gearsmith::DType::{F16, F32};
-use gearsmith::{Entry, Input, Session, Tensor};
+use gearsmith::{Binding, Device, Entry, Input, Plan, Result, Session, Tensor};
 use gearsmith_model_tests::models::*;
 use gearsmith_test_onnx::{Array, Model};
 use gearsmith_test_support::{cpu, tensors};
 
-use crate::{DECODER, ENCODER, UNET, array, text};
+use crate::{DECODER, ENCODER, UNET, array, gpu, text};
+
+pub fn plan(entry: &'static Entry, session: &Session, inputs: &[Tensor]) -> Plan {
+    entry.plan(session, &inputs.iter().map(|input| Some(input.spec())).collect::<Vec<_>>(), &[]).unwrap()
+}
+
+pub fn try_call(entry: &'static Entry, session: &Session, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let mut views: Vec<Input<'_>> = inputs.iter().map(|input| input.view().into()).collect();
+    plan(entry, session, inputs).call(&mut views[..])
+}
 
 pub fn call(entry: &'static Entry, session: &Session, inputs: &[Tensor]) -> Vec<Tensor> {
-    let plan = entry.plan(session, &inputs.iter().map(|input| Some(input.spec())).collect::<Vec<_>>(), &[]).unwrap();
-    plan.call(&mut inputs.iter().map(|input| input.view().into()).collect::<Vec<Input<'_>>>()[..]).unwrap()
+    try_call(entry, session, inputs).unwrap()
+}
+
+pub fn bind(entry: &'static Entry, session: &Session, inputs: &[Tensor]) -> Binding {
+    plan(entry, session, inputs).bind(inputs.iter().map(tensors::copy)).unwrap()
+}
+
+/// The bytes of each tensor, wherever it lies.
+pub fn bits(tensors: &[Tensor]) -> Vec<Vec<u8>> {
+    tensors.iter().map(|tensor| tensor.to(Device::Cpu).unwrap().as_bytes().unwrap().into()).collect()
 }
 
 pub fn error(ours: &Tensor, reference: &Array) -> f64 {
@@ -22,12 +39,13 @@ pub fn error(ours: &Tensor, reference: &Array) -> f64 {
 #[track_caller]
 fn check(entry: &'static Entry, model: &str, inputs: &[Tensor], bound: f64) {
     let reference = Model::parse(model).evaluate(&inputs.iter().map(array).collect::<Vec<_>>());
-    for sessions in cpu::instruction_sets() {
-        let [alone, threaded] = [&sessions.single, &sessions.threaded].map(|session| call(entry, session, inputs));
+    let on_cpu = cpu::instruction_sets().iter().map(|sessions| [&sessions.single, &sessions.threaded]);
+    for sessions in on_cpu.chain(gpu().map(|session| [session; 2])) {
+        let [alone, threaded] = sessions.map(|session| call(entry, session, inputs));
         for ((name, alone), threaded) in entry.outputs().zip(&alone).zip(&threaded) {
             let error = error(alone, &reference[name]);
             let bound = if alone.dtype() == F16 { 1e-3 } else { bound };
-            assert!(error <= bound, "`{name}` {:?} is off by {error:e} on {}", alone.shape(), sessions.single.isa());
+            assert!(error <= bound, "`{name}` {:?} is off by {error:e} on {:?}", alone.shape(), sessions[0]);
             assert_eq!(alone.as_bytes(), threaded.as_bytes());
         }
     }
@@ -39,6 +57,11 @@ const TEXTS: [(usize, usize); 5] = [(1, 16), (3, 16), (1, 1), (4, 13), (2, 64)];
 fn of_an_encoder() {
     TEXTS.iter().for_each(|&(batch, tokens)| check(&encoder::ENTRY, ENCODER, &text(batch, tokens), 1e-5));
     assert!(encoder::ENTRY.stats().hits > 0 && encoder::ENTRY.stats().misses > 0);
+}
+
+#[test]
+fn of_an_encoder_on_four_streams() {
+    TEXTS.iter().for_each(|&(batch, tokens)| check(&branched::ENTRY, ENCODER, &text(batch, tokens), 1e-5));
 }
 
 #[test]

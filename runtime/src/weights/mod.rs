@@ -1,5 +1,7 @@
 //! The constants of entries: loaded from a library's file, or packed from the caller's tensors.
 
+mod uploads;
+
 use std::fs::File;
 use std::io;
 use std::path::Path;
@@ -9,11 +11,14 @@ use std::{fmt, ptr, slice};
 use gearsmith_core::{Listed, Packing};
 use memmap2::Mmap;
 
-use crate::entry::definition::{Definition, ShapeRule, Weight, WeightsFile};
+use crate::entry::definition::{Definition, ShapeRule, WeightsFile};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::execute::Address;
 use crate::memory::Memory;
+use crate::plan::Program;
+use crate::tensor::Raw;
 use crate::{Device, Entry, TensorSpec, View};
+use uploads::Uploads;
 
 /// Weights in the form that kernels read, for [`Session::with_weights`](crate::Session::with_weights).
 ///
@@ -21,7 +26,13 @@ use crate::{Device, Entry, TensorSpec, View};
 #[derive(Clone, Default)]
 pub struct Weights(Vec<(Held, Arc<Bytes>)>);
 
-enum Bytes {
+/// A weight or a file of them, and the copies that GPUs have of those.
+struct Bytes {
+    home: Home,
+    uploads: Uploads,
+}
+
+enum Home {
     Own(Memory),
     Mapped(Mmap),
 }
@@ -53,7 +64,7 @@ impl Weights {
                 length => expected.header.check_start(&bytes, length as u64),
             };
             checked.map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
-            Ok(Self(vec![(Held::File(expected), Bytes::Mapped(bytes).into())]))
+            Ok(Self(vec![(Held::File(expected), Bytes::new(Home::Mapped(bytes)))]))
         };
         map().map_err(|error| error.within(format_args!("cannot load the weights in `{}`", path.display())))
     }
@@ -93,34 +104,52 @@ impl Weights {
         Self(kept.chain(&newer.0).cloned().collect())
     }
 
-    /// Where each weight of an entry lies, for as long as `self` lives.
-    pub(crate) fn addresses(&self, definition: &'static Definition) -> Result<Arc<[Address]>> {
-        let find = |wanted: Held| self.0.iter().find(|(held, _)| held.is(&wanted)).map(|(_, memory)| memory.start());
-        let address = |(index, weight): (usize, &Weight)| {
-            let name = definition.weight_values()[index].name;
-            match (find(Held::One(definition, index)), weight.stored) {
-                (Some(start), _) => Ok(Address(start)),
-                (None, None) => refuse!(
-                    Weights,
-                    "weight `{name}` is given at run time, but the session has none; pack it, and add it with `with_weights`"
-                ),
-                (None, Some((file, offset))) => match find(Held::File(file))
-                    .or(file.embedded.map(|bytes| bytes.0.as_ptr().cast_mut()))
-                {
-                    Some(start) => Ok(Address(start.wrapping_add(offset))),
-                    None => refuse!(Weights, "weight `{name}` is in `{}`, which the session has not loaded", file.name),
-                },
+    /// Where each weight of a program lies on its device, for as long as `self` lives.
+    pub(crate) fn addresses(&self, program: &Program) -> Result<Arc<[Address]>> {
+        let (definition, device) = (program.definition, program.device);
+        let address = |index: usize| match self.find(definition, index)? {
+            (start, _) if device == Device::Cpu => Ok(Address(start)),
+            (start, uploads) => {
+                let stored = definition.weight_values()[index].of_a_weight()?;
+                let (packing, wanted) = (packing(definition, index, &stored), program.spec(program.external() + index));
+                // SAFETY: the weight lies there, for as long as its uploads live.
+                unsafe { uploads.get(Raw::new(stored, start), &packing, wanted, device) }
             }
         };
-        definition.weights.iter().enumerate().map(address).collect()
+        (0..definition.weights.len()).map(address).collect()
+    }
+
+    fn find(&self, definition: &'static Definition, index: usize) -> Result<(*mut u8, &Uploads)> {
+        static OF_EMBEDDED: Uploads = Uploads::new();
+        let held = |wanted: Held| {
+            self.0.iter().find(|(held, _)| held.is(&wanted)).map(|(_, bytes)| (bytes.start(), &bytes.uploads))
+        };
+        let name = definition.weight_values()[index].name;
+        match (held(Held::One(definition, index)), definition.weights[index].stored) {
+            (Some(found), _) => Ok(found),
+            (None, None) => refuse!(
+                Weights,
+                "weight `{name}` is given at run time, but the session has none; pack it, and add it with `with_weights`"
+            ),
+            (None, Some((file, offset))) => {
+                match held(Held::File(file)).or(file.embedded.map(|it| (it.0.as_ptr().cast_mut(), &OF_EMBEDDED))) {
+                    Some((start, uploads)) => Ok((start.wrapping_add(offset), uploads)),
+                    None => refuse!(Weights, "weight `{name}` is in `{}`, which the session has not loaded", file.name),
+                }
+            }
+        }
     }
 }
 
 impl Bytes {
+    fn new(home: Home) -> Arc<Self> {
+        Self { home, uploads: Uploads::new() }.into()
+    }
+
     fn start(&self) -> *mut u8 {
-        match self {
-            Self::Own(memory) => memory.start(),
-            Self::Mapped(file) => file.as_ptr().cast_mut(),
+        match &self.home {
+            Home::Own(memory) => memory.start(),
+            Home::Mapped(file) => file.as_ptr().cast_mut(),
         }
     }
 }
@@ -173,7 +202,7 @@ fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing
 fn filled(length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Arc<Bytes>> {
     let memory = Memory::zeroed(Device::Cpu, length)?;
     // SAFETY: the bytes are initialised, and nothing else has them yet.
-    fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| Bytes::Own(memory).into())
+    fill(unsafe { slice::from_raw_parts_mut(memory.start(), length) }).map(|()| Bytes::new(Home::Own(memory)))
 }
 
 fn unreadable(error: io::Error) -> Error {

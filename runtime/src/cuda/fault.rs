@@ -1,0 +1,53 @@
+//! How a kernel tells the host of a bad index or a division by 0.
+
+use std::sync::atomic::AtomicI64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Gpu;
+use crate::entry::definition::Definition;
+use crate::error::{Error, Result};
+
+/// As `moves.cuh` declares it: the step plus one or else 0, the index, its dim or −1 for a division, and that dim's length.
+type Report = [AtomicI64; 4];
+
+/// Memory that a GPU can write is slow to allocate, so it is kept.
+static SPARE: Mutex<Vec<&'static Report>> = Mutex::new(Vec::new());
+
+/// A place for the first failure among the steps of an entry.
+pub(crate) struct Fault {
+    pub definition: &'static Definition,
+    pub(super) report: &'static Report,
+}
+
+impl Fault {
+    pub fn new(gpu: &dyn Gpu, definition: &'static Definition) -> Result<Arc<Self>> {
+        const AT_ONCE: usize = 128;
+        let mut spare = SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+        if spare.is_empty() {
+            let start = gpu.allocate_shared(AT_ONCE * size_of::<Report>())?.cast::<Report>();
+            // SAFETY: the memory begins on a page, and is never freed.
+            spare.extend(unsafe {
+                start.write_bytes(0, AT_ONCE);
+                std::slice::from_raw_parts(start, AT_ONCE)
+            });
+        }
+        Ok(Self { definition, report: spare.pop().expect("there are spare ones") }.into())
+    }
+
+    /// The failure since the last time. The work that may report one must have ended.
+    pub fn take(&self) -> Result<()> {
+        let Ok(step) = usize::try_from(self.report[0].swap(0, SeqCst) - 1) else { return Ok(()) };
+        let [_, index, dim, length] = self.report.each_ref().map(|word| word.load(SeqCst));
+        let error =
+            usize::try_from(dim).map_or_else(|_| Error::by_zero(), |dim| Error::out_of_range(index, dim, length));
+        Err(self.definition.at_node(step, error))
+    }
+}
+
+impl Drop for Fault {
+    fn drop(&mut self) {
+        self.report[0].store(0, SeqCst);
+        SPARE.lock().unwrap_or_else(PoisonError::into_inner).push(self.report);
+    }
+}

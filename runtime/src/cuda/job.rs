@@ -1,0 +1,77 @@
+//! A step on a GPU that is not a formula, as the planner and the executor see it.
+
+#![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only `jobs` reads the fields"))]
+
+use gearsmith_core::{Contraction, Move};
+
+use super::{CudaCode, Fault, Handle};
+use crate::entry::definition::{Definition, Node};
+use crate::error::Result;
+use crate::execute::TileWork;
+use crate::plan::Program;
+use crate::tensor::Raw;
+use crate::{Session, TensorSpec};
+
+pub(crate) trait Job: Send + Sync {
+    fn symbol(&self) -> &'static str;
+
+    /// The bytes that it needs, whatever the strides and addresses of the call's inputs and outputs.
+    fn scratch(&self) -> usize;
+
+    /// # Safety
+    /// The operands are valid on the GPU, no output overlaps another operand, and the scratch is aligned and enough.
+    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()>;
+
+    /// If so, it has ended when [`Job::queue`] returns.
+    fn is_on_host(&self) -> bool {
+        false
+    }
+
+    /// Whether it needs a [`Fault`].
+    fn can_fail(&self) -> bool {
+        false
+    }
+
+    fn calls_a_library(&self) -> bool {
+        false
+    }
+}
+
+/// What a job is to do.
+pub(crate) enum Task {
+    Contraction(&'static Contraction),
+    /// With its sizes.
+    Move(&'static Move, Vec<usize>),
+    Tiles(TileWork),
+}
+
+/// A node whose shapes are known, while its job is planned.
+pub(crate) struct Site<'a> {
+    pub definition: &'static Definition,
+    pub session: &'a Session,
+    pub node: &'static Node,
+    pub code: &'static CudaCode,
+    /// A job may change the layout of a weight that it alone reads.
+    pub values: &'a mut [Option<TensorSpec>],
+    pub readers: &'a [usize],
+}
+
+/// A job in a run.
+pub(crate) struct JobCall<'a> {
+    pub program: &'a Program,
+    pub index: usize,
+    pub session: &'a Session,
+    pub arguments: &'a [f32],
+    /// By value.
+    pub raw: &'a dyn Fn(usize) -> Raw,
+    pub scratch: *mut u8,
+    pub stream: Handle,
+    pub fault: Option<&'a Fault>,
+}
+
+#[cfg(not(feature = "cuda"))]
+impl Site<'_> {
+    pub fn job(self, _: Task) -> Result<std::sync::Arc<dyn Job>> {
+        unreachable!("no session is on a GPU")
+    }
+}

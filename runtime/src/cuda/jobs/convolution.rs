@@ -1,0 +1,152 @@
+//! A convolution on a GPU: its operands in the one dtype and layout that cuDNN takes, and the bias after it.
+
+use gearsmith_core::contraction::{Convolution, Window};
+use gearsmith_core::moves::Rearrangement;
+
+use super::cudnn::{Forward, Problem};
+use super::mover::{Mover, Moving, Op};
+use super::stage::{Room, Stage};
+use crate::TensorSpec;
+use crate::cuda::{Job, JobCall, Site};
+use crate::error::Result;
+use crate::tensor::Raw;
+
+pub(super) struct ConvolutionJob {
+    window: &'static Window,
+    mover: Mover,
+    /// There is none if no term is to be summed.
+    call: Option<Call>,
+    room: Room,
+}
+
+struct Call {
+    forward: Forward,
+    x: Image,
+    w: Stage,
+    sums: Sums,
+    workspace: usize,
+}
+
+enum Image {
+    Staged(Stage),
+    /// cuDNN pads both ends alike, so other padding is done in the scratch: the layout, its place, and the top and left.
+    Padded(TensorSpec, usize, [usize; 2]),
+}
+
+enum Sums {
+    Staged(Stage),
+    /// Their layout and their place in the scratch.
+    BeforeBias(TensorSpec, usize),
+}
+
+impl ConvolutionJob {
+    pub fn new(site: &mut Site<'_>, Convolution { window, groups, .. }: &'static Convolution) -> Result<Self> {
+        let (mover, mut room, dtype) = (Mover::new(site)?, Room::default(), site.dtype_of_factors());
+        let [x, w, y] = [site.input(0), site.input(1), site.output()].map(|value| site.spec(value));
+        if y.is_empty() || w.is_empty() || x.is_empty() {
+            return Ok(Self { window, mover, call: None, room });
+        }
+        let channels_last = window.channels_last || site.definition.prefer_nhwc;
+        let layout = |shape: &[usize], is_nchw: bool| {
+            TensorSpec::new(dtype, shape).map(|spec| if channels_last && is_nchw { spec.channels_last() } else { spec })
+        };
+        let [batch, channels, height, width] = window.image(x.shape());
+        let [down, across] = [(0, height), (1, width)].map(|(axis, size)| window.pads(axis, size, w.shape()[2 + axis]));
+        let (image, pads, x) = if down[0] == down[1] && across[0] == across[1] {
+            let stage = room.stage(site, site.input(0), layout(x.shape(), !window.channels_last)?);
+            ([batch, channels, height, width], [down[0], across[0]], Image::Staged(stage))
+        } else {
+            let padded = [batch, channels, height + down[0] + down[1], width + across[0] + across[1]];
+            let spec = layout(&padded, true)?;
+            (padded, [0; 2], Image::Padded(spec, room.take(spec.bytes()), [down[0], across[0]]))
+        };
+
+        let problem = Problem {
+            dtype,
+            channels_last,
+            shapes: [image, [0, 1, 2, 3].map(|dim| w.shape()[dim]), window.image(y.shape())],
+            pads,
+            strides: window.strides,
+            dilations: window.dilations,
+            groups: *groups,
+            allow_tf32: site.definition.allow_tf32,
+        };
+        let (forward, of_sums) =
+            (Forward::new(site.gpu(), site.session.device(), &problem)?, layout(y.shape(), !window.channels_last)?);
+        let sums = match site.optional(2) {
+            Some(_) => Sums::BeforeBias(of_sums, room.take(of_sums.bytes())),
+            None => Sums::Staged(room.stage(site, site.output(), of_sums)),
+        };
+        let (w, workspace) =
+            (room.stage(site, site.input(1), layout(w.shape(), true)?), room.take_workspace(forward.workspace));
+        Ok(Self { window, mover, call: Some(Call { forward, x, w, sums, workspace }), room })
+    }
+
+    /// The bias, so that it broadcasts to the output.
+    fn bias(&self, call: &JobCall<'_>) -> Option<Raw> {
+        let bias = call.optional(2)?;
+        if self.window.channels_last {
+            Some(bias)
+        } else {
+            bias.seen(Rearrangement::Reshape, &[], &[bias.spec.len(), 1, 1])
+        }
+    }
+
+    /// # Safety
+    /// As for [`Job::queue`].
+    unsafe fn enter(&self, image: &Image, call: &JobCall<'_>) -> Result<Raw> {
+        // SAFETY, throughout: the caller's promise.
+        let (padded, [top, left]) = match *image {
+            Image::Staged(stage) => return unsafe { stage.enter(&self.mover, call) },
+            Image::Padded(spec, at, before) => (Raw::new(spec, call.scratch.wrapping_add(at)), before),
+        };
+        let x = call.input(0);
+        let shape @ [.., height, width] = self.window.image(x.spec.shape());
+        let x = Raw { spec: TensorSpec::strided(x.spec.dtype(), shape, self.window.image(x.spec.strides()))?, ..x };
+        unsafe {
+            self.mover.fill(&padded, None, call.stream)?;
+            self.mover.fill(&padded.slice(2, top..top + height).slice(3, left..left + width), Some(&x), call.stream)?;
+        }
+        Ok(padded)
+    }
+}
+
+impl Job for ConvolutionJob {
+    fn symbol(&self) -> &'static str {
+        "cudnn_convolution"
+    }
+
+    fn scratch(&self) -> usize {
+        self.room.0
+    }
+
+    fn calls_a_library(&self) -> bool {
+        self.call.is_some()
+    }
+
+    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+        let (mover, y, bias) = (&self.mover, call.output(), self.bias(call));
+        // SAFETY: the caller's promise.
+        unsafe {
+            let Some(Call { forward, x, w, sums, workspace }) = &self.call else {
+                return mover.fill(&y, bias.as_ref(), call.stream);
+            };
+            let place = match *sums {
+                Sums::Staged(stage) => stage.place(call),
+                Sums::BeforeBias(spec, at) => Raw::new(spec, call.scratch.wrapping_add(at)),
+            };
+            let starts = [
+                self.enter(x, call)?.start,
+                w.enter(mover, call)?.start,
+                place.start,
+                Room::workspace(call, *workspace),
+            ];
+            forward.queue(starts.map(<*mut u8>::cast), call.stream)?;
+            match (sums, bias) {
+                (Sums::Staged(stage), _) => stage.leave(mover, call),
+                (_, Some(bias)) => mover.launch(Moving::over(Op::Add, [&y, &place, &bias], None), call.stream),
+                (Sums::BeforeBias(..), None) => unreachable!("the bias was planned for"),
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The steps on a GPU that are not formulas: our own routines, calls of cuBLASLt and cuDNN, and work for the host.
+//!
+//! Routines take any strides. A library gets each operand in one layout, through a `Stage`, so that its algorithm is
+//! fixed with the plan.
+
+mod attention;
+mod convolution;
+mod cublas;
+mod cudnn;
+mod host;
+mod library;
+mod mover;
+mod moves;
+mod pooling;
+mod product;
+mod routine;
+mod stage;
+
+use std::sync::Arc;
+
+use gearsmith_core::{Contraction, DType};
+
+use super::{Gpu, Job, JobCall, Site, Task};
+use crate::TensorSpec;
+use crate::error::Result;
+use crate::tensor::Raw;
+
+impl Site<'_> {
+    pub fn job(mut self, task: Task) -> Result<Arc<dyn Job>> {
+        Ok(match task {
+            Task::Move(own, sizes) => Arc::new(moves::MoveJob::new(&mut self, own, sizes)?),
+            Task::Tiles(work) => Arc::new(host::HostJob::new(&mut self, work)?),
+            Task::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingJob::new(&self, own)?),
+            Task::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionJob::new(&mut self, own)?),
+            Task::Contraction(Contraction::Product(own)) => Arc::new(product::ProductJob::new(&mut self, own)?),
+            Task::Contraction(Contraction::Convolution(own)) => {
+                Arc::new(convolution::ConvolutionJob::new(&mut self, own)?)
+            }
+        })
+    }
+
+    fn gpu(&self) -> &'static dyn Gpu {
+        self.session.gpu().expect("only a session on a GPU reaches these steps")
+    }
+
+    /// The value of an input, if it is present.
+    fn optional(&self, position: usize) -> Option<usize> {
+        self.node.inputs.get(position).map(|port| port.0).filter(|&value| self.values[value].is_some())
+    }
+
+    fn input(&self, position: usize) -> usize {
+        self.node.inputs[position].0
+    }
+
+    fn output(&self) -> usize {
+        self.node.outputs[0].0
+    }
+
+    /// The layout to plan for. The caller's tensors count as contiguous, so that their strides change no bits.
+    fn spec(&self, value: usize) -> TensorSpec {
+        let spec = self.values[value].expect("no step reaches an absent input");
+        if value < self.definition.inputs + self.definition.outputs { spec.without_gaps() } else { spec }
+    }
+
+    /// The dtype in which a library multiplies the first two inputs: theirs, or `f32` if they differ.
+    fn dtype_of_factors(&self) -> DType {
+        let [a, b] = [0, 1].map(|position| self.spec(self.input(position)).dtype());
+        if a == b { a } else { DType::F32 }
+    }
+}
+
+impl JobCall<'_> {
+    fn optional(&self, position: usize) -> Option<Raw> {
+        let value = self.program.steps[self.index].node.inputs.get(position)?.0;
+        self.program.values[value].is_some().then(|| (self.raw)(value))
+    }
+
+    fn input(&self, position: usize) -> Raw {
+        (self.raw)(self.program.steps[self.index].node.inputs[position].0)
+    }
+
+    fn output(&self) -> Raw {
+        (self.raw)(self.program.steps[self.index].node.outputs[0].0)
+    }
+}

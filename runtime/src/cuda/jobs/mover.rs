@@ -1,0 +1,95 @@
+//! The routine that moves elements of any dtype and strides.
+
+use gearsmith_core::{GpuRoutine, limits};
+
+use super::routine::{Operand, Routine};
+use crate::cuda::{Gpu, Handle, Site};
+use crate::error::Result;
+use crate::moves::loops::Loops;
+use crate::tensor::Raw;
+
+const DIMS: usize = limits::RANK + 1;
+
+/// As `moves.cuh` declares it, where each is described.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub(super) enum Op {
+    Copy,
+    Add,
+    Zero,
+    Count,
+    List,
+    Integer,
+    Select,
+    Gather,
+    Scatter,
+    Scan,
+    Top,
+}
+
+/// The routine's parameter.
+#[repr(C)]
+pub(super) struct Moving {
+    op: Op,
+    pub detail: u32,
+    ranks: [u32; 2],
+    /// The turns of the loops that threads share, and of those that each goes through.
+    pub counts: [u64; 2],
+    threads: u64,
+    sizes: [u64; DIMS],
+    operands: [Operand<DIMS>; 4],
+    pub numbers: [i64; Self::NUMBERS],
+    pub report: *const u8,
+    pub step: i64,
+}
+
+impl Moving {
+    pub const NUMBERS: usize = 2 * DIMS;
+
+    pub fn new<const N: usize>(op: Op, raws: [&Raw; N], shared: &Loops<N>, own: &Loops<N>) -> Self {
+        let (mut sizes, mut operands) = ([1; DIMS], [Operand::ABSENT; 4]);
+        operands.iter_mut().zip(raws).for_each(|(operand, raw)| *operand = Operand::new(raw, [0; DIMS]));
+        for (dim, (size, steps)) in shared.0.iter().rev().chain(own.0.iter().rev()).enumerate() {
+            sizes[dim] = *size as u64;
+            operands.iter_mut().zip(steps).for_each(|(operand, &step)| operand.steps[dim] = step as i64);
+        }
+        let ranks = [shared, own].map(|loops| loops.0.len() as u32);
+        let counts = [shared, own].map(|loops| loops.0.iter().map(|each| each.0 as u64).product());
+        let (numbers, report) = ([0; Self::NUMBERS], std::ptr::null());
+        Self { op, detail: 0, ranks, counts, threads: 0, sizes, operands, numbers, report, step: 0 }
+    }
+
+    /// Over the elements of the first operand, but for one of its dims. The others broadcast to it.
+    pub fn over<const N: usize>(op: Op, raws: [&Raw; N], without: Option<usize>) -> Self {
+        Self::new(op, raws, &Loops::over(raws[0].spec.shape(), raws, without).nearest_inside(0), &Loops::new([]))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Mover(Routine);
+
+/// # Safety
+/// For each method, the operands are valid on the GPU until the stream has run it, and what it writes overlaps no other.
+impl Mover {
+    pub fn new(site: &Site<'_>) -> Result<Self> {
+        Routine::new(site, GpuRoutine::Move).map(Self)
+    }
+
+    pub fn gpu(&self) -> &'static dyn Gpu {
+        self.0.gpu
+    }
+
+    pub unsafe fn launch(&self, moving: Moving, stream: Handle) -> Result<()> {
+        let threads = Routine::threads_for(moving.counts[0] as usize);
+        // SAFETY: the caller's promise.
+        unsafe { self.0.launch(&Moving { threads: threads as u64, ..moving }, [threads, GpuRoutine::THREADS], stream) }
+    }
+
+    /// Broadcasts and converts. With nothing to copy it writes zeros.
+    pub unsafe fn fill(&self, to: &Raw, from: Option<&Raw>, stream: Handle) -> Result<()> {
+        let moving =
+            from.map_or_else(|| Moving::over(Op::Zero, [to], None), |it| Moving::over(Op::Copy, [to, it], None));
+        // SAFETY: the caller's promise.
+        unsafe { self.launch(moving, stream) }
+    }
+}

@@ -1,0 +1,76 @@
+//! Pooling on a GPU: a thread for each output.
+
+use gearsmith_core::GpuRoutine;
+use gearsmith_core::contraction::Pooling;
+
+use super::routine::{Operand, Routine};
+use crate::cuda::{Job, JobCall, Site};
+use crate::error::Result;
+
+pub(super) struct PoolingJob {
+    pooling: &'static Pooling,
+    routine: Routine,
+}
+
+/// As `pooling.cuh` declares it. Dims are in the order NCHW.
+#[repr(C)]
+struct Parameter {
+    count: u64,
+    threads: u64,
+    x: Operand<4>,
+    y: Operand<4>,
+    sizes: [u64; 4],
+    axes: [Axis; 2],
+    statistic: u32,
+    channels_last: u32,
+}
+
+#[repr(C)]
+struct Axis {
+    pixels: i64,
+    taps: i64,
+    stride: i64,
+    dilation: i64,
+    before: i64,
+    after: i64,
+}
+
+impl PoolingJob {
+    pub fn new(site: &Site<'_>, pooling: &'static Pooling) -> Result<Self> {
+        Ok(Self { pooling, routine: Routine::new(site, GpuRoutine::Pooling)? })
+    }
+}
+
+impl Job for PoolingJob {
+    fn symbol(&self) -> &'static str {
+        "pooling"
+    }
+
+    fn scratch(&self) -> usize {
+        0
+    }
+
+    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+        let (Pooling { window, kernel, statistic }, x, y) = (self.pooling, call.input(0), call.output());
+        let axis = |axis: usize| {
+            let pixels = window.image(x.spec.shape())[2 + axis];
+            let [before, after] = window.pads(axis, pixels, kernel[axis]);
+            let [pixels, taps, stride, dilation, before, after] =
+                [pixels, kernel[axis], window.strides[axis], window.dilations[axis], before, after].map(|it| it as i64);
+            Axis { pixels, taps, stride, dilation, before, after }
+        };
+        let (threads, strides) = (Routine::threads_for(y.spec.len()), window.image(y.spec.strides()));
+        let parameter = Parameter {
+            count: y.spec.len() as u64,
+            threads: threads as u64,
+            x: Operand::new(&x, window.image(x.spec.strides())),
+            y: Operand::new(&y, strides),
+            sizes: window.image(y.spec.shape()).map(|size| size as u64),
+            axes: [0, 1].map(axis),
+            statistic: *statistic as u32,
+            channels_last: (strides[1].abs() < strides[3].abs()).into(),
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.routine.launch(&parameter, [threads, GpuRoutine::THREADS], call.stream) }
+    }
+}

@@ -1,0 +1,62 @@
+//! Launches the kernels that are the same for every spec.
+
+use std::ffi::CString;
+
+use gearsmith_core::{DType, GpuRoutine, GpuTiling};
+
+use crate::cuda::{Gpu, Handle, Site};
+use crate::error::{Result, refuse};
+use crate::tensor::Raw;
+
+#[derive(Clone, Copy)]
+pub(super) struct Routine {
+    pub gpu: &'static dyn Gpu,
+    function: Handle,
+}
+
+/// An operand of a routine, as `elements.cuh` declares it. Steps count bytes.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Operand<const DIMS: usize> {
+    pub start: *mut u8,
+    pub dtype: u64,
+    pub steps: [i64; DIMS],
+}
+
+impl<const DIMS: usize> Operand<DIMS> {
+    pub const ABSENT: Self = Self { start: std::ptr::null_mut(), dtype: 0, steps: [0; DIMS] };
+
+    /// `strides` count elements.
+    pub fn new(raw: &Raw, strides: [isize; DIMS]) -> Self {
+        let dtype = raw.spec.dtype();
+        let number = DType::ALL.iter().position(|&each| each == dtype).unwrap_or_default() as u64;
+        Self { start: raw.start, dtype: number, steps: strides.map(|stride| stride as i64 * dtype.size() as i64) }
+    }
+}
+
+impl Routine {
+    pub fn new(site: &Site<'_>, routine: GpuRoutine) -> Result<Self> {
+        let (gpu, symbol) = (site.gpu(), CString::new(routine.to_string()).unwrap_or_default());
+        Ok(Self { gpu, function: site.code.function(site.session.device(), gpu, &symbol)? })
+    }
+
+    /// The threads for a routine in which each takes every so-manyth of `count` elements.
+    pub fn threads_for(count: usize) -> usize {
+        count.min(1 << 24).next_multiple_of(GpuRoutine::THREADS)
+    }
+
+    /// Launches at least so many threads, in blocks of `each`.
+    ///
+    /// # Safety
+    /// `parameter` is the routine's, and its operands are valid on the GPU until the stream has run it.
+    pub unsafe fn launch<T>(&self, parameter: &T, [threads, each]: [usize; 2], stream: Handle) -> Result<()> {
+        match threads.div_ceil(each) as u64 {
+            0 => Ok(()),
+            // SAFETY: the caller's promise.
+            blocks @ ..=GpuTiling::MOST_BLOCKS => unsafe {
+                self.gpu.launch(self.function, blocks as u32, each as u32, std::ptr::from_ref(parameter).cast(), stream)
+            },
+            _ => refuse!(Shape, "it needs more blocks than a GPU can launch"),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Brings an operand into the dtype, the strides and the alignment that a job was planned for.
+
+use gearsmith_core::Alignment;
+
+use super::mover::Mover;
+use crate::TensorSpec;
+use crate::cuda::{JobCall, Site};
+use crate::error::Result;
+use crate::memory::CACHE_LINE;
+use crate::tensor::Raw;
+
+/// The scratch of a job, while it is shared out.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Room(pub usize);
+
+/// An operand, and the place for its copy.
+#[derive(Clone, Copy)]
+pub(super) struct Stage {
+    value: usize,
+    pub wanted: TensorSpec,
+    at: usize,
+}
+
+impl Room {
+    /// What cuBLASLt asks of its workspace.
+    const ALIGN: usize = 256;
+
+    pub fn take(&mut self, bytes: usize) -> usize {
+        let at = self.0;
+        self.0 = at.saturating_add(bytes).checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX);
+        at
+    }
+
+    /// The same for a library's workspace, which [`Room::workspace`] then finds.
+    pub fn take_workspace(&mut self, bytes: usize) -> usize {
+        self.take(if bytes == 0 { 0 } else { bytes.saturating_add(Self::ALIGN) })
+    }
+
+    pub fn workspace(call: &JobCall<'_>, at: usize) -> *mut u8 {
+        call.scratch.wrapping_add(at).map_addr(|address| address.next_multiple_of(Self::ALIGN))
+    }
+
+    /// `wanted` has a shape that the value broadcasts to. It has no gaps, unless it is the value's own layout.
+    pub fn stage(&mut self, site: &mut Site<'_>, value: usize, wanted: TensorSpec) -> Stage {
+        let is_weight = site.definition.weight(value).is_some();
+        if is_weight && site.readers[value] == 1 && site.spec(value).shape() == wanted.shape() {
+            site.values[value] = Some(wanted);
+        }
+        // What the caller passes, and a view, may turn out to be unaligned.
+        let is_written = site.definition.is_intermediate(value) && site.node.outputs.iter().any(|port| port.0 == value);
+        let is_sure = (is_weight || is_written) && site.spec(value) == wanted;
+        Stage { value, wanted, at: self.take(if is_sure { 0 } else { wanted.span().len() * wanted.dtype().size() }) }
+    }
+}
+
+impl Stage {
+    /// Where the job is to read or write it.
+    pub fn place(&self, call: &JobCall<'_>) -> Raw {
+        match (call.raw)(self.value) {
+            own if own.spec == self.wanted && own.start.addr().is_multiple_of(Alignment::BYTES) => own,
+            _ => Raw::new(self.wanted, call.scratch.wrapping_add(self.at)),
+        }
+    }
+
+    /// Whether the value lies elsewhere than at its place.
+    fn is_copied(&self, call: &JobCall<'_>) -> bool {
+        self.place(call).start != (call.raw)(self.value).start
+    }
+
+    /// Has an input at its place, and returns that.
+    ///
+    /// # Safety
+    /// As for [`Job::queue`](crate::cuda::Job::queue).
+    pub unsafe fn enter(&self, mover: &Mover, call: &JobCall<'_>) -> Result<Raw> {
+        let place = self.place(call);
+        if self.is_copied(call) {
+            // SAFETY: the caller's promise.
+            unsafe { mover.fill(&place, Some(&(call.raw)(self.value)), call.stream) }?;
+        }
+        Ok(place)
+    }
+
+    /// Takes an output from its place to where it belongs.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn leave(&self, mover: &Mover, call: &JobCall<'_>) -> Result<()> {
+        if !self.is_copied(call) {
+            return Ok(());
+        }
+        // SAFETY: the caller's promise.
+        unsafe { mover.fill(&(call.raw)(self.value), Some(&self.place(call)), call.stream) }
+    }
+}

@@ -1,0 +1,139 @@
+//! Queues the parts of a timetable on a GPU: node by node or as graphs, on several streams, and around the host's steps.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use gearsmith_core::{Part, PartKind, Timetable};
+
+use super::Work;
+use crate::cuda::{Fault, Gpu, Handle};
+use crate::error::Result;
+use crate::plan::Program;
+
+/// Queues a step on a stream.
+pub(super) type Queue<'a> = dyn Fn(usize, Handle) -> Result<()> + 'a;
+
+/// What a program needs of the driver beside the caller's stream. For one stream and no graphs, that is nothing.
+pub(crate) struct Rig {
+    gpu: &'static dyn Gpu,
+    /// Every stream of the timetable but the first, which is the caller's.
+    streams: Vec<Handle>,
+    /// By step: its end if it is awaited, or for one on the host, the point at which it may begin.
+    events: Vec<Option<Handle>>,
+    /// Where streams part and meet.
+    junction: Option<Handle>,
+    /// By part. It is empty unless parts are to be recorded.
+    graphs: Vec<Option<Handle>>,
+    pub fault: Option<Arc<Fault>>,
+}
+
+impl Rig {
+    /// `fault` is asked only if a step can fail.
+    pub fn new(gpu: &'static dyn Gpu, program: &Program, fault: impl FnOnce() -> Result<Arc<Fault>>) -> Result<Self> {
+        let can_fail = program.steps.iter().any(|step| matches!(&step.work, Work::Job(job) if job.can_fail()));
+        let (Timetable { streams, turns, parts }, fault) = (&program.timetable, can_fail.then(fault).transpose()?);
+        let mut rig = Self { gpu, streams: Vec::new(), events: Vec::new(), junction: None, graphs: Vec::new(), fault };
+        if *streams > 1 {
+            rig.junction = Some(gpu.create_event()?);
+            (1..*streams).try_for_each(|_| gpu.create_stream().map(|stream| rig.streams.push(stream)))?;
+            for Part { steps, kind } in parts {
+                for turn in &turns[steps.clone()] {
+                    let is_needed = turn.is_awaited || matches!(kind, PartKind::OnHost { .. });
+                    rig.events.push(is_needed.then(|| gpu.create_event()).transpose()?);
+                }
+            }
+        }
+        Ok(rig)
+    }
+
+    /// Whether [`Rig::record`] is still to be called.
+    pub fn is_unrecorded(&self) -> bool {
+        self.graphs.is_empty()
+    }
+
+    /// Makes a graph of each part that is to be one, and runs nothing.
+    pub(super) fn record(&mut self, timetable: &Timetable, queue: &Queue<'_>) -> Result<()> {
+        self.graphs.resize(timetable.parts.len(), None);
+        for (index, part) in timetable.parts.iter().enumerate().filter(|(_, part)| part.kind == PartKind::Recorded) {
+            // SAFETY: the stream is the recording's.
+            let steps = |stream| unsafe { self.queue_steps(timetable, part.steps.clone(), stream, queue) };
+            self.graphs[index] = Some(self.gpu.record(&steps)?);
+        }
+        Ok(())
+    }
+
+    /// Queues it all, so that it ends before any later work of `main`. It waits only for the steps on the host.
+    ///
+    /// # Safety
+    /// `main` is a stream of this GPU, and the rig is for this timetable.
+    pub(super) unsafe fn queue(&self, timetable: &Timetable, main: Handle, queue: &Queue<'_>) -> Result<()> {
+        // SAFETY, throughout: the caller's promise.
+        for (index, Part { steps, kind }) in timetable.parts.iter().enumerate() {
+            let is_freed = |later: &&Part| later.kind == PartKind::OnHost { after: steps.start };
+            for later in timetable.parts[index..].iter().filter(|_| !self.events.is_empty()).filter(is_freed) {
+                unsafe { self.gpu.signal(self.event(later.steps.start), main) }?;
+            }
+            match (kind, self.graphs.get(index)) {
+                (_, Some(&Some(graph))) => unsafe { self.gpu.replay(graph, main) }?,
+                (PartKind::OnHost { .. }, _) => {
+                    let own = self.stream(timetable.turns[steps.start].stream, main);
+                    if own != main {
+                        unsafe { self.gpu.await_event(own, self.event(steps.start)) }?;
+                    }
+                    queue(steps.start, own)?;
+                }
+                _ => unsafe { self.queue_steps(timetable, steps.clone(), main, queue) }?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The other streams part from `main` before the steps and meet it after them, even if one fails.
+    unsafe fn queue_steps(
+        &self,
+        Timetable { turns, .. }: &Timetable,
+        mut steps: Range<usize>,
+        main: Handle,
+        queue: &Queue<'_>,
+    ) -> Result<()> {
+        let (gpu, Some(junction)) = (self.gpu, self.junction) else { return steps.try_for_each(|it| queue(it, main)) };
+        let is_used = |&stream: &usize| turns[steps.clone()].iter().any(|turn| turn.stream == stream);
+        let others = || (1..=self.streams.len()).filter(is_used).map(|stream| self.stream(stream, main));
+        // SAFETY, throughout: the caller's promise.
+        let follow = |later, earlier| unsafe { gpu.signal(junction, earlier).and(gpu.await_event(later, junction)) };
+        others().try_for_each(|other| follow(other, main))?;
+        let queued = steps.clone().try_for_each(|step| {
+            let (turn, stream) = (&turns[step], self.stream(turns[step].stream, main));
+            let mut within = turn.waits.iter().filter(|&earlier| steps.contains(earlier));
+            within.try_for_each(|&earlier| unsafe { gpu.await_event(stream, self.event(earlier)) })?;
+            queue(step, stream)?;
+            if turn.is_awaited { unsafe { gpu.signal(self.event(step), stream) } } else { Ok(()) }
+        });
+        others().map(|other| follow(main, other)).fold(queued, Result::and)
+    }
+
+    fn stream(&self, number: usize, main: Handle) -> Handle {
+        number.checked_sub(1).map_or(main, |other| self.streams[other])
+    }
+
+    fn event(&self, step: usize) -> Handle {
+        self.events[step].expect("each step that needs an event has one")
+    }
+
+    /// The first failure of a step since the last time. The work must have ended.
+    pub fn check(&self) -> Result<()> {
+        self.fault.as_deref().map_or(Ok(()), Fault::take)
+    }
+}
+
+/// The driver keeps each of these until the work that uses it has ended.
+impl Drop for Rig {
+    fn drop(&mut self) {
+        // SAFETY: they are this rig's.
+        unsafe {
+            self.graphs.iter().flatten().for_each(|&graph| self.gpu.destroy_graph(graph));
+            self.events.iter().chain([&self.junction]).flatten().for_each(|&event| self.gpu.destroy_event(event));
+            self.streams.iter().for_each(|&stream| self.gpu.destroy_stream(stream));
+        }
+    }
+}
