@@ -12,10 +12,11 @@ import numpy as np
 Inputs = dict[str, Any]
 
 
-def build(command: str, folder: Path, name: str, spec: str) -> Any:
+def build(command: str, folder: Path, name: str, spec: str, *flags: str) -> Any:
     """Builds a spec into `folder/name`, and returns its module."""
     (folder / f"{name}.toml").write_text(spec)
-    subprocess.run([command, "build", f"{name}.toml", "--out", name], cwd=folder, check=True, stdout=sys.stderr)
+    arguments = [command, "build", f"{name}.toml", "--out", name, *flags]
+    subprocess.run(arguments, cwd=folder, check=True, stdout=sys.stderr)
     sys.path.insert(0, str(folder / name))
     return importlib.import_module(name)
 

@@ -1,7 +1,7 @@
 //! Gathers what checks and times the kernels on a machine that has a GPU, but no Rust and no checkout.
 
-use std::path::PathBuf;
-use std::process::Stdio;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -9,13 +9,17 @@ use cargo_metadata::Message;
 
 use crate::{cargo, root};
 
-const TESTS: [&str; 4] = ["variants", "numbers", "calls", "language"];
+const TESTS: [&str; 6] = ["variants", "numbers", "calls", "language", "contractions", "models"];
+const SCRIPTS: [&str; 3] = ["models_on_gpu.py", "models.py", "architectures.py"];
 
 #[derive(clap::Args)]
 pub struct Bundle {
     /// The folder to write to [default: target/bundle]
     #[arg(long)]
     out: Option<PathBuf>,
+    /// Also builds MiniLM and ResNet-18, which are fetched into this folder with the Python of GEARSMITH_PYTHON
+    #[arg(long, value_name = "FOLDER")]
+    models: Option<PathBuf>,
 }
 
 impl Bundle {
@@ -32,9 +36,24 @@ impl Bundle {
         for (name, path) in programs {
             fs::copy(&path, out.join(name)).with_context(|| format!("cannot copy `{}`", path.display()))?;
         }
+        self.models.map_or(Ok(()), |kept| add_models(&kept, &out.join("whole_models")))?;
         println!("Copy `{}` to the machine with the GPU, and start `run` in it.", out.display());
         Ok(())
     }
+}
+
+fn add_models(kept: &Path, out: &Path) -> Result<()> {
+    let (peers, command) = (root().join("xtask/peers"), build(["build", "--release", "--package", "gearsmith-cli"])?);
+    fs::create_dir_all(out)?;
+    SCRIPTS.iter().try_for_each(|name| fs::copy(peers.join(name), out.join(name)).map(drop))?;
+    let mut python = Command::new(env::var_os("GEARSMITH_PYTHON").unwrap_or("python3".into()));
+    python.arg(peers.join(SCRIPTS[0])).arg("build").args([
+        &command.last().context("Cargo built no command")?.1,
+        kept,
+        out,
+    ]);
+    ensure!(python.status().context("cannot start Python")?.success(), "the models could not be built");
+    Ok(())
 }
 
 /// Each executable that Cargo made, by the name of its target.

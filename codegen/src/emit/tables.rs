@@ -69,10 +69,11 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         let Value { name, optional, channels_last, .. } = value;
         let dtype = option(value.dtype.map(|dtype| variant("DType", dtype)));
         if dims.is_none() && !optional && !channels_last {
-            return quote!(Value::of(#name, #dtype));
+            let on_gpu = value.unfused.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
+            return quote!(Value::of(#name, #dtype) #on_gpu);
         }
         let dims = option(dims.map(|dims| quote!(&[#(#dims),*])));
-        quote!(Value { name: #name, dtype: #dtype, dims: #dims, optional: #optional, channels_last: #channels_last })
+        quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) })
     });
     let weights = entry.weights().map(|(value, weight)| {
         let stored =

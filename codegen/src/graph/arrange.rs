@@ -50,8 +50,10 @@ fn fuse_epilogues(entry: &mut Entry) {
                 (Role::Split(2), Contraction::Product(product)) if chain.len() == 1 => product.gated = true,
                 _ => break,
             }
-            let passed = entry.nodes[chain[chain.len() - 1]].outputs.iter().flatten();
-            passed.for_each(|&value| entry.values[value].dtype = Some(DType::F32));
+            for &passed in entry.nodes[chain[chain.len() - 1]].outputs.iter().flatten() {
+                let passed = &mut entry.values[passed];
+                passed.unfused = passed.dtype.replace(DType::F32).filter(|&dtype| dtype != DType::F32);
+            }
             is_claimed[next] = true;
             chain.push(next);
         }

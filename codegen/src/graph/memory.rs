@@ -31,7 +31,7 @@ impl Memory {
             let reads: Vec<usize> = node.inputs.iter().flatten().copied().collect();
             reads.iter().for_each(|&value| lifetimes.read(value, turn));
             for &value in node.outputs.iter().flatten().filter(|&&value| is_intermediate(value) && is_stored) {
-                let dtype = entry.values[value].dtype.unwrap_or(entry.dtypes[0]);
+                let dtype = entry.values[value].dtype_on(backend).unwrap_or(entry.dtypes[0]);
                 if let Form::Move(Move::View(view), sizes) = &node.operator.form
                     && is_intermediate(reads[0])
                     && entry.values[reads[0]].dtype == Some(dtype)

@@ -65,6 +65,8 @@ pub(crate) struct Value {
     pub weight: Option<Weight>,
     /// Whether it is an intermediate image whose dim 1 lies innermost.
     pub channels_last: bool,
+    /// The 16-bit dtype that it had before it became the `f32` block of an epilogue. A GPU stores it, and so keeps that.
+    pub unfused: Option<DType>,
 }
 
 #[derive(Clone)]
@@ -239,9 +241,21 @@ impl Value {
         self.dims.as_ref()?.iter().map(|dim| if let Extent::Fixed(size) = *dim { Some(size) } else { None }).collect()
     }
 
+    pub fn dtype_on(&self, backend: Backend) -> Option<DType> {
+        self.unfused.filter(|_| backend != Backend::Cpu).or(self.dtype)
+    }
+
     /// A value without a declared shape.
     pub fn computed(name: &str, dtype: Option<DType>) -> Self {
-        Self { name: name.into(), dtype, dims: None, optional: false, weight: None, channels_last: false }
+        Self {
+            name: name.into(),
+            dtype,
+            dims: None,
+            optional: false,
+            weight: None,
+            channels_last: false,
+            unfused: None,
+        }
     }
 }
 

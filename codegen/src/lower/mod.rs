@@ -152,7 +152,7 @@ fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -
     };
     let for_each_choice =
         |gear| (0..1 << choices.len()).map(|choice| shapes(gear, choice)).collect::<Result<Vec<_>, _>>();
-    let mut steps = Steps::new(entry, pool, goal, &for_each_choice(None)?)?;
+    let mut steps = Steps::new(entry, pool, goal, backend, &for_each_choice(None)?)?;
 
     let mut variants = Vec::new();
     for gear in gears {

@@ -64,8 +64,15 @@ pub(super) enum Known {
 impl<'a> Steps<'a> {
     /// `open` has the shapes of the fallback for each choice. What may broadcast there is taken to in every gear, so
     /// that gears share kernels.
-    pub fn new(entry: &'a Entry, pool: &'a mut Pool, goal: &'a Goal<'a>, open: &[Inferred]) -> Result<Self, Refusal> {
-        let nodes = |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, choice, open)).collect();
+    pub fn new(
+        entry: &'a Entry,
+        pool: &'a mut Pool,
+        goal: &'a Goal<'a>,
+        backend: Backend,
+        open: &[Inferred],
+    ) -> Result<Self, Refusal> {
+        let nodes =
+            |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, (backend, choice), open)).collect();
         let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
         let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
         Ok(Self {
@@ -250,7 +257,12 @@ impl<'a> Steps<'a> {
     }
 }
 
-fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Option<Rc<Cut>>, Refusal> {
+fn cut(
+    entry: &Entry,
+    index: usize,
+    (backend, choice): (Backend, usize),
+    open: &Inferred,
+) -> Result<Option<Rc<Cut>>, Refusal> {
     let (node, choices) = (&entry.nodes[index], entry.choices());
     let bit = |wanted| choices.iter().position(|&each| each == wanted).map(|bit| choice >> bit & 1 == 1);
     let switches = node.switches(|index| bit(Choice::Argument(index)) == Some(true));
@@ -270,7 +282,7 @@ fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Op
         Port {
             value,
             role,
-            dtype: entry.values[value].dtype,
+            dtype: entry.values[value].dtype_on(backend),
             broadcast: !is_alone && !open.frames[index].as_ref().is_some_and(fills),
         }
     };

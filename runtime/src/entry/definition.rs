@@ -63,6 +63,8 @@ pub struct Value {
     pub optional: bool,
     /// Whether it is an intermediate image whose dim 1 lies innermost.
     pub channels_last: bool,
+    /// Its dtype there, if that is another.
+    pub on_gpu: Option<DType>,
 }
 
 /// A constant of an entry. Its value has its dtype, and fixed dims.
@@ -231,7 +233,11 @@ impl Definition {
 impl Value {
     /// An intermediate.
     pub const fn of(name: &'static str, dtype: Option<DType>) -> Self {
-        Self { name, dtype, dims: None, optional: false, channels_last: false }
+        Self { name, dtype, dims: None, optional: false, channels_last: false, on_gpu: None }
+    }
+
+    pub const fn on_gpu(self, dtype: DType) -> Self {
+        Self { on_gpu: Some(dtype), ..self }
     }
 
     /// The layout that a weight is declared with.

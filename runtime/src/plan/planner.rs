@@ -31,7 +31,8 @@ impl Planner<'_> {
 
     fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
         let declared = &self.definition.values[value];
-        let spec = TensorSpec::new(declared.dtype.unwrap_or(self.dtype), shape);
+        let dtype = declared.on_gpu.filter(|_| self.session.gpu().is_some()).or(declared.dtype);
+        let spec = TensorSpec::new(dtype.unwrap_or(self.dtype), shape);
         let spec = if declared.channels_last { spec.map(TensorSpec::channels_last) } else { spec };
         self.values[value] = Some(spec.map_err(|error| error.within(format_args!("`{}`", declared.name)))?);
         Ok(())

@@ -8,7 +8,7 @@ use gearsmith_core::{Alignment, DType};
 use super::library::{Descriptor, PerDevice, Pointer, Wanted, functions};
 use crate::Device;
 use crate::cuda::{Gpu, Handle};
-use crate::error::Result;
+use crate::error::{Result, refuse};
 
 functions! { $ cublasLtGetStatusString;
     cublasLtCreate(*mut Pointer);
@@ -146,7 +146,7 @@ impl Blas {
         Ok(operation)
     }
 
-    fn preference(&self) -> Result<Descriptor> {
+    fn preference(&self, [a, b, y]: &[Matrices; 3]) -> Result<Descriptor> {
         let it = &self.functions;
         let create = |made| call!(it, cublasLtMatmulPreferenceCreate(made));
         let wish = Descriptor::new(create, it.cublasLtMatmulPreferenceDestroy)?;
@@ -155,8 +155,10 @@ impl Blas {
             it,
             cublasLtMatmulPreferenceSetAttribute(wish, PREF_REDUCTION_SCHEME_MASK, REDUCTION_SCHEME_COMPUTE_TYPE)
         )?;
-        for attribute in PREF_MIN_ALIGNMENT_BYTES {
-            set!(it, cublasLtMatmulPreferenceSetAttribute(wish, attribute, Alignment::BYTES as u32))?;
+        for (attribute, matrices) in PREF_MIN_ALIGNMENT_BYTES.into_iter().zip([b, a, y, y]) {
+            let strides = (matrices.between_lines | matrices.between_matrices) * matrices.dtype.size();
+            let alignment = 1u32 << (strides | Alignment::BYTES).trailing_zeros();
+            set!(it, cublasLtMatmulPreferenceSetAttribute(wish, attribute, alignment))?;
         }
         Ok(wish)
     }
@@ -176,7 +178,7 @@ impl Matmul {
         static OPEN: PerDevice<Blas> = PerDevice::new();
         let blas = OPEN.get(device, || Blas::open(gpu))?;
         let [a, b, y] = problem.operands.each_ref().map(|matrices| blas.layout(matrices, problem.batch));
-        let (layouts, operation, wish) = ([a?, b?, y?], blas.operation(problem)?, blas.preference()?);
+        let (layouts, operation, wish) = ([a?, b?, y?], blas.operation(problem)?, blas.preference(&problem.operands)?);
         let ([a, b, y], mut choice, mut count) = (layouts.each_ref().map(Descriptor::get), Choice::default(), 0);
         gpu.enter(&mut || {
             let (handle, operation, wish) = (blas.handle.0, operation.get(), wish.get());
@@ -186,7 +188,7 @@ impl Matmul {
             )
         })?;
         if count == 0 || choice.status != 0 {
-            crate::error::refuse!(Device, "cuBLASLt has no algorithm for these shapes");
+            refuse!(Device, "cuBLASLt has no algorithm for these shapes");
         }
         Ok(Self { gpu, blas, operation: operation.into(), layouts, choice })
     }

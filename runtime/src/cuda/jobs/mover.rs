@@ -1,6 +1,6 @@
 //! The routine that moves elements of any dtype and strides.
 
-use gearsmith_core::{GpuRoutine, limits};
+use gearsmith_core::{Alignment, DType, GpuRoutine, limits};
 
 use super::routine::{Operand, Routine};
 use crate::cuda::{Gpu, Handle, Site};
@@ -10,12 +10,14 @@ use crate::tensor::Raw;
 
 const DIMS: usize = limits::RANK + 1;
 
-/// As `moves.cuh` declares it, where each is described.
+/// As `moves.cuh` declares it.
 #[derive(Clone, Copy)]
 #[repr(u32)]
 pub(super) enum Op {
     Copy,
     Add,
+    CopyPacks,
+    AddPacks,
     Zero,
     Count,
     List,
@@ -62,6 +64,26 @@ impl Moving {
     /// Over the elements of the first operand, but for one of its dims. The others broadcast to it.
     pub fn over<const N: usize>(op: Op, raws: [&Raw; N], without: Option<usize>) -> Self {
         Self::new(op, raws, &Loops::over(raws[0].spec.shape(), raws, without).nearest_inside(0), &Loops::new([]))
+            .in_packs(raws[0].spec.dtype())
+    }
+
+    /// The same in packs of 16 bytes, where it is a copy or a sum of aligned lines of one dtype.
+    fn in_packs(mut self, dtype: DType) -> Self {
+        let (op, operands) = match self.op {
+            Op::Copy if dtype != DType::Bool => (Op::CopyPacks, &mut self.operands[..2]),
+            Op::Add => (Op::AddPacks, &mut self.operands[..3]),
+            _ => return self,
+        };
+        let (pack, first) = ((Alignment::BYTES / dtype.size()) as u64, operands[0].dtype);
+        let has_packs = |Operand { start, dtype: own, steps }: &Operand<DIMS>| {
+            let mut starts = steps[1..].iter().map(|step| step.unsigned_abs() as usize).chain([start.addr()]);
+            *own == first && steps[0] == dtype.size() as i64 && starts.all(|it| it.is_multiple_of(Alignment::BYTES))
+        };
+        if self.sizes[0].is_multiple_of(pack) && operands.iter().all(has_packs) {
+            operands.iter_mut().for_each(|operand| operand.steps[0] = Alignment::BYTES as i64);
+            (self.op, self.sizes[0], self.counts[0]) = (op, self.sizes[0] / pack, self.counts[0] / pack);
+        }
+        self
     }
 }
 

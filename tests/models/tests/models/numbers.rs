@@ -91,6 +91,7 @@ fn of_a_u_net() {
     for [height, width] in [[8, 12], [16, 16], [2, 2], [6, 22]] {
         check(&unet::ENTRY, UNET, &[tensors::random(F32, &[1, 3, height, width], 3)], 1e-5);
     }
+    check(&half_unet::ENTRY, UNET, &[tensors::random(F32, &[1, 3, 8, 12], 3)], 3e-3);
 }
 
 #[test]
