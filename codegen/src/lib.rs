@@ -46,7 +46,7 @@ pub use diagnostics::Diagnostics;
 pub use driver::{Builder, Report};
 #[cfg(feature = "driver")]
 #[doc(hidden)]
-pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package, TensorFiles};
+pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package, Starter, TensorFiles};
 
 /// This crate's manifest, `src` folder and `kernels` folder.
 #[cfg(feature = "sources")]

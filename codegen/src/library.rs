@@ -87,7 +87,7 @@ fn read(
 }
 
 /// A name that Cargo and rustc take for a crate, a library and a module.
-fn crate_name(written: &str) -> String {
+pub(crate) fn crate_name(written: &str) -> String {
     const TAKEN: &[&str] = &["alloc", "core", "gearsmith", "proc_macro", "std", "test", "arrayvec", "half"];
     let is_plain = written.starts_with(|first: char| first.is_ascii_alphabetic())
         && written.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));

@@ -11,6 +11,7 @@ mod c;
 mod cargo;
 pub mod cuda;
 mod python;
+pub mod starter;
 mod tiling;
 
 use std::fmt;

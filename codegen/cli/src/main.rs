@@ -4,11 +4,13 @@ mod advise;
 mod bench;
 mod build;
 mod cache;
+mod completions;
 mod console;
 mod flags;
 mod gears;
 mod generate;
 mod measure;
+mod new;
 mod run;
 mod sources;
 mod tiling;
@@ -16,12 +18,13 @@ mod tune;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// An ahead-of-time kernel compiler.
 #[derive(Parser)]
 #[command(name = "gearsmith", version)]
 enum Command {
+    New(new::New),
     Check(generate::Check),
     Gen(generate::Gen),
     Build(build::Build),
@@ -32,10 +35,12 @@ enum Command {
     Tune(tune::Tune),
     Advise(advise::Advise),
     Gears(gears::Gears),
+    Completions(completions::Completions),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
+        Command::New(new) => new.run(),
         Command::Check(check) => check.run(),
         Command::Gen(generate) => generate.run(),
         Command::Build(build) => build.run(),
@@ -46,6 +51,7 @@ fn main() -> ExitCode {
         Command::Tune(tune) => tune.run(),
         Command::Advise(advise) => advise.run(),
         Command::Gears(gears) => gears.run(),
+        Command::Completions(completions) => completions.run(Command::command()),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     console::fail(&error);

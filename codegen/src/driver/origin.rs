@@ -51,6 +51,14 @@ impl Origin {
         Self::Remote([("git".into(), url.into())].into_iter().chain(reference).collect())
     }
 
+    /// That of the crate in another top folder of the same repository. An unpacked package has none.
+    pub fn sibling(&self, folder: &str) -> Option<Self> {
+        match self {
+            Self::Path(path) => Some(path.with_file_name(folder)).filter(|path| path.is_dir()).map(Self::Path),
+            remote => Some(remote.clone()),
+        }
+    }
+
     /// The line for the manifest in `dir`.
     pub fn dependency(&self, name: &str, dir: &Path) -> Dependency {
         let keys = match self {

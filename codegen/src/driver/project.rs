@@ -69,17 +69,14 @@ impl Project {
     /// The source of `gearsmith` that the project's authors have chosen, or that goes with their generator.
     pub fn runtime(&self) -> Option<Origin> {
         let itself = || self.authored().find(|package| package.name() == Some("gearsmith"));
-        let beside_generator = |origin| match origin {
-            Origin::Path(codegen) => {
-                Some(codegen.with_file_name(RUNTIME)).filter(|path| path.is_dir()).map(Origin::Path)
-            }
-            remote => Some(remote),
-        };
-        let declared = |name| self.declared(name).find(|origin| !matches!(origin, Origin::Version(_)));
-        self.patch()
-            .or_else(|| declared("gearsmith"))
+        self.source("gearsmith")
             .or_else(|| itself().map(|package| Origin::Path(package.dir.clone())))
-            .or_else(|| declared("gearsmith-codegen").and_then(beside_generator))
+            .or_else(|| self.source("gearsmith-codegen")?.sibling(RUNTIME))
+    }
+
+    /// The source that the root patches in for a package, or else the first that a manifest names.
+    pub fn source(&self, package: &str) -> Option<Origin> {
+        self.patch(package).or_else(|| self.declared(package).find(|origin| !matches!(origin, Origin::Version(_))))
     }
 
     /// The copy of the runtime that came with a generated crate.
@@ -89,14 +86,15 @@ impl Project {
         copy.map(|package| Origin::Path(package.dir.clone()))
     }
 
-    /// What the root patches in for `gearsmith`.
-    pub fn patch(&self) -> Option<Origin> {
-        Origin::declared(self.root.get(&["patch", "crates-io", "gearsmith"])?, &self.root.dir)
+    /// What the root patches in for a package.
+    pub fn patch(&self, package: &str) -> Option<Origin> {
+        Origin::declared(self.root.get(&["patch", "crates-io", package])?, &self.root.dir)
     }
 
     /// Whether a package names `gearsmith` by version, which takes a patch.
     pub fn needs_patch(&self) -> bool {
-        self.patch().is_none() && self.declared("gearsmith").any(|origin| matches!(origin, Origin::Version(_)))
+        self.patch("gearsmith").is_none()
+            && self.declared("gearsmith").any(|origin| matches!(origin, Origin::Version(_)))
     }
 
     /// Whether members can inherit `gearsmith` from the root.

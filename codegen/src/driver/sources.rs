@@ -17,12 +17,15 @@ pub(super) const COPY: &str = "gearsmith";
 /// The folder of the `gearsmith` crate, in the repository and in a copy.
 pub(super) const RUNTIME: &str = "runtime";
 
+/// The same for `gearsmith-codegen`.
+pub(super) const GENERATOR: &str = "codegen";
+
 /// Each crate that `gearsmith` can depend on, and its folder.
-const CRATES: [(&str, &str); 6] = [
+pub(super) const CRATES: [(&str, &str); 6] = [
     ("gearsmith", RUNTIME),
     ("gearsmith-core", "runtime/core"),
     ("gearsmith-macros", "codegen/macros"),
-    ("gearsmith-codegen", "codegen"),
+    ("gearsmith-codegen", GENERATOR),
     ("gearsmith-nvrtc", "codegen/nvrtc"),
     ("gearsmith-templates", "templates"),
 ];

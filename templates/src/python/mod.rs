@@ -1,5 +1,7 @@
 //! The Python module over a C library.
 
+mod taken;
+
 use std::fmt;
 
 use serde::Serialize;
@@ -30,7 +32,7 @@ pub struct PythonEntry {
 impl PythonModule {
     /// The module's file: `NAME.py`, or `NAME_.py` if `NAME` is a keyword, a standard module or one that it works with.
     pub fn file(&self) -> String {
-        let is_taken = include_str!("taken.txt").split_whitespace().any(|word| word == self.name);
+        let is_taken = taken::NAMES.split_whitespace().any(|word| word == self.name);
         format!("{}{}.py", self.name, if is_taken { "_" } else { "" })
     }
 }

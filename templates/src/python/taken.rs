@@ -1,3 +1,6 @@
+//! The names that a Python module must not have, with white space between them.
+
+pub const NAMES: &str = "
 False None True and as assert async await break class continue def del elif else except finally for from global if
 import in is lambda nonlocal not or pass raise return try while with yield
 
@@ -18,3 +21,4 @@ urllib uu uuid venv warnings wave weakref webbrowser winreg winsound wsgiref xdr
 zlib zoneinfo annotationlib compression
 
 ml_dtypes numpy torch
+";
