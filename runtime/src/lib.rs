@@ -49,6 +49,7 @@ mod device;
 mod entry;
 mod error;
 mod execute;
+mod isa;
 #[doc(hidden)]
 mod kernel;
 pub mod lang;
@@ -77,10 +78,10 @@ pub use gearsmith_core::{DType, Hardware, TilingKey};
 pub use gearsmith_macros::{include_spec, kernel, tiling_data};
 #[cfg(feature = "half")]
 pub use half::{bf16, f16};
+pub use isa::Isa;
 pub use monitor::{ShapeTraffic, Traffic};
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
-pub use simd::Isa;
 pub use stream::Stream;
 pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
 pub use tile::{Tile, TilingData, TilingField};

@@ -4,6 +4,7 @@
 //! Users' text passes through a filter that quotes it for the language at hand. This crate is a part of the generator,
 //! and no stable interface.
 
+#![doc(hidden)]
 #![forbid(unsafe_code)]
 
 pub mod bench;

@@ -1,8 +1,9 @@
-//! Formatting, clippy, rustdoc, and the dependency rules of `docs/architecture.md`.
+//! Formatting, clippy, rustdoc, the public API, and the dependency rules of `docs/architecture.md`.
 
 use anyhow::{Result, ensure};
 
-use crate::{STANDALONE, cargo, run};
+use crate::api::Api;
+use crate::{STANDALONE, cargo, cargo_doc, run};
 
 /// Each package with its default features off, and what it must then do without.
 const WITHOUT: &[(&str, &[&str])] = &[
@@ -15,8 +16,8 @@ pub fn all() -> Result<()> {
     run(cargo().args(["fmt", "--all", "--check"]))?;
     STANDALONE.iter().try_for_each(|example| run(cargo().args(["fmt", "--check", "--manifest-path", example.0])))?;
     run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
-    let documented = ["--package", "gearsmith", "--package", "gearsmith-codegen", "--package", "demo"];
-    run(cargo().args(["doc", "--no-deps"]).args(documented).env("RUSTDOCFLAGS", "-D warnings"))?;
+    run(cargo_doc().args(["--package", "demo"]).env("RUSTDOCFLAGS", "-D warnings"))?;
+    Api { bless: false }.run()?;
     dependencies()
 }
 

@@ -1,18 +1,26 @@
 //! This repository's chores, run as `cargo xtask CHORE`.
 
+mod api;
 mod bundle;
 mod generate;
+mod install;
 mod lint;
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use api::Api;
 use bundle::Bundle;
 use clap::Parser;
 use generate::Generate;
+use install::Install;
+
+/// The published crates, but for the command.
+const LIBRARIES: [&str; 6] =
+    ["gearsmith", "gearsmith-codegen", "gearsmith-core", "gearsmith-macros", "gearsmith-nvrtc", "gearsmith-templates"];
 
 /// The examples outside the workspace, and what checks each.
 const STANDALONE: [(&str, &str); 3] = [
@@ -30,12 +38,16 @@ enum Chore {
     Gen(Generate),
     /// Runs the tests of the workspace
     Test {
-        /// Rewrites snapshots, pinned errors and generated pages, where it would compare them
+        /// Rewrites snapshots, pinned errors, generated pages and the lists in api
         #[arg(long)]
         bless: bool,
     },
-    /// Checks formatting, clippy, rustdoc and dependencies
+    /// Checks formatting, clippy, rustdoc, dependencies and the public API
     Lint,
+    /// Compares the crates' public items with the lists in api
+    Api(Api),
+    /// Installs the command away from this checkout, builds a model with it, and runs a fresh crate
+    Install(Install),
     /// Lints, tests and runs the examples outside the workspace, which build all their dependencies anew
     Examples,
     /// Builds a folder that checks and times the CUDA kernels on a machine with a GPU
@@ -49,6 +61,9 @@ enum Chore {
 }
 
 fn main() -> Result<()> {
+    if let Some(result) = api::stand_in_for_rustdoc() {
+        return result;
+    }
     match Chore::parse() {
         Chore::Demo => {
             Generate::default().run()?;
@@ -57,7 +72,8 @@ fn main() -> Result<()> {
         Chore::Gen(generate) => generate.run(),
         Chore::Test { bless } => {
             let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
-            run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))
+            run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))?;
+            if bless { Api { bless }.run() } else { Ok(()) }
         }
         Chore::Bundle(bundle) => bundle.run(),
         Chore::Examples => STANDALONE.into_iter().try_for_each(|(manifest, command)| {
@@ -65,6 +81,8 @@ fn main() -> Result<()> {
             run(cargo().args([command, "--manifest-path", manifest]))
         }),
         Chore::Lint => lint::all(),
+        Chore::Api(api) => api.run(),
+        Chore::Install(install) => install.run(),
         // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
         Chore::Bench { arguments } => {
             run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(arguments))
@@ -77,6 +95,10 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies in the repository")
 }
 
+fn target_dir() -> Result<PathBuf> {
+    Ok(cargo_metadata::MetadataCommand::new().current_dir(root()).no_deps().exec()?.target_directory.into())
+}
+
 /// The Cargo that started this process, in the root.
 fn cargo() -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
@@ -84,8 +106,17 @@ fn cargo() -> Command {
     command
 }
 
+/// Documents the published crates.
+fn cargo_doc() -> Command {
+    let mut command = cargo();
+    command.args(["doc", "--no-deps", "--lib", "--all-features"]);
+    command.args(LIBRARIES.iter().flat_map(|package| ["--package", package]));
+    command
+}
+
 fn run(command: &mut Command) -> Result<()> {
-    let name = format!("`cargo {}`", command.get_args().next().unwrap_or_default().display());
+    let program = Path::new(command.get_program()).file_stem().unwrap_or_default();
+    let name = format!("`{} {}`", program.display(), command.get_args().next().unwrap_or_default().display());
     ensure!(command.status().with_context(|| format!("cannot start {name}"))?.success(), "{name} failed");
     Ok(())
 }

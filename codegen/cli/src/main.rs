@@ -9,6 +9,8 @@ mod console;
 mod flags;
 mod gears;
 mod generate;
+#[cfg(test)]
+mod interface;
 mod measure;
 mod new;
 mod run;

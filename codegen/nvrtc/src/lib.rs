@@ -3,6 +3,8 @@
 //! This crate is a part of the generator, and no stable interface. It stands apart so that the generator can forbid
 //! `unsafe`. `cudarc` looks for NVRTC only where the system's loader does, which is not where `pip` puts it.
 
+#![doc(hidden)]
+
 mod search;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};

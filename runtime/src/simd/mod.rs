@@ -9,7 +9,6 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
-mod isa;
 mod join;
 mod macros;
 mod math;
@@ -27,13 +26,14 @@ mod x86;
 pub use avx2::Avx2;
 #[cfg(target_arch = "x86_64")]
 pub use avx512::Avx512;
-pub use isa::Isa;
 pub use join::Join;
 #[cfg(target_arch = "aarch64")]
 pub use neon::Neon;
 pub use portable::Portable;
 pub use storage::{Bf16, F16};
 pub use traits::*;
+
+pub use crate::Isa;
 
 /// Asks the first cache for the line at any address, valid or not.
 #[inline(always)]

@@ -12,7 +12,7 @@ fn main_calling(runtime: &str, crates: &[&str]) -> String {
 impl Folder {
     /// The folders of the packages named `gearsmith`, as Cargo resolves this manifest.
     #[track_caller]
-    fn runtimes(&self, dir: &str) -> Vec<String> {
+    pub fn runtimes(&self, dir: &str) -> Vec<String> {
         let outcome = self.cargo(&format!("metadata --format-version=1 --manifest-path {dir}/Cargo.toml"));
         let metadata = cargo_metadata::MetadataCommand::parse(&outcome.succeeds().stdout).unwrap();
         let runtimes = metadata.packages.iter().filter(|package| package.name == "gearsmith");

@@ -2,6 +2,7 @@
 
 mod c;
 mod command;
+mod interface;
 mod panics;
 mod python;
 mod tiling;
