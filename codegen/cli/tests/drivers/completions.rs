@@ -29,5 +29,6 @@ fn bash_completes_a_command_a_flag_and_a_value() {
 
 #[test]
 fn a_closed_pipe_is_no_panic() {
-    Outcome::of(Folder::new().gearsmith_command("completions zsh").stdout(io::pipe().unwrap().1)).succeeds();
+    let closed = io::pipe().unwrap().1;
+    Outcome::of(Folder::new().gearsmith_command("completions zsh").stdout(closed)).succeeds();
 }
