@@ -6,14 +6,15 @@ use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use gearsmith_test_onnx::{Array, Model};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
-use crate::{cargo, run, target_dir};
-use source::{Route, Source};
+use crate::{LIBRARIES, cargo, run, target_dir};
+use source::{COMMAND, Route, Source};
 
 /// A crate that uses `#[kernel]`, `include_spec!` and a build script, and asserts their results.
 const USER: [(&str, &str); 4] = [
@@ -53,7 +54,11 @@ impl Install {
 impl Trial {
     fn install_command(&self, source: &Source) -> Result<()> {
         let mut install = self.cargo("install --debug --root . --config profile.dev.package.gearsmith.opt-level=0");
-        // The dependencies are those of the workspace.
+        // The workspace's target folder has the dependencies. But Cargo would also take Gearsmith's own crates from there,
+        // however stale, since it never checks the files of a git checkout. A setting that is new each time prevents that.
+        let units = SystemTime::UNIX_EPOCH.elapsed()?.as_secs() % (1 << 30) + 1;
+        let own = LIBRARIES.into_iter().chain([COMMAND]);
+        install.args(own.map(|package| format!("--config=profile.dev.package.{package}.codegen-units={units}")));
         run(install.args(source.install_arguments()).env("CARGO_TARGET_DIR", &self.target))
     }
 

@@ -10,7 +10,7 @@ use toml_writer::ToTomlValue;
 
 use crate::{LIBRARIES, cargo, root, run};
 
-const COMMAND: &str = "gearsmith-cli";
+pub const COMMAND: &str = "gearsmith-cli";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Route {
