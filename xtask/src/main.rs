@@ -23,10 +23,11 @@ const LIBRARIES: [&str; 6] =
     ["gearsmith", "gearsmith-codegen", "gearsmith-core", "gearsmith-macros", "gearsmith-nvrtc", "gearsmith-templates"];
 
 /// The examples outside the workspace, and what checks each.
-const STANDALONE: [(&str, &str); 3] = [
+const STANDALONE: [(&str, &str); 4] = [
     ("examples/fused/Cargo.toml", "test"),
     ("examples/candle/Cargo.toml", "run"),
     ("examples/sentence_search/Cargo.toml", "test"),
+    ("examples/tensor_parallel/Cargo.toml", "test"),
 ];
 
 #[derive(Parser)]
