@@ -113,7 +113,8 @@ impl Weights {
                 let stored = definition.weight_values()[index].of_a_weight()?;
                 let (packing, wanted) = (packing(definition, index, &stored), program.spec(program.external() + index));
                 // SAFETY: the weight lies there, for as long as its uploads live.
-                unsafe { uploads.get(Raw::new(stored, start), &packing, wanted, device) }
+                let found = unsafe { uploads.get(Raw::new(stored, start), &packing, wanted, device) };
+                found.map_err(|error| error.within(format_args!("weight `{}`", definition.weight_values()[index].name)))
             }
         };
         (0..definition.weights.len()).map(address).collect()

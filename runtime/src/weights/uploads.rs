@@ -24,7 +24,7 @@ impl Uploads {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    /// Where a weight lies on a device, in a layout without gaps that has its shape and no narrower dtype.
+    /// Where a weight lies on a device, in a layout without gaps that has its shape.
     ///
     /// # Safety
     /// `stored` has the weight's dtype and shape, and begins where it lies in the form of `packing`.

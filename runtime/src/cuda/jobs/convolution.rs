@@ -35,8 +35,8 @@ enum Image {
 
 enum Sums {
     Staged(Stage),
-    /// Their layout and their place in the scratch.
-    BeforeBias(TensorSpec, usize),
+    /// Their layout and their place in the scratch, and the bias.
+    BeforeBias(TensorSpec, usize, Stage),
 }
 
 impl ConvolutionJob {
@@ -74,7 +74,11 @@ impl ConvolutionJob {
         let (forward, of_sums) =
             (Forward::new(site.gpu(), site.session.device(), &problem)?, layout(y.shape(), !window.channels_last)?);
         let sums = match site.optional(2) {
-            Some(_) => Sums::BeforeBias(of_sums, room.take(of_sums.bytes())),
+            Some(bias) => {
+                let own = site.spec(bias).without_gaps();
+                let bias = room.stage(site, bias, if site.may_sum_in(dtype) { own.with_dtype(dtype) } else { own });
+                Sums::BeforeBias(of_sums, room.take(of_sums.bytes()), bias)
+            }
             None => Sums::Staged(room.stage(site, site.output(), of_sums)),
         };
         let (w, workspace) =
@@ -83,13 +87,9 @@ impl ConvolutionJob {
     }
 
     /// The bias, so that it broadcasts to the output.
-    fn bias(&self, call: &JobCall<'_>) -> Option<Raw> {
-        let bias = call.optional(2)?;
-        if self.window.channels_last {
-            Some(bias)
-        } else {
-            bias.seen(Rearrangement::Reshape, &[], &[bias.spec.len(), 1, 1])
-        }
+    fn per_channel(&self, bias: Raw) -> Raw {
+        let as_planes = || bias.seen(Rearrangement::Reshape, &[], &[bias.spec.len(), 1, 1]);
+        (!self.window.channels_last).then(as_planes).flatten().unwrap_or(bias)
     }
 
     /// # Safety
@@ -125,15 +125,15 @@ impl Job for ConvolutionJob {
     }
 
     unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
-        let (mover, y, bias) = (&self.mover, call.output(), self.bias(call));
+        let (mover, y) = (&self.mover, call.output());
         // SAFETY: the caller's promise.
         unsafe {
             let Some(Call { forward, x, w, sums, workspace }) = &self.call else {
-                return mover.fill(&y, bias.as_ref(), call.stream);
+                return mover.fill(&y, call.optional(2).map(|bias| self.per_channel(bias)).as_ref(), call.stream);
             };
             let place = match *sums {
                 Sums::Staged(stage) => stage.place(call),
-                Sums::BeforeBias(spec, at) => Raw::new(spec, call.scratch.wrapping_add(at)),
+                Sums::BeforeBias(spec, at, _) => Raw::new(spec, call.scratch.wrapping_add(at)),
             };
             let starts = [
                 self.enter(x, call)?.start,
@@ -142,10 +142,12 @@ impl Job for ConvolutionJob {
                 Room::workspace(call, *workspace),
             ];
             forward.queue(starts.map(<*mut u8>::cast), call.stream)?;
-            match (sums, bias) {
-                (Sums::Staged(stage), _) => stage.leave(mover, call),
-                (_, Some(bias)) => mover.launch(Moving::over(Op::Add, [&y, &place, &bias], None), call.stream),
-                (Sums::BeforeBias(..), None) => unreachable!("the bias was planned for"),
+            match sums {
+                Sums::Staged(stage) => stage.leave(mover, call),
+                Sums::BeforeBias(.., bias) => {
+                    let bias = self.per_channel(bias.enter(mover, call)?);
+                    mover.launch(Moving::over(Op::Add, [&y, &place, &bias], None), call.stream)
+                }
             }
         }
     }

@@ -62,6 +62,13 @@ impl Site<'_> {
         if value < self.definition.inputs + self.definition.outputs { spec.without_gaps() } else { spec }
     }
 
+    /// Whether the sums and the bias may be of this dtype: the output is, and the bias is or else is a weight.
+    fn may_sum_in(&self, dtype: DType) -> bool {
+        let has_it = |value: usize| self.spec(value).dtype() == dtype;
+        has_it(self.output())
+            && self.optional(2).is_none_or(|bias| has_it(bias) || self.definition.weight(bias).is_some())
+    }
+
     /// The dtype in which a library multiplies the first two inputs: theirs, or `f32` if they differ.
     fn dtype_of_factors(&self) -> DType {
         let [a, b] = [0, 1].map(|position| self.spec(self.input(position)).dtype());

@@ -104,10 +104,8 @@ impl ProductJob {
         let ((of_a, a), (of_b, b)) =
             (sizes.layout(product, converted(a), true)?, sizes.layout(product, converted(b), false)?);
 
-        // A bias is never narrowed before it is added.
         let bias = site.optional(2).map(|value| (value, site.spec(value)));
-        let is_narrow = y.dtype() == dtype && bias.is_none_or(|(_, bias)| bias.dtype() == dtype);
-        let of_y = y.without_gaps().with_dtype(if is_narrow { dtype } else { DType::F32 });
+        let of_y = y.without_gaps().with_dtype(if site.may_sum_in(dtype) { dtype } else { DType::F32 });
         let (batch, length) = (if sizes.is_one { 1 } else { Dim::product(sizes.batch) }, sizes.columns);
         let y = Matrices {
             dtype: of_y.dtype(),
