@@ -6,6 +6,9 @@ use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet}
 
 use crate::source::Place;
 
+/// How many messages are shown, and how many names one of them lists.
+const MOST_SHOWN: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Severity {
     Error,
@@ -20,6 +23,8 @@ pub(crate) struct Diagnostic {
     pub place: Place,
     pub message: String,
     pub help: Vec<String>,
+    /// Its position among the errors, or among the other messages.
+    rank: usize,
 }
 
 impl Diagnostic {
@@ -28,9 +33,16 @@ impl Diagnostic {
         self
     }
 
+    /// For help that takes a search. Searching for each of many messages would take quadratic time, so those that are
+    /// not shown go without.
+    pub fn help_with(&mut self, search: impl FnOnce() -> Option<String>) -> &mut Self {
+        self.help.extend((self.rank < MOST_SHOWN).then(search).flatten());
+        self
+    }
+
     /// Offers the candidate that `written` is a likely slip for, or else lists them all.
     pub fn suggest<'a>(&mut self, written: &str, candidates: impl IntoIterator<Item = &'a str>) -> &mut Self {
-        self.help(suggestion(written, candidates))
+        self.help_with(|| Some(suggestion(written, candidates)))
     }
 
     fn render(&self, renderer: &Renderer) -> String {
@@ -67,27 +79,27 @@ impl Diagnostic {
 /// Everything that the generator has to say about its input. `Display` prints it as rustc would.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Diagnostics {
-    list: Vec<Diagnostic>,
+    errors: Vec<Diagnostic>,
+    /// Each after so many errors.
+    others: Vec<(usize, Diagnostic)>,
 }
 
 impl Diagnostics {
     /// Whether there is nothing to show, not even a warning.
     pub fn is_empty(&self) -> bool {
-        self.list.is_empty()
+        self.errors.is_empty() && self.others.is_empty()
     }
 
     /// The messages as text, with ANSI colours on request.
     pub fn render(&self, colour: bool) -> String {
-        const MOST: usize = 100;
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         // Errors have the first claim on the room, and all keep their order.
-        let mut chosen: Vec<usize> = (0..self.list.len()).collect();
-        chosen.sort_by_key(|&index| self.list[index].severity != Severity::Error);
-        chosen.truncate(MOST);
-        chosen.sort_unstable();
-        let mut shown: Vec<String> = chosen.iter().map(|&index| self.list[index].render(&renderer)).collect();
-        if self.list.len() > MOST {
-            shown.push(format!("… and {} more", self.list.len() - MOST));
+        let others = self.others.iter().map(|(errors, other)| (*errors, other));
+        let mut chosen: Vec<_> = self.errors.iter().enumerate().chain(others).take(MOST_SHOWN).collect();
+        chosen.sort_by_key(|(errors, each)| (*errors, each.severity == Severity::Error));
+        let mut shown: Vec<String> = chosen.iter().map(|(_, each)| each.render(&renderer)).collect();
+        if let more @ 1.. = self.errors.len() + self.others.len() - shown.len() {
+            shown.push(format!("… and {more} more"));
         }
         shown.join("\n\n")
     }
@@ -108,21 +120,34 @@ impl Diagnostics {
     }
 
     pub(crate) fn report(&mut self, severity: Severity, place: &Place, message: impl Into<String>) -> &mut Diagnostic {
-        let index = self.list.len();
-        self.list.push(Diagnostic { severity, place: place.clone(), message: message.into(), help: Vec::new() });
-        &mut self.list[index]
+        let new = |rank| Diagnostic { severity, place: place.clone(), message: message.into(), help: Vec::new(), rank };
+        let (errors, others) = (self.errors.len(), self.others.len());
+        if severity == Severity::Error {
+            self.errors.push(new(errors));
+            &mut self.errors[errors]
+        } else {
+            self.others.push((errors, new(others)));
+            &mut self.others[others].1
+        }
     }
 
     pub(crate) fn extend(&mut self, more: Self) {
-        self.list.extend(more.list);
+        self.others.extend(more.others.into_iter().map(|(errors, other)| (self.errors.len() + errors, other)));
+        self.errors.extend(more.errors);
     }
 
-    pub(crate) fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.list.iter().filter(|each| each.severity == Severity::Error)
+    /// Counting them takes constant time.
+    pub(crate) fn errors(&self) -> std::slice::Iter<'_, Diagnostic> {
+        self.errors.iter()
+    }
+
+    /// Whether another error would still be shown.
+    pub(crate) fn shows_more(&self) -> bool {
+        self.errors.len() < MOST_SHOWN
     }
 
     pub(crate) fn has_errors(&self) -> bool {
-        self.errors().next().is_some()
+        !self.errors.is_empty()
     }
 }
 
@@ -149,11 +174,12 @@ pub(crate) fn nearest<'a>(written: &str, candidates: impl IntoIterator<Item = &'
 }
 
 /// "did you mean …", or the list of candidates.
-pub(crate) fn suggestion<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+fn suggestion<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     let candidates: Vec<&str> = candidates.into_iter().collect();
     match nearest(written, candidates.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None if candidates.is_empty() => "there are none here".into(),
+        None if candidates.len() > MOST_SHOWN => format!("none of the {} here has a similar name", candidates.len()),
         None => format!("expected one of `{}`", candidates.join("`, `")),
     }
 }
@@ -173,5 +199,14 @@ mod tests {
         diagnostics.error(&source.place(900..901), "major");
         let text = diagnostics.to_string();
         assert!(text.ends_with("error: major\n--> big:2:900\n\n… and 51 more"), "{}", &text[text.len() - 200..]);
+    }
+
+    #[test]
+    fn only_a_message_that_is_shown_searches_for_help() {
+        let (mut diagnostics, mut searches) = (Diagnostics::default(), 0..);
+        for _ in 0..1000 {
+            diagnostics.error(&Place::Nowhere, "unknown").help_with(|| searches.next().map(|at| at.to_string()));
+        }
+        assert_eq!((searches.start, diagnostics.to_string().matches("help").count()), (100, 100));
     }
 }

@@ -81,11 +81,20 @@ impl Text {
     /// The place of some bytes of the value; or of the whole, if escapes make it differ from what was written.
     pub fn place_of(&self, bytes: Range<usize>) -> Place {
         if let Place::Bytes(source, whole) = &self.place
-            && let Some(offset) = source.text.get(whole.clone()).and_then(|written| written.find(&self.value))
+            && let Some(offset) = source.text.get(whole.clone()).and_then(|written| self.offset_in(written))
         {
             let start = whole.start + offset;
             return source.place(start + bytes.start..start + bytes.end);
         }
         self.place.clone()
+    }
+
+    /// A long value has many places, so the usual cases take no search. Any escape would add to the length.
+    fn offset_in(&self, written: &str) -> Option<usize> {
+        match written.len().checked_sub(self.value.len())? {
+            0 => Some(0),
+            2 if written.starts_with(['"', '\'']) => Some(1),
+            _ => written.find(&self.value),
+        }
     }
 }

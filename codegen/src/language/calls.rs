@@ -47,14 +47,9 @@ impl<'a> Tracer<'a> {
                 Some(&(.., builtin)) => self.builtin(builtin, ident, &arguments),
                 None => {
                     let prelude = self.prelude_functions().map(|function| function.sig.ident.to_string());
-                    let own = self
-                        .scope
-                        .iter()
-                        .filter(|entry| matches!(entry.1, Binding::Function(..)))
-                        .map(|entry| entry.0.clone());
-                    let known: Vec<String> =
-                        FUNCTIONS.iter().map(|each| each.0.to_owned()).chain(prelude).chain(own).collect();
-                    let near = nearest(&name, known.iter().map(String::as_str));
+                    let known: Vec<String> = FUNCTIONS.iter().map(|each| each.0.to_owned()).chain(prelude).collect();
+                    let known = known.iter().map(String::as_str).chain(self.scope.names(true));
+                    let near = self.diagnostics.shows_more().then(|| nearest(&name, known)).flatten();
                     let help = near.map_or(format!("`gearsmith::lang` lists its functions; {INSIDE}"), |near| {
                         format!("did you mean `{near}`?")
                     });
@@ -135,8 +130,8 @@ impl<'a> Tracer<'a> {
 
     /// A function, and how much of the scope it sees. The user's helpers come first; the prelude sees none of them.
     fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
-        let own = self.scope.iter().rev().find_map(|(known, binding)| match *binding {
-            Binding::Function(function, sees) if known == name => Some((function, sees)),
+        let own = self.scope.find(name).find_map(|binding| match *binding {
+            Binding::Function(function, sees) => Some((function, sees)),
             _ => None,
         });
         own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))

@@ -3,11 +3,13 @@
 use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::thread::LocalKey;
 
 use gearsmith_core::limits;
 use include_dir::{Dir, include_dir};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
+use super::nesting::too_deep;
 use super::{Form, Operator, Places};
 use crate::diagnostics::Diagnostics;
 use crate::source::Source;
@@ -16,24 +18,35 @@ static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 const PRELUDE: &str = "prelude.rs";
 
 /// The operators in `kernels/`.
-pub(crate) fn standard_operators(diagnostics: &mut Diagnostics) -> Vec<Operator> {
-    let mut files: Vec<_> = KERNELS.files().filter(|file| !file.path().ends_with(PRELUDE)).collect();
-    files.sort_by_key(|file| file.path());
-    let source = |file: &include_dir::File<'_>| {
-        Source::new(format!("gearsmith/kernels/{}", file.path().display()), file.contents_utf8().unwrap_or_default())
-    };
-    files.into_iter().flat_map(|file| operators_in(&source(file), None, diagnostics)).collect()
+pub(crate) fn standard_operators() -> Rc<[Rc<Operator>]> {
+    thread_local!(static PARSED: OnceCell<Rc<[Rc<Operator>]>> = const { OnceCell::new() });
+    kept(&PARSED, || {
+        let mut files: Vec<_> = KERNELS.files().filter(|file| !file.path().ends_with(PRELUDE)).collect();
+        files.sort_by_key(|file| file.path());
+        let source = |file: &include_dir::File<'_>| {
+            let name = format!("gearsmith/kernels/{}", file.path().display());
+            Source::new(name, file.contents_utf8().unwrap_or_default())
+        };
+        let mut faults = Diagnostics::default();
+        let all = files.into_iter().flat_map(|file| operators_in(&source(file), None, &mut faults));
+        let all = all.map(Rc::new).collect();
+        assert!(faults.is_empty(), "the standard operators have faults:\n{faults}");
+        all
+    })
 }
 
 /// The functions that every kernel may call.
 pub(super) fn prelude() -> Rc<[syn::Item]> {
     thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
-    let parse = || {
+    kept(&PARSED, || {
         let text = KERNELS.get_file(PRELUDE).and_then(|file| file.contents_utf8()).unwrap_or_default();
         syn::parse_file(text).expect("the prelude is valid Rust").items.into()
-    };
-    // A macro's tokens die with its expansion, so only those made outside one can be kept.
-    if crate::macros::is_expanding() { parse() } else { PARSED.with(|parsed| parsed.get_or_init(parse).clone()) }
+    })
+}
+
+/// A macro's tokens die with its expansion, so only those made outside one can be kept.
+fn kept<T: Clone>(cell: &'static LocalKey<OnceCell<T>>, parse: impl FnOnce() -> T) -> T {
+    if crate::macros::is_expanding() { parse() } else { cell.with(|parsed| parsed.get_or_init(parse).clone()) }
 }
 
 /// The kernels of a file. `module` is its path in a crate that generated code can link to.
@@ -83,7 +96,7 @@ fn scan(
         } else if let [.., TokenTree::Ident(keyword), TokenTree::Ident(name), TokenTree::Group(body)] = item
             && keyword == "mod"
             && depth < limits::DEPTH
-            && !item.iter().any(|token| token.to_string().replace(' ', "") == "[cfg(test)]")
+            && !item.iter().any(is_for_tests)
         {
             let inner = module.as_ref().map(|outer| [outer, &[places.text(name).value][..]].concat());
             scan(body.stream(), inner, depth + 1, places, operators, diagnostics);
@@ -93,6 +106,16 @@ fn scan(
 
 fn is_punct(token: &TokenTree, character: char) -> bool {
     matches!(token, TokenTree::Punct(punct) if punct.as_char() == character)
+}
+
+/// Whether it is `[cfg(test)]`.
+fn is_for_tests(token: &TokenTree) -> bool {
+    let inside = |token: &TokenTree| match token {
+        TokenTree::Group(group) => group.stream().into_iter().collect(),
+        _ => Vec::new(),
+    };
+    matches!(&inside(token)[..], [TokenTree::Ident(name), condition]
+        if name == "cfg" && matches!(&inside(condition)[..], [TokenTree::Ident(name)] if name == "test"))
 }
 
 /// The arguments, if these two tokens are `#[kernel(…)]` or `#[any::path::kernel(…)]`.
@@ -126,23 +149,4 @@ impl Operator {
         let item = places.parsed(syn::parse2(item), diagnostics)?;
         Self::parse(arguments, item, places, diagnostics)
     }
-}
-
-/// A token under too many groups and operators. The tracer has the exact limit, so this errs on the lenient side.
-fn too_deep(tokens: &TokenStream) -> Option<TokenTree> {
-    let mut pending = vec![(tokens.clone(), 0, 0)];
-    while let Some((tokens, groups, outer)) = pending.pop() {
-        let mut operators = outer;
-        for token in tokens {
-            match &token {
-                TokenTree::Punct(punct) if matches!(punct.as_char(), ';' | ',' | '#') => operators = outer,
-                TokenTree::Group(group) => pending.push((group.stream(), groups + 1, operators)),
-                _ => operators += 1,
-            }
-            if groups > limits::DEPTH || operators > 4 * limits::DEPTH {
-                return Some(token);
-            }
-        }
-    }
-    None
 }

@@ -7,6 +7,7 @@ mod builtins;
 mod calls;
 mod dag;
 mod file;
+mod nesting;
 mod operator;
 #[cfg(test)]
 mod page;

@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use super::operator::Input;
 use super::{Attribute, Operator, standard_operators};
-use crate::diagnostics::Diagnostics;
 use crate::spec::Kind;
 
 const INTRODUCTION: &str = "\
@@ -54,9 +53,8 @@ fn row(operator: &Operator) -> String {
 
 #[test]
 fn the_page_lists_every_standard_operator() {
-    let (mut page, mut diagnostics) = (INTRODUCTION.to_owned(), Diagnostics::default());
-    standard_operators(&mut diagnostics).iter().for_each(|operator| writeln!(page, "{}", row(operator)).unwrap());
-    assert!(diagnostics.is_empty(), "{diagnostics}");
+    let mut page = INTRODUCTION.to_owned();
+    standard_operators().iter().for_each(|operator| writeln!(page, "{}", row(operator)).unwrap());
     crate::pages::assert_current("operators.md", &page);
 }
 

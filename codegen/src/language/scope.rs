@@ -1,5 +1,8 @@
 //! What a name means while tracing. It must mean the same to rustc, which checks the same text.
 
+use std::collections::HashMap;
+use std::ops::Range;
+
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Expr, Item, ItemFn, UseTree};
@@ -15,15 +18,61 @@ pub(super) enum Binding<'a> {
     Function(&'a ItemFn, usize),
 }
 
+/// The names that are bound, innermost last.
+#[derive(Default)]
+pub(super) struct Scope<'a> {
+    bindings: Vec<(String, Binding<'a>)>,
+    positions: HashMap<String, Vec<usize>>,
+    /// For each item that is being run, what was bound between its declaration and its use.
+    hidden: Vec<Range<usize>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn len(&self) -> usize {
+        self.bindings.len()
+    }
+
+    pub fn push(&mut self, name: String, binding: Binding<'a>) {
+        self.positions.entry(name.clone()).or_default().push(self.bindings.len());
+        self.bindings.push((name, binding));
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        for (name, _) in self.bindings.drain(length..) {
+            self.positions.get_mut(&name).and_then(Vec::pop);
+        }
+    }
+
+    /// The visible bindings of a name, innermost first.
+    pub fn find(&self, name: &str) -> impl Iterator<Item = &Binding<'a>> {
+        let positions = self.positions.get(name).into_iter().flatten().rev();
+        positions.filter(|&&position| self.is_visible(position)).map(|&position| &self.bindings[position].1)
+    }
+
+    /// The visible names of functions, or those of values.
+    pub fn names(&self, of_functions: bool) -> impl Iterator<Item = &str> {
+        let visible = (0..self.len()).filter(|&position| self.is_visible(position)).map(|at| &self.bindings[at]);
+        visible.filter(move |it| matches!(it.1, Binding::Function(..)) == of_functions).map(|it| &*it.0)
+    }
+
+    /// An item sees no variable from outside itself.
+    fn is_visible(&self, position: usize) -> bool {
+        match self.bindings[position].1 {
+            Binding::Variable(_) => self.hidden.last().is_none_or(|outside| position >= outside.end),
+            _ => !self.hidden.iter().any(|hidden| hidden.contains(&position)),
+        }
+    }
+}
+
 impl<'a> Tracer<'a> {
     /// Brings the items of one block into scope. Each sees them all, and the items of the blocks around.
     pub fn declare(&mut self, items: impl Iterator<Item = &'a Item> + Clone) {
         let sees = self.scope.len() + items.clone().filter(|item| matches!(item, Item::Fn(_) | Item::Const(_))).count();
         for item in items {
             match item {
-                Item::Fn(it) => self.scope.push((self.places.text(&it.sig.ident).value, Binding::Function(it, sees))),
+                Item::Fn(it) => self.scope.push(self.places.text(&it.sig.ident).value, Binding::Function(it, sees)),
                 Item::Const(it) => {
-                    self.scope.push((self.places.text(&it.ident).value, Binding::Constant(&it.expr, sees)))
+                    self.scope.push(self.places.text(&it.ident).value, Binding::Constant(&it.expr, sees))
                 }
                 Item::Use(import) if keeps_meanings(&import.tree) => {}
                 Item::Use(import) => _ = self.refuse(import, "a kernel cannot import or rename items", INSIDE),
@@ -37,26 +86,21 @@ impl<'a> Tracer<'a> {
 
     /// Runs `work` with the items that were in scope where an item was declared, and with no variables.
     pub fn within_item(&mut self, sees: usize, work: impl FnOnce(&mut Self) -> Value) -> Value {
-        let (hidden, frame) = (self.scope.split_off(sees), std::mem::replace(&mut self.frame, sees));
+        let outer = self.scope.len();
+        self.scope.hidden.push(sees..outer);
         let value = work(self);
-        self.scope.truncate(sees);
-        self.scope.extend(hidden);
-        self.frame = frame;
+        self.scope.hidden.pop();
+        self.scope.truncate(outer);
         value
     }
 
     pub fn variable(&mut self, name: &str, path: &syn::Path) -> Value {
-        let visible = |&(index, (_, binding)): &(usize, &(String, Binding<'a>))| match binding {
-            Binding::Variable(_) => index >= self.frame,
-            Binding::Constant(..) => true,
-            Binding::Function(..) => false,
-        };
-        let in_scope = || self.scope.iter().enumerate().filter(visible).map(|(_, entry)| entry);
-        match in_scope().rfind(|(known, _)| known == name) {
-            Some((_, Binding::Variable(value))) => value.clone(),
-            Some(&(_, Binding::Constant(expression, sees))) => self.within_item(sees, |tracer| tracer.eval(expression)),
+        let found = self.scope.find(name).find(|binding| !matches!(binding, Binding::Function(..)));
+        match found {
+            Some(Binding::Variable(value)) => value.clone(),
+            Some(&Binding::Constant(expression, sees)) => self.within_item(sees, |tracer| tracer.eval(expression)),
             _ => {
-                let near = nearest(name, in_scope().map(|(known, _)| &**known));
+                let near = self.diagnostics.shows_more().then(|| nearest(name, self.scope.names(false))).flatten();
                 let help = near.map_or(INSIDE.into(), |near| format!("did you mean `{near}`?"));
                 self.refuse(path, format!("cannot find `{name}` in this kernel"), help)
             }

@@ -10,7 +10,7 @@ use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
 use super::builtins::CONSTANTS;
 use super::dag::{Compare, Dag, Id, Op};
 use super::operator::{AttributeKind, Body, Operator, Statics, Traced};
-use super::scope::Binding;
+use super::scope::{Binding, Scope};
 use super::{Places, file};
 use crate::diagnostics::{Diagnostic, Diagnostics};
 
@@ -31,9 +31,7 @@ pub(super) enum Value {
 
 pub(super) struct Tracer<'a> {
     pub dag: Dag,
-    /// The names in scope, innermost last. Variables below `frame` belong to callers.
-    pub scope: Vec<(String, Binding<'a>)>,
-    pub frame: usize,
+    pub scope: Scope<'a>,
     /// The helpers that are being run.
     pub calls: Vec<&'a ItemFn>,
     pub prelude: &'a [Item],
@@ -41,6 +39,8 @@ pub(super) struct Tracer<'a> {
     pub diagnostics: &'a mut Diagnostics,
     depth: usize,
     steps: usize,
+    statements: usize,
+    has_stopped: bool,
 }
 
 /// `None` comes with an error.
@@ -51,8 +51,19 @@ pub(super) fn run(
     diagnostics: &mut Diagnostics,
 ) -> Option<Traced> {
     let (errors, prelude) = (diagnostics.errors().count(), file::prelude());
-    let (dag, scope, calls, places) = (Dag::default(), Vec::new(), Vec::new(), &*body.places);
-    let mut tracer = Tracer { dag, scope, frame: 0, calls, prelude: &prelude, places, diagnostics, depth: 0, steps: 0 };
+    let (dag, scope, calls, places) = (Dag::default(), Scope::default(), Vec::new(), &*body.places);
+    let mut tracer = Tracer {
+        dag,
+        scope,
+        calls,
+        prelude: &prelude,
+        places,
+        diagnostics,
+        depth: 0,
+        steps: 0,
+        statements: 0,
+        has_stopped: false,
+    };
     tracer.refuse_conditions(body);
     tracer.declare(body.siblings.iter());
     tracer.declare_parameters(operator, statics);
@@ -92,7 +103,7 @@ impl<'a> Tracer<'a> {
             self.name(&number, &input.name.value);
             let value =
                 if input.optional { Value::Optional(statics.present[index].then(|| number.into())) } else { number };
-            self.scope.push((input.name.value.clone(), Binding::Variable(value)));
+            self.scope.push(input.name.value.clone(), Binding::Variable(value));
         }
         let (mut scalars, mut choices) = (0.., (0..).map(|bit| statics.choices >> bit & 1 == 1));
         for attribute in &operator.attributes {
@@ -103,7 +114,7 @@ impl<'a> Tracer<'a> {
                 _ => Value::Shaping,
             };
             self.name(&value, &attribute.name.value);
-            self.scope.push((attribute.name.value.clone(), Binding::Variable(value)));
+            self.scope.push(attribute.name.value.clone(), Binding::Variable(value));
         }
     }
 
@@ -117,6 +128,11 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn block(&mut self, block: &'a syn::Block) -> Value {
+        // A helper's statements are gone through at each call, whether or not they compute anything.
+        self.statements += block.stmts.len();
+        if self.is_over_the_limits(block) {
+            return Value::Poison;
+        }
         let outer = self.scope.len();
         self.declare(block.stmts.iter().filter_map(|it| if let Stmt::Item(item) = it { Some(item) } else { None }));
         let errors = self.diagnostics.errors().count();
@@ -169,7 +185,7 @@ impl<'a> Tracer<'a> {
             (Pat::Ident(name), value) if name.by_ref.is_none() && name.subpat.is_none() => {
                 let name = self.places.text(&name.ident).value;
                 self.name(&value, &name);
-                self.scope.push((name, Binding::Variable(value)));
+                self.scope.push(name, Binding::Variable(value));
             }
             (Pat::Tuple(tuple), Value::Tuple(values)) if tuple.elems.len() == values.len() => {
                 tuple.elems.iter().zip(values).for_each(|(pattern, value)| self.bind(pattern, value));
@@ -199,21 +215,28 @@ impl<'a> Tracer<'a> {
 
     pub fn eval(&mut self, expression: &'a Expr) -> Value {
         (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
-        let value = if self.steps > limits::NODES + 1 {
-            Value::Poison
-        } else if self.depth > limits::DEPTH || self.steps > limits::NODES {
-            self.steps = limits::NODES + 1;
+        let value = if self.is_over_the_limits(expression) { Value::Poison } else { self.expression(expression) };
+        self.depth -= 1;
+        // Each `let` could double a tuple.
+        if value.parts() > limits::DEPTH {
+            let message = format!("with all that it holds, this value is over the limit of {} parts", limits::DEPTH);
+            return self.refuse(expression, message, "keep some of them in variables of their own");
+        }
+        value
+    }
+
+    /// Says so the first time.
+    fn is_over_the_limits(&mut self, tokens: &impl ToTokens) -> bool {
+        if !self.has_stopped && (self.depth > limits::DEPTH || self.steps.max(self.statements) > limits::NODES) {
+            self.has_stopped = true;
             let message = format!(
                 "with its helpers, this kernel is over the limit of {} operations, {} deep",
                 limits::NODES,
                 limits::DEPTH
             );
-            self.refuse(expression, message, "name the parts of a long expression with `let`")
-        } else {
-            self.expression(expression)
-        };
-        self.depth -= 1;
-        value
+            self.refuse(tokens, message, "name the parts of a long expression with `let`");
+        }
+        self.has_stopped
     }
 
     fn expression(&mut self, expression: &'a Expr) -> Value {
@@ -353,6 +376,14 @@ pub(super) const INSIDE: &str =
     "put helpers and constants inside the kernel, or put `#[kernel]` on a module that holds them all";
 
 impl Value {
+    fn parts(&self) -> usize {
+        1 + match self {
+            Self::Tuple(values) => values.iter().map(Self::parts).sum(),
+            Self::Optional(Some(inner)) => inner.parts(),
+            _ => 0,
+        }
+    }
+
     pub fn kind(&self) -> String {
         match self {
             Self::Number(_) | Self::Poison => "a number".into(),

@@ -147,8 +147,16 @@ fn json(source: &Arc<Source>, form: &str, diagnostics: &mut Diagnostics, classif
             return Vec::new();
         }
     };
+    // `serde_json` keeps no places, so a string is shown where it first stands.
+    let (mut starts, mut next) = (std::collections::HashMap::new(), 0);
+    for piece in source.text.split_inclusive('"') {
+        if let Some(inner) = piece.strip_suffix('"').filter(|_| next > 0) {
+            starts.entry(inner).or_insert_with(|| next - 1);
+        }
+        next += piece.len();
+    }
     let text = |value: &str| {
-        let start = source.text.find(&format!("\"{value}\""));
+        let start = starts.get(value).copied();
         Text { value: value.into(), place: source.place(start.map_or(0..0, |start| start..start + value.len() + 2)) }
     };
     let (mut pending, mut rows) = (vec![(Vec::new(), &root)], Vec::new());

@@ -35,6 +35,8 @@ use entry::Reader;
 
 /// The version of the format. A spec that gives none is of version 1.
 const VERSION: i128 = 1;
+/// Of all entries together.
+const MOST_NODES: usize = 3 * gearsmith_core::limits::NODES;
 const KEYS: &[&str] = &["version", "name", "options", "kernels", "op", "model", "graph"];
 
 pub(crate) struct Spec {
@@ -162,8 +164,17 @@ fn read_spec(
         Reader { registry, options: &options, forced, switches, files, diagnostics, earlier: HashMap::new() },
         Vec::new(),
     );
-    for (table, read) in &kinds {
-        entries.extend(table.entries.iter().flat_map(|(name, value)| reader.entries(name, value, *read)));
+    let mut nodes = 0;
+    for ((name, value), read) in kinds.iter().flat_map(|(table, read)| table.entries.iter().map(move |it| (it, read))) {
+        let new = reader.entries(name, value, *read);
+        // An entry that uses another has a copy of its nodes, so a short text can stand for very many.
+        nodes += new.iter().map(|entry| entry.nodes.len()).sum::<usize>();
+        if nodes > MOST_NODES {
+            let message = format!("with this entry, the spec is over the limit of {MOST_NODES} nodes");
+            reader.diagnostics.error(&name.place, message).help("move some entries to another spec");
+            return None;
+        }
+        entries.extend(new);
     }
     Some(Spec { name, options: options.clone().and(forced), entries })
 }

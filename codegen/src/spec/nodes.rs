@@ -137,7 +137,9 @@ impl Reader<'_> {
     }
 
     fn operator_as_part(&mut self, kind: &Text, attrs: Option<Value>, priority: &[String]) -> Option<Body> {
-        let entries: Vec<&str> = self.earlier.keys().map(String::as_str).collect();
+        // Listing the entries for each node would take quadratic time, and they serve only a suggestion.
+        let is_wanted = !self.registry.knows(&kind.value) && self.diagnostics.shows_more();
+        let entries: Vec<&str> = if is_wanted { self.earlier.keys().map(String::as_str).collect() } else { Vec::new() };
         let operator = self.registry.find(kind, priority, &entries, self.diagnostics)?;
         let (settings, arguments) = attributes::settle(&operator, attrs.as_ref(), &[], &kind.place, self.diagnostics)?;
         let (inputs, outputs) = (operator.inputs.len(), operator.outputs.len());

@@ -30,7 +30,7 @@ impl Registry {
         let (mut registry, errors) = (Self::default(), diagnostics.errors().count());
         for file in files {
             match reader.text(&file.value).map(|source| operators_in(&source, None, diagnostics)) {
-                Ok(operators) => registry.offer(None, operators, diagnostics),
+                Ok(operators) => registry.offer(None, operators.into_iter().map(Rc::new), diagnostics),
                 Err(cause) => _ = diagnostics.error(&file.place, cause),
             }
         }
@@ -38,16 +38,21 @@ impl Registry {
             for (module, source) in &package.kernels {
                 let path = [&*package.crate_name].into_iter().chain(module.split("::").filter(|name| !name.is_empty()));
                 let operators = operators_in(source, Some(&path.map(str::to_owned).collect::<Vec<_>>()), diagnostics);
-                registry.offer(Some(&package.name), operators, diagnostics);
+                registry.offer(Some(&package.name), operators.into_iter().map(Rc::new), diagnostics);
             }
         }
-        registry.offer(Some(STANDARD), standard_operators(diagnostics), diagnostics);
+        registry.offer(Some(STANDARD), standard_operators().iter().cloned(), diagnostics);
         registry.incomplete = diagnostics.errors().count() > errors;
         registry
     }
 
-    fn offer(&mut self, package: Option<&str>, operators: Vec<Operator>, diagnostics: &mut Diagnostics) {
-        for operator in operators.into_iter().map(Rc::new) {
+    fn offer(
+        &mut self,
+        package: Option<&str>,
+        operators: impl Iterator<Item = Rc<Operator>>,
+        diagnostics: &mut Diagnostics,
+    ) {
+        for operator in operators {
             for name in [&operator.name].into_iter().chain(&operator.aliases) {
                 let offers = self.offers.entry(name.value.clone()).or_default();
                 if offers.iter().any(|offer| offer.package.as_deref() == package) {
@@ -109,7 +114,7 @@ impl Registry {
     fn report_unknown(&self, kind: &Text, entries: &[&str], diagnostics: &mut Diagnostics) {
         let builtins = BUILTINS.iter().flat_map(|builtin| builtin.names);
         let known = self.offers.keys().map(String::as_str).chain(builtins.chain(entries).copied());
-        let help = match nearest(&kind.value, known) {
+        let help = || match nearest(&kind.value, known) {
             _ if kind.value == "matmul_all_reduce" => "this version runs on one machine only".into(),
             _ if self.incomplete => "it may be a kernel with one of the faults above".into(),
             Some(near) => format!("did you mean `{near}`?"),
@@ -117,7 +122,7 @@ impl Registry {
                 "docs/operators.md lists the standard ones; your own come from `kernels = [\"src/kernels.rs\"]`".into()
             }
         };
-        diagnostics.error(&kind.place, format!("unknown operator `{}`", kind.value)).help(help);
+        diagnostics.error(&kind.place, format!("unknown operator `{}`", kind.value)).help_with(|| Some(help()));
     }
 }
 

@@ -64,3 +64,41 @@ fn a_long_kernel_is_fine_but_its_reductions_are_limited() {
     summary(OWN, &kernel(&("let x = x * 0.5 + 1.0;".repeat(2000) + "x"))).unwrap();
     assert_refused(OWN, &kernel(&("let x = x - max(x);".repeat(17) + "x")), "17 reductions, over the limit of 16");
 }
+
+#[test]
+fn no_kind_of_nesting_overflows_the_stack() {
+    for body in [
+        format!("x{}", "()".repeat(5000)),
+        "|a, b| ".repeat(5000) + "x",
+        "-#[a] ".repeat(5000) + "x",
+        format!("let y: {}C{} = x; y", "A<B, ".repeat(5000), ">".repeat(5000)),
+    ] {
+        assert_refused(OWN, &kernel(&body), "128 deep");
+    }
+    let module = format!("mod m {{ {}{} }}\n", "(".repeat(50_000), ")".repeat(50_000));
+    summary(OWN, &(module + &kernel("x"))).unwrap();
+}
+
+#[test]
+fn many_helpers_and_long_docs_are_not_nesting() {
+    let helpers: String = (0..200).map(|at| format!("/// Docs.\nfn f{at}(x: Row) -> Row {{ x }}\n")).collect();
+    summary(OWN, &("/// Docs.\n".repeat(600) + &kernel(&(helpers + "f7(x)")))).unwrap();
+}
+
+#[test]
+fn a_value_cannot_grow_without_end() {
+    for step in ["let x = (x, x);", "let x = (x,);", "let x = Some(x);"] {
+        assert_refused(OWN, &kernel(&(step.repeat(200) + "x")), "over the limit of 128 parts");
+    }
+}
+
+#[test]
+fn entries_cannot_copy_nodes_without_end() {
+    let graph = |name: String, inner: &str, uses: usize| {
+        let node = |at: usize| format!("{{ kind = '{inner}', inputs = 'v{at}', outputs = 'v{}' }},", at + 1);
+        let nodes: String = (0..uses).map(node).collect();
+        format!("[graph.{name}]\ninputs.v0 = [4]\noutputs = 'v{uses}'\nnodes = [{nodes}]\n")
+    };
+    let users: String = (0..1000).map(|at| graph(format!("user{at}"), "many", 1)).collect();
+    assert_refused(&(graph("many".into(), "relu", 1000) + &users), "", "the spec is over the limit of 300000 nodes");
+}
