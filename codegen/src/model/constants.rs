@@ -61,9 +61,7 @@ impl<'g> Graph<'g> {
     pub fn ints(&'g self, values: Vec<Int>, shape: Vec<usize>, dtype: DType) -> Tensor<'g> {
         match values.iter().map(Int::known).collect::<Option<Vec<_>>>() {
             Some(values) => self.constant(TensorData::of_ints(dtype, shape, values.into_iter())),
-            None => {
-                self.shared(Vec::new(), Op::Known(values), &[], dtype, shape.into_iter().map(Expr::constant).collect())
-            }
+            None => self.shared(Op::Known(values), &[], dtype, shape.into_iter().map(Expr::constant).collect()),
         }
     }
 

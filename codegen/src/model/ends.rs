@@ -35,8 +35,7 @@ impl Model {
             .filter(|name| !name.is_empty());
         if found.is_none() {
             let error = diagnostics.error(&written.place(), format!("the model has no node or tensor `{name}`"));
-            nearest(name, nodes.iter().map(|node| &*node.name))
-                .map(|near| error.help(format!("did you mean `{near}`?")));
+            error.help_with(|| Some(format!("did you mean `{}`?", nearest(name, nodes.iter().map(|it| &*it.name))?)));
         }
         found.map(String::as_str)
     }
@@ -96,9 +95,10 @@ impl Model {
                 names.extend(graph.outputs.iter().map(|output| &*output.name));
             }
         }
+        let inputs: HashSet<&str> = inputs.iter().copied().collect();
         let (mut needed, mut nodes): (HashSet<&str>, _) = (outputs.iter().copied().collect(), Vec::new());
         for node in self.graph.nodes.iter().rev() {
-            if node.outputs.iter().any(|name| needed.contains(&**name) && !inputs.contains(&&**name)) {
+            if node.outputs.iter().any(|name| needed.contains(&**name) && !inputs.contains(&**name)) {
                 reads(node, &mut needed);
                 nodes.push(node);
             }

@@ -50,9 +50,11 @@ pub(super) fn fold<'g>(
     };
     let shapes: Vec<Vec<usize>> = inputs.iter().filter_map(|input| input.fixed_shape()).collect();
     // What is much larger than its inputs is cheaper to compute than to store.
-    if Dim::product(&shape) > shapes.iter().map(|shape| Dim::product(shape)).sum::<usize>().max(MOST_INTS) {
+    let (count, read) = (Dim::product(&shape), shapes.iter().map(|shape| Dim::product(shape)).sum::<usize>());
+    if count > read.min(graph.foldable.get()).max(MOST_INTS) {
         return Ok(None);
     }
+    graph.foldable.update(|elements| elements.saturating_sub(count));
     let folder = Folder { graph, inputs, shapes, dtype, shape };
     Ok(match op {
         Op::Map(map) => folder.map(*map),
@@ -117,7 +119,6 @@ impl<'g> Folder<'_, 'g> {
     }
 
     fn ints(&self, values: impl Iterator<Item = Option<Int>>) -> Option<Tensor<'g>> {
-        let is_small = |int: &Int| int.plus.atoms() + int.minus.atoms() <= MOST_ATOMS / 8;
         let values = values.map(|value| value.filter(is_small)).collect::<Option<_>>()?;
         Some(self.graph.ints(values, self.shape.clone(), self.dtype))
     }
@@ -168,7 +169,7 @@ impl<'g> Folder<'_, 'g> {
                 self.ints(
                     [all[all.len().min(1)..]
                         .iter()
-                        .try_fold(all.first()?.clone(), |a, b| a.apply(op, b, is_bool, ranges))]
+                        .try_fold(all.first()?.clone(), |a, b| a.apply(op, b, is_bool, ranges).filter(is_small))]
                     .into_iter(),
                 )
             }
@@ -231,6 +232,10 @@ impl<'g> Folder<'_, 'g> {
         // What is folded stays wide, as a fused intermediate would.
         Some(self.graph.constant(TensorData::of_floats(DType::F32, self.shape.clone(), values)))
     }
+}
+
+fn is_small(int: &Int) -> bool {
+    int.plus.atoms() + int.minus.atoms() <= MOST_ATOMS / 8
 }
 
 /// Floats that are dims times a constant, as in `floor(height * 0.5)`: their numerators, and what to divide by.

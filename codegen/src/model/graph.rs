@@ -25,10 +25,12 @@ pub(super) type Built<'g> = Result<Tensor<'g>, String>;
 
 pub(super) struct Graph<'g> {
     values: Arena<Value<'g>>,
-    /// By their inputs and, for a scalar constant, its bytes.
+    /// By their inputs and by what tells most operations apart, such as the bytes of a scalar constant.
     made: RefCell<HashMap<Key, Vec<Tensor<'g>>>>,
     /// The model's nodes that new tensors come from.
     pub labels: RefCell<Rc<[Label]>>,
+    /// How many more elements of large tensors may be folded. Without an end, a chain of nodes could double one.
+    pub foldable: Cell<usize>,
     /// Bounds on each symbol.
     pub ranges: Vec<Range>,
     pub registry: &'g Registry,
@@ -113,7 +115,13 @@ impl<'g> Graph<'g> {
         // No dim is longer, so that "up to the largest integer" is seen to mean "to the end".
         const LONGEST: usize = 1 << 48;
         let ranges = bounds.map(|(least, most)| (least.min(LONGEST), most.min(LONGEST))).collect();
-        Self { values: Arena::new(), made: RefCell::default(), labels: RefCell::default(), ranges, registry }
+        let (made, labels) = Default::default();
+        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), ranges, registry }
+    }
+
+    /// Lets a tensor of the model's own be folded more often than any operator and all passes need.
+    pub fn allow_for(&self, stored: &TensorData) {
+        self.foldable.update(|elements| elements.saturating_add(stored.count().saturating_mul(32)));
     }
 
     /// A tensor that equals no other.
@@ -137,17 +145,17 @@ impl<'g> Graph<'g> {
         if data.bytes.len() > 64 {
             return self.push(Op::Constant(data.into()), &[], dtype, shape);
         }
-        self.shared(data.bytes.clone(), Op::Constant(data.into()), &[], dtype, shape)
+        self.shared(Op::Constant(data.into()), &[], dtype, shape)
     }
 
-    pub fn shared(
-        &'g self,
-        bytes: Vec<u8>,
-        op: Op,
-        inputs: &[Tensor<'g>],
-        dtype: DType,
-        shape: Vec<Expr>,
-    ) -> Tensor<'g> {
+    pub fn shared(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
+        let bytes = match &op {
+            Op::Constant(data) => data.bytes.clone(),
+            Op::Known(ints) => format!("{ints:?}").into(),
+            Op::Move(_, sizes) => format!("{sizes:?}").into(),
+            Op::Kernel(kernel) => format!("{:?}", kernel.node.settings).into(),
+            Op::Input(_) | Op::Map(_) | Op::Contract(_) => Vec::new(),
+        };
         let mut made = self.made.borrow_mut();
         let alike = made.entry((inputs.iter().map(|input| input.id).collect(), bytes)).or_default();
         alike.iter().copied().find(|it| it.dtype == dtype && it.op == op && it.shape == shape).unwrap_or_else(|| {
@@ -158,15 +166,14 @@ impl<'g> Graph<'g> {
 
     /// Checks an operation, and gives its result in the simplest form that is known.
     pub fn add(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType) -> Built<'g> {
+        if let Op::Move(Move::View(_), sizes) = &op {
+            check_length(sizes)?;
+        }
         let shape = infer(&op, inputs)?;
         if element_count(&shape.iter().map(|dim| dim.range(&self.ranges).0).collect::<Vec<_>>()).is_none() {
             return Err(format!("its result has shape {}, more than memory can hold", Listed(&shape)));
         }
-        // The number of elements is the dims multiplied out.
-        let terms = shape.iter().map(Expr::terms).fold(1, usize::saturating_mul);
-        if terms > MOST_ATOMS || shape.iter().any(|dim| dim.atoms() > MOST_ATOMS) {
-            return Err("its shape is too long an expression of the input shapes; give the inputs fixed dims".into());
-        }
+        check_length(&shape)?;
         if self.values.len() > 40 * limits::NODES {
             return Err(format!("the model is over the limit of {} nodes", limits::NODES));
         }
@@ -174,8 +181,17 @@ impl<'g> Graph<'g> {
             return simpler;
         }
         let folded = fold::eagerly(self, &op, inputs, dtype, &shape)?;
-        Ok(folded.unwrap_or_else(|| self.shared(Vec::new(), op, inputs, dtype, shape)))
+        Ok(folded.unwrap_or_else(|| self.shared(op, inputs, dtype, shape)))
     }
+}
+
+/// Refuses dims that would take too long to multiply out.
+pub(super) fn check_length(shape: &[Expr]) -> Result<(), String> {
+    let terms = shape.iter().map(Expr::terms).fold(1, usize::saturating_mul);
+    if terms > MOST_ATOMS || shape.iter().any(|dim| dim.atoms() > MOST_ATOMS) {
+        return Err("its shape is too long an expression of the input shapes; give the inputs fixed dims".into());
+    }
+    Ok(())
 }
 
 fn infer(op: &Op, inputs: &[Tensor<'_>]) -> Result<Vec<Expr>, String> {

@@ -75,9 +75,10 @@ fn match_inputs<'a>(
     diagnostics: &mut Diagnostics,
 ) -> Vec<Option<&'a Input>> {
     let mut matched = vec![None; own.len()];
+    let positions: HashMap<_, _> = own.iter().enumerate().rev().map(|(at, input)| (&input.name, at)).collect();
     for (position, input) in given.iter().enumerate() {
         let (Text { value: name, place }, known) = (&input.name, own.iter().map(|input| &*input.name));
-        let named = known.clone().position(|own| own == name).filter(|_| !input.positional);
+        let named = positions.get(name).copied().filter(|_| !input.positional);
         match named
             .or((input.positional || options.binds_by_position()).then_some(position))
             .and_then(|index| matched.get_mut(index))

@@ -13,7 +13,7 @@ mod passes;
 mod precision;
 mod simplify;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, DType, Dim};
@@ -21,6 +21,7 @@ use gearsmith_core::{Contraction, DType, Dim};
 use self::graph::{Graph, Op, Tensor, live};
 use self::nodes::Output;
 pub(crate) use self::onnx::Model;
+use self::onnx::proto::ValueInfo;
 use self::onnx::{Fault, Importer};
 use crate::ascend::Extent;
 use crate::diagnostics::{Diagnostics, Severity};
@@ -49,9 +50,8 @@ impl<'a> Request<'a> {
     pub fn entries(&mut self, name: &Text, mut shapes: Shapes) -> Option<Vec<Entry>> {
         let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
         ends::narrow_inputs(&mut shapes, options, self.diagnostics);
-        for Text { value, place } in
-            options.node_names().filter(|name| model.graph.nodes.iter().all(|node| node.name != name.value))
-        {
+        let nodes: HashSet<&String> = model.graph.nodes.iter().map(|node| &node.name).collect();
+        for Text { value, place } in options.node_names().filter(|name| !nodes.contains(&name.value)) {
             self.diagnostics.error(&place, format!("the model has no node `{value}`"));
         }
         let (outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
@@ -65,12 +65,8 @@ impl<'a> Request<'a> {
             return None;
         }
 
-        let own = model
-            .graph
-            .inputs
-            .iter()
-            .map(|input| &*input.name)
-            .filter(|name| shapes.inputs.iter().any(|input| input.name.value == *name));
+        let given: HashSet<&str> = shapes.inputs.iter().map(|input| &*input.name.value).collect();
+        let own = model.graph.inputs.iter().map(|input| &*input.name).filter(|name| given.contains(name));
         let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
         let (whole, found) = self.entry(name, shapes, &outputs, &types, &ends)?;
         let mut entries = vec![whole];
@@ -109,14 +105,10 @@ impl<'a> Request<'a> {
             Extent::Fixed(size) => Expr::constant(size),
             Extent::Symbol(index) => Expr::symbol(index, &shapes.symbols[index].name),
         };
+        let declared: HashMap<_, _> = model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
         for (index, input) in shapes.inputs.iter().enumerate() {
             // The model computes in its own dtype, whatever an input arrives as.
-            let own = model
-                .graph
-                .inputs
-                .iter()
-                .find(|own| own.name == input.name.value)
-                .and_then(|own| Some(own.tensor().ok()?.0));
+            let own = declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
             let (dtype, shape) = (own.or(input.dtype)?, input.dims.iter().flatten().map(dim).collect());
             importer.define(&input.name.value, Some(graph.push(Op::Input(index), &[], dtype, shape)));
         }
@@ -144,10 +136,12 @@ impl<'a> Request<'a> {
             .zip(tensors.split_off(outputs.len()))
             .map(|(&name, x)| (name, (x.dtype, x.shape.clone())))
             .collect();
+        let typed = model.graph.outputs.iter().rev().filter(|output| output.kind.is_some());
+        let declared: HashMap<&str, _> = typed.map(|output| (&*output.name, output)).collect();
         let dtypes: Vec<DType> = outputs
             .iter()
             .zip(&tensors)
-            .map(|(name, tensor)| self.output_dtype(name, tensor, types))
+            .map(|(name, tensor)| self.output_dtype(name, declared.get(name).copied(), tensor, types))
             .collect::<Option<_>>()?;
         self.check_format(&tensors)?;
         entry.dumps = self.fuse(&entry, &mut tensors);
@@ -160,8 +154,13 @@ impl<'a> Request<'a> {
         check(&entry, self.diagnostics).then_some((entry, found))
     }
 
-    fn output_dtype(&mut self, name: &str, tensor: Tensor<'_>, types: &HashMap<&str, DType>) -> Option<DType> {
-        let declared = self.model.graph.outputs.iter().find(|output| output.name == name && output.kind.is_some());
+    fn output_dtype(
+        &mut self,
+        name: &str,
+        declared: Option<&ValueInfo>,
+        tensor: Tensor<'_>,
+        types: &HashMap<&str, DType>,
+    ) -> Option<DType> {
         let own = declared.map_or(Ok(tensor.dtype), |output| output.tensor().map(|(dtype, _)| dtype));
         let own = own
             .map_err(|cause| _ = self.diagnostics.error(self.place, format!("the model's output `{name}` {cause}")))

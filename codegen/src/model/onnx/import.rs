@@ -82,6 +82,7 @@ impl<'a, 'g> Importer<'a, 'g> {
             _ if name.is_empty() => Ok(Named::Absent),
             Some(&Named::Stored(stored)) => {
                 let data = stored.data().map_err(|cause| format!("`{name}` {cause}"))?;
+                self.graph.allow_for(&data);
                 // A weight stays apart from an equal one, so that it can be replaced by name.
                 let (dtype, shape) = (data.dtype, data.shape.iter().map(|&size| Expr::constant(size)).collect());
                 let tensor = match data.count() > 1 && dtype.is_float() {

@@ -136,3 +136,24 @@ fn a_damaged_model_never_causes_a_panic() {
     }
     assert!((rounds / 4..rounds).contains(&refused), "{refused}");
 }
+
+#[test]
+fn a_constant_that_doubles_is_not_folded_without_end() {
+    let nodes: String = (0..70).map(|at| format!("c{} = Concat c{at} c{at} axis=0\n", at + 1)).collect();
+    let model = format!("input x f32 1; weight c0 8\n{nodes}y = Add x c70; output y f32");
+    assert_has(&Folder::new(&model).error(""), &["(Concat): its result has shape", "more than memory can hold"]);
+}
+
+#[test]
+fn dims_are_not_multiplied_out_without_end() {
+    let inputs: String = (0..20).map(|at| format!("input x{at} f32 n{at}\n")).collect();
+    let parts: String = (0..20).map(|at| format!(" x{at}")).collect();
+    let sum = format!("{inputs}all = Concat{parts} axis=0; length = Shape all");
+    for (nodes, cause) in [
+        ("dims = Tile length [8]", "too long an expression"),
+        ("some = Tile length [7]; dims = Concat some [-1] axis=0", "too long an expression"),
+        ("many = Tile length [1000]; dims = ReduceProd many", "depends on the data"),
+    ] {
+        assert_has(&Folder::new(&format!("{sum}; {nodes}; y = Reshape x0 dims; output y f32")).error(""), &[cause]);
+    }
+}

@@ -4,6 +4,7 @@ use gearsmith_core::{DType, Dim, DimOp, Listed};
 
 use super::Operator;
 use crate::graph::Expr;
+use crate::model::graph::check_length;
 use crate::model::int::Int;
 use crate::model::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one, size};
 use crate::source::TensorData;
@@ -43,6 +44,7 @@ fn constant<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         Some(("value_ints", it)) => ints(vec![it.ints.len()], &it.ints),
         _ => return Err("its kind of value is not supported".into()),
     };
+    node.graph.allow_for(&data);
     Ok(vec![node.graph.constant(data)])
 }
 
@@ -100,6 +102,7 @@ fn reshape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         _ => size(dim),
     };
     let mut shape = given.iter().enumerate().map(dim).collect::<Outcome<Vec<_>>>()?;
+    check_length(&shape)?;
     if let Some(open) = open.filter(|_| shape.len() <= gearsmith_core::limits::RANK) {
         let (mut own, mut others) = (x.shape.clone(), shape.clone());
         others.retain(|dim| own.iter().position(|it| it == dim).map(|index| own.remove(index)).is_none());
