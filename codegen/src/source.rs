@@ -70,6 +70,13 @@ pub(crate) enum Place {
     Nowhere,
 }
 
+impl Place {
+    /// Its first byte, if it lies in a text.
+    pub fn start(&self) -> Option<usize> {
+        if let Self::Bytes(_, bytes) = self { Some(bytes.start) } else { None }
+    }
+}
+
 /// A string and where it was written.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Text {

@@ -80,10 +80,17 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         let (packed_for, stored) = (option(weight.packed_for.map(number)), option(stored));
         quote!(Weight { packed_for: #packed_for, stored: #stored })
     });
-    let symbols = entry.symbols.iter().enumerate().map(|(index, symbol)| {
-        let places = entry.values.iter().enumerate().filter_map(|(input, value)| {
-            Some((value.optional, input, value.dims.as_ref()?.iter().position(|&dim| dim == Extent::Symbol(index))?))
-        });
+    let mut mentions = vec![Vec::new(); entry.symbols.len()];
+    for (input, value) in entry.values.iter().enumerate() {
+        let dims = value.dims.as_deref().unwrap_or_default();
+        for (axis, dim) in dims.iter().enumerate().filter(|&(axis, dim)| !dims[..axis].contains(dim)) {
+            if let Extent::Symbol(index) = *dim {
+                mentions[index].push((value.optional, input, axis));
+            }
+        }
+    }
+    let symbols = entry.symbols.iter().zip(&mentions).map(|(symbol, places)| {
+        let places = places.iter().copied();
         let required = places.clone().find(|&(optional, ..)| !optional);
         let at = places
             .filter(|&place| required.is_none_or(|only| only == place))

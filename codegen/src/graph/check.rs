@@ -1,8 +1,9 @@
 //! Finds at build time whatever would make every call of a gear fail.
 
-use gearsmith_core::{Contraction, DType, limits};
+use gearsmith_core::{Contraction, DType, Listed, element_count, limits};
 
 use super::{Entry, Node, infer};
+use crate::ascend::Extent;
 use crate::diagnostics::Diagnostics;
 use crate::language::Form;
 
@@ -20,6 +21,15 @@ pub(crate) fn check(entry: &Entry, diagnostics: &mut Diagnostics) -> bool {
         if count > limit {
             diagnostics.error(&entry.name.place, format!("this entry has {count} {what}, over the limit of {limit}"));
         }
+    }
+
+    // Lowering has the exact count, once maps are merged, but checking so many gears first would take long.
+    let unmerged = entry.nodes.iter().filter(|node| !node.operator.is_plain_map()).count();
+    let (steps, most) = (entry.gears.len() * entry.dtypes.len() * 2 * unmerged, limits::STEPS);
+    if steps > most {
+        let message = format!("the variants of this entry have at least {steps} steps, over the limit of {most}");
+        diagnostics.error(&entry.name.place, message).help("use fewer gears or dtypes");
+        return false;
     }
 
     // A fault that is there with the dims open is there in every gear, and is told once.
@@ -42,7 +52,28 @@ pub(crate) fn check(entry: &Entry, diagnostics: &mut Diagnostics) -> bool {
                 .error(&gear.place, format!("gear {} ({}){node}: {cause}", index + 1, entry.describe_gear(index)));
         }
     }
+    if diagnostics.errors().count() == errors {
+        check_inputs(entry, diagnostics);
+    }
     diagnostics.errors().count() == errors
+}
+
+/// Inference sees only the inputs that a node reads.
+fn check_inputs(entry: &Entry, diagnostics: &mut Diagnostics) {
+    for ranges in (0..entry.gears.len()).map(Some).chain([None]).map(|gear| entry.ranges(gear)) {
+        let least = |dim: &Extent| match *dim {
+            Extent::Fixed(size) => size,
+            Extent::Symbol(index) => ranges[index].0,
+        };
+        for input in &entry.values[..entry.inputs] {
+            let shape: Vec<usize> = input.dims.iter().flatten().map(least).collect();
+            if element_count(&shape).is_none() {
+                let message = format!("`{}` has shape {}, more than memory can hold", input.name, Listed(&shape));
+                diagnostics.error(&entry.name.place, message);
+                return;
+            }
+        }
+    }
 }
 
 fn check_operands(entry: &Entry, node: &Node, diagnostics: &mut Diagnostics) {

@@ -124,7 +124,7 @@ struct Refusal {
 }
 
 fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -> Result<Vec<Variant>, Refusal> {
-    const MOST_STEPS: usize = 2_000_000;
+    const MOST_STEPS: usize = gearsmith_core::limits::STEPS;
     let (choices, max_kernels) = (entry.choices(), goal.max_kernels);
     let gears: Vec<Option<usize>> =
         (0..entry.gears.len()).map(Some).chain(entry.has_fallback().then_some(None)).collect();

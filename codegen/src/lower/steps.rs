@@ -284,22 +284,17 @@ fn cut(entry: &Entry, index: usize, choice: usize, open: &Inferred) -> Result<Op
         .map(|(value, output)| Some(port((*value)?, output.role)))
         .collect();
     let (formula, wires) = Formula::new(&traced, &reads, &writes);
+    let within = |what: &str, count: usize, limit: usize| {
+        let message = format!("this kernel needs {count} {what}, over the limit of {limit}");
+        let (place, help) = (node.operator.name.place.clone(), "chain two kernels in a `[graph.*]`");
+        if count > limit { Err(Refusal { place, message, help }) } else { Ok(()) }
+    };
+    // Each reduction may make a pass, and each pass goes through the formula.
+    let reductions = formula.dag.nodes.iter().filter(|it| matches!(it.op, crate::language::Op::Reduce(..)));
+    within("reductions", reductions.count(), limits::REDUCTIONS)?;
     let local = Passes::new(&formula, Keep::Locally);
-
-    let reductions = local.passes.iter().map(|pass| pass.reductions.len()).sum();
     let values = Passes::new(&formula, Keep::Nowhere).values.len().max(local.values.len());
-    for (what, count, limit) in
-        [("reductions", reductions, limits::REDUCTIONS), ("per-row values", values, limits::ROW_VALUES)]
-    {
-        if count > limit {
-            let message = format!("this kernel needs {count} {what}, over the limit of {limit}");
-            return Err(Refusal {
-                place: node.operator.name.place.clone(),
-                message,
-                help: "chain two kernels in a `[graph.*]`",
-            });
-        }
-    }
+    within("per-row values", values, limits::ROW_VALUES)?;
     let form = switches
         .iter()
         .find(|(kind, _)| *kind == AttributeKind::Approximate)

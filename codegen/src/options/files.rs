@@ -87,10 +87,12 @@ fn lines(
     rows
 }
 
+/// Those by type, in written order, and then those by name, sorted for a binary search.
 fn modes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     let form = "`[ByOpType]`, `[ByNodeName]` or `name=high_performance`";
     let mut rows = lines(source, '=', &["ByOpType", "ByNodeName"], form, diagnostics);
     rows.retain(|row| row.has_value(["high_precision", "high_performance"], diagnostics));
+    rows.sort_by_cached_key(|row| (row.section == "ByNodeName").then(|| row.key.value.clone()));
     rows
 }
 

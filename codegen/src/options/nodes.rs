@@ -29,10 +29,15 @@ impl Options {
     /// Whether an operator that was made from these nodes may use the looser math.
     pub fn is_quick(&self, nodes: &[Label], operator: &str) -> bool {
         let rows = self.rows("ge.exec.op_precision_mode");
-        let by_name =
-            rows.iter().rfind(|row| row.section == "ByNodeName" && nodes.iter().any(|node| node.name == row.key.value));
-        let by_type =
-            || rows.iter().rfind(|row| row.section == "ByOpType" && names_type(&row.key.value, nodes, operator));
+        let (types, names) = rows.split_at(rows.partition_point(|row| row.section == "ByOpType"));
+        let of_node = |node: &Label| {
+            names[..names.partition_point(|row| row.key.value <= node.name)]
+                .last()
+                .filter(|it| it.key.value == node.name)
+        };
+        // Of the lines about nodes that were fused, the last holds.
+        let by_name = nodes.iter().filter_map(of_node).max_by_key(|row| row.key.place.start());
+        let by_type = || types.iter().rfind(|row| names_type(&row.key.value, nodes, operator));
         let is_listed = match self.get("ge.optypelistForImplmode") {
             Some(Value::List(types)) if !types.is_empty() => types.iter().any(|kind| names_type(kind, nodes, operator)),
             _ => true,

@@ -1,5 +1,7 @@
 //! Gears and bounds over named dims.
 
+use std::collections::HashMap;
+
 use gearsmith_core::limits;
 
 use super::shapes::Shapes;
@@ -29,15 +31,18 @@ fn size_or_range(value: &Value, diagnostics: &mut Diagnostics) -> Option<Range> 
     range(value, "a size", "a whole number from 0, or a range such as \"2~16\"", diagnostics)
 }
 
-fn symbol(name: &Text, shapes: &Shapes, diagnostics: &mut Diagnostics) -> Option<usize> {
-    let found = shapes.symbols.iter().position(|symbol| symbol.name == name.value);
-    if found.is_none() {
-        let known = shapes.symbols.iter().map(|symbol| &*symbol.name);
-        diagnostics
-            .error(&name.place, format!("no input has a dim named `{}`", name.value))
-            .suggest(&name.value, known);
-    }
-    found
+/// The symbol that each key of a table names.
+fn symbols(table: &Table, shapes: &Shapes, diagnostics: &mut Diagnostics) -> Vec<Option<usize>> {
+    let known = shapes.symbols.iter().map(|symbol| &*symbol.name);
+    let positions: HashMap<&str, usize> = known.clone().enumerate().rev().map(|(at, name)| (name, at)).collect();
+    let find = |(Text { value: name, place }, _): &(Text, Value)| {
+        let found = positions.get(&**name).copied();
+        if found.is_none() {
+            diagnostics.error(place, format!("no input has a dim named `{name}`")).suggest(name, known.clone());
+        }
+        found
+    };
+    table.entries.iter().map(find).collect()
 }
 
 /// A table is the product of its lists. A list is its tables, one after another.
@@ -55,16 +60,15 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
         return;
     }
     let Some((_, first)) = tables.first().filter(|(_, first)| !first.entries.is_empty()) else { return };
-    let symbols: Vec<_> = first.entries.iter().map(|(name, _)| symbol(name, shapes, diagnostics)).collect();
+    let symbols = symbols(first, shapes, diagnostics);
 
     let mut gears = Vec::new();
     for (item, table) in &tables {
         let names = |table: &Table| {
             table.entries.iter().map(|(name, _)| format!("`{}`", name.value)).collect::<Vec<_>>().join(", ")
         };
-        let sizes_of =
-            |name: &Text| table.entries.iter().find(|(key, _)| key.value == name.value).map(|(_, sizes)| sizes);
-        let lists = first.entries.iter().map(|(name, _)| sizes_of(name)).collect::<Option<Vec<_>>>();
+        let by_name: HashMap<_, _> = table.entries.iter().map(|(name, sizes)| (&name.value, sizes)).collect();
+        let lists = first.entries.iter().map(|(name, _)| by_name.get(&name.value)).collect::<Option<Vec<_>>>();
         let Some(lists) = lists.filter(|lists| lists.len() == table.entries.len()) else {
             diagnostics
                 .error(&item.place, format!("this gear binds {}, but the first binds {}", names(table), names(first)))
@@ -81,11 +85,12 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
         for sizes in &lists {
             let sizes: Vec<_> =
                 sizes.items().iter().filter_map(|size| Some((size_or_range(size, diagnostics)?, size))).collect();
-            let longer = |gear: &Gear, (range, size): &(Range, &Value)| Gear {
-                ranges: [&gear.ranges[..], &[*range]].concat(),
-                place: if lists.len() == 1 { size.place.clone() } else { gear.place.clone() },
+            let longer = |(mut gear, (range, size)): (Gear, &(Range, &Value))| {
+                gear.ranges.push(*range);
+                if lists.len() == 1 { Gear { place: size.place.clone(), ..gear } } else { gear }
             };
-            partial = partial.iter().flat_map(|gear| sizes.iter().map(|size| longer(gear, size))).collect();
+            let with_each = |gear| std::iter::repeat_n(gear, sizes.len()).zip(&sizes).map(longer);
+            partial = partial.into_iter().flat_map(with_each).collect();
         }
         gears.extend(partial);
     }
@@ -95,8 +100,9 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
 }
 
 pub(super) fn read_bounds(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnostics) {
-    for (name, range) in value.table("`bounds`", diagnostics).iter().flat_map(|table| &table.entries) {
-        if let (Some(index), Some(bounds)) = (symbol(name, shapes, diagnostics), size_or_range(range, diagnostics)) {
+    let Some(table) = value.table("`bounds`", diagnostics) else { return };
+    for (symbol, (_, range)) in symbols(table, shapes, diagnostics).into_iter().zip(&table.entries) {
+        if let (Some(index), Some(bounds)) = (symbol, size_or_range(range, diagnostics)) {
             shapes.symbols[index].bounds = bounds;
         }
     }

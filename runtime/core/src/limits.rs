@@ -24,3 +24,5 @@ pub const KEPT_ROWS: usize = 2;
 pub const EPILOGUE: usize = 4;
 /// Reductions of one kernel.
 pub const REDUCTIONS: usize = 16;
+/// Steps in all variants of an entry.
+pub const STEPS: usize = 2_000_000;

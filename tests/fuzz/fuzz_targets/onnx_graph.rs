@@ -37,13 +37,16 @@ impl Writer<'_> {
         let forms: Vec<&str> = forms.filter(|form| !form.starts_with('#')).collect();
         self.lines.push("input open f32 n m".into());
         self.values.push("open".into());
+        // Only what an output needs is imported, but only a model without a fault is fused and lowered.
+        let (keeps_all, mut outputs) = (!self.choices.len().is_multiple_of(2), Vec::new());
         while !self.choices.is_empty() {
             let mut words = self.choices.choose(&forms)?.split(' ');
             let kind = self.pick(&words.next().unwrap_or_default().replace('|', " "))?;
             let operands = words.map(|word| self.operand(word)).collect::<Result<Vec<_>>>()?;
-            self.define(|name| format!("{name} = {kind} {}", operands.join(" ")));
+            outputs.retain(|_| keeps_all);
+            outputs.push(self.define(|name| format!("{name} = {kind} {}", operands.join(" "))));
         }
-        self.lines.push(format!("output {} f32", self.values[self.values.len() - 1]));
+        self.lines.extend(outputs.iter().map(|name| format!("output {name} f32")));
         Ok(keys)
     }
 

@@ -102,3 +102,11 @@ fn entries_cannot_copy_nodes_without_end() {
     let users: String = (0..1000).map(|at| graph(format!("user{at}"), "many", 1)).collect();
     assert_refused(&(graph("many".into(), "relu", 1000) + &users), "", "the spec is over the limit of 300000 nodes");
 }
+
+#[test]
+fn too_many_steps_are_refused_before_each_gear_is_checked() {
+    let node = |at: usize| format!("{{ kind = 'softmax', inputs = 'v{at}', outputs = 'v{}' }},", at + 1);
+    let (nodes, sizes) = ((0..4000).map(node).collect::<String>(), Vec::from_iter(1..=256));
+    let spec = format!("[graph.g]\ninputs.v0 = ['n']\ngears.n = {sizes:?}\noutputs = 'v4000'\nnodes = [{nodes}]");
+    assert_refused(&spec, "", "at least 2048000 steps, over the limit of 2000000");
+}

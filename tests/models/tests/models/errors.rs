@@ -157,3 +157,9 @@ fn dims_are_not_multiplied_out_without_end() {
         assert_has(&Folder::new(&format!("{sum}; {nodes}; y = Reshape x0 dims; output y f32")).error(""), &[cause]);
     }
 }
+
+#[test]
+fn an_input_that_nothing_reads_must_fit_in_memory_too() {
+    let folder = Folder::new("input x f32 4; input idle f32 n 4294967296; y = Relu x; output y f32");
+    assert_has(&folder.error("gears.n = 4294967296"), &["`idle` has shape [4294967296, 4294967296], more than memory"]);
+}
