@@ -8,6 +8,8 @@ mod acl;
 mod call;
 mod executor;
 mod exports;
+#[cfg(unix)]
+mod fork;
 mod handles;
 mod info;
 mod library;

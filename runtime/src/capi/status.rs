@@ -76,6 +76,8 @@ pub fn guard(body: impl FnOnce() -> Outcome) -> i32 {
 /// The status of a body that failed.
 #[inline]
 pub(super) fn caught(body: impl FnOnce() -> Outcome) -> Option<Status> {
+    #[cfg(unix)]
+    let _no_fork = super::fork::postpone();
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
     outcome.unwrap_or_else(|payload| Err(Error::panicked(&*payload).into())).err().map(record)
 }
