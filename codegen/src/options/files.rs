@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Fusion, Options};
-use crate::ascend::Span;
+use crate::ascend::{Span, fold};
 use crate::diagnostics::Diagnostics;
 use crate::source::{Files, Source, Text};
 
@@ -22,7 +22,7 @@ const READERS: [(&str, Read); 5] = [
     ("ge.exec.op_precision_mode", modes),
     ("ge.exec.modify_mixlist", mixlist),
     ("op_name_map", |source, diagnostics| lines(source, ':', &[""], "`ModelOp:kernel`", diagnostics)),
-    ("op_debug_config", |source, diagnostics| lines(source, '=', &[""], "`op_debug_config=oom`", diagnostics)),
+    ("op_debug_config", debugging),
 ];
 
 impl Options {
@@ -92,12 +92,13 @@ fn modes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     let form = "`[ByOpType]`, `[ByNodeName]` or `name=high_performance`";
     let mut rows = lines(source, '=', &["ByOpType", "ByNodeName"], form, diagnostics);
     rows.retain(|row| row.has_value(["high_precision", "high_performance"], diagnostics));
+    rows.iter().filter(|row| row.section == "ByOpType").for_each(|row| check_type(&row.key, diagnostics));
     rows.sort_by_cached_key(|row| (row.section == "ByNodeName").then(|| row.key.value.clone()));
     rows
 }
 
 fn switches(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
-    let mut rows = match source.text.trim_start().starts_with('{') {
+    let mut rows = match source.text.lines().any(|line| line.trim_start().starts_with('{')) {
         false => lines(source, ':', &[""], "`Pass:on` or `Pass:off`", diagnostics),
         true => json(source, r#"`{"Switch": {"GraphFusion": {"Pass": "off"}}}`"#, diagnostics, |path| match *path {
             ["Switch", "GraphFusion", pass] => Some(("", pass)),
@@ -121,15 +122,40 @@ fn switches(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
 }
 
 fn mixlist(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
-    json(source, r#"`{"black-list": {"to-add": ["Type"]}, "white-list": {"to-remove": []}}`"#, diagnostics, |path| {
-        match *path {
+    let rows = json(
+        source,
+        r#"`{"black-list": {"to-add": ["Type"]}, "white-list": {"to-remove": []}}`"#,
+        diagnostics,
+        |path| match *path {
             [list, change @ ("to-add" | "to-remove")] => ["black-list", "white-list", "gray-list"]
                 .into_iter()
                 .find(|known| *known == list)
                 .map(|list| (list, change)),
             _ => None,
+        },
+    );
+    rows.iter().for_each(|row| check_type(&row.value, diagnostics));
+    rows
+}
+
+/// A list may name types that the model lacks, so only what can be no type at all is known to be a slip.
+fn check_type(Text { value, place }: &Text, diagnostics: &mut Diagnostics) {
+    if let Some(odd) = value.trim().chars().find(|&c| !c.is_alphanumeric() && c != '_' || fold(c) != c) {
+        diagnostics.error(place, format!("`{value}` is no type of node, since it has {odd:?}"));
+    }
+}
+
+fn debugging(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    const OF_ASCEND: [&str; 8] =
+        ["oom", "dump_bin", "dump_cce", "dump_loc", "ccec_O0", "ccec_g", "check_flag", "sanitizer"];
+    let rows = lines(source, '=', &[""], "`op_debug_config=oom`", diagnostics);
+    for word in rows.iter().flat_map(|row| Span::new(&row.value).split(',')).filter(|word| !word.is_empty()) {
+        if !OF_ASCEND.iter().any(|known| known.eq_ignore_ascii_case(word.as_str())) {
+            let warning = diagnostics.warning(&word.place(), format!("`{word}` is unknown, and is ignored"));
+            warning.suggest(&word.folded(), OF_ASCEND);
         }
-    })
+    }
+    rows
 }
 
 type Classify = for<'a> fn(&[&'a str]) -> Option<(&'static str, &'a str)>;

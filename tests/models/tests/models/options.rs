@@ -144,6 +144,20 @@ fn memory_options_change_the_plan() {
 }
 
 #[test]
+fn a_slip_in_an_options_file_is_not_passed_over_in_silence() {
+    let folder = Folder::new("input x f32 4; y = Relu x; output y f32");
+    for (option, text, message) in [
+        ("modify_mixlist", r#"{"black-list": {"to-add": ["MatMul."]}}"#, "`MatMul.` is no type of node"),
+        ("op_precision_mode", "Ｒelu=high_performance", "no type of node, since it has 'Ｒ'"),
+        ("fusion_switch_file", "// Ours\n{\"Switch\": {}}", "this is not valid JSON"),
+    ] {
+        assert_has(&folder.write("file", text).error(&format!("{option} = 'file'")), &[message]);
+    }
+    let warnings = folder.write("file", "op_debug_config=ccec_g,oom.").warnings("op_debug_config = 'file'");
+    assert_has(&warnings, &["`oom.` is unknown", "did you mean `oom`?"]);
+}
+
+#[test]
 fn entries_share_their_weights() {
     let explained = Folder::new(ENCODER).explain("provider = 'ge'\n[model.other]\nonnx = 'm.onnx'");
     let lines: Vec<&str> = explained.lines().filter(|line| line.contains("weight wq")).collect();
