@@ -107,10 +107,16 @@ fn cargo() -> Command {
     command
 }
 
-/// Documents the published crates.
+/// Documents the published crates. The feature `mpi` is left out, since it needs MPI and libclang to be installed.
 fn cargo_doc() -> Command {
     let mut command = cargo();
-    command.args(["doc", "--no-deps", "--lib", "--all-features"]);
+    command.args([
+        "doc",
+        "--no-deps",
+        "--lib",
+        "--features",
+        "gearsmith/capi,gearsmith/cuda,gearsmith/ndarray,gearsmith/rayon",
+    ]);
     command.args(LIBRARIES.iter().flat_map(|package| ["--package", package]));
     command
 }
