@@ -14,12 +14,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import onnxruntime as ort
-
+import cap
 import export
 import models
 import timing
-from with_openvino import OpenVino
 
 TURNS = 15
 CASES: dict[str, list[tuple[int, ...]]] = {
@@ -42,6 +40,9 @@ print((time.perf_counter() - start) * 1e3, open("/proc/self/status").read().spli
 
 
 def with_onnx_runtime(path: Path, inputs: models.Inputs, threads: int) -> Callable[[], object]:
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     session = ort.InferenceSession(str(path), options)
@@ -54,6 +55,8 @@ def with_onnx_runtime(path: Path, inputs: models.Inputs, threads: int) -> Callab
 
 
 def with_openvino(path: Path, inputs: models.Inputs, threads: int) -> Callable[[], object]:
+    from with_openvino import OpenVino
+
     peer = OpenVino(threads)
     model = peer.core.read_model(path)
     model.reshape({name: array.shape for name, array in inputs.items()})
@@ -113,7 +116,7 @@ def start(command: str, model: Path, folder: Path) -> None:
 
 def main() -> None:
     command, kept, *wanted = sys.argv[1:]
-    ort.disable_telemetry_events()
+    cap.like_gearsmith()
     with tempfile.TemporaryDirectory() as temporary:
         if wanted == ["start"]:
             return start(command, export.fetch(Path(kept), "minilm"), Path(temporary))

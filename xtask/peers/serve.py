@@ -17,12 +17,14 @@ from typing import Any
 
 import numpy as np
 
+import cap
 import timing
 from protocol import EMPTY, Case, Form, Peer
 
 
 def load(library: str, threads: int) -> Peer:
     """Imports only what this library needs, so that each can be missing on its own."""
+    cap.like_gearsmith()
     if library == "ONNX Runtime":
         from with_onnxruntime import OnnxRuntime
 

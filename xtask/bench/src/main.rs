@@ -32,7 +32,7 @@ struct Options {
     /// Time only Gearsmith and the copy
     #[arg(long)]
     no_peers: bool,
-    /// Use nothing newer than this instruction set; the peers still use their best
+    /// Use nothing newer than this instruction set. `avx2` caps the peers too
     #[arg(long, value_parser = |name: &str| Isa::from_name(name).ok_or("expected avx512, avx2, neon or portable"))]
     isa: Option<Isa>,
     /// The thread counts to time

@@ -7,7 +7,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
-use gearsmith::DType;
+use gearsmith::{DType, Isa};
 use serde_json::{Value, json};
 
 use crate::call::{Call, widen};
@@ -53,11 +53,12 @@ pub struct Turn {
 }
 
 impl Peer {
-    pub fn start(library: Library, threads: usize) -> Result<Self> {
+    pub fn start(library: Library, threads: usize, isa: Isa) -> Result<Self> {
         let python = python();
         let mut process = Command::new(&python)
             .arg(crate::root().join("xtask/peers/serve.py"))
             .args([library.name(), &threads.to_string()])
+            .env("GEARSMITH_ISA", isa.name())
             .env("OMP_NUM_THREADS", threads.to_string())
             // OpenMP's threads spin this many milliseconds: from call to call, but not long after a turn.
             .env("KMP_BLOCKTIME", "5")

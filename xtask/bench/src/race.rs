@@ -14,7 +14,7 @@ pub fn run(options: &Options, groups: &[Group]) -> Result<()> {
     for &threads in options.threads.iter().filter(|_| !groups.is_empty()) {
         println!("\n## Operators on {}\n", markdown::threads(threads));
         let session = options.session(threads)?;
-        let mut peers = start_peers(options, groups, threads);
+        let mut peers = start_peers(options, groups, &session);
         let runs = groups.iter().flat_map(|group| options.dtype.iter().map(move |dtype| (group, dtype)));
         for (group, &dtype) in runs.filter(|(group, dtype)| group.cases[0].entry.dtypes().contains(dtype)) {
             let enters = |peer: &&mut Peer| group.peers.contains(&peer.library) && peer.library.takes(dtype);
@@ -27,13 +27,13 @@ pub fn run(options: &Options, groups: &[Group]) -> Result<()> {
     Ok(())
 }
 
-fn start_peers(options: &Options, groups: &[Group], threads: usize) -> Vec<Peer> {
+fn start_peers(options: &Options, groups: &[Group], session: &Session) -> Vec<Peer> {
     let wanted = |library: &Library| {
         let has_work = groups.iter().any(|group| group.peers.contains(library));
         !options.no_peers && has_work && options.dtype.iter().any(|&dtype| library.takes(dtype))
     };
     let start = |library: Library| {
-        let peer = Peer::start(library, threads);
+        let peer = Peer::start(library, session.threads(), session.isa());
         match &peer {
             Ok(peer) => println!("- {} {}", library.name(), peer.version),
             Err(error) => println!("- {} is **skipped**: {error:#}", library.name()),

@@ -1,0 +1,19 @@
+"""Caps the peers at AVX2 where `GEARSMITH_ISA` caps Gearsmith there. ONNX Runtime has no switch for that."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+
+def like_gearsmith() -> None:
+    """Call it before any peer is imported."""
+    if os.environ.get("GEARSMITH_ISA") != "avx2" or "avx512f" not in Path("/proc/cpuinfo").read_text():
+        return
+    os.environ.update(ATEN_CPU_CAPABILITY="avx2", MKL_ENABLE_INSTRUCTIONS="AVX2", ONEDNN_MAX_CPU_ISA="AVX2")
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = Path(__file__).with_name("without_avx512.c"), f"{folder}/without_avx512.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-O1", source, "-o", library], check=True)
+        if ctypes.CDLL(library).hide_avx512() != 0:
+            raise RuntimeError("this machine cannot trap CPUID, so the peers cannot be capped at AVX2")
