@@ -10,29 +10,26 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     dtypes: &[DType::F32, DType::F16, DType::BF16],
     values: &[
         Value {
-            name: "x",
-            dtype: None,
             dims: Some(&[Extent::Fixed(2), Extent::Symbol(0), Extent::Fixed(2560)]),
             optional: false,
             channels_last: false,
+            ..Value::of("x", None)
         },
         Value {
-            name: "out",
-            dtype: None,
             dims: Some(
                 &[Extent::Fixed(2), Extent::Computed("x[1]"), Extent::Fixed(1280)],
             ),
             optional: false,
             channels_last: false,
+            ..Value::of("out", None)
         },
         Value {
-            name: "gelu",
-            dtype: None,
             dims: Some(
                 &[Extent::Fixed(2), Extent::Computed("x[1]"), Extent::Fixed(1280)],
             ),
             optional: false,
             channels_last: false,
+            ..Value::of("gelu", None)
         },
     ],
     inputs: 1,
@@ -303,8 +300,6 @@ pub static SCORES_ENTRY: Definition = Definition {
     dtypes: &[DType::F32],
     values: &[
         Value {
-            name: "x",
-            dtype: None,
             dims: Some(
                 &[
                     Extent::Symbol(0),
@@ -315,10 +310,9 @@ pub static SCORES_ENTRY: Definition = Definition {
             ),
             optional: false,
             channels_last: false,
+            ..Value::of("x", None)
         },
         Value {
-            name: "y",
-            dtype: None,
             dims: Some(
                 &[
                     Extent::Computed("batch"),
@@ -329,6 +323,7 @@ pub static SCORES_ENTRY: Definition = Definition {
             ),
             optional: false,
             channels_last: false,
+            ..Value::of("y", None)
         },
     ],
     inputs: 1,
