@@ -46,6 +46,8 @@ mod capi;
 #[doc(hidden)]
 mod contraction;
 mod cuda;
+#[doc(hidden)]
+mod definition;
 mod device;
 mod entry;
 mod error;
@@ -63,10 +65,12 @@ mod plan;
 pub mod probe;
 mod ranks;
 mod session;
+mod signature;
 #[doc(hidden)]
 pub mod simd;
 mod stream;
 mod tensor;
+mod threads;
 mod tile;
 mod weights;
 mod workspace;
@@ -106,8 +110,7 @@ pub mod __private {
     };
 
     pub use crate::contraction::RUNNER;
-    pub use crate::cuda::{CudaCode, CudaKernel};
-    pub use crate::entry::definition::*;
+    pub use crate::definition::*;
     pub use crate::kernel::*;
     pub use crate::moves::MOVER;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};

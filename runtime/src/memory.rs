@@ -9,6 +9,14 @@ use crate::error::{Result, refuse};
 
 pub(crate) const CACHE_LINE: usize = 64;
 
+/// An address that the threads of one step share. They write different elements.
+#[derive(Clone, Copy)]
+pub(crate) struct Address(pub *mut u8);
+
+// SAFETY: see above.
+unsafe impl Send for Address {}
+unsafe impl Sync for Address {}
+
 /// Owned bytes, not yet initialised.
 pub(crate) struct Memory {
     start: *mut u8,

@@ -7,7 +7,7 @@ use super::executor::Executor;
 use super::pointers::{list, reference, text};
 use super::status::{Failure, Outcome, invalid};
 use super::tensor::CTensor;
-use crate::entry::signature::names;
+use crate::signature::names;
 use crate::{Approximate, Attribute, Entry, Plan, Session, View};
 
 /// `GearsmithSetting`.

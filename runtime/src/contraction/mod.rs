@@ -28,10 +28,10 @@ use arrayvec::ArrayVec;
 use gearsmith_core::contraction::{PANEL, Path};
 use gearsmith_core::{Blocking, Contraction, DType, Packing};
 
-use crate::execute::Address;
-use crate::memory::CACHE_LINE;
+use crate::Isa;
+use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
-use crate::{Isa, Session};
+use crate::threads::Threads;
 pub(crate) use output::{Epilogue, Map, Operand};
 pub(crate) use plane::Plane;
 pub(crate) use transfer::transfer;
@@ -43,7 +43,7 @@ pub struct Runner {
     pub(crate) scratch: fn(&Call<'_>, usize) -> usize,
     /// # Safety
     /// The operands are valid, the output overlaps none, and the scratch is aligned and has enough initialised bytes.
-    pub(crate) run: unsafe fn(&Call<'_>, &Session, *mut u8),
+    pub(crate) run: unsafe fn(&Call<'_>, &dyn Threads, *mut u8),
 }
 
 pub static RUNNER: Runner = Runner { scratch, run };
@@ -129,7 +129,7 @@ fn scratch(call: &Call<'_>, threads: usize) -> usize {
     own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
 }
 
-unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
+unsafe fn run(call: &Call<'_>, threads: &dyn Threads, scratch: *mut u8) {
     if call.output.spec.is_empty() {
         return;
     }
@@ -140,11 +140,11 @@ unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
         unsafe {
             _ = filters.pack(&packing, DType::F32, std::slice::from_raw_parts_mut(scratch, bytes));
             *filters = Raw::new(filters.spec.with_dtype(DType::F32), scratch);
-            return run(&Call { inputs: &inputs, is_packed: true, ..*call }, session, scratch.add(bytes));
+            return run(&Call { inputs: &inputs, is_packed: true, ..*call }, threads, scratch.add(bytes));
         }
     }
     call.with_family(|family| {
-        let (parts, count) = (call.parts(family, session.threads()), family.units());
+        let (parts, count) = (call.parts(family, threads.count()), family.units());
         // SAFETY: the scratch begins with room for a stretch of each part.
         let stretches = unsafe {
             (0..parts).for_each(|part| scratch.cast::<Stretch>().add(part).write(Stretch::new(count, parts, part)));
@@ -153,7 +153,7 @@ unsafe fn run(call: &Call<'_>, session: &Session, scratch: *mut u8) {
         let each = bytes_per_thread(family) - size_of::<Stretch>();
         let shared = (Shared(family), Address(scratch.wrapping_add(size_of_val(stretches))));
         // If fewer threads are idle, they take over the stretches of the others.
-        session.split(parts, &|part, _| {
+        threads.split(parts, &|part, _| {
             let (Shared(family), Address(scratch)) = &shared;
             let mut next = scratch.wrapping_add(part * each);
             let buffers = family.buffers().map(|floats| {

@@ -9,11 +9,9 @@ use super::plane::{Matrix, Plane};
 use super::transfer::transfer;
 use super::{Call, chunks};
 use crate::Isa;
-use crate::entry::definition::{Access, Wire};
-use crate::execute::{copy, index_map};
-use crate::kernel::{Ahead, Block, Kernel, Slot};
+use crate::kernel::{Access, Ahead, Block, Kernel, Slot, Wire, index_map};
 use crate::simd::LANES;
-use crate::tensor::Raw;
+use crate::tensor::{Raw, copy};
 
 /// The most columns of a block.
 pub(super) const STRIP: usize = Blocking::MOST_PANELS * LANES;

@@ -1,21 +1,12 @@
-//! NVIDIA GPUs. Only `driver` and `jobs` need the feature `cuda`; the rest of the runtime sees a [`Gpu`] and [`Job`]s.
+//! NVIDIA GPUs. `driver` needs the feature `cuda`; the rest of the runtime sees a [`Gpu`].
 
-#[doc(hidden)]
-mod code;
 #[cfg(feature = "cuda")]
 mod driver;
-mod fault;
-mod job;
-#[cfg(feature = "cuda")]
-mod jobs;
 
 use std::ffi::{CStr, c_void};
 
-pub use code::{CudaCode, CudaKernel};
 #[cfg(feature = "cuda")]
 pub(crate) use driver::open;
-pub(crate) use fault::Fault;
-pub(crate) use job::{Job, JobCall, Site, Task};
 
 use crate::error::Result;
 

@@ -2,7 +2,8 @@
 
 use gearsmith_core::limits;
 
-use super::definition::Definition;
+use crate::definition::Definition;
+use crate::signature::span;
 
 /// A bit per gear.
 type Set = [u64; limits::GEARS / 64];
@@ -65,14 +66,6 @@ pub(super) fn describe(definition: &Definition, gear: &[(usize, usize)]) -> Stri
     let binding =
         |(&symbol, &range): (&usize, &(usize, usize))| format!("{}={}", definition.symbols[symbol].name, span(range));
     definition.geared.iter().zip(gear).map(binding).collect::<Vec<_>>().join(", ")
-}
-
-pub(super) fn span((least, most): (usize, usize)) -> String {
-    match most {
-        _ if least == most => least.to_string(),
-        usize::MAX => format!("{least}~"),
-        _ => format!("{least}~{most}"),
-    }
 }
 
 /// Says that no gear has these values, and which come nearest, by ratio.

@@ -5,8 +5,9 @@ use std::fmt;
 use gearsmith_core::Listed;
 
 use super::Entry;
-use super::definition::{Extent, Value};
+use crate::definition::{Extent, Value};
 use crate::error::{Result, refuse};
+use crate::signature::span;
 use crate::{Binding, DType, Session, Tensor};
 
 /// The tensors and the gears of an entry. `Display` gives a line for each.
@@ -97,7 +98,7 @@ impl fmt::Display for Info {
         self.inputs.iter().try_for_each(|tensor| writeln!(f, "input {tensor}"))?;
         self.outputs.iter().try_for_each(|tensor| writeln!(f, "output {tensor}"))?;
         self.gears.iter().zip(1..).try_for_each(|(gear, number)| {
-            let dims = gear.iter().map(|&(name, least, most)| format!("{name}={}", super::gears::span((least, most))));
+            let dims = gear.iter().map(|&(name, least, most)| format!("{name}={}", span((least, most))));
             writeln!(
                 f,
                 "gear {number}: {}",

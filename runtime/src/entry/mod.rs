@@ -1,11 +1,9 @@
 //! An entry of a spec, and its dispatch: from a call to a gear, a variant and a plan.
 
-#[doc(hidden)]
-pub(crate) mod definition;
 mod gears;
 mod info;
 mod named;
-pub(crate) mod signature;
+mod setup;
 mod warm_up;
 
 use std::fmt;
@@ -15,15 +13,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gearsmith_core::OnMiss;
 
+use crate::definition::Definition;
 use crate::error::{Error, ErrorKind, Result, refuse};
+use crate::execute::Program;
 use crate::monitor::Slot;
-use crate::plan::{Program, Shared};
+use crate::plan::Shared;
 use crate::probe::Trial;
+use crate::signature::Call;
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
-use definition::Definition;
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
-use signature::Call;
 pub use warm_up::GearSpeed;
 
 /// A compiled operator or graph. Each generated module has one, as `ENTRY`.
@@ -72,7 +71,7 @@ impl Entry {
         inputs: &[Option<TensorSpec>],
         attributes: &[Attribute],
     ) -> Result<Plan> {
-        let program = self.program(Call { definition: self.definition, inputs, arguments: attributes, session });
+        let program = self.program(Call { definition: self.definition, inputs, arguments: attributes }, session);
         let plan = program.and_then(|(program, slot)| Plan::new(session, program, attributes, slot));
         plan.map_err(|error| error.within(self.name()))
     }
@@ -87,13 +86,13 @@ impl Entry {
         trial: Trial<'_>,
     ) -> Result<Plan> {
         let (definition, session) = (self.definition, &session.unmonitored());
-        let call = Call { definition, inputs, arguments: attributes, session };
+        let call = Call { definition, inputs, arguments: attributes };
         let dtype = call.check()?;
         let pair = self.pair(&call, self.gear_of(&call).filter(|_| !trial.takes_fallback), dtype);
         let Some([aligned, unaligned, ..]) = definition.variants_on(session.device()).get(2 * pair..) else {
             refuse!(NoGear, "it has no fallback on {}", session.device());
         };
-        let program = Program::new(&call, definition.dtypes[dtype], [aligned, unaligned], trial.tunings)?;
+        let program = Program::new(&call, session, definition.dtypes[dtype], [aligned, unaligned], trial.tunings)?;
         Plan::new(session, Shared::Own(program.into()), attributes, Slot::default())
     }
 
@@ -142,13 +141,13 @@ impl Entry {
     }
 
     #[inline]
-    fn program(&'static self, call: Call<'_>) -> Result<(Shared, Slot)> {
+    fn program(&'static self, call: Call<'_>, session: &Session) -> Result<(Shared, Slot)> {
         let (definition, tables) = (self.definition, self.tables());
-        let (dtype, device) = (call.check()?, call.session.device());
+        let (dtype, device) = (call.check()?, session.device());
         if !self.has_backend(device) {
             return self.refuse_device(device);
         }
-        let (gear, monitor) = (self.gear_of(&call), call.session.monitor());
+        let (gear, monitor) = (self.gear_of(&call), session.monitor());
         gear.map_or(&self.misses, |gear| &tables.hits[gear]).fetch_add(1, Relaxed);
         let slot = monitor.map(|monitor| monitor.slot(&call, gear.is_none())).unwrap_or_default();
         if gear.is_none() && definition.on_miss == OnMiss::Error {
@@ -159,10 +158,10 @@ impl Entry {
 
         let pair = self.pair(&call, gear, dtype);
         let kept = &tables.programs[pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 }];
-        if let Some(program) = kept.get().filter(|program| program.serves(&call)) {
+        if let Some(program) = kept.get().filter(|program| program.serves(&call, session)) {
             return Ok((Shared::Kept(program), slot));
         }
-        Ok((Self::new_program(&call, definition.dtypes[dtype], pair, kept)?, slot))
+        Ok((Self::new_program(&call, session, definition.dtypes[dtype], pair, kept)?, slot))
     }
 
     #[inline]
@@ -179,9 +178,15 @@ impl Entry {
 
     /// Apart from the lookup, whose stack frame would otherwise be as large as a program.
     #[inline(never)]
-    fn new_program(call: &Call<'_>, dtype: DType, pair: usize, slot: &OnceLock<Box<Program>>) -> Result<Shared> {
-        let variants = &call.definition.variants_on(call.session.device())[2 * pair..];
-        let program = Program::new(call, dtype, [&variants[0], &variants[1]], &[])?;
+    fn new_program(
+        call: &Call<'_>,
+        session: &Session,
+        dtype: DType,
+        pair: usize,
+        slot: &OnceLock<Box<Program>>,
+    ) -> Result<Shared> {
+        let variants = &call.definition.variants_on(session.device())[2 * pair..];
+        let program = Program::new(call, session, dtype, [&variants[0], &variants[1]], &[])?;
         if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
             // Losing a race for the slot costs only this copy.
             drop(slot.set(Box::new(program.clone())));
@@ -199,10 +204,6 @@ impl Entry {
 
     pub(crate) fn definition(&self) -> &'static Definition {
         self.definition
-    }
-
-    pub(crate) fn device_id(&self) -> Option<u16> {
-        self.definition.device_id
     }
 
     #[cfg(feature = "capi")]

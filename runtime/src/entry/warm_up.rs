@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::Entry;
-use super::definition::{Extent, Value};
-use super::signature::Call;
+use crate::definition::{Extent, Value};
 use crate::error::{ErrorKind, Result, refuse};
 use crate::probe::{self, Trial};
+use crate::signature::Call;
 use crate::{DType, Session, Tensor, TensorSpec};
 
 /// How fast a gear was in [`Entry::warm_up`].
@@ -98,7 +98,7 @@ impl Entry {
                 TensorSpec::new(value.dtype.unwrap_or(dtype), dims.iter().map(dim).collect::<Vec<_>>()).map(Some)
             };
             let inputs = definition.values[..definition.inputs].iter().map(spec).collect::<Result<Vec<_>>>()?;
-            let call = Call { definition, inputs: &inputs, arguments, session };
+            let call = Call { definition, inputs: &inputs, arguments };
             if gear.is_some() && self.gear_of(&call) != gear {
                 refuse!(NoGear, "earlier gears cover it");
             }

@@ -3,10 +3,9 @@
 use arrayvec::ArrayVec;
 use gearsmith_core::{Blocking, Contraction};
 
-use super::{Work, scalars};
+use super::{Program, Work, scalars};
 use crate::Isa;
 use crate::contraction::{Call, Epilogue, Map, Operand, Runner};
-use crate::plan::Program;
 use crate::tensor::Raw;
 
 #[derive(Clone)]

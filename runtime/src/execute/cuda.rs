@@ -7,12 +7,12 @@ use gearsmith_core::{
     Alignment, Dim, Dims, Frame, Geometry, GpuSchedule, GpuTiling, Role, Strides, limits, uniform_from,
 };
 
-use super::launch::{Mapped, index_map};
+use super::launch::Mapped;
 use super::{Address, Launch};
 use crate::TensorSpec;
-use crate::cuda::{CudaKernel, Gpu, Handle};
-use crate::entry::definition::{Access, Wiring};
+use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
+use crate::kernel::{Access, CudaKernel, Wiring, index_map};
 
 const DIMS: usize = limits::RANK + 1;
 

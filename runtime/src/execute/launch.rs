@@ -9,13 +9,13 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, DType, Dim, Dims, Frame, Role, Schedule, Strides, Tiling};
 use gearsmith_core::{contiguous_strides, limits, map_row_start, uniform_from};
 
-use super::copy::copy;
 use super::{Work, tiled};
-use crate::TensorSpec;
-use crate::entry::definition::{Access, Node, ShapeRule, Wire, Wiring};
+use crate::definition::{Node, ShapeRule};
+use crate::kernel::{Access, Wiring, index_map};
 use crate::memory::CACHE_LINE;
-use crate::moves;
 use crate::simd::LANES;
+use crate::tensor::copy;
+use crate::{TensorSpec, moves};
 
 #[derive(Clone)]
 pub(crate) struct Launch {
@@ -68,14 +68,6 @@ impl Needs {
     /// The steps of a stream run one after another, so they share the scratch.
     pub fn and(self, other: Self) -> Self {
         Self { scratch: self.scratch.max(other.scratch), aligned: self.aligned && other.aligned }
-    }
-}
-
-/// An operand's stride along each dim of the frame's domain.
-pub(crate) fn index_map(frame: &Frame, wire: &Wire, spec: &TensorSpec) -> Strides {
-    match wire.access {
-        Access::Store => frame.output_map(wire.role, spec.shape(), spec.strides()),
-        _ => frame.index_map(wire.role, spec.shape(), spec.strides()),
     }
 }
 

@@ -1,9 +1,15 @@
-//! The one executor. It walks the steps of a program, for plain runs and replays alike.
+//! Programs, and the one executor that walks their steps, for plain runs and replays alike.
 
 mod contraction;
-mod copy;
 mod cuda;
+mod epilogue;
+mod fault;
+mod job;
+#[cfg(feature = "cuda")]
+mod jobs;
 mod launch;
+mod planner;
+mod program;
 mod rig;
 mod rows;
 mod streams;
@@ -17,17 +23,19 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
-use crate::cuda::{Fault, Handle, Job, JobCall};
-use crate::entry::definition::{Node, Setting, Wiring};
+use crate::cuda::Handle;
+use crate::definition::{Node, Setting};
 use crate::error::Result;
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, Wiring};
+use crate::memory::Address;
 use crate::moves::{self, Mover};
-use crate::plan::{Planned, Program};
 use crate::tensor::Raw;
 pub(crate) use contraction::ContractionWork;
-pub(crate) use copy::copy;
 pub(crate) use cuda::CudaWork;
-pub(crate) use launch::{Launch, Needs, index_map};
+pub(crate) use fault::Fault;
+use job::{Job, JobCall, Site, Task};
+pub(crate) use launch::{Launch, Needs};
+pub(crate) use program::{Planned, Program};
 pub(crate) use rig::Rig;
 pub(crate) use tiles::TileWork;
 
@@ -80,14 +88,6 @@ impl Work {
         }
     }
 }
-
-/// An address that the threads of one step share. They write different elements.
-#[derive(Clone, Copy)]
-pub(crate) struct Address(pub *mut u8);
-
-// SAFETY: see above.
-unsafe impl Send for Address {}
-unsafe impl Sync for Address {}
 
 /// The first element of each operand of a step.
 pub(crate) type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
@@ -217,7 +217,7 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
-                unsafe { (mover.run)(&moves::Call { own, sizes, input, output, session }, scratch) }
+                unsafe { (mover.run)(&moves::Call { own, sizes, input, output, threads: session }, scratch) }
             }
             Work::Job(job) => unsafe {
                 job.queue(&JobCall { program, index, session, arguments, raw, scratch, stream, fault })

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use gearsmith_core::{Part, PartKind, Timetable};
 
-use super::Work;
-use crate::cuda::{Fault, Gpu, Handle};
+use super::{Fault, Program, Work};
+use crate::cuda::{Gpu, Handle};
 use crate::error::Result;
-use crate::plan::Program;
 
 /// Queues a step on a stream.
 pub(super) type Queue<'a> = dyn Fn(usize, Handle) -> Result<()> + 'a;

@@ -6,9 +6,9 @@ use gearsmith_core::{Schedule, Tiling, limits, share};
 
 use super::{Address, Launch};
 use crate::Session;
-use crate::entry::definition::Access;
-use crate::kernel::{Ahead, Block, Kernel, Slot};
+use crate::kernel::{Access, Ahead, Block, Kernel, Slot};
 use crate::simd::LANES;
+use crate::threads::Threads;
 
 /// A formula step, ready to run.
 pub(super) struct Step<'a> {

@@ -9,6 +9,7 @@ use gearsmith_core::{Timetable, limits};
 
 use crate::Session;
 use crate::error::Result;
+use crate::threads::Threads;
 
 const MOST_STREAMS: usize = limits::STREAM_LABELS + 1;
 

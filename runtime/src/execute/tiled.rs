@@ -8,6 +8,7 @@ use gearsmith_core::{Tiling, share};
 use super::rows::Step;
 use super::{Address, Launch};
 use crate::simd::Fold;
+use crate::threads::Threads;
 
 /// The tiles of a step, and the places of their results in the scratch.
 ///

@@ -2,10 +2,10 @@
 
 use gearsmith_core::limits;
 
-use super::{Addresses, scalars};
+use super::{Addresses, Program, scalars};
 use crate::Session;
-use crate::entry::definition::{Node, ShapeRule};
-use crate::plan::Program;
+use crate::definition::{Node, ShapeRule};
+use crate::threads::Threads;
 use crate::tile::{TileCall, TileKernel};
 
 #[derive(Clone, Copy)]

@@ -5,10 +5,9 @@ use std::time::Instant;
 
 use gearsmith_core::Placement;
 
-use super::{Run, Work};
+use super::{Planned, Run, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::moves;
-use crate::plan::Planned;
 use crate::tensor::Raw;
 
 /// What a guard zone is filled with.

@@ -9,6 +9,7 @@
 
 mod block;
 mod columns;
+mod cuda;
 mod cursor;
 mod entries;
 mod formula;
@@ -19,11 +20,15 @@ mod rows;
 mod shuffle;
 mod sweep;
 mod total;
+mod wiring;
 
 pub use block::{Ahead, Block, Slot};
 pub use columns::columns;
+pub use cuda::{CudaCode, CudaKernel};
 pub use entries::{Entries, Kernel};
 pub use formula::{Driver, Formula, Lanes, Pass, PerRow};
 pub use narrow::narrow;
 pub use registers::{Held, Holds, registers};
 pub use rows::rows;
+pub(crate) use wiring::index_map;
+pub use wiring::{Access, Wire, Wiring};

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 use std::time::Instant;
 
-use crate::entry::definition::Definition;
-use crate::entry::signature::Call;
+use crate::definition::Definition;
+use crate::signature::Call;
 use governor::Governor;
 pub use traffic::{ShapeTraffic, Traffic};
 

@@ -12,9 +12,9 @@ mod transfer;
 use gearsmith_core::Move;
 use gearsmith_core::moves::Rearrangement;
 
-use crate::Session;
 use crate::error::Result;
 use crate::tensor::Raw;
+use crate::threads::Threads;
 pub(crate) use elements::find_overflow;
 use elements::{CHUNK, Line, Number};
 pub(crate) use transfer::transfer;
@@ -35,7 +35,7 @@ pub(crate) struct Call<'a> {
     /// By position.
     pub input: &'a dyn Fn(usize) -> Raw,
     pub output: Raw,
-    pub session: &'a Session,
+    pub threads: &'a dyn Threads,
 }
 
 /// The bytes of scratch that a move needs, given the shape of its first input.
@@ -44,7 +44,7 @@ pub(crate) fn scratch(own: &Move, shape: &[usize]) -> usize {
 }
 
 unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
-    let Call { own, sizes, input, output, session } = *call;
+    let Call { own, sizes, input, output, threads } = *call;
     if output.spec.is_empty() {
         return Ok(());
     }
@@ -55,13 +55,13 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
             let mut first = 0;
             for part in (0..parts).map(input) {
                 let end = first + part.spec.shape()[axis];
-                unsafe { transfer(session, &part, &output.slice(axis, first..end)) };
+                unsafe { transfer(threads, &part, &output.slice(axis, first..end)) };
                 first = end;
             }
         }
         Move::Gather(indexing) => return unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
         Move::Scatter(indexing) => unsafe {
-            transfer(session, &input(0), &output);
+            transfer(threads, &input(0), &output);
             return indexed::scatter(indexing, &output, &input(1), &input(2));
         },
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
@@ -79,9 +79,9 @@ unsafe fn rearrange(call: &Call<'_>, view: Rearrangement) {
     // SAFETY: the caller's promise.
     unsafe {
         if let Some(from) = from.seen(view, call.sizes, to.spec.shape()) {
-            transfer(call.session, &from, &to);
+            transfer(call.threads, &from, &to);
         } else if let Some(to) = to.seen(Rearrangement::Reshape, &[], from.spec.shape()) {
-            transfer(call.session, &from, &to);
+            transfer(call.threads, &from, &to);
         } else {
             transfer::one_by_one(&from, &to);
         }

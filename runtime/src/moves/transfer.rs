@@ -4,24 +4,25 @@ use gearsmith_core::{DType, share};
 
 use super::elements::Line;
 use super::loops::Loops;
+use crate::Isa;
 use crate::contraction::{self, Plane};
 use crate::tensor::Raw;
-use crate::{Isa, Session};
+use crate::threads::Threads;
 
 /// # Safety
 /// The first may be read and the second written, and they do not overlap.
-pub(crate) unsafe fn transfer(session: &Session, from: &Raw, to: &Raw) {
+pub(crate) unsafe fn transfer(threads: &dyn Threads, from: &Raw, to: &Raw) {
     // Some ten microseconds.
     const BYTES_PER_THREAD: usize = 128 << 10;
     let shape = to.spec.shape();
     let outermost =
         (0..shape.len()).filter(|&dim| shape[dim] > 1).max_by_key(|&dim| to.spec.strides()[dim].unsigned_abs());
     let wanted = outermost.map_or(1, |axis| shape[axis].min(to.spec.bytes() / BYTES_PER_THREAD));
-    session.split(wanted, &|part, parts| {
+    threads.split(wanted, &|part, parts| {
         let own = |raw: &Raw, axis: usize| raw.slice(axis, share(shape[axis], parts, part));
         let [from, to] = [from, to].map(|raw| outermost.filter(|_| parts > 1).map_or(*raw, |axis| own(raw, axis)));
         // SAFETY: the caller's promise, and each part has other elements.
-        unsafe { on_one_thread(session.isa(), &from, &to) };
+        unsafe { on_one_thread(threads.isa(), &from, &to) };
     });
 }
 

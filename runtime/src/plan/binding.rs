@@ -6,12 +6,11 @@ use gearsmith_core::PartKind;
 
 use super::Plan;
 use super::buffers::{Buffers, agrees};
-use crate::cuda::Fault;
-use crate::entry::definition::Definition;
-use crate::entry::signature::names;
+use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{Address, Rig, Run, Work};
-use crate::memory::Memory;
+use crate::execute::{Fault, Rig, Run, Work};
+use crate::memory::{Address, Memory};
+use crate::signature::names;
 use crate::stream::Pending;
 use crate::tensor::{Input, Output, Raw};
 use crate::{Device, Element, Stream, Tensor, TilingKey, View};

@@ -3,9 +3,9 @@
 use gearsmith_core::{Dims, Listed, Role};
 
 use super::Program;
-use crate::entry::definition::Value;
-use crate::entry::signature::names;
+use crate::definition::Value;
 use crate::error::{Result, refuse};
+use crate::signature::names;
 use crate::tensor::{Input, Output, Raw, Source, Target};
 use crate::{Device, TensorSpec};
 

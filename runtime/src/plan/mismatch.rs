@@ -3,9 +3,9 @@
 use gearsmith_core::Listed;
 
 use crate::View;
-use crate::entry::definition::Definition;
-use crate::entry::signature::names;
+use crate::definition::Definition;
 use crate::error::{Result, refuse};
+use crate::signature::names;
 use crate::tensor::Raw;
 
 /// `bound` has the inputs and outputs by value.

@@ -4,11 +4,8 @@
 mod ascend;
 mod binding;
 mod buffers;
-mod epilogue;
 mod mismatch;
-mod planner;
 mod profile;
-mod program;
 mod run;
 
 use std::fmt;
@@ -17,14 +14,14 @@ use std::sync::Arc;
 
 use gearsmith_core::limits;
 
-use crate::entry::signature::names;
 use crate::error::{Result, refuse};
-use crate::execute::Address;
+use crate::execute::{Planned, Program};
+use crate::memory::Address;
 use crate::monitor::Slot;
+use crate::signature::names;
 use crate::tensor::{Inputs, Outputs};
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
-pub(crate) use program::{Planned, Program};
 
 /// A checked call that lacks only its buffers.
 ///
@@ -65,7 +62,7 @@ impl Plan {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         let has_weights = !program.definition.weights.is_empty();
-        let weights = has_weights.then(|| session.weights().addresses(&program)).transpose()?;
+        let weights = has_weights.then(|| program.weights_in(session)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { session: session.clone(), program, arguments, weights, slot })
     }

@@ -3,7 +3,8 @@
 use super::Plan;
 use super::buffers::Buffers;
 use crate::error::{Result, refuse};
-use crate::execute::{Address, Rig, Run};
+use crate::execute::{Rig, Run};
+use crate::memory::Address;
 use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
 use crate::workspace::{self, Scratch, sealed, with_slack};
 use crate::{Device, Stream, Tensor, TilingKey};

@@ -6,9 +6,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::turn;
-use crate::execute::Address;
 use crate::kernel::Entries;
+use crate::memory::Address;
 use crate::simd::{LANES, Simd, Vector};
+use crate::threads::Threads;
 use crate::{DType, Result, Session, Tensor};
 
 /// Multiply-adds a second, in one turn.

@@ -13,10 +13,11 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::Communicator as _;
 
 use super::Ranks;
+use crate::Device;
 use crate::contraction::{Call, Runner};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
-use crate::{Device, Session};
+use crate::threads::Threads;
 
 /// A communicator of our own, so that our messages never meet the caller's.
 pub(crate) struct Communicator {
@@ -62,7 +63,7 @@ impl Communicator {
 }
 
 impl Ranks for Communicator {
-    unsafe fn all_reduce(&self, runner: &Runner, call: &Call<'_>, session: &Session) -> Result<()> {
+    unsafe fn all_reduce(&self, runner: &Runner, call: &Call<'_>, threads: &dyn Threads) -> Result<()> {
         if !self.is_on_its_thread() {
             refuse!(
                 Ranks,
@@ -77,7 +78,7 @@ impl Ranks for Communicator {
             refuse!(Ranks, "an earlier call lost touch with the other ranks");
         }
         // SAFETY: the caller's promise.
-        unsafe { super::tiles::all_reduce(&mut link, runner, call, session) }
+        unsafe { super::tiles::all_reduce(&mut link, runner, call, threads) }
     }
 }
 

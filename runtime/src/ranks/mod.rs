@@ -10,9 +10,9 @@ use std::fmt;
 #[cfg(feature = "mpi")]
 pub(crate) use communicator::Communicator;
 
-use crate::Session;
 use crate::contraction::{Call, Runner};
 use crate::error::Result;
+use crate::threads::Threads;
 
 /// Two or more processes that make the same calls in the same order.
 pub(crate) trait Ranks: fmt::Debug + Send + Sync {
@@ -20,5 +20,5 @@ pub(crate) trait Ranks: fmt::Debug + Send + Sync {
     ///
     /// # Safety
     /// The call is a product with valid operands and no epilogue.
-    unsafe fn all_reduce(&self, runner: &Runner, call: &Call<'_>, session: &Session) -> Result<()>;
+    unsafe fn all_reduce(&self, runner: &Runner, call: &Call<'_>, threads: &dyn Threads) -> Result<()>;
 }

@@ -10,7 +10,8 @@ use crate::contraction::{Call, Runner};
 use crate::error::{Result, refuse};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
-use crate::{Session, TensorSpec, moves};
+use crate::threads::Threads;
+use crate::{TensorSpec, moves};
 
 /// Each tile reads all the weights again, which takes this many rows to hide.
 const LEAST_ROWS: usize = 64;
@@ -96,7 +97,12 @@ fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
 
 /// # Safety
 /// As for [`Ranks::all_reduce`](super::Ranks::all_reduce).
-pub(super) unsafe fn all_reduce(link: &mut Link, runner: &Runner, call: &Call<'_>, session: &Session) -> Result<()> {
+pub(super) unsafe fn all_reduce(
+    link: &mut Link,
+    runner: &Runner,
+    call: &Call<'_>,
+    threads: &dyn Threads,
+) -> Result<()> {
     let (tiles, length) = (Tiles::new(call), call.output.spec.len());
     agree(link, &tiles)?;
     if length == 0 {
@@ -105,7 +111,7 @@ pub(super) unsafe fn all_reduce(link: &mut Link, runner: &Runner, call: &Call<'_
     if (0..tiles.count).any(|tile| i32::try_from(tiles.output(tile).1.len()).is_err()) {
         refuse!(Shape, "{} has more elements than MPI can count", call.output.spec);
     }
-    let scratch = |tile| tiles.with_call(tile, std::ptr::null_mut(), |call| (runner.scratch)(call, session.threads()));
+    let scratch = |tile| tiles.with_call(tile, std::ptr::null_mut(), |call| (runner.scratch)(call, threads.count()));
     let each = (length * size_of::<f32>()).next_multiple_of(CACHE_LINE);
     let start = link.buffer((0..tiles.count).map(scratch).max().unwrap_or(0).saturating_add(2 * each))?;
     let [own, sums, scratch] = [0, 1, 2].map(|index| start.wrapping_add(index * each).cast::<f32>());
@@ -114,14 +120,14 @@ pub(super) unsafe fn all_reduce(link: &mut Link, runner: &Runner, call: &Call<'_
     // SAFETY: the caller's promise, and each tile has its own stretch of the buffer.
     unsafe {
         for tile in 0..tiles.count {
-            tiles.with_call(tile, own, |call| (runner.run)(call, session, scratch.cast()));
+            tiles.with_call(tile, own, |call| (runner.run)(call, threads, scratch.cast()));
             let floats = tiles.output(tile).1;
             pending.push(link.sum(own.add(floats.start), sums.add(floats.start), floats.len()));
             // MPI begins the next round of a sum only inside one of its calls.
             pending.iter_mut().for_each(|sum| _ = sum.poll());
         }
         link.finish(&mut pending)?;
-        (0..tiles.count).for_each(|tile| moves::transfer(session, &tiles.within(tile, sums), &tiles.output(tile).0));
+        (0..tiles.count).for_each(|tile| moves::transfer(threads, &tiles.within(tile, sums), &tiles.output(tile).0));
     }
     Ok(())
 }

@@ -5,10 +5,11 @@ use std::{env, thread};
 
 use super::pool::Pool;
 use super::{MOST_THREADS, Session, Shared, Workers};
+use crate::definition::Definition;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::monitor::Monitor;
 use crate::ranks::Ranks;
-use crate::{Device, Entry, Isa, Weights};
+use crate::{Device, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
 const OPTIONS: &str =
@@ -116,13 +117,9 @@ impl SessionBuilder {
         set.ok_or_else(|| Error::new(ErrorKind::Session, format_args!("`{name}` is `{value}`, but must be {expected}")))
     }
 
-    /// Starts a session for the entries of one library, on the device that they ask for unless one was chosen.
-    ///
-    /// That is a GPU if they were built for CUDA, and either `device_id` is set, here or in their spec, or they were
-    /// built for nothing else. To entries that have no CUDA kernels, `device_id` means nothing.
-    pub fn build_for(self, entries: &[&'static Entry]) -> Result<Session> {
-        let is_built_for = |device| entries.iter().any(|entry| entry.has_backend(device));
-        let in_spec = || entries.iter().find_map(|entry| entry.device_id());
+    pub(crate) fn build_among(self, entries: &[&Definition]) -> Result<Session> {
+        let is_built_for = |device| entries.iter().any(|entry| !entry.variants_on(device).is_empty());
+        let in_spec = || entries.iter().find_map(|entry| entry.device_id);
         let device_id = match self.device {
             Some(_) => self.device_id,
             None if !is_built_for(Device::Cuda(0)) => None,

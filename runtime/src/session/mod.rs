@@ -13,14 +13,12 @@ use crate::error::{Error, Result, refuse};
 use crate::monitor::Monitor;
 use crate::ranks::Ranks;
 use crate::simd::Isa;
+use crate::threads::{Task, Threads};
 use crate::{Device, Traffic, Weights};
 pub use builder::SessionBuilder;
 use pool::Pool;
 
 const MOST_THREADS: usize = Hardware::CPU.cores;
-
-/// Work in parts: called with a part's number and the number of parts.
-pub(crate) type Task<'a> = dyn Fn(usize, usize) + Sync + 'a;
 
 /// The device, the threads, the instruction set and the weights that plans run with.
 ///
@@ -148,9 +146,18 @@ impl Session {
     pub fn isa(&self) -> Isa {
         self.0.isa
     }
+}
 
-    /// Runs `task` in at most `wanted` parts at once, and returns when all are done.
-    pub(crate) fn split(&self, wanted: usize, task: &Task<'_>) {
+impl Threads for Session {
+    fn isa(&self) -> Isa {
+        self.0.isa
+    }
+
+    fn count(&self) -> usize {
+        self.0.threads
+    }
+
+    fn split(&self, wanted: usize, task: &Task<'_>) {
         match (&*self.0.workers, wanted.min(self.active_threads())) {
             (_, 0 | 1) => task(0, 1),
             (Workers::Own(pool), parts) => pool.run(parts, task),

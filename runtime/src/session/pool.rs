@@ -16,7 +16,8 @@ use std::{hint, io, process};
 
 use arrayvec::ArrayVec;
 
-use super::{MOST_THREADS, Task};
+use super::MOST_THREADS;
+use crate::threads::Task;
 
 const IDLE: u8 = 0;
 /// A caller owns the worker and its job.

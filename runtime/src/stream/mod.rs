@@ -6,9 +6,10 @@ use std::ffi::c_void;
 use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::cuda::{Fault, Gpu, Handle};
-use crate::entry::definition::Definition;
+use crate::cuda::{Gpu, Handle};
+use crate::definition::Definition;
 use crate::error::{Result, refuse};
+use crate::execute::Fault;
 use crate::{Device, Session};
 use host::HostQueue;
 

@@ -1,5 +1,6 @@
 //! Tensors: what they hold, how they lie in memory, and who owns them.
 
+mod copy;
 mod element;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -10,6 +11,7 @@ mod spec;
 mod transfer;
 mod view;
 
+pub(crate) use copy::copy;
 pub use element::{Element, Float};
 pub use operands::{InPlace, Input, Inputs, Output, Outputs};
 pub(crate) use operands::{Source, Target};

@@ -4,11 +4,10 @@ use std::slice;
 
 use gearsmith_core::{DType, Packing};
 
-use super::{Raw, Tensor};
+use super::{Raw, Tensor, copy};
 use crate::Device;
 use crate::cuda::Handle;
 use crate::error::{Result, refuse};
-use crate::execute::copy;
 
 impl Raw {
     /// Stores its elements as `dtype`, as [`Packing::pack`] does.

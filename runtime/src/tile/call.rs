@@ -7,8 +7,8 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Hardware, limits, share};
 
 use super::Tile;
-use crate::execute::Address;
 use crate::kernel::Entries;
+use crate::memory::Address;
 use crate::{Element, Isa, TensorSpec};
 
 /// A user's tiling function, or its result for one gear.

@@ -11,13 +11,11 @@ use std::{fmt, ptr, slice};
 use gearsmith_core::{Listed, Packing};
 use memmap2::Mmap;
 
-use crate::entry::definition::{Definition, ShapeRule, WeightsFile};
+use crate::definition::{Definition, ShapeRule, Value, WeightsFile};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::Address;
-use crate::memory::Memory;
-use crate::plan::Program;
+use crate::memory::{Address, Memory};
 use crate::tensor::Raw;
-use crate::{Device, Entry, TensorSpec, View};
+use crate::{Device, TensorSpec, View};
 use uploads::Uploads;
 
 /// Weights in the form that kernels read, for [`Session::with_weights`](crate::Session::with_weights).
@@ -44,58 +42,39 @@ enum Held {
 }
 
 impl Weights {
-    /// Maps the weights file of the library that has these entries, so that all processes share one copy and read only
-    /// the pages that they use. Replace such a file by renaming another over it; it must not change while it is in use.
-    ///
-    /// A file that is truncated or another library's is an error. So is a damaged one of up to 16 MiB; to check every
-    /// byte of a larger one, use [`Weights::from_bytes`].
-    pub fn open(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
+    pub(crate) fn mapped(expected: &'static WeightsFile, path: &Path) -> Result<Self> {
         const CHECKED_WHOLE: usize = 16 << 20;
-        let path = path.as_ref();
-        let map = || {
-            let (expected, file) = (file_of(entries)?, File::open(path).map_err(unreadable)?);
-            if file.metadata().map_err(unreadable)?.is_dir() {
-                refuse!(Weights, "it is a folder");
-            }
-            // SAFETY: the caller keeps the file as it is, as for a library's own code.
-            let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
-            let checked = match bytes.len() {
-                ..=CHECKED_WHOLE => expected.header.check(&bytes),
-                length => expected.header.check_start(&bytes, length as u64),
-            };
-            checked.map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
-            Ok(Self(vec![(Held::File(expected), Bytes::new(Home::Mapped(bytes)))]))
+        let file = File::open(path).map_err(unreadable)?;
+        if file.metadata().map_err(unreadable)?.is_dir() {
+            refuse!(Weights, "it is a folder");
+        }
+        // SAFETY: the caller keeps the file as it is, as for a library's own code.
+        let bytes = unsafe { Mmap::map(&file) }.map_err(unreadable)?;
+        let checked = match bytes.len() {
+            ..=CHECKED_WHOLE => expected.header.check(&bytes),
+            length => expected.header.check_start(&bytes, length as u64),
         };
-        map().map_err(|error| error.within(format_args!("cannot load the weights in `{}`", path.display())))
+        checked.map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
+        Ok(Self(vec![(Held::File(expected), Bytes::new(Home::Mapped(bytes)))]))
     }
 
-    /// The same from the bytes of such a file, which are all checked, and copied.
-    pub fn from_bytes(entries: &[&'static Entry], bytes: &[u8]) -> Result<Self> {
-        let copy = || {
-            let expected = file_of(entries)?;
-            expected.header.check(bytes).map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
-            let memory = filled(bytes.len(), |own| {
-                own.copy_from_slice(bytes);
-                Ok(())
-            });
-            Ok(Self(vec![(Held::File(expected), memory?)]))
-        };
-        copy().map_err(|error: Error| error.within("cannot load the weights"))
+    pub(crate) fn copied(expected: &'static WeightsFile, bytes: &[u8]) -> Result<Self> {
+        expected.header.check(bytes).map_err(|cause| Error::new(ErrorKind::Weights, cause))?;
+        let memory = filled(bytes.len(), |own| {
+            own.copy_from_slice(bytes);
+            Ok(())
+        });
+        Ok(Self(vec![(Held::File(expected), memory?)]))
     }
 
-    /// Packs weights of an entry, by name, from tensors with any strides. Any float dtype serves for another.
-    ///
-    /// These are the weights that the spec gives only a shape, or replacements for those that it reads from files. Pack
-    /// once for each layer, and one entry serves them all.
-    pub fn pack(entry: &'static Entry, tensors: &[(&str, View<'_>)]) -> Result<Self> {
-        let definition = entry.definition();
-        entry.arrange("weight", entry.weights(), tensors.iter().copied())?;
-        let pack = |(index, name): (usize, &str)| {
+    /// Those of an entry's weights that are among the tensors.
+    pub(crate) fn packed(definition: &'static Definition, tensors: &[(&str, View<'_>)]) -> Result<Self> {
+        let pack = |(index, &Value { name, .. }): (usize, &Value)| {
             let &(_, view) = tensors.iter().find(|(given, _)| *given == name)?;
-            let within = |error: Error| error.within(format_args!("{}: weight `{name}`", entry.name()));
+            let within = |error: Error| error.within(format_args!("{}: weight `{name}`", definition.name));
             Some(pack(definition, index, view).map(|bytes| (Held::One(definition, index), bytes)).map_err(within))
         };
-        entry.weights().enumerate().filter_map(pack).collect::<Result<_>>().map(Self)
+        definition.weight_values().iter().enumerate().filter_map(pack).collect::<Result<_>>().map(Self)
     }
 
     /// Those of both, where `newer` wins.
@@ -104,20 +83,23 @@ impl Weights {
         Self(kept.chain(&newer.0).cloned().collect())
     }
 
-    /// Where each weight of a program lies on its device, for as long as `self` lives.
-    pub(crate) fn addresses(&self, program: &Program) -> Result<Arc<[Address]>> {
-        let (definition, device) = (program.definition, program.device);
-        let address = |index: usize| match self.find(definition, index)? {
-            (start, _) if device == Device::Cpu => Ok(Address(start)),
-            (start, uploads) => {
-                let stored = definition.weight_values()[index].of_a_weight()?;
-                let (packing, wanted) = (packing(definition, index, &stored), program.spec(program.external() + index));
-                // SAFETY: the weight lies there, for as long as its uploads live.
-                let found = unsafe { uploads.get(Raw::new(stored, start), &packing, wanted, device) };
-                found.map_err(|error| error.within(format_args!("weight `{}`", definition.weight_values()[index].name)))
-            }
-        };
-        (0..definition.weights.len()).map(address).collect()
+    /// Where a weight of an entry lies on a device, for as long as `self` lives. A GPU has it in this layout.
+    pub(crate) fn address(
+        &self,
+        definition: &'static Definition,
+        index: usize,
+        layout: &TensorSpec,
+        device: Device,
+    ) -> Result<Address> {
+        let ((start, uploads), value) = (self.find(definition, index)?, &definition.weight_values()[index]);
+        if device == Device::Cpu {
+            return Ok(Address(start));
+        }
+        let stored = value.of_a_weight()?;
+        // SAFETY: the weight lies there, for as long as its uploads live.
+        let found =
+            unsafe { uploads.get(Raw::new(stored, start), &packing(definition, index, &stored), layout, device) };
+        found.map_err(|error| error.within(format_args!("weight `{}`", value.name)))
     }
 
     fn find(&self, definition: &'static Definition, index: usize) -> Result<(*mut u8, &Uploads)> {
@@ -152,13 +134,6 @@ impl Bytes {
             Home::Own(memory) => memory.start(),
             Home::Mapped(file) => file.as_ptr().cast_mut(),
         }
-    }
-}
-
-fn file_of(entries: &[&'static Entry]) -> Result<&'static WeightsFile> {
-    match entries.iter().flat_map(|entry| entry.definition().weights).find_map(|weight| weight.stored) {
-        Some((file, _)) => Ok(file),
-        None => refuse!(Weights, "this library was built with no weights file"),
     }
 }
 

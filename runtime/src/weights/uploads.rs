@@ -7,7 +7,7 @@ use std::sync::{Mutex, PoisonError};
 use gearsmith_core::{Dims, Packing, Strides};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::execute::Address;
+use crate::memory::Address;
 use crate::tensor::Raw;
 use crate::{Device, Tensor, TensorSpec};
 

@@ -5,7 +5,7 @@ use crate::capi::handles::Handle;
 use crate::capi::pointers::list;
 use crate::capi::status::{Outcome, invalid};
 use crate::capi::tensor::{layout, view};
-use crate::execute::Address;
+use crate::memory::Address;
 use crate::{DType, Device, View};
 
 /// The values of `aclFormat` that only name the dims.

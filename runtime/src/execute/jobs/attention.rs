@@ -7,8 +7,8 @@ use super::mover::Mover;
 use super::routine::{Operand, Routine};
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::Result;
+use crate::execute::{Job, JobCall, Site};
 use crate::moves::loops::step;
 use crate::tensor::Raw;
 

@@ -4,11 +4,11 @@
 
 use gearsmith_core::{Contraction, Move};
 
-use super::{CudaCode, Fault, Handle};
-use crate::entry::definition::{Definition, Node};
+use super::{Fault, Program, TileWork};
+use crate::cuda::Handle;
+use crate::definition::{Definition, Node};
 use crate::error::Result;
-use crate::execute::TileWork;
-use crate::plan::Program;
+use crate::kernel::CudaCode;
 use crate::tensor::Raw;
 use crate::{Session, TensorSpec};
 

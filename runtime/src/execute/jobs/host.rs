@@ -3,10 +3,9 @@
 use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::Device;
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::Result;
-use crate::execute::{Address, Launch, TileWork, Work};
-use crate::memory::Memory;
+use crate::execute::{Job, JobCall, Launch, Site, TileWork, Work};
+use crate::memory::{Address, Memory};
 
 pub(super) struct HostJob {
     work: TileWork,

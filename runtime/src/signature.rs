@@ -2,10 +2,9 @@
 
 use gearsmith_core::Listed;
 
-use super::definition::{Choice, Definition, Extent, Value};
-use super::gears::span;
+use crate::definition::{Choice, Definition, Extent, Value};
 use crate::error::{Result, refuse};
-use crate::{Attribute, Session, TensorSpec};
+use crate::{Attribute, TensorSpec};
 
 /// The inputs and attributes of a call.
 #[derive(Clone, Copy)]
@@ -13,7 +12,6 @@ pub(crate) struct Call<'a> {
     pub definition: &'static Definition,
     pub inputs: &'a [Option<TensorSpec>],
     pub arguments: &'a [Attribute],
-    pub session: &'a Session,
 }
 
 impl Call<'_> {
@@ -136,5 +134,13 @@ pub(crate) fn names<'a>(noun: &str, names: impl Iterator<Item = &'a str>) -> Str
         [] => format!("no {noun}s"),
         [name] => format!("1 {noun} ({name})"),
         names => format!("{} {noun}s ({})", names.len(), names.join(", ")),
+    }
+}
+
+pub(crate) fn span((least, most): (usize, usize)) -> String {
+    match most {
+        _ if least == most => least.to_string(),
+        usize::MAX => format!("{least}~"),
+        _ => format!("{least}~{most}"),
     }
 }

@@ -4,8 +4,8 @@ use gearsmith_core::Alignment;
 
 use super::mover::Mover;
 use crate::TensorSpec;
-use crate::cuda::{JobCall, Site};
 use crate::error::Result;
+use crate::execute::{JobCall, Site};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
 
@@ -70,7 +70,7 @@ impl Stage {
     /// Has an input at its place, and returns that.
     ///
     /// # Safety
-    /// As for [`Job::queue`](crate::cuda::Job::queue).
+    /// As for [`Job::queue`](crate::execute::Job::queue).
     pub unsafe fn enter(&self, mover: &Mover, call: &JobCall<'_>) -> Result<Raw> {
         let place = self.place(call);
         if self.is_copied(call) {

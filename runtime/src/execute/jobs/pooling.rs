@@ -4,8 +4,8 @@ use gearsmith_core::GpuRoutine;
 use gearsmith_core::contraction::Pooling;
 
 use super::routine::{Operand, Routine};
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::Result;
+use crate::execute::{Job, JobCall, Site};
 
 pub(super) struct PoolingJob {
     pooling: &'static Pooling,

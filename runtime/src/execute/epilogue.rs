@@ -2,9 +2,8 @@
 
 use gearsmith_core::{Contraction, Role, limits};
 
-use super::{Planned, Program};
+use super::{Launch, Planned, Program, Work};
 use crate::Isa;
-use crate::execute::{Launch, Work};
 use crate::tensor::Raw;
 
 impl Program {

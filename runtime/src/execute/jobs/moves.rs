@@ -5,8 +5,8 @@ use gearsmith_core::moves::{Indexing, Integer, Rearrangement};
 
 use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::Result;
+use crate::execute::{Job, JobCall, Site};
 use crate::moves::along::identity;
 use crate::moves::indexed::Picking;
 use crate::moves::loops::{Loops, step};

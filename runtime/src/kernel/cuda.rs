@@ -5,8 +5,8 @@ use std::sync::{Mutex, PoisonError};
 
 use gearsmith_core::GpuSchedule;
 
-use super::{Gpu, Handle};
 use crate::Device;
+use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
 
@@ -31,7 +31,7 @@ impl CudaCode {
         Self { cubins, ptx, modules: Mutex::new(Vec::new()) }
     }
 
-    pub(super) fn function(&self, device: Device, gpu: &dyn Gpu, symbol: &CStr) -> Result<Handle> {
+    pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu, symbol: &CStr) -> Result<Handle> {
         // SAFETY: a module is never unloaded.
         unsafe { gpu.function(self.module(device, gpu)?, symbol) }
     }

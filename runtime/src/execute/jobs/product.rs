@@ -8,8 +8,8 @@ use super::cublas::{Matmul, Matrices, Problem};
 use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::{Result, refuse};
+use crate::execute::{Job, JobCall, Site};
 
 pub(super) struct ProductJob {
     mover: Mover,

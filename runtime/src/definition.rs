@@ -2,15 +2,13 @@
 
 use gearsmith_core::weights_file::Header;
 use gearsmith_core::{
-    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Profile, Role, Scheduling, Term,
-    Tiling, TilingKey,
+    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Role, Scheduling, Term, Tiling,
+    TilingKey,
 };
 
 use crate::contraction::Runner;
-use crate::cuda::{CudaCode, CudaKernel};
-use crate::kernel::Kernel;
+use crate::kernel::{CudaCode, CudaKernel, Kernel, Wiring};
 use crate::moves::Mover;
-use crate::simd::Fold;
 use crate::tile::TileKernel;
 use crate::{Attribute, Device, Error, Result, TensorSpec};
 
@@ -172,31 +170,6 @@ pub enum Step {
     OnHost(&'static CudaCode, &'static TileKernel),
 }
 
-/// How a formula's operands connect to the entry's values.
-pub struct Wiring {
-    pub operands: &'static [Wire],
-    /// The reductions of each pass.
-    pub folds: &'static [&'static [Fold]],
-    pub profile: Profile,
-}
-
-#[derive(Clone, Copy)]
-pub struct Wire {
-    pub value: usize,
-    pub role: Role,
-    pub part: u8,
-    pub access: Access,
-}
-
-/// Which method of the formula reaches an operand.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Dense,
-    Part,
-    Broadcast,
-    Store,
-}
-
 impl Definition {
     pub(crate) fn weight(&self, value: usize) -> Option<&'static Weight> {
         self.weights.get(value.checked_sub(self.inputs + self.outputs)?)
@@ -253,12 +226,6 @@ impl Value {
 impl Variant {
     pub const fn new(key: u64, steps: &'static [Step]) -> Self {
         Self { key: TilingKey::from_value(key), steps }
-    }
-}
-
-impl Wire {
-    pub const fn new(value: usize, role: Role, part: u8, access: Access) -> Self {
-        Self { value, role, part, access }
     }
 }
 

@@ -4,8 +4,9 @@ use std::ffi::CString;
 
 use gearsmith_core::{DType, GpuRoutine, GpuTiling};
 
-use crate::cuda::{Gpu, Handle, Site};
+use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
+use crate::execute::Site;
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]

@@ -5,11 +5,10 @@ use gearsmith_core::{
 };
 use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Space, Term, Tiling, Tuning};
 
-use crate::cuda::{CudaCode, CudaKernel, Site, Task};
-use crate::entry::definition::{Definition, Node, Setting, ShapeRule, Step, Wiring};
+use super::{ContractionWork, CudaWork, MoveWork, Site, Task, TileWork, Work};
+use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::execute::{ContractionWork, CudaWork, MoveWork, TileWork, Work, index_map};
-use crate::kernel::Kernel;
+use crate::kernel::{CudaCode, CudaKernel, Kernel, Wiring, index_map};
 use crate::tile::TileKernel;
 use crate::{Attribute, Session, TensorSpec};
 

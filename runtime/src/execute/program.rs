@@ -1,15 +1,17 @@
 //! A variant applied to the shapes of a call: every value has a shape and a place, every step a kernel and a tiling.
 
+use std::sync::Arc;
+
 use gearsmith_core::{DType, Hardware, Lifetimes, Placement, Task, TilingKey, Timetable};
 
 use super::planner::Planner;
-use crate::entry::definition::{Definition, Node, Variant};
-use crate::entry::signature::Call;
+use super::{Launch, Needs, Work};
+use crate::definition::{Definition, Node, Variant};
 use crate::error::{Result, refuse};
-use crate::execute::{Launch, Needs, Work};
-use crate::memory::CACHE_LINE;
+use crate::memory::{Address, CACHE_LINE};
+use crate::signature::Call;
 use crate::workspace::with_slack;
-use crate::{Attribute, Device, TensorSpec};
+use crate::{Attribute, Device, Session, TensorSpec};
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -56,6 +58,7 @@ impl Program {
     /// `variants` are the aligned and the unaligned one. `tunings` replace the choices of some steps.
     pub fn new(
         call: &Call<'_>,
+        session: &Session,
         dtype: DType,
         variants: [&'static Variant; 2],
         tunings: &[(usize, &str)],
@@ -69,7 +72,7 @@ impl Program {
             *spec = Some(weight.of_a_weight()?);
         }
         let hardware = Hardware::CPU.with_cores(definition.cores);
-        let (session, mut readers) = (call.session, Vec::new());
+        let mut readers = Vec::new();
         if session.gpu().is_some() {
             readers.resize(values.len(), 0);
             definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
@@ -96,7 +99,7 @@ impl Program {
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
         let mut program = Self {
             definition,
-            device: call.session.device(),
+            device: session.device(),
             is_fused_away: vec![false; planner.values.len()],
             values: planner.values,
             placement: Placement::default(),
@@ -107,7 +110,7 @@ impl Program {
             arguments: call.arguments.to_vec(),
             threads: None,
         };
-        program.fuse_epilogues(call.session.threads());
+        program.fuse_epilogues(session.threads());
         program.timetable = program.order_steps();
         program.placement = program.place_intermediates();
         program.needs = program.needs_of_steps();
@@ -147,10 +150,10 @@ impl Program {
 
     /// Whether a call to the same variant would make the same program. Scalars are not part of one.
     #[inline]
-    pub fn serves(&self, call: &Call<'_>) -> bool {
+    pub fn serves(&self, call: &Call<'_>, session: &Session) -> bool {
         let agree = |(ours, theirs): (&Attribute, &Attribute)| matches!(ours, Attribute::Float(_)) || ours == theirs;
-        self.device == call.session.device()
-            && self.threads.is_none_or(|threads| threads == call.session.threads())
+        self.device == session.device()
+            && self.threads.is_none_or(|threads| threads == session.threads())
             && self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
             && self.arguments.iter().zip(call.arguments).all(agree)
     }
@@ -158,6 +161,14 @@ impl Program {
     /// The layout of a value that is not an absent input.
     pub fn spec(&self, value: usize) -> &TensorSpec {
         self.values[value].as_ref().expect("no step of this variant reaches an absent input")
+    }
+
+    /// Where each weight lies on its device, for as long as the session lives.
+    pub fn weights_in(&self, session: &Session) -> Result<Arc<[Address]>> {
+        let address = |index: usize| {
+            session.weights().address(self.definition, index, self.spec(self.external() + index), self.device)
+        };
+        (0..self.definition.weights.len()).map(address).collect()
     }
 
     pub fn external(&self) -> usize {

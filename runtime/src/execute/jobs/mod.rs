@@ -20,8 +20,9 @@ use std::sync::Arc;
 
 use gearsmith_core::{Contraction, DType};
 
-use super::{Gpu, Job, JobCall, Site, Task};
+use super::{Job, JobCall, Site, Task};
 use crate::TensorSpec;
+use crate::cuda::Gpu;
 use crate::error::Result;
 use crate::tensor::Raw;
 

@@ -7,8 +7,8 @@ use super::cudnn::{Forward, Problem};
 use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
-use crate::cuda::{Job, JobCall, Site};
 use crate::error::Result;
+use crate::execute::{Job, JobCall, Site};
 use crate::tensor::Raw;
 
 pub(super) struct ConvolutionJob {

@@ -3,8 +3,9 @@
 use gearsmith_core::{Alignment, DType, GpuRoutine, limits};
 
 use super::routine::{Operand, Routine};
-use crate::cuda::{Gpu, Handle, Site};
+use crate::cuda::{Gpu, Handle};
 use crate::error::Result;
+use crate::execute::Site;
 use crate::moves::loops::Loops;
 use crate::tensor::Raw;
 

@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::Gpu;
-use crate::entry::definition::Definition;
+use crate::cuda::Gpu;
+use crate::definition::Definition;
 use crate::error::{Error, Result};
 
 /// As `moves.cuh` declares it: the step plus one or else 0, the index, its dim or −1 for a division, and that dim's length.
