@@ -134,6 +134,30 @@ fn short_accesses_touch_only_their_elements() {
     each_isa!(|isa, simd| check::<_, Bf16>(isa, simd));
 }
 
+#[cfg(unix)]
+#[test]
+fn short_accesses_do_not_fault_beside_a_protected_page() {
+    #[inline(always)]
+    fn check<V: Vector, T: Storage>(isa: Isa, proof: V) {
+        let mut pages = gearsmith_test_support::Pages::new(1).unwrap();
+        let memory = pages.elements::<u8>().as_mut_ptr_range();
+        for count in V::LANES - LANES..=V::LANES {
+            let values = counting(0, count, V::LANES, 0.0);
+            for first in [memory.start.cast::<T>(), memory.end.cast::<T>().wrapping_sub(count)] {
+                // SAFETY: the pages have `count` elements from `first` on.
+                let loaded = unsafe {
+                    load(proof, &values).store_short(first, count);
+                    proof.load_short(first, count)
+                };
+                assert_eq!(lanes(loaded), values, "{isa}: {count} of {}", T::DTYPE);
+            }
+        }
+    }
+    each_isa!(|isa, simd| check::<_, f32>(isa, simd.zero()));
+    each_isa!(|isa, simd| check::<_, F16>(isa, simd.zero()));
+    each_isa!(|isa, simd| check::<_, Bf16>(isa, simd.zero()));
+}
+
 #[test]
 fn streams_need_only_16_byte_alignment() {
     each_isa!(|isa, simd| check_stream::<_, f32>(isa, simd));

@@ -1,8 +1,8 @@
-//! Memory that ends where a read would fault.
+//! Memory that ends where a read or a write would fault.
 
 use std::{ptr, slice};
 
-use gearsmith::{Tensor, View};
+use gearsmith::{Input, Output, Plan, Tensor, View, ViewMut};
 
 /// A multiple of every system's page size.
 const PAGE: usize = 1 << 16;
@@ -25,24 +25,33 @@ impl Pages {
         }
     }
 
-    /// Pages that hold a copy of a tensor, against their start or their end.
-    pub fn holding(tensor: &Tensor, at_end: bool) -> Self {
-        let bytes = tensor.as_bytes().unwrap();
-        let pages = Self::new(bytes.len()).unwrap();
-        // SAFETY: the pages have room for the tensor.
-        unsafe { pages.first(tensor, at_end).copy_from(bytes.as_ptr(), bytes.len()) };
-        pages
-    }
-
-    /// The copy that [`Pages::holding`] made with the same arguments.
-    pub fn view(&self, tensor: &Tensor, at_end: bool) -> View<'_> {
-        // SAFETY: the pages have room for the tensor, and are borrowed.
-        unsafe { View::from_raw_parts(self.first(tensor, at_end), tensor.spec()).unwrap() }
-    }
-
-    fn first(&self, tensor: &Tensor, at_end: bool) -> *mut u8 {
-        let room = self.bytes.checked_sub(tensor.as_bytes().unwrap().len()).unwrap();
-        self.start.wrapping_add(if at_end { room } else { 0 })
+    /// Runs a plan with each input, each output and the workspace against the start, or the end, of its own pages.
+    pub fn call<'a>(plan: &Plan, inputs: impl IntoIterator<Item = Option<&'a Tensor>>, at_end: bool) -> Vec<Tensor> {
+        let mut all = Vec::new();
+        let mut place = |bytes: &[u8]| {
+            let mut pages = Self::new(bytes.len()).unwrap();
+            let start = if at_end { pages.bytes - bytes.len() } else { 0 };
+            pages.elements()[start..][..bytes.len()].copy_from_slice(bytes);
+            let first = pages.start.wrapping_add(start);
+            all.push(pages);
+            first
+        };
+        let mut results: Vec<_> = plan.outputs().map(|it| Tensor::zeros(it.dtype(), it.shape()).unwrap()).collect();
+        let firsts: Vec<_> = results.iter().map(|result| place(result.as_bytes().unwrap())).collect();
+        // SAFETY: each address is that of a copy in pages of its own, and `all` outlives every use.
+        unsafe {
+            let mut view = |x: &Tensor| View::from_raw_parts(place(x.as_bytes().unwrap()), x.spec()).unwrap();
+            let mut inputs: Vec<Input<'_>> = inputs.into_iter().map(|x| x.map(&mut view).into()).collect();
+            let output = |(y, &first): (&Tensor, _)| ViewMut::from_raw_parts(first, y.spec()).unwrap().into();
+            let mut outputs: Vec<Output<'_>> = results.iter().zip(&firsts).map(output).collect();
+            let size = plan.workspace_size();
+            let workspace = slice::from_raw_parts_mut(place(&vec![0xFF; size]), size);
+            plan.run(&mut inputs[..], &mut outputs[..], workspace).unwrap();
+            for (bytes, first) in results.iter_mut().map(|y| y.as_bytes_mut().unwrap()).zip(firsts) {
+                bytes.copy_from_slice(slice::from_raw_parts(first, bytes.len()));
+            }
+        }
+        results
     }
 
     pub fn elements<T: gearsmith::Element>(&mut self) -> &mut [T] {

@@ -1,23 +1,19 @@
-//! What takes the operating system's help: reads past a buffer, and tensors larger than memory.
+//! What takes the operating system's help: accesses past a buffer, and tensors larger than memory.
 
 use gearsmith::DType::{BF16, F16, F32};
-use gearsmith::{Approximate, InPlace, Input, View, ViewMut, f16};
+use gearsmith::{Approximate, InPlace, View, ViewMut, f16};
 use gearsmith_tests::{Case, Pages, machine, rows, sweep, tensors};
 
-/// Runs with each input against the start, and then against the end, of readable memory.
 fn run_at_page_edges(case: &Case) {
     for at_end in [false, true] {
-        let pages: Vec<Pages> = case.inputs.iter().map(|tensor| Pages::holding(tensor, at_end)).collect();
-        let mut inputs: Vec<Input<'_>> =
-            pages.iter().zip(&case.inputs).map(|(it, x)| it.view(x, at_end).into()).collect();
         for sessions in machine::instruction_sets() {
-            case.check(&case.plan(&sessions.single).call(&mut inputs[..]).unwrap());
+            case.check(&Pages::call(&case.plan(&sessions.single), case.inputs.iter().map(Some), at_end));
         }
     }
 }
 
 #[test]
-fn nothing_is_read_outside_an_input() {
+fn nothing_is_touched_outside_an_operand() {
     let narrow = (1..=17).flat_map(|width| [1, 15, 16, 64, 67].map(|rows| [rows, width, 1]));
     for size in narrow.chain(sweep::PATHS) {
         for (entry, short) in [("geglu", F16), ("softmax", F16), ("layer_norm", BF16), ("sum", F16)] {

@@ -155,12 +155,10 @@ impl Call {
 
     #[cfg(unix)]
     fn run_at_page_edges(&self, expected: &Array, at_end: bool) {
-        use gearsmith_test_support::Pages;
-        let pages: Vec<_> =
-            self.inputs().iter().map(|it| it.as_ref().map(|it| (Pages::holding(it, at_end), it))).collect();
-        let views = pages.iter().map(|it| it.as_ref().map(|(pages, tensor)| pages.view(tensor, at_end)));
-        let mut inputs: Vec<Input<'_>> = views.map(Input::from).collect();
-        self.check(&self.plan(cpu::best()).unwrap().call(&mut inputs[..]).unwrap()[0], expected);
+        for sessions in cpu::instruction_sets() {
+            let (plan, inputs) = (self.plan(&sessions.threaded).unwrap(), self.inputs().iter().map(Option::as_ref));
+            self.check(&gearsmith_test_support::Pages::call(&plan, inputs, at_end)[0], expected);
+        }
     }
 
     /// NaN and infinities must be where the reference has them.

@@ -2,6 +2,8 @@
 
 mod calls;
 mod errors;
+#[cfg(unix)]
+mod memory;
 mod numbers;
 mod options;
 
