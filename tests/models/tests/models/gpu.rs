@@ -36,12 +36,12 @@ fn inputs_of_moves(rows: usize) -> Vec<Tensor> {
 fn every_move_gives_the_bits_of_the_cpu() {
     let Some(gpu) = gpu() else { return };
     for inputs in [1, 5, 70].map(inputs_of_moves) {
-        let [ours, theirs] = [gpu, cpu::best()].map(|session| bits(&call(&moves::ENTRY, session, &inputs)));
-        for ((name, ours), theirs) in moves::ENTRY.outputs().zip(ours).zip(theirs) {
+        let [ours, theirs] = [gpu, cpu::best()].map(|session| bits(&call(&edges::ENTRY, session, &inputs)));
+        for ((name, ours), theirs) in edges::ENTRY.outputs().zip(ours).zip(theirs) {
             assert_eq!(ours, theirs, "`{name}` of {} rows", inputs[0].shape()[0]);
         }
     }
-    let kernels: Vec<&str> = plan(&moves::ENTRY, gpu, &inputs_of_moves(5)).kernels().collect();
+    let kernels: Vec<&str> = plan(&edges::ENTRY, gpu, &inputs_of_moves(5)).kernels().collect();
     for kind in "convert reshape concat gather scatter sizes count integer select scan top".split(' ') {
         assert!(kernels.contains(&kind), "no `{kind}` is among {kernels:?}");
     }
@@ -53,7 +53,7 @@ fn a_bad_index_or_divisor_is_the_error_of_the_cpu_however_it_is_run() {
     let (mut ids, mut divisors) = (text(1, 16), inputs_of_moves(5));
     ids[0].as_mut_slice::<i64>().unwrap()[3] = 50;
     divisors[1].as_mut_slice::<i64>().unwrap()[4] = 0;
-    for (entry, inputs) in [(&encoder::ENTRY, &ids), (&moves::ENTRY, &divisors)] {
+    for (entry, inputs) in [(&encoder::ENTRY, &ids), (&edges::ENTRY, &divisors)] {
         let expected = try_call(entry, cpu::best(), inputs).unwrap_err();
         assert_eq!(expected.kind(), ErrorKind::Index);
         assert_eq!(try_call(entry, gpu, inputs).unwrap_err(), expected);

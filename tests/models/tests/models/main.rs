@@ -3,6 +3,8 @@
 mod calls;
 mod errors;
 mod gpu;
+#[cfg(unix)]
+mod memory;
 mod numbers;
 mod options;
 mod streams;
