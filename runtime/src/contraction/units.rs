@@ -10,8 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use gearsmith_core::share;
 
 /// What a thread has left, in lots: the first in the low half, and the end in the high.
+///
+/// It is written into a caller's bytes, which padding would leave uninitialised. So zeros fill its cache line.
 #[repr(align(64))]
-pub(super) struct Stretch(AtomicU64);
+pub(super) struct Stretch(AtomicU64, #[allow(dead_code)] [u64; 7]);
 
 /// The units of one thread, in the order in which it is to run them.
 pub(super) struct Units<'a> {
@@ -34,7 +36,7 @@ fn packed(lots: Range<u64>) -> u64 {
 impl Stretch {
     pub fn new(count: usize, parts: usize, part: usize) -> Self {
         let lots = share(count.div_ceil(lot(count, parts)), parts, part);
-        Self(packed(lots.start as u64..lots.end as u64).into())
+        Self(packed(lots.start as u64..lots.end as u64).into(), [0; 7])
     }
 
     /// Cuts it at the lot that `at` gives, keeps one side, and returns the other.
