@@ -42,6 +42,8 @@ struct Worker {
     sleepers: AtomicUsize,
     lock: Mutex<()>,
     wake: Condvar,
+    /// The process that has its thread.
+    process: u32,
 }
 
 struct Job {
@@ -60,7 +62,7 @@ impl Pool {
     pub fn new(threads: usize) -> io::Result<Self> {
         let mut pool = Self { workers: Vec::new(), process: process::id() };
         for index in 1..threads {
-            let worker = Arc::<Worker>::default();
+            let worker = Arc::new(Worker { process: pool.process, ..Worker::default() });
             let own = worker.clone();
             let handle = thread::Builder::new().name(format!("gearsmith-{index}")).spawn(move || own.serve())?;
             pool.workers.push((worker, handle));
@@ -146,7 +148,10 @@ impl Worker {
     fn announce(&self, state: u8) {
         self.state.store(state, SeqCst);
         if self.sleepers.load(SeqCst) > 0 {
-            drop(self.lock.lock());
+            // After a `fork`, a thread that held the lock is gone, and nobody is left to wake.
+            if self.lock.try_lock().is_err() && self.process == process::id() {
+                drop(self.lock.lock());
+            }
             self.wake.notify_all();
         }
     }
