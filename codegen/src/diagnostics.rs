@@ -184,6 +184,12 @@ fn suggestion<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) 
     }
 }
 
+pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostics {
+    let mut diagnostics = Diagnostics::default();
+    diagnostics.error(&Place::Nowhere, format!("the spec has no {what} `{name}`")).suggest(name, known);
+    diagnostics
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

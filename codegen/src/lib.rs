@@ -38,7 +38,9 @@ mod options;
 #[cfg(test)]
 mod pages;
 mod source;
+mod span;
 mod spec;
+mod value;
 
 pub use backend::Backend;
 pub use diagnostics::Diagnostics;

@@ -2,26 +2,16 @@
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 
 use crate::bank::{self, Key, Lookup, Survey, Switches};
-use crate::diagnostics::Diagnostics;
+use crate::diagnostics::{Diagnostics, unknown};
 use crate::emit::{self, Item, Module};
 use crate::language::Form;
-use crate::lower::{Goal, Lowered, lower};
+use crate::lower::{Goal, Lowered, lower, survey};
 use crate::names::Names;
-use crate::source::{Files, Place, Source};
-use crate::spec::{Job, Spec};
+use crate::source::Place;
+use crate::spec::{Job, Package, Spec, SpecFiles};
 use crate::{Backend, explain, spec};
-
-/// A crate that offers kernels.
-pub(crate) struct Package {
-    /// As Cargo spells it.
-    pub name: String,
-    pub crate_name: String,
-    /// Each file, with its module's path in that crate.
-    pub kernels: Vec<(String, Arc<Source>)>,
-}
 
 /// A compiled spec.
 pub(crate) struct Library {
@@ -40,10 +30,10 @@ pub(crate) fn compile(
     job: &Job<'_>,
     packages: &[Package],
     backends: &[Backend],
-    files: &mut dyn Files,
+    files: &mut dyn SpecFiles,
 ) -> Result<Library, Diagnostics> {
     let (spec, diagnostics) = read(job, &Switches::new(), packages, files)?;
-    let banks = bank::paths(job, &spec.entries);
+    let banks = bank::paths(job.name, job.bank_folder, &spec.entries);
     let (bank, searched) =
         (Lookup::load(&banks, &spec.entries, files)?, job.study.and_then(|study| study.switches.clone()));
     let is_searching = searched.is_some();
@@ -77,7 +67,7 @@ fn read(
     job: &Job<'_>,
     switches: &Switches,
     packages: &[Package],
-    files: &mut dyn Files,
+    files: &mut dyn SpecFiles,
 ) -> Result<(Spec, Diagnostics), Diagnostics> {
     let mut diagnostics = Diagnostics::default();
     match spec::read(job, switches, packages, files, &mut diagnostics) {
@@ -128,7 +118,7 @@ impl Library {
     pub fn survey(&self, folder: &Path) -> Survey {
         Survey {
             name: self.name.clone(),
-            subjects: bank::survey(&self.lowered, &self.keys),
+            subjects: survey(&self.lowered, &self.keys),
             banks: self.banks.each_ref().map(|path| folder.join(path)),
             searches: self.entries().find_map(|entry| entry.options.searches()).unwrap_or([true; 2]),
         }
@@ -253,10 +243,4 @@ impl Library {
         ];
         counts.map(|(count, one, many)| format!("{count} {}", if count == 1 { one } else { many })).join(", ")
     }
-}
-
-pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
-    diagnostics.error(&Place::Nowhere, format!("the spec has no {what} `{name}`")).suggest(name, known);
-    diagnostics
 }

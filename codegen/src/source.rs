@@ -51,15 +51,7 @@ pub(crate) trait Files {
     fn tensor(&mut self, _reference: &str, _name: &str) -> Result<Rc<TensorData>, String> {
         Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())
     }
-
-    #[cfg(feature = "onnx")]
-    fn model(&mut self, _path: &str) -> Result<Rc<crate::model::Model>, String> {
-        Err(NO_MODELS.into())
-    }
 }
-
-pub(crate) const NO_MODELS: &str =
-    "a model needs a build script or `gearsmith gen`, and the feature `onnx` of `gearsmith-codegen`";
 
 /// What a message points at.
 #[derive(Clone, Debug, PartialEq, Eq)]

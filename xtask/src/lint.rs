@@ -13,6 +13,7 @@ const WITHOUT: &[(&str, &[&str])] = &[
 ];
 
 pub fn all() -> Result<()> {
+    crate::layers::check()?;
     run(cargo().args(["fmt", "--all", "--check"]))?;
     STANDALONE.iter().try_for_each(|example| run(cargo().args(["fmt", "--check", "--manifest-path", example.0])))?;
     run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;

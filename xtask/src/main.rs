@@ -4,6 +4,7 @@ mod api;
 mod bundle;
 mod generate;
 mod install;
+mod layers;
 mod lint;
 
 use std::env;

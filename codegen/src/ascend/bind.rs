@@ -6,7 +6,8 @@ use super::inputs::{Input, Size};
 use super::notation::Format;
 use super::number::LARGEST;
 use super::report::{Report, counted};
-use super::shapes::{Extent, ShapedInput, Shapes, Symbol};
+use super::shapes::{ShapedInput, Shapes, Symbol};
+use crate::graph::Extent;
 
 const NCHW_IMAGE: [usize; 2] = [2, 3];
 const NHWC_IMAGE: [usize; 2] = [1, 2];

@@ -7,7 +7,7 @@ use gearsmith_core::limits;
 use super::gears::{Gear, check_count};
 use super::number;
 use super::report::{Report, every};
-use super::span::Span;
+use crate::span::Span;
 
 /// The gears of the first input, which every other input must repeat.
 pub(super) fn gears<'a>(list: Span<'a>, report: &mut Report) -> Option<Vec<Gear<'a>>> {

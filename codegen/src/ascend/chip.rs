@@ -6,16 +6,12 @@ use super::report::Report;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{Entry, Literal, Node, Setting};
 use crate::language::AttributeKind;
+use crate::options::is_of_family;
 use crate::source::Place;
 
 /// The start of a chip's name, its cores that do vector work, and the KiB of each one's local buffer.
 const CHIPS: &[(&str, u32, u32)] =
     &[("310P", 8, 256), ("910B1", 48, 192), ("910B2", 48, 192), ("910B3", 40, 192), ("910B4", 40, 192)];
-
-/// Whether `chip`, such as "Ascend310P3", is of `family`, such as "310P".
-pub(crate) fn is_of_family(chip: &str, family: &str) -> bool {
-    chip.to_uppercase().trim_start_matches("ASCEND").trim_start().starts_with(family)
-}
 
 /// The description of a chip; or the default one, with a warning if the chip is unknown.
 pub(crate) fn hardware(chip: Option<&str>, diagnostics: &mut Diagnostics) -> AscendHardware {

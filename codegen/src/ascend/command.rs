@@ -1,8 +1,9 @@
 //! What the command line asks of this module.
 
 use super::config::Config;
-use super::shapes::{Extent, Shapes};
+use super::shapes::Shapes;
 use crate::diagnostics::Diagnostics;
+use crate::graph::Extent;
 use crate::options::{self, Fate, Options};
 
 /// A key of the option table, as a flag.

@@ -7,11 +7,11 @@ use super::Arguments;
 use super::ini::{self, Line};
 use super::notation::{Dialect, Notation};
 use super::report::Report;
-use super::span::Span;
 use crate::decode::decode;
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::options::{self, Entry, Fate, Options};
 use crate::source::{Source, Text};
+use crate::span::Span;
 
 #[derive(Clone, Copy)]
 struct Section {

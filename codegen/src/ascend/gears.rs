@@ -6,8 +6,8 @@ use gearsmith_core::limits;
 
 use super::notation::{Dialect, Field};
 use super::report::{Report, every};
-use super::span::{Span, fold};
 use super::{brackets, number};
+use crate::span::{Span, fold};
 
 const LARGEST_BATCH: usize = 2048;
 

@@ -1,6 +1,6 @@
 //! The syntax of a config file: sections, `key=value`, quotes and comments.
 
-use super::span::{Span, fold};
+use crate::span::{Span, fold};
 
 pub(super) enum Line<'a> {
     Section(Span<'a>),

@@ -6,9 +6,9 @@ use gearsmith_core::limits;
 
 use super::notation::{Dialect, Field};
 use super::report::{Report, counted, every};
-use super::span::Span;
 use super::{brackets, number};
 use crate::source::Text;
+use crate::span::Span;
 
 pub(super) struct Input<'a> {
     pub name: Text,

@@ -16,16 +16,14 @@ mod notation;
 mod number;
 mod report;
 mod shapes;
-mod span;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use chip::check_chip;
 #[cfg(feature = "driver")]
 pub(crate) use chip::hardware;
-pub(crate) use chip::{check_chip, is_of_family};
 pub use command::{Arguments, Flag, Listing, flags, list_gears};
 pub(crate) use config::Config;
 pub(crate) use notation::Notation;
 pub(crate) use number::parse_range;
-pub(crate) use shapes::{Extent, ShapedInput, Shapes, Symbol};
-pub(crate) use span::{Span, fold};
+pub(crate) use shapes::{ShapedInput, Shapes, Symbol};

@@ -6,11 +6,11 @@ use std::fmt;
 use super::inputs::{self, Input};
 use super::report::Report;
 use super::shapes::Shapes;
-use super::span::{Span, fold};
 use super::{bind, gears};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::options::{Options, not_a_value};
 use crate::source::{Place, Text};
+use crate::span::{Span, fold};
 
 /// The values of [`Self::KEYS`], as they were written.
 #[derive(Clone, Default)]

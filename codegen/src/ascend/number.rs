@@ -1,7 +1,7 @@
 //! Sizes and ranges of sizes.
 
-use super::span::Span;
 use crate::source::{Place, Text};
+use crate::span::Span;
 
 /// The largest size of a dim, and of a tensor: what a pointer offset can hold.
 pub(super) const LARGEST: usize = isize::MAX.unsigned_abs();

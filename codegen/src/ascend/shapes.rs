@@ -1,5 +1,6 @@
 //! What a notation comes to: inputs over symbols, and the values that the gears give those.
 
+use crate::graph::Extent;
 use crate::source::Text;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,13 +18,6 @@ pub(crate) struct ShapedInput {
     /// Whether it was nameless, and so binds by position.
     pub positional: bool,
     pub dims: Vec<Extent>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Extent {
-    Fixed(usize),
-    /// An index into [`Shapes::symbols`].
-    Symbol(usize),
 }
 
 /// A dim that varies, and its bounds. A `-1` has none, with gears or without.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::diagnostics::Diagnostics;
 use crate::source::{Place, Source};
-use crate::spec::{self, Table, Value};
+use crate::value::{Table, Value};
 
 const VERSION: i128 = 1;
 
@@ -66,7 +66,7 @@ impl Kind {
 
 impl Line {
     /// The tuning that changes nothing.
-    pub const DEFAULT: &str = "default";
+    pub const DEFAULT: &str = crate::options::UNTUNED;
 
     pub fn new(name: String, tuning: String, gain: f64, micros: f64, resume: Option<usize>) -> Self {
         Self { name, tuning, gain, micros, resume, place: Place::Nowhere }
@@ -85,12 +85,12 @@ impl Line {
         let [name, shape, tuning, content] =
             [name, shape, tuning, content].map(|field| field?.text("this", diagnostics));
         let [gain, micros] = [gain, micros].map(|field| match field.as_ref()?.kind {
-            spec::Kind::Float(number) if (0.0..1e12).contains(&number) => Some(number),
-            spec::Kind::Int(number @ 0..1_000_000_000_000) => Some(number as f64),
+            crate::value::Kind::Float(number) if (0.0..1e12).contains(&number) => Some(number),
+            crate::value::Kind::Int(number @ 0..1_000_000_000_000) => Some(number as f64),
             _ => field?.expected("this", "a number from 0 to 1e12", diagnostics),
         });
         let resume = resume.ok().and_then(|field| match field.kind {
-            spec::Kind::Int(round @ 0..1000) => Some(round as usize),
+            crate::value::Kind::Int(round @ 0..1000) => Some(round as usize),
             _ => field.expected("`resume`", "the number of a round", diagnostics),
         });
         let (key, tuning) = (Key { kind, content: content?.value, shape: shape?.value }, tuning?);
@@ -125,8 +125,8 @@ impl Bank {
             })
         });
         match version {
-            None | Some(Value { kind: spec::Kind::Int(VERSION), .. }) => {}
-            Some(Value { kind: spec::Kind::Int(newer), place }) if newer > VERSION => {
+            None | Some(Value { kind: crate::value::Kind::Int(VERSION), .. }) => {}
+            Some(Value { kind: crate::value::Kind::Int(newer), place }) if newer > VERSION => {
                 let message =
                     format!("this bank is of version {newer}, but this Gearsmith reads only version {VERSION}");
                 diagnostics.error(&place, message).help("update Gearsmith");

@@ -9,14 +9,12 @@ use std::fmt::Write;
 use std::path::Path;
 
 pub use self::format::{Bank, Key, Kind, Line};
-pub(crate) use self::survey::survey;
 pub use self::survey::{Buffer, Case, Site, Study, Subject, Survey};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::graph::Entry;
 use crate::language::Form;
 pub use crate::options::Switch;
 use crate::source::{Files, Place};
-use crate::spec::Job;
 
 /// What tuning has changed in each entry, by name.
 pub type Switches = HashMap<String, Vec<Switch>>;
@@ -39,10 +37,10 @@ pub(crate) fn folder_from_environment() -> Option<String> {
 }
 
 /// The files of operator tuning and of subgraph tuning, from the spec's folder. The first entry to name a folder decides.
-pub(crate) fn paths(job: &Job<'_>, entries: &[Entry]) -> [String; 2] {
+pub(crate) fn paths(name: &str, folder: Option<&str>, entries: &[Entry]) -> [String; 2] {
     ["ge.op_bank_path", "ge.mdl_bank_path"].map(|key| {
-        let folder = entries.iter().find_map(|entry| entry.options.bank_folder(key)).or(job.bank_folder);
-        Path::new(folder.unwrap_or_default()).join(format!("{}.bank", job.name)).to_string_lossy().into_owned()
+        let folder = entries.iter().find_map(|entry| entry.options.bank_folder(key)).or(folder);
+        Path::new(folder.unwrap_or_default()).join(format!("{}.bank", name)).to_string_lossy().into_owned()
     })
 }
 

@@ -222,7 +222,7 @@ impl Builder {
         for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
             let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), reader.load(path)?)));
             let kernels = kernels.collect::<Result<_, Diagnostics>>()?;
-            packages.push(library::Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
+            packages.push(crate::spec::Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
         }
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{TensorFiles, files};
 use crate::diagnostics::Diagnostics;
 use crate::source::{Files, Source, TensorData};
+use crate::spec::SpecFiles;
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -40,7 +41,9 @@ impl Files for Reader {
         self.read.push(self.folder.join(TensorFiles::locate(reference).0));
         self.tensors.read(&self.folder, reference, name)
     }
+}
 
+impl SpecFiles for Reader {
     #[cfg(feature = "onnx")]
     fn model(&mut self, path: &str) -> Result<Rc<crate::model::Model>, String> {
         let (path, mut beside) =

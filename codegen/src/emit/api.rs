@@ -4,8 +4,7 @@ use gearsmith_core::Listed;
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use crate::ascend::Extent;
-use crate::graph::{Entry, Value};
+use crate::graph::{Entry, Extent, Value};
 use crate::language::AttributeKind;
 use crate::names::{Names, ident};
 

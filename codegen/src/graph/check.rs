@@ -2,8 +2,7 @@
 
 use gearsmith_core::{Contraction, DType, Listed, element_count, limits};
 
-use super::{Entry, Node, infer};
-use crate::ascend::Extent;
+use super::{Entry, Extent, Node, infer};
 use crate::diagnostics::Diagnostics;
 use crate::language::Form;
 

@@ -2,8 +2,7 @@
 
 use gearsmith_core::{Axes, Dim, Dims, Frame, Listed, Move, Operand, Role, element_count};
 
-use super::{Entry, Expr, Literal, Node, Range, Setting};
-use crate::ascend::Extent;
+use super::{Entry, Expr, Extent, Literal, Node, Range, Setting};
 use crate::language::{AttributeKind, Form};
 
 /// `None` where it takes the call to tell: after an input of any rank, or an axis that is an argument.

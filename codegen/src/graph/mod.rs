@@ -19,7 +19,6 @@ pub(crate) use self::infer::{Inferred, infer};
 pub(crate) use self::memory::Memory;
 pub(crate) use self::streams::check_labels;
 use crate::Backend;
-use crate::ascend::Extent;
 use crate::language::{AttributeKind, Form, Operator};
 use crate::options::{Label, Options};
 use crate::source::{Place, TensorData, Text};
@@ -67,6 +66,14 @@ pub(crate) struct Value {
     pub channels_last: bool,
     /// The 16-bit dtype that it had before it became the `f32` block of an epilogue. A GPU stores it, and so keeps that.
     pub unfused: Option<DType>,
+}
+
+/// A declared dim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Fixed(usize),
+    /// An index into the symbols.
+    Symbol(usize),
 }
 
 #[derive(Clone)]

@@ -8,7 +8,7 @@ use syn::{Ident, Lit, Token, bracketed, parenthesized, token};
 use super::Places;
 use super::tile::TileArguments;
 use crate::diagnostics::Diagnostics;
-use crate::spec::{Kind, Table, Value};
+use crate::value::{Kind, Table, Value};
 
 pub(super) struct Declared {
     pub table: Table,

@@ -1,6 +1,6 @@
 //! Finds the kernels in a Rust file, without parsing whatever else it holds.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::thread::LocalKey;
@@ -44,9 +44,16 @@ pub(super) fn prelude() -> Rc<[syn::Item]> {
     })
 }
 
+thread_local!(static EXPANDING: Cell<bool> = const { Cell::new(false) });
+
+/// Says that this thread runs a macro, so that its tokens may be the compiler's.
+pub(crate) fn enter_a_macro() {
+    EXPANDING.set(true);
+}
+
 /// A macro's tokens die with its expansion, so only those made outside one can be kept.
 fn kept<T: Clone>(cell: &'static LocalKey<OnceCell<T>>, parse: impl FnOnce() -> T) -> T {
-    if crate::macros::is_expanding() { parse() } else { cell.with(|parsed| parsed.get_or_init(parse).clone()) }
+    if EXPANDING.get() { parse() } else { cell.with(|parsed| parsed.get_or_init(parse).clone()) }
 }
 
 /// The kernels of a file. `module` is its path in a crate that generated code can link to.

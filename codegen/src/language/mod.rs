@@ -20,7 +20,7 @@ mod trace;
 #[cfg(feature = "onnx")]
 pub(crate) use builtins::pow;
 pub(crate) use dag::{Binary, Compare, Dag, Fold, Id, Level, Op, Unary};
-pub(crate) use file::{operators_in, standard_operators};
+pub(crate) use file::{enter_a_macro, operators_in, standard_operators};
 pub(crate) use operator::{Attribute, AttributeKind, Body, Form, Input, Operator, RowBody, Statics, Traced};
 pub(crate) use places::Places;
 pub(crate) use tile::{Argument, Shape, TileForm};

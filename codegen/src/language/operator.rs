@@ -10,7 +10,7 @@ use super::tile::TileForm;
 use super::{Places, attribute, signature, trace};
 use crate::diagnostics::Diagnostics;
 use crate::source::Text;
-use crate::spec::{Table, Value};
+use crate::value::{Table, Value};
 
 pub(crate) struct Operator {
     pub name: Text,

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::operator::Input;
 use super::{Attribute, Operator, standard_operators};
-use crate::spec::Kind;
+use crate::value::Kind;
 
 const INTRODUCTION: &str = "\
 # Standard operators

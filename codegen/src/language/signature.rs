@@ -10,7 +10,7 @@ use super::operator::{Attribute, AttributeKind, Body, Form, Input, Operator, Out
 use super::{Places, tile};
 use crate::diagnostics::Diagnostics;
 use crate::source::Text;
-use crate::spec::Table;
+use crate::value::Table;
 
 const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
     ("f32", AttributeKind::Scalar),

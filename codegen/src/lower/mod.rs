@@ -8,6 +8,7 @@ mod loosen;
 mod passes;
 mod pool;
 mod steps;
+mod survey;
 mod tuned;
 
 use std::collections::HashSet;
@@ -18,6 +19,7 @@ pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
 pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Stored, Tiler, Wiring};
 use self::steps::{Case, Steps};
+pub(crate) use self::survey::survey;
 use self::tuned::Tuned;
 use crate::Backend;
 use crate::bank::Lookup;

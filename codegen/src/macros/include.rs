@@ -16,7 +16,7 @@ use crate::spec::{Job, Target};
 
 /// The spec's module. The path is relative to the crate's manifest.
 pub fn include_spec(input: TokenStream) -> TokenStream {
-    super::EXPANDING.set(true);
+    crate::language::enter_a_macro();
     let literal: syn::LitStr = match syn::parse2(input) {
         Ok(literal) => literal,
         Err(error) => {
@@ -61,6 +61,8 @@ impl crate::source::Files for Beside<'_> {
         self.0.root.join(self.1).join(path).exists()
     }
 }
+
+impl crate::spec::SpecFiles for Beside<'_> {}
 
 struct Files {
     root: PathBuf,

@@ -16,7 +16,7 @@ use crate::{Backend, spec};
 
 /// The kernel's function and module; or its errors, each on the user's own tokens.
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    super::EXPANDING.set(true);
+    crate::language::enter_a_macro();
     let (places, mut diagnostics) = (Rc::new(Places::Macro(RefCell::default())), Diagnostics::default());
     let code = expand(arguments, item.clone(), &places, &mut diagnostics).filter(|_| !diagnostics.has_errors());
     code.unwrap_or_else(|| {

@@ -6,11 +6,11 @@ use gearsmith_core::{DType, Dim};
 
 use super::Model;
 use super::onnx::proto::Node;
-use crate::ascend::{Extent, Span};
 use crate::diagnostics::{Diagnostics, nearest};
-use crate::graph::{Entry, Expr, Gear, Symbol};
+use crate::graph::{Entry, Expr, Extent, Gear, Symbol};
 use crate::options::{Options, blocks};
 use crate::source::Text;
+use crate::span::Span;
 use crate::spec::{Input, Shapes};
 
 /// A part of a model that `split_node_name` makes an entry, by the names of its tensors.

@@ -6,9 +6,8 @@ use gearsmith_core::{DType, Listed, limits};
 
 use super::Model;
 use super::onnx::proto::{Dimension, ValueInfo};
-use crate::ascend::Extent;
 use crate::diagnostics::Diagnostics;
-use crate::graph::{Gear, Symbol};
+use crate::graph::{Extent, Gear, Symbol};
 use crate::options::Options;
 use crate::source::{Place, Text};
 use crate::spec::{Input, Shapes};

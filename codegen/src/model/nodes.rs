@@ -8,8 +8,7 @@ use gearsmith_core::{Contraction, DType, Move, Role, Term};
 
 use super::graph::{Map, Op, Tensor, live};
 use super::precision;
-use crate::ascend::Extent;
-use crate::graph::{Entry, Expr, Node, Origin, Value, Weight};
+use crate::graph::{Entry, Expr, Extent, Node, Origin, Value, Weight};
 use crate::language::{self, Binary, Compare, Dag, Form, Input, Operator, RowBody, Traced};
 use crate::source::{Place, Text};
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Fusion, Options};
-use crate::ascend::{Span, fold};
 use crate::diagnostics::Diagnostics;
 use crate::source::{Files, Source, Text};
+use crate::span::{Span, fold};
 
 #[derive(Clone, Debug)]
 pub(super) struct Row {

@@ -2,7 +2,7 @@
 
 use super::values::Value;
 use super::{Label, Options};
-use crate::ascend::Span;
+use crate::span::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fusion {

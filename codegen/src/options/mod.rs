@@ -22,13 +22,14 @@ pub(crate) use self::fusions::Fusion;
 pub(crate) use self::nodes::Label;
 pub(crate) use self::table::{Entry, Fate, entries};
 pub use self::tuning::Switch;
+pub(crate) use self::tuning::UNTUNED;
 use self::values::Value;
 #[cfg(feature = "onnx")]
 pub(crate) use self::values::blocks;
 pub(crate) use self::values::not_a_value;
-use crate::ascend::{Span, fold, is_of_family};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::source::Text;
+use crate::span::{Span, fold};
 
 /// The options that have been set, each validated. A getter gives the default for one that has not.
 #[derive(Clone, Debug, Default)]
@@ -278,4 +279,9 @@ impl Entry {
 pub(crate) fn find(key: &str) -> Option<&'static Entry> {
     let key: String = key.chars().map(fold).map(|c| if c == '-' { '_' } else { c }).collect();
     entries().find(|entry| entry.names.iter().any(|name| name.eq_ignore_ascii_case(&key)))
+}
+
+/// Whether `chip`, such as "Ascend310P3", is of `family`, such as "310P".
+pub(crate) fn is_of_family(chip: &str, family: &str) -> bool {
+    chip.to_uppercase().trim_start_matches("ASCEND").trim_start().starts_with(family)
 }

@@ -7,9 +7,9 @@ use gearsmith_core::{Scheduling, limits};
 
 use super::Options;
 use super::files::{Mark, Row, lines};
-use crate::ascend::Span;
 use crate::diagnostics::Diagnostics;
 use crate::source::{Source, Text};
+use crate::span::Span;
 
 /// A row for each node of a `stream_label_file`, with its label as the key.
 pub(super) fn read(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {

@@ -4,8 +4,10 @@ use std::fmt;
 
 use super::values::Value;
 use super::{Fusion, Options};
-use crate::ascend::Span;
-use crate::bank::Line;
+use crate::span::Span;
+
+/// How a bank says that tuning changed nothing.
+pub(crate) const UNTUNED: &str = "default";
 
 /// A departure from the default graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +33,7 @@ impl Switch {
     /// As a bank has them.
     pub fn describe_all(switches: &[Self]) -> String {
         if switches.is_empty() {
-            Line::DEFAULT.into()
+            UNTUNED.into()
         } else {
             switches.iter().map(Self::to_string).collect::<Vec<_>>().join(" ")
         }
@@ -44,7 +46,7 @@ impl Switch {
                 .find(|switch| switch.to_string() == word)
                 .ok_or(format!("a graph cannot take `{word}`"))
         };
-        text.split_whitespace().filter(|word| *word != Line::DEFAULT).map(switch).collect()
+        text.split_whitespace().filter(|word| *word != UNTUNED).map(switch).collect()
     }
 }
 

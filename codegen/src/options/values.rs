@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::ascend::Span;
 use crate::diagnostics::{Diagnostics, nearest};
+use crate::span::Span;
 
 /// The choices of an option. Each is a list of spellings, with the usual one first.
 pub(crate) type Choices = &'static [&'static [&'static str]];

@@ -2,11 +2,11 @@
 
 use gearsmith_core::DType;
 
-use super::{Kind, Value};
 use crate::diagnostics::Diagnostics;
 use crate::graph::{Argument, Literal, Setting};
 use crate::language::{Attribute, AttributeKind, Operator};
 use crate::source::{Place, Text};
+use crate::value::{Kind, Value};
 
 /// Settles each attribute: as an argument of the call if `runtime` names it, else from `attrs` or its default.
 pub(crate) fn settle(

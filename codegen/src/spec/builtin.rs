@@ -6,14 +6,15 @@ use gearsmith_core::contraction::{Attention, Convolution, Layout, Padding, Pooli
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, Move, Role};
 
+use super::attributes;
 use super::entry::Body;
 use super::fixed::Fixed;
 use super::registry::Registry;
-use super::{Kind, Table, Value, attributes};
 use crate::diagnostics::Diagnostics;
 use crate::graph::{self, Node};
 use crate::language::{Form, Input, Operator};
 use crate::source::{Place, Text};
+use crate::value::{Kind, Table, Value};
 
 pub(super) struct Builtin {
     /// Its name, then its aliases.

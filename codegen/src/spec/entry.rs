@@ -9,13 +9,14 @@ use gearsmith_core::DType;
 use super::builtin::{Builtin, Site};
 use super::registry::Registry;
 use super::shapes::{self, Shapes};
-use super::{Kind, Table, Value, attributes, weights};
+use super::{attributes, weights};
 use crate::ascend::Notation;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{self, Argument, Entry, Node};
 use crate::language::{Form, Input, Operator};
 use crate::options::Options;
 use crate::source::{Files, Text};
+use crate::value::{Kind, Table, Value};
 
 const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs", "weights"];
 const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs", "weights"];
@@ -27,7 +28,7 @@ pub(super) struct Reader<'a> {
     /// Those of the command line, which outrank all others.
     pub forced: &'a Options,
     pub switches: &'a crate::bank::Switches,
-    pub files: &'a mut dyn Files,
+    pub files: &'a mut dyn super::SpecFiles,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
     pub earlier: HashMap<String, Option<Entry>>,

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use gearsmith_core::limits;
 
 use super::shapes::Shapes;
-use super::{Kind, Table, Value};
 use crate::ascend::parse_range;
 use crate::diagnostics::Diagnostics;
 use crate::graph::{Gear, Range, describe_range};
 use crate::source::Text;
+use crate::value::{Kind, Table, Value};
 
 /// A number, or a string such as "2~16".
 pub(super) fn range(value: &Value, what: &str, expected: &str, diagnostics: &mut Diagnostics) -> Option<Range> {

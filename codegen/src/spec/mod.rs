@@ -9,29 +9,38 @@ mod model;
 mod nodes;
 mod registry;
 mod shapes;
-mod value;
 mod weights;
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::value::{Kind, Table, Value};
 #[cfg(feature = "onnx")]
 pub(crate) use attributes::settle;
 pub(crate) use entry::from_attribute;
-pub(crate) use registry::Registry;
+pub(crate) use registry::{Package, Registry};
 #[cfg(feature = "onnx")]
 pub(crate) use shapes::{Input, Shapes};
-pub(crate) use value::{Kind, Table, Value};
 
 use crate::ascend::{Arguments, Config};
 use crate::bank::{Study, Switches};
 use crate::diagnostics::Diagnostics;
 use crate::graph::Entry;
-use crate::library::Package;
 use crate::options::Options;
 use crate::source::{Files, Place, Source, Text};
 use entry::Reader;
+
+/// The files of a spec, among which may be models.
+pub(crate) trait SpecFiles: Files {
+    #[cfg(feature = "onnx")]
+    fn model(&mut self, _path: &str) -> Result<std::rc::Rc<crate::model::Model>, String> {
+        Err(NO_MODELS.into())
+    }
+}
+
+const NO_MODELS: &str =
+    "a model needs a build script or `gearsmith gen`, and the feature `onnx` of `gearsmith-codegen`";
 
 /// The version of the format. A spec that gives none is of version 1.
 const VERSION: i128 = 1;
@@ -74,7 +83,7 @@ pub(crate) fn read(
     job: &Job<'_>,
     switches: &Switches,
     packages: &[Package],
-    files: &mut dyn Files,
+    files: &mut dyn SpecFiles,
     diagnostics: &mut Diagnostics,
 ) -> Option<Spec> {
     let mut forced = Options::default();
@@ -125,7 +134,7 @@ fn read_spec(
     default_name: &str,
     (forced, switches): (&Options, &Switches),
     packages: &[Package],
-    files: &mut dyn Files,
+    files: &mut dyn SpecFiles,
     diagnostics: &mut Diagnostics,
 ) -> Option<Spec> {
     let mut table = Table::parse(source, diagnostics)?;

@@ -1,10 +1,10 @@
 //! Reads `[model.*]`, and a model that is given on the command line as if it were one.
 
-use super::Table;
 use super::entry::Reader;
 use crate::ascend::Arguments;
 use crate::graph::Entry;
 use crate::source::Text;
+use crate::value::Table;
 
 #[cfg(feature = "onnx")]
 impl Reader<'_> {
@@ -58,7 +58,7 @@ impl Reader<'_> {
 #[cfg(not(feature = "onnx"))]
 impl Reader<'_> {
     pub fn model(&mut self, name: &Text, _: Table, _: Option<&Arguments>) -> Option<Vec<Entry>> {
-        self.diagnostics.error(&name.place, crate::source::NO_MODELS);
+        self.diagnostics.error(&name.place, super::NO_MODELS);
         None
     }
 }

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use gearsmith_core::{DType, limits};
 
+use super::attributes;
 use super::builtin::Site;
 use super::entry::{Body, Reader};
 use super::shapes::Shapes;
-use super::{Table, Value, attributes};
 use crate::graph::{self, Entry, Node, Setting};
 use crate::language::Form;
 use crate::source::{Place, Text};
+use crate::value::{Table, Value};
 
 /// A graph while it is read. Its values are in the order in which they arise.
 #[derive(Default)]

@@ -2,12 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::builtin::{BUILTINS, Builtin};
 use crate::diagnostics::{Diagnostics, nearest};
 use crate::language::{Form, Operator, operators_in, standard_operators};
-use crate::library::Package;
-use crate::source::{Files, Text};
+use crate::source::{Files, Source, Text};
+
+/// A crate that offers kernels.
+pub(crate) struct Package {
+    /// As Cargo spells it.
+    pub name: String,
+    pub crate_name: String,
+    /// Each file, with its module's path in that crate.
+    pub kernels: Vec<(String, Arc<Source>)>,
+}
 
 /// The name under which `load_priority` knows the standard operators.
 const STANDARD: &str = "gearsmith";
@@ -130,11 +139,13 @@ impl Registry {
 mod tests {
     use std::sync::Arc;
 
-    use crate::library::{Package, compile};
+    use crate::library::compile;
     use crate::source::{Files, Source};
     use crate::spec::{Job, Target};
 
     struct NoFiles;
+
+    impl crate::spec::SpecFiles for NoFiles {}
 
     impl Files for NoFiles {
         fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 
 use gearsmith_core::{DType, OnMiss, limits};
 
-use super::{Kind, Table, Value, attributes, gears};
-use crate::ascend::{self, Extent, Notation};
+use super::{attributes, gears};
+use crate::ascend::{self, Notation};
 use crate::diagnostics::Diagnostics;
-use crate::graph::{self, Entry, Gear, Symbol, Weight};
+use crate::graph::{self, Entry, Extent, Gear, Symbol, Weight};
 use crate::options::Options;
 use crate::source::Text;
+use crate::value::{Kind, Table, Value};
 
 pub(super) const KEYS: &[&str] = &["inputs", "gears", "bounds"];
 

@@ -2,12 +2,12 @@
 
 use gearsmith_core::{DType, Listed, element_count, limits};
 
+use super::attributes;
 use super::shapes::{Input, Shapes};
-use super::{Kind, Table, Value, attributes};
-use crate::ascend::Extent;
 use crate::diagnostics::Diagnostics;
-use crate::graph::Weight;
+use crate::graph::{Extent, Weight};
 use crate::source::{Files, Text};
+use crate::value::{Kind, Table, Value};
 
 /// Takes the key, and adds each weight to the inputs. `None` comes with an error.
 pub(super) fn take(

@@ -26,7 +26,7 @@ pub(super) fn speeds(speeds: &[(&str, GearSpeed)]) -> String {
 
 pub(super) fn json(info: &Info) -> CString {
     let dim = |dim: &Dimension| if let Dimension::Named(name) = dim { string(name) } else { dim.to_string() };
-    let tensor = |TensorInfo { name, dtype, dims }: &TensorInfo| {
+    let tensor = |TensorInfo { name, dtype, shape: dims }: &TensorInfo| {
         let dtype = dtype.map_or("null".into(), |dtype| string(dtype.name()));
         let dims = dims.as_ref().map_or("null".into(), |dims| format!("[{}]", joined(dims, dim)));
         format!("{{\"name\": {}, \"dtype\": {dtype}, \"shape\": {dims}}}", string(name))

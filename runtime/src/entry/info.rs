@@ -33,7 +33,7 @@ pub struct TensorInfo {
     /// `None` if a call picks among [`Entry::dtypes`].
     pub dtype: Option<DType>,
     /// `None` if it takes a call to tell even the rank.
-    pub dims: Option<Vec<Dimension>>,
+    pub shape: Option<Vec<Dimension>>,
 }
 
 /// A dim of a [`TensorInfo`].
@@ -58,7 +58,7 @@ impl Entry {
         let tensor = |value: &Value| TensorInfo {
             name: value.name,
             dtype: value.dtype.or(if let [only] = *definition.dtypes { Some(only) } else { None }),
-            dims: value.dims.map(|dims| dims.iter().map(dimension).collect()),
+            shape: value.dims.map(|dims| dims.iter().map(dimension).collect()),
         };
         let gear = |ranges: &&[(usize, usize)]| {
             let names = definition.geared.iter().map(|&symbol| definition.symbols[symbol].name);
@@ -112,7 +112,7 @@ impl fmt::Display for Info {
 impl fmt::Display for TensorInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.name, self.dtype.map_or("", DType::name))?;
-        self.dims.as_ref().map_or(Ok(()), |dims| Listed(dims).fmt(f))
+        self.shape.as_ref().map_or(Ok(()), |dims| Listed(dims).fmt(f))
     }
 }
 

@@ -144,7 +144,7 @@ impl Entry {
     fn program(&'static self, call: Call<'_>, session: &Session) -> Result<(Shared, Slot)> {
         let (definition, tables) = (self.definition, self.tables());
         let (dtype, device) = (call.check()?, session.device());
-        if !self.has_backend(device) {
+        if !self.runs_on(device) {
             return self.refuse_device(device);
         }
         let (gear, monitor) = (self.gear_of(&call), session.monitor());
@@ -212,7 +212,7 @@ impl Entry {
     }
 
     /// Whether it has kernels for this kind of device.
-    pub fn has_backend(&self, device: Device) -> bool {
+    pub fn runs_on(&self, device: Device) -> bool {
         !self.definition.variants_on(device).is_empty()
     }
 

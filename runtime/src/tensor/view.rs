@@ -203,6 +203,21 @@ impl<'a> ViewMut<'a> {
         ViewMut::of(self.raw)
     }
 
+    /// Where it lies.
+    pub fn device(&self) -> Device {
+        self.raw.device
+    }
+
+    /// How its elements are stored.
+    pub fn dtype(&self) -> DType {
+        self.raw.spec.dtype()
+    }
+
+    /// Its dims.
+    pub fn shape(&self) -> &[usize] {
+        self.raw.spec.shape()
+    }
+
     /// Its dtype, shape and strides.
     pub fn spec(&self) -> TensorSpec {
         self.raw.spec

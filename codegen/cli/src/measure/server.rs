@@ -182,7 +182,7 @@ fn made_up_weights(entry: &'static Entry) -> Fallible<Weights> {
         let size = |dim: &Dimension| if let Dimension::Fixed(size) = *dim { size } else { 0 };
         let spec = TensorSpec::new(
             weight.dtype.unwrap_or(DType::F32),
-            weight.dims.iter().flatten().map(size).collect::<Vec<_>>(),
+            weight.shape.iter().flatten().map(size).collect::<Vec<_>>(),
         )?;
         tensors.push((weight.name, probe::made_up(&spec, seed, 0.1, 0)?));
     }

@@ -12,7 +12,8 @@ use crate::graph::Expr;
 use crate::model::graph::{Graph, Op, Tensor};
 use crate::options::{Label, Options};
 use crate::source::Text;
-use crate::spec::{self, Kind, Table};
+use crate::spec;
+use crate::value::{Kind, Table};
 
 /// A node that cannot be imported, and why.
 pub(in crate::model) struct Fault {
@@ -224,11 +225,11 @@ fn mapped<'g>(node: &Node<'_, 'g>, kernel: &Text, options: &Options) -> Outputs<
             3 => Kind::Text(String::from_utf8_lossy(&it.text).into()),
             _ => Kind::List(Vec::new()),
         };
-        (Text { value: name.into(), place: place.clone() }, spec::Value { kind, place: place.clone() })
+        (Text { value: name.into(), place: place.clone() }, crate::value::Value { kind, place: place.clone() })
     };
     let attrs = Kind::Table(Table { entries: node.attributes.take().into_iter().map(attribute).collect() });
     let found = node.graph.registry.find(kernel, options.load_priority(), &[], &mut diagnostics).and_then(|operator| {
-        let attrs = spec::Value { kind: attrs, place: place.clone() };
+        let attrs = crate::value::Value { kind: attrs, place: place.clone() };
         Some((spec::settle(&operator, Some(&attrs), &[], place, &mut diagnostics)?.0, operator))
     });
     let messages = || diagnostics.errors().map(|error| &*error.message).collect::<Vec<_>>().join("; ");

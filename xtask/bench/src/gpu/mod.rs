@@ -22,7 +22,7 @@ use report::Times;
 const FOOTPRINT: usize = 200 << 20;
 
 pub fn run(options: &Options, id: u16) -> Result<()> {
-    ensure!(ENTRIES[0].has_backend(options.device), "the benchmarks were built without NVRTC; see docs/cuda.md");
+    ensure!(ENTRIES[0].runs_on(options.device), "the benchmarks were built without NVRTC; see docs/cuda.md");
     let session = Session::builder().device(options.device).build()?;
     let cases = ENTRIES.iter().flat_map(|entry| Case::per_gear(entry));
     let cases: Vec<Case> = cases.filter(|case| options.selects("gpu", &case.name)).collect();

@@ -43,7 +43,7 @@ impl Table {
                 let diagnostic =
                     diagnostics.error(&source.place(span), format!("this is not valid TOML: {}", error.message()));
                 let line = source.text[start..].lines().next().unwrap_or_default();
-                if let Some(character) = line.chars().find(|&c| "“”‘’\u{a0}".contains(c) || crate::ascend::fold(c) != c)
+                if let Some(character) = line.chars().find(|&c| "“”‘’\u{a0}".contains(c) || crate::span::fold(c) != c)
                 {
                     diagnostic
                         .help(format!("this line has {character:?}, where TOML needs ASCII punctuation and spaces"));

@@ -1,0 +1,85 @@
+//! Describes a build to the commands that measure it.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Lowered, Pool, Step, Variant};
+use crate::bank::{self, Buffer, Case, Key, Kind, Subject};
+use crate::graph::{Entry, Extent, Memory, infer};
+
+/// `keys` are those of the entries before tuning changed them.
+pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String, Key>) -> Vec<Subject> {
+    let mut users = HashMap::<usize, BTreeSet<(usize, Option<usize>)>>::new();
+    for (index, (_, variants)) in entries.iter().enumerate() {
+        for (variant, kernel) in
+            variants.iter().flat_map(|variant| kernels(variant).map(move |kernel| (variant, kernel)))
+        {
+            users.entry(kernel).or_default().insert((index, variant.gear));
+        }
+    }
+    let subject = |(entry, variants): &(Entry, Vec<Variant>)| {
+        let symbols = |dims: &Option<Vec<Extent>>| {
+            dims.iter()
+                .flatten()
+                .filter_map(|dim| if let Extent::Symbol(index) = *dim { Some(index) } else { None })
+                .collect()
+        };
+        let nodes = entry.nodes.iter().enumerate().map(|(index, node)| {
+            (
+                node.labels().first().map_or_else(|| format!("node {index}"), |label| label.name.clone()),
+                node.operator.name.value.clone(),
+            )
+        });
+        let groups = variants.chunk_by(|a, b| (a.gear, a.dtype) == (b.gear, b.dtype));
+        let groups = groups.filter(|group| group[0].gear.is_some() || entry.gears.is_empty());
+        Subject {
+            name: entry.name.value.clone(),
+            key: keys[&entry.name.value].clone(),
+            arranged: Key::new(Kind::Graph, &bank::structure(entry), String::new()),
+            is_deterministic: entry.options.deterministic(),
+            symbols: entry.symbols.iter().map(|symbol| symbol.name.clone()).collect(),
+            inputs: entry.values[..entry.inputs].iter().map(|value| symbols(&value.dims)).collect(),
+            nodes: nodes.collect(),
+            cases: groups.filter_map(|group| case(pool, entry, group, &|kernel| users[&kernel].len() == 1)).collect(),
+        }
+    };
+    entries.iter().map(subject).collect()
+}
+
+fn kernels(variant: &Variant) -> impl Iterator<Item = usize> {
+    variant
+        .steps
+        .iter()
+        .flat_map(|step| match step {
+            Step::Exact { kernel, .. } | Step::Tile { kernel } => std::slice::from_ref(kernel),
+            Step::Open { kernels, .. } => kernels,
+            _ => &[],
+        })
+        .copied()
+}
+
+fn case(pool: &Pool, entry: &Entry, variants: &[Variant], is_own: &dyn Fn(usize) -> bool) -> Option<Case> {
+    let (variant, tuned) = variants.iter().find_map(|variant| Some((variant, variant.tuned.as_ref()?)))?;
+    let own: BTreeSet<usize> = variants.iter().flat_map(kernels).filter(|&kernel| is_own(kernel)).collect();
+    let memory = infer(entry, &entry.ranges(variant.gear), &[])
+        .ok()
+        .and_then(|shapes| Memory::of(entry, &shapes, variant.backend));
+    let buffers = memory.iter().filter(|_| variant.dtype == entry.dtypes[0]).flat_map(|memory| {
+        entry.values.iter().enumerate().filter(|(index, _)| memory.bytes[*index] > 0).filter_map(|(index, value)| {
+            let (offset, steps) = (memory.placement.offsets[index], memory.lifetimes.steps(index)?);
+            Some(Buffer { name: value.name.clone(), offset, bytes: memory.bytes[index], steps })
+        })
+    });
+    let lists: std::collections::HashSet<&[Step]> = variants.iter().map(|variant| &variant.steps[..]).collect();
+    Some(Case {
+        gear: variant.gear,
+        title: variant.gear.map_or("fallback".into(), |gear| entry.describe_gear(gear)),
+        sizes: variant.gear.iter().flat_map(|&gear| &entry.gears[gear].ranges).map(|range| range.0).collect(),
+        dtype: variant.dtype,
+        key: tuned.key.clone(),
+        sites: tuned.sites.clone(),
+        tuned_micros: tuned.micros,
+        own_kernels: own.into_iter().map(|kernel| pool.kernels[kernel].name.clone()).collect(),
+        steps: lists.len() * entry.nodes.len(),
+        buffers: buffers.collect(),
+    })
+}
