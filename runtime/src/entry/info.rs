@@ -5,8 +5,9 @@ use std::fmt;
 use gearsmith_core::Listed;
 
 use super::Entry;
-use super::definition::{Extent, Value};
+use crate::definition::{Extent, Value};
 use crate::error::{Result, refuse};
+use crate::signature::span;
 use crate::{Binding, DType, Session, Tensor};
 
 /// The tensors and the gears of an entry. `Display` gives a line for each.
@@ -32,7 +33,7 @@ pub struct TensorInfo {
     /// `None` if a call picks among [`Entry::dtypes`].
     pub dtype: Option<DType>,
     /// `None` if it takes a call to tell even the rank.
-    pub dims: Option<Vec<Dimension>>,
+    pub shape: Option<Vec<Dimension>>,
 }
 
 /// A dim of a [`TensorInfo`].
@@ -57,7 +58,7 @@ impl Entry {
         let tensor = |value: &Value| TensorInfo {
             name: value.name,
             dtype: value.dtype.or(if let [only] = *definition.dtypes { Some(only) } else { None }),
-            dims: value.dims.map(|dims| dims.iter().map(dimension).collect()),
+            shape: value.dims.map(|dims| dims.iter().map(dimension).collect()),
         };
         let gear = |ranges: &&[(usize, usize)]| {
             let names = definition.geared.iter().map(|&symbol| definition.symbols[symbol].name);
@@ -97,7 +98,7 @@ impl fmt::Display for Info {
         self.inputs.iter().try_for_each(|tensor| writeln!(f, "input {tensor}"))?;
         self.outputs.iter().try_for_each(|tensor| writeln!(f, "output {tensor}"))?;
         self.gears.iter().zip(1..).try_for_each(|(gear, number)| {
-            let dims = gear.iter().map(|&(name, least, most)| format!("{name}={}", super::gears::span((least, most))));
+            let dims = gear.iter().map(|&(name, least, most)| format!("{name}={}", span((least, most))));
             writeln!(
                 f,
                 "gear {number}: {}",
@@ -111,7 +112,7 @@ impl fmt::Display for Info {
 impl fmt::Display for TensorInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.name, self.dtype.map_or("", DType::name))?;
-        self.dims.as_ref().map_or(Ok(()), |dims| Listed(dims).fmt(f))
+        self.shape.as_ref().map_or(Ok(()), |dims| Listed(dims).fmt(f))
     }
 }
 
