@@ -2,6 +2,8 @@
 
 mod c;
 mod command;
+#[cfg(unix)]
+mod fork;
 mod panics;
 mod python;
 mod tiling;
