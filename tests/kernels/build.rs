@@ -30,7 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     entries.sort();
 
     let plain = PathBuf::from(env::var("OUT_DIR")?).join("plain.toml");
-    build_spec::write(&plain, &format!("options.cuda_arch = 'sm_90'\n{}", entries.concat()))?;
+    build_spec::write(&plain, format!("options.cuda_arch = 'sm_90'\n{}", entries.concat()))?;
     build_spec::build(&["../specs/maps.toml".into(), "../specs/rows.toml".into(), plain])
 }
 

@@ -24,6 +24,8 @@ const LAYERS: [(&str, &str); 2] = [
 
 pub fn check() -> Result<()> {
     let mut faults = Vec::new();
+    let exports = Regex::new(r"(?m)^pub use (\w+)::([^;]+);")?;
+    let paths = Regex::new(r"[^$]\bcrate::(\{[^}]*\}|\w+)")?;
     for (folder, layers) in LAYERS {
         let folder = crate::root().join(folder);
         let numbered = layers.split_whitespace().enumerate();
@@ -31,12 +33,11 @@ pub fn check() -> Result<()> {
             numbered.flat_map(|(number, layer)| layer.split('+').map(move |module| (module, number))).collect();
         // What the root exports again counts as its module.
         let root = fs::read_to_string(folder.join("lib.rs"))?;
-        for export in Regex::new(r"(?m)^pub use (\w+)::([^;]+);")?.captures_iter(&root) {
+        for export in exports.captures_iter(&root) {
             let Some(&number) = layer.get(&export[1]) else { continue };
             layer.extend(names(export.get(2).map_or("", |items| items.as_str())).map(|name| (name, number)));
         }
 
-        let paths = Regex::new(r"[^$]\bcrate::(\{[^}]*\}|\w+)")?;
         for file in sources(&folder)?.into_iter().filter(|file| *file != folder.join("lib.rs")) {
             let module = file.strip_prefix(&folder)?.iter().next().map(Path::new).and_then(Path::file_stem);
             let own = module.and_then(|module| layer.get(module.to_str()?));

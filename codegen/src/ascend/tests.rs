@@ -1,8 +1,8 @@
 //! What specs see of the notation. The `gears` command's tests cover the notations themselves.
 
-use super::Extent::{Fixed, Symbol};
 use super::*;
 use crate::diagnostics::Diagnostics;
+use crate::graph::Extent::{Fixed, Symbol};
 use crate::options::{self, Fate};
 use crate::source::{Place, Source, Text};
 

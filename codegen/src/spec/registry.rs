@@ -141,7 +141,7 @@ mod tests {
 
     use crate::library::compile;
     use crate::source::{Files, Source};
-    use crate::spec::{Job, Target};
+    use crate::spec::{Job, Package, Target};
 
     struct NoFiles;
 

@@ -48,6 +48,6 @@ pub fn run(options: &Options) -> Result<()> {
     markdown::table(&["Step", "ns"], &rows.map(|(step, time)| vec![step.to_owned(), number(time)]));
     let slower = one_gear.max(all_gears);
     target(slower < PLAN_NANOSECONDS, format!("plan on a gear hit in under {PLAN_NANOSECONDS} ns"), number(slower));
-    target(monitoring < 50.0, "monitoring in under 50 ns a call".into(), number(monitoring));
+    target(monitoring < 50.0, "monitoring in under 50 ns a call", number(monitoring));
     Ok(())
 }
