@@ -124,7 +124,6 @@ impl Registry {
         let builtins = BUILTINS.iter().flat_map(|builtin| builtin.names);
         let known = self.offers.keys().map(String::as_str).chain(builtins.chain(entries).copied());
         let help = || match nearest(&kind.value, known) {
-            _ if kind.value == "matmul_all_reduce" => "this version runs on one machine only".into(),
             _ if self.incomplete => "it may be a kernel with one of the faults above".into(),
             Some(near) => format!("did you mean `{near}`?"),
             None => {

@@ -103,7 +103,8 @@ impl Timetable {
         for (index, Turn { stream, waits, .. }) in self.turns.iter_mut().enumerate() {
             let before = by_stream[*stream].last();
             let mut clock = before.map_or_else(|| vec![0; by_stream.len()], |&step: &usize| clocks[step].clone());
-            waits.sort_unstable_by(|a, b| b.cmp(a));
+            waits.sort_unstable();
+            waits.reverse();
             waits.retain(|&step| {
                 let is_news = clocks[step].iter().zip(&clock).any(|(theirs, ours)| theirs > ours);
                 clock.iter_mut().zip(&clocks[step]).for_each(|(ours, theirs)| *ours = *theirs.max(ours));

@@ -1,5 +1,7 @@
 //! Finds the gear of a call, with one lookup for each geared dim.
 
+use std::iter;
+
 use gearsmith_core::limits;
 
 use crate::definition::Definition;
@@ -76,9 +78,12 @@ pub(super) fn miss(definition: &Definition, values: &[usize]) -> String {
         };
         gear.iter().zip(values).map(ratio).sum()
     };
-    let mut nearest = definition.gears.to_vec();
-    nearest.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
-    let nearest: Vec<String> = nearest.iter().take(3).map(|gear| describe(definition, gear)).collect();
+    let mut others = definition.gears.to_vec();
+    let take_nearest = || {
+        let (index, _) = others.iter().map(|gear| distance(gear)).enumerate().min_by(|a, b| a.1.total_cmp(&b.1))?;
+        Some(describe(definition, others.remove(index)))
+    };
+    let nearest: Vec<String> = iter::from_fn(take_nearest).take(3).collect();
     let asked: Vec<_> = values.iter().map(|&value| (value, value)).collect();
     format!("no gear matches {}; the nearest are {}", describe(definition, &asked), nearest.join("; "))
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{
-    Alignment, Dim, Dims, Frame, Geometry, GpuSchedule, GpuTiling, Role, Strides, limits, uniform_from,
+    Alignment, Dim, Dims, Frame, Geometry, GpuSchedule, GpuTiling, Role, Strides, limits, sort_few, uniform_from,
 };
 
 use super::launch::Mapped;
@@ -49,7 +49,7 @@ impl Launch {
         {
             // A map may take its dims in any order, and takes that in which it writes.
             let mut order: Dims = (0..domain.len()).collect();
-            order.sort_unstable_by_key(|&dim| (Reverse(strides[dim].abs()), dim));
+            sort_few(&mut order, |&dim| Reverse(strides[dim].abs()));
             domain = order.iter().map(|&dim| domain[dim]).collect();
             maps.iter_mut().for_each(|map| *map = order.iter().map(|&dim| map[dim]).collect());
         }

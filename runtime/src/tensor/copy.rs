@@ -1,6 +1,6 @@
 //! Copies between two strided layouts of one shape.
 
-use gearsmith_core::Dims;
+use gearsmith_core::{Dims, sort_few};
 
 #[derive(Clone, Copy)]
 struct Axis {
@@ -18,7 +18,7 @@ const ONCE: Axis = Axis { size: 1, from: 1, to: 1 };
 pub(crate) unsafe fn copy(dims: &[usize], size: usize, from: (*mut u8, &[isize]), to: (*mut u8, &[isize])) {
     let axis = |dim: usize| Axis { size: dims[dim], from: from.1[dim], to: to.1[dim] };
     let mut sorted: Dims<Axis> = (0..dims.len()).map(axis).filter(|axis| axis.size != 1).collect();
-    sorted.sort_unstable_by_key(|axis| std::cmp::Reverse(axis.to.unsigned_abs()));
+    sort_few(&mut sorted, |axis| std::cmp::Reverse(axis.to.unsigned_abs()));
     let mut axes = Dims::<Axis>::new();
     for axis in sorted {
         match axes.last_mut() {

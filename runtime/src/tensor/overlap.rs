@@ -1,7 +1,10 @@
 //! Whether strided tensors share memory.
 
+use std::cmp::Reverse;
+
 use arrayvec::ArrayVec;
 use gearsmith_core::limits::RANK;
+use gearsmith_core::sort_few;
 
 use super::Raw;
 
@@ -17,7 +20,7 @@ impl Raw {
         }
         // Counting up from our lowest byte and down from their highest, can the two meet?
         let mut axes: ArrayVec<Axis, { 2 * RANK + 2 }> = self.axes().chain(other.axes()).collect();
-        axes.sort_unstable_by(|a, b| b.cmp(a));
+        sort_few(&mut axes, |&axis| Reverse(axis));
         let mut merged = ArrayVec::<Axis, { 2 * RANK + 2 }>::new();
         for (stride, times) in axes {
             match merged.last_mut() {
@@ -34,7 +37,7 @@ impl Raw {
             return false;
         }
         let mut axes: ArrayVec<Axis, { RANK + 1 }> = self.axes().collect();
-        axes.sort_unstable();
+        sort_few(&mut axes, |&axis| axis);
         let repeats = self.spec.shape().iter().zip(self.spec.strides()).any(|(&dim, &stride)| dim > 1 && stride == 0);
         let nested =
             axes.iter().try_fold(0, |reach, (stride, times)| (*stride > reach).then_some(reach + stride * times));

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::slice;
 use std::sync::{Mutex, PoisonError};
 
-use gearsmith_core::{Dims, Packing, Strides};
+use gearsmith_core::{Dims, Packing, Strides, sort_few};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Address;
@@ -41,7 +41,7 @@ impl Uploads {
         packing.unpack(dtype.size(), unsafe { slice::from_raw_parts(stored.start, packing.bytes(dtype)) }, &mut plain);
 
         let mut order: Dims = (0..shape.len()).collect();
-        order.sort_by_key(|&dim| -layout.strides()[dim]);
+        sort_few(&mut order, |&dim| -layout.strides()[dim]);
         let (dims, strides): (Dims, Strides) =
             order.iter().map(|&dim| (shape[dim], stored.spec.strides()[dim])).unzip();
         let mut laid_out = vec![0; layout.bytes()];

@@ -163,7 +163,8 @@ fn an_output_that_overlaps_itself() {
 
 #[test]
 fn outputs_that_overlap_an_input_or_each_other() {
-    const IN_PLACE: &str = "in place, the output of a map or row operator lies element for element on an input that nothing reads afterwards";
+    const IN_PLACE: &str = "in place, the output of a map or row operator lies element for element on an input that nothing reads afterwards, \
+                            in a graph with one stream";
     let (plan, x) = geglu();
     let places = [
         ([47, 100], format!("geglu: output `out` partly overlaps input `x`: {IN_PLACE}")),
