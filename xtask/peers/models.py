@@ -1,6 +1,8 @@
 """The exported models as Gearsmith libraries, and seeded inputs for them."""
 
 import importlib
+import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable
@@ -15,7 +17,7 @@ Inputs = dict[str, Any]
 def build(command: str, folder: Path, name: str, spec: str, *flags: str) -> Any:
     """Builds a spec into `folder/name`, and returns its module."""
     (folder / f"{name}.toml").write_text(spec)
-    arguments = [command, "build", f"{name}.toml", "--out", name, *flags]
+    arguments = [os.path.abspath(shutil.which(command) or command), "build", f"{name}.toml", "--out", name, *flags]
     subprocess.run(arguments, cwd=folder, check=True, stdout=sys.stderr)
     sys.path.insert(0, str(folder / name))
     return importlib.import_module(name)
