@@ -18,7 +18,7 @@ SWITCHES = {
 
 
 def like_gearsmith() -> None:
-    """Call it before any peer is imported."""
+    """Call it first: it may start the program again."""
     if os.environ.get("GEARSMITH_ISA") != "avx2" or "avx512f" not in Path("/proc/cpuinfo").read_text():
         return
     if not SWITCHES.items() <= os.environ.items():

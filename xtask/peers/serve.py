@@ -24,7 +24,6 @@ from protocol import EMPTY, Case, Form, Peer
 
 def load(library: str, threads: int) -> Peer:
     """Imports only what this library needs, so that each can be missing on its own."""
-    cap.like_gearsmith()
     if library == "ONNX Runtime":
         from with_onnxruntime import OnnxRuntime
 
@@ -73,6 +72,7 @@ def answers(peer: Peer) -> Iterator[dict[str, object]]:
 
 
 def main() -> None:
+    cap.like_gearsmith()
     # Libraries and compilers print, so the answers get the real standard output to themselves.
     with os.fdopen(os.dup(1), "w", buffering=1) as channel:
         os.dup2(2, 1)
