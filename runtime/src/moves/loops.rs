@@ -1,6 +1,6 @@
 //! Nested loops over several operands at once.
 
-use gearsmith_core::{Dims, sort_few};
+use gearsmith_core::Dims;
 
 use crate::tensor::Raw;
 
@@ -36,7 +36,7 @@ impl<const N: usize> Loops<N> {
     /// The same loops, with those in which an operand moves least innermost.
     #[cfg(feature = "cuda")]
     pub fn nearest_inside(mut self, operand: usize) -> Self {
-        sort_few(&mut self.0, |each| std::cmp::Reverse(each.1[operand].unsigned_abs()));
+        gearsmith_core::sort_few(&mut self.0, |each| std::cmp::Reverse(each.1[operand].unsigned_abs()));
         Self::new(self.0)
     }
 
