@@ -122,12 +122,16 @@ fn share_fetches(formula: &Formula, keep: Keep, passes: &mut [Pass]) {
         .filter(|operand| !operand.per_row && matches!(operand.access, Access::Dense | Access::Part));
     let (inputs, has_output) = (dense.count().clamp(1, 2), formula.stores(false).next().is_some());
     let mut spare: Vec<isize> = passes.iter().map(|pass| pass.cost(formula) as isize).collect();
+    let stores = |pass: &Pass| pass.element.writes.iter().any(|(_, target)| matches!(target, Target::Operand(_)));
+    let keeps_in_output = |pass: &Pass| matches!(keep, Keep::InOutput(_)) && !pass.element.writes.is_empty();
     for operand in (1..=inputs).chain(has_output.then_some(0)) {
-        let Some(index) = (0..spare.len()).rev().max_by_key(|&index| spare[index]) else { return };
+        // Stores keep the cache busy, so an input goes to a pass in the middle if there is one.
+        let is_busy = |index: usize| operand > 0 && passes.len() > 2 && stores(&passes[index]);
+        let room = |&index: &usize| spare[index] - if is_busy(index) { FETCH } else { 0 };
+        let Some(index) = (0..spare.len()).rev().max_by_key(room) else { return };
         spare[index] -= FETCH;
-        let stores =
-            |&(_, target): &(Id, Target)| matches!((target, keep), (Target::Operand(_), _) | (_, Keep::InOutput(_)));
-        let is_in_order = if operand == 0 { passes[index].element.writes.iter().any(stores) } else { index == 0 };
+        let is_in_order =
+            if operand == 0 { stores(&passes[index]) || keeps_in_output(&passes[index]) } else { index == 0 };
         passes[index].fetches.extend((!is_in_order).then_some(operand));
     }
 }

@@ -37,11 +37,8 @@ impl Tiling {
             Schedule::Narrow => (axis, 4 * hardware.lanes),
             Schedule::Registers(_) => (axis, 1),
             Schedule::Rows | Schedule::Streamed if !profile.reduces => (axis, hardware.lanes),
-            Schedule::Rows | Schedule::Streamed => {
-                // With kept rows, a quarter of the local buffer, so that they, input and output fit the first cache together.
-                let room = if profile.kept > 0 { local / 4 } else { local };
-                (axis, (room / axis.max(1)).clamp(1, hardware.lanes))
-            }
+            // A quarter of the local buffer, so that input, output, kept rows and the next batch share the first cache.
+            Schedule::Rows | Schedule::Streamed => (axis, (local / 4 / axis.max(1)).clamp(1, hardware.lanes)),
             Schedule::Tiles => (even_tile(segment, 2 * local, Self::STRIP), 1),
             Schedule::Columns => (axis, Self::STRIP),
             Schedule::ColumnTiles => (even_tile(segment, Schedule::COLUMN_TILE, 8), Self::STRIP),

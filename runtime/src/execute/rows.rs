@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use gearsmith_core::{Schedule, Tiling, limits, share};
+use gearsmith_core::{Hardware, Schedule, Tiling, limits, share};
 
 use super::{Address, Launch};
 use crate::Session;
@@ -103,7 +103,9 @@ impl Step<'_> {
             if let Some(next) = next {
                 let element = slot.dtype.size() as isize;
                 let row = slot.row * element;
-                *next = Ahead { start: slot.start.wrapping_offset(row.wrapping_mul(distance)), row, element };
+                let bytes = row.wrapping_mul(distance);
+                let fits = bytes.unsigned_abs() <= Hardware::CPU.local_bytes / 4;
+                *next = Ahead { start: slot.start.wrapping_offset(bytes), row, element, fits };
             }
         }
         ahead

@@ -34,6 +34,8 @@ pub struct Ahead {
     pub(crate) start: *const u8,
     pub(crate) row: isize,
     pub(crate) element: isize,
+    /// Whether the first cache has room for it.
+    pub(crate) fits: bool,
 }
 
 impl Ahead {
@@ -42,7 +44,7 @@ impl Ahead {
 
     /// Where there is nothing to fetch, a pass asks for one line over and over.
     pub(crate) fn nothing<T>(cached: &T) -> [Self; Self::COUNT] {
-        [Self { start: std::ptr::from_ref(cached).cast(), row: 0, element: 0 }; Self::COUNT]
+        [Self { start: std::ptr::from_ref(cached).cast(), row: 0, element: 0, fits: false }; Self::COUNT]
     }
 }
 

@@ -8,6 +8,8 @@ use crate::simd::{Storage, Vector, prefetch};
 
 /// How many bytes early an input that comes from memory is asked for. The CPU's own guesses stop at each page's end.
 const READ_AHEAD: usize = 2048;
+/// The longest row that is asked for a whole row early. A longer one might leave the cache before its turn.
+const LONGEST_SKIP: usize = 64 << 10;
 
 /// How a [`Cursor`] reaches memory.
 pub(super) trait Access {
@@ -64,6 +66,21 @@ impl<V: Vector, A: Access, const VALUES: usize> Cursor<'_, V, A, VALUES> {
         let lane = if A::ACROSS { self.row } else { self.element };
         self.block.operands[operand].at(self.line(operand).1 + lane as isize)
     }
+
+    /// If it streams, it asks for what lies so many bytes ahead.
+    #[inline(always)]
+    fn read<T: Storage>(&self, operand: usize, ahead: usize) -> V {
+        let from = self.address::<T>(operand);
+        if A::STREAM {
+            let mut line = 0;
+            while line < V::LANES * size_of::<T>() {
+                prefetch(from.cast::<u8>().wrapping_add(ahead + line));
+                line += CACHE_LINE;
+            }
+        }
+        // SAFETY: the cursor lies inside the block, for whose operands the executor vouches.
+        unsafe { if A::SHORT { self.zero.load_short(from, self.count) } else { self.zero.load(from) } }
+    }
 }
 
 // SAFETY, throughout: the cursor lies inside the block, for whose operands the executor vouches.
@@ -82,20 +99,14 @@ impl<V: Vector, A: Access, const VALUES: usize> Lanes for Cursor<'_, V, A, VALUE
 
     #[inline(always)]
     fn load<T: Storage>(&self, operand: usize) -> V {
-        let from = self.address::<T>(operand);
-        if A::STREAM {
-            let mut line = 0;
-            while line < V::LANES * size_of::<T>() {
-                prefetch(from.cast::<u8>().wrapping_add(READ_AHEAD + line));
-                line += CACHE_LINE;
-            }
-        }
-        unsafe { if A::SHORT { self.zero.load_short(from, self.count) } else { self.zero.load(from) } }
+        self.read::<T>(operand, READ_AHEAD)
     }
 
+    /// The parts of a row are read side by side, so what lies just ahead of one has mostly been read as the next.
     #[inline(always)]
     fn load_part<T: Storage>(&self, operand: usize) -> V {
-        self.load::<T>(operand)
+        let row = (self.block.operands[operand].row as usize).wrapping_mul(size_of::<T>());
+        self.read::<T>(operand, READ_AHEAD + if row <= LONGEST_SKIP { row } else { 0 })
     }
 
     #[inline(always)]

@@ -65,7 +65,7 @@ impl<V: Vector, const VALUES: usize> Sweep<VALUES> for InRegisters<V> {
     ) -> [V::Register; N] {
         let Batch { block, zero, first: index, values, .. } = *batch;
         let row = Row { block, zero, index, values, kept: self.kept, kept_stride: LONGEST };
-        row.fetch_ahead(P::FETCHES, 0, V::LANES / LANES);
+        row.fetch_ahead(P::FETCHES, 0, V::LANES / LANES, false);
         let mut totals = row.visit::<P, V, Along<true, false>, I, N>(0, block.width);
         for (index, total) in totals.iter_mut().enumerate() {
             *total = total.fold_lanes(P::FOLDS[index]);

@@ -13,7 +13,7 @@ use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
 use super::{Ahead, Block, Formula, Pass};
-use crate::simd::{Fold, LANES, Register, Simd, Vector, prefetch};
+use crate::simd::{Fold, LANES, Register, Simd, Vector, prefetch, prefetch_near};
 
 const LOCAL: usize = Hardware::CPU.local_bytes / 4;
 
@@ -133,7 +133,7 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         let head = if N == 0 && !STREAM && !P::USES_KEPT { self.head() } else { 0 };
         for end in [head, width] {
             while element + U::LANES <= end {
-                self.fetch_ahead(P::FETCHES, element, U::LANES / LANES);
+                self.fetch_ahead(P::FETCHES, element, U::LANES / LANES, !STREAM);
                 let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
                 for (index, &term) in terms.iter().enumerate() {
                     totals.add(index, term);
@@ -142,7 +142,7 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
                 element += U::LANES;
             }
             while element < end {
-                self.fetch_ahead(P::FETCHES, element, 1);
+                self.fetch_ahead(P::FETCHES, element, 1, !STREAM);
                 let count = LANES.min(end - element);
                 let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, count);
                 for (index, &term) in terms.iter().enumerate() {
@@ -164,13 +164,15 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         if self.block.width >= 16 * LANES { first.wrapping_neg() % LANES } else { 0 }
     }
 
+    /// With `near`, an input goes to the first cache if it fits there. The output would only crowd the inputs out.
     #[inline(always)]
-    pub fn fetch_ahead(&self, operands: &[usize], element: usize, registers: usize) {
+    pub fn fetch_ahead(&self, operands: &[usize], element: usize, registers: usize, near: bool) {
         for &operand in operands {
-            let Ahead { start, row, element: size } = self.block.ahead[operand];
+            let Ahead { start, row, element: size, fits } = self.block.ahead[operand];
             let first = start.wrapping_offset(self.index as isize * row + element as isize * size);
             for register in 0..registers {
-                prefetch(first.wrapping_offset((register * LANES) as isize * size));
+                let line = first.wrapping_offset((register * LANES) as isize * size);
+                if near && fits && operand > 0 { prefetch_near(line) } else { prefetch(line) }
             }
         }
     }

@@ -20,7 +20,7 @@ pub(super) static ROW_OF: [[Pick; BATCH]; LANES] = {
     while width < LANES {
         let mut element = 0;
         while element < width * BATCH {
-            // Sixteen rows fill whole registers, so no register has rows of two such groups.
+            // Sixteen rows fill whole registers, and eight fill halves, so neither has rows of two such groups.
             let (row, pick) = (element / width, &mut table[width][element / LANES]);
             pick.start = (row / LANES * LANES) as u8;
             pick.lanes[element % LANES] = (row % LANES) as u8;

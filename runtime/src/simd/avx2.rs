@@ -119,7 +119,12 @@ impl Vector for Floats {
 
     #[inline(always)]
     fn fill_from(self, count: usize, value: f32) -> Self {
-        short::fill_from(self, count, value)
+        // A blend costs Intel's cores three operations. These are two, or one to fill with zeros.
+        static KEPT: [[i32; LANES]; 2] = [[-1; LANES], [0; LANES]];
+        // SAFETY: the table has 16 lanes from any of its first 17.
+        let kept = unsafe { self.load(KEPT.as_ptr().cast::<f32>().add(LANES - count.min(LANES))) };
+        let filling = self.splat(value);
+        self.and_bits(kept).xor_bits(filling.and_bits(kept).xor_bits(filling))
     }
 
     #[inline(always)]
@@ -219,6 +224,12 @@ impl Register for Floats {
     }
 
     #[inline(always)]
+    unsafe fn spread(self, values: *const f32, lanes: &[u8; LANES]) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { Self(self.spread_half(values, lanes.as_ptr()), self.spread_half(values, lanes.as_ptr().add(8))) }
+    }
+
+    #[inline(always)]
     fn fold_lanes(self, fold: Fold) -> Self {
         // SAFETY: `self` proves the instruction set.
         unsafe {
@@ -244,26 +255,19 @@ impl Register for Floats {
 
     #[inline(always)]
     fn transpose(rows: &mut [Self; LANES]) {
-        // SAFETY: the rows prove the instruction set, and a register is its two halves.
-        unsafe {
-            let from = std::mem::transmute::<[Self; LANES], [[__m256; 2]; LANES]>(*rows);
-            let mut to = from;
-            for [across, down] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
-                let mut quads = [[from[0][0]; 4]; 2];
-                for (quad, row) in quads.iter_mut().zip([8 * down, 8 * down + 4]) {
-                    let [a, b] = [from[row][across], from[row + 1][across]];
-                    let [c, d] = [from[row + 2][across], from[row + 3][across]];
-                    let (ab, cd) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
-                    (quad[0], quad[1]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
-                    let (ab, cd) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
-                    (quad[2], quad[3]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
-                }
-                for row in 0..4 {
-                    to[8 * across + row][down] = _mm256_permute2f128_ps::<0x20>(quads[0][row], quads[1][row]);
-                    to[8 * across + row + 4][down] = _mm256_permute2f128_ps::<0x31>(quads[0][row], quads[1][row]);
-                }
-            }
-            *rows = std::mem::transmute::<[[__m256; 2]; LANES], [Self; LANES]>(to);
+        // Each corner has 8×8 lanes, and fills half the registers.
+        let (mut kept, mut crossing) = ([rows[0].0; 8], [rows[0].0; 8]);
+        for row in 0..8 {
+            (kept[row], crossing[row]) = (rows[row].0, rows[row].1);
+        }
+        let (upper_left, lower_left) = (rows[0].transposed(kept), rows[0].transposed(crossing));
+        for row in 0..8 {
+            (crossing[row], kept[row]) = (rows[8 + row].0, rows[8 + row].1);
+            (rows[row].0, rows[8 + row].0) = (upper_left[row], lower_left[row]);
+        }
+        let (upper_right, lower_right) = (rows[0].transposed(crossing), rows[0].transposed(kept));
+        for row in 0..8 {
+            (rows[row].1, rows[8 + row].1) = (upper_right[row], lower_right[row]);
         }
     }
 
@@ -350,6 +354,37 @@ impl Floats {
             let nan = self.ne(self);
             let nan = _mm256_packs_epi32(_mm256_castps_si256(nan.0), _mm256_castps_si256(nan.1));
             _mm256_permute4x64_epi64::<0b11_01_10_00>(_mm256_or_si256(rounded, nan))
+        }
+    }
+
+    #[inline(always)]
+    fn transposed(self, mut rows: [__m256; 8]) -> [__m256; 8] {
+        let mut quads = [[self.0; 4]; 2];
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            for (index, quad) in quads.iter_mut().enumerate() {
+                let [a, b, c, d] = [rows[4 * index], rows[4 * index + 1], rows[4 * index + 2], rows[4 * index + 3]];
+                let (ab, cd) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+                (quad[0], quad[1]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
+                let (ab, cd) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+                (quad[2], quad[3]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
+            }
+            for row in 0..4 {
+                rows[row] = _mm256_permute2f128_ps::<0x20>(quads[0][row], quads[1][row]);
+                rows[row + 4] = _mm256_permute2f128_ps::<0x31>(quads[0][row], quads[1][row]);
+            }
+        }
+        rows
+    }
+
+    /// # Safety
+    /// The 16 values can be read, and `lanes` are eight numbers from one half of them.
+    #[inline(always)]
+    unsafe fn spread_half(self, values: *const f32, lanes: *const u8) -> __m256 {
+        // SAFETY: `self` proves the instruction set, and the caller the rest.
+        unsafe {
+            let half = _mm256_loadu_ps(values.add(usize::from(*lanes & 8)));
+            _mm256_permutevar8x32_ps(half, _mm256_cvtepu8_epi32(_mm_loadl_epi64(lanes.cast())))
         }
     }
 

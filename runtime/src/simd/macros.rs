@@ -24,7 +24,7 @@ macro_rules! single_register {
         #[inline(always)]
         unsafe fn pick(self, values: *const f32, picks: *const $crate::simd::Pick) -> Self {
             // SAFETY: the caller's promise.
-            unsafe { self.load(values.add((*picks).start.into())).lookup(self.indices(&(*picks).lanes)) }
+            unsafe { self.spread(values.add((*picks).start.into()), &(*picks).lanes) }
         }
 
         #[inline(always)]

@@ -67,7 +67,7 @@ impl Fold {
 pub struct Pick {
     /// Where those begin.
     pub start: u8,
-    /// Each is below 16.
+    /// As [`Register::spread`] takes them.
     pub lanes: [u8; LANES],
 }
 
@@ -236,6 +236,15 @@ pub trait Register: Vector<Register = Self> {
     fn indices(self, lanes: &[u8; LANES]) -> Self::Indices;
     /// Lane `i` of the result is lane `indices[i]` of `self`.
     fn lookup(self, indices: Self::Indices) -> Self;
+    /// Lane `i` of the result is `values[lanes[i]]`. Each half of the lanes must take from one half of the 16 values.
+    ///
+    /// # Safety
+    /// The 16 values can be read.
+    #[inline(always)]
+    unsafe fn spread(self, values: *const f32, lanes: &[u8; LANES]) -> Self {
+        // SAFETY: the caller's promise.
+        unsafe { self.load(values) }.lookup(self.indices(lanes))
+    }
     /// Folds the lanes and puts the result in all of them. On every instruction set, lane `i` meets lane `i + 8`,
     /// then `i + 4`, `i + 2` and `i + 1`.
     fn fold_lanes(self, fold: Fold) -> Self;

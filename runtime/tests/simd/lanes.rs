@@ -86,6 +86,22 @@ fn lookup_reaches_every_lane_from_every_lane() {
 }
 
 #[inline(always)]
+fn check_spread<R: Register>(isa: Isa, proof: R, halves: [u8; 2]) {
+    let values: [f32; LANES] = array::from_fn(|lane| 0.1 + lane as f32);
+    let indices: [u8; LANES] = array::from_fn(|lane| halves[lane / 8] + (3 * lane + lane / 8) as u8 % 8);
+    // SAFETY: there are 16 values.
+    let found = unsafe { proof.spread(values.as_ptr(), &indices) };
+    assert_eq!(lanes(found), indices.map(|index| values[usize::from(index)]), "{isa}");
+}
+
+#[test]
+fn spread_takes_each_half_from_either_half() {
+    each_isa!(|isa, simd| for halves in [[0, 0], [0, 8], [8, 0], [8, 8]] {
+        check_spread(isa, simd.zero(), halves);
+    });
+}
+
+#[inline(always)]
 fn check_folds<R: Register>(isa: Isa, proof: R, values: &[[f32; LANES]; LANES], fold: Fold) {
     let rows = values.map(|row| load(proof, &row));
     for (row, each) in lanes(R::fold_each(rows, fold)).into_iter().enumerate() {
