@@ -15,7 +15,7 @@ pub struct Pages {
 
 impl Pages {
     pub fn new(bytes: usize) -> Option<Self> {
-        let bytes = bytes.next_multiple_of(PAGE);
+        let bytes = bytes.max(1).next_multiple_of(PAGE);
         let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
         // SAFETY: the mapping is new, so nothing else uses it.
         unsafe {

@@ -95,8 +95,13 @@ impl Folder {
         Outcome::of(&mut self.gearsmith_command(line))
     }
 
+    /// Optimising the runtime for each project would take longer than all the rest.
+    fn cargo_command(&self, line: &str) -> Command {
+        self.command(env!("CARGO"), &format!("--config=profile.dev.package.gearsmith.opt-level=0 {line}"))
+    }
+
     fn cargo(&self, line: &str) -> Outcome {
-        Outcome::of(&mut self.command(env!("CARGO"), line))
+        Outcome::of(&mut self.cargo_command(line))
     }
 }
 

@@ -22,9 +22,8 @@ fn the_crate_passes_its_tests_until_its_kernel_changes() {
     assert_eq!(folder.gearsmith("check a/my-ops/ops.toml").succeeds().stderr, "");
     folder.cargo("fmt --check --manifest-path a/my-ops/Cargo.toml").succeeds();
 
-    // Optimising the runtime once more would take longer than all the rest.
-    let line = "test --manifest-path a/my-ops/Cargo.toml --config profile.dev.package.gearsmith.opt-level=0";
-    let test = || Outcome::of(folder.command(env!("CARGO"), line).env("INSTA_UPDATE", "no"));
+    let line = "test --manifest-path a/my-ops/Cargo.toml";
+    let test = || Outcome::of(folder.cargo_command(line).env("INSTA_UPDATE", "no"));
     let passed = test();
     passed.prints("ok. 2 passed").prints("test generated_code ... ok");
     assert!(!passed.stderr.contains("warning"), "{}", passed.stderr);
