@@ -12,6 +12,7 @@ mod convolution;
 mod multiply;
 mod output;
 mod per_channel;
+mod placement;
 mod plane;
 mod product;
 mod routine;

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 
 use gearsmith_core::{Blocking, DType};
 
+use super::placement;
 use super::routine::{Routine, with_storage};
 use crate::Isa;
 use crate::simd::{LANES, Register, Simd, Storage, prefetch, prefetch_near};
@@ -155,10 +156,14 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PAN
         let (mut right, (mut ahead, stride)) = (right.cast::<T>(), tile.ahead.unwrap_or((right, 0)));
         let (mut rows, mut sums) = ([tile.left; ROWS], [[zero; PANELS]; ROWS]);
         each!(row < ROWS, rows[row] = tile.left.wrapping_offset(unsafe { offsets.wrapping_add(row).read() }));
+        if terms == 0 {
+            return sums;
+        }
         each!(segment < segments.0, {
             let mut term = (segment as isize).wrapping_mul(segments.1);
             let end = term.wrapping_add_unsigned(terms);
-            while term != end {
+            placement::align(&mut term);
+            loop {
                 let mut factors = [zero; PANELS];
                 each!(panel < PANELS, {
                     let at = right.wrapping_offset((panel as isize).wrapping_mul(apart));
@@ -176,6 +181,10 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PAN
                     each!(panel < PANELS, sums[row][panel] = factor.mul_add(factors[panel], sums[row][panel]));
                 });
                 (term, right) = (term.wrapping_add(1), right.wrapping_offset(next));
+                placement::hide(&mut term);
+                if term == end {
+                    break;
+                }
             }
         });
         sums
