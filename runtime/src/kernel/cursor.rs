@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use super::{Block, Lanes};
 use crate::memory::CACHE_LINE;
-use crate::simd::{Storage, Vector, prefetch};
+use crate::simd::{Register, Storage, Vector, prefetch};
 
 /// How many bytes early an input that comes from memory is asked for. The CPU's own guesses stop at each page's end.
 const READ_AHEAD: usize = 2048;
@@ -120,7 +120,8 @@ impl<V: Vector, A: Access, const VALUES: usize> Lanes for Cursor<'_, V, A, VALUE
     #[inline(always)]
     fn store<T: Storage>(&mut self, operand: usize, value: V) {
         let to = self.address::<T>(operand);
-        if A::STREAM && (!A::SHORT || self.count == V::LANES) {
+        let streams = A::STREAM && (V::Register::STREAMS_SEVERAL || operand == self.block.output);
+        if streams && (!A::SHORT || self.count == V::LANES) {
             unsafe { value.stream(to) }
         } else if A::SHORT {
             unsafe { value.store_short(to, self.count) }

@@ -205,6 +205,9 @@ impl Vector for Floats {
 impl Register for Floats {
     type Indices = Indices;
 
+    // On Zen 3, two streams at one offset in their pages, as large allocations are, take nearly three times as long.
+    const STREAMS_SEVERAL: bool = false;
+
     #[inline(always)]
     fn indices(self, lanes: &[u8; LANES]) -> Indices {
         // SAFETY: `self` proves the instruction set, and `lanes` has 16 bytes.

@@ -232,6 +232,9 @@ pub trait Register: Vector<Register = Self> {
     /// A lane number for each lane, prepared for [`Register::lookup`].
     type Indices: Copy;
 
+    /// Whether a kernel may [`Vector::stream`] to more than its first output.
+    const STREAMS_SEVERAL: bool = true;
+
     /// Prepares lane numbers, each below 16.
     fn indices(self, lanes: &[u8; LANES]) -> Self::Indices;
     /// Lane `i` of the result is lane `indices[i]` of `self`.
