@@ -12,6 +12,9 @@ use safetensors::{Dtype, SafeTensors};
 use crate::source::TensorData;
 
 const SAFETENSORS: &str = ".safetensors";
+const RECORDS: &str = "it holds records, not numbers";
+/// The longest header that NumPy itself reads.
+const HEADER_BYTES: usize = 10_000;
 
 /// Reads each tensor once, and a run of them from one file with one read.
 #[derive(Default)]
@@ -74,14 +77,9 @@ fn npy(mut bytes: &[u8]) -> Result<TensorData, String> {
     if !bytes.starts_with(b"\x93NUMPY") {
         return Err("it is not an .npy file, and its name does not end in .safetensors".into());
     }
-    // The parser multiplies the dims unchecked.
-    let line = String::from_utf8_lossy(bytes.split_inclusive(|&byte| byte == b'}').next().unwrap_or_default());
-    let dims = line.split_once("shape").and_then(|(_, rest)| rest.split(')').next()).unwrap_or_default();
-    let dims = dims.split(|c: char| !c.is_ascii_digit()).filter(|dim| !dim.is_empty());
-    count(&dims.map(|dim| dim.parse().unwrap_or(usize::MAX)).collect::<Vec<_>>())?;
-
+    screen_header(bytes)?;
     let header = NpyHeader::from_reader(&mut bytes).map_err(|cause| format!("its header is damaged: {cause}"))?;
-    let npyz::DType::Plain(element) = header.dtype() else { return Err("it holds records, not numbers".into()) };
+    let npyz::DType::Plain(element) = header.dtype() else { return Err(RECORDS.into()) };
     let dtype = dtype_of(&element)?;
     let shape: Vec<usize> = header.shape().iter().map(|&dim| dim.try_into().unwrap_or(usize::MAX)).collect();
     let (size, length) = (dtype.size(), count(&shape)? * dtype.size());
@@ -99,6 +97,31 @@ fn npy(mut bytes: &[u8]) -> Result<TensorData, String> {
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
     Ok(TensorData { dtype, shape, bytes })
+}
+
+/// Refuses what the parser must not meet: its time is exponential in nested brackets, and it multiplies dims unchecked.
+fn screen_header(file: &[u8]) -> Result<(), String> {
+    let (length, rest) = match file.get(6..).unwrap_or_default() {
+        [1, _, a, b, rest @ ..] => (u16::from_le_bytes([*a, *b]) as usize, rest),
+        [_, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
+        _ => return Err("its header is cut short".into()),
+    };
+    let header = String::from_utf8_lossy(&rest[..length.min(rest.len())]);
+    if header.contains("[(") {
+        return Err(RECORDS.into());
+    }
+    if length > HEADER_BYTES {
+        return Err(format!("its header has {length} bytes, over the limit of {HEADER_BYTES}"));
+    }
+    if header.matches(['{', '[', '(']).count() > 4 {
+        return Err("its header is damaged: it has too many brackets".into());
+    }
+    header.split(['[', '(']).skip(1).try_for_each(|rest| {
+        let items = rest.split([']', ')']).next().unwrap_or_default().split(',').map(str::trim);
+        let dim = |item: &str| item.parse().map_err(|_| format!("its header is damaged: {item:?} is not a size"));
+        let dims = items.filter(|item| item.contains(|c: char| c.is_ascii_digit())).map(dim);
+        count(&dims.collect::<Result<Vec<_>, _>>()?).map(drop)
+    })
 }
 
 fn count(shape: &[usize]) -> Result<usize, String> {

@@ -108,6 +108,11 @@ fn a_faulty_file_is_named_with_its_fault() {
         (floats("(2, 4)", &WEIGHTS[1..]), "it is cut short: f32[2, 4] takes 32 bytes, but there are 28"),
         (floats("(4294967296, 4294967296, 2)", &[]), "shape [4294967296, 4294967296, 2] has more elements than"),
         (floats("(2, 4", &WEIGHTS), "its header is damaged"),
+        (floats("(0xffffffffff, 0xffffffffff)", &[]), "its header is damaged: \"0xffffffffff\" is not a size"),
+        (floats(&"{".repeat(40), &[]), "its header is damaged: it has too many brackets"),
+        (floats("[('a', '<f4')]", &[]), "it holds records, not numbers"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(), "its header has 4294967295 bytes, over the limit of 10000"),
+        (b"\x93NUMPY\x01".into(), "its header is cut short"),
         (b"1,2,3".into(), "it is not an .npy file"),
     ];
     for (bytes, fault) in cases {
