@@ -56,7 +56,7 @@ fn group_norm_silu(
     activate_silu: bool,
 ) -> (Row, PerRow<f32>, PerRow<f32>) {
     let (standard, mean, rstd) = standardize(x, epsilon);
-    let affine = standard * gamma.unwrap_or(1.0) + beta.unwrap_or(0.0);
+    let affine = standard * gamma.unwrap_or(1.0) + beta.unwrap_or(-0.0);
     let y = if activate_silu { silu(affine) } else { affine };
     (y, mean, rstd)
 }

@@ -45,7 +45,7 @@ fn moments(x: Row, lost: Row) -> (PerRow, PerRow, PerRow) {
 }
 
 fn standardize(x: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
-    let (mean, rest, variance) = moments(x, 0.0);
+    let (mean, rest, variance) = moments(x, -0.0);
     let rstd = rsqrt(variance + epsilon);
     let standard = (x - mean) * rstd + -rest * rstd;
     (standard, mean, rstd)

@@ -185,7 +185,7 @@ functions! {
 
     /// `eˣ`, within 5e-7 of its value.
     exp(x) -> Row = lanes(x).exp().first();
-    /// `2ˣ`, within 2e-6 of its value.
+    /// `2ˣ`, as exact as [`powf`].
     exp2(x) -> Row = powf(2.0, x);
     /// `eˣ − 1`, within 2.5e-7 of its value.
     exp_m1(x) -> Row = lanes(x).exp_m1().first();
@@ -193,13 +193,14 @@ functions! {
     ln(x) -> Row = lanes(x).ln().first();
     /// The same as [`ln`].
     log(x) -> Row = ln(x);
-    /// The logarithm to base 2, within 4e-7 of its value.
-    log2(x) -> Row = ln(x) * std::f32::consts::LOG2_E;
-    /// The logarithm to base 10, within 4e-7 of its value.
-    log10(x) -> Row = ln(x) * std::f32::consts::LOG10_E;
+    /// The logarithm to base 2, within 6e-8 of its value, and exact at powers of 2.
+    log2(x) -> Row = lanes(x).scaled_ln(std::f64::consts::LOG2_E).first();
+    /// The logarithm to base 10, within 6e-8 of its value, and exact at powers of 10.
+    log10(x) -> Row = lanes(x).scaled_ln(std::f64::consts::LOG10_E).first();
     /// `ln(1 + x)`, within 3e-7 of its value.
     ln_1p(x) -> Row = lanes(x).ln_1p().first();
-    /// `x` to a power, within 2e-6 of its value. A constant whole exponent up to 8 is multiplied out.
+    /// `x` to a power, within 6e-8 of its value, and exact if an `f32` can hold it. A constant whole exponent up to 8
+    /// is multiplied out.
     powf(x, exponent) -> Row = { let x = lanes(x); x.powf(x.splat(exponent)).first() };
     /// The same as [`powf`].
     pow(x, exponent) -> Row = powf(x, exponent);

@@ -15,7 +15,10 @@ use gearsmith_test_onnx::Model;
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     println!("cargo::rerun-if-changed=specs");
-    for entry in fs::read_dir("specs")? {
+    for entry in fs::read_dir("specs")?.chain(fs::read_dir("specs/exact")?) {
+        if entry.as_ref().is_ok_and(|entry| entry.path().is_dir()) {
+            continue;
+        }
         let (path, text) =
             entry.and_then(|entry| Ok((out.join(entry.file_name()), fs::read_to_string(entry.path())?)))?;
         match path.extension().and_then(|ending| ending.to_str()) {
@@ -34,7 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(spec, "\n[graph.several{index}]\n{keys}\n\n[graph.one{index}]\n{keys}\nenable_single_stream = true")?;
     }
     write(&out.join("schedules.toml"), spec)?;
-    build_spec::build(&["models", "schedules"].map(|name| out.join(format!("{name}.toml"))))
+    build_spec::build(&["models", "exact", "schedules"].map(|name| out.join(format!("{name}.toml"))))
 }
 
 /// A graph of square matrices whose outputs are all that nothing reads, and labels for most of its nodes.

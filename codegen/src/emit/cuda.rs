@@ -183,6 +183,7 @@ impl Writer<'_> {
             Op::Unary(Unary::QuickExp, _) => call("quick_exponential"),
             Op::Unary(Unary::ExpM1, _) => call("expm1f"),
             Op::Unary(Unary::Ln, _) => call("logf"),
+            Op::Unary(Unary::Log(base), _) => format!("scaled_ln({}, {:?})", operands[0], base.factor()),
             Op::Unary(Unary::Ln1p, _) => call("log1pf"),
             Op::Unary(Unary::Tanh, _) => call("tanhf"),
             Op::Unary(Unary::Sigmoid, _) => call("sigmoid<T>"),

@@ -12,20 +12,22 @@ pub(super) fn contraction(contraction: &Contraction) -> TokenStream {
         Contraction::Product(Product { transpose_a, transpose_b, gated }) => {
             quote!(Contraction::Product(Product { transpose_a: #transpose_a, transpose_b: #transpose_b, gated: #gated }))
         }
-        Contraction::Convolution(Convolution { window: own, groups, kernel }) => {
+        Contraction::Convolution(Convolution { window: own, groups, kernel, direct }) => {
             let (own, groups, kernel) = (window(own), number(groups), option(kernel.map(pair)));
-            quote!(Contraction::Convolution(Convolution { window: #own, groups: #groups, kernel: #kernel }))
+            quote!(Contraction::Convolution(Convolution { window: #own, groups: #groups, kernel: #kernel, direct: #direct }))
         }
         Contraction::Pooling(Pooling { window: own, kernel, statistic }) => {
             let (own, kernel, statistic) = (window(own), pair(kernel), variant("Statistic", statistic));
             quote!(Contraction::Pooling(Pooling { window: #own, kernel: #kernel, statistic: #statistic }))
         }
-        Contraction::Attention(Attention { input, output, heads, scale, causal, quick }) => {
+        Contraction::Attention(Attention { input, output, heads, scale, causal, quick, undefined }) => {
+            let undefined = variant("Undefined", undefined);
             let [input, output] = [input, output].map(|layout| variant("Layout", layout));
             let (heads, scale) = (option(heads.map(number)), option(scale.map(float)));
             quote! {
                 Contraction::Attention(Attention {
                     input: #input, output: #output, heads: #heads, scale: #scale, causal: #causal, quick: #quick,
+                    undefined: #undefined,
                 })
             }
         }
@@ -42,6 +44,7 @@ pub(super) fn moving(own: &Move) -> TokenStream {
         Move::Gather(indexing) => holding("Gather", variant("Indexing", indexing)),
         Move::Scatter(indexing) => holding("Scatter", variant("Indexing", indexing)),
         Move::Integer(op) => holding("Integer", variant("Integer", op)),
+        Move::Require(condition) => holding("Require", variant("Condition", condition)),
         Move::Scan { axis, op, running } => {
             let (axis, op) = (number(axis), variant("Integer", op));
             quote!(Move::Scan { axis: #axis, op: #op, running: #running })

@@ -255,6 +255,10 @@ impl Writer<'_> {
             Op::Unary(Unary::QuickExp, _) => method("quick_exp"),
             Op::Unary(Unary::ExpM1, _) => method("exp_m1"),
             Op::Unary(Unary::Ln, _) => method("ln"),
+            Op::Unary(Unary::Log(base), _) => {
+                let (receiver, factor) = (operands[0].at_least(Binds::Atom), base.factor());
+                atom(quote!(#receiver.scaled_ln(#factor)))
+            }
             Op::Unary(Unary::Ln1p, _) => method("ln_1p"),
             Op::Unary(Unary::Tanh, _) => method("tanh"),
             Op::Unary(Unary::Sigmoid, _) => method("sigmoid"),

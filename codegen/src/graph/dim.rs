@@ -15,9 +15,9 @@ pub(crate) struct Expr(BTreeMap<Vec<Atom>, usize>);
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Atom {
     Symbol(usize, Rc<str>),
-    /// A quotient or a difference that does not come out even.
+    /// A quotient or a difference that does not come out even, or a dim scaled by a float.
     Apply(DimOp, Rc<Expr>, Rc<Expr>),
-    /// The least or the greatest.
+    /// The least, the greatest, or what they broadcast to.
     Extreme(DimOp, BTreeSet<Expr>),
     /// Stands for an expression too large to be worth keeping. Each is different.
     Unknown(usize),
@@ -117,6 +117,12 @@ impl Expr {
         }
     }
 
+    /// Whether it is seen to be 0 wherever `other` is.
+    pub fn vanishes_with(&self, other: &Self) -> bool {
+        let has_factors = |factors: &Vec<Atom>| self.0.keys().all(|own| factors.iter().all(|it| own.contains(it)));
+        other.0.keys().any(has_factors) || self.exact_quotient(other).is_some()
+    }
+
     /// Whether it depends on a symbol for which `test` holds.
     pub fn mentions(&self, test: impl Fn(usize) -> bool) -> bool {
         let mut found = false;
@@ -143,17 +149,14 @@ impl Expr {
         let of_atom = |atom: &Atom| match atom {
             Atom::Symbol(index, _) => symbols[*index],
             Atom::Unknown(_) => (0, usize::MAX),
+            Atom::Apply(DimOp::Scale, a, b) => both(DimOp::Scale, a.range(symbols), b.range(symbols)),
             Atom::Apply(op, a, b) => {
                 let (a, b) = (a.range(symbols), b.range(symbols));
                 let least_divisor = if *op == DimOp::Div { b.0.max(1) } else { b.0 };
                 (if b.0 == 0 && *op == DimOp::Div { 0 } else { a.0.apply(*op, &b.1) }, a.1.apply(*op, &least_divisor))
             }
-            // Broadcasting 1 against 0 gives 0, so the greatest, which stands for it, can be as low as any.
             Atom::Extreme(op, all) => {
-                let ranges = all.iter().map(|side| side.range(symbols));
-                ranges
-                    .reduce(|a, b| (if a.0.min(b.0) == 0 { 0 } else { both(*op, a, b).0 }, both(*op, a, b).1))
-                    .unwrap_or_default()
+                all.iter().map(|side| side.range(symbols)).reduce(|a, b| both(*op, a, b)).unwrap_or_default()
             }
         };
         let term = |(atoms, &factor): (&Vec<Atom>, &usize)| {
@@ -220,17 +223,20 @@ impl Dim for Expr {
                 };
                 Self::sum(even.into_iter().map(|(atoms, factor)| (atoms, factor / divisor)).chain(odd.0))
             }
-            (DimOp::Div, ..) => Self::atom(Atom::Apply(op, self.clone().into(), other.clone().into())),
+            (DimOp::Div | DimOp::Scale, ..) => Self::atom(Atom::Apply(op, self.clone().into(), other.clone().into())),
             (DimOp::Sub, ..) => match self.cancel(other) {
                 [left, taken] if left.0.is_empty() || taken.0.is_empty() => left,
                 [left, taken] => Self::atom(Atom::Apply(op, left.into(), taken.into())),
             },
-            (DimOp::Min | DimOp::Max, ..) => {
-                // The greatest of `a` and the least of `a` and `b` is `a`.
+            (DimOp::Min | DimOp::Max | DimOp::Broadcast, ..) => {
+                // The greatest of `a` and the least of `a` and `b` is `a`. So is their broadcast, if `b` is not 0.
                 let (all, opposite) =
                     (&self.sides(op) | &other.sides(op), if op == DimOp::Min { DimOp::Max } else { DimOp::Min });
-                let is_absorbed =
-                    |side: &Self| side.sides(opposite).iter().any(|inner| inner != side && all.contains(inner));
+                let is_absorbed = |side: &Self| {
+                    let inner = side.sides(opposite);
+                    let keeps_zero = |a: &Self| op != DimOp::Broadcast || inner.iter().all(|b| a.vanishes_with(b));
+                    inner.iter().any(|a| a != side && all.contains(a) && keeps_zero(a))
+                };
                 let mut kept: BTreeSet<Self> = all.iter().filter(|side| !is_absorbed(side)).cloned().collect();
                 if kept.len() == 1 { kept.pop_first().unwrap_or_default() } else { Self::atom(Atom::Extreme(op, kept)) }
             }
@@ -257,12 +263,15 @@ impl fmt::Display for Atom {
         match self {
             Self::Symbol(_, name) => f.write_str(name),
             Self::Unknown(_) => f.write_str("?"),
+            Self::Apply(DimOp::Scale, a, bits) => {
+                write!(f, "floor(({a})*{})", f32::from_bits(bits.known().unwrap_or(0) as u32))
+            }
             Self::Apply(DimOp::Div, a, b) if a.0.len() == 1 && b.known().is_some() => write!(f, "{a}/{b}"),
             Self::Apply(DimOp::Div, a, b) if b.known().is_some() => write!(f, "({a})/{b}"),
             Self::Apply(op, a, b) => write!(f, "(({a}) {} ({b}))", if *op == DimOp::Div { '/' } else { '-' }),
             Self::Extreme(op, all) => {
                 let sides: Vec<String> = all.iter().map(Expr::to_string).collect();
-                write!(f, "{}({})", if *op == DimOp::Min { "min" } else { "max" }, sides.join(", "))
+                write!(f, "{}({})", format!("{op:?}").to_lowercase(), sides.join(", "))
             }
         }
     }
@@ -272,7 +281,7 @@ impl fmt::Display for Atom {
 mod tests {
     use super::*;
 
-    const OPS: [DimOp; 6] = [DimOp::Add, DimOp::Sub, DimOp::Mul, DimOp::Div, DimOp::Min, DimOp::Max];
+    const OPS: [DimOp; 7] = [DimOp::Add, DimOp::Sub, DimOp::Mul, DimOp::Div, DimOp::Min, DimOp::Max, DimOp::Broadcast];
 
     #[test]
     fn equal_dims_have_one_form() {

@@ -2,7 +2,7 @@
 
 use std::f64::consts;
 
-use super::dag::{Binary, Dag, Fold, Id, Op, Unary};
+use super::dag::{Base, Binary, Dag, Fold, Id, Op, Unary};
 
 #[derive(Clone, Copy)]
 pub(super) enum Builtin {
@@ -30,8 +30,8 @@ pub(super) const FUNCTIONS: &[(&str, Option<&str>, Builtin)] = &[
     ("ln", Some("ln"), Builtin::Unary(Unary::Ln)),
     ("ln_1p", Some("ln_1p"), Builtin::Unary(Unary::Ln1p)),
     ("log", None, Builtin::Unary(Unary::Ln)),
-    ("log10", Some("log10"), Builtin::Composed(1, |dag, x| logarithm(dag, x[0], consts::LOG10_E))),
-    ("log2", Some("log2"), Builtin::Composed(1, |dag, x| logarithm(dag, x[0], consts::LOG2_E))),
+    ("log10", Some("log10"), Builtin::Unary(Unary::Log(Base::Ten))),
+    ("log2", Some("log2"), Builtin::Unary(Unary::Log(Base::Two))),
     ("max", None, Builtin::Reduce(Fold::Max)),
     ("maximum", Some("max"), Builtin::Binary(Binary::Maximum)),
     ("mean", None, Builtin::Composed(1, mean)),
@@ -104,11 +104,6 @@ fn clamp(dag: &mut Dag, arguments: &[Id]) -> Id {
 fn exp2(dag: &mut Dag, x: &[Id]) -> Id {
     let two = dag.constant(2.0);
     dag.binary(Binary::Pow, two, x[0])
-}
-
-fn logarithm(dag: &mut Dag, x: Id, scale: f64) -> Id {
-    let (ln, scale) = (dag.add(Op::Unary(Unary::Ln, x)), dag.constant(scale));
-    dag.binary(Binary::Mul, ln, scale)
 }
 
 fn mean(dag: &mut Dag, x: &[Id]) -> Id {

@@ -49,6 +49,8 @@ pub(crate) enum Unary {
     QuickExp,
     ExpM1,
     Ln,
+    /// Slower than `Ln`, but rounded only once.
+    Log(Base),
     Ln1p,
     Tanh,
     Sigmoid,
@@ -56,6 +58,26 @@ pub(crate) enum Unary {
     Erfc,
     Sin,
     Cos,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Base {
+    #[cfg(feature = "onnx")]
+    E,
+    Two,
+    Ten,
+}
+
+impl Base {
+    /// What turns a natural logarithm into one to this base.
+    pub fn factor(self) -> f64 {
+        match self {
+            #[cfg(feature = "onnx")]
+            Self::E => 1.0,
+            Self::Two => std::f64::consts::LOG2_E,
+            Self::Ten => std::f64::consts::LOG10_E,
+        }
+    }
 }
 
 /// `Maximum` and `Minimum` propagate NaN.
@@ -138,7 +160,7 @@ impl Op {
             Self::Unary(Unary::QuickExp, _) => 8,
             Self::Unary(Exp, _) => 10,
             Self::Unary(ExpM1 | Ln | Ln1p | Tanh | Sigmoid, _) => 18,
-            Self::Unary(Erf | Erfc | Sin | Cos, _) => 28,
+            Self::Unary(Erf | Erfc | Sin | Cos | Unary::Log(_), _) => 28,
             Self::Binary(Binary::Pow, _) => 60,
             Self::Binary(..) | Self::MulAdd(_) | Self::Compare(..) | Self::Select(_) => 1,
             Self::Element { .. } | Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Reduce(..) => 1,
@@ -203,9 +225,11 @@ impl Dag {
                 (Binary::Sub, Some(a), Some(b)) => a - b,
                 (Binary::Mul, Some(a), Some(b)) => a * b,
                 (Binary::Div, Some(a), Some(b)) => a / b,
-                (Binary::Add | Binary::Sub, _, Some(0.0)) | (Binary::Mul | Binary::Div, _, Some(1.0)) => {
+                // Adding +0 turns −0 into +0, so only the other zero changes nothing.
+                (Binary::Add | Binary::Sub, _, Some(zero @ 0.0)) if zero.is_sign_negative() == (op == Binary::Add) => {
                     return Some(a);
                 }
+                (Binary::Mul | Binary::Div, _, Some(1.0)) => return Some(a),
                 (Binary::Mul, Some(1.0), _) => return Some(b),
                 _ => return None,
             },

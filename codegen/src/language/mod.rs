@@ -7,6 +7,7 @@ mod builtins;
 mod calls;
 mod dag;
 mod file;
+mod multiply_add;
 mod nesting;
 mod operator;
 #[cfg(test)]
@@ -19,6 +20,8 @@ mod trace;
 
 #[cfg(feature = "onnx")]
 pub(crate) use builtins::pow;
+#[cfg(feature = "onnx")]
+pub(crate) use dag::Base;
 pub(crate) use dag::{Binary, Compare, Dag, Fold, Id, Level, Op, Unary};
 pub(crate) use file::{enter_a_macro, operators_in, standard_operators};
 pub(crate) use operator::{Attribute, AttributeKind, Body, Form, Input, Operator, RowBody, Statics, Traced};

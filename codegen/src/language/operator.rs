@@ -154,7 +154,9 @@ impl Operator {
     pub fn trace(&self, statics: &Statics) -> Option<Traced> {
         match &self.form {
             Form::Row { body: RowBody::Written(body), .. } => {
-                trace::run(self, body, statics, &mut Diagnostics::default())
+                let written = trace::run(self, body, statics, &mut Diagnostics::default())?;
+                let (dag, outputs) = super::multiply_add::fuse(&written.dag, &written.outputs);
+                Some(Traced { dag, outputs })
             }
             Form::Row { body: RowBody::Traced(traced), .. } => Some(traced.clone()),
             Form::Tile(_) | Form::Contraction(_) | Form::Move(..) => None,

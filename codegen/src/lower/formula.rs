@@ -2,7 +2,7 @@
 
 use gearsmith_core::{DType, Role};
 
-use crate::language::{Binary, Dag, Id, Op, Traced};
+use crate::language::{Dag, Id, Op, Traced};
 
 /// A DAG whose inputs are numbered as operands, and the values that it stores.
 #[derive(Clone, Debug)]
@@ -57,13 +57,11 @@ impl Formula {
     pub fn new(traced: &Traced, inputs: &[Option<Port>], outputs: &[Option<Port>]) -> (Self, Vec<Wire>) {
         let stored: Vec<(Id, Port)> =
             traced.outputs.iter().zip(outputs).filter_map(|(&id, port)| Some((id, (*port)?))).collect();
-        let roots = || stored.iter().map(|&(id, _)| id);
-        let fused = fuse_multiplies(&traced.dag, &traced.dag.reachable(roots()), roots());
 
         let (mut formula, mut wires) =
             (Self { dag: Dag::default(), operands: Vec::new(), results: Vec::new() }, Vec::new());
-        let mut new = vec![0; fused.nodes.len()];
-        for id in fused.reachable(roots()) {
+        let mut new = vec![0; traced.dag.nodes.len()];
+        for id in traced.dag.reachable(stored.iter().map(|&(id, _)| id)) {
             let mut read = |input: usize, part| {
                 let port = inputs[input].expect("a trace reads only the inputs that are present");
                 let access = match (port.role, port.broadcast) {
@@ -73,7 +71,7 @@ impl Formula {
                 };
                 formula.connect(&mut wires, port, part, access)
             };
-            let op = match fused.nodes[id].op {
+            let op = match traced.dag.nodes[id].op {
                 Op::Element { input, part } => {
                     Op::Element { input: read(input, part.map_or(0, |(index, _)| index)), part: None }
                 }
@@ -81,7 +79,7 @@ impl Formula {
                 ref other => other.with_operands(|operand| new[operand]),
             };
             new[id] = formula.dag.add(op);
-            formula.dag.nodes[new[id]].name.clone_from(&fused.nodes[id].name);
+            formula.dag.nodes[new[id]].name.clone_from(&traced.dag.nodes[id].name);
         }
         for (id, port) in stored {
             formula.results.push(new[id]);
@@ -115,33 +113,4 @@ impl Formula {
     pub fn identity(&self) -> Identity {
         (self.dag.nodes.iter().map(|node| node.op.clone()).collect(), self.operands.clone(), self.results.clone())
     }
-}
-
-/// Makes `a * b + c` one operation where nothing else needs the product. Ids stay as they are.
-fn fuse_multiplies(dag: &Dag, live: &[Id], roots: impl Iterator<Item = Id>) -> Dag {
-    let mut uses = vec![0; dag.nodes.len()];
-    live.iter().flat_map(|&id| dag.nodes[id].op.operands().iter().copied()).chain(roots).for_each(|id| uses[id] += 1);
-    let mut fused = dag.clone();
-    for &id in live {
-        let Op::Binary(op @ (Binary::Add | Binary::Sub), [a, b]) = dag.nodes[id].op else { continue };
-        // A product of per-row values is computed once a row, and should stay there.
-        let factors = |product: Id| match dag.nodes[product].op {
-            Op::Binary(Binary::Mul, factors)
-                if uses[product] == 1 && dag.nodes[product].level == dag.nodes[id].level =>
-            {
-                Some(factors)
-            }
-            _ => None,
-        };
-        match (op, factors(a), factors(b), dag.value_of(b)) {
-            (Binary::Add, Some([x, y]), ..) => fused.nodes[id].op = Op::MulAdd([x, y, b]),
-            (Binary::Add, _, Some([x, y]), _) => fused.nodes[id].op = Op::MulAdd([x, y, a]),
-            (Binary::Sub, Some([x, y]), _, Some(constant)) => {
-                let negated = fused.constant(-constant);
-                fused.nodes[id].op = Op::MulAdd([x, y, negated]);
-            }
-            _ => {}
-        }
-    }
-    fused
 }

@@ -167,7 +167,8 @@ impl<'g> Value<'g> {
 
     pub fn contract(&'g self, contraction: Contraction, others: &[Option<Tensor<'g>>]) -> Built<'g> {
         let inputs: Vec<Tensor<'g>> = [self].into_iter().chain(others.iter().flatten().copied()).collect();
-        inputs.iter().try_for_each(|input| input.floats())?;
+        // The fifth input of attention has booleans.
+        inputs.iter().take(4).try_for_each(|input| input.floats())?;
         self.graph.add(Op::Contract(contraction), &inputs, self.dtype)
     }
 

@@ -1,8 +1,9 @@
 //! Computes at build time what depends on no input's elements. Of floats it folds only what every platform rounds alike.
 
-use gearsmith_core::moves::{Indexing, Rearrangement};
+use gearsmith_core::moves::{Condition, Indexing, Integer, Rearrangement};
 use gearsmith_core::{DType, Dim, Move, contiguous_strides};
 
+use super::conditions::Assumed;
 use super::constants::MOST_INTS;
 use super::graph::{Graph, MOST_ATOMS, Map, Op, Tensor};
 use super::int::Int;
@@ -29,9 +30,10 @@ pub(super) fn eagerly<'g>(
         (Op::Move(Move::View(Rearrangement::Cast), _), [x])
             if x.dtype.is_float() && x.data().is_none() && dtype.size() > 1 && !dtype.is_float() =>
         {
-            Ok(scaled_dims(x, 4).zip(x.fixed_shape()).map(|((ints, divisor), shape)| {
-                graph.ints(ints.iter().map(|int| int.over(&Expr::constant(divisor))).collect(), shape, dtype)
-            }))
+            let Some(((scaled, divisor), sizes)) = scaled_dims(x, 4).zip(x.fixed_shape()) else { return Ok(None) };
+            let ints = scaled.ints.iter().map(|int| int.over(&Expr::constant(divisor))).collect();
+            let folded = graph.ints(ints, sizes, dtype);
+            Ok(Some(provided(op, inputs, folded, scaled)))
         }
         _ => fold(graph, op, inputs, dtype, shape),
     }
@@ -44,7 +46,8 @@ pub(super) fn fold<'g>(
     dtype: DType,
     shape: &[Expr],
 ) -> Folded<'g> {
-    let is_known = inputs.iter().all(|input| matches!(input.op, Op::Constant(_) | Op::Known(_)));
+    let is_known =
+        inputs.iter().all(|input| matches!(input.op, Op::Constant(_) | Op::Known(_)) || input.assumed.get().is_some());
     let Some(shape) = shape.iter().map(Expr::known).collect::<Option<Vec<usize>>>().filter(|_| is_known) else {
         return Ok(None);
     };
@@ -56,14 +59,46 @@ pub(super) fn fold<'g>(
     }
     graph.foldable.update(|elements| elements.saturating_sub(count));
     let folder = Folder { graph, inputs, shapes, dtype, shape };
-    Ok(match op {
+    let folded = match op {
         Op::Map(map) => folder.map(*map),
-        Op::Move(Move::Gather(Indexing::Slices(axis)), _) => return folder.gather(*axis),
+        Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
         Op::Move(own, sizes) => {
             sizes.iter().map(Expr::known).collect::<Option<Vec<_>>>().and_then(|sizes| folder.moved(*own, &sizes))
         }
         _ => None,
-    })
+    };
+    Ok(folded.map(|folded| provided(op, inputs, folded, Assumed::default())))
+}
+
+/// `folded`, if every call gives that. Otherwise it is the operation itself, with `folded` as what is assumed of it.
+fn provided<'g>(op: &Op, inputs: &[Tensor<'g>], folded: Tensor<'g>, mut assumed: Assumed) -> Tensor<'g> {
+    let graph = folded.graph;
+    let inherited = inputs.iter().filter_map(|input| input.assumed.get()).flat_map(|own| own.requirements.clone());
+    inherited.for_each(|requirement| assumed.require(graph, requirement));
+    if let Op::Move(Move::Integer(Integer::Div | Integer::Rem | Integer::Mod), _) = op {
+        let divisors = inputs[1].assumed().into_iter().flat_map(|own| own.ints).filter(|int| int.known().is_none());
+        divisors.for_each(|int| assumed.require(graph, (Condition::Divisor, [int.size(), Expr::default()])));
+    }
+    if matches!(folded.op, Op::Known(_)) || !assumed.requirements.is_empty() {
+        assumed.ints = folded.ints().unwrap_or_default();
+    }
+    if let Op::Move(Move::Integer(_) | Move::Scan { .. } | Move::View(Rearrangement::Cast), _) = op {
+        let most = match folded.dtype {
+            DType::I32 => i32::MAX as usize,
+            DType::U8 => u8::MAX.into(),
+            _ => i64::MAX as usize,
+        };
+        assumed.limit(graph, most);
+    }
+    if assumed.requirements.is_empty() {
+        return folded;
+    }
+    let computed = graph.shared(op.clone(), inputs, folded.dtype, folded.shape.clone());
+    // A float, or a long list, has no integers to assume.
+    if folded.ints().is_some() {
+        _ = computed.assumed.set(assumed);
+    }
+    computed
 }
 
 struct Folder<'a, 'g> {
@@ -114,7 +149,7 @@ impl<'g> Folder<'_, 'g> {
             });
             return Some(self.graph.constant(TensorData { dtype: self.dtype, shape, bytes }));
         }
-        let all: Vec<Vec<Int>> = inputs.iter().map(|input| input.ints()).collect::<Option<_>>()?;
+        let all: Vec<Vec<Int>> = inputs.iter().map(|input| ints(input)).collect::<Option<_>>()?;
         self.ints(runs.flat_map(|(input, first, count)| &all[input][first..][..count]).map(|int| Some(int.clone())))
     }
 
@@ -124,7 +159,7 @@ impl<'g> Folder<'_, 'g> {
     }
 
     fn gather(&self, axis: usize) -> Folded<'g> {
-        let indexes = self.inputs[1].ints().and_then(|ints| ints.iter().map(Int::known).collect::<Option<Vec<_>>>());
+        let indexes = ints(self.inputs[1]).and_then(|ints| ints.iter().map(Int::known).collect::<Option<Vec<_>>>());
         let (Some(indexes), own) = (indexes, &self.shapes[0]) else { return Ok(None) };
         let (length, inner) = (own[axis] as i64, Dim::product(&own[axis + 1..]));
         if let Some(index) = indexes.iter().find(|index| !(-length..length).contains(index)) {
@@ -137,7 +172,7 @@ impl<'g> Folder<'_, 'g> {
     }
 
     fn moved(&self, own: Move, sizes: &[usize]) -> Option<Tensor<'g>> {
-        let (ranges, ints) = (&self.graph.ranges, |input: usize| self.inputs[input].ints());
+        let (ranges, ints) = (&self.graph.ranges, |input: usize| ints(self.inputs[input]));
         match own {
             Move::View(Rearrangement::Cast) => self.cast(),
             Move::View(Rearrangement::Reshape) => self.pick(1, [(0, 0, Dim::product(&self.shape))].into_iter()),
@@ -173,7 +208,12 @@ impl<'g> Folder<'_, 'g> {
                     .into_iter(),
                 )
             }
-            Move::Gather(_) | Move::Scatter(_) | Move::Sizes | Move::Scan { .. } | Move::Top { .. } => None,
+            Move::Gather(_)
+            | Move::Scatter(_)
+            | Move::Sizes
+            | Move::Scan { .. }
+            | Move::Top { .. }
+            | Move::Require(_) => None,
         }
     }
 
@@ -181,7 +221,7 @@ impl<'g> Folder<'_, 'g> {
         let (dtype, shape) = (self.dtype, self.shape.clone());
         let Some(data) = self.inputs[0].data() else {
             return (dtype.size() > 1 && !dtype.is_float())
-                .then(|| self.ints(self.inputs[0].ints()?.into_iter().map(Some)))?;
+                .then(|| self.ints(ints(self.inputs[0])?.into_iter().map(Some)))?;
         };
         let elements = 0..data.count();
         Some(self.graph.constant(match dtype {
@@ -198,6 +238,9 @@ impl<'g> Folder<'_, 'g> {
     }
 
     fn map(&self, map: Map) -> Option<Tensor<'g>> {
+        // The root of −0 or of −∞ is not their power.
+        let is_root =
+            |exponent| self.inputs[1].scalar() == Some(exponent) && self.inputs[0].is_all(f32::is_sign_positive);
         let compute: fn([f32; 3]) -> f32 = match map {
             Map::Unary(Unary::Neg) => |[x, ..]| -x,
             Map::Unary(Unary::Abs) => |[x, ..]| x.abs(),
@@ -210,8 +253,8 @@ impl<'g> Folder<'_, 'g> {
             Map::Binary(Binary::Div) => |[a, b, _]| a / b,
             Map::Binary(Binary::Maximum) => |[a, b, _]| if a > b || a.is_nan() { a } else { b },
             Map::Binary(Binary::Minimum) => |[a, b, _]| if a < b || a.is_nan() { a } else { b },
-            Map::Binary(Binary::Pow) if self.inputs[1].scalar() == Some(0.5) => |[a, ..]| a.sqrt(),
-            Map::Binary(Binary::Pow) if self.inputs[1].scalar() == Some(-0.5) => |[a, ..]| 1.0 / a.sqrt(),
+            Map::Binary(Binary::Pow) if is_root(0.5) => |[a, ..]| a.sqrt(),
+            Map::Binary(Binary::Pow) if is_root(-0.5) => |[a, ..]| 1.0 / a.sqrt(),
             Map::Compare(Compare::Lt) => |[a, b, _]| (a < b).into(),
             Map::Compare(Compare::Le) => |[a, b, _]| (a <= b).into(),
             Map::Compare(Compare::Eq) => |[a, b, _]| (a == b).into(),
@@ -234,38 +277,48 @@ impl<'g> Folder<'_, 'g> {
     }
 }
 
+fn ints(x: Tensor<'_>) -> Option<Vec<Int>> {
+    x.assumed().map(|assumed| assumed.ints)
+}
+
 fn is_small(int: &Int) -> bool {
     int.plus.atoms() + int.minus.atoms() <= MOST_ATOMS / 8
 }
 
 /// Floats that are dims times a constant, as in `floor(height * 0.5)`: their numerators, and what to divide by.
-fn scaled_dims(x: Tensor<'_>, depth: usize) -> Option<(Vec<Int>, usize)> {
+fn scaled_dims(x: Tensor<'_>, depth: usize) -> Option<(Assumed, usize)> {
+    /// Every integer up to this is an `f32`.
+    const EXACT: usize = 1 << f32::MANTISSA_DIGITS;
     let inner = |x| scaled_dims(x, depth.checked_sub(1)?);
-    let scaled = |x, factor: f32| {
-        let ((ints, divisor), shift) =
-            (inner(x)?, (0..=10).find(|shift| (factor * (1 << shift) as f32).fract() == 0.0)?);
-        let factor = Some(factor * (1 << shift) as f32).filter(|factor| (0.0..4096.0).contains(factor))?;
+    let scaled = |own, factor: f32| {
+        let ((mut dims, divisor), shift) =
+            (inner(own)?, (0..=10).find(|shift| (factor * (1 << shift) as f32).fract() == 0.0)?);
+        let factor = Some(factor * (1 << shift) as f32).filter(|factor| (1.0..4096.0).contains(factor))? as usize;
+        dims.limit(x.graph, EXACT / (factor >> factor.trailing_zeros()));
+        dims.ints.iter_mut().for_each(|int| *int = int.times(&(factor as i64).into()));
         // Any other quotient was rounded, and a product with it may fall short of a whole number.
-        let times = |int: &Int| int.times(&(factor as i64).into());
-        usize::is_power_of_two(divisor).then(|| (ints.iter().map(times).collect(), divisor << shift))
+        usize::is_power_of_two(divisor).then_some((dims, divisor << shift))
     };
     match (&x.op, &x.inputs[..]) {
         (Op::Move(Move::View(Rearrangement::Cast), _), [dims]) if x.dtype == DType::F32 => {
-            Some((dims.ints().filter(|ints| ints.iter().all(|int| int.minus.known() == Some(0)))?, 1))
+            let mut dims = dims.assumed().filter(|dims| dims.ints.iter().all(|int| int.minus.known() == Some(0)))?;
+            dims.limit(x.graph, EXACT);
+            Some((dims, 1))
         }
         (Op::Map(Map::Unary(round @ (Unary::Floor | Unary::Ceil))), [x]) => {
-            let (ints, divisor) = inner(x)?;
-            let (raise, divisor) =
-                (Int::from(if *round == Unary::Ceil { divisor as i64 - 1 } else { 0 }), Expr::constant(divisor));
-            Some((ints.iter().map(|int| int.plus(&raise).over(&divisor)).collect(), 1))
+            let (mut dims, divisor) = inner(x)?;
+            let raise = Int::from(if *round == Unary::Ceil { divisor as i64 - 1 } else { 0 });
+            dims.ints.iter_mut().for_each(|int| *int = int.plus(&raise).over(&Expr::constant(divisor)));
+            Some((dims, 1))
         }
         (Op::Map(Map::Binary(Binary::Mul)), [a, b]) => {
             b.scalar().and_then(|factor| scaled(a, factor)).or_else(|| scaled(b, a.scalar()?))
         }
         (Op::Map(Map::Binary(Binary::Div)), [a, b]) => {
-            let ((ints, divisor), by) =
-                (inner(a)?, b.scalar().filter(|by| by.fract() == 0.0 && (1.0..4096.0).contains(by))?);
-            (divisor == 1 && depth >= 3).then_some((ints, by as usize))
+            let ((mut dims, divisor), by) =
+                (inner(a)?, b.scalar().filter(|by| by.fract() == 0.0 && (1.0..4096.0).contains(by))? as usize);
+            dims.limit(x.graph, if by.is_power_of_two() { EXACT } else { EXACT - by });
+            (divisor == 1 && depth >= 3).then_some((dims, by))
         }
         _ => None,
     }

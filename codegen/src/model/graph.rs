@@ -10,6 +10,7 @@ use gearsmith_core::moves::broadcast_all;
 use gearsmith_core::{Contraction, DType, Dim, Listed, Move, Operand, Role, element_count, limits};
 use typed_arena::Arena;
 
+use super::conditions::Assumed;
 use super::int::Int;
 use super::{fold, simplify};
 use crate::graph::{Expr, Node, Range};
@@ -31,6 +32,8 @@ pub(super) struct Graph<'g> {
     pub labels: RefCell<Rc<[Label]>>,
     /// How many more elements of large tensors may be folded. Without an end, a chain of nodes could double one.
     pub foldable: Cell<usize>,
+    /// Those that [must be valid](Value::must_be_valid).
+    pub checked: RefCell<Vec<Tensor<'g>>>,
     /// Bounds on each symbol.
     pub ranges: Vec<Range>,
     pub registry: &'g Registry,
@@ -48,6 +51,7 @@ pub(super) struct Value<'g> {
     pub shape: Vec<Expr>,
     pub labels: Rc<[Label]>,
     pub name: OnceCell<String>,
+    pub assumed: OnceCell<Assumed>,
     /// How often it is read, as of the current pass.
     pub uses: Cell<usize>,
 }
@@ -84,6 +88,7 @@ pub(super) struct Kernel {
 impl Map {
     pub fn name(self) -> String {
         let name = match self {
+            Self::Unary(Unary::Log(_)) => "Log".into(),
             Self::Unary(op) => format!("{op:?}"),
             Self::Binary(op) => format!("{op:?}"),
             Self::Compare(op) => format!("{op:?}"),
@@ -115,8 +120,8 @@ impl<'g> Graph<'g> {
         // No dim is longer, so that "up to the largest integer" is seen to mean "to the end".
         const LONGEST: usize = 1 << 48;
         let ranges = bounds.map(|(least, most)| (least.min(LONGEST), most.min(LONGEST))).collect();
-        let (made, labels) = Default::default();
-        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), ranges, registry }
+        let (made, labels, checked) = Default::default();
+        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, registry }
     }
 
     /// Lets a tensor of the model's own be folded more often than any operator and all passes need.
@@ -136,6 +141,7 @@ impl<'g> Graph<'g> {
             shape,
             labels,
             name: OnceCell::new(),
+            assumed: OnceCell::new(),
             uses: 1.into(),
         })
     }

@@ -1,6 +1,7 @@
 //! From an ONNX model to entries: import it with symbolic shapes, fuse it, and hand it to the pipeline as a graph.
 
 mod build;
+mod conditions;
 mod constants;
 mod ends;
 mod fold;
@@ -125,7 +126,7 @@ impl<'a> Request<'a> {
             let output = |name: &String| {
                 importer.tensor(name).ok()?.map(|tensor| Output { name: name.clone(), tensor, dtype: tensor.dtype })
             };
-            nodes::fill(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), self.place);
+            nodes::fill(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), &graph.checks(&[]), self.place);
             self.report(&importer.faults);
             check(&entry, self.diagnostics);
             return None;
@@ -144,13 +145,15 @@ impl<'a> Request<'a> {
             .collect::<Option<_>>()?;
         self.check_format(&tensors)?;
         entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
+        tensors.extend(graph.checks(&tensors));
         entry.dumps = self.fuse(&entry, &mut tensors);
+        let checks = tensors.split_off(outputs.len());
         let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {
             name: name.into(),
             tensor,
             dtype,
         });
-        nodes::fill(&mut entry, &outputs.collect::<Vec<_>>(), self.place);
+        nodes::fill(&mut entry, &outputs.collect::<Vec<_>>(), &checks, self.place);
         check(&entry, self.diagnostics).then_some((entry, found))
     }
 
@@ -162,7 +165,13 @@ impl<'a> Request<'a> {
         types: &HashMap<&str, DType>,
     ) -> Option<DType> {
         let own = declared.map_or(Ok(tensor.dtype), |output| output.tensor().map(|(dtype, _)| dtype));
+        // Only the model can say which float a kernel of the user's gives.
+        let is_custom = tensor.labels.first().is_some_and(|label| self.options.kernel_for(&label.kind).is_some());
+        let agrees = |own: DType| own == tensor.dtype || (is_custom && own.is_float() && tensor.dtype.is_float());
+        let mismatch =
+            |own| format!("is declared as {own}, but its node gives {}; a `Cast` can convert it", tensor.dtype);
         let own = own
+            .and_then(|own| if agrees(own) { Ok(own) } else { Err(mismatch(own)) })
             .map_err(|cause| _ = self.diagnostics.error(self.place, format!("the model's output `{name}` {cause}")))
             .ok()?;
         Some(types.get(name).or(types.get("").filter(|_| own.is_float())).copied().unwrap_or(own))

@@ -25,7 +25,7 @@ fn signature(contraction: &Contraction) -> (&'static str, &'static [&'static str
         Contraction::Product(_) => ("matmul", &["a", "b", "bias"], 2),
         Contraction::Convolution(_) => ("conv2d", &["x", "w", "bias"], 2),
         Contraction::Pooling(_) => ("pool", &["x"], 1),
-        Contraction::Attention(_) => ("flash_attention", &["q", "k", "v", "mask"], 3),
+        Contraction::Attention(_) => ("flash_attention", &["q", "k", "v", "mask", "seen"], 3),
     }
 }
 
@@ -42,9 +42,10 @@ pub(super) fn kind(op: &Op) -> String {
     }
 }
 
-/// Completes an entry that has its inputs and no more.
-pub(super) fn fill(entry: &mut Entry, outputs: &[Output<'_>], place: &Place) {
-    let order = live(&outputs.iter().map(|output| output.tensor).collect::<Vec<_>>());
+/// Completes an entry that has its inputs and no more. The `checks` come last, so that a step which a call cannot pass
+/// is the first to say why.
+pub(super) fn fill<'g>(entry: &mut Entry, outputs: &[Output<'g>], checks: &[Tensor<'g>], place: &Place) {
+    let order = live(&outputs.iter().map(|output| output.tensor).chain(checks.iter().copied()).collect::<Vec<_>>());
     let mut uses = HashMap::<usize, usize>::new();
     let reads = order.iter().flat_map(|tensor| &tensor.inputs).chain(outputs.iter().map(|output| &output.tensor));
     reads.for_each(|tensor| *uses.entry(tensor.id).or_default() += 1);
@@ -56,8 +57,10 @@ pub(super) fn fill(entry: &mut Entry, outputs: &[Output<'_>], place: &Place) {
     let mut copied = Vec::new();
     for Output { name, tensor, dtype } in outputs {
         let (value, is_computed) = (writer.entry.values.len(), !tensor.inputs.is_empty());
-        let can_be_stored_so =
-            tensor.dtype == *dtype || (tensor.dtype.is_float() && dtype.is_float() && uses[&tensor.id] == 1);
+        // A cast rounds by being stored.
+        let is_cast = matches!(tensor.view(), Some((Rearrangement::Cast, _)));
+        let can_be_stored_so = tensor.dtype == *dtype
+            || (tensor.dtype.is_float() && dtype.is_float() && uses[&tensor.id] == 1 && !is_cast);
         writer.entry.values.push(Value::computed(name, Some(*dtype)));
         if is_computed && can_be_stored_so && !writer.values.contains_key(&tensor.id) {
             writer.values.insert(tensor.id, value);

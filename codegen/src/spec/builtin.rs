@@ -2,7 +2,9 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::contraction::{Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Window};
+use gearsmith_core::contraction::{
+    Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Undefined, Window,
+};
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, Move, Role};
 
@@ -215,8 +217,8 @@ fn matmul_all_reduce(it: &mut Expansion<'_>) -> Option<()> {
 fn conv2d(it: &mut Expansion<'_>) -> Option<()> {
     let ([groups], window) = (it.attrs.sizes(&["groups", "group"], 1).unwrap_or([1]), it.window(false));
     let kernel = it.attrs.sizes(&["kernel_shape", "kernel_size"], 1);
-    let result =
-        it.contract("conv2d", Contraction::Convolution(Convolution { window, groups, kernel }), &[0, 1, 2], "sums")?;
+    let convolution = Convolution { window, groups, kernel, direct: false };
+    let result = it.contract("conv2d", Contraction::Convolution(convolution), &[0, 1, 2], "sums")?;
     let activation = it.activation("none");
     it.activate(activation, result).map(drop)
 }
@@ -264,7 +266,8 @@ fn flash_attention(it: &mut Expansion<'_>) -> Option<()> {
     }
     let heads = it.attrs.sizes(&["num_heads"], 1).map(|[heads]| heads);
     let (scale, causal) = (it.attrs.number("scale"), it.attrs.switch(&["causal", "is_causal"]));
-    let attention = Attention { input, output, heads, scale, causal, quick: false };
+    let attention =
+        Attention { input, output, heads, scale, causal, quick: false, undefined: Undefined::ZerosIfUnseen };
     it.contract(it.kind, Contraction::Attention(attention), &[0, 1, 2, 3], "y").map(drop)
 }
 

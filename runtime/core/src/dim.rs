@@ -21,6 +21,10 @@ pub enum DimOp {
     Div,
     Min,
     Max,
+    /// What two dims that fit each other broadcast to.
+    Broadcast,
+    /// Times the `f32` with these bits, as a product of two `f32` that is then rounded down.
+    Scale,
 }
 
 /// The size of a dim: a number at plan time, an expression over names at build time.
@@ -58,7 +62,9 @@ impl Dim for usize {
             DimOp::Mul => self.saturating_mul(*other),
             DimOp::Div => self.checked_div(*other).unwrap_or(0),
             DimOp::Min => *self.min(other),
-            DimOp::Max => *self.max(other),
+            DimOp::Broadcast if *self.min(other) == 0 => 0,
+            DimOp::Max | DimOp::Broadcast => *self.max(other),
+            DimOp::Scale => (*self as f32 * f32::from_bits(*other as u32)) as usize,
         }
     }
 }

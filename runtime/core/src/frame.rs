@@ -235,7 +235,7 @@ pub(crate) fn broadcast<D: Dim>(shape: &Dims<D>, other: &[D], grow: bool) -> Opt
         match (dim.known(), other.known()) {
             (_, Some(1)) => {}
             (Some(1), _) | (None, Some(_)) if grow => *dim = other.clone(),
-            (None, None) if grow => *dim = dim.apply(DimOp::Max, other),
+            (None, None) if grow => *dim = dim.apply(DimOp::Broadcast, other),
             _ if dim.differs(other) => return None,
             _ => {}
         }

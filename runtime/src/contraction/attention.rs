@@ -5,13 +5,13 @@
 
 use std::ops::Range;
 
-use gearsmith_core::Dim;
-use gearsmith_core::contraction::{self, Attention, Layout, Path};
+use gearsmith_core::contraction::{self, Attention, Layout, Path, Undefined};
+use gearsmith_core::{DType, Dim};
 
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::{Matrix, Plane, broadcast};
 use super::routine::Routine;
-use super::softmax::{Softmax, Weigh};
+use super::softmax::{Hide, Softmax, Weigh};
 use super::sum::{Right, Sum};
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::units::Units;
@@ -31,6 +31,8 @@ pub(super) struct Heads<'a> {
     k: Matrix,
     v: Matrix,
     mask: Option<Matrix>,
+    /// The booleans that say which keys are seen, if they are not the mask itself.
+    seen: Option<Matrix>,
     y: Matrix,
     /// Those of one key head.
     rows: usize,
@@ -55,9 +57,10 @@ impl<'a> Heads<'a> {
             let [image, head, row, column] = layout.strides(raw.spec.strides(), size);
             Matrix::new(raw, [(batch, image), (heads, head), (length, row)], column)
         };
-        let mask = call.inputs.get(3).map(|mask| {
+        let [mask, seen] = [3, 4].map(|position| {
+            let mask = call.inputs.get(position)?;
             let strides = broadcast(mask.spec.shape(), mask.spec.strides(), 4);
-            Matrix::over(mask, &[batch, heads, queries, keys], &strides, Some(3))
+            Some(Matrix::over(mask, &[batch, heads, queries, keys], &strides, Some(3)))
         });
         let rows = heads / key_heads * queries;
         Self {
@@ -68,6 +71,7 @@ impl<'a> Heads<'a> {
             k: matrix(&call.inputs[1], attention.input, key_heads, keys, key_size),
             v: matrix(&call.inputs[2], attention.input, key_heads, keys, value_size),
             mask,
+            seen,
             y: matrix(call.output, attention.output, heads, queries, value_size),
             rows,
             blocks: rows.div_ceil((call.blocking.rows as usize).next_multiple_of(ROWS)),
@@ -93,6 +97,12 @@ impl<'a> Heads<'a> {
         [self.sizes.key_size, self.sizes.value_size, keys].map(|size| size.next_multiple_of(LANES))
     }
 
+    /// How many blocks like that of the scores it takes to hide keys.
+    fn hiding_blocks(&self) -> usize {
+        let is_bool = |mask: &Matrix| mask.first.dtype == DType::Bool;
+        if self.seen.is_some() { 2 } else { self.mask.as_ref().is_some_and(is_bool).into() }
+    }
+
     /// How many keys each of some rows sees.
     fn seen(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
         let contraction::Heads { queries, keys, .. } = self.sizes;
@@ -115,12 +125,16 @@ impl<'a> Heads<'a> {
 
         // SAFETY: the caller's promise.
         unsafe {
-            let addend = self.mask.as_ref().map(|mask| {
-                mask.read(isa, rows, keys.start..keys.start + columns, scores);
-                scores
-            });
+            let (blocks, keys) = (self.hiding_blocks(), keys.start..keys.start + columns);
+            let [mask, hidden] = [blocks.min(1), blocks].map(|block| scores.at(block * count, 0));
+            self.mask.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), mask));
+            self.seen.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), hidden));
+            let addend = (self.mask.is_some() && blocks == 0).then_some(scores);
             let (queries, right) = (left(queries, &query_rows[..count], key_size), Right::Ready(k));
             Sum { left: queries, lines: (1, 0), right, columns, depth: 256, sums: scores, addend, then: None }.run(isa);
+            if blocks > 0 {
+                Hide { scores, mask, hidden, rows: count, keys: columns }.call(isa);
+            }
 
             let softmax = Softmax {
                 scores,
@@ -142,10 +156,28 @@ impl<'a> Heads<'a> {
         }
     }
 
+    /// Writes the sum of a head's values with weights of 0, which is NaN where one of them is not finite.
+    ///
+    /// # Safety
+    /// `result` and `spare` each have room for a row of values.
+    #[cold]
+    unsafe fn weigh_by_zero(&self, head: usize, result: &mut [f32], spare: *mut f32) {
+        let contraction::Heads { keys, value_size, .. } = self.sizes;
+        result.fill(0.0);
+        for key in head * keys..(head + 1) * keys {
+            // SAFETY: the key is one of this head's, and `spare` has room for its value.
+            let value = unsafe {
+                self.v.read(self.call.isa, key..key + 1, 0..value_size, Plane::floats(spare, 0));
+                std::slice::from_raw_parts(spare, value_size)
+            };
+            result.iter_mut().zip(value).for_each(|(sum, element)| *sum += 0.0 * element);
+        }
+    }
+
     /// The keys transposed into panels, and the values with a row each. `first` is the row of the first key.
     unsafe fn pack(&self, first: usize, count: usize, k: *mut f32, v: *mut f32) -> (Panels, Panels) {
         let (isa, contraction::Heads { key_size, value_size, .. }) = (self.call.isa, self.sizes);
-        let (keys, values) = (Panels::packed(k.cast(), crate::DType::F32, key_size), self.v.at(first, 0));
+        let (keys, values) = (Panels::packed(k.cast(), DType::F32, key_size), self.v.at(first, 0));
         let (from, to) = (self.k.at(first, 0), Plane::floats(k, LANES).transposed());
         let repeat = Repeat { count: count / LANES, from: LANES as isize * from.row, to: keys.panel };
         // SAFETY: the caller's promise. The keys of a head are one stride apart.
@@ -175,7 +207,8 @@ impl Family for Heads<'_> {
     fn buffers(&self) -> [usize; BUFFERS] {
         let ([query, result, keys], rows) = (self.pitches(), self.most_rows());
         let statistics = rows.next_multiple_of(LANES) * (2 + LANES);
-        [[rows, query], [rows, result], [statistics, 1], [rows.min(ROWS), keys], [keys, query], [keys, result]]
+        let scores = rows.min(ROWS) * (1 + self.hiding_blocks());
+        [[rows, query], [rows, result], [statistics, 1], [scores, keys], [keys, query], [keys, result]]
             .map(|sides| Dim::product(&sides))
     }
 
@@ -197,7 +230,7 @@ impl Family for Heads<'_> {
 
             self.q.read(isa, rows.clone(), 0..key_size, state.queries);
             factors.fill(scale);
-            Scale { rows: state.queries, columns: key_size, factors }.call(isa);
+            Scale::<false> { rows: state.queries, columns: key_size, factors }.call(isa);
             std::slice::from_raw_parts_mut(state.greatest, most).fill(Softmax::FLOOR);
             state.totals.write_bytes(0, most * LANES);
 
@@ -212,13 +245,21 @@ impl Family for Heads<'_> {
                 let lanes = &*state.totals.add(row * LANES).cast::<[[f32; 4]; 4]>();
                 let total: f32 =
                     (0..4).map(|lane| (lanes[0][lane] + lanes[1][lane]) + (lanes[2][lane] + lanes[3][lane])).sum();
-                *factor = if total == 0.0 { 0.0 } else { 1.0 / total };
-                if total == 0.0 {
-                    // It saw no key, so whatever its row holds is not its own.
-                    state.results.at(row, 0).start.cast::<f32>().write_bytes(0, result);
+                *factor = 1.0 / total;
+                if total > 0.0 {
+                    continue;
+                }
+                let result = std::slice::from_raw_parts_mut(state.results.at(row, 0).start.cast::<f32>(), result);
+                *factor = 1.0;
+                match self.attention.undefined {
+                    _ if keys == 0 => result.fill(0.0),
+                    Undefined::ZerosIfUnseen if total == 0.0 => result.fill(0.0),
+                    Undefined::ZeroWeightsIfUnseen | Undefined::ZeroWeights if total == 0.0 => {}
+                    Undefined::ZeroWeights => self.weigh_by_zero(head, result, v),
+                    Undefined::ZerosIfUnseen | Undefined::ZeroWeightsIfUnseen | Undefined::Nan => result.fill(f32::NAN),
                 }
             }
-            Scale { rows: state.results, columns: value_size, factors }.call(isa);
+            Scale::<false> { rows: state.results, columns: value_size, factors }.call(isa);
             self.y.write(isa, rows, 0..value_size, state.results);
         });
     }

@@ -181,7 +181,7 @@ impl Family for Convolver<'_> {
                 let (direct, panels) = (self.output.direct(&rows, &unit.filters), unit.filters.len().div_ceil(LANES));
                 let sums = direct.unwrap_or(Plane::floats(block, STRIP));
                 winograd.multiply(tiles, unit.lines.len(), (unit.weights, then), panels, products);
-                if winograd.give(products, unit.lines.len(), panels, addend, sums) {
+                if winograd.give(products, unit.lines.len(), unit.filters.len(), addend, sums) {
                     if direct.is_none() {
                         self.output.finish(&[sums], 0, rows, unit.filters, spare);
                     }

@@ -66,6 +66,7 @@ impl<'a> PerChannel<'a> {
         taps_before(counted.end) - taps_before(counted.start)
     }
 
+    /// A product with the reciprocal would be quicker, but may miss a mean that is a whole number.
     unsafe fn divide(&self, lines: Range<usize>, sums: Plane, channels: usize, factors: *mut f32) {
         let width = self.bands.output[1];
         // SAFETY: there is a buffer of this size, and `sums` has a row for each pixel.
@@ -74,9 +75,11 @@ impl<'a> PerChannel<'a> {
         for (index, line) in lines.enumerate() {
             let down = self.counted(0, line);
             if known.replace(down) != Some(down) {
-                (0..width).for_each(|x| factors[x] = 1.0 / (down * self.counted(1, x)) as f32);
+                (0..width).for_each(|x| factors[x] = (down * self.counted(1, x)) as f32);
             }
-            unsafe { Scale { rows: sums.at(index * width, 0), columns: channels, factors }.call(self.call.isa) };
+            unsafe {
+                Scale::<true> { rows: sums.at(index * width, 0), columns: channels, factors }.call(self.call.isa)
+            };
         }
     }
 }

@@ -26,6 +26,35 @@ impl Softmax<'_> {
     pub const FLOOR: f32 = f32::MIN;
 }
 
+/// Adds a mask to the scores. A hidden key's score is the mask alone, even if its product is huge or NaN.
+pub(super) struct Hide {
+    /// All three have rows of whole registers.
+    pub scores: Plane,
+    pub mask: Plane,
+    /// It is 0 where a key is seen.
+    pub hidden: Plane,
+    pub rows: usize,
+    pub keys: usize,
+}
+
+impl Routine for Hide {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, simd: S) {
+        let zero = simd.zero();
+        for row in 0..self.rows {
+            for register in 0..self.keys.div_ceil(LANES) {
+                let score = self.scores.at(row, register * LANES).start.cast::<f32>();
+                // SAFETY: each plane has a register at this row and key.
+                unsafe {
+                    let mask = zero.load(self.mask.at(row, register * LANES).start.cast::<f32>());
+                    let is_seen = zero.load(self.hidden.at(row, register * LANES).start.cast::<f32>()).eq(zero);
+                    S::Register::select(is_seen, zero.load(score) + mask, mask).store(score);
+                }
+            }
+        }
+    }
+}
+
 /// With the looser exponential if `QUICK`.
 pub(super) struct Weigh<'a, const QUICK: bool>(pub Softmax<'a>);
 
@@ -63,7 +92,7 @@ impl<const QUICK: bool> Routine for Weigh<'_, QUICK> {
                     let sum = Self::weigh::<S>(zero.splat(new[index]), scores.at(row, 0).start.cast(), registers);
                     let total = totals.add(row * LANES);
                     zero.load(total).mul_add(factor, sum).store(total);
-                    scale(factor, results.0.at(row, 0).start.cast(), results.1);
+                    scale::<_, false>(factor, results.0.at(row, 0).start.cast(), results.1);
                 }
             }
         }

@@ -192,19 +192,19 @@ impl Unmask {
     }
 }
 
-/// Multiplies each row of some floats by a factor.
-pub(super) struct Scale<'a> {
+/// Multiplies each row of some floats by a factor, or divides it by that.
+pub(super) struct Scale<'a, const DIVIDES: bool> {
     /// Its rows have whole registers.
     pub rows: Plane,
     pub columns: usize,
     pub factors: &'a [f32],
 }
 
-impl Routine for Scale<'_> {
+impl<const DIVIDES: bool> Routine for Scale<'_, DIVIDES> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         for (row, &factor) in self.factors.iter().enumerate() {
-            unsafe { scale(simd.zero().splat(factor), self.rows.at(row, 0).start.cast(), self.columns) };
+            unsafe { scale::<_, DIVIDES>(simd.zero().splat(factor), self.rows.at(row, 0).start.cast(), self.columns) };
         }
     }
 }
@@ -212,8 +212,9 @@ impl Routine for Scale<'_> {
 /// # Safety
 /// The row has whole registers for `columns`.
 #[inline(always)]
-pub(super) unsafe fn scale<R: Register>(factor: R, row: *mut f32, columns: usize) {
+pub(super) unsafe fn scale<R: Register, const DIVIDES: bool>(factor: R, row: *mut f32, columns: usize) {
     for register in 0..columns.div_ceil(LANES) {
-        unsafe { (factor.load(row.add(register * LANES)) * factor).store(row.add(register * LANES)) };
+        let values = unsafe { factor.load(row.add(register * LANES)) };
+        unsafe { if DIVIDES { values / factor } else { values * factor }.store(row.add(register * LANES)) };
     }
 }

@@ -25,6 +25,10 @@ const TILE: usize = Blocking::TILE;
 const SIDE: usize = TILE + 2;
 const POINTS: usize = SIDE * SIDE;
 
+/// A tile is rounded at the size of its largest terms. It is used only if no pixel's outputs are more than this many
+/// times smaller than the tile's, as roots of mean squares.
+const MOST_CONTRAST: f32 = 16.0;
+
 /// The tiles of one product.
 const MOST_TILES: usize = 48;
 
@@ -111,21 +115,21 @@ impl Winograd<'_> {
         }
     }
 
-    /// Turns the products into a row of `sums` for each pixel, and returns whether all are finite. If not, they are of
-    /// no use: the transforms spread a NaN over its tile, and make one of an infinity.
+    /// Turns the products into a row of `sums` for each pixel, and returns whether they are accurate. The transforms
+    /// spread a NaN over its tile, make one of an infinity, and spread the rounding error of a large pixel.
     pub unsafe fn give(
         &self,
         products: *mut f32,
         lines: usize,
-        panels: usize,
+        filters: usize,
         bias: Option<Plane>,
         sums: Plane,
     ) -> bool {
         debug_assert!(sums.dtype == DType::F32);
         let (from, size) = (self.points(products, STRIP), [lines, self.bands.output[1]]);
-        let interpolate = Interpolate { from, size, panels, bias, sums, is_finite: Cell::new(false) };
+        let interpolate = Interpolate { from, size, filters, bias, sums, is_accurate: Cell::new(false) };
         unsafe { interpolate.call(self.isa) };
-        interpolate.is_finite.get()
+        interpolate.is_accurate.get()
     }
 }
 
@@ -254,44 +258,66 @@ impl<T: Storage> Routine for Stored<T> {
 struct Interpolate {
     from: Points,
     size: [usize; 2],
-    panels: usize,
+    filters: usize,
     bias: Option<Plane>,
     sums: Plane,
-    is_finite: Cell<bool>,
+    is_accurate: Cell<bool>,
 }
 
 impl Routine for Interpolate {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        let (Self { from, size: [height, width], panels, bias, sums, .. }, zero) = (self, simd.zero());
-        let (across, mut zeros) = (width.div_ceil(TILE), zero);
+        let (Self { from, size: [height, width], filters, bias, sums, .. }, zero) = (self, simd.zero());
+        let (across, mut worst) = (width.div_ceil(TILE), zero);
         for tile in 0..height.div_ceil(TILE) * across {
             let (top, left) = (tile / across * TILE, tile % across * TILE);
-            for panel in 0..*panels {
+            // The sums of squares of each pixel's outputs, and of some products.
+            let (mut pixels, mut terms) = ([zero; TILE * TILE], zero);
+            for panel in 0..filters.div_ceil(LANES) {
                 let mut lines = [[zero; TILE]; SIDE];
                 for (y, line) in lines.iter_mut().enumerate() {
                     let mut products = [zero; SIDE];
                     for (x, product) in products.iter_mut().enumerate() {
                         *product = unsafe { zero.load(from.at(y * SIDE + x, tile).add(panel * LANES)) };
+                        // These show a large pixel that no output does, because its weights are 0.
+                        if matches!((y, x), (1, 0 | 1 | 5) | (0 | 5, 1)) {
+                            terms = product.mul_add(*product, terms);
+                        }
                     }
                     *line = interpolate(products);
                 }
                 let bias = match bias {
-                    Some(bias) => unsafe { zero.load(bias.start.cast::<f32>().add(panel * LANES)) },
+                    Some(bias) => unsafe {
+                        zero.load_short(bias.start.cast::<f32>().add(panel * LANES), LANES.min(filters - panel * LANES))
+                    },
                     None => zero,
                 };
                 for x in 0..TILE {
-                    let values = interpolate(column(&lines, x));
-                    zeros = ((values[0] + values[1]) + (values[2] + values[3])).mul_add(zero, zeros);
-                    for (y, &value) in values.iter().enumerate() {
+                    for (y, &value) in interpolate(column(&lines, x)).iter().enumerate() {
+                        let value = value + bias;
+                        pixels[y * TILE + x] = value.mul_add(value, pixels[y * TILE + x]);
                         if top + y < *height && left + x < *width {
                             let row = ((top + y) * width + left + x) as isize * sums.row;
-                            unsafe { (value + bias).store(sums.start.cast::<f32>().offset(row).add(panel * LANES)) };
+                            unsafe { value.store(sums.start.cast::<f32>().offset(row).add(panel * LANES)) };
                         }
                     }
                 }
             }
+            let pixels = S::Register::fold_each(pixels, Fold::Sum);
+            let total = (pixels + terms).fold_lanes(Fold::Sum);
+            let least = total * zero.splat(1.0 / (LANES as f32 * MOST_CONTRAST * MOST_CONTRAST));
+            // SAFETY: each table has an element for each lane.
+            let (y, x) = unsafe { (zero.load(PLACES[0].as_ptr()), zero.load(PLACES[1].as_ptr())) };
+            let is_inside = y.lt(zero.splat((height - top) as f32)) & x.lt(zero.splat((width - left) as f32));
+            // A total that is not finite makes this +∞ or NaN.
+            worst = worst.maximum(S::Register::select(is_inside, least - pixels, zero));
         }
-        self.is_finite.set(zeros.fold_lanes(Fold::Sum).first() == 0.0);
+        self.is_accurate.set(worst.fold_lanes(Fold::Max).first() == 0.0);
     }
 }
+
+/// The line and the column of each pixel of a tile.
+const PLACES: [[f32; LANES]; 2] = [
+    [0.0, 0.0, 0.0, 0.0, 1.0, 1.0, 1.0, 1.0, 2.0, 2.0, 2.0, 2.0, 3.0, 3.0, 3.0, 3.0],
+    [0.0, 1.0, 2.0, 3.0, 0.0, 1.0, 2.0, 3.0, 0.0, 1.0, 2.0, 3.0, 0.0, 1.0, 2.0, 3.0],
+];

@@ -38,7 +38,7 @@ impl ContractionWork {
             epilogue.maps.push(Map { kernel: kernels[0], wires: wiring.operands, frame, scalars });
         }
         let present = node.inputs.iter().map(|port| port.0).filter(|&value| program.values[value].is_some());
-        let inputs: ArrayVec<Raw, 4> = present.map(raw).collect();
+        let inputs: ArrayVec<Raw, 5> = present.map(raw).collect();
         let weight = node.inputs.get(Contraction::PACKED).and_then(|port| program.definition.weight(port.0));
         then(&Call {
             contraction: self.contraction,

@@ -65,6 +65,7 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
             return indexed::scatter(indexing, &output, &input(1), &input(2));
         },
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
+        Move::Require(_) => {}
         Move::Count => unsafe { list(&output, |index| index as i64) },
         Move::Integer(op) => return unsafe { integer::combine(op, [input(0), input(1)], &output) },
         Move::Select => return unsafe { integer::select([input(0), input(1), input(2)], &output) },

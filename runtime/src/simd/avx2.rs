@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use super::macros::{inline_trigonometry, operators, single_register};
+use super::macros::{inline_lane_functions, operators, single_register};
 use super::primitives::Primitives;
 use super::x86::{BACK, EVEN, FRONT, ODD, stream_halves};
 use super::{Fold, Join, LANES, Register, Simd, Storage, Vector, short};
@@ -87,7 +87,7 @@ impl Vector for Floats {
     type Mask = Mask;
 
     single_register!();
-    inline_trigonometry!();
+    inline_lane_functions!();
 
     lanewise! { Self:
         fn mul_add(x, a, b) => _mm256_fmadd_ps(x, a, b);

@@ -53,9 +53,14 @@ impl<A: Vector, B: Vector<Register = A::Register>> Vector for Join<A, B> {
     partwise!(Self: mul_add(a, b), maximum(other), minimum(other), abs(), copysign(sign), sqrt());
     partwise!(Self: floor(), ceil(), trunc(), round_ties_even());
     partwise!(Self::Mask: lt(other), le(other), eq(other), ne(other));
-    functions!(exp(), quick_exp(), exp_m1(), ln(), ln_1p(), tanh(), sigmoid(), erf(), erfc(), powf(exponent));
-    // These branch, register by register, on large arguments.
-    partwise!(Self: sin(), cos());
+    functions!(exp(), quick_exp(), exp_m1(), ln(), ln_1p(), tanh(), sigmoid(), erf(), erfc());
+    // These work on the lanes of one register at a time.
+    partwise!(Self: sin(), cos(), powf(exponent));
+
+    #[inline(always)]
+    fn scaled_ln(self, factor: f64) -> Self {
+        Join(self.0.scaled_ln(factor), self.1.scaled_ln(factor))
+    }
 
     #[inline(always)]
     fn repeat(register: Self::Register) -> Self {

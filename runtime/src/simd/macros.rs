@@ -34,9 +34,9 @@ macro_rules! single_register {
     };
 }
 
-/// The sine and cosine of a single register, inlined.
+/// The functions that need the lanes of a single register, inlined.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-macro_rules! inline_trigonometry {
+macro_rules! inline_lane_functions {
     () => {
         #[inline(always)]
         fn sin(self) -> Self {
@@ -47,9 +47,19 @@ macro_rules! inline_trigonometry {
         fn cos(self) -> Self {
             $crate::simd::math::cos(self)
         }
+
+        #[inline(always)]
+        fn powf(self, exponent: Self) -> Self {
+            $crate::simd::math::powf(self, exponent)
+        }
+
+        #[inline(always)]
+        fn scaled_ln(self, factor: f64) -> Self {
+            $crate::simd::math::scaled_ln(self, factor)
+        }
     };
 }
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(super) use inline_trigonometry;
+pub(super) use inline_lane_functions;
 pub(super) use {operators, single_register};

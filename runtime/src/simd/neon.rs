@@ -3,7 +3,7 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use super::macros::{inline_trigonometry, operators, single_register};
+use super::macros::{inline_lane_functions, operators, single_register};
 use super::primitives::Primitives;
 use super::{Fold, LANES, Register, Simd, Storage, Vector, short};
 
@@ -92,7 +92,7 @@ impl Vector for Floats {
     type Mask = Mask;
 
     single_register!();
-    inline_trigonometry!();
+    inline_lane_functions!();
 
     lanewise! { Self:
         fn mul_add(x, a, b) => vfmaq_f32(b, x, a);

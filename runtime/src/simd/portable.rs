@@ -134,6 +134,11 @@ impl Vector for Floats {
         fn powf(x, exponent) => math::powf(x, exponent);
     }
 
+    #[inline(never)]
+    fn scaled_ln(self, factor: f64) -> Self {
+        math::scaled_ln(self, factor)
+    }
+
     #[inline]
     fn splat(self, value: f32) -> Self {
         Self(each_lane!(_lane => value))

@@ -219,12 +219,11 @@ pub trait Vector:
     fn sin(self) -> Self;
     /// The cosine, as accurate and as fast as [`Vector::sin`].
     fn cos(self) -> Self;
-    /// `self` to the power `exponent`, within 2e-6, with the special cases of IEEE 754 `pow`: 1ʸ and x⁰ are 1 even
-    /// for NaN, and a negative base needs an integer exponent. Subnormal results may be flushed to 0.
-    #[inline(always)]
-    fn powf(self, exponent: Self) -> Self {
-        math::powf(self, exponent)
-    }
+    /// `self` to the power `exponent`, within 6e-8, and exact if an `f32` can hold it. It has the special cases of
+    /// IEEE 754 `pow`: 1ʸ and x⁰ are 1 even for NaN, and a negative base needs an integer exponent.
+    fn powf(self, exponent: Self) -> Self;
+    /// The natural logarithm times `factor`, within 6e-8, and exact if an `f32` can hold it.
+    fn scaled_ln(self, factor: f64) -> Self;
 }
 
 /// 16 lanes, and the operations that cross them.

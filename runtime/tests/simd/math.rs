@@ -12,6 +12,8 @@ enum Function {
     Exp,
     ExpM1,
     Ln,
+    Log2,
+    Log10,
     Ln1p,
     Tanh,
     Sigmoid,
@@ -24,7 +26,7 @@ enum Function {
 
 use Function::*;
 
-const UNARY: [Function; 10] = [Exp, ExpM1, Ln, Ln1p, Tanh, Sigmoid, Erf, Erfc, Sin, Cos];
+const UNARY: [Function; 12] = [Exp, ExpM1, Ln, Log2, Log10, Ln1p, Tanh, Sigmoid, Erf, Erfc, Sin, Cos];
 
 impl Function {
     /// The documented relative error.
@@ -34,7 +36,8 @@ impl Function {
             Sigmoid => 5.5e-7,
             ExpM1 | Ln => 2.5e-7,
             Ln1p | Tanh | Erf | Sin | Cos => 3e-7,
-            Erfc | Pow => 2e-6,
+            Erfc => 2e-6,
+            Log2 | Log10 | Pow => 6e-8,
         }
     }
 
@@ -43,6 +46,8 @@ impl Function {
             Exp => libm::exp(x),
             ExpM1 => libm::expm1(x),
             Ln => libm::log(x),
+            Log2 => libm::log2(x),
+            Log10 => libm::log10(x),
             Ln1p => libm::log1p(x),
             Tanh => libm::tanh(x),
             Sigmoid => 1.0 / (1.0 + libm::exp(-x)),
@@ -58,7 +63,7 @@ impl Function {
     fn error(self, actual: f32, expected: f64) -> f64 {
         let rounded = expected as f32;
         let difference = (f64::from(actual) - expected).abs();
-        let may_flush = matches!(self, Exp | Sigmoid | Erfc | Pow);
+        let may_flush = matches!(self, Exp | Sigmoid | Erfc);
         // A result within the bound of overflow may fall short of it.
         if (rounded.is_normal() || (rounded.is_infinite() && expected.is_finite())) && actual.is_finite() {
             let near_a_zero = matches!(self, Sin | Cos) && difference < 1e-10 && expected.abs() < 1e-3;
@@ -78,6 +83,8 @@ impl Function {
                 Exp => x.exp(),
                 ExpM1 => x.exp_m1(),
                 Ln => x.ln(),
+                Log2 => x.scaled_ln(std::f64::consts::LOG2_E),
+                Log10 => x.scaled_ln(std::f64::consts::LOG10_E),
                 Ln1p => x.ln_1p(),
                 Tanh => x.tanh(),
                 Sigmoid => x.sigmoid(),
@@ -185,4 +192,25 @@ fn logarithms_of_powers_of_two_are_correctly_rounded() {
     let xs: Vec<f32> = (-149..128).map(|n| libm::exp2(n.into()) as f32).collect();
     let expected: Vec<f32> = xs.iter().map(|&x| libm::log(x.into()) as f32).collect();
     Ln.assert_exact(&xs, &expected);
+}
+
+#[test]
+fn powers_and_logarithms_that_a_float_can_hold_are_exact() {
+    let (mut cases, is_held) = (Vec::new(), |power: u128| power as f32 as u128 == power);
+    for (base, exponent) in (2..4100u128).flat_map(|base| (1..120).map(move |exponent| (base, exponent))) {
+        let Some(power) = base.checked_pow(exponent).filter(|&power| is_held(power)) else { continue };
+        let (base, power) = (base as f32, power as f32);
+        cases.push([-base, exponent as f32, if exponent % 2 == 0 { power } else { -power }]);
+        cases.extend(exponent.is_power_of_two().then_some([power, 1.0 / exponent as f32, base]));
+    }
+    cases.extend((-149..128).map(|n| [2.0, n as f32, libm::exp2(n.into()) as f32]));
+    let [xs, ys, powers] = [0, 1, 2].map(|side| Vec::from_iter(cases.iter().map(|case| case[side])));
+    for (isa, actual) in Pow.results(&xs, &ys) {
+        assert_eq!(cases.iter().zip(actual).find(|(case, power)| case[2] != *power), None, "{isa}");
+    }
+
+    let last = cases.len() - 277;
+    Log2.assert_exact(&powers[last..], &ys[last..]);
+    let tens: Vec<f32> = (0..=10).map(|n| 10u64.pow(n) as f32).collect();
+    Log10.assert_exact(&tens, &Vec::from_iter((0..=10u8).map(f32::from)));
 }

@@ -21,8 +21,9 @@ const DRIVER: [&str; 5] = [
 /// A fortified `longjmp` refuses to change stacks. A search for the driver finds a loaded library of its name first.
 const FOR_DRIVER: &[&str] = &["-O2", "-U_FORTIFY_SOURCE", "-fcf-protection=none", "-Wl,-soname,libcuda.so"];
 /// Nothing is fused, as with NVRTC's options; and a misaligned access stops the test, as it would stop a GPU.
+/// Each library calls its own formulas, as each module on a GPU does, though those of another spec may share their names.
 const FOR_KERNELS: &[&str] =
-    &["-Og", "-ffp-contract=off", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"];
+    &["-Og", "-ffp-contract=off", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error", "-Wl,-Bsymbolic"];
 
 pub fn load(sources: &[&str]) -> Result<(), String> {
     let version = Command::new("g++").arg("-dumpversion").output().map_err(|_| "there is no g++")?.stdout;

@@ -1,11 +1,15 @@
 //! The models and graphs of `specs`, compiled.
 
 include!(concat!(env!("OUT_DIR"), "/models.rs"));
+include!(concat!(env!("OUT_DIR"), "/exact.rs"));
 include!(concat!(env!("OUT_DIR"), "/schedules.rs"));
 
 /// The CUDA source of each spec.
-pub static CUDA: &[&str] =
-    &[include_str!(concat!(env!("OUT_DIR"), "/models.cu")), include_str!(concat!(env!("OUT_DIR"), "/schedules.cu"))];
+pub static CUDA: &[&str] = &[
+    include_str!(concat!(env!("OUT_DIR"), "/models.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/exact.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/schedules.cu")),
+];
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/models.md")]

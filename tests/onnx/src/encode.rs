@@ -15,7 +15,6 @@ fn bytes(tag: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 impl Model {
-    /// Of opset 17.
     pub fn encode(&self) -> Vec<u8> {
         let constants = self.constants.iter().enumerate().map(|(index, (name, array, is_int))| {
             let element = |&value: &f64| {
@@ -32,12 +31,18 @@ impl Model {
             .map(|(tag, all)| all.iter().flat_map(|words| bytes(tag, value(words))).collect());
         let graph: Vec<Vec<u8>> =
             self.nodes.iter().map(|own| bytes(1, node(own))).chain(constants).chain(ends).collect();
-        [number(1, 8), bytes(7, graph.concat()), bytes(8, number(2, 17))].concat()
+        let functions = self.functions.iter().flat_map(|(overload, opset, own)| {
+            let ends = [bytes(4, &own.inputs[0]), bytes(5, &own.output)].concat();
+            let name = [bytes(1, "F"), bytes(10, "own"), bytes(13, overload)].concat();
+            bytes(25, [name, ends, bytes(7, node(own)), bytes(9, number(2, *opset))].concat())
+        });
+        let opset = bytes(8, number(2, self.opset.unwrap_or(17)));
+        [number(1, 8), bytes(7, graph.concat()), opset, functions.collect()].concat()
     }
 }
 
 fn value(words: &[String]) -> Vec<u8> {
-    let dtype = [("f32", 1), ("i64", 7), ("bool", 9), ("f16", 10), ("f64", 11)]
+    let dtype = [("f32", 1), ("i32", 6), ("i64", 7), ("bool", 9), ("f16", 10), ("f64", 11)]
         .into_iter()
         .find(|(name, _)| *name == words[1])
         .unwrap()
@@ -60,8 +65,18 @@ fn node(Node { kind, inputs, output, attributes }: &Node) -> Vec<u8> {
         bytes(5, [bytes(1, name), value, number(20, kind)].concat())
     };
     let (domain, kind) = kind.split_once("::").unwrap_or(("", kind));
+    let (kind, overload) = kind.split_once(':').unwrap_or((kind, ""));
     let inputs = inputs.iter().flat_map(|name| bytes(1, name.trim_matches('_'))).collect();
     let attributes = attributes.iter().flat_map(attribute).collect();
     let outputs = output.split(',').flat_map(|name| bytes(2, name)).collect();
-    [inputs, outputs, bytes(3, format!("{output}_node")), bytes(4, kind), attributes, bytes(7, domain)].concat()
+    [
+        inputs,
+        outputs,
+        bytes(3, format!("{output}_node")),
+        bytes(4, kind),
+        attributes,
+        bytes(7, domain),
+        bytes(8, overload),
+    ]
+    .concat()
 }

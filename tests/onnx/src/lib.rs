@@ -7,6 +7,8 @@
 //! z = Reshape y [-1,2,4]      # 2.0 is a float constant, and 2 and [2] are i64
 //! t = Transpose z perm=[0,2,1]
 //! output t f32
+//! opset 23                    # 17 without this line
+//! function old 11 b = Neg a   # an overload of `own::F`, its opset and its one node. Call it as `own::F:old`
 //! ```
 
 mod array;
@@ -23,6 +25,9 @@ pub struct Model {
     /// Each with whether it holds integers.
     pub constants: Vec<(String, Array, bool)>,
     nodes: Vec<Node>,
+    opset: Option<i64>,
+    /// Each with its overload and its opset.
+    functions: Vec<(String, i64, Node)>,
     /// The file that the first constant is said to lie in.
     pub external: Option<String>,
 }
@@ -36,8 +41,11 @@ struct Node {
 
 /// The values of `2.0`, `2` or `[1,2]`.
 fn literal(text: &str) -> Option<Array> {
-    let values =
-        text.trim_matches(['[', ']']).split(',').map(|item| item.parse().ok()).collect::<Option<Vec<f64>>>()?;
+    let values = text
+        .trim_matches(['[', ']'])
+        .split_terminator(',')
+        .map(|item| item.parse().ok())
+        .collect::<Option<Vec<f64>>>()?;
     Some(Array { shape: if text.starts_with('[') { vec![values.len()] } else { Vec::new() }, values })
 }
 
@@ -50,6 +58,11 @@ impl Model {
                 None => {}
                 Some("input") => model.inputs.push(words[1..].into()),
                 Some("output") => model.outputs.push(words[1..].into()),
+                Some("opset") => model.opset = words[1].parse().ok(),
+                Some("function") => {
+                    let node = Self::parse(&words[3..].join(" ")).nodes.remove(0);
+                    model.functions.push((words[1].clone(), words[2].parse().unwrap(), node));
+                }
                 Some("weight") => {
                     let shape: Vec<usize> = words[2..].iter().map(|dim| dim.parse().unwrap()).collect();
                     model.constants.push((

@@ -1,6 +1,6 @@
 //! Goes through the nodes of a model, and those of its functions and constant branches, and makes their tensors.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use gearsmith_core::{Dim, limits};
@@ -28,12 +28,15 @@ pub(in crate::model) struct Importer<'a, 'g> {
     scope: Scope<'a, 'g>,
     depth: usize,
     count: usize,
+    /// Whether the results of the current node reach a product or a convolution.
+    feeds_product: bool,
     pub faults: Vec<Fault>,
 }
 
 /// The names of the graph, or of one call of a function.
 #[derive(Default)]
 struct Scope<'a, 'g> {
+    opset: i64,
     values: HashMap<&'a str, Named<'a, 'g>>,
     attributes: Vec<(&'a str, &'a proto::Attribute)>,
     /// What stands before the name of each node.
@@ -53,8 +56,9 @@ enum Named<'a, 'g> {
 
 impl<'a, 'g> Importer<'a, 'g> {
     pub fn new(graph: &'g Graph<'g>, model: &'a Model, options: &'a Options) -> Self {
+        let scope = Scope { opset: model.opset, ..Scope::default() };
         let mut importer =
-            Self { graph, model, options, scope: Scope::default(), depth: 0, count: 0, faults: Vec::new() };
+            Self { graph, model, options, scope, depth: 0, count: 0, feeds_product: false, faults: Vec::new() };
         importer.declare(&model.graph);
         importer
     }
@@ -99,7 +103,10 @@ impl<'a, 'g> Importer<'a, 'g> {
     }
 
     pub fn run(&mut self, nodes: impl IntoIterator<Item = &'a proto::Node>) {
+        let (nodes, outer) = (Vec::from_iter(nodes), self.feeds_product);
+        let factors = feeding_products(&nodes);
         for node in nodes {
+            self.feeds_product = outer || node.outputs.iter().any(|name| factors.contains(name));
             let label = Label { name: format!("{}{}", self.scope.path, node.name), kind: node.kind.clone() };
             self.count += 1;
             let outputs = match self.count.checked_sub(limits::NODES) {
@@ -129,8 +136,12 @@ impl<'a, 'g> Importer<'a, 'g> {
         let attributes: Vec<_> = written.attributes.iter().filter_map(attribute).collect();
 
         let kernel = self.options.kernel_for(kind);
-        if let Some(function) = self.model.functions.get(&[domain.clone(), kind.into()]).filter(|_| kernel.is_none()) {
+        let function = self.model.functions.get(&[domain.clone(), kind.into(), written.overload.clone()]);
+        if let Some(function) = function.filter(|_| kernel.is_none()) {
             return self.call(function, named?, attributes, &label.name);
+        }
+        if kernel.is_none() && !written.overload.is_empty() {
+            return Err(format!("the model has no function with its overload `{}`", written.overload));
         }
         let operator = operators::find(kind).filter(|_| is_standard(domain));
         if kernel.is_none() && operator.is_none() && (kind != "If" || !is_standard(domain)) {
@@ -144,7 +155,8 @@ impl<'a, 'g> Importer<'a, 'g> {
         let Some(inputs) = named?.iter().map(tensor).collect() else { return Ok(Vec::new()) };
         let node = Node {
             graph: self.graph,
-            opset: self.model.opset,
+            opset: self.scope.opset,
+            feeds_product: self.feeds_product,
             inputs,
             outputs: &written.outputs,
             attributes: attributes.into(),
@@ -152,7 +164,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.graph.labels.replace(Rc::new([label.clone()]));
         let outputs = match (kernel, operator) {
             (Some(kernel), _) => mapped(&node, kernel, self.options)?,
-            (None, Some(operator)) => operator(&node)?,
+            (None, Some(operator)) => operators::typed(kind, &node, operator(&node)?)?,
             (None, None) => return self.branch(&node),
         };
         if let Some((name, _)) = node.attributes.borrow().first() {
@@ -186,12 +198,14 @@ impl<'a, 'g> Importer<'a, 'g> {
         mut attributes: Vec<(&'a str, &'a proto::Attribute)>,
         name: &str,
     ) -> Outcome<Vec<Option<Tensor<'g>>>> {
+        let opset =
+            super::opset(&function.opsets, self.model.opset).map_err(|cause| format!("its function {cause}"))?;
         attributes.extend(function.defaults.iter().map(|it| (&*it.name, it)));
         let values =
             function.inputs.iter().map(String::as_str).zip(inputs.into_iter().chain(std::iter::repeat(Named::Absent)));
         let outer = std::mem::replace(
             &mut self.scope,
-            Scope { values: values.collect(), attributes, path: format!("{name}/") },
+            Scope { opset, values: values.collect(), attributes, path: format!("{name}/") },
         );
         let outputs = self.nested(&function.nodes, function.outputs.iter().map(String::as_str));
         self.scope = outer;
@@ -201,7 +215,7 @@ impl<'a, 'g> Importer<'a, 'g> {
     /// `If`, where the shapes decide it for every call.
     fn branch(&mut self, node: &Node<'a, 'g>) -> Outcome<Vec<Option<Tensor<'g>>>> {
         let condition = node.input(0)?;
-        let Some(truth) = condition.ints().and_then(|ints| ints.first()?.known()) else {
+        let Some(truth) = condition.sizes()?.and_then(|ints| ints.first()?.known()) else {
             return Err(format!("its branch depends on `{}`, which the build cannot decide", condition.name()));
         };
         let graph = node
@@ -213,6 +227,19 @@ impl<'a, 'g> Importer<'a, 'g> {
         let outputs = self.nested(&graph.nodes, graph.outputs.iter().map(|output| &*output.name))?;
         if outputs.len() < node.outputs.len() { Err("its branch has too few outputs".into()) } else { Ok(outputs) }
     }
+}
+
+/// The names of the tensors that reach a product, a convolution or a function.
+fn feeding_products<'a>(nodes: &[&'a proto::Node]) -> HashSet<&'a String> {
+    const PRODUCTS: [&str; 6] = ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "Attention"];
+    let mut names = HashSet::new();
+    for node in nodes.iter().rev() {
+        let is_product = PRODUCTS.contains(&&*node.kind) || !is_standard(&node.domain);
+        if is_product || node.outputs.iter().any(|name| names.contains(name)) {
+            names.extend(&node.inputs);
+        }
+    }
+    names
 }
 
 /// A node that `op_name_map` sends to a kernel. Inputs and outputs go by position, and attributes by name.

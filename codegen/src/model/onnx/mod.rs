@@ -22,8 +22,8 @@ const OPSETS: std::ops::RangeInclusive<i64> = 11..=29;
 /// A file that has been parsed, with its external data.
 pub(crate) struct Model {
     pub(super) graph: proto::Graph,
-    /// By domain and name.
-    functions: HashMap<[String; 2], proto::Function>,
+    /// By domain, name and overload.
+    functions: HashMap<[String; 3], proto::Function>,
     opset: i64,
 }
 
@@ -38,22 +38,29 @@ impl Model {
         let damaged = |cause: String| format!("it is not an ONNX model, or it is truncated: {cause}");
         let mut model = proto::Model::decode(Bytes::from(bytes)).map_err(|cause| damaged(cause.to_string()))?;
         let mut graph = model.graph.ok_or_else(|| damaged("it has no graph".into()))?;
-        let opset =
-            model.opsets.iter().find(|opset| is_standard(&opset.domain)).map_or(*OPSETS.end(), |opset| opset.version);
-        if !OPSETS.contains(&opset) {
-            let (first, last) = OPSETS.into_inner();
-            return Err(format!(
-                "it has opset {opset}, but Gearsmith reads {first} to {last}; `onnx.version_converter` changes that"
-            ));
-        }
+        let opset = opset(&model.opsets, *OPSETS.end()).map_err(|cause| format!("it {cause}"))?;
         if graph.nodes.len() > limits::NODES {
             return Err(format!("it has {} nodes, over the limit of {}", graph.nodes.len(), limits::NODES));
         }
         complete(&mut graph.nodes, &mut graph.initializers, read)?;
         model.functions.iter_mut().try_for_each(|function| complete(&mut function.nodes, &mut [], read))?;
-        let functions = model.functions.into_iter().map(|it| ([it.domain.clone(), it.name.clone()], it)).collect();
+        let functions = model
+            .functions
+            .into_iter()
+            .map(|it| ([it.domain.clone(), it.name.clone(), it.overload.clone()], it))
+            .collect();
         Ok(Self { graph, functions, opset })
     }
+}
+
+/// The version of the standard operators among some imports. An error goes on from the name of their owner.
+fn opset(imports: &[proto::Opset], default: i64) -> Result<i64, String> {
+    let opset = imports.iter().find(|opset| is_standard(&opset.domain)).map_or(default, |opset| opset.version);
+    let (first, last) = OPSETS.into_inner();
+    if OPSETS.contains(&opset) {
+        return Ok(opset);
+    }
+    Err(format!("has opset {opset}, but Gearsmith reads {first} to {last}; `onnx.version_converter` changes that"))
 }
 
 fn is_standard(domain: &str) -> bool {

@@ -17,6 +17,8 @@ pub(super) type Outputs<'g> = Outcome<Vec<Tensor<'g>>>;
 pub(super) struct Node<'a, 'g> {
     pub graph: &'g Graph<'g>,
     pub opset: i64,
+    /// Whether its results reach a product or a convolution.
+    pub feeds_product: bool,
     pub inputs: Vec<Option<Tensor<'g>>>,
     /// Their names, which are empty where one is left out.
     pub outputs: &'a [String],
@@ -99,7 +101,7 @@ impl<'a, 'g> Node<'a, 'g> {
 
     /// The integers in an input that decides a shape. `None` if the input is left out.
     pub fn known(&self, position: usize) -> Outcome<Option<Vec<Int>>> {
-        self.optional(position).map(|x| x.ints().ok_or_else(|| depends_on_data(x))).transpose()
+        self.optional(position).map(|x| x.sizes()?.ok_or_else(|| depends_on_data(x))).transpose()
     }
 
     pub fn known_list(&self, position: usize) -> Outcome<Vec<Int>> {
@@ -112,7 +114,12 @@ impl<'a, 'g> Node<'a, 'g> {
         all.map(|[one]| one).map_err(|_| format!("its input {position} must have one element"))
     }
 
-    /// The same, where they may not even depend on the input shapes.
+    /// The dims in an input.
+    pub fn sizes(&self, position: usize) -> Outcome<Vec<Expr>> {
+        self.known_list(position)?.iter().map(|int| self.graph.size(int)).collect()
+    }
+
+    /// The integers in an input, where they may not even depend on the input shapes.
     pub fn numbers(&self, position: usize) -> Outcome<Option<Vec<i64>>> {
         let numbers = |ints: Vec<Int>| ints.iter().map(Int::known).collect::<Option<_>>();
         self.known(position)?
@@ -153,10 +160,6 @@ pub(super) fn axes(given: &[i64], rank: usize) -> Outcome<Vec<usize>> {
         Some(index) => Err(format!("axis {} is given twice", axes[index])),
         None => Ok(axes),
     }
-}
-
-pub(super) fn size(int: &Int) -> Outcome<Expr> {
-    int.known().filter(|size| *size < 0).map_or_else(|| Ok(int.size()), |size| Err(format!("a dim cannot be {size}")))
 }
 
 pub(super) fn one(tensor: Built<'_>) -> Outputs<'_> {

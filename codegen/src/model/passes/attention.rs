@@ -1,8 +1,8 @@
 //! `softmax(q·kᵀ·scale + masks)·v`, in the forms that exporters write.
 
-use gearsmith_core::contraction::{Attention, Layout, Product};
-use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, Dim, DimOp};
+use gearsmith_core::contraction::{Attention, Layout, Product, Undefined};
+use gearsmith_core::moves::{Integer, Rearrangement};
+use gearsmith_core::{Contraction, DType, Dim, DimOp};
 
 use super::pattern::{Factors, Match};
 use crate::graph::Expr;
@@ -16,38 +16,67 @@ struct Scores<'g> {
     /// Transposed.
     k: Tensor<'g>,
     scale: f64,
+    /// What the scores would be if each product were 0.
     mask: Option<Tensor<'g>>,
+    /// Whether the product has a part in a score, if `Where` replaces some.
+    seen: Option<Tensor<'g>>,
 }
 
 pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let [weights, v] = plain_product(root)?;
-    let masked = softmax(weights)?.alone()?;
-    let Scores { q, k, scale, mask } = scores(masked, 0)?;
-    // A mask may not widen the scores, not even at some shapes only.
-    let plain = q.matmul(k).ok().filter(|plain| plain.rank() == masked.rank())?;
-    plain.shape.iter().zip(&masked.shape).all(|(own, wide)| own.known() != Some(1) || own == wide).then_some(())?;
+    let (masked, undefined) = softmax(weights)?;
+    let Scores { q, k, scale, mask, seen } = scores(masked.taken(), 0)?;
     let ((q, of_q), (k, before)) = (unscaled(q), unscaled(k));
     let (k, after) = unscaled(k.transposed().ok()?);
     let rank = root.rank();
     if !(3..=4).contains(&rank)
-        || [q, k, v].iter().any(|x| x.rank() != rank || x.shape[0] != q.shape[0])
+        || [q, k, v, masked].iter().any(|x| x.rank() != rank)
         || !is_long(it, &q.shape[rank - 2])
     {
         return None;
     }
+    let scale = Some((scale * of_q * before * after) as f32).filter(|scale| scale.is_normal())?;
+    let quick = it.options.attention_attribute("inner_precise").is_some_and(|mode| mode == "1");
+    let own = Attention {
+        input: Layout::Bnsd,
+        output: Layout::Bnsd,
+        heads: None,
+        scale: Some(scale),
+        causal: false,
+        quick,
+        undefined,
+    };
     // With three dims, the first is taken for the heads.
-    let [q, k, v] = [q, k, v].map(|x| x.unsqueeze(0, 4 - rank));
-    let (q, k, v) = (q.ok()?, k.ok()?, v.ok()?);
-    let (k, v) = shared_heads(k).zip(shared_heads(v)).filter(|(k, v)| k.shape[1] == v.shape[1]).unwrap_or((k, v));
-    let scale = Some((scale * of_q * before * after) as f32).filter(|scale| scale.is_finite())?;
-    fused(it, [q, k, v], mask, scale).and_then(|y| y.with_dims(0..4 - rank, &[])).ok()
+    let [q, k, v, whole, masked] = [q, k, v, root, masked].map(|x| x.unsqueeze(0, 4 - rank).ok());
+    let inputs = widened([q?, k?, v?], &whole?.shape, &masked?.shape[3]).ok()?;
+    fused(it, own, inputs, [mask, seen]).and_then(|y| y.with_dims(0..4 - rank, &[])).ok()
 }
 
-fn fused<'g>(it: &Match<'_>, inputs: [Tensor<'g>; 3], mask: Option<Tensor<'g>>, scale: f32) -> Built<'g> {
-    let quick = it.options.attention_attribute("inner_precise").is_some_and(|mode| mode == "1");
+/// The inputs with every dim that a mask or another input may broadcast them to, which costs nothing where the dims are
+/// seen to be equal. Heads that are shared stay so.
+fn widened<'g>([q, k, v]: [Tensor<'g>; 3], result: &[Expr], keys: &Expr) -> Result<[Tensor<'g>; 3], String> {
+    let one = Expr::constant(1);
+    let expand =
+        |x: Tensor<'g>, heads: &Expr, tokens: &Expr| x.expand(&[&result[0], heads, tokens, &one].map(Expr::clone));
+    let is_repeated = |x: &Tensor<'g>| x.shape[1] == result[1];
+    let shared = [k, v].map(|x| Some(x).filter(is_repeated).and_then(shared_heads));
+    let (k, v, heads) = match shared {
+        [Some(k), Some(v)] if k.shape[1] == v.shape[1] => (k, v, &one),
+        _ => (k, v, if [&k.shape[1], &v.shape[1]] == [&one; 2] { &one } else { &result[1] }),
+    };
+    // If there are as many keys as values, a mask with more makes the second product fail too.
+    let keys = if k.shape[2] == v.shape[2] { &one } else { keys };
+    Ok([expand(q, &result[1], &result[2])?, expand(k, heads, keys)?, expand(v, heads, &one)?])
+}
+
+fn fused<'g>(
+    it: &Match<'_>,
+    own: Attention,
+    inputs: [Tensor<'g>; 3],
+    [mask, seen]: [Option<Tensor<'g>>; 2],
+) -> Built<'g> {
     let attend = |[q, k, v]: [Tensor<'g>; 3], input, output, heads| {
-        let own = Attention { input, output, heads, scale: Some(scale), causal: false, quick };
-        q.contract(Contraction::Attention(own), &[Some(k), Some(v), mask])
+        q.contract(Contraction::Attention(Attention { input, output, heads, ..own }), &[Some(k), Some(v), mask, seen])
     };
     let [heads, size] = [&inputs[0].shape[1], &inputs[2].shape[3]];
     match (it.options.attention_attribute("input_layout").as_deref(), heads.known()) {
@@ -75,44 +104,59 @@ fn plain_product(x: Tensor<'_>) -> Option<[Tensor<'_>; 2]> {
     x.inputs[..].try_into().ok().filter(|_| x.op == plain)
 }
 
-/// The input of the softmax behind some weights, past a cast and the zeros for a query that sees no key.
-fn softmax(weights: Tensor<'_>) -> Option<Tensor<'_>> {
+/// The input of the softmax behind some weights, if nothing else reads it. A cast to 16 bits in between is that of the
+/// second product, which may keep its operands wider.
+fn softmax(weights: Tensor<'_>) -> Option<(Tensor<'_>, Undefined)> {
     match (&weights.alone()?.op, &weights.inputs[..]) {
-        (Op::Map(Map::Select), &[is_nan, zero, inner]) => {
-            let is_guard = is_nan.op == Op::Map(Map::Compare(Compare::Ne))
-                && is_nan.inputs == [inner, inner]
-                && zero.scalar() == Some(0.0);
-            (is_guard && is_nan.alone().is_some() && inner.uses.get() == 3).then(|| inner.rows_of("softmax"))?
+        (Op::Map(Map::Select), &[truth, zero, inner]) if zero.scalar() == Some(0.0) => {
+            let masked = inner.rows_of("softmax")?;
+            let (undefined, uses) = match (&truth.alone()?.op, &truth.inputs[..]) {
+                (Op::Map(Map::Compare(Compare::Ne)), &[a, b]) if [a, b] == [inner; 2] => {
+                    (Undefined::ZeroWeights, [3, 1])
+                }
+                (Op::Map(Map::Compare(Compare::Eq)), &[greatest, low]) if low.scalar() == Some(f32::NEG_INFINITY) => {
+                    (greatest.alone()?.rows_of("reduce_max")? == masked)
+                        .then_some((Undefined::ZeroWeightsIfUnseen, [1, 2]))?
+                }
+                _ => return None,
+            };
+            ([inner.uses.get(), masked.uses.get()] == uses).then_some((masked, undefined))
         }
-        (_, &[inner]) if matches!(weights.view(), Some((Rearrangement::Cast, _))) => inner.alone()?.rows_of("softmax"),
-        _ => weights.rows_of("softmax"),
+        (_, &[inner]) if matches!(weights.view(), Some((Rearrangement::Cast, _))) => {
+            Some((inner.alone()?.rows_of("softmax")?.alone()?, Undefined::Nan))
+        }
+        _ => Some((weights.rows_of("softmax")?.alone()?, Undefined::Nan)),
     }
 }
 
 fn scores<'g>(x: Tensor<'g>, depth: usize) -> Option<Scores<'g>> {
     let inner = |x: Tensor<'g>| (depth < 8).then(|| scores(x.alone()?, depth + 1))?;
-    let masked = |x, outer: &dyn Fn(Option<Tensor<'g>>) -> Built<'g>| {
-        let found: Scores<'_> = inner(x)?;
-        Some(Scores { mask: Some(outer(found.mask).ok()?), ..found })
+    let added = |own, more: Tensor<'g>| {
+        let found: Scores<'_> = inner(own)?;
+        Some(Scores { mask: Some(found.mask.map_or(Ok(more), |mask| mask.plus(more)).ok()?), ..found })
     };
-    // Any score that is added to so low a number leaves it as it is.
-    let hides = |x: Tensor<'_>| x.scalar().is_some_and(|value| value <= -1e30);
+    let replaced = |own, is_kept: Built<'g>, other: Tensor<'g>| {
+        let (found, is_kept): (Scores<'_>, _) = (inner(own)?, is_kept.ok()?);
+        let mask = is_kept.select(found.mask.unwrap_or(other.number(0.0)), other).ok()?;
+        let seen = found.seen.map_or(Ok(is_kept), |seen| seen.combine(Integer::And, is_kept)).ok()?;
+        Some(Scores { mask: Some(mask), seen: Some(seen), ..found })
+    };
     match (&x.op, &x.inputs[..]) {
-        (Op::Map(Map::Binary(Binary::Add)), _) => {
-            x.either(Binary::Add, |own, more| masked(own, &|mask| mask.map_or(Ok(more), |mask| mask.plus(more))))
+        (Op::Map(Map::Binary(Binary::Add)), _) => x.either(Binary::Add, added),
+        (Op::Map(Map::Select), &[truth, low, own]) if low.scalar().is_some() => {
+            replaced(own, truth.cast(DType::Bool).and_then(|truth| truth.not()), low)
         }
-        (Op::Map(Map::Select), &[truth, low, own]) if hides(low) => {
-            masked(own, &|mask| truth.select(low, mask.unwrap_or(low.number(0.0))))
+        (Op::Map(Map::Select), &[truth, own, low]) if low.scalar().is_some() => {
+            replaced(own, truth.cast(DType::Bool), low)
         }
-        (Op::Map(Map::Select), &[truth, own, low]) if hides(low) => {
-            masked(own, &|mask| truth.select(mask.unwrap_or(low.number(0.0)), low))
+        (_, &[own]) if matches!(x.view(), Some((Rearrangement::Cast, _))) && own.dtype.is_float() => {
+            inner(own).filter(|_| x.dtype == DType::F32)
         }
-        (_, &[own]) if matches!(x.view(), Some((Rearrangement::Cast, _))) && own.dtype.is_float() => inner(own),
         (Op::Map(Map::Binary(Binary::Mul | Binary::Div)), _) => {
             let (own, scale) = Some(unscaled(x)).filter(|(own, _)| *own != x)?;
             inner(own).filter(|found| found.mask.is_none()).map(|found| Scores { scale: found.scale * scale, ..found })
         }
-        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, mask: None }),
+        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, mask: None, seen: None }),
     }
 }
 
@@ -131,6 +175,8 @@ fn shared_heads(x: Tensor<'_>) -> Option<Tensor<'_>> {
     let (Rearrangement::Expand, own) = repeated.view()? else { return None };
     let [batch, _, one, tokens, size] = &own.shape[..] else { return None };
     let is_repeated = one.known() == Some(1)
+        && !x.may_be_invalid()
+        && !repeated.may_be_invalid()
         && repeated.rank() == 5
         && [0, 1, 3, 4].iter().all(|&dim| repeated.shape[dim] == own.shape[dim]);
     (is_repeated && [batch, tokens, size] == [0, 2, 3].map(|dim| &x.shape[dim]))

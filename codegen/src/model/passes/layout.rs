@@ -20,7 +20,7 @@ pub(super) fn tidy<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let (Rearrangement::Reshape, swapped) = root.view()? else { return None };
     let (Rearrangement::Permute([0, 2, 1, 3, ..]), flat) = swapped.view()? else { return None };
     let (Rearrangement::Reshape, x) = flat.view()? else { return None };
-    let keeps_both = flat.rank() == 3 && x.shape.ends_with(&flat.shape[1..]);
+    let keeps_both = flat.rank() == 3 && !flat.may_be_invalid() && x.shape.ends_with(&flat.shape[1..]);
     x.transposed().ok().filter(|result| keeps_both && result.shape == root.shape)
 }
 

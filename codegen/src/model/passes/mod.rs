@@ -4,6 +4,7 @@
 
 mod activations;
 mod attention;
+mod exact;
 mod layout;
 mod norms;
 mod pattern;
@@ -37,6 +38,7 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::FoldBias), weights::bias),
     (Some(Fusion::FoldBatchNorm), weights::scale),
     (Some(Fusion::FoldBias), weights::bias),
+    (None, exact::direct),
     (Some(Fusion::ChannelsLast), layout::channels_last),
     (None, layout::widening),
 ];
@@ -59,14 +61,15 @@ pub(super) fn run<'g>(
     tell(Outcome { name: "Import", fused: &[], outputs });
     for &(fusion, rule) in PASSES {
         let is_allowed = |labels: &[Label]| fusion.is_none_or(|fusion| options.fuses(fusion, labels));
-        let fused = rewrite(outputs, &|tensor| rule(&Match { options, gears }, tensor), &is_allowed);
+        let fused =
+            rewrite(outputs, &|tensor, is_decisive| rule(&Match { options, gears, is_decisive }, tensor), &is_allowed);
         tell(Outcome { name: fusion.map_or("Simplify", Fusion::name), fused: &fused, outputs });
     }
 }
 
 fn rewrite<'g>(
     outputs: &mut [Tensor<'g>],
-    rule: &dyn Fn(Tensor<'g>) -> Option<Tensor<'g>>,
+    rule: &dyn Fn(Tensor<'g>, bool) -> Option<Tensor<'g>>,
     is_allowed: &dyn Fn(&[Label]) -> bool,
 ) -> Vec<Vec<Label>> {
     let (order, mut new, mut fused) = (live(outputs), HashMap::<usize, Tensor<'g>>::new(), Vec::new());
@@ -77,6 +80,7 @@ fn rewrite<'g>(
         .chain(&*outputs)
         .for_each(|tensor| tensor.uses.update(|uses| uses + 1));
     let mut uses: HashMap<usize, usize> = order.iter().map(|tensor| (tensor.id, tensor.uses.get())).collect();
+    let decisive = exact::decisive(&order);
 
     for old in order {
         let (graph, inputs) = (old.graph, old.inputs.iter().map(|input| new[&input.id]).collect::<Vec<_>>());
@@ -86,7 +90,9 @@ fn rewrite<'g>(
             if inputs == old.inputs { old } else { graph.add(old.op.clone(), &inputs, old.dtype).unwrap_or(old) };
         let agrees =
             |better: &Tensor<'g>| better.rank() == old.rank() && better.dtype.is_float() == old.dtype.is_float();
-        if let Some(better) = rule(tensor).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow())) {
+        if let Some(better) =
+            rule(tensor, decisive.contains(&old.id)).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow()))
+        {
             fused.push(graph.labels.borrow().to_vec());
             tensor = better;
         }

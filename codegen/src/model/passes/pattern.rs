@@ -11,6 +11,8 @@ use crate::options::Options;
 pub(super) struct Match<'a> {
     pub options: &'a Options,
     pub gears: &'a [Vec<Range>],
+    /// Whether the tensor is [decisive](super::exact::decisive).
+    pub is_decisive: bool,
 }
 
 /// No exporter writes a formula deeper.

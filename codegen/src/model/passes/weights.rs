@@ -1,7 +1,7 @@
 //! What a product or a convolution can take in: transpositions, constant scales and biases.
 
-use gearsmith_core::Contraction;
 use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Contraction, Dim};
 
 use super::pattern::Match;
 use crate::language::Binary;
@@ -17,6 +17,8 @@ pub(super) fn whole_batch<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<
         return None;
     };
     let fits = !flags.transpose_a && [a, b].map(|x| x.rank()) == [2; 2] && bias.iter().all(|bias| bias.rank() <= 1);
+    // Without columns, the reshape could have any number of rows.
+    let fits = fits && product.shape[1].known().is_some_and(|columns| columns > 0);
     let rows = root.shape.strip_suffix(&product.shape[product.rank().saturating_sub(1)..]).filter(|_| fits)?;
     a.with_dims(0..1, rows).and_then(|x| x.contract(own, &[Some(b), bias.first().copied()])).ok()
 }
@@ -49,7 +51,10 @@ struct Meeting<'g> {
     list: Tensor<'g>,
 }
 
-fn meeting(root: Tensor<'_>, op: Binary) -> Option<Meeting<'_>> {
+fn meeting<'g>(it: &Match<'_>, root: Tensor<'g>, op: Binary) -> Option<Meeting<'g>> {
+    if it.is_decisive {
+        return None;
+    }
     root.either(op, |result, other| {
         let (&Op::Contract(own), &[x, w, ref bias @ ..]) = (&result.op, &result.inputs[..]) else { return None };
         let channels = match own {
@@ -63,15 +68,15 @@ fn meeting(root: Tensor<'_>, op: Binary) -> Option<Meeting<'_>> {
     })
 }
 
-pub(super) fn bias<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
-    let Meeting { own, x, w, bias, list } = meeting(root, Binary::Add)?;
+pub(super) fn bias<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let Meeting { own, x, w, bias, list } = meeting(it, root, Binary::Add)?;
     let bias = bias.map_or(Ok(list), |bias| bias.plus(list)).ok()?;
     _ = bias.name.set(format!("{}.bias", root.labels.first()?.name));
     x.contract(own, &[Some(w), Some(bias)]).ok()
 }
 
-pub(super) fn scale<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
-    let Meeting { own, x, w, bias, list } = meeting(root, Binary::Mul)?;
+pub(super) fn scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let Meeting { own, x, w, bias, list } = meeting(it, root, Binary::Mul)?;
     let after = match own {
         _ if w.data().is_none() || w.uses.get() > 1 || !list.is_all(f32::is_finite) => return None,
         Contraction::Product(product) => product.transpose_b.into(),
@@ -81,7 +86,8 @@ pub(super) fn scale<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
         let result = own.times(list.unsqueeze(1, after).ok()?).ok()?;
         // It has another name, since the original could no longer replace it.
         _ = result.name.set(format!("{}.scaled", own.name()));
-        result.data().map(|_| result)
+        // A weight that overflows would make NaN of an input of 0.
+        result.is_all(f32::is_finite).then_some(result)
     };
     let bias = match bias {
         Some(bias) => Some(scaled(bias, 0)?),

@@ -16,6 +16,21 @@ pub struct Attention {
     pub causal: bool,
     /// Whether to use the looser exponential.
     pub quick: bool,
+    pub undefined: Undefined,
+}
+
+/// What a query gets whose softmax is not defined.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Undefined {
+    /// Zeros if all its scores are −∞, and else NaN.
+    ZerosIfUnseen,
+    /// The same by weights of 0, which the values are still multiplied by. It cannot be `causal`.
+    ZeroWeightsIfUnseen,
+    /// NaN, as from the operators one by one.
+    Nan,
+    /// Weights of 0 in either case, which PyTorch's exports put in place of NaN. It cannot be `causal`.
+    ZeroWeights,
 }
 
 /// The order of batch, heads (N), sequence and head size (D). H is N × D.
@@ -104,9 +119,9 @@ impl Attention {
             return Err(format!("the {key_heads} heads of `{}` do not divide the {heads} of `{}`", k.name, q.name));
         }
         let scores = Layout::Bnsd.shape([batch, heads, queries, keys]);
-        match inputs.get(3) {
-            Some(mask) if broadcast(&scores, mask.shape, false).is_none() => Err(mask.does_not_broadcast(&scores)),
-            _ => Ok(self.output.shape([batch, heads, queries, value_size])),
+        match inputs[3..].iter().find(|mask| broadcast(&scores, mask.shape, false).is_none()) {
+            Some(mask) => Err(mask.does_not_broadcast(&scores)),
+            None => Ok(self.output.shape([batch, heads, queries, value_size])),
         }
     }
 }

@@ -6,7 +6,7 @@ mod packing;
 mod product;
 mod window;
 
-pub use attention::{Attention, Heads, Layout};
+pub use attention::{Attention, Heads, Layout, Undefined};
 pub use blocking::{Blocking, Path};
 pub use packing::Packing;
 pub use product::Product;
@@ -26,7 +26,8 @@ pub enum Contraction {
     Convolution(Convolution),
     /// Of `x`.
     Pooling(Pooling),
-    /// Of `q`, `k`, `v` and maybe a mask.
+    /// Of `q`, `k`, `v`, maybe a mask, and after that maybe booleans: where they are false, the score is the mask alone.
+    /// A mask of booleans serves as both.
     Attention(Attention),
 }
 

@@ -32,6 +32,8 @@ pub struct Convolution {
     pub groups: usize,
     /// The size that the weights are said to have.
     pub kernel: Option<[usize; 2]>,
+    /// Whether it must add up the products as they are written, which is exact for small integers.
+    pub direct: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,13 +92,14 @@ impl Window {
         let Padding::Explicit(pads) = self.padding else { return Ok(starts_within(0)) };
         let padding = pads[axis] + pads[axis + 2];
         let span = with(&with(&with(kernel, Sub, 1), Mul, self.dilations[axis]), Add, 1);
-        if span.known().zip(input.known()).is_some_and(|(span, input)| span > input + padding) {
+        let overhang = if self.ceil_mode { stride - 1 } else { 0 };
+        if span.known().zip(input.known()).is_some_and(|(span, input)| span > input + padding + overhang) {
             let (x, padded) = (x.name, with(input, Add, padding));
             return Err(format!(
                 "the window is larger than `{x}`: its {name} is {span}, but {padded} with the padding"
             ));
         }
-        let slack = padding + stride + if self.ceil_mode { stride - 1 } else { 0 };
+        let slack = padding + stride + overhang;
         let room = match span.known() {
             // So that a window which keeps the size is seen to.
             Some(span) if span <= slack => with(input, Add, slack - span),
@@ -122,7 +125,7 @@ impl Convolution {
     pub(crate) fn may_use_winograd(&self, weights: &[usize], output: &[usize]) -> bool {
         let (window, [_, _, height, width]) = (&self.window, self.window.image(output));
         let is_plain = ([weights[2], weights[3]], window.strides, window.dilations) == ([3; 2], [1; 2], [1; 2]);
-        is_plain && weights[1] >= 8 && height.min(width) >= 3
+        is_plain && !self.direct && weights[1] >= 8 && height.min(width) >= 3
     }
 
     pub(super) fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>]) -> Result<Dims<D>, String> {

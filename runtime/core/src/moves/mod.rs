@@ -1,9 +1,11 @@
 //! The steps that models need beside formulas and contractions: they move elements, or compute with indexes.
 
+mod condition;
 mod indexing;
 mod integer;
 mod view;
 
+pub use condition::Condition;
 pub use indexing::Indexing;
 pub use integer::Integer;
 pub use view::Rearrangement;
@@ -49,13 +51,15 @@ pub enum Move {
         largest: bool,
         last: bool,
     },
+    /// It only checks its two sizes, when a call is planned. Its output is empty.
+    Require(Condition),
 }
 
 impl Move {
     /// How many of its inputs it reads the elements of.
     pub fn reads(&self) -> usize {
         match *self {
-            Self::Sizes | Self::Count => 0,
+            Self::Sizes | Self::Count | Self::Require(_) => 0,
             Self::View(_) | Self::Scan { .. } | Self::Top { .. } => 1,
             Self::Gather(_) | Self::Integer(_) => 2,
             Self::Scatter(_) | Self::Select => 3,
@@ -96,6 +100,10 @@ impl Move {
             }
             Self::Sizes => vec![D::constant(sizes.len() / 2)],
             Self::Count => sizes.into(),
+            Self::Require(condition) => {
+                sizes[0].known().zip(sizes[1].known()).map_or(Ok(()), |(size, other)| condition.check(size, other))?;
+                vec![D::constant(0)]
+            }
             Self::Integer(_) | Self::Select => broadcast_all(inputs)?,
             Self::Scan { axis, running, .. } => {
                 let length = dim(&inputs[0], axis)?;
@@ -132,6 +140,7 @@ impl Move {
             Self::Select => "select",
             Self::Scan { .. } => "scan",
             Self::Top { .. } => "top",
+            Self::Require(_) => "require",
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Attention on a GPU. A warp has 16 queries on the tensor cores, or else one query and 128 of its values.
 
-use gearsmith_core::contraction::{Attention, Heads};
+use gearsmith_core::contraction::{Attention, Heads, Undefined};
 use gearsmith_core::{Alignment, Dim, GpuRoutine};
 
 use super::mover::Mover;
@@ -29,6 +29,7 @@ pub(super) struct AttentionJob {
 struct Parameter {
     inputs: [Operand<4>; 3],
     mask: Operand<4>,
+    is_seen: Operand<4>,
     y: Operand<4>,
     warps: u64,
     warps_per_head: u64,
@@ -40,6 +41,7 @@ struct Parameter {
     value_size: i64,
     scale: f32,
     causal: u32,
+    undefined: Undefined,
 }
 
 impl AttentionJob {
@@ -69,7 +71,7 @@ impl Job for AttentionJob {
 
     unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
         let Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = self.heads;
-        let (Attention { input, output, scale, causal, .. }, y) = (*self.attention, call.output());
+        let (Attention { input, output, scale, causal, undefined, .. }, y) = (*self.attention, call.output());
         if y.spec.is_empty() {
             return Ok(());
         }
@@ -90,6 +92,7 @@ impl Job for AttentionJob {
         let parameter = Parameter {
             inputs,
             mask: call.optional(3).map_or(Operand::ABSENT, mask),
+            is_seen: call.optional(4).map_or(Operand::ABSENT, mask),
             y: Operand::new(&y, output.strides(y.spec.strides(), value_size)),
             warps: warps as u64,
             warps_per_head: warps_per_head as u64,
@@ -101,6 +104,7 @@ impl Job for AttentionJob {
             value_size: value_size as i64,
             scale: scale.unwrap_or((1.0 / (key_size as f64).sqrt()) as f32),
             causal: causal.into(),
+            undefined,
         };
         // Warps that share a block share its cache, but a few had better spread over the GPU.
         let each = if warps < 1024 { WARP } else { GpuRoutine::THREADS };

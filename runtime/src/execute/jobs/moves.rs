@@ -90,6 +90,7 @@ impl Job for MoveJob {
                 moving.numbers.iter_mut().zip(differences).for_each(|(number, value)| *number = value);
                 launch(moving)
             }),
+            Move::Require(_) => Ok(()),
             Move::Count => launch(Moving::over(Op::Count, [&output], None)),
             Move::Integer(op) => {
                 let mut moving = Moving::over(Op::Integer, [&output, &input(0), &input(1)], None);

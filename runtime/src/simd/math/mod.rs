@@ -16,16 +16,16 @@ macro_rules! polynomial {
 mod erf;
 mod exp;
 mod ln;
-mod pow;
 mod trig;
+mod wide;
 
 pub use erf::{erf, erfc};
 pub use exp::{exp, exp_m1, quick_exp, sigmoid, tanh};
 pub use ln::{ln, ln_1p};
-pub use pow::powf;
 pub use trig::{cos, sin};
+pub use wide::{powf, scaled_ln};
 
-use super::Vector;
+use super::{LANES, Register, Vector};
 
 /// The first 9 bits of ln 2, so that its product with any exponent is exact.
 const LN_2_HIGH: f32 = 355.0 / 512.0;
@@ -39,4 +39,18 @@ const ROUNDER: f32 = 12_582_912.0;
 #[inline(always)]
 fn upper_bits<V: Vector>(x: V) -> V {
     x.and_bits(x.splat(f32::from_bits(0xffff_f000)))
+}
+
+#[inline(always)]
+fn lanes<R: Register>(x: R) -> [f32; LANES] {
+    let mut lanes = [0.0; LANES];
+    // SAFETY: the array has an element for each lane.
+    unsafe { x.store(lanes.as_mut_ptr()) };
+    lanes
+}
+
+#[inline(always)]
+fn from_lanes<R: Register>(proof: R, lanes: &[f32; LANES]) -> R {
+    // SAFETY: the array has an element for each lane.
+    unsafe { proof.load(lanes.as_ptr()) }
 }

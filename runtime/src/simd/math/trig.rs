@@ -2,7 +2,7 @@
 
 use std::f32::consts::{FRAC_2_PI, FRAC_PI_2};
 
-use super::ROUNDER;
+use super::{ROUNDER, from_lanes, lanes};
 use crate::simd::{LANES, Register};
 
 #[inline(always)]
@@ -65,14 +65,9 @@ fn with_large_arguments<R: Register>(x: R, result: R, function: fn(f64) -> f64) 
     if !x.abs().any_above(limit) {
         return result;
     }
-    let mut lanes = [0f32; LANES];
-    // SAFETY: the array has `LANES` elements.
-    let exact = unsafe {
-        x.store(lanes.as_mut_ptr());
-        apply(function, &mut lanes);
-        x.load(lanes.as_ptr())
-    };
-    R::select(limit.lt(x.abs()), exact, result)
+    let mut exact = lanes(x);
+    apply(function, &mut exact);
+    R::select(limit.lt(x.abs()), from_lanes(x, &exact), result)
 }
 
 #[cold]

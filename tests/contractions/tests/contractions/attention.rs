@@ -144,3 +144,17 @@ fn the_batch_does_not_decide_how_far_a_hidden_nan_reaches() {
     };
     assert!(tensors::identical(&[first_of(1)], &[first_of(8)]));
 }
+
+#[test]
+fn a_key_that_booleans_hide_may_be_anything() {
+    let mut draw = Draw::new(28);
+    let [q, k, v] = [&[1, 1, 40, 8], &[1, 1, 40, 8], &[1, 1, 40, 8]].map(|shape| Some(draw.tensor(F32, shape)));
+    let mask = tensors::from_fn(Bool, &[40], |key| f32::from(key != 3));
+    let mut call = Call::new(&written::bnsd_bsnd::ENTRY, [q, k, v, Some(mask)]);
+    let hidden = call.array(3).map(|is_seen| if is_seen == 1.0 { 0.0 } else { f64::NEG_INFINITY });
+    let expected = attend([0, 1, 2].map(|input| call.array(input)).each_ref(), Some(&hidden), (-0.07f32).into(), true);
+    for key in [f32::NAN, f32::INFINITY] {
+        call.elements(1)[3 * 8] = key;
+        draw.verify(&call, &expected.permuted(&[0, 2, 1, 3]));
+    }
+}

@@ -1,7 +1,7 @@
 use gearsmith::DType::F32;
 use gearsmith::Entry;
 use gearsmith_contraction_tests::written;
-use gearsmith_test_support::{FLOATS, cpu, tensors};
+use gearsmith_test_support::{FLOATS, Layout, cpu, tensors};
 use toml::Value;
 
 use crate::call::{Call, Draw, drawn, sizes};
@@ -159,4 +159,26 @@ fn an_image_of_only_padding_or_without_channels_gives_zeros() {
         let [height, width] = [2, 3].map(|dim| shapes[0][dim] + 3 - shapes[1][dim]);
         draw.verify(&call, &Array::from_fn(&[1, 3, height, width], |_| 0.0));
     }
+}
+
+/// With only a central tap, no output of some tiles shows the pixel that spoils them.
+#[test]
+fn a_large_pixel_reaches_only_its_own_windows() {
+    let mut draw = Draw::new(19);
+    for (place, is_masked) in [(5, false), (8, false), (4, true), (7, true)] {
+        let mut call = draw.floats(&written::conv::ENTRY, &[&[1, 16, 16, 16], &[20, 16, 3, 3]]);
+        (0..16).for_each(|channel| call.elements(0)[channel * 256 + place * 17] = 1e9);
+        let masked = call.elements(1).iter_mut().enumerate().filter(|(at, _)| is_masked && at % 9 != 4);
+        masked.for_each(|(_, weight)| *weight = 0.0);
+        let expected = convolve(&call.array(0), &call.array(1), Slide::plain(3, 1, 1));
+        draw.verify(&call, &expected);
+        for sessions in cpu::instruction_sets() {
+            let ours = tensors::values(&call.run(&sessions.threaded, &mut || Layout::Aligned).0);
+            let small = ours.iter().zip(&expected.data).filter(|(_, expected)| expected.abs() < 1e3);
+            assert!(
+                small.clone().count() > 4000 && small.clone().all(|(ours, expected)| (ours - expected).abs() < 1e-3)
+            );
+        }
+    }
+    draw.reached(&["conv_winograd"]);
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod errors;
+mod exact;
 mod gpu;
 #[cfg(unix)]
 mod memory;
@@ -42,6 +43,7 @@ fn text(batch: usize, tokens: usize) -> Vec<Tensor> {
 fn array(tensor: &Tensor) -> Array {
     let values = match tensor.dtype() {
         DType::I64 => tensor.as_slice::<i64>().unwrap().iter().map(|&value| value as f64).collect(),
+        DType::I32 => tensor.as_slice::<i32>().unwrap().iter().map(|&value| value.into()).collect(),
         _ => tensors::values(tensor),
     };
     Array { shape: tensor.shape().into(), values }
@@ -79,7 +81,7 @@ impl Folder {
         let explained = self.explain(keys).replace("+ epilogue ", "+");
         let nodes = explained.lines().filter(|line| line.starts_with("    ") && line.contains(" -> "));
         let kinds = nodes.filter_map(|line| line.split_whitespace().nth(1)?.split('(').next());
-        let moves = ["reshape", "transpose", "slice", "convert", "sizes", "count", "integer", "expand"];
+        let moves = ["reshape", "transpose", "slice", "convert", "sizes", "count", "integer", "expand", "require"];
         kinds.filter(|kind| !moves.contains(kind)).collect::<Vec<_>>().join(" ")
     }
 

@@ -13,7 +13,10 @@ fn written_out_operators_are_recognised() {
         Folder::new(DECODER).kinds(""),
         "rms_norm matmul concat concat select flash_attention matmul +swiglu matmul +add"
     );
-    assert_eq!(Folder::new(UNET).kinds(""), "conv2d +relu conv2d group_norm_silu gather gather concat conv2d +gelu");
+    assert_eq!(
+        Folder::new(UNET).kinds(""),
+        "conv2d +relu conv2d group_norm_silu add_div_ceil_add gather add_div_ceil_add gather concat conv2d +gelu"
+    );
 }
 
 #[test]
@@ -32,7 +35,7 @@ fn plugin_custom_ops_lists_the_fusions() {
         ["None", "All", "FFN", "LayerNormV3,AddLayerNorm"].map(has),
         [[false; 4], [true, true, false, false], [false, false, false, true], [false, true, true, false]]
     );
-    assert!(!Folder::new(UNET).kinds("plugin_custom_ops = 'None'").contains("group_norm_silu gather"));
+    assert!(!Folder::new(UNET).kinds("plugin_custom_ops = 'None'").contains("group_norm_silu add_div"));
     let decoder = Folder::new(DECODER);
     assert!(!decoder.kinds("plugin_custom_ops = 'FFN,BatchMatmulToMatmul'").contains("swiglu"));
     assert!(decoder.kinds("plugin_custom_ops = 'FFN,GeGluV2'").contains("matmul swiglu"));

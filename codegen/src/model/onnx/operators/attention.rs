@@ -49,8 +49,8 @@ fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let capped = if cap > 0.0 { scores.over(cap)?.unary(Unary::Tanh)?.times(cap)? } else { scores };
     let masked = masks(node, q, &k.shape[2])?.into_iter().try_fold(capped, |sum, mask| sum.plus(mask))?;
     // A query that sees no key gives zeros.
-    let weights = masked.kernel("softmax", &[], &[Literal::Int(3)])?;
-    let weights = weights.compare(Compare::Ne, weights)?.select(weights.number(0.0), weights)?;
+    let is_unseen = masked.reduce("reduce_max", 3)?.compare(Compare::Eq, f32::NEG_INFINITY)?;
+    let weights = is_unseen.select(masked.number(0.0), masked.kernel("softmax", &[], &[Literal::Int(3)])?)?;
     let stage = usize::try_from(node.int("qk_matmul_output_mode", 0))
         .ok()
         .and_then(|stage| [scores, capped, masked, weights].get(stage).copied());

@@ -5,7 +5,7 @@ use gearsmith_core::moves::Integer;
 
 use super::Operator;
 use crate::graph::Literal;
-use crate::language::{Compare, Unary};
+use crate::language::{Base, Compare, Unary};
 use crate::model::graph::{Built, Tensor};
 use crate::model::onnx::node::{Node, Outputs, one};
 
@@ -27,7 +27,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("Reciprocal", "", |it| one(it.graph.float(1.0).over(it.input(0)?))),
     ("Sqrt", "", |it| unary(it, Unary::Sqrt)),
     ("Exp", "", |it| unary(it, Unary::Exp)),
-    ("Log", "", |it| unary(it, Unary::Ln)),
+    ("Log", "", |it| unary(it, Unary::Log(Base::E))),
     ("Expm1", "", |it| unary(it, Unary::ExpM1)),
     ("Log1p", "", |it| unary(it, Unary::Ln1p)),
     ("Erf", "", |it| unary(it, Unary::Erf)),

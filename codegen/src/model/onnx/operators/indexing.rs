@@ -1,13 +1,13 @@
 //! The operators that pick some elements, or put some in place.
 
-use gearsmith_core::moves::{Indexing, Integer};
+use gearsmith_core::moves::{Condition, Indexing, Integer};
 use gearsmith_core::{Dim, DimOp, Move};
 
 use super::Operator;
 use crate::graph::Expr;
 use crate::model::graph::{Built, Tensor};
 use crate::model::int::Int;
-use crate::model::onnx::node::{Node, Outcome, Outputs, axes, one, size};
+use crate::model::onnx::node::{Node, Outcome, Outputs, axes, one};
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("Slice", "", slice),
@@ -35,7 +35,7 @@ fn slice<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let (step, last) = (steps[index].clamp(-(1 << 48), 1 << 48), length.minus(&1.into()));
         let within = |at: &Int, least: i64, most: &Int| match at.known() {
             // Some exporters write "to the end" in 32 bits.
-            Some(0x7fff_ffff..) => most.clone(),
+            Some(0x7fff_ffff | 0x1_0000_0000_0000..) => most.clone(),
             _ => {
                 let counted = at.is_less(&0.into(), ranges).select(&at.plus(&length), at);
                 counted.extreme(DimOp::Max, &least.into(), ranges).extreme(DimOp::Min, most, ranges)
@@ -56,29 +56,36 @@ fn split<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, axis, parts) = (node.input(0)?, node.axis(0)?, node.int("num_outputs", node.outputs.len() as i64));
     let (length, given) =
         (&x.shape[axis], node.list("split").map(|list| list.iter().map(|&size| size.into()).collect()));
-    let counts = match given.or(node.known(1)?) {
-        Some(counts) => counts.iter().map(size).collect::<Outcome<Vec<_>>>()?,
+    let given = given.or(node.known(1)?);
+    let is_given = given.is_some();
+    let counts = match given {
+        Some(counts) => counts.iter().map(|count| node.graph.size(count)).collect::<Outcome<Vec<_>>>()?,
         None if parts != node.outputs.len() as i64 || parts == 0 => {
             return Err(format!("it cannot have {parts} outputs"));
         }
         None => {
             let others = Expr::constant(parts as usize - 1);
             let each = length.apply(DimOp::Add, &others).apply(DimOp::Div, &Expr::constant(parts as usize));
-            [vec![each.clone(); parts as usize - 1], vec![length.apply(DimOp::Sub, &each.apply(DimOp::Mul, &others))]]
-                .concat()
+            // From opset 18 on, the last part may be shorter.
+            let rest = Int::from(length).minus(&(&each.apply(DimOp::Mul, &others)).into());
+            let last = if node.opset < 18 { each.clone() } else { node.graph.size(&rest)? };
+            [vec![each; parts as usize - 1], vec![last]].concat()
         }
     };
     let mut first = Expr::default();
+    if counts.len() != node.outputs.len() {
+        return Err(format!("it has {} parts for {} outputs", counts.len(), node.outputs.len()));
+    }
     let part = |count: &Expr| {
         let next = first.apply(DimOp::Add, count);
         x.slice(axis, &std::mem::replace(&mut first, next), count, 1)
     };
     let parts = counts.iter().map(part).collect();
-    if first.differs(length) {
-        Err(format!("its parts come to {first}, but dim {axis} of `{}` is {length}", x.name()))
-    } else {
-        parts
+    // The rest is what the other parts leave, so it needs no check of its own.
+    if is_given || node.opset < 18 {
+        node.graph.require((Condition::Parts, [first, length.clone()]))?;
     }
+    parts
 }
 
 fn pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
@@ -93,8 +100,10 @@ fn pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     for (index, &axis) in padded.iter().enumerate() {
         let sides = [&pads[index], &pads[index + padded.len()]];
         let ([before, after], [head, tail]) = (sides.map(Int::size), sides.map(|side| side.negated().size()));
-        let cropped =
-            |x: Tensor<'g>| x.slice(axis, &head, &x.shape[axis].apply(DimOp::Sub, &head.apply(DimOp::Add, &tail)), 1);
+        let cropped = |x: Tensor<'g>| {
+            let rest = Int::from(&x.shape[axis]).minus(&(&head.apply(DimOp::Add, &tail)).into());
+            x.slice(axis, &head, &node.graph.size(&rest)?, 1)
+        };
         x = match mode {
             "constant" => cropped(surrounded(x, axis, [&before, &after], value)?),
             _ => continued(cropped(x)?, axis, [&before, &after], mode),
@@ -122,7 +131,7 @@ fn continued<'g>(x: Tensor<'g>, axis: usize, [before, after]: [&Expr; 2], mode: 
     let last = graph.int(length).minus(1.0)?;
     let indexes = match mode {
         "edge" => places.clamp(0.0, last)?,
-        "wrap" => places.combine(Integer::Mod, graph.int(length))?,
+        "wrap" => places.combine(Integer::Mod, graph.int(length).combine(Integer::Max, 1.0)?)?,
         _ => {
             let period = last.times(2.0)?.combine(Integer::Max, 1.0)?;
             let phase = places.combine(Integer::Mod, period)?;
@@ -149,7 +158,7 @@ fn gather<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     // One fixed slice of what the build does not know needs no copy.
     match indexes
         .ints()
-        .filter(|_| indexes.rank() == 0 && x.data().is_none() && x.ints().is_none())
+        .filter(|_| indexes.rank() == 0 && x.data().is_none() && x.assumed().is_none())
         .and_then(|ints| ints[0].known())
     {
         Some(index @ 0..) => {

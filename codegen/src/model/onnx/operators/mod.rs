@@ -8,9 +8,11 @@ mod products;
 mod reductions;
 mod resize;
 mod shapes;
+mod transposed;
 mod windows;
 
 use super::node::{Node, Outputs};
+use crate::model::graph::Tensor;
 
 type Import = for<'a, 'g> fn(&Node<'a, 'g>) -> Outputs<'g>;
 
@@ -31,6 +33,21 @@ pub(super) const GROUPS: [(&str, &[Operator]); 9] = [
 
 pub(super) fn find(kind: &str) -> Option<Import> {
     GROUPS.iter().flat_map(|group| group.1).find(|operator| operator.0 == kind).map(|operator| operator.2)
+}
+
+/// Gives a node's first result the float type of its first float input, as ONNX does. What an operator is composed of
+/// may be wider.
+pub(super) fn typed<'g>(kind: &str, node: &Node<'_, 'g>, mut outputs: Vec<Tensor<'g>>) -> Outputs<'g> {
+    let mut floats = node.inputs.iter().flatten().filter(|input| input.dtype.is_float());
+    let lead = match kind {
+        "Cast" | "CastLike" => None,
+        "RMSNormalization" => floats.next_back(),
+        _ => floats.next(),
+    };
+    if let Some((lead, first)) = lead.zip(outputs.first_mut()).filter(|(_, first)| first.dtype.is_float()) {
+        *first = first.cast(lead.dtype)?;
+    }
+    Ok(outputs)
 }
 
 pub(super) fn refusal(kind: &str, domain: &str) -> String {

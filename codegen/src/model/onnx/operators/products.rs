@@ -102,18 +102,24 @@ impl<'g> Indexed<'g> {
         self.tensor.permute(&order.collect::<Outcome<Vec<_>>>()?)
     }
 
+    fn broadcast_with(&self, other: &Self) -> Outcome<Self> {
+        let dim = |letter: &u8| other.dims(&[*letter]).pop().unwrap_or(Expr::constant(1));
+        Ok(Self { tensor: self.tensor.expand(&Vec::from_iter(self.letters.iter().map(dim)))?, ..self.clone() })
+    }
+
     /// Sums over the letters that both have, unless they are `needed` later.
     fn times(&self, other: &Self, needed: &[u8]) -> Outcome<Self> {
-        let (shared, rows): (Vec<u8>, Vec<u8>) = self.letters.iter().partition(|letter| other.letters.contains(letter));
+        let (this, other) = (&self.broadcast_with(other)?, &other.broadcast_with(self)?);
+        let (shared, rows): (Vec<u8>, Vec<u8>) = this.letters.iter().partition(|letter| other.letters.contains(letter));
         let (batch, terms): (Vec<u8>, Vec<u8>) = shared.iter().partition(|letter| needed.contains(letter));
         let columns: Vec<u8> = other.letters.iter().copied().filter(|letter| !shared.contains(letter)).collect();
         let matrices = |of: &Self, [first, second]: [&[u8]; 2]| {
             let sides = [first, second].map(|side| Expr::product(&of.dims(side)));
             of.in_order(&[&batch, first, second].concat())?.reshape(&[&of.dims(&batch)[..], &sides].concat())
         };
-        let product = matrices(self, [&rows, &terms])?.matmul(matrices(other, [&terms, &columns])?)?;
+        let product = matrices(this, [&rows, &terms])?.matmul(matrices(other, [&terms, &columns])?)?;
         let tensor =
-            product.with_dims(batch.len()..product.rank(), &[self.dims(&rows), other.dims(&columns)].concat())?;
+            product.with_dims(batch.len()..product.rank(), &[this.dims(&rows), other.dims(&columns)].concat())?;
         Ok(Self { tensor, letters: [batch, rows, columns].concat() })
     }
 }

@@ -9,7 +9,7 @@ use super::indexing::surrounded;
 use crate::graph::{Expr, Literal};
 use crate::language::Unary;
 use crate::model::graph::{Built, Tensor};
-use crate::model::onnx::node::{Node, Outputs, axes, axis, one, size};
+use crate::model::onnx::node::{Node, Outputs, axes, axis, one};
 
 #[rustfmt::skip]
 pub(super) const OPERATORS: &[Operator] = &[
@@ -64,10 +64,14 @@ pub(super) fn sum<'g>(x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
 }
 
 pub(super) fn mean<'g>(x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
-    if x.dtype.is_float() {
-        return axes.iter().rev().try_fold(x, |x, &axis| x.reduce("reduce_mean", axis));
+    let count = x.graph.int(&Expr::product(&axes.iter().map(|&axis| x.shape[axis].clone()).collect::<Vec<_>>()));
+    match (axes, x.dtype.is_float()) {
+        ([], _) => Ok(x),
+        (&[axis], true) => x.reduce("reduce_mean", axis),
+        // A mean of means would round several times, and could miss a mean that is a whole number.
+        (_, true) => sum(x.cast(DType::F32)?, axes)?.over(count.cast(DType::F32)?),
+        (_, false) => sum(x, axes)?.over(count.combine(Integer::Max, 1.0)?),
     }
-    sum(x, axes)?.over(x.graph.int(&Expr::product(&axes.iter().map(|&axis| x.shape[axis].clone()).collect::<Vec<_>>())))
 }
 
 fn log_sum_exp<'g>(x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
@@ -83,7 +87,7 @@ fn extreme_index<'g>(node: &Node<'_, 'g>, largest: bool) -> Outputs<'g> {
 
 fn top_k<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, axis, largest, _) = (node.input(0)?, node.axis(-1)?, node.flag("largest", true), node.take("sorted"));
-    let indexes = x.moved(Move::Top { axis, largest, last: false }, &[], &[size(&node.known_one(1)?)?])?;
+    let indexes = x.moved(Move::Top { axis, largest, last: false }, &[], &[node.graph.size(&node.known_one(1)?)?])?;
     Ok(vec![x.moved(Move::Gather(Indexing::Elements(axis)), &[indexes], &[])?, indexes])
 }
 

@@ -1,6 +1,7 @@
 //! `Resize`, an axis at a time: gathers of the neighbours, and their weighted sum.
 //!
-//! Coordinates are exact fractions of integers, so that a tie between two neighbours is never lost to rounding.
+//! Sizes and coordinates are computed in `f32`, step by step as ONNX Runtime does. Their rounding decides how long an
+//! axis becomes, and which neighbour is the nearest.
 
 use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Dim, DimOp};
@@ -8,8 +9,8 @@ use gearsmith_core::{DType, Dim, DimOp};
 use super::Operator;
 use crate::graph::Expr;
 use crate::language::Unary;
-use crate::model::graph::{Built, Tensor};
-use crate::model::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one, size};
+use crate::model::graph::{Built, Graph, Tensor};
+use crate::model::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one};
 
 pub(super) const OPERATORS: &[Operator] =
     &[("Resize", "`antialias`, `tf_crop_and_resize`, and a `keep_aspect_ratio_policy` on open dims", resize)];
@@ -31,8 +32,8 @@ struct Method {
     excludes_outside: bool,
 }
 
-/// The new length of an axis, and its scale as a numerator and a denominator.
-type Target = (Expr, [Expr; 2]);
+/// The new length of an axis, and its scale.
+type Target<'g> = (Expr, Tensor<'g>);
 
 fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (mut x, _) = (node.input(0)?, node.take("extrapolation_value"));
@@ -49,13 +50,14 @@ fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let resized = node.list("axes").map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(given, x.rank()))?;
     let targets = targets(node, &resized.iter().map(|&axis| x.shape[axis].clone()).collect::<Vec<_>>())?;
     // The last axis is the dearest to gather along, so it goes first, while an enlarged image is still small.
-    for (&axis, target) in resized.iter().zip(&targets).rev().filter(|(_, (_, [up, down]))| up != down) {
+    for (&axis, target) in resized.iter().zip(&targets).rev().filter(|(_, (_, scale))| scale.scalar() != Some(1.0)) {
         x = method.along(x, axis, target)?;
     }
     one(Ok(x))
 }
 
-fn targets(node: &Node<'_, '_>, lengths: &[Expr]) -> Outcome<Vec<Target>> {
+fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>> {
+    let graph = node.graph;
     let policy = node.word("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
     let given = |position| node.optional(position).filter(|x| x.fixed_shape() != Some(vec![0]));
     if given(3).or(given(2)).is_none_or(|list| list.fixed_shape() != Some(vec![lengths.len()])) {
@@ -65,18 +67,18 @@ fn targets(node: &Node<'_, '_>, lengths: &[Expr]) -> Outcome<Vec<Target>> {
         let data = scales.data().ok_or_else(|| depends_on_data(scales))?;
         let target = |(index, length): (usize, &Expr)| {
             let scale = Some(data.float(index)).filter(|scale| (1e-3..1e4).contains(scale));
-            let [up, down] = fraction(scale.ok_or("a scale is out of range")?).map(Expr::constant);
-            Ok((length.apply(DimOp::Mul, &up).apply(DimOp::Div, &down), [up, down]))
+            let scale = scale.ok_or("a scale is out of range")?;
+            Ok((scaled(length, scale), graph.float(scale)))
         };
         return lengths.iter().enumerate().map(target).collect();
     }
-    let sizes = node.known_list(3)?.iter().map(size).collect::<Outcome<Vec<_>>>()?;
+    let sizes = node.sizes(3)?;
     if policy == "stretch" {
-        return Ok(sizes
-            .into_iter()
+        return sizes
+            .iter()
             .zip(lengths)
-            .map(|(size, length)| (size.clone(), [size, length.clone()]))
-            .collect());
+            .map(|(size, length)| Ok((size.clone(), ratio(graph, size, length)?)))
+            .collect();
     }
     let pairs = sizes.iter().zip(lengths).map(|(size, length)| Some([size.known()?, length.known()?]));
     let mut pairs: Vec<[usize; 2]> =
@@ -86,53 +88,67 @@ fn targets(node: &Node<'_, '_>, lengths: &[Expr]) -> Outcome<Vec<Target>> {
     let twice = |dim: &Expr| dim.apply(DimOp::Add, dim);
     let rounded =
         |length: &Expr| twice(&length.apply(DimOp::Mul, &up)).apply(DimOp::Add, &down).apply(DimOp::Div, &twice(&down));
-    Ok(lengths.iter().map(|length| (rounded(length), [up.clone(), down.clone()])).collect())
+    lengths.iter().map(|length| Ok((rounded(length), ratio(graph, &up, &down)?))).collect()
 }
 
-/// The first convergent that rounds to a scale. 0.7 is stored as a little less, yet makes 7 of 10.
-fn fraction(scale: f32) -> [usize; 2] {
-    // In range, a scale is a whole number of these.
-    const UNIT: u64 = 1 << 34;
-    let (mut rest, mut before, mut last) = ([(f64::from(scale) * UNIT as f64) as u64, UNIT], [0, 1], [1, 0]);
-    while (last[0] as f64 / last[1] as f64) as f32 != scale {
-        let whole = (rest[0] / rest[1]) as usize;
-        (rest, before, last) =
-            ([rest[1], rest[0] % rest[1]], last, [0, 1].map(|side| whole * last[side] + before[side]));
+/// A scale such as 2 or 0.5 gives an expression that is seen to equal others, as a skip connection needs.
+fn scaled(length: &Expr, scale: f32) -> Expr {
+    match scale * 16.0 {
+        sixteenths if sixteenths.fract() == 0.0 => {
+            let common = 1 << (sixteenths as usize).trailing_zeros().min(4);
+            let [up, down] = [sixteenths as usize / common, 16 / common].map(Expr::constant);
+            length.apply(DimOp::Mul, &up).apply(DimOp::Div, &down)
+        }
+        _ => length.apply(DimOp::Scale, &Expr::constant(scale.to_bits() as usize)),
     }
-    last
+}
+
+fn real<'g>(graph: &'g Graph<'g>, dim: &Expr) -> Built<'g> {
+    graph.int(dim).cast(DType::F32)
+}
+
+fn ratio<'g>(graph: &'g Graph<'g>, new: &Expr, old: &Expr) -> Built<'g> {
+    match new.exact_quotient(old).and_then(|times| times.known()) {
+        Some(times) => Ok(graph.float(times as f32)),
+        None => real(graph, new)?.over(real(graph, old)?),
+    }
 }
 
 impl Method {
-    /// Where each new element lies among the old ones: a numerator for each, and their denominator.
-    fn places<'g>(&self, x: Tensor<'g>, axis: usize, (length, [up, down]): &Target) -> Outcome<[Tensor<'g>; 2]> {
-        let (graph, at) = (x.graph, x.graph.count(length)?);
-        let [old, new, up, down] = [&x.shape[axis], length, up, down].map(|dim| graph.int(dim));
-        let (centres, twice) = (at.times(2.0)?.plus(1.0)?.times(down)?, up.times(2.0)?);
-        Ok(match self.coordinates {
-            "asymmetric" => [at.times(down)?, up],
-            "tf_half_pixel_for_nn" => [centres, twice],
-            "align_corners" => [at.times(old.minus(1.0)?)?, new.minus(1.0)?.combine(Integer::Max, 1.0)?],
-            "half_pixel_symmetric" => [centres.minus(up)?.plus(old.times(up)?.minus(new.times(down)?)?)?, twice],
-            "pytorch_half_pixel" => [centres.minus(up)?.times(new.minus(1.0)?.clamp(0.0, 1.0)?)?, twice],
-            _ => [centres.minus(up)?, twice],
-        })
+    /// Where each new element lies among the old ones.
+    fn places<'g>(&self, x: Tensor<'g>, axis: usize, &(ref length, scale): &Target<'g>) -> Built<'g> {
+        let (graph, at) = (x.graph, x.graph.count(length)?.cast(DType::F32)?);
+        let (old, new, centres) = (real(graph, &x.shape[axis])?, real(graph, length)?, at.plus(0.5)?.over(scale)?);
+        match self.coordinates {
+            "asymmetric" => at.over(scale),
+            "tf_half_pixel_for_nn" => Ok(centres),
+            "align_corners" => at.times(old.minus(1.0)?)?.over(new.minus(1.0)?.combine(Integer::Max, 1.0)?),
+            "half_pixel_symmetric" => {
+                let lost = new.number(1.0).minus(new.over(scale.times(old)?)?)?;
+                old.over(2.0)?.times(lost)?.plus(centres)?.minus(0.5)
+            }
+            "pytorch_half_pixel" => centres.minus(0.5)?.times(new.minus(1.0)?.clamp(0.0, 1.0)?),
+            _ => centres.minus(0.5),
+        }
     }
 
-    fn along<'g>(&self, x: Tensor<'g>, axis: usize, target: &Target) -> Built<'g> {
-        let ([places, unit], last) = (self.places(x, axis, target)?, x.graph.int(&x.shape[axis]).minus(1.0)?);
-        let rest = places.combine(Integer::Mod, unit)?;
-        let before = places.minus(rest)?.over(unit)?;
+    fn along<'g>(&self, x: Tensor<'g>, axis: usize, target: &Target<'g>) -> Built<'g> {
+        let (places, last) = (self.places(x, axis, target)?, x.graph.int(&x.shape[axis]).minus(1.0)?);
+        // A place this near the middle between two neighbours is a tie that was lost to rounding.
+        const PAST_A_TIE: f32 = 0.500_001;
+        let below = places.unary(Unary::Floor)?;
+        let fraction = places.minus(below)?;
         if self.mode == "nearest" {
-            let goes_up = match self.rounding {
-                "floor" => rest.less(0.0),
-                "ceil" => rest.number(0.0).less(rest),
-                "round_prefer_floor" => unit.less(rest.times(2.0)?),
-                _ => rest.times(2.0)?.less(unit)?.not(),
+            let nearest = match self.rounding {
+                "ceil" => places.unary(Unary::Ceil),
+                "round_prefer_floor" => fraction.minus(PAST_A_TIE)?.unary(Unary::Ceil)?.plus(below),
+                "round_prefer_ceil" => fraction.plus(PAST_A_TIE)?.unary(Unary::Floor)?.plus(below),
+                _ => Ok(below),
             };
-            return x.gather(axis, before.plus(goes_up?)?.clamp(0.0, last)?);
+            return x.gather(axis, nearest?.cast(DType::I64)?.clamp(0.0, last)?);
         }
 
-        let fraction = rest.cast(DType::F32)?.over(unit.cast(DType::F32)?)?;
+        let before = below.cast(DType::I64)?;
         let (mut taps, mut total) = (Vec::new(), fraction.number(0.0));
         for offset in if self.mode == "linear" { &[0.0, 1.0][..] } else { &[-1.0, 0.0, 1.0, 2.0] } {
             let (wanted, mut weight) =

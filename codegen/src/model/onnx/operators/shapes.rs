@@ -1,35 +1,32 @@
 //! Constants, shape arithmetic, and the operators that only rearrange.
 
+use gearsmith_core::moves::Condition;
 use gearsmith_core::{DType, Dim, DimOp, Listed};
 
 use super::Operator;
 use crate::graph::Expr;
 use crate::model::graph::check_length;
 use crate::model::int::Int;
-use crate::model::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one, size};
+use crate::model::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one};
 use crate::source::TensorData;
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("Constant", "sparse tensors and strings", constant),
     ("ConstantOfShape", "", constant_of_shape),
     ("Shape", "", shape),
-    ("Size", "", |it| Ok(vec![it.graph.int(&Expr::product(&it.input(0)?.shape))])),
+    ("Size", "", |it| Ok(vec![it.graph.int(&Expr::product(measured(it)?))])),
     ("Range", "", range),
     ("Reshape", "", reshape),
     ("Flatten", "", flatten),
     ("Squeeze", "", squeeze),
     ("Unsqueeze", "", unsqueeze),
     ("Transpose", "", transpose),
-    ("Expand", "", |it| one(it.input(0)?.expand(&sizes(it, 1)?))),
+    ("Expand", "", |it| one(it.input(0)?.expand(&it.sizes(1)?))),
     ("Tile", "", tile),
     ("Concat", "", concat),
     ("DepthToSpace", "", |it| blocks(it, true)),
     ("SpaceToDepth", "", |it| blocks(it, false)),
 ];
-
-fn sizes(node: &Node<'_, '_>, position: usize) -> Outcome<Vec<Expr>> {
-    node.known_list(position)?.iter().map(size).collect()
-}
 
 fn constant<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let floats = |shape, values: &[f32]| TensorData::of_floats(DType::F32, shape, values.iter().copied());
@@ -53,14 +50,19 @@ fn constant_of_shape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         Some(tensor) => node.graph.constant(tensor.data().map_err(|cause| format!("its value {cause}"))?),
         None => node.graph.float(0.0),
     };
-    one(value.reshape(&[])?.expand(&sizes(node, 0)?))
+    one(value.reshape(&[])?.expand(&node.sizes(0)?))
+}
+
+/// The shape of the input, which holds only if a call passes the operations that make it.
+fn measured<'g>(node: &Node<'_, 'g>) -> Outcome<&'g [Expr]> {
+    node.input(0).inspect(|x| x.must_be_valid()).map(|x| &x.shape[..])
 }
 
 fn shape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, rank) = (node.input(0)?, node.input(0)?.rank() as i64);
+    let (all, rank) = (measured(node)?, node.input(0)?.rank() as i64);
     let [start, end] = [node.int("start", 0), node.int("end", rank)]
         .map(|at| (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize);
-    let dims = &x.shape[start..end.max(start)];
+    let dims = &all[start..end.max(start)];
     Ok(vec![node.graph.ints(dims.iter().map(Int::from).collect(), vec![dims.len()], DType::I64)])
 }
 
@@ -72,7 +74,7 @@ fn range<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let x = node.input(position)?;
         let is_whole =
             !x.dtype.is_float() || x.scalar().is_some_and(|value| value.fract() == 0.0) || x.view().is_some();
-        let ints = x.cast(DType::I64)?.ints().filter(|ints| is_whole && ints.len() == 1);
+        let ints = x.cast(DType::I64)?.sizes()?.filter(|ints| is_whole && ints.len() == 1);
         ints.map(|mut ints| ints.remove(0)).ok_or_else(|| depends_on_data(x))
     };
     let count = match [start, limit, delta].map(|x| x.scalar()) {
@@ -99,7 +101,8 @@ fn reshape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         Some(0) if !allows_zero => {
             x.shape.get(index).cloned().ok_or_else(|| format!("`{}` has no dim {index} to keep", x.name()))
         }
-        _ => size(dim),
+        None if !allows_zero => computed_dim(node, node.graph.size(dim)?, x.shape.get(index)),
+        _ => node.graph.size(dim),
     };
     let mut shape = given.iter().enumerate().map(dim).collect::<Outcome<Vec<_>>>()?;
     check_length(&shape)?;
@@ -111,6 +114,23 @@ fn reshape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     one(x.reshape(&shape))
 }
 
+/// A new dim that follows from the input shapes. Where it is 0, it stands for the old dim.
+///
+/// An expression for that hides which dims are equal, and the fusions around a product depend on seeing those. So
+/// ahead of a product, a call that would need the old dim is refused.
+fn computed_dim(node: &Node<'_, '_>, size: Expr, old: Option<&Expr>) -> Outcome<Expr> {
+    let is_zero = Expr::constant(1).apply(DimOp::Sub, &size);
+    match old {
+        Some(old) if !node.feeds_product && !old.vanishes_with(&size) && is_zero.range(&node.graph.ranges).1 > 0 => {
+            Ok(size.apply(DimOp::Add, &is_zero.apply(DimOp::Mul, old)))
+        }
+        _ => {
+            let old = old.cloned().unwrap_or(Expr::constant(1));
+            node.graph.require((Condition::NewDim, [size.clone(), old])).map(|()| size)
+        }
+    }
+}
+
 fn flatten<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, given) = (node.input(0)?, node.int("axis", 1));
     let axis = if given == x.rank() as i64 { x.rank() } else { axes(&[given], x.rank())?[0] };
@@ -119,13 +139,16 @@ fn flatten<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn squeeze<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let x = node.input(0)?;
-    let dropped = match (node.list_or_input("axes", 1)?, x.fixed_shape()) {
+    let dropped = match (node.list_or_input("axes", 1)?.filter(|axes| !axes.is_empty()), x.fixed_shape()) {
         (Some(given), _) => axes(&given, x.rank())?,
         (None, Some(shape)) => (0..x.rank()).filter(|&dim| shape[dim] == 1).collect(),
         (None, None) => {
             return Err(format!("it names no axes, so its rank depends on which dims of {} are 1", Listed(&x.shape)));
         }
     };
+    dropped
+        .iter()
+        .try_for_each(|&dim| node.graph.require((Condition::Squeezed, [x.shape[dim].clone(), Expr::constant(1)])))?;
     one(x.reshape(
         &(0..x.rank()).filter(|dim| !dropped.contains(dim)).map(|dim| x.shape[dim].clone()).collect::<Vec<_>>(),
     ))
@@ -145,7 +168,7 @@ fn transpose<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn tile<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (mut x, repeats) = (node.input(0)?, sizes(node, 1)?);
+    let (mut x, repeats) = (node.input(0)?, node.sizes(1)?);
     if repeats.len() != x.rank() {
         return Err(format!("it has {} repeats for rank {}", repeats.len(), x.rank()));
     }

@@ -1,0 +1,45 @@
+//! What a model needs of the shapes of a call, where no step's own shape rule checks it.
+
+/// A condition on two sizes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Condition {
+    /// The parts of a split come to the dim that is split.
+    Parts,
+    /// A dim that is dropped is 1, which is the second size.
+    Squeezed,
+    /// The first less the second is a size, and so is not negative.
+    NotNegative,
+    /// The first is at most the second, up to which the arithmetic that computed it is exact.
+    Exact,
+    /// The first is a divisor, and so is not 0. The second is unused.
+    Divisor,
+    /// The first is a new dim of a reshape, where a 0 would stand for the second, the old dim.
+    NewDim,
+}
+
+impl Condition {
+    /// Whether it holds for all sizes in two ranges, each given by its least and its most.
+    pub fn holds_within(self, (least, most): (usize, usize), (other_least, other_most): (usize, usize)) -> bool {
+        match self {
+            Self::Parts | Self::Squeezed => least == other_most && most == other_least,
+            Self::NotNegative => least >= other_most,
+            Self::Exact => most <= other_least,
+            Self::Divisor => least > 0,
+            Self::NewDim => least > 0 || other_most == 0,
+        }
+    }
+
+    pub(super) fn check(self, size: usize, other: usize) -> Result<(), String> {
+        Err(match self {
+            _ if self.holds_within((size, size), (other, other)) => return Ok(()),
+            Self::Parts => format!("its parts come to {size}, but the dim that it splits is {other}"),
+            Self::Squeezed => format!("it drops a dim of {size}, but only a dim of 1 can go"),
+            Self::NotNegative => format!("a dim cannot be -{}", other - size),
+            Self::Exact => format!("a size on the way to its shape is {size}, but its type is exact only to {other}"),
+            Self::Divisor => "an integer is divided by 0 on the way to its shape".into(),
+            Self::NewDim => {
+                "a computed size is 0, which ONNX takes for the old dim; `allowzero = 1` makes it mean 0".into()
+            }
+        })
+    }
+}
