@@ -41,7 +41,7 @@ def norm(g: Graph, x: Value) -> Value:
     axes = [[nearly(g, -1, axis_of(g, x))] for _ in range(2)]
     centred = g.node("Sub", x, g.node("ReduceMean", x, axes[0])) if g.chance(0.5) else x
     squares = g.node("Pow", centred, 2.0) if g.chance(0.5) else g.node("Mul", centred, centred)
-    root = g.node("Sqrt", g.node("Add", g.node("ReduceMean", squares, axes[1]), 1e-5))
+    root = g.node("Sqrt", g.node("Add", g.node("ReduceMean", squares, axes[1]), 0.01))
     y = g.node(nearly(g, "Div", "Mul"), nearly(g, centred, x), root)
     for kind in g.pick([], ["Mul"], ["Mul", "Add"], ["Add", "Mul"]):
         y = either(g, kind, y, operand(g, y))

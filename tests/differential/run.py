@@ -33,8 +33,17 @@ Results = list[Array] | Exception
 BATCH = 250
 #: No open dim is larger. A bound spares the kernels for long rows.
 LONGEST = 20
-#: Refusals of empty tensors for which Gearsmith has an answer: a -1 beside a 0 in a reshape, and padding.
-ONLY_EMPTY = r"size != 0 .* Input shape:\{(\d+,)*0[,}]|to pad dimension with a value of 0"
+#: What ONNX Runtime refuses though it has an answer, which Gearsmith gives: mostly tensors without elements.
+NARROWER = [
+    r"size != 0 .* Input shape:\{(\d+,)*0[,}]",
+    "to pad dimension with a value of 0",
+    "Pad reflect: .* exceeds maximum",
+    "(KV sequence length|Batch size|Q sequence length) must be greater than 0",
+    "Computed output dimension is <= 0",
+    "Only N can be zero",
+]
+#: The calls that the manual says are refused. A window that is larger than its image has no answer in ONNX.
+REFUSALS = ["its type is exact only to", "a computed size is 0", "a dim cannot be -1", "the window is larger than"]
 
 
 def draw(seed: int) -> Graph:
@@ -107,12 +116,14 @@ def judge(g: Graph, model: onnx.ModelProto, feed: Feed, ours: Results) -> tuple[
         fault = difference(g, ours, theirs, noise(g, model, feed))
     if fault is None:
         return ("right" if isinstance(ours, list) else "refused, as ill formed"), ""
-    if isinstance(ours, list) and isinstance(theirs, Exception) and re.search(ONLY_EMPTY, str(theirs)):
-        return "run, where ONNX Runtime refuses an empty tensor", ""
+    if isinstance(ours, list) and isinstance(theirs, Exception) and re.search("|".join(NARROWER), str(theirs)):
+        return "run, though ONNX Runtime lacks the case", ""
+    if isinstance(ours, Exception) and re.search("|".join(REFUSALS), str(ours)):
+        return "refused, as the manual says", ""
     reference = attempt(lambda: ReferenceEvaluator(model).run(None, feed))
     if difference(g, ours, reference) is None:
         return "as the reference has it, unlike ONNX Runtime", ""
-    return ("WRONG" if isinstance(ours, list) else "refused, though well formed"), fault
+    return "WRONG", fault
 
 
 def check(command: str, seeds: range, folder: Path) -> Iterator[str]:

@@ -1,17 +1,17 @@
 //! Arranges a checked graph around its contractions: their epilogues, their weights and the layout between them.
 
-use std::rc::Rc;
-
+use gearsmith_core::contraction::Convolution;
 use gearsmith_core::{Contraction, DType, Dim, Role, limits};
 
 use super::merge::merge_maps;
 use super::streams::{assign_streams, defer_host_nodes, join_streams};
 use super::{Entry, Expr, Inferred, Literal, Node, Setting, Weight, infer};
-use crate::language::{Form, Operator};
+use crate::language::{Form, Op, Statics, Unary};
 use crate::options::Fusion;
 
 pub(crate) fn arrange(mut entry: Entry) -> Entry {
     assign_streams(&mut entry);
+    keep_sums_exact(&mut entry);
     merge_maps(&mut entry);
     if entry.options.scheduling().overlaps_host {
         defer_host_nodes(&mut entry);
@@ -28,6 +28,33 @@ pub(crate) fn arrange(mut entry: Entry) -> Entry {
         keep_channels_last(&mut entry);
     }
     entry
+}
+
+/// Keeps a convolution off Winograd's path if maps go on to round its result to whole numbers, where 8.999999 would
+/// become 8. The passes over a model decide that for its own nodes.
+fn keep_sums_exact(entry: &mut Entry) {
+    let mut is_rounded = vec![false; entry.values.len()];
+    for node in entry.nodes.iter_mut().rev().filter(|node| node.labels().is_empty()) {
+        let is_decisive = node.outputs.iter().flatten().any(|&value| is_rounded[value]);
+        match node.operator.form {
+            Form::Contraction(Contraction::Convolution(own)) if is_decisive => {
+                node.set_contraction(Contraction::Convolution(Convolution { direct: true, ..own }));
+            }
+            Form::Row { reduces: false, .. } if is_decisive || rounds(node) => {
+                node.inputs.iter().flatten().for_each(|&value| is_rounded[value] = true);
+            }
+            _ => {}
+        }
+    }
+}
+
+fn rounds(node: &Node) -> bool {
+    use Unary::{Ceil, Floor, RoundTiesEven, Trunc};
+    let traced = node.operator.trace(&Statics::new(&node.switches(|_| false), &node.inputs));
+    traced
+        .iter()
+        .flat_map(|it| &it.dag.nodes)
+        .any(|it| matches!(it.op, Op::Unary(Ceil | Floor | RoundTiesEven | Trunc, _)))
 }
 
 /// Gives each contraction the chain of maps that alone read its result, and moves it to just before the last of them.
@@ -61,10 +88,8 @@ fn fuse_epilogues(entry: &mut Entry) {
         if let Contraction::Attention(attention) = &mut contraction {
             attention.quick |= entry.nodes[index].is_quick(&entry.options);
         }
-        let Node { operator, epilogue, .. } = &mut entry.nodes[index];
-        let (name, inputs) = (operator.name.clone(), operator.inputs.clone());
-        *operator = Rc::new(Operator::of(name, inputs, Form::Contraction(contraction), None));
-        *epilogue = chain.len() - 1;
+        entry.nodes[index].set_contraction(contraction);
+        entry.nodes[index].epilogue = chain.len() - 1;
     }
     places.sort_unstable();
     entry.nodes = places.iter().map(|&(_, node)| entry.nodes[node].clone()).collect();

@@ -289,6 +289,11 @@ impl Node {
         if let Form::Contraction(contraction) = self.operator.form { Some(contraction) } else { None }
     }
 
+    fn set_contraction(&mut self, contraction: Contraction) {
+        let (name, inputs) = (self.operator.name.clone(), self.operator.inputs.clone());
+        self.operator = Operator::of(name, inputs, Form::Contraction(contraction), None).into();
+    }
+
     /// Whether a back end has no kernel for it.
     pub fn is_on_host(&self, backend: Backend) -> bool {
         backend != Backend::Cpu && matches!(self.operator.form, Form::Tile(_))

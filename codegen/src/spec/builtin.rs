@@ -6,7 +6,7 @@ use gearsmith_core::contraction::{
     Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Undefined, Window,
 };
 use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, Move, Role};
+use gearsmith_core::{Contraction, Move, Role, Term};
 
 use super::attributes;
 use super::entry::Body;
@@ -33,8 +33,8 @@ pub(super) static BUILTINS: &[Builtin] = &[
     builtin(&["conv2d", "conv"], &["x", "w"], &["bias"], conv2d),
     builtin(&["max_pool", "max_pool2d"], &["x"], &[], |it| pool(it, false)),
     builtin(&["average_pool", "avg_pool", "avg_pool2d"], &["x"], &[], |it| pool(it, true)),
-    builtin(&["global_max_pool"], &["x"], &[], |it| global_pool(it, "reduce_max")),
-    builtin(&["global_average_pool", "global_avg_pool"], &["x"], &[], |it| global_pool(it, "reduce_mean")),
+    builtin(&["global_max_pool"], &["x"], &[], |it| global_pool(it, ["reduce_max"; 2]).map(drop)),
+    builtin(&["global_average_pool", "global_avg_pool"], &["x"], &[], global_average_pool),
     builtin(&["flash_attention"], &["q", "k", "v"], &["mask"], flash_attention),
     builtin(&["ffn"], &["x", "w1", "w2"], &["b1", "b2", "w_gate"], ffn),
     builtin(&["to_float"], &["x"], &[], |it| it.view(Rearrangement::Cast)),
@@ -128,10 +128,14 @@ impl Expansion<'_> {
     }
 
     fn view(&mut self, view: Rearrangement) -> Option<()> {
-        let (place, form) = (self.site.place, Form::Move(Move::View(view), Vec::new()));
+        self.moved(Move::View(view), Vec::new(), "y").map(drop)
+    }
+
+    /// Adds a move of the first input.
+    fn moved(&mut self, own: Move, sizes: Vec<Vec<Term>>, result: &str) -> Option<usize> {
+        let (place, form) = (self.site.place, Form::Move(own, sizes));
         let input = Input { name: text("x", place), role: Role::Row, dtype: None, optional: false };
-        self.add(Operator::of(text(self.kind, place), vec![input], form, None).into(), &[0], Table::default(), "y")
-            .map(drop)
+        self.add(Operator::of(text(self.kind, place), vec![input], form, None).into(), &[0], Table::default(), result)
     }
 
     fn standard(&mut self, kind: &str, reads: &[usize], attrs: &[(&str, Kind)], result: &str) -> Option<usize> {
@@ -242,14 +246,23 @@ fn pool(it: &mut Expansion<'_>, averages: bool) -> Option<()> {
     it.contract(it.kind, Contraction::Pooling(Pooling { window, kernel, statistic }), &[0], "y").map(drop)
 }
 
-fn global_pool(it: &mut Expansion<'_>, reduction: &str) -> Option<()> {
+/// Returns the result, and the dim that is reduced first.
+fn global_pool(it: &mut Expansion<'_>, reductions: [&str; 2]) -> Option<(usize, i128)> {
     let dims = if it.channels_last() { [1, 2] } else { [3, 2] };
-    let reduce = |value, dim| {
+    let reduce = |value, (reduction, dim)| {
         it.standard(reduction, &[value], &[("dim", Kind::Int(dim)), ("keepdim", Kind::Bool(true))], "lines")
     };
-    dims.into_iter().try_fold(0, reduce)?;
+    let result = reductions.into_iter().zip(dims).try_fold(0, reduce)?;
     it.body.nodes[0].of_image = true;
-    Some(())
+    Some((result, dims[0]))
+}
+
+/// A mean of means would round each line, and could miss a mean that is a whole number.
+fn global_average_pool(it: &mut Expansion<'_>) -> Option<()> {
+    let (mean_line, dim) = global_pool(it, ["reduce_sum", "reduce_mean"])?;
+    let sizes = [Term::Dim { input: 0, from_end: 4 - dim as usize }, Term::Constant(0)];
+    let length = it.moved(Move::Sizes, sizes.map(|term| vec![term]).into(), "length")?;
+    it.standard("div", &[mean_line, length], &[], "y").map(drop)
 }
 
 fn unsqueeze(it: &mut Expansion<'_>) -> Option<()> {

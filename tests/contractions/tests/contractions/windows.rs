@@ -182,3 +182,15 @@ fn a_large_pixel_reaches_only_its_own_windows() {
     }
     draw.reached(&["conv_winograd"]);
 }
+
+#[test]
+fn a_mean_that_is_a_whole_number_is_exact() {
+    let mut random = fastrand::Rng::with_seed(20);
+    for _ in 0..20 {
+        let mut pixels: Vec<f32> = (0..49).map(|_| random.u8(..).into()).collect();
+        pixels[0] += 49.0 * 200.0 - pixels.iter().sum::<f32>();
+        let call =
+            Call::new(&written::global_mean::ENTRY, [Some(tensors::from_fn(F32, &[1, 7, 7, 5], |at| pixels[at / 5]))]);
+        assert_eq!(tensors::values(&call.result()), [200.0; 5]);
+    }
+}

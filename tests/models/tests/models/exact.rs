@@ -2,6 +2,7 @@
 
 use gearsmith::DType::{Bool, F32};
 use gearsmith::{Entry, ErrorKind, Session, Tensor};
+use gearsmith_codegen::Builder;
 use gearsmith_model_tests::exact::*;
 use gearsmith_test_support::{cpu, tensors};
 
@@ -100,6 +101,13 @@ fn a_sum_that_is_rounded_or_compared_keeps_its_order() {
     assert_eq!([plain.kinds(""), decided.kinds("")], ["conv2d +relu", "conv2d +mul_floor"]);
     assert_has(&plain.explain(""), &["conv_winograd"]);
     assert_has(&decided.explain(""), &["conv_direct"]);
+
+    for (activation, path) in [("relu", "conv_winograd"), ("floor", "conv_direct")] {
+        let inputs = "inputs = { x = [1, 16, 12, 12], w = [16, 16, 3, 3] }";
+        let spec =
+            plain.write("op.toml", format!("[op.c]\nkind = 'conv2d'\n{inputs}\nattrs.activation = '{activation}'"));
+        assert_has(&Builder::new(spec.0.path().join("op.toml")).explain(None).unwrap(), &[path]);
+    }
 }
 
 #[test]
@@ -131,7 +139,7 @@ fn fused_attention_gives_what_its_nodes_give() {
 #[test]
 fn the_attention_operator_keeps_a_nan_and_gives_zeros_for_no_keys() {
     let shape = &[1, 1, 2, 1][..];
-    let inputs = [floats(shape, &[NAN, 1.0]), floats(shape, &[2.0]), truths([1, 1, 0, 0])];
+    let inputs = [floats(shape, &[NAN]), floats(shape, &[2.0]), truths([1, 1, 0, 0])];
     expect(&operator::ENTRY, &inputs, &[("fused", shape, &[NAN, 0.0]), ("capped", shape, &[NAN, 0.0])]);
     assert!(plan(&operator::ENTRY, cpu::best(), &inputs).kernels().any(|kernel| kernel.starts_with("attention")));
 }

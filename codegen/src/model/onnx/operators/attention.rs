@@ -47,10 +47,16 @@ fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     };
     let (scores, cap) = (q.matmul(repeated(k)?.transposed()?)?.times(scale)?, node.float("softcap", 0.0));
     let capped = if cap > 0.0 { scores.over(cap)?.unary(Unary::Tanh)?.times(cap)? } else { scores };
-    let masked = masks(node, q, &k.shape[2])?.into_iter().try_fold(capped, |sum, mask| sum.plus(mask))?;
-    // A query that sees no key gives zeros.
-    let is_unseen = masked.reduce("reduce_max", 3)?.compare(Compare::Eq, f32::NEG_INFINITY)?;
-    let weights = is_unseen.select(masked.number(0.0), masked.kernel("softmax", &[], &[Literal::Int(3)])?)?;
+    let bias = masks(node, q, &k.shape[2])?.into_iter().map(Ok).reduce(|a, b| a?.plus(b?)).transpose()?;
+    let masked = bias.map_or(Ok(capped), |bias| capped.plus(bias))?;
+    // A query that sees no key has weights of 0, even if its scores are NaN. Only a mask or the cache's length hides all.
+    let is_all_hidden = |x: Tensor<'g>| x.reduce("reduce_max", x.rank() - 1)?.compare(Compare::Eq, f32::NEG_INFINITY);
+    let hidden = match bias.filter(|_| node.optional(3).or(node.optional(6)).is_some()) {
+        Some(bias) => is_all_hidden(bias)?.select(masked.number(f32::NEG_INFINITY), masked)?,
+        None => masked,
+    };
+    let weights =
+        is_all_hidden(hidden)?.select(hidden.number(0.0), hidden.kernel("softmax", &[], &[Literal::Int(3)])?)?;
     let stage = usize::try_from(node.int("qk_matmul_output_mode", 0))
         .ok()
         .and_then(|stage| [scores, capped, masked, weights].get(stage).copied());
