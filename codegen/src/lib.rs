@@ -48,7 +48,7 @@ pub use diagnostics::Diagnostics;
 pub use driver::{Builder, Report};
 #[cfg(feature = "driver")]
 #[doc(hidden)]
-pub use driver::{CacheMode, CacheOptions, HardwareChoice, Package, Starter, TensorFiles};
+pub use driver::{CacheMode, CacheOptions, HardwareChoice, Inputs, Package, Starter, TensorFiles};
 
 /// This crate's manifest, `src` folder and `kernels` folder.
 #[cfg(feature = "sources")]

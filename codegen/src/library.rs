@@ -136,7 +136,7 @@ impl Library {
 
     /// The modules that the driver adds, once it has compiled the device code and packed the weights.
     fn driver_modules(&self) -> impl Iterator<Item = &'static str> {
-        let has_weights = !self.lowered.pool.stored.all().is_empty();
+        let has_weights = !self.lowered.pool.weights.stored.is_empty();
         self.has_cuda().then_some("device_code").into_iter().chain(has_weights.then_some("weights_file"))
     }
 

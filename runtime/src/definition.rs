@@ -1,9 +1,12 @@
 //! What an entry compiles to. Generated code spells these out as constants; nothing else should.
 
-use gearsmith_core::weights_file::Header;
+use std::collections::HashSet;
+use std::sync::OnceLock;
+
+use gearsmith_core::weights_file::{Need, Offsets};
 use gearsmith_core::{
-    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Role, Scheduling, Term, Tiling,
-    TilingKey,
+    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Recipe, Role, Scheduling, Term,
+    Tiling, TilingKey,
 };
 
 use crate::contraction::Runner;
@@ -21,6 +24,8 @@ pub struct Definition {
     pub inputs: usize,
     pub outputs: usize,
     pub weights: &'static [Weight],
+    /// What a model's weights were folded from, and what of them became code. Each comes after its operands.
+    pub constants: &'static [Constant],
     pub symbols: &'static [Symbol],
     /// The attributes that each call passes, each with a value of its kind.
     pub arguments: &'static [(&'static str, Attribute)],
@@ -69,15 +74,45 @@ pub struct Value {
 pub struct Weight {
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
-    /// Its file and its place there, unless it is given at run time.
+    /// Its file and its index among the needs there, unless it is given at run time.
     pub stored: Option<(&'static WeightsFile, usize)>,
+    /// The constant whose value it has, if that is among the entry's.
+    pub constant: Option<usize>,
 }
 
-/// The weights that a library was built with.
-pub struct WeightsFile {
+/// A tensor that the build knew.
+pub struct Constant {
     pub name: &'static str,
-    pub header: Header,
-    pub embedded: Option<&'static Aligned<[u8]>>,
+    /// Whether a caller can give it by that name.
+    pub is_named: bool,
+    pub dtype: DType,
+    pub shape: &'static [usize],
+    /// How it was folded, and from which constants.
+    pub recipe: Option<(Recipe, &'static [usize])>,
+    /// The need that has it row-major, for folding again.
+    pub kept: Option<(&'static WeightsFile, usize)>,
+    /// Whether the code is right only while its elements are finite.
+    pub stays_finite: bool,
+    /// The checksum of its bytes, if the code depends on them.
+    pub fixed: Option<u64>,
+}
+
+/// What a library needs of its weights file.
+pub struct WeightsFile {
+    pub(crate) name: &'static str,
+    pub(crate) needs: &'static [Need<'static>],
+    pub(crate) embedded: Option<&'static Aligned<[u8]>>,
+    pub(crate) embedded_offsets: OnceLock<Result<Offsets>>,
+}
+
+impl WeightsFile {
+    pub const fn new(
+        name: &'static str,
+        needs: &'static [Need<'static>],
+        embedded: Option<&'static Aligned<[u8]>>,
+    ) -> Self {
+        Self { name, needs, embedded, embedded_offsets: OnceLock::new() }
+    }
 }
 
 #[repr(C, align(64))]
@@ -178,6 +213,15 @@ impl Definition {
     /// The value of each weight.
     pub(crate) fn weight_values(&self) -> &'static [Value] {
         &self.values[self.inputs + self.outputs..][..self.weights.len()]
+    }
+
+    /// The constants that have a name, but that no kernel reads as they are.
+    pub(crate) fn sources(&self) -> impl Iterator<Item = &'static Constant> + use<> {
+        let read: HashSet<usize> = self.weights.iter().filter_map(|weight| weight.constant).collect();
+        let numbered = self.constants.iter().enumerate();
+        numbered
+            .filter(move |(index, constant)| constant.is_named && !read.contains(index))
+            .map(|(_, constant)| constant)
     }
 
     pub(crate) fn variants_on(&self, device: Device) -> &'static [Variant] {

@@ -103,10 +103,10 @@ pub mod __private {
 
     pub use gearsmith_core::contraction::*;
     pub use gearsmith_core::moves::*;
-    pub use gearsmith_core::weights_file::Header;
+    pub use gearsmith_core::weights_file::Need;
     pub use gearsmith_core::{
-        Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Requirement, Role, Schedule,
-        Scheduling, Term, Tiling,
+        Arithmetic, Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Recipe, Requirement, Role,
+        Schedule, Scheduling, Term, Tiling,
     };
 
     pub use crate::contraction::RUNNER;

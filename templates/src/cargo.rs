@@ -1,5 +1,6 @@
 //! Text for Cargo.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::Serialize;
@@ -10,11 +11,10 @@ use crate::render;
 #[derive(Serialize)]
 pub struct Manifest {
     pub name: String,
-    /// Where `gearsmith` comes from, or `None` to inherit that from the workspace.
-    pub runtime: Option<Dependency>,
-    /// Whether it turns on these features of `gearsmith`.
-    pub half: bool,
-    pub cuda: bool,
+    /// Where `gearsmith` comes from, and its exact version.
+    pub runtime: Dependency,
+    /// The features of `gearsmith` that it turns on.
+    pub features: BTreeSet<String>,
     /// The name of its C library, if it is built as one.
     pub c_library: Option<String>,
     /// The operator packages that the code calls.
@@ -30,6 +30,8 @@ pub struct Root {
     pub exclude: String,
     /// What stands in for `gearsmith` where a package names it by version.
     pub patch: Option<Dependency>,
+    /// The packages that need a profile override, beside the crate and the runtime.
+    pub optimise: Vec<String>,
 }
 
 /// A line of a dependency table.
@@ -75,12 +77,11 @@ mod tests {
     fn users_text_stays_text() {
         let text = "a \"b\" 'c' \\ {{ name }} <d>\n[e]\u{1}";
         let dependency = Dependency { name: text.into(), keys: vec![("path".into(), text.into())] };
-        let root = Root { exclude: text.into(), patch: Some(dependency.clone()) };
+        let root = Root { exclude: text.into(), patch: Some(dependency.clone()), optimise: Vec::new() };
         let manifest = Manifest {
             name: text.into(),
-            runtime: Some(dependency.clone()),
-            half: true,
-            cuda: true,
+            runtime: dependency.clone(),
+            features: [text.into()].into(),
             c_library: Some(text.into()),
             packages: vec![dependency],
             root: Some(root),
@@ -91,6 +92,7 @@ mod tests {
             &read["package"]["name"],
             &read["lib"]["name"],
             &read["dependencies"]["gearsmith"]["path"],
+            &read["dependencies"]["gearsmith"]["features"][0],
             &read["dependencies"][text]["path"],
             &read["patch"]["crates-io"]["gearsmith"]["path"],
             &read["workspace"]["exclude"][0],

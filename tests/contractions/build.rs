@@ -34,6 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     write(&out.join("embedded.toml"), &stored)?;
     write(&out.join("external.toml"), format!("{stored}external_weight = true\nprecision_mode = 'enforce_fp16'"))?;
 
+    gearsmith_codegen::Builder::new("specs/formats.toml").build_script()?;
     let made = ["drawn", "embedded", "external"].map(|name| out.join(format!("{name}.toml")));
     build_spec::build(&[&["specs/written.toml".into()], &made[..]].concat())
 }

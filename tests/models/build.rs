@@ -37,6 +37,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(spec, "\n[graph.several{index}]\n{keys}\n\n[graph.one{index}]\n{keys}\nenable_single_stream = true")?;
     }
     write(&out.join("schedules.toml"), spec)?;
+    gearsmith_codegen::Builder::new(out.join("folded.toml")).build_script()?;
     build_spec::build(&["models", "exact", "schedules"].map(|name| out.join(format!("{name}.toml"))))
 }
 

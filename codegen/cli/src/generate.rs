@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gearsmith_codegen::ascend::Arguments;
-use gearsmith_codegen::{Backend, Builder, Report};
+use gearsmith_codegen::{Backend, Builder, CacheMode, CacheOptions, Report};
 
+use crate::cache::Cache;
 use crate::flags::AscendFlags;
 use crate::tiling::Emit;
 use crate::{cache, console, sources};
@@ -24,6 +25,10 @@ pub struct Target {
 
     #[command(flatten)]
     pub flags: AscendFlags,
+
+    /// The other files that the command reads.
+    #[arg(skip)]
+    pub inputs: Vec<PathBuf>,
 }
 
 /// Report every problem in a spec or a model
@@ -46,6 +51,10 @@ pub struct Gen {
     /// Write nothing, but fail if a file is stale, missing or orphaned
     #[arg(long)]
     check: bool,
+
+    /// Replace the files of the same name that another spec or model made
+    #[arg(long, conflicts_with = "check")]
+    replace: bool,
 
     #[command(flatten)]
     emit: Emit,
@@ -81,6 +90,7 @@ impl Target {
             .map_or_else(|| Builder::new(self.spec.clone().unwrap_or_default()), Builder::for_model);
         let builder = builder
             .arguments(Arguments { changes: changes.into(), ..self.flags.load()? })
+            .reading(self.inputs.iter().chain(&self.flags.config).cloned())
             .embedded_sources(sources::embedded);
         Ok(builder.backends(self.backend.iter().copied()).device_cache(cache))
     }
@@ -94,7 +104,11 @@ impl Check {
 
 impl Gen {
     pub fn run(mut self) -> anyhow::Result<()> {
-        let (hardware, builder) = (self.emit.ascend_tiling(&mut self.target.flags)?, self.target.builder()?);
+        let (hardware, builder) =
+            (self.emit.ascend_tiling(&mut self.target.flags)?, self.target.builder()?.replacing(self.replace));
+        // Device code goes into the cache, which must then be trimmed.
+        let options = CacheOptions { dir: None, mode: CacheMode::Enable };
+        let _cache = self.target.backend.contains(&Backend::Cuda).then(|| Cache::open(options).ok());
         if let Some(hardware) = hardware {
             return show(builder.ascend_tiling(&self.out, &hardware, self.check)?);
         }
@@ -116,7 +130,7 @@ fn backend() -> impl TypedValueParser<Value = Backend> {
     PossibleValuesParser::new(["cpu", "cuda"]).try_map(|name| name.parse::<Backend>())
 }
 
-fn show(report: Report) -> anyhow::Result<()> {
+pub fn show(report: Report) -> anyhow::Result<()> {
     console::warn(report.warnings());
     console::print(report)
 }

@@ -37,6 +37,7 @@ enum Command {
     Tune(tune::Tune),
     Advise(advise::Advise),
     Gears(gears::Gears),
+    Cache(cache::CacheCommand),
     Completions(completions::Completions),
 }
 
@@ -53,6 +54,7 @@ fn main() -> ExitCode {
         Command::Tune(tune) => tune.run(),
         Command::Advise(advise) => advise.run(),
         Command::Gears(gears) => gears.run(),
+        Command::Cache(cache) => cache.run(),
         Command::Completions(completions) => completions.run(Command::command()),
     };
     let Err(error) = result else { return ExitCode::SUCCESS };

@@ -34,8 +34,10 @@ impl Bank {
                 path.display()
             )));
         }
-        let written =
-            File::create(&staged).and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
+        // What a killed run left there may be a link.
+        let _ = fs::remove_file(&staged);
+        let written = File::create_new(&staged)
+            .and_then(|mut file| file.write_all(text.as_bytes()).and_then(|()| file.sync_all()));
         written
             .and_then(|()| fs::rename(&staged, &real))
             .inspect_err(|_| _ = fs::remove_file(&staged))

@@ -3,10 +3,12 @@
 use std::fmt::Write;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
+use std::time::SystemTime;
 use std::{fs, panic, thread};
 
 use gearsmith_nvrtc::{Nvrtc, VARIABLE};
 
+use super::inputs::Inputs;
 use super::output::Output;
 use crate::diagnostics::Diagnostics;
 use crate::emit::cuda::OPTIONS;
@@ -37,6 +39,9 @@ impl DeviceCode {
             *text == sealed(&job, nvrtc.as_ref().map_or(own, |(version, _)| version), body)
         };
         if let Some(module) = texts.find(is_current) {
+            // The cache drops first what was used least recently.
+            let kept = cache.and_then(|folder| fs::File::options().append(true).open(folder.join(&name)).ok());
+            kept.inspect(|file| _ = file.set_modified(SystemTime::now()));
             return Ok(Self { source, module });
         }
 
@@ -46,7 +51,7 @@ impl DeviceCode {
             let mut output = Output::default();
             output.add(name, &module);
             // Without the cache, the next build only takes longer.
-            drop(output.write(folder));
+            drop(output.write(folder, &Inputs::default()));
         }
         Ok(Self { source, module })
     }

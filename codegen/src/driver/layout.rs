@@ -56,21 +56,26 @@ impl<'a> Layout<'a> {
     }
 
     fn manifest(&self) -> Manifest {
-        let manifest = standalone(self.compiled, self.compiled.library.name(), &self.site.runtime, &self.site.dir);
+        let mut manifest = standalone(self.compiled, self.compiled.library.name(), &self.site.runtime, &self.site.dir);
         let Some(project) = &self.site.project else { return manifest };
-        let runtime = if project.shares_runtime() {
-            None
+        // A dependency that is inherited can have no version of its own, so this spells out the workspace's.
+        if let Some((origin, features)) = project.shared_runtime() {
+            manifest.runtime = origin.pinned("gearsmith", &self.site.dir);
+            manifest.features.extend(features);
         } else if project.root.is_workspace() && (project.patch("gearsmith").is_some() || project.needs_patch()) {
-            Some(Origin::Version(VERSION.into()).dependency("gearsmith", &self.site.dir))
-        } else {
-            manifest.runtime
-        };
-        Manifest { runtime, root: None, ..manifest }
+            manifest.runtime = Origin::Version(VERSION.into()).pinned("gearsmith", &self.site.dir);
+        }
+        Manifest { root: None, ..manifest }
     }
 
     pub fn additions(&self) -> Additions {
-        self.site.additions()
+        self.site.additions(hashers(self.compiled))
     }
+}
+
+/// The packages that check a library's weights, which takes a second for 100 MB unless they are optimised.
+fn hashers(compiled: &Compiled) -> &'static [&'static str] {
+    if compiled.weights.is_some() { &["xxhash-rust"] } else { &[] }
 }
 
 /// The manifest of a crate in `dir` that is a workspace of its own.
@@ -83,15 +88,17 @@ pub(super) fn standalone(compiled: &Compiled, name: &str, runtime: &Origin, dir:
         keys.insert(0, ("package".into(), package.name.clone()));
         Dependency { name, keys }
     });
-    let dependency = runtime.dependency("gearsmith", dir);
-    let patch = (!matches!(runtime, Origin::Version(_))).then(|| dependency.clone());
+    let patch = (!matches!(runtime, Origin::Version(_))).then(|| runtime.dependency("gearsmith", dir));
     Manifest {
         name: name.into(),
-        runtime: Some(dependency),
-        half: true,
-        cuda: compiled.library.has_cuda(),
+        runtime: runtime.pinned("gearsmith", dir),
+        features: compiled.library.has_cuda().then_some("cuda").into_iter().chain(["half"]).map(String::from).collect(),
         c_library: None,
         packages: packages.collect(),
-        root: Some(Root { exclude: COPY.into(), patch }),
+        root: Some(Root {
+            exclude: COPY.into(),
+            patch,
+            optimise: hashers(compiled).iter().map(|&it| it.into()).collect(),
+        }),
     }
 }

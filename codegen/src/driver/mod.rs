@@ -1,8 +1,10 @@
 //! Everything that touches the file system around the generator.
 
 mod bank;
+mod claim;
 mod device_code;
 mod files;
+mod inputs;
 mod layout;
 mod native;
 mod origin;
@@ -27,7 +29,9 @@ use crate::bank::Study;
 use crate::diagnostics::Diagnostics;
 use crate::library::{self, Library};
 use crate::spec::{Job, Target};
+use claim::Claim;
 use device_code::DeviceCode;
+pub use inputs::Inputs;
 use layout::Layout;
 use origin::Origin;
 use output::Output;
@@ -65,6 +69,9 @@ pub struct Builder {
     device_cache: Option<PathBuf>,
     sources: Option<fn() -> Sources>,
     study: Option<Study>,
+    /// What the caller reads besides.
+    inputs: Inputs,
+    replaces: bool,
 }
 
 /// What a [`Builder`] found or did. `Display` gives it as text for people, without the warnings.
@@ -78,7 +85,8 @@ impl Builder {
     /// A builder for the spec at this path.
     pub fn new(spec: impl AsRef<Path>) -> Self {
         let (spec, arguments, backends) = (spec.as_ref().into(), Arguments::default(), vec![Backend::Cpu]);
-        Self { spec, is_model: false, arguments, backends, device_cache: None, sources: None, study: None }
+        let (device_cache, sources, study, inputs) = Default::default();
+        Self { spec, is_model: false, arguments, backends, device_cache, sources, study, inputs, replaces: false }
     }
 
     /// A builder for the ONNX model at this path, whose shapes and options come from [`Builder::arguments`].
@@ -109,6 +117,19 @@ impl Builder {
     #[doc(hidden)]
     pub fn embedded_sources(self, sources: fn() -> Sources) -> Self {
         Self { sources: Some(sources), ..self }
+    }
+
+    /// More files that nothing may write over.
+    #[doc(hidden)]
+    pub fn reading(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.inputs.0.extend(paths);
+        self
+    }
+
+    /// Whether to replace the files of the same name that another spec or model made.
+    #[doc(hidden)]
+    pub fn replacing(self, replaces: bool) -> Self {
+        Self { replaces, ..self }
     }
 
     /// Builds for measuring, and so for the CPU.
@@ -144,7 +165,7 @@ impl Builder {
             output.add(device_file, module);
         }
         compiled.add_weights(&mut output, "", &format!("{name}.weights_file.rs"), Use::Crate);
-        for path in compiled.read.iter().chain(&compiled.discovery.watched) {
+        for path in compiled.inputs.0.iter().chain(&compiled.discovery.watched) {
             println!("cargo::rerun-if-changed={}", path.display());
         }
         println!("cargo::rerun-if-env-changed={}", crate::bank::VARIABLE);
@@ -152,20 +173,22 @@ impl Builder {
             println!("cargo::warning={}", line.trim_start_matches("warning: "));
         }
         output.add(format!("{name}.rs"), &compiled.library.rust_inline());
-        output.write(Path::new(&out)).map(drop)
+        output.write(Path::new(&out), &compiled.inputs).map(drop)
     }
 
     /// Writes a crate into `dir`, fitted to the workspace around it if there is one. The report has the lines that
     /// your manifests still lack.
     ///
     /// No file is replaced until all are complete, and those that have not changed are not touched. Files that
-    /// Gearsmith wrote earlier and no longer would are removed. If a file that it did not write is in the way, nothing
-    /// is written.
+    /// Gearsmith wrote earlier and no longer would are removed. Nothing is written if a file that it did not write is in
+    /// the way, or one that it reads, or the crate of another spec of this name.
     pub fn write_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
         let (dir, compiled) = (dir.as_ref(), self.compile_for_crate(dir.as_ref())?);
         let layout = Layout::new(&compiled, dir)?;
-        let outcome = if layout.output(self)?.write(dir)? == 0 { "up to date in" } else { "written to" };
+        let mut replaced = Diagnostics::default();
+        let outcome = self.publish(&compiled, layout.output(self)?, dir, &mut replaced)?;
         let mut report = compiled.report(format_args!("; {outcome} `{}`{}", dir.display(), layout.additions()));
+        report.warnings.extend(replaced);
         layout.warn(self, &mut report.warnings);
         Ok(report)
     }
@@ -190,6 +213,19 @@ impl Builder {
     /// The source of a kernel, by a symbol that [`Builder::explain`] lists.
     pub fn kernel_source(&self, symbol: &str) -> Result<String, Diagnostics> {
         self.generate()?.library.kernel_source(symbol)
+    }
+
+    /// Writes what a user has asked for into `dir`, and says how that went.
+    fn publish(
+        &self,
+        compiled: &Compiled,
+        output: Output,
+        dir: &Path,
+        warnings: &mut Diagnostics,
+    ) -> Result<&'static str, Diagnostics> {
+        let claim = Claim::new(compiled.library.name(), &self.spec, self.replaces);
+        let changed = output.write_claimed(dir, &compiled.inputs, &claim, warnings)?;
+        Ok(if changed == 0 { "up to date in" } else { "written to" })
     }
 
     fn folder(&self) -> &Path {
@@ -231,8 +267,9 @@ impl Builder {
         let job = Job { bank_folder: bank_folder.as_deref(), study, ..Job::new(target, &stem, &self.arguments) };
         match library::compile(&job, &packages, &self.backends, &mut reader) {
             Ok(library) => {
-                self.write_dumps(&library)?;
-                Ok(Compiled { library, discovery, read: reader.read, device_code: None, weights: None })
+                let inputs = Inputs(reader.read.into_iter().chain(self.inputs.0.clone()).collect());
+                self.write_dumps(&library, &inputs)?;
+                Ok(Compiled { library, discovery, inputs, device_code: None, weights: None })
             }
             Err(mut diagnostics) => {
                 discovery.warn(&mut diagnostics);
@@ -242,7 +279,7 @@ impl Builder {
     }
 
     /// Writes each model's graph after each pass, and as it is in the end, where `ge.debugDir` says.
-    fn write_dumps(&self, library: &Library) -> Result<(), Diagnostics> {
+    fn write_dumps(&self, library: &Library, inputs: &Inputs) -> Result<(), Diagnostics> {
         for (entry, folder) in library
             .entries()
             .filter_map(|entry| Some((entry, entry.options.debug_dir().filter(|_| entry.has_model())?)))
@@ -250,7 +287,7 @@ impl Builder {
             let (stem, mut output) = (crate::names::Names::default().symbol(&entry.name.value), Output::default());
             let last = (format!("{:02}_Lowered", entry.dumps.len()), library.explain(Some(&entry.name.value))?);
             entry.dumps.iter().chain([&last]).for_each(|(pass, text)| output.add(format!("{stem}_{pass}.txt"), text));
-            output.write(&self.folder().join(folder))?;
+            output.write(&self.folder().join(folder), inputs)?;
         }
         Ok(())
     }
@@ -277,7 +314,7 @@ impl fmt::Display for Report {
 struct Compiled {
     library: Library,
     discovery: Discovery,
-    read: Vec<PathBuf>,
+    inputs: Inputs,
     device_code: Option<DeviceCode>,
     weights: Option<WeightsFile>,
 }
@@ -328,7 +365,7 @@ impl Compiled {
     fn add_weights(&self, output: &mut Output, folder: &str, module: &str, purpose: Use) {
         let Some(weights) = &self.weights else { return };
         let (name, embeds) = (WeightsFile::name(&self.library), weights.is_embedded(purpose == Use::Crate));
-        output.add(format!("{folder}{module}"), &weights.module(&name, embeds));
+        output.add(format!("{folder}{module}"), &WeightsFile::module(&self.library, embeds));
         if embeds || purpose == Use::Crate {
             output.add_weights(format!("{folder}{name}"), weights.bytes.clone());
         }

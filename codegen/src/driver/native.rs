@@ -50,16 +50,32 @@ impl Native<'_> {
         for (path, text) in &self.interface.headers {
             output.add(path, text);
         }
-        let weights = compiled.external_weights().map(|bytes| {
-            let name = WeightsFile::name(&compiled.library);
-            output.add_weights(&name, bytes.into());
-            name
-        });
-        let module = python_module(&compiled.library, shared, weights);
+        let module = python_module(&compiled.library, shared, self.add_weights(&mut output));
         output.add(module.file(), &module.to_string());
+        self.publish(output, dir)
+    }
 
-        let outcome = if output.write(dir)? == 0 { "up to date in" } else { "written to" };
+    /// Puts only the weights into `dir`, for a library that was built before.
+    pub fn install_weights(&self, dir: &Path) -> Result<Report, Diagnostics> {
+        let mut output = Output::default();
+        let none =
+            || Diagnostics::of(format!("`{}` has no weights file: it stores no weights, or embeds them", self.name()));
+        self.add_weights(&mut output).ok_or_else(none)?;
+        self.publish(output, dir)
+    }
+
+    /// Returns the name of the file, if the library has one beside it.
+    fn add_weights(&self, output: &mut Output) -> Option<String> {
+        let name = WeightsFile::name(&self.prepared.compiled.library);
+        output.add_weights(&name, self.prepared.weights()?.into());
+        Some(name)
+    }
+
+    /// The report has only the warnings that writing gives.
+    fn publish(&self, output: Output, dir: &Path) -> Result<Report, Diagnostics> {
+        let (Prepared { builder, compiled }, mut warnings) = (&self.prepared, Diagnostics::default());
         let files = output.paths().collect::<Vec<_>>().join(", ");
-        Ok(compiled.report(format_args!("; {outcome} `{}`: {files}", dir.display())))
+        let outcome = builder.publish(compiled, output, dir, &mut warnings)?;
+        Ok(Report { warnings, ..compiled.report(format_args!("; {outcome} `{}`: {files}", dir.display())) })
     }
 }

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use gearsmith_templates::Dependency;
 use toml::Value;
 
+use super::VERSION;
 use super::files::{relative, resolve};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Origin {
     /// A resolved folder.
     Path(PathBuf),
@@ -67,6 +68,14 @@ impl Origin {
             Self::Version(version) => vec![("version".into(), version.clone())],
         };
         Dependency { name: name.into(), keys }
+    }
+
+    /// The same for one of Gearsmith's crates, at exactly this version, since generated code uses its private items.
+    pub fn pinned(&self, name: &str, dir: &Path) -> Dependency {
+        let Dependency { name, mut keys } = self.dependency(name, dir);
+        keys.retain(|(key, _)| key != "version");
+        keys.push(("version".into(), format!("={VERSION}")));
+        Dependency { name, keys }
     }
 }
 

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use super::claim::Claim;
 use super::files::{cannot, relative};
+use super::inputs::Inputs;
 use crate::diagnostics::Diagnostics;
 use crate::source::Place;
 
@@ -47,6 +49,9 @@ enum Difference {
     /// Somebody else's file is in the way.
     Foreign,
 }
+
+/// Each with its path.
+type Differences = Vec<(String, Difference)>;
 
 impl Output {
     pub fn sweeping(swept: &[&'static str]) -> Self {
@@ -91,14 +96,43 @@ impl Output {
         refuse(dir, &self.differences(dir)?)
     }
 
-    /// Writes the files that differ and removes orphans. Returns how many files that was.
-    pub fn write(&self, dir: &Path) -> Result<usize, Diagnostics> {
-        fs::create_dir_all(dir).map_err(cannot("create", dir))?;
-        let _lock = lock(dir);
-        let (foreign, differences): (Vec<_>, Vec<_>) =
-            self.differences(dir)?.into_iter().partition(|(_, difference)| *difference == Difference::Foreign);
-        refuse(dir, &foreign)?;
+    /// Writes the files that differ and removes orphans, unless one of those is among the `inputs`.
+    pub fn write(&self, dir: &Path, inputs: &Inputs) -> Result<(), Diagnostics> {
+        let (_lock, differences) = self.prepare(dir, inputs)?;
+        self.apply(dir, &differences)
+    }
 
+    /// The same for files that belong to one source. Returns how many have changed.
+    pub fn write_claimed(
+        mut self,
+        dir: &Path,
+        inputs: &Inputs,
+        claim: &Claim,
+        warnings: &mut Diagnostics,
+    ) -> Result<usize, Diagnostics> {
+        self.add(claim.file(), &claim.text(dir));
+        let (_lock, differences) = self.prepare(dir, inputs)?;
+        let changes: Vec<_> = differences.iter().filter(|(path, _)| *path != claim.file()).collect();
+        if changes.iter().any(|(_, difference)| *difference != Difference::Missing) {
+            claim.check(dir, warnings)?;
+        }
+        self.apply(dir, &differences).map(|()| changes.len())
+    }
+
+    /// Locks the folder, and finds the changes, if all of them are allowed.
+    fn prepare(&self, dir: &Path, inputs: &Inputs) -> Result<(Option<File>, Differences), Diagnostics> {
+        fs::create_dir_all(dir).map_err(cannot("create", dir))?;
+        let lock = lock(dir);
+        let differences = self.differences(dir)?;
+        let leftovers = WalkDir::new(dir.join(STAGING)).follow_root_links(false).into_iter().flatten();
+        let mut doomed = differences.iter().map(|(path, _)| dir.join(path)).chain(leftovers.map(|it| it.into_path()));
+        doomed.try_for_each(|path| inputs.protect(&path))?;
+        let (foreign, differences): (Vec<_>, Vec<_>) =
+            differences.into_iter().partition(|(_, difference)| *difference == Difference::Foreign);
+        refuse(dir, &foreign).map(|()| (lock, differences))
+    }
+
+    fn apply(&self, dir: &Path, differences: &Differences) -> Result<(), Diagnostics> {
         let changed: Vec<_> = differences.iter().filter_map(|(path, _)| self.files.get_key_value(path)).collect();
         let staging = Staging::new(dir)?;
         for (number, (path, content)) in changed.iter().enumerate() {
@@ -120,10 +154,10 @@ impl Output {
         for (path, _) in differences.iter().filter(|(_, difference)| *difference == Difference::Orphaned) {
             remove(dir, &dir.join(path))?;
         }
-        Ok(differences.len())
+        Ok(())
     }
 
-    fn differences(&self, dir: &Path) -> Result<Vec<(String, Difference)>, Diagnostics> {
+    fn differences(&self, dir: &Path) -> Result<Differences, Diagnostics> {
         let mut differences = Vec::new();
         for (name, content) in &self.files {
             let path = dir.join(name);
@@ -211,10 +245,11 @@ pub(super) fn lock(dir: &Path) -> Option<File> {
 struct Staging(PathBuf);
 
 impl Staging {
-    /// Takes over what a killed run may have left.
+    /// Removes what a killed run may have left, so that no write follows a link.
     fn new(dir: &Path) -> Result<Self, Diagnostics> {
         let path = dir.join(STAGING);
-        fs::create_dir_all(&path).map_err(cannot("write to", dir))?;
+        let _ = fs::remove_dir_all(&path);
+        fs::create_dir(&path).map_err(cannot("write to", dir))?;
         Ok(Self(path))
     }
 

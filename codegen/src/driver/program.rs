@@ -10,19 +10,24 @@ use super::layout::standalone;
 use super::origin::Origin;
 use super::output::Output;
 use super::sources::{self, RUNTIME};
-use super::{Builder, Compiled, Use};
+use super::{Builder, Compiled, Inputs, Use};
 use crate::diagnostics::Diagnostics;
 use crate::options::Options;
 
+/// The folder of a cache that has the runtimes.
+const SOURCES: &str = "sources";
+
 /// A compiled spec, on its way to Cargo.
 pub struct Prepared<'a> {
-    builder: &'a Builder,
+    pub(super) builder: &'a Builder,
     pub(super) compiled: Compiled,
 }
 
 /// A package in a folder that is named after its content.
 pub struct Package {
     pub dir: PathBuf,
+    /// The folder of the cache for its runtime, and for what Cargo makes of that.
+    pub runtime_dir: PathBuf,
     /// Whether the name covers all its code. It does not cover operator packages.
     pub self_contained: bool,
 }
@@ -51,6 +56,10 @@ impl Builder {
 impl Prepared<'_> {
     pub fn warnings(&self) -> Diagnostics {
         self.compiled.warnings()
+    }
+
+    pub fn inputs(&self) -> &Inputs {
+        &self.compiled.inputs
     }
 
     /// Of a builder that has a study.
@@ -105,15 +114,16 @@ impl Prepared<'_> {
         complete: &dyn Fn(&str, &mut Output),
     ) -> Result<Package, Diagnostics> {
         let (compiled, cache) = (&self.compiled, resolve(cache));
-        let runtime = compiled.linked_runtime().map_or_else(|| self.builder.write_runtime(&cache), Ok)?;
+        let (runtime_dir, runtime) = match compiled.linked_runtime() {
+            Some(linked) => (cache.join(SOURCES).join(digest(&linked)), linked),
+            None => self.write_runtime(&cache).map(|dir| (dir.clone(), Origin::Path(dir.join(RUNTIME))))?,
+        };
         let package = |name: &str| {
             let dir = cache.join("programs").join(name);
             // Tensors pass as bytes, so the build need not wait for `half` and its macros.
-            let manifest = Manifest {
-                half: false,
-                c_library: c_library.map(Into::into),
-                ..standalone(compiled, name, &runtime, &dir)
-            };
+            let mut manifest =
+                Manifest { c_library: c_library.map(Into::into), ..standalone(compiled, name, &runtime, &dir) };
+            manifest.features.remove("half");
             let mut output = Output::default();
             compiled.add_code(&mut output, Use::Package);
             output.add("Cargo.toml", &manifest.to_string());
@@ -123,20 +133,18 @@ impl Prepared<'_> {
         let kind = if c_library.is_some() { "library" } else { "program" };
         // Packages share a target folder, so each needs a name of its own.
         let (dir, output) = package(&format!("{kind}_{}", digest(&package(kind).1)));
-        output.write(&dir)?;
-        Ok(Package { dir, self_contained: compiled.linked().next().is_none() })
+        output.write(&dir, self.inputs())?;
+        Ok(Package { dir, runtime_dir, self_contained: compiled.linked().next().is_none() })
     }
-}
 
-impl Builder {
     /// One copy serves all packages, so that it is compiled once.
-    fn write_runtime(&self, cache: &Path) -> Result<Origin, Diagnostics> {
-        let sources = self.load_sources()?;
-        let (dir, name) = (cache.join("sources"), digest(&sources));
+    fn write_runtime(&self, cache: &Path) -> Result<PathBuf, Diagnostics> {
+        let sources = self.builder.load_sources()?;
+        let (dir, name) = (cache.join(SOURCES), digest(&sources));
         let mut output = Output::default();
         sources::copy(&sources, &name, None, &mut output);
-        output.write(&dir)?;
-        Ok(Origin::Path(dir.join(name).join(RUNTIME)))
+        output.write(&dir, self.inputs())?;
+        Ok(dir.join(name))
     }
 }
 

@@ -97,9 +97,12 @@ impl Project {
             && self.declared("gearsmith").any(|origin| matches!(origin, Origin::Version(_)))
     }
 
-    /// Whether members can inherit `gearsmith` from the root.
-    pub fn shares_runtime(&self) -> bool {
-        self.root.get(&["workspace", "dependencies", "gearsmith"]).is_some()
+    /// The `gearsmith` that the root has for members to inherit, and the features that it has there.
+    pub fn shared_runtime(&self) -> Option<(Origin, Vec<String>)> {
+        let shared = self.root.get(&["workspace", "dependencies", "gearsmith"])?;
+        let listed = shared.get("features").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let default = (shared.get("default-features").and_then(Value::as_bool) != Some(false)).then_some("default");
+        Some((Origin::declared(shared, &self.root.dir)?, default.into_iter().chain(listed).map(String::from).collect()))
     }
 
     /// Whether some package has the one in `dir` as a dependency.

@@ -50,10 +50,10 @@ impl Site {
         sources::copy(sources, COPY, self.project.is_none().then_some(&self.name), output);
     }
 
-    /// The lines that the user's manifests still lack.
-    pub fn additions(&self) -> Additions {
+    /// The lines that the user's manifests still lack. `optimise` has more packages that are slow in a debug build.
+    pub fn additions(&self, optimise: &[&str]) -> Additions {
         let name = self.name.as_str();
-        let packages = [name, "gearsmith"].into_iter();
+        let packages = [name, "gearsmith"].into_iter().chain(optimise.iter().copied());
         let dependency = |base: &Path| Origin::Path(self.dir.clone()).dependency(name, base);
         let Some(project) = &self.project else {
             return Additions {

@@ -41,8 +41,10 @@ impl Builder {
 
         let (file, mut output) = (format!("{}_tiling.h", header.name), Output::default());
         output.add(&file, &header.to_string());
-        let changed = if check { output.check(dir).map(|()| 0) } else { output.write(dir) }?;
-        let outcome = if changed == 0 { "up to date in" } else { "written to" };
+        let outcome = match check {
+            true => output.check(dir).map(|()| "up to date in"),
+            false => self.publish(&compiled, output, dir, &mut diagnostics),
+        }?;
         let rows: usize = header.operators.iter().map(|operator| operator.gears.len()).sum();
         let (structs, path) = (header.operators.len(), dir.join(file));
         let text =

@@ -1,6 +1,6 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
-use gearsmith_core::{Dim, Hardware, Profile, Role, Scheduling, Term};
+use gearsmith_core::{Dim, Hardware, Profile, Recipe, Role, Scheduling, Term};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
@@ -9,9 +9,9 @@ use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
-use crate::graph::{self, Choice, Entry, Expr, Extent, Node, Value};
+use crate::graph::{self, Choice, Constant, Entry, Expr, Extent, Node, Value};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
-use crate::lower::{Lowered, Named, Pool, Shared, Step, Variant, Wire, Wiring};
+use crate::lower::{EntryWeights, Lowered, Named, Pool, Shared, Step, Variant, Wire, Wiring};
 use crate::names::{Names, ident};
 
 /// The name of each entry's definition.
@@ -74,12 +74,13 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         let dims = option(dims.map(|dims| quote!(&[#(#dims),*])));
         quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) })
     });
-    let weights = entry.weights().map(|(value, weight)| {
-        let stored =
-            pool.offset_of(entry, value).map(number).map(|offset| quote!((&super::weights_file::FILE, #offset)));
-        let (packed_for, stored) = (option(weight.packed_for.map(number)), option(stored));
-        quote!(Weight { packed_for: #packed_for, stored: #stored })
+    let EntryWeights { weights, constants } = pool.weights.of(entry);
+    let weights = entry.weights().zip(weights).map(|((_, weight), &(need, constant))| {
+        let ([packed_for, constant], stored) =
+            ([weight.packed_for, constant].map(|it| option(it.map(number))), in_file(need));
+        quote!(Weight { packed_for: #packed_for, stored: #stored, constant: #constant })
     });
+    let constants = constants.iter().map(|(constant, kept)| model_constant(constant, *kept));
     let mut mentions = vec![Vec::new(); entry.symbols.len()];
     for (input, value) in entry.values.iter().enumerate() {
         let dims = value.dims.as_deref().unwrap_or_default();
@@ -149,6 +150,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             inputs: #inputs,
             outputs: #outputs,
             weights: &[#(#weights),*],
+            constants: &[#(#constants),*],
             symbols: &[#(#symbols),*],
             arguments: &[#(#arguments),*],
             nodes: &[#(#nodes),*],
@@ -170,6 +172,40 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             cuda_variants: &[#(#cuda_variants),*],
         };
         #(#lists)*
+    }
+}
+
+/// One of the needs of the weights file.
+fn in_file(need: Option<usize>) -> TokenStream {
+    option(need.map(number).map(|need| quote!((&super::weights_file::FILE, #need))))
+}
+
+fn model_constant(
+    Constant { name, is_named, stays_finite, data, recipe, fixed, .. }: &Constant,
+    kept: Option<usize>,
+) -> TokenStream {
+    let recipe = option(recipe.as_ref().map(|(recipe, operands)| {
+        let recipe = match *recipe {
+            Recipe::View(view, first) => {
+                let (view, first) = (variant("Rearrangement", view), number(first));
+                quote!(Recipe::View(#view, #first))
+            }
+            Recipe::Map(arithmetic) => {
+                let arithmetic = variant("Arithmetic", arithmetic);
+                quote!(Recipe::Map(#arithmetic))
+            }
+            Recipe::Concat(_) | Recipe::Gather(_) => variant("Recipe", recipe),
+        };
+        let operands = operands.iter().copied().map(number);
+        quote!((#recipe, &[#(#operands),*]))
+    }));
+    let (dtype, shape, kept) = (variant("DType", data.dtype), data.shape.iter().copied().map(number), in_file(kept));
+    let fixed = option(fixed.map(Literal::u64_unsuffixed).map(|checksum| quote!(#checksum)));
+    quote! {
+        Constant {
+            name: #name, is_named: #is_named, dtype: #dtype, shape: &[#(#shape),*], recipe: #recipe, kept: #kept,
+            stays_finite: #stays_finite, fixed: #fixed,
+        }
     }
 }
 

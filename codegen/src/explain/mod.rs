@@ -5,10 +5,12 @@ mod timetable;
 
 use std::fmt::Write;
 
+use gearsmith_core::Listed;
+
 use crate::Backend;
-use crate::graph::{Choice, Entry};
+use crate::graph::{Choice, Constant, Entry};
 use crate::language::AttributeKind;
-use crate::lower::{Kernel, Named, Pool, Step, Variant};
+use crate::lower::{EntryWeights, Kernel, Named, Pool, Step, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
     let values = |values: &[crate::graph::Value]| {
@@ -19,10 +21,16 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     let (inputs, outputs) =
         (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
-    for (value, weight) in entry.weights() {
+    let EntryWeights { weights, constants } = pool.weights.of(entry);
+    for ((value, weight), (need, _)) in entry.weights().zip(weights) {
         let form = if weight.packed_for.is_some() { "in panels" } else { "row-major" };
-        let place = pool.offset_of(entry, value).map_or("given at run time".into(), |at| format!("at byte {at}"));
+        let place =
+            need.map_or("given at run time".into(), |need| format!("at byte {}", pool.weights.needs[need].offset));
         let _ = writeln!(text, "  weight {}, {form}, {place}", entry.describe_value(value));
+    }
+    for (Constant { name, data, fixed, .. }, _) in constants.iter().filter(|(constant, _)| constant.is_stored) {
+        let fate = if fixed.is_some() { "part of the code" } else { "folded into weights" };
+        let _ = writeln!(text, "  source {}: {}{}, {fate}", name.escape_debug(), data.dtype, Listed(&data.shape));
     }
     for value in entry.values.iter().filter(|value| value.channels_last) {
         let _ = writeln!(text, "  {} lies in NHWC", value.name);

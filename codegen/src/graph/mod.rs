@@ -10,7 +10,7 @@ mod streams;
 
 use std::rc::Rc;
 
-use gearsmith_core::{Contraction, DType, OnMiss};
+use gearsmith_core::{Contraction, DType, OnMiss, Recipe};
 
 pub(crate) use self::arrange::arrange;
 pub(crate) use self::check::check;
@@ -34,6 +34,8 @@ pub(crate) struct Entry {
     pub values: Vec<Value>,
     pub inputs: usize,
     pub outputs: usize,
+    /// What the weights of its model were folded from, and what of them became code. Each comes after its operands.
+    pub constants: Rc<[Constant]>,
     pub symbols: Vec<Symbol>,
     /// The symbols that each gear binds.
     pub geared: Vec<usize>,
@@ -84,7 +86,26 @@ pub(crate) struct Weight {
     pub is_typed: bool,
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
+    /// The constants of its model, and its place among them, if it is one.
+    pub constant: Option<(Rc<[Constant]>, usize)>,
     pub place: Place,
+}
+
+/// A tensor of a model that was folded, that others were folded from, or that became code.
+#[derive(Clone)]
+pub(crate) struct Constant {
+    pub name: String,
+    /// Whether a caller can give it by that name.
+    pub is_named: bool,
+    /// Whether it is a weight in the model's file.
+    pub is_stored: bool,
+    /// Whether the code is right only while its elements are finite.
+    pub stays_finite: bool,
+    pub data: Rc<TensorData>,
+    /// How it was folded, and from which constants.
+    pub recipe: Option<(Recipe, Vec<usize>)>,
+    /// The checksum of its bytes, if the code depends on them.
+    pub fixed: Option<u64>,
 }
 
 #[derive(Clone)]

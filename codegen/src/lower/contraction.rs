@@ -1,14 +1,9 @@
-//! The steps of contractions, and the places of weights in their file.
+//! The steps of contractions.
 
-use std::rc::Rc;
-
-use gearsmith_core::weights_file::Header;
-use gearsmith_core::{Contraction, DType, Listed, Packing, Space, Tuning, contiguous_strides};
+use gearsmith_core::{Contraction, Listed, Space, Tuning};
 
 use super::steps::{Case, Steps};
-use super::{Pool, Step, Stored, bounds};
-use crate::graph::{Entry, Value};
-use crate::source::TensorData;
+use super::{Step, bounds};
 
 impl Steps<'_> {
     /// It has a blocking if the gear fixes every shape.
@@ -32,48 +27,5 @@ impl Steps<'_> {
             self.pool.blockings.share(blocking, || (name, blocking))
         });
         if node.over_ranks { Step::AllReduce { blocking } } else { Step::Contract { blocking, maps: node.epilogue } }
-    }
-}
-
-impl Pool {
-    /// Gives each weight that comes from a file its place. Entries share those that are stored alike.
-    pub(super) fn store_weights(&mut self, entry: &Entry) {
-        for stored in entry.weights().filter_map(|(value, _)| Stored::of(entry, value)) {
-            let offset = self.stored.all().last().map_or(Header::BYTES, |last| last.item.end());
-            self.stored.share(stored.key(), || (stored.name.clone(), Stored { offset, ..stored }));
-        }
-    }
-
-    /// Where a weight lies in the file, unless it is given at run time.
-    pub fn offset_of(&self, entry: &Entry, value: &Value) -> Option<usize> {
-        Some(self.stored.find(&Stored::of(entry, value)?.key())?.offset)
-    }
-}
-
-impl Stored {
-    fn of(entry: &Entry, value: &Value) -> Option<Self> {
-        let weight = value.weight.as_ref()?;
-        let data = weight.data.clone()?;
-        let strides = contiguous_strides(&data.shape);
-        let in_panels =
-            weight.packed_for.and_then(|node| entry.nodes[node].contraction()?.packing(&data.shape, &strides));
-        let packing = in_panels.unwrap_or_else(|| Packing::plain(&data.shape, &strides));
-        Some(Self {
-            name: value.name.clone(),
-            place: weight.place.clone(),
-            data,
-            packing,
-            dtype: value.dtype?,
-            offset: 0,
-        })
-    }
-
-    fn key(&self) -> (Rc<TensorData>, Packing, DType) {
-        (self.data.clone(), self.packing.clone(), self.dtype)
-    }
-
-    /// Where the next may begin.
-    pub fn end(&self) -> usize {
-        self.offset + self.packing.bytes(self.dtype).next_multiple_of(Header::BYTES)
     }
 }

@@ -10,6 +10,7 @@ mod pool;
 mod steps;
 mod survey;
 mod tuned;
+mod weights;
 
 use std::collections::HashSet;
 
@@ -17,10 +18,13 @@ use gearsmith_core::{Alignment, DType, TilingKey};
 
 pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
-pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Stored, Tiler, Wiring};
+pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Tiler, Wiring};
 use self::steps::{Case, Steps};
 pub(crate) use self::survey::survey;
 use self::tuned::Tuned;
+pub(crate) use self::weights::EntryWeights;
+#[cfg(feature = "driver")]
+pub(crate) use self::weights::Stored;
 use crate::Backend;
 use crate::bank::Lookup;
 use crate::diagnostics::{Diagnostics, Severity};
@@ -99,7 +103,7 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diag
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
     goal.backends.iter().for_each(|&backend| note_host_nodes(&entries, backend, diagnostics));
     for entry in entries.into_iter().map(arrange) {
-        lowered.pool.store_weights(&entry);
+        lowered.pool.weights.add(&entry);
         let backends = goal.backends.iter().copied();
         match backends.map(|backend| variants(&entry, &mut lowered.pool, backend, goal)).collect::<Result<Vec<_>, _>>()
         {

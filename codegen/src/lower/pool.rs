@@ -5,15 +5,13 @@ use std::hash::Hash;
 use std::ops::Index;
 use std::rc::Rc;
 
-use gearsmith_core::{
-    Alignment, Blocking, DType, GpuRoutine, GpuSchedule, GpuTiling, Packing, Profile, Schedule, Tiling,
-};
+use gearsmith_core::{Alignment, Blocking, DType, GpuRoutine, GpuSchedule, GpuTiling, Profile, Schedule, Tiling};
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
+use super::weights::Weights;
 use crate::language::{Fold, Operator};
 use crate::names::Names;
-use crate::source::{Place, TensorData};
 
 #[derive(Default)]
 pub(crate) struct Pool {
@@ -22,7 +20,7 @@ pub(crate) struct Pool {
     pub wirings: Shared<Wiring, Wiring>,
     pub tilings: Shared<Tiling, Tiling>,
     pub blockings: Shared<Blocking, Blocking>,
-    pub stored: Shared<(Rc<TensorData>, Packing, DType), Stored>,
+    pub weights: Weights,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
     pub tilers: Shared<Tiler, Tiler>,
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
@@ -83,16 +81,6 @@ pub(crate) struct Tiler {
     pub cores: usize,
 }
 
-/// A weight in the library's file.
-pub(crate) struct Stored {
-    pub name: String,
-    pub place: Place,
-    pub data: Rc<TensorData>,
-    pub packing: Packing,
-    pub dtype: DType,
-    pub offset: usize,
-}
-
 /// Named items in the order of their first use, told apart by a key.
 pub(crate) struct Shared<K, T> {
     items: Vec<Named<T>>,
@@ -120,10 +108,6 @@ impl<K: Hash + Eq, T> Shared<K, T> {
             self.items.push(Named { name: self.names.symbol(&name), item });
             self.items.len() - 1
         })
-    }
-
-    pub fn find(&self, key: &K) -> Option<&T> {
-        Some(&self.items[*self.index.get(key)?].item)
     }
 
     pub fn all(&self) -> &[Named<T>] {

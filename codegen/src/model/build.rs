@@ -64,7 +64,7 @@ impl<'g> Value<'g> {
     fn map(&'g self, map: Map, inputs: &[Tensor<'g>]) -> Built<'g> {
         inputs.iter().try_for_each(|input| input.floats())?;
         let values = &inputs[usize::from(map == Map::Select)..];
-        let lead = values.iter().find(|input| input.scalar().is_none()).unwrap_or(&values[0]);
+        let lead = values.iter().find(|input| !input.is_scalar()).unwrap_or(&values[0]);
         self.graph.add(Op::Map(map), inputs, if matches!(map, Map::Compare(_)) { DType::F32 } else { lead.dtype })
     }
 

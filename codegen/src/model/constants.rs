@@ -10,6 +10,9 @@ use crate::source::TensorData;
 /// Integer tensors with more elements are left to run time.
 pub(super) const MOST_INTS: usize = 4096;
 
+/// Equal constants of up to this size are one tensor, unless they are weights.
+pub(super) const MOST_SHARED_BYTES: usize = 64;
+
 impl TensorData {
     pub(super) fn of_floats(dtype: DType, shape: Vec<usize>, values: impl ExactSizeIterator<Item = f32>) -> Self {
         let mut bytes = vec![0; values.len() * dtype.size()];
@@ -70,7 +73,9 @@ impl<'g> Graph<'g> {
     }
 }
 
+/// A method that gives elements, or a fact about them, [fixes](Value::fix) the constant unless it says otherwise.
 impl Value<'_> {
+    /// It fixes nothing, so it is for asking whether a tensor is a constant, and for folding.
     pub fn data(&self) -> Option<&TensorData> {
         if let Op::Constant(data) = &self.op { Some(data) } else { None }
     }
@@ -84,6 +89,7 @@ impl Value<'_> {
         match &self.op {
             Op::Known(values) => Some(values.clone()),
             Op::Constant(data) if !data.dtype.is_float() && data.count() <= MOST_INTS => {
+                self.fix();
                 Some((0..data.count()).map(|index| data.int(index).into()).collect())
             }
             _ => None,
@@ -92,11 +98,26 @@ impl Value<'_> {
 
     /// The one element of a float constant.
     pub fn scalar(&self) -> Option<f32> {
-        self.data().filter(|data| data.count() == 1 && data.dtype.is_float()).map(|data| data.float(0))
+        self.data().filter(|_| self.is_scalar()).map(|data| data.float(0)).inspect(|_| self.fix())
+    }
+
+    /// It fixes nothing.
+    pub fn is_scalar(&self) -> bool {
+        self.data().is_some_and(|data| data.count() == 1 && data.dtype.is_float())
     }
 
     /// Whether it is a constant whose elements all pass a test.
     pub fn is_all(&self, test: impl Fn(f32) -> bool) -> bool {
+        self.is_within(test).then(|| self.fix()).is_some()
+    }
+
+    /// Whether it is a constant of finite elements. It fixes only that, which a session checks again in a replacement.
+    pub fn is_finite(&self) -> bool {
+        self.is_within(f32::is_finite).then(|| self.keep_finite()).is_some()
+    }
+
+    /// As [`Value::is_all`], for a choice that stays within the error bounds whatever the elements. It fixes nothing.
+    pub fn is_within(&self, test: impl Fn(f32) -> bool) -> bool {
         self.data().is_some_and(|data| (0..data.count()).all(|index| test(data.float(index))))
     }
 }

@@ -59,14 +59,16 @@ pub(super) fn fold<'g>(
     }
     graph.foldable.update(|elements| elements.saturating_sub(count));
     let folder = Folder { graph, inputs, shapes, dtype, shape };
-    let folded = match op {
-        Op::Map(map) => folder.map(*map),
-        Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
-        Op::Move(own, sizes) => {
-            sizes.iter().map(Expr::known).collect::<Option<Vec<_>>>().and_then(|sizes| folder.moved(*own, &sizes))
-        }
-        _ => None,
-    };
+    let folded = graph.lineage.folding((op, inputs, dtype), || {
+        Ok(match op {
+            Op::Map(map) => folder.map(*map),
+            Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
+            Op::Move(own, sizes) => {
+                sizes.iter().map(Expr::known).collect::<Option<Vec<_>>>().and_then(|sizes| folder.moved(*own, &sizes))
+            }
+            _ => None,
+        })
+    })?;
     Ok(folded.map(|folded| provided(op, inputs, folded, Assumed::default())))
 }
 

@@ -11,7 +11,9 @@ use gearsmith_core::{Contraction, DType, Dim, Listed, Move, Operand, Role, eleme
 use typed_arena::Arena;
 
 use super::conditions::Assumed;
+use super::constants::MOST_SHARED_BYTES;
 use super::int::Int;
+use super::lineage::Lineage;
 use super::{fold, simplify};
 use crate::graph::{Expr, Node, Range};
 use crate::language::{Binary, Compare, Unary};
@@ -37,6 +39,7 @@ pub(super) struct Graph<'g> {
     /// Bounds on each symbol.
     pub ranges: Vec<Range>,
     pub registry: &'g Registry,
+    pub lineage: Lineage<'g>,
 }
 
 type Key = (Vec<usize>, Vec<u8>);
@@ -120,8 +123,8 @@ impl<'g> Graph<'g> {
         // No dim is longer, so that "up to the largest integer" is seen to mean "to the end".
         const LONGEST: usize = 1 << 48;
         let ranges = bounds.map(|(least, most)| (least.min(LONGEST), most.min(LONGEST))).collect();
-        let (made, labels, checked) = Default::default();
-        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, registry }
+        let (made, labels, checked, lineage) = Default::default();
+        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, registry, lineage }
     }
 
     /// Lets a tensor of the model's own be folded more often than any operator and all passes need.
@@ -148,10 +151,15 @@ impl<'g> Graph<'g> {
 
     pub fn constant(&'g self, data: TensorData) -> Tensor<'g> {
         let (dtype, shape) = (data.dtype, data.shape.iter().map(|&size| Expr::constant(size)).collect());
-        if data.bytes.len() > 64 {
+        if data.bytes.len() > MOST_SHARED_BYTES || self.lineage.is_folding.get() {
             return self.push(Op::Constant(data.into()), &[], dtype, shape);
         }
-        self.shared(Op::Constant(data.into()), &[], dtype, shape)
+        let (next, tensor) = (self.values.len(), self.shared(Op::Constant(data.into()), &[], dtype, shape));
+        // One tensor for two constants is right only while they are equal.
+        if tensor.id < next {
+            tensor.fix();
+        }
+        tensor
     }
 
     pub fn shared(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {

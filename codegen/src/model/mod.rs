@@ -8,6 +8,7 @@ mod fold;
 mod graph;
 mod inputs;
 mod int;
+mod lineage;
 mod nodes;
 mod onnx;
 mod passes;

@@ -7,6 +7,7 @@ use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, DType, Move, Role, Term};
 
 use super::graph::{Map, Op, Tensor, live};
+use super::lineage::Lineage;
 use super::precision;
 use crate::graph::{Entry, Expr, Extent, Node, Origin, Value, Weight};
 use crate::language::{self, Binary, Compare, Dag, Form, Input, Operator, RowBody, Traced};
@@ -51,8 +52,18 @@ pub(super) fn fill<'g>(entry: &mut Entry, outputs: &[Output<'g>], checks: &[Tens
     reads.for_each(|tensor| *uses.entry(tensor.id).or_default() += 1);
     let (stored, names) =
         (precision::storage(&order, &entry.options), entry.values.iter().map(|value| value.name.clone()).collect());
-    let mut writer =
-        Writer { entry, place, stored, values: HashMap::new(), calls: HashMap::new(), claimed: HashSet::new(), names };
+    let lineage = order.first().map(|tensor| &tensor.graph.lineage);
+    let reserved = lineage.map(Lineage::names).unwrap_or_default();
+    let mut writer = Writer {
+        entry,
+        place,
+        stored,
+        values: HashMap::new(),
+        calls: HashMap::new(),
+        claimed: HashSet::new(),
+        names,
+        reserved,
+    };
 
     let mut copied = Vec::new();
     for Output { name, tensor, dtype } in outputs {
@@ -74,6 +85,7 @@ pub(super) fn fill<'g>(entry: &mut Entry, outputs: &[Output<'g>], checks: &[Tens
         let source = writer.read(tensor);
         writer.moved(tensor, Move::View(Rearrangement::Cast), &[source], &[], output);
     }
+    lineage.inspect(|lineage| lineage.attach(writer.entry, &order, &writer.values));
     writer.entry.sort_values();
 }
 
@@ -89,6 +101,8 @@ struct Writer<'a> {
     claimed: HashSet<(usize, usize)>,
     /// Those of the inputs and the weights.
     names: HashSet<String>,
+    /// The tensor that the model itself calls by each name.
+    reserved: HashMap<String, usize>,
 }
 
 impl Writer<'_> {
@@ -111,11 +125,18 @@ impl Writer<'_> {
                 let name = [stem.to_owned()]
                     .into_iter()
                     .chain(numbered)
-                    .find(|name| !self.names.contains(name))
+                    .find(|name| {
+                        !self.names.contains(name) && self.reserved.get(name).is_none_or(|&id| id == tensor.id)
+                    })
                     .unwrap_or_default();
                 self.names.insert(name.clone());
-                let weight =
-                    Weight { data: Some(data.clone()), is_typed: true, packed_for: None, place: self.place.clone() };
+                let weight = Weight {
+                    data: Some(data.clone()),
+                    is_typed: true,
+                    packed_for: None,
+                    constant: None,
+                    place: self.place.clone(),
+                };
                 let dims = Some(data.shape.iter().copied().map(Extent::Fixed).collect());
                 Value { dims, weight: Some(weight), ..Value::computed(&name, Some(self.stored[&tensor.id])) }
             }
@@ -241,14 +262,11 @@ impl Writer<'_> {
 
     /// A scalar constant becomes part of the formula, unless the result needs it for its rank.
     fn map(&mut self, tensor: Tensor<'_>, map: Map) {
-        let lead = tensor
-            .inputs
-            .iter()
-            .filter(|input| input.rank() == tensor.rank())
-            .min_by_key(|input| input.scalar().is_some());
+        let lead =
+            tensor.inputs.iter().filter(|input| input.rank() == tensor.rank()).min_by_key(|input| input.is_scalar());
         let (mut dag, mut reads, mut ids) = (Dag::default(), Vec::new(), Vec::new());
         for input in &tensor.inputs {
-            ids.push(match input.scalar().filter(|_| Some(input) != lead) {
+            ids.push(match (Some(input) != lead).then(|| input.scalar()).flatten() {
                 Some(value) => dag.constant(value.into()),
                 None => {
                     let value = self.read(input);

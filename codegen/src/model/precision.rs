@@ -52,7 +52,7 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
 }
 
 fn fits(constant: Tensor<'_>, dtype: DType) -> bool {
-    dtype != DType::F16 || constant.is_all(|value| value.abs() <= 65504.0 || !value.is_finite())
+    dtype != DType::F16 || constant.is_within(|value| value.abs() <= 65504.0 || !value.is_finite())
 }
 
 fn is_tile(x: Tensor<'_>) -> bool {

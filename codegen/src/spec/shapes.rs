@@ -176,6 +176,7 @@ impl Shapes {
     /// An entry with these dims and gears, and as yet no values.
     pub fn entry(&self, name: &Text, dtypes: Vec<DType>, options: Options) -> Entry {
         Entry {
+            constants: Default::default(),
             name: name.clone(),
             dtypes,
             values: Vec::new(),

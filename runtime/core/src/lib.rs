@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod ascend;
+mod bytes;
 pub mod contraction;
 mod dim;
 mod dtype;
@@ -21,6 +22,7 @@ pub mod moves;
 mod on_miss;
 mod pattern;
 mod placement;
+mod recipe;
 mod routine;
 mod schedule;
 mod sort;
@@ -30,6 +32,7 @@ mod tuning;
 pub mod weights_file;
 
 pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
+pub use bytes::parse_bytes;
 pub use contraction::{Blocking, Contraction, Packing};
 pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
@@ -43,6 +46,7 @@ pub use moves::Move;
 pub use on_miss::OnMiss;
 pub use pattern::{Pattern, Patterns, Requirement, Term};
 pub use placement::{Lifetimes, Placement};
+pub use recipe::{Arithmetic, Recipe};
 pub use routine::GpuRoutine;
 pub use schedule::{Bounds, Profile, Schedule};
 pub use sort::sort_few;

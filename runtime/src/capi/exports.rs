@@ -40,6 +40,8 @@ macro_rules! export_library {
                 "GetModelInfo" info(entry: *const c_char, json: *mut *const c_char);
                 "CreateSession" create_session(options: *const CSetting, count: usize, session: *mut Handle);
                 "LoadWeights" load_weights(session: Handle, path: *const c_char, loaded: *mut Handle);
+                "MapWeights" map_weights(session: Handle, path: *const c_char, mapped: *mut Handle);
+                "ShareWeights" share_weights(session: Handle, from: Handle, shared: *mut Handle);
                 "LoadWeightsFromBytes" load_bytes(session: Handle, bytes: *const u8, size: usize, loaded: *mut Handle);
                 "PackWeights" pack_weights(
                     session: Handle, entry: *const c_char, weights: *const COperand, count: usize, packed: *mut Handle

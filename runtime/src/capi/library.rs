@@ -60,6 +60,14 @@ impl Library {
         unsafe { self.with_weights(session, loaded, || Ok(Weights::open(self.entries, text(path, "`path`")?)?)) }
     }
 
+    pub unsafe fn map_weights(&self, session: Handle, path: *const c_char, mapped: *mut Handle) -> Outcome {
+        unsafe { self.with_weights(session, mapped, || Ok(Weights::map(self.entries, text(path, "`path`")?)?)) }
+    }
+
+    pub unsafe fn share_weights(&self, session: Handle, from: Handle, shared: *mut Handle) -> Outcome {
+        unsafe { self.with_weights(session, shared, || Ok(self.sessions.get(from)?.weights().clone())) }
+    }
+
     pub unsafe fn load_bytes(&self, session: Handle, bytes: *const u8, size: usize, loaded: *mut Handle) -> Outcome {
         let load = || Ok(Weights::from_bytes(self.entries, unsafe { list(bytes, size, "bytes") }?)?);
         unsafe { self.with_weights(session, loaded, load) }

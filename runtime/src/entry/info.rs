@@ -5,7 +5,7 @@ use std::fmt;
 use gearsmith_core::Listed;
 
 use super::Entry;
-use crate::definition::{Extent, Value};
+use crate::definition::{Constant, Extent, Value};
 use crate::error::{Result, refuse};
 use crate::signature::span;
 use crate::{Binding, DType, Session, Tensor};
@@ -64,11 +64,18 @@ impl Entry {
             let names = definition.geared.iter().map(|&symbol| definition.symbols[symbol].name);
             names.zip(*ranges).map(|(name, &(least, most))| (name, least, most)).collect()
         };
-        let mut seen = std::collections::HashSet::new();
+        let source = |source: &Constant| TensorInfo {
+            name: source.name,
+            dtype: Some(source.dtype),
+            shape: Some(source.shape.iter().copied().map(Dimension::Fixed).collect()),
+        };
+        let weights = definition.weight_values().iter().map(tensor).chain(definition.sources().map(source));
+        let fixed = definition.constants.iter().filter(|constant| constant.is_named && constant.fixed.is_some());
+        let mut left_out: std::collections::HashSet<&str> = fixed.map(|constant| constant.name).collect();
         Info {
             inputs: definition.values[..definition.inputs].iter().map(tensor).collect(),
             outputs: definition.values[definition.inputs..][..definition.outputs].iter().map(tensor).collect(),
-            weights: definition.weight_values().iter().filter(|value| seen.insert(value.name)).map(tensor).collect(),
+            weights: weights.filter(|weight| left_out.insert(weight.name)).collect(),
             gears: definition.gears.iter().map(gear).collect(),
         }
     }

@@ -240,9 +240,11 @@ impl Entry {
         self.definition.values[self.definition.inputs..][..self.definition.outputs].iter().map(|value| value.name)
     }
 
-    /// The names of its weights, in order. One that is stored in two forms is there twice.
+    /// The names of its weights, in order, and then of those that a model's were folded from. One that is stored in two
+    /// forms is there twice.
     pub fn weights(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
-        self.definition.weight_values().iter().map(|value| value.name)
+        let sources = self.definition.sources().filter(|source| source.fixed.is_none()).map(|source| source.name);
+        self.definition.weight_values().iter().map(|value| value.name).chain(sources).collect::<Vec<_>>().into_iter()
     }
 
     /// The attributes that each call passes, in order, each with its value in the spec or else a value of its kind.

@@ -29,10 +29,11 @@ impl Entry {
         Ok(values)
     }
 
-    /// Whether a weight comes from the library's file.
+    /// Whether the library was built with a value for a weight.
     #[doc(hidden)]
     pub fn stores(&self, weight: &str) -> bool {
         self.weights().zip(self.definition.weights).any(|(name, own)| name == weight && own.stored.is_some())
+            || self.definition.sources().any(|source| source.name == weight)
     }
 
     /// All the attributes of a call. Those that are not given have their values in the spec.

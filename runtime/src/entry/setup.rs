@@ -5,35 +5,57 @@ use std::path::Path;
 use super::Entry;
 use crate::definition::WeightsFile;
 use crate::error::{Result, refuse};
+use crate::weights::Loaded;
 use crate::{Session, SessionBuilder, View, Weights};
 
 impl Weights {
-    /// Maps the weights file of the library that has these entries, so that all processes share one copy and read only
-    /// the pages that they use. Replace such a file by renaming another over it; it must not change while it is in use.
+    /// Reads the weights file of the library that has these entries, and checks every byte. What happens to the file
+    /// afterwards changes nothing.
     ///
-    /// A file that is truncated or another library's is an error. So is a damaged one of up to 16 MiB; to check every
-    /// byte of a larger one, use [`Weights::from_bytes`].
+    /// Any file serves that has the library's weights by name, shape and format, as one of a retrained model does.
     pub fn open(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
-        let (path, file) = (path.as_ref(), file_of(entries));
-        let mapped = file.and_then(|file| Self::mapped(file, path));
-        mapped.map_err(|error| error.within(format_args!("cannot load the weights in `{}`", path.display())))
+        let path = path.as_ref();
+        load(entries, Some(path), |library| Loaded::read(library, path))
     }
 
-    /// The same from the bytes of such a file, which are all checked, and copied.
+    /// The same, but maps the file, so that all processes share one copy.
+    ///
+    /// # Safety
+    /// Nothing writes to the file or truncates it, as `cp` would, while these weights or any session or plan that has
+    /// them lives. Renaming another file over it is safe.
+    pub unsafe fn map(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        // SAFETY: the caller keeps the file as it is for as long as the mapping has an owner.
+        load(entries, Some(path), |library| unsafe { Loaded::map(library, path) })
+    }
+
+    /// The same as [`Weights::open`] from the bytes of such a file, which are copied.
     pub fn from_bytes(entries: &[&'static Entry], bytes: &[u8]) -> Result<Self> {
-        file_of(entries)
-            .and_then(|file| Self::copied(file, bytes))
-            .map_err(|error| error.within("cannot load the weights"))
+        load(entries, None, |library| Loaded::copy(library, bytes))
     }
 
     /// Packs weights of an entry, by name, from tensors with any strides. Any float dtype serves for another.
     ///
     /// These are the weights that the spec gives only a shape, or replacements for those that it reads from files. Pack
     /// once for each layer, and one entry serves them all.
+    ///
+    /// A session's first plan folds a replacement into each weight that the build made from the original. Another value
+    /// for a weight that became code is an error.
     pub fn pack(entry: &'static Entry, tensors: &[(&str, View<'_>)]) -> Result<Self> {
-        entry.arrange("weight", entry.weights(), tensors.iter().copied())?;
+        let fixed = entry.definition.sources().filter(|source| source.fixed.is_some()).map(|source| source.name);
+        entry.arrange("weight", entry.weights().chain(fixed), tensors.iter().copied())?;
         Self::packed(entry.definition, tensors)
     }
+}
+
+fn load(
+    entries: &[&'static Entry],
+    path: Option<&Path>,
+    load: impl FnOnce(&WeightsFile) -> Result<Loaded>,
+) -> Result<Weights> {
+    let loaded = file_of(entries).and_then(|library| Ok(Weights::of_file(library, load(library)?)));
+    let place = path.map(|path| format!(" in `{}`", path.display())).unwrap_or_default();
+    loaded.map_err(|error| error.within(format_args!("cannot load the weights{place}")))
 }
 
 fn file_of(entries: &[&'static Entry]) -> Result<&'static WeightsFile> {

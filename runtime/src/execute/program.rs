@@ -165,10 +165,7 @@ impl Program {
 
     /// Where each weight lies on its device, for as long as the session lives.
     pub fn weights_in(&self, session: &Session) -> Result<Arc<[Address]>> {
-        let address = |index: usize| {
-            session.weights().address(self.definition, index, self.spec(self.external() + index), self.device)
-        };
-        (0..self.definition.weights.len()).map(address).collect()
+        session.weights().addresses(self.definition, |index| self.spec(self.external() + index), self.device)
     }
 
     pub fn external(&self) -> usize {

@@ -110,7 +110,8 @@ impl SessionBuilder {
             "monitor_shapes" => (word.parse().ok().map(|shapes| self.monitor_shapes(shapes)), "a number of shapes"),
             "adaptive" => (switch.map(|(_, enable)| self.adaptive(enable)), "`1` or `0`"),
             "memory_budget" => {
-                (bytes(&word).map(|bytes| self.memory_budget(bytes)), "a number of bytes, KiB, MiB or GiB")
+                let bytes = gearsmith_core::parse_bytes(&word).and_then(|bytes| bytes.try_into().ok());
+                (bytes.map(|bytes| self.memory_budget(bytes)), "a number of bytes, KiB, MiB or GiB")
             }
             _ => refuse!(Session, "a session has no option `{name}`; it has {OPTIONS}"),
         };
@@ -187,12 +188,6 @@ impl SessionBuilder {
             .map_err(|error| Error::new(ErrorKind::Session, format_args!("cannot start {threads} threads: {error}")))?;
         Ok(session(threads, Workers::Own(pool)))
     }
-}
-
-fn bytes(text: &str) -> Option<usize> {
-    let with_unit =
-        |(unit, shift): (&str, u32)| text.strip_suffix(unit)?.trim_end().parse::<usize>().ok()?.checked_mul(1 << shift);
-    [("kib", 10), ("mib", 20), ("gib", 30), ("", 0)].into_iter().find_map(with_unit)
 }
 
 /// The best supported instruction set that is above neither.

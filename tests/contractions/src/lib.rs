@@ -4,6 +4,7 @@ include!(concat!(env!("OUT_DIR"), "/written.rs"));
 include!(concat!(env!("OUT_DIR"), "/drawn.rs"));
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 include!(concat!(env!("OUT_DIR"), "/external.rs"));
+include!(concat!(env!("OUT_DIR"), "/formats.rs"));
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/contractions.md")]

@@ -1,15 +1,17 @@
-//! A weights file. Only the one that a library was built with may pass its check.
+//! A weights file. None with a flipped bit may open.
 
 #![no_main]
 
-use gearsmith_core::weights_file::Header;
+use gearsmith_core::DType;
+use gearsmith_core::weights_file::{self, HEADER, Need, checksum};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let mut own: Vec<u8> = (0..100).map(|at| if at < 64 { 0 } else { at }).collect();
-    let header = Header::seal(&mut own);
+    let need =
+        Need { entry: "e", name: "w", dtype: DType::U8, shape: &[36], format: "row-major", bytes: 36, first: Some(0) };
+    let mut own: Vec<u8> = (0..128).collect();
+    weights_file::seal(&mut own, [(need, HEADER)].into_iter());
     // The input says which bits are flipped, and how long the file is.
     let file: Vec<u8> = bytes.iter().enumerate().map(|(at, flips)| own.get(at).unwrap_or(&0) ^ flips).collect();
-    // The header's last 16 bytes mean nothing.
-    let is_same = file.len() == own.len() && file[..48] == own[..48] && file[64..] == own[64..];
-    assert_eq!(header.check(&file).is_ok(), is_same);
+    let opened = weights_file::open(&file, &[need], &|blocks| blocks.iter().copied().map(checksum).collect());
+    assert_eq!(opened.is_ok(), file == own);
 });

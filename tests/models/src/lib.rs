@@ -3,6 +3,7 @@
 include!(concat!(env!("OUT_DIR"), "/models.rs"));
 include!(concat!(env!("OUT_DIR"), "/exact.rs"));
 include!(concat!(env!("OUT_DIR"), "/schedules.rs"));
+include!(concat!(env!("OUT_DIR"), "/folded.rs"));
 
 /// The CUDA source of each spec.
 pub static CUDA: &[&str] = &[

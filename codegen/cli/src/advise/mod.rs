@@ -67,7 +67,8 @@ struct Advice {
 }
 
 impl Advise {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.target.inputs.push(self.traffic.clone());
         let read = || log::read(&fs::read(&self.traffic)?, self.op.as_deref(), &self.dims);
         let log = read().with_context(|| format!("cannot read `{}`", self.traffic.display()))?;
         log.passed_over

@@ -56,6 +56,7 @@ impl Bench {
         }
         let (mut probe, survey, warnings) = Probe::start(&self.target, study, None)?;
         console::warn(&warnings);
+        self.html.iter().try_for_each(|page| probe.inputs.protect(page))?;
         for (name, _) in &self.at {
             ensure!(
                 survey.subjects.iter().any(|subject| subject.symbols.contains(name)),

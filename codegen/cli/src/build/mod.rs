@@ -10,7 +10,7 @@ use clap::Args;
 
 use crate::cache::Cache;
 use crate::console;
-use crate::generate::Target;
+use crate::generate::{Target, show};
 use platform::Platform;
 
 /// Build a shared and a static library, with a C header and a Python module
@@ -38,6 +38,14 @@ pub struct Build {
     /// Add CANN's interface to GeGLU. With no spec, build a GeGLU of any shape
     #[arg(long)]
     aclnn: bool,
+
+    /// Write only the weights file, for a library that was built before. That takes no compiler and no cache
+    #[arg(long, conflicts_with = "aclnn")]
+    weights_only: bool,
+
+    /// Replace the files of the same name that another spec or model made
+    #[arg(long)]
+    replace: bool,
 }
 
 impl Build {
@@ -47,16 +55,20 @@ impl Build {
             let bundled = self.target.spec.insert(folder.path().join("geglu.toml"));
             fs::write(bundled, include_str!("geglu.toml")).context("cannot write a temporary file")?;
         }
-        let builder = self.target.builder()?;
+        let builder = self.target.builder()?.replacing(self.replace);
         let prepared = console::with_progress("generating", || builder.prepare())?;
-        let (cache, warnings) = (Cache::open(prepared.cache())?, prepared.warnings());
+        let (cache, warnings) = (prepared.cache(), prepared.warnings());
         let triple = self.triple.or(prepared.linux_cpu().map(String::from));
         let native = prepared.native(self.name.as_deref(), self.aclnn)?;
         console::warn(&warnings);
+        if self.weights_only {
+            return show(native.install_weights(&self.out)?);
+        }
 
+        let cache = Cache::open(cache)?;
         let package = native.write_package(cache.dir())?;
-        let platform = Platform::ask_rustc(triple.as_deref(), native.name(), &package.dir)?;
+        let platform = Platform::find(triple.as_deref(), native.name(), &package.dir)?;
         let built = cache.build(&package, &platform.job())?;
-        console::print(native.install(&self.out, &built, &platform.shared)?)
+        show(native.install(&self.out, &built, &platform.shared)?)
     }
 }

@@ -1,15 +1,17 @@
 //! The platform that a library is built for. What its files are called comes from rustc.
 
-use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 use anyhow::{Context, ensure};
 use cargo_metadata::Artifact;
+use serde::{Deserialize, Serialize};
 
 use crate::cache::Job;
 
+#[derive(Serialize, Deserialize)]
 pub struct Platform {
     /// `None` is this machine's.
     foreign: Option<String>,
@@ -20,9 +22,18 @@ pub struct Platform {
 }
 
 impl Platform {
-    /// `dir` is where Cargo will run, since the toolchain may depend on that.
-    pub fn ask_rustc(wanted: Option<&str>, library: &str, dir: &Path) -> anyhow::Result<Self> {
-        let compiler = rustc(&["-vV"], dir)?;
+    /// `dir` is the package, where Cargo will run, since the toolchain may depend on that. It keeps rustc's answers, so
+    /// that a library which was built before needs no rustc.
+    pub fn find(wanted: Option<&str>, library: &str, dir: &Path) -> anyhow::Result<Self> {
+        let answers = dir.join(format!("platform-{:016x}.json", digest(wanted)));
+        match rustc(&["-vV"], dir) {
+            Ok(compiler) => Self::ask_rustc(compiler, wanted, library, dir)
+                .inspect(|platform| _ = serde_json::to_vec(platform).map(|text| fs::write(answers, text))),
+            Err(error) => fs::read(answers).ok().and_then(|text| serde_json::from_slice(&text).ok()).ok_or(error),
+        }
+    }
+
+    fn ask_rustc(compiler: String, wanted: Option<&str>, library: &str, dir: &Path) -> anyhow::Result<Self> {
         let host = compiler.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
         let triple = match wanted.unwrap_or(host) {
             cpu @ ("aarch64" | "x86_64") => format!("{cpu}-unknown-linux-gnu"),
@@ -48,10 +59,8 @@ impl Platform {
         arguments.extend(["--lib".into(), "--".into()]);
         arguments.extend(own_name(&self.shared).map(|flag| format!("-Clink-arg={flag}")));
 
-        let mut hasher = DefaultHasher::new();
-        (&self.compiler, &self.foreign, &arguments, ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os))
-            .hash(&mut hasher);
-        let label = format!("library-{:016x}", hasher.finish());
+        let flags = ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os);
+        let label = format!("library-{:016x}", digest((&self.compiler, &self.foreign, &arguments, flags)));
         Job { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
     }
 
@@ -64,6 +73,12 @@ impl Platform {
         let is_installed = || Command::new(&gcc).arg("--version").output().is_ok();
         (!is_chosen && is_installed()).then(|| format!("target.{triple}.linker='{gcc}'"))
     }
+}
+
+fn digest(content: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// The linker's flag that makes programs look for the library by its name, not where it was when they were linked.

@@ -10,8 +10,8 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use gearsmith_codegen::Diagnostics;
 use gearsmith_codegen::bank::{Case, Study, Subject, Survey};
+use gearsmith_codegen::{Diagnostics, Inputs};
 use tempfile::TempDir;
 
 use crate::cache::{Cache, Job};
@@ -31,6 +31,7 @@ pub struct Probe {
     child: Child,
     answers: BufReader<ChildStdout>,
     pub program: PathBuf,
+    pub inputs: Inputs,
     _kept: (TempDir, Cache),
 }
 
@@ -68,7 +69,11 @@ impl Probe {
         command.envs(shared.map(|folder| (server::SHARED, folder))).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().with_context(|| format!("cannot start `{}`", program.display()))?;
         let answers = BufReader::new(child.stdout.take().context("the program has no output")?);
-        Ok((Self { child, answers, program, _kept: (folder, cache) }, prepared.survey(), prepared.warnings()))
+        Ok((
+            Self { child, answers, program, inputs: prepared.inputs().clone(), _kept: (folder, cache) },
+            prepared.survey(),
+            prepared.warnings(),
+        ))
     }
 
     /// The answer, or the program's reason for having none.

@@ -26,7 +26,8 @@ pub struct Compare {
 }
 
 impl Compare {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.call.note_inputs();
         let programs = [self.call.build(&self.base)?, self.call.build(&self.with)?];
         let mut lines = Vec::new();
         for (program, (side, changes)) in programs.iter().zip([("first ", &self.base), ("second", &self.with)]) {

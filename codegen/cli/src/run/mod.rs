@@ -6,13 +6,13 @@ mod runner;
 mod tensors;
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use gearsmith::{Device, Tensor};
-use gearsmith_codegen::{Backend, TensorFiles};
+use gearsmith_codegen::{Backend, Inputs, TensorFiles};
 use tempfile::TempDir;
 
 use crate::cache::{Cache, Job};
@@ -62,6 +62,7 @@ struct Program<'a> {
     call: &'a Call,
     path: PathBuf,
     folder: TempDir,
+    inputs: Inputs,
     /// It may be temporary too.
     _cache: Cache,
 }
@@ -69,10 +70,10 @@ struct Program<'a> {
 impl Run {
     pub fn run(mut self) -> anyhow::Result<()> {
         self.call.target.backend.push(if self.device == Device::Cpu { Backend::Cpu } else { Backend::Cuda });
+        self.call.note_inputs();
         let program = self.call.build(&[])?;
         let (outcome, outputs) = (program.start(runner::RUN, self.device)?, program.outputs()?);
-        let inputs: Vec<&Path> = self.call.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0).collect();
-        let paths = tensors::write_all(&outputs, &self.out, &inputs)?;
+        let paths = tensors::write_all(&outputs, &self.out, &program.inputs)?;
         let written = outputs
             .iter()
             .zip(paths)
@@ -82,6 +83,11 @@ impl Run {
 }
 
 impl Call {
+    /// Keeps every write away from the files of `--input`.
+    fn note_inputs(&mut self) {
+        self.target.inputs.extend(self.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0.into()));
+    }
+
     /// With some options changed.
     fn build(&self, changes: &[(String, String)]) -> anyhow::Result<Program<'_>> {
         let builder = self.target.builder_with(changes)?;
@@ -102,7 +108,7 @@ impl Call {
             fs::write(folder.path().join(runner::WEIGHTS), weights).context("cannot write a temporary file")?;
         }
         let path = cache.build(&package, &Job::program())?.pop().context("Cargo built no program")?;
-        Ok(Program { call: self, path, folder, _cache: cache })
+        Ok(Program { call: self, path, folder, inputs: prepared.inputs().clone(), _cache: cache })
     }
 }
 

@@ -96,8 +96,10 @@ fn call(
     exchange: &Exchange<'_>,
     assignments: &[String],
 ) -> Fallible<String> {
-    let (weights, given): (Vec<_>, Vec<_>) =
-        exchange.take(INPUT)?.into_iter().partition(|(name, _)| entry.weights().any(|weight| weight == name));
+    let (weights, given): (Vec<_>, Vec<_>) = exchange.take(INPUT)?.into_iter().partition(|(name, _)| {
+        entry.weights().any(|weight| weight == name)
+            || (entry.stores(name) && entry.inputs().all(|input| input != name))
+    });
     let inputs = entry.arrange("input", entry.inputs(), given.iter().map(|(name, tensor)| (&**name, tensor)))?;
     let attributes = entry.parse_attributes(assignments.iter().filter_map(|text| text.split_once('=')))?;
     let specs: Vec<_> = inputs.iter().map(|input| input.map(Tensor::spec)).collect();

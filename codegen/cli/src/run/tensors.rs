@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use gearsmith::{DType, Tensor};
-use gearsmith_codegen::TensorFiles;
+use gearsmith_codegen::{Inputs, TensorFiles};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -24,7 +24,7 @@ pub fn read(name: &str, argument: &str) -> anyhow::Result<Tensor> {
 
 /// Writes each output to a file of its own in `dir`, and returns the paths. No file is replaced until all are
 /// complete, and none of the `inputs` is.
-pub fn write_all(outputs: &[(String, Tensor)], dir: &Path, inputs: &[&Path]) -> anyhow::Result<Vec<PathBuf>> {
+pub fn write_all(outputs: &[(String, Tensor)], dir: &Path, inputs: &Inputs) -> anyhow::Result<Vec<PathBuf>> {
     let cannot_write = |path: &Path| format!("cannot write `{}`", path.display());
     fs::create_dir_all(dir).with_context(|| cannot_write(dir))?;
     let staging = tempfile::tempdir_in(dir).with_context(|| cannot_write(dir))?;
@@ -32,9 +32,8 @@ pub fn write_all(outputs: &[(String, Tensor)], dir: &Path, inputs: &[&Path]) -> 
     for (name, tensor) in outputs {
         let file = file_name(name, tensor.dtype(), &files);
         let path = dir.join(&file);
-        let is_input =
-            path.canonicalize().is_ok_and(|path| inputs.iter().flat_map(fs::canonicalize).any(|input| input == path));
-        ensure!(!is_input, "output `{name}` would replace the input `{}`; choose another `--out`", path.display());
+        inputs.protect(&path)?;
+        ensure!(!path.is_dir(), "{}: it is a folder", cannot_write(&path));
         write(name, tensor, &staging.path().join(&file)).with_context(|| cannot_write(&path))?;
         files.push(file);
     }

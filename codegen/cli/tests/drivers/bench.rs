@@ -54,4 +54,6 @@ fn the_figures_the_tables_and_the_page_agree() {
         .prints("open (fallback, f32), on f32[1,4]");
     folder.gearsmith("bench demo.toml --at k=2").fails("`--at` names `k`, which is no dim of the spec");
     folder.gearsmith("bench demo.toml --html demo.toml").fails("whose name does not end in `.html`");
+    std::fs::hard_link(folder.path("demo.toml"), folder.path("spec.html")).unwrap();
+    folder.spares("bench demo.toml --html spec.html", "demo.toml");
 }

@@ -1,11 +1,12 @@
 //! Files of every version of each format still open. They lie in `tests/formats`, and never change.
+//!
+//! The weights files need a library, and so are opened in `tests/contractions`.
 
 use std::fs;
 use std::path::Path;
 
 use gearsmith_codegen::Builder;
 use gearsmith_codegen::bank::{Bank, Kind, Study, Switch};
-use gearsmith_core::weights_file::Header;
 
 use crate::Folder;
 
@@ -42,17 +43,6 @@ fn a_bank_of_version_1() {
         assert!(alike.any(|site| site.space.parse(&line.tuning).is_ok()), "{}: {}", line.name, line.tuning);
     }
     assert!(!folder.gearsmith("check stored.toml").succeeds().stderr.contains("warning"));
-}
-
-/// A library takes just the file that it was built with, so one that is built today must come with the same bytes.
-#[test]
-fn a_weights_file_of_version_1() {
-    let folder = Folder::with_stored("v1");
-    let stored = fs::read(folder.path("stored.weights")).unwrap();
-    let header = Header { length: 4931, digest: 0xe705_175e_73f6_f774 };
-    assert_eq!(header.check(&stored), Ok(()));
-    folder.gearsmith("gen stored.toml --out crate").succeeds();
-    assert!(fs::read(folder.path("crate/src/stored.weights")).unwrap() == stored, "the layout has changed");
 }
 
 #[test]

@@ -3,9 +3,11 @@
 mod advise;
 mod bank;
 mod bench;
+mod cache;
 mod commands;
 mod completions;
 mod formats;
+mod inputs;
 mod models;
 mod native;
 mod new;

@@ -103,7 +103,7 @@ fn of_two_at_once_one_wins_whole() {
     let lines = [GEN, "gen other/demo.toml --out demo"];
     thread::scope(|scope| {
         for line in lines.repeat(3) {
-            scope.spawn(move || folder.gearsmith(line).succeeds().status);
+            scope.spawn(move || folder.gearsmith(&format!("{line} --replace")).succeeds().status);
         }
     });
     let fresh = lines.iter().filter(|line| folder.gearsmith(&format!("{line} --check")).status == Some(0));

@@ -2,6 +2,8 @@
 
 use crate::{Folder, SPEC, checkout};
 
+const PINNED: &str = concat!("version = \"=", env!("CARGO_PKG_VERSION"), "\"");
+
 /// Calls the entry of [`SPEC`] in each of these crates, on one tensor.
 fn main_calling(runtime: &str, crates: &[&str]) -> String {
     let call = |name| format!("print!(\"{{:?}}\", {name}::scores(x).unwrap().as_slice::<f32>().unwrap()[0]);");
@@ -30,6 +32,7 @@ fn a_crate_builds_alone_and_as_a_path_dependency() {
     folder.write("alone.toml", SPEC).gearsmith("gen alone.toml --out alone").prints("alone = { path = \"alone\" }");
     let built = folder.cargo("build --manifest-path alone/Cargo.toml");
     assert!(!built.succeeds().stderr.contains("warning"), "{}", built.stderr);
+    assert!(folder.read("alone/Cargo.toml").contains(PINNED));
     assert!(!folder.read("alone/Cargo.lock").contains("gearsmith-codegen"));
 
     folder.package("user", "user", "[dependencies]\nalone = { path = \"../alone\" }\n");
@@ -81,6 +84,9 @@ fn a_workspace_keeps_its_source_of_the_runtime() {
         folder.workspace(&root).package("app", "app", &format!("[dependencies]\n{dependency}"));
         folder.gearsmith("gen demo.toml --out crates/demo").succeeds();
         assert_eq!(folder.runtimes("crates/demo"), [checkout("runtime")], "{dependency}");
+        let manifest = folder.read("crates/demo/Cargo.toml");
+        assert!(manifest.contains(PINNED), "{manifest}");
+        assert_eq!(manifest.contains("\"default\""), root.starts_with("[workspace"), "{manifest}");
     }
 }
 
@@ -95,7 +101,11 @@ fn a_copy_gives_way_to_a_git_source() {
     let source = "git = \"file:///absent/gearsmith\", tag = \"v1\"";
     folder.package("w/app", "app", &format!("[dependencies]\nrenamed = {{ package = \"gearsmith\", {source} }}"));
     folder.gearsmith(line).succeeds();
-    assert!(folder.read("w/demo/Cargo.toml").contains(&format!("gearsmith = {{ {source}, default-features = false")));
+    assert!(
+        folder
+            .read("w/demo/Cargo.toml")
+            .contains(&format!("gearsmith = {{ {source}, {PINNED}, default-features = false"))
+    );
     assert!(!folder.has("w/demo/gearsmith"));
 }
 

@@ -140,5 +140,5 @@ fn a_faulty_call_writes_nothing() {
     assert!(!folder.has("out"));
 
     folder.write("out/y.npy", floats("(2, 4)", &WEIGHTS));
-    folder.run("--op along --input x=out/y.npy").fails("output `y` would replace the input `out/y.npy`");
+    folder.run("--op along --input x=out/y.npy").fails("writing `out/y.npy` would replace the input `out/y.npy`");
 }

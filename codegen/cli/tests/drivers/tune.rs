@@ -65,6 +65,10 @@ fn two_tuners_at_once_share_a_bank_and_each_kind_has_its_own() {
 #[test]
 fn what_cannot_be_tuned_is_said() {
     let folder = with_spec();
+    std::fs::hard_link(folder.path("demo.toml"), folder.path("demo.bank")).unwrap();
+    folder.gearsmith("tune demo.toml").fails("the bank `demo.bank` is damaged");
+    assert_eq!(folder.read("demo.toml"), SPEC);
+    std::fs::remove_file(folder.path("demo.bank")).unwrap();
     folder.gearsmith("tune demo.toml --op gates").fails("did you mean `gate`?");
     assert_eq!(folder.gearsmith("tune demo.toml --budget soon").says("as in `90s`").status, Some(2));
     folder

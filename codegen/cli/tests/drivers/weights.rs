@@ -6,7 +6,7 @@ use safetensors::tensor::TensorView;
 use crate::Folder;
 use crate::run::npy;
 
-fn floats(shape: &str, values: &[f32]) -> Vec<u8> {
+pub fn floats(shape: &str, values: &[f32]) -> Vec<u8> {
     npy("<f4", "False", shape, values.iter().flat_map(|value| value.to_le_bytes()))
 }
 
@@ -35,7 +35,7 @@ fn run_loads_the_stored_weights_and_packs_those_that_it_is_given() {
 #[test]
 fn a_crate_follows_its_weights() {
     let folder = Folder::new();
-    folder.with_layers().gearsmith("gen layers.toml --out crate").succeeds();
+    folder.with_layers().gearsmith("gen layers.toml --out crate").prints("[profile.dev.package.xxhash-rust]");
     folder.gearsmith("gen layers.toml --out crate --check").succeeds();
     folder.write("up.npy", floats("(3, 2)", &[1.0; 6]));
     folder.gearsmith("gen layers.toml --out crate --check").fails("layers.weights` is stale");

@@ -7,6 +7,7 @@ use gearsmith_templates::Additions;
 use gearsmith_templates::starter::{GITIGNORE, Manifest, Snapshot, Spec};
 
 use super::files::{cannot, resolve, shown};
+use super::inputs::Inputs;
 use super::origin::Origin;
 use super::output::Output;
 use super::reader::Reader;
@@ -73,14 +74,14 @@ impl Starter {
             let mut copy = Output::default();
             self.site.add_copy(sources, &mut copy);
             copy.add(format!("{COPY}/rustfmt.toml"), UNFORMATTED);
-            copy.write(staging)?;
+            copy.write(staging, &Inputs::default())?;
         }
         Ok(())
     }
 
     /// The lines that the root of the workspace around it lacks.
     pub fn additions(&self) -> impl fmt::Display {
-        let additions = Additions { dependencies: Vec::new(), ..self.site.additions() };
+        let additions = Additions { dependencies: Vec::new(), ..self.site.additions(&[]) };
         if self.is_member() { additions } else { Additions::default() }
     }
 
@@ -91,8 +92,8 @@ impl Starter {
     fn manifest(&self) -> Manifest {
         Manifest {
             name: self.name().into(),
-            runtime: self.site.runtime.dependency("gearsmith", self.dir()),
-            generator: self.generator.dependency("gearsmith-codegen", self.dir()),
+            runtime: self.site.runtime.pinned("gearsmith", self.dir()),
+            generator: self.generator.pinned("gearsmith-codegen", self.dir()),
             copy: self.site.carries_copy().then(|| COPY.into()),
             is_workspace: self.site.project.is_none(),
             has_profile: !self.is_member(),

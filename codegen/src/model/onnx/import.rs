@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use gearsmith_core::{Dim, limits};
+use gearsmith_core::limits;
 
 use super::node::{Node, Outcome, Outputs};
 use super::{Model, is_standard, operators, proto};
 use crate::diagnostics::Diagnostics;
-use crate::graph::Expr;
-use crate::model::graph::{Graph, Op, Tensor};
+use crate::model::graph::{Graph, Tensor};
 use crate::options::{Label, Options};
 use crate::source::Text;
 use crate::spec;
@@ -87,13 +86,7 @@ impl<'a, 'g> Importer<'a, 'g> {
             _ if name.is_empty() => Ok(Named::Absent),
             Some(&Named::Stored(stored)) => {
                 let data = stored.data().map_err(|cause| format!("`{name}` {cause}"))?;
-                self.graph.allow_for(&data);
-                // A weight stays apart from an equal one, so that it can be replaced by name.
-                let (dtype, shape) = (data.dtype, data.shape.iter().map(|&size| Expr::constant(size)).collect());
-                let tensor = match data.count() > 1 && dtype.is_float() {
-                    true => self.graph.push(Op::Constant(data.into()), &[], dtype, shape),
-                    false => self.graph.constant(data),
-                };
+                let tensor = self.graph.stored(data, true);
                 self.define(&stored.name, Some(tensor));
                 Ok(Named::Tensor(tensor))
             }

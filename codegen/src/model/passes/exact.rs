@@ -52,6 +52,6 @@ fn keeps_exactness(x: Tensor<'_>) -> bool {
 pub(super) fn direct<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let Op::Contract(Contraction::Convolution(own)) = root.op else { return None };
     let (w, own) = (root.inputs[1], Contraction::Convolution(Convolution { direct: true, ..own }));
-    let may_be_exact = || w.data().is_none() || w.is_all(|weight| weight.to_bits().trailing_zeros() >= 8);
+    let may_be_exact = || w.data().is_none() || w.is_within(|weight| weight.to_bits().trailing_zeros() >= 8);
     (it.is_decisive && may_be_exact()).then(|| root.graph.add(Op::Contract(own), &root.inputs, root.dtype).ok())?
 }

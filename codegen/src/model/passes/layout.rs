@@ -48,11 +48,10 @@ pub(super) fn channels_last<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tens
         }
         _ => in_nhwc(root).filter(|(_, images)| root.inputs[..*images].iter().any(is_turned))?,
     };
-    let input =
-        |(position, &x): (usize, &Tensor<'g>)| match position < images && x.scalar().is_none_or(|_| x.rank() == 4) {
-            true => x.unsqueeze(0, 4 - x.rank())?.permute(&TO_NHWC),
-            false => Ok(x),
-        };
+    let input = |(position, &x): (usize, &Tensor<'g>)| match position < images && (!x.is_scalar() || x.rank() == 4) {
+        true => x.unsqueeze(0, 4 - x.rank())?.permute(&TO_NHWC),
+        false => Ok(x),
+    };
     let inputs = root.inputs.iter().enumerate().map(input).collect::<Result<Vec<_>, _>>().ok()?;
     root.graph.add(op, &inputs, root.dtype).and_then(|y| y.permute(&TO_NCHW)).ok()
 }

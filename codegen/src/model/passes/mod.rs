@@ -90,9 +90,9 @@ fn rewrite<'g>(
             if inputs == old.inputs { old } else { graph.add(old.op.clone(), &inputs, old.dtype).unwrap_or(old) };
         let agrees =
             |better: &Tensor<'g>| better.rank() == old.rank() && better.dtype.is_float() == old.dtype.is_float();
-        if let Some(better) =
-            rule(tensor, decisive.contains(&old.id)).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow()))
-        {
+        let attempt =
+            || rule(tensor, decisive.contains(&old.id)).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow()));
+        if let Some(better) = graph.lineage.attempt(attempt) {
             fused.push(graph.labels.borrow().to_vec());
             tensor = better;
         }
@@ -121,7 +121,8 @@ impl Outcome<'_, '_> {
         let numbers: HashMap<usize, usize> =
             order.iter().enumerate().map(|(number, tensor)| (tensor.id, number)).collect();
         for (number, tensor) in order.iter().enumerate() {
-            let op = tensor.scalar().map_or_else(|| super::nodes::kind(&tensor.op), |value| format!("{value:?}"));
+            let scalar = tensor.data().filter(|_| tensor.is_scalar()).map(|data| data.float(0));
+            let op = scalar.map_or_else(|| super::nodes::kind(&tensor.op), |value| format!("{value:?}"));
             let inputs: String = tensor.inputs.iter().map(|input| format!(" %{}", numbers[&input.id])).collect();
             let (dtype, shape, name) = (tensor.dtype, Listed(&tensor.shape), tensor.name().escape_debug());
             let _ = writeln!(text, "%{number} = {op}{inputs}: {dtype}{shape}  # {name}");

@@ -78,16 +78,16 @@ pub(super) fn bias<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
 pub(super) fn scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let Meeting { own, x, w, bias, list } = meeting(it, root, Binary::Mul)?;
     let after = match own {
-        _ if w.data().is_none() || w.uses.get() > 1 || !list.is_all(f32::is_finite) => return None,
+        _ if w.data().is_none() || w.uses.get() > 1 || !list.is_finite() => return None,
         Contraction::Product(product) => product.transpose_b.into(),
         _ => 3,
     };
     let scaled = |own: Tensor<'g>, after| {
         let result = own.times(list.unsqueeze(1, after).ok()?).ok()?;
-        // It has another name, since the original could no longer replace it.
+        // The original keeps its name, under which a replacement is scaled again.
         _ = result.name.set(format!("{}.scaled", own.name()));
         // A weight that overflows would make NaN of an input of 0.
-        result.is_all(f32::is_finite).then_some(result)
+        result.is_finite().then_some(result)
     };
     let bias = match bias {
         Some(bias) => Some(scaled(bias, 0)?),

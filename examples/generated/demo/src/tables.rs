@@ -35,6 +35,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     inputs: 1,
     outputs: 2,
     weights: &[],
+    constants: &[],
     symbols: &[
         Symbol {
             name: "x[1]",
@@ -329,6 +330,7 @@ pub static SCORES_ENTRY: Definition = Definition {
     inputs: 1,
     outputs: 1,
     weights: &[],
+    constants: &[],
     symbols: &[
         Symbol {
             name: "batch",

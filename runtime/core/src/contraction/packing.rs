@@ -1,5 +1,7 @@
 //! How weights are stored.
 
+use std::fmt;
+
 use super::PANEL;
 use crate::{DType, Dim, Dims, narrow, widen};
 
@@ -19,6 +21,9 @@ pub struct Packing {
 }
 
 impl Packing {
+    /// How [`Packing::plain`] is displayed.
+    pub const PLAIN: &str = "row-major";
+
     pub(super) fn in_panels(
         groups: impl IntoIterator<Item = Axis>,
         columns: Axis,
@@ -108,6 +113,22 @@ impl Packing {
                 to[(first + column as isize * self.columns.1) as usize * size..][..size].copy_from_slice(element);
             }
         }
+    }
+}
+
+/// The format in a weights file, where each dim of the row-major tensor is written as `SIZE:STRIDE`, unless it is 1.
+impl fmt::Display for Packing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.lanes == 1 {
+            return f.write_str(Self::PLAIN);
+        }
+        write!(f, "panels of {}", self.lanes)?;
+        for (name, axes) in [("groups", &self.groups[..]), ("columns", &[self.columns]), ("depth", &self.depth)] {
+            let axes: Vec<String> =
+                axes.iter().filter(|axis| axis.0 != 1).map(|(size, stride)| format!("{size}:{stride}")).collect();
+            write!(f, " {name}[{}]", axes.join(" "))?;
+        }
+        Ok(())
     }
 }
 

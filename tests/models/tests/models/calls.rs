@@ -1,15 +1,14 @@
-//! Calling a model: info, `resize`, strides, threads, weights, memory and indexes.
+//! Calling a model: info, `resize`, strides, threads, memory and indexes.
 
 use std::thread;
 
 use gearsmith::DType::{F16, F32};
-use gearsmith::{ErrorKind, Input, Output, Tensor, View, Weights};
+use gearsmith::{ErrorKind, Input, Output, Tensor, View};
 use gearsmith_model_tests::models::*;
-use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{Buffer, Counting, Layout, cpu, tensors};
 
-use crate::numbers::{call, error};
-use crate::{ENCODER, Folder, array, assert_has, text};
+use crate::numbers::call;
+use crate::{ENCODER, Folder, assert_has, text};
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -71,15 +70,6 @@ fn eight_threads_on_one_session_get_the_bits_of_one() {
             });
         }
     });
-}
-
-#[test]
-fn a_weight_is_replaced_by_name() {
-    let (mut model, inputs, new) = (Model::parse(ENCODER), text(1, 16), tensors::random(F32, &[32, 48], 9));
-    model.constants.iter_mut().find(|constant| constant.0 == "w1").unwrap().1 = array(&new);
-    let session = cpu::best().with_weights(&Weights::pack(&encoder::ENTRY, &[("w1", new.view())]).unwrap());
-    let reference = model.evaluate(&inputs.iter().map(array).collect::<Vec<_>>());
-    assert!(error(&call(&encoder::ENTRY, &session, &inputs)[0], &reference["hidden"]) < 1e-5);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod memory;
 mod numbers;
 mod options;
 mod streams;
+mod weights;
 
 use std::fs;
 use std::sync::LazyLock;

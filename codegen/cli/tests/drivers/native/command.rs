@@ -2,6 +2,7 @@
 
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 
+use crate::weights::floats;
 use crate::{Folder, Outcome};
 
 #[test]
@@ -29,6 +30,31 @@ fn only_its_own_files_are_replaced() {
     std::fs::remove_file(folder.path("lib/odd.h")).unwrap();
     folder.write(&shared, "mine").gearsmith("build odd.toml --out lib").fails("Gearsmith did not write it");
     assert_eq!((folder.read(&shared).as_str(), folder.has("lib/odd.h")), ("mine", false));
+}
+
+#[test]
+fn retrained_weights_need_no_compiler_and_leave_the_library_alone() {
+    let folder = Folder::with_libraries();
+    let files = |dir: &str| {
+        let names =
+            [&*format!("{DLL_PREFIX}layers{DLL_SUFFIX}"), "layers.h", "layers.py", "layers.weights"].map(String::from);
+        names.map(|name| std::fs::read(folder.path(&format!("{dir}/{name}"))).unwrap_or_default())
+    };
+    let without_rust =
+        |line: &str| Outcome::of(folder.gearsmith_command(line).env("CARGO", "absent").env("RUSTC", "absent"));
+    let before = files("lib");
+    folder.write("up.npy", floats("(3, 2)", &[1.0; 6]));
+    without_rust("build layers.toml --out lib").prints("written to `lib`");
+    let after = files("lib");
+    assert!(after[..3] == before[..3] && after[3] != before[3]);
+
+    without_rust("build layers.toml --weights-only --out alone").prints("written to `alone`: layers.weights\n");
+    assert_eq!(files("alone"), [Vec::new(), Vec::new(), Vec::new(), after[3].clone()]);
+    without_rust("build odd.toml --weights-only --out alone").fails("`odd` has no weights file");
+
+    folder.write("other/layers.toml", folder.read("layers.toml")).write("other/up.npy", floats("(3, 2)", &[2.0; 6]));
+    without_rust("build other/layers.toml --out lib").fails("`layers` in `lib` was made from `layers.toml`");
+    assert!(files("lib") == after);
 }
 
 #[test]

@@ -65,6 +65,7 @@ fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>
     }
     if let (Some(scales), None) = (given(2), given(3)) {
         let data = scales.data().ok_or_else(|| depends_on_data(scales))?;
+        scales.fix();
         let target = |(index, length): (usize, &Expr)| {
             let scale = Some(data.float(index)).filter(|scale| (1e-3..1e4).contains(scale));
             let scale = scale.ok_or("a scale is out of range")?;

@@ -41,8 +41,7 @@ fn constant<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         Some(("value_ints", it)) => ints(vec![it.ints.len()], &it.ints),
         _ => return Err("its kind of value is not supported".into()),
     };
-    node.graph.allow_for(&data);
-    Ok(vec![node.graph.constant(data)])
+    Ok(vec![node.graph.stored(data, false)])
 }
 
 fn constant_of_shape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {

@@ -95,7 +95,7 @@ impl<'g> Phases<'g> {
     fn all(&self) -> Built<'g> {
         let joined = |parts: Vec<Tensor<'g>>, axis| parts[0].concat(&parts[1..], axis);
         // Even the padding must not meet a weight that may be infinite, so then each tap is padded after its product.
-        let is_finite = self.w.is_all(f32::is_finite);
+        let is_finite = self.w.is_finite();
         let block = |runs: [Run; 2]| {
             let [rows, columns] = [0, 1].map(|side| self.sides[side].each_tap(runs[side]));
             let taps = rows.flat_map(|row| columns.clone().map(move |column| [row, column]));

@@ -1,10 +1,13 @@
-//! Builds packages in the user's cache. All share one target folder, so the runtime is compiled once.
+//! Builds packages in the user's cache. Those of one runtime share a target folder, so it is compiled once.
+
+mod command;
+mod contents;
 
 use std::env;
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{self, Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
@@ -13,13 +16,18 @@ use gearsmith_codegen::{CacheMode, CacheOptions, Package};
 use tempfile::TempDir;
 
 use crate::console;
+pub use command::CacheCommand;
 
 /// The file that names a job's products. It is written after them.
 const LIST: &str = "products";
 
+/// A cache in use. The last command to let go of one trims it, so nothing is removed from under another.
 pub struct Cache {
     dir: PathBuf,
     mode: CacheMode,
+    limit: u64,
+    /// The file on which each user of the cache holds a shared lock.
+    users: Option<File>,
     _stand_in: Option<TempDir>,
 }
 
@@ -51,6 +59,10 @@ impl Job {
             products,
         }
     }
+
+    fn triple(&self) -> &str {
+        self.target.as_deref().unwrap_or("host-tuple")
+    }
 }
 
 /// The folder that the environment names, or else the spec, or else the system.
@@ -62,11 +74,15 @@ pub fn folder(in_spec: Option<PathBuf>) -> anyhow::Result<PathBuf> {
 
 impl Cache {
     pub fn open(CacheOptions { dir, mode }: CacheOptions) -> anyhow::Result<Self> {
+        let limit = contents::limit()?;
         if mode == CacheMode::Disable {
             let stand_in = tempfile::tempdir().context("cannot create a temporary folder")?;
-            return Ok(Self { dir: stand_in.path().into(), mode, _stand_in: Some(stand_in) });
+            return Ok(Self { dir: stand_in.path().into(), mode, limit, users: None, _stand_in: Some(stand_in) });
         }
-        Ok(Self { dir: folder(dir)?, mode, _stand_in: None })
+        let dir = folder(dir)?;
+        // A cache that cannot be written to may still have the products. As in Cargo, a lack of locks is no error.
+        let users = fs::create_dir_all(&dir).and_then(|()| users(&dir)).ok().inspect(|users| _ = users.lock_shared());
+        Ok(Self { dir, mode, limit, users, _stand_in: None })
     }
 
     pub fn dir(&self) -> &Path {
@@ -76,12 +92,13 @@ impl Cache {
     /// The products of a job. A self-contained package is built only once, and then needs no Cargo.
     pub fn build(&self, package: &Package, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
         let dir = package.dir.join(&job.label);
+        [&package.dir, &package.runtime_dir].into_iter().for_each(|item| contents::touch(item));
         let kept = || listed(&dir).filter(|_| package.self_contained && self.mode != CacheMode::Force);
         if let Some(products) = kept() {
             return Ok(products);
         }
         let cannot_write = || format!("cannot write to `{}`", self.dir.display());
-        let lock = File::create(self.dir.join("lock")).with_context(cannot_write)?;
+        let lock = lock_file(&self.dir.join("lock")).with_context(cannot_write)?;
         // As in Cargo, a file system without locks is no error.
         let _ = lock.lock();
         if let Some(products) = kept() {
@@ -92,12 +109,35 @@ impl Cache {
             let root = File::options().append(true).open(package.dir.join("src/lib.rs"));
             root.and_then(|root| root.set_modified(SystemTime::now())).with_context(cannot_write)?;
         }
-        let target = self.dir.join("target");
+        let target = package.runtime_dir.join("target");
         let doing = if target.exists() { "compiling the kernels" } else { "compiling the runtime and the kernels" };
         keep(&console::with_progress(doing, || compile(&package.dir, &target, job))?, &dir)
             .with_context(cannot_write)?;
+        if package.self_contained {
+            clean(&package.dir, &target, job);
+        }
         listed(&dir).with_context(cannot_write)
     }
+}
+
+impl Drop for Cache {
+    fn drop(&mut self) {
+        let Some(users) = &self.users else { return };
+        let _ = users.unlock();
+        if !matches!(users.try_lock(), Err(TryLockError::WouldBlock))
+            && let Err(error) = contents::trim(&self.dir, self.limit)
+        {
+            console::say(format_args!("warning: the cache stays over its limit: {error:#}"));
+        }
+    }
+}
+
+fn users(dir: &Path) -> io::Result<File> {
+    lock_file(&dir.join("users.lock"))
+}
+
+fn lock_file(path: &Path) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).open(path)
 }
 
 fn listed(dir: &Path) -> Option<Vec<PathBuf>> {
@@ -117,16 +157,24 @@ fn keep(built: &[PathBuf], dir: &Path) -> io::Result<()> {
     fs::write(&staged, list).and_then(|()| fs::rename(&staged, dir.join(LIST)))
 }
 
+fn cargo(dir: &Path, target: &Path, arguments: &[&str]) -> anyhow::Result<Output> {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo.args(arguments).current_dir(dir).stdin(Stdio::null());
+    // The job alone names the target, whatever the user is cross-compiling for.
+    cargo.env("CARGO_TARGET_DIR", target).env_remove("CARGO_BUILD_TARGET");
+    cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust")
+}
+
+/// Removes a package's own files from the target folder, where they would outlive it. A failure only costs space.
+fn clean(dir: &Path, target: &Path, job: &Job) {
+    let (name, triple) = (dir.file_name().unwrap_or_default().to_string_lossy(), job.triple());
+    let _ = cargo(dir, target, &["clean", "--release", "--offline", "--target", triple, "--package", &name]);
+}
+
 fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
-    let cargo = |arguments: &[&str]| {
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-        cargo.args(arguments).current_dir(dir).stdin(Stdio::null());
-        // The job alone names the target, whatever the user is cross-compiling for.
-        cargo.env("CARGO_TARGET_DIR", target).env_remove("CARGO_BUILD_TARGET");
-        cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust")
-    };
+    let cargo = |arguments: &[&str]| cargo(dir, target, arguments);
     let mut arguments = vec![job.subcommand, "--release", "--message-format=json-render-diagnostics"];
-    arguments.extend(["--target", job.target.as_deref().unwrap_or("host-tuple")]);
+    arguments.extend(["--target", job.triple()]);
     // Each new package is resolved anew, which should not take a network if its dependencies are at hand.
     if cargo(&["fetch", "--offline"])?.status.success() || cargo(&["fetch"])?.status.success() {
         arguments.push("--offline");

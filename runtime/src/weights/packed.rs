@@ -1,0 +1,68 @@
+//! A tensor of the caller's, checked and copied into the form in which it is used.
+
+use std::slice;
+use std::sync::Arc;
+
+use gearsmith_core::{Listed, Packing};
+
+use super::uploads::Uploads;
+use crate::definition::{Definition, ShapeRule};
+use crate::error::{Result, refuse};
+use crate::memory::Memory;
+use crate::{Device, TensorSpec, View};
+
+/// A tensor on the host, and the copies that GPUs have of it.
+pub(super) struct Packed {
+    memory: Memory,
+    pub uploads: Uploads,
+}
+
+impl Packed {
+    /// In the form that the kernels read of one of an entry's weights.
+    pub fn weight(definition: &Definition, index: usize, view: View<'_>) -> Result<Arc<Self>> {
+        let declared = definition.weight_values()[index].of_a_weight()?;
+        Self::new(&declared, view, |given| packing(definition, index, given))
+    }
+
+    /// Row-major.
+    pub fn plain(declared: &TensorSpec, view: View<'_>) -> Result<Arc<Self>> {
+        Self::new(declared, view, |given| Packing::plain(given.shape(), given.strides()))
+    }
+
+    fn new(declared: &TensorSpec, view: View<'_>, packing: impl Fn(&TensorSpec) -> Packing) -> Result<Arc<Self>> {
+        let (given, dtype) = (view.spec(), declared.dtype());
+        if given.shape() != declared.shape() {
+            refuse!(Shape, "it has shape {}, but is declared as {}", Listed(given.shape()), Listed(declared.shape()));
+        }
+        if given.dtype() != dtype && !(given.dtype().is_float() && dtype.is_float()) {
+            let expected = if dtype.is_float() { "a float" } else { dtype.name() };
+            refuse!(DType, "it is {}, but must be {expected}", given.dtype());
+        }
+        if view.device() != Device::Cpu {
+            refuse!(Device, "it is on {}, but must be on the host", view.device());
+        }
+        let packing = packing(&given);
+        let memory = Memory::zeroed(Device::Cpu, packing.bytes(dtype))?;
+        // SAFETY: the memory is initialised, and nothing else has it yet.
+        let bytes = unsafe { slice::from_raw_parts_mut(memory.start(), memory.len()) };
+        // SAFETY: the view borrows its elements, and the packing is for its shape and strides.
+        match unsafe { view.raw.pack(&packing, dtype, bytes) } {
+            Ok(()) => Ok(Self { memory, uploads: Uploads::new() }.into()),
+            Err(value) => refuse!(DType, "it holds {value:e}, which is too large for {dtype}"),
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: `new` initialised the memory, and nothing writes to it afterwards.
+        unsafe { slice::from_raw_parts(self.memory.start(), self.memory.len()) }
+    }
+}
+
+/// The way from a tensor with this layout to the stored form of one of an entry's weights.
+pub(super) fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing {
+    let in_panels = definition.weights[index].packed_for.and_then(|node| match &definition.nodes[node].shapes {
+        ShapeRule::Contraction(contraction) => contraction.packing(given.shape(), given.strides()),
+        _ => None,
+    });
+    in_panels.unwrap_or_else(|| Packing::plain(given.shape(), given.strides()))
+}
