@@ -74,10 +74,18 @@ pub struct Value {
 pub struct Weight {
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
-    /// Its file and its index among the needs there, unless it is given at run time.
-    pub stored: Option<(&'static WeightsFile, usize)>,
+    pub supply: Supply,
     /// The constant whose value it has, if that is among the entry's.
     pub constant: Option<usize>,
+}
+
+/// Where a weight comes from, unless a session replaces it.
+#[derive(Clone, Copy)]
+pub enum Supply {
+    Given,
+    /// With its index among the file's needs.
+    File(&'static WeightsFile, usize),
+    Code(&'static Aligned<[u8]>),
 }
 
 /// A tensor that the build knew.

@@ -23,10 +23,7 @@ impl WeightsFile {
         }
         let (mut bytes, mut diagnostics) = (vec![0; weights.end()], Diagnostics::default());
         for Stored { name, place, data, packing, dtype, offset } in &weights.stored {
-            let size = data.dtype.size();
-            let read = |index: isize, count: usize| &data.bytes[index as usize * size..][..count * size];
-            if let Err(value) = packing.pack((data.dtype, read), *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)])
-            {
+            if let Err(value) = data.pack(packing, *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)]) {
                 diagnostics
                     .error(place, format!("weight `{name}` holds {value:e}, which is too large for {dtype}"))
                     .help("give it a wider dtype of its own, as in `{ file = \"w.npy\", dtype = \"f32\" }`");

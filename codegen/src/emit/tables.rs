@@ -11,7 +11,7 @@ use super::{Item, Module};
 use crate::Backend;
 use crate::graph::{self, Choice, Constant, Entry, Expr, Extent, Node, Value};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
-use crate::lower::{EntryWeights, Lowered, Named, Pool, Shared, Step, Variant, Wire, Wiring};
+use crate::lower::{EntryWeights, Lowered, Named, Pool, Shared, Step, Supply, Variant, Wire, Wiring};
 use crate::names::{Names, ident};
 
 /// The name of each entry's definition.
@@ -75,10 +75,20 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) })
     });
     let EntryWeights { weights, constants } = pool.weights.of(entry);
-    let weights = entry.weights().zip(weights).map(|((_, weight), &(need, constant))| {
-        let ([packed_for, constant], stored) =
-            ([weight.packed_for, constant].map(|it| option(it.map(number))), in_file(need));
-        quote!(Weight { packed_for: #packed_for, stored: #stored, constant: #constant })
+    let weights = entry.weights().zip(weights).map(|((_, weight), (supply, constant))| {
+        let supply = match supply {
+            Supply::Given => quote!(Supply::Given),
+            Supply::File(need) => {
+                let need = number(*need);
+                quote!(Supply::File(&super::weights_file::FILE, #need))
+            }
+            Supply::Code(bytes) => {
+                let bytes = Literal::byte_string(bytes);
+                quote!(Supply::Code(&Aligned(*#bytes)))
+            }
+        };
+        let [packed_for, constant] = [weight.packed_for, *constant].map(|index| option(index.map(number)));
+        quote!(Weight { packed_for: #packed_for, supply: #supply, constant: #constant })
     });
     let constants = constants.iter().map(|(constant, kept)| model_constant(constant, *kept));
     let mut mentions = vec![Vec::new(); entry.symbols.len()];
@@ -175,11 +185,6 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     }
 }
 
-/// One of the needs of the weights file.
-fn in_file(need: Option<usize>) -> TokenStream {
-    option(need.map(number).map(|need| quote!((&super::weights_file::FILE, #need))))
-}
-
 fn model_constant(
     Constant { name, is_named, stays_finite, data, recipe, fixed, .. }: &Constant,
     kept: Option<usize>,
@@ -199,7 +204,8 @@ fn model_constant(
         let operands = operands.iter().copied().map(number);
         quote!((#recipe, &[#(#operands),*]))
     }));
-    let (dtype, shape, kept) = (variant("DType", data.dtype), data.shape.iter().copied().map(number), in_file(kept));
+    let (dtype, shape) = (variant("DType", data.dtype), data.shape.iter().copied().map(number));
+    let kept = option(kept.map(number).map(|need| quote!((&super::weights_file::FILE, #need))));
     let fixed = option(fixed.map(Literal::u64_unsuffixed).map(|checksum| quote!(#checksum)));
     quote! {
         Constant {

@@ -10,7 +10,7 @@ use gearsmith_core::Listed;
 use crate::Backend;
 use crate::graph::{Choice, Constant, Entry};
 use crate::language::AttributeKind;
-use crate::lower::{EntryWeights, Kernel, Named, Pool, Step, Variant};
+use crate::lower::{EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
     let values = |values: &[crate::graph::Value]| {
@@ -22,10 +22,13 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
         (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
     let EntryWeights { weights, constants } = pool.weights.of(entry);
-    for ((value, weight), (need, _)) in entry.weights().zip(weights) {
+    for ((value, weight), (supply, _)) in entry.weights().zip(weights) {
         let form = if weight.packed_for.is_some() { "in panels" } else { "row-major" };
-        let place =
-            need.map_or("given at run time".into(), |need| format!("at byte {}", pool.weights.needs[need].offset));
+        let place = match supply {
+            Supply::Given => "given at run time".into(),
+            Supply::File(need) => format!("at byte {}", pool.weights.needs[*need].offset),
+            Supply::Code(_) => "in the library".into(),
+        };
         let _ = writeln!(text, "  weight {}, {form}, {place}", entry.describe_value(value));
     }
     for (Constant { name, data, fixed, .. }, _) in constants.iter().filter(|(constant, _)| constant.is_stored) {

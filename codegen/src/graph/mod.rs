@@ -86,6 +86,8 @@ pub(crate) struct Weight {
     pub is_typed: bool,
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
+    /// Whether it follows from a model's graph, and not from anything that training changes.
+    pub is_literal: bool,
     /// The constants of its model, and its place among them, if it is one.
     pub constant: Option<(Rc<[Constant]>, usize)>,
     pub place: Place,

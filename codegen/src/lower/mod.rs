@@ -22,9 +22,9 @@ pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Tiler, Wiri
 use self::steps::{Case, Steps};
 pub(crate) use self::survey::survey;
 use self::tuned::Tuned;
-pub(crate) use self::weights::EntryWeights;
 #[cfg(feature = "driver")]
 pub(crate) use self::weights::Stored;
+pub(crate) use self::weights::{EntryWeights, Supply};
 use crate::Backend;
 use crate::bank::Lookup;
 use crate::diagnostics::{Diagnostics, Severity};

@@ -8,11 +8,14 @@ use std::rc::Rc;
 use gearsmith_core::weights_file::{CODE, HEADER, Need};
 use gearsmith_core::{DType, Packing, contiguous_strides};
 
-use crate::graph::{Constant, Entry};
+use crate::graph::{Constant, Entry, Value, Weight};
 use crate::source::{Place, TensorData};
 
 /// A source with more elements is not stored beside what was folded from it, which would double most files.
 const MOST_KEPT: usize = 1 << 14;
+
+/// A literal with more bytes goes into the file.
+const MOST_IN_CODE: usize = 1 << 15;
 
 #[derive(Default)]
 pub(crate) struct Weights {
@@ -55,10 +58,18 @@ pub(crate) struct Needed {
     pub offset: usize,
 }
 
+pub(crate) enum Supply {
+    Given,
+    /// With its need.
+    File(usize),
+    /// The importer's own constants change with its version, so the library has them and its file stays usable.
+    Code(Vec<u8>),
+}
+
 #[derive(Default)]
 pub(crate) struct EntryWeights {
-    /// For each weight, its need unless it is given at run time, and its constant if it has one.
-    pub weights: Vec<(Option<usize>, Option<usize>)>,
+    /// For each weight, where it comes from, and its constant if it has one.
+    pub weights: Vec<(Supply, Option<usize>)>,
     /// Each with the need that keeps it for folding again, if any.
     pub constants: Vec<(Constant, Option<usize>)>,
 }
@@ -70,19 +81,7 @@ impl Weights {
 
     pub(super) fn add(&mut self, entry: &Entry) {
         let (constants, places) = constants(entry);
-        let needs: Vec<_> = entry
-            .weights()
-            .map(|(value, weight)| {
-                let (data, dtype) = weight.data.as_ref().zip(value.dtype)?;
-                let strides = contiguous_strides(&data.shape);
-                let in_panels =
-                    weight.packed_for.and_then(|node| entry.nodes[node].contraction()?.packing(&data.shape, &strides));
-                let need = self.store(entry, (&value.name, &weight.place), data, in_panels, dtype);
-                self.needs[need].first = Some(self.first(need, data, &weight.place));
-                Some(need)
-            })
-            .collect();
-
+        let supplies: Vec<_> = entry.weights().map(|(value, weight)| self.supply(entry, value, weight)).collect();
         let operands: HashSet<usize> =
             constants.iter().flat_map(|it| &it.recipe).flat_map(|it| &it.1).copied().collect();
         let keep = |(index, constant): (usize, Constant)| {
@@ -96,12 +95,31 @@ impl Weights {
             let is_kept = operands.contains(&index) && constant.recipe.is_none() && (is_small || fixed.is_some());
             // A fixed operand may have no name, so its checksum stands for one.
             let key = fixed.map_or(name.clone(), |checksum| format!("#{checksum:016x}"));
-            let kept = is_kept.then(|| self.store(entry, (&key, &entry.name.place), data, None, data.dtype));
+            let plain = Packing::plain(&data.shape, &contiguous_strides(&data.shape));
+            let kept = is_kept.then(|| self.store(entry, (&key, &entry.name.place), data, plain, data.dtype));
             (constant, kept)
         };
         let constants = constants.into_iter().enumerate().map(keep).collect();
-        let weights = needs.into_iter().zip(places).collect();
+        let weights = supplies.into_iter().zip(places).collect();
         self.entries.insert(entry.name.value.clone(), EntryWeights { weights, constants });
+    }
+
+    fn supply(&mut self, entry: &Entry, value: &Value, weight: &Weight) -> Supply {
+        let Some((data, dtype)) = weight.data.as_ref().zip(value.dtype) else { return Supply::Given };
+        let strides = contiguous_strides(&data.shape);
+        let in_panels =
+            weight.packed_for.and_then(|node| entry.nodes[node].contraction()?.packing(&data.shape, &strides));
+        let packing = in_panels.unwrap_or_else(|| Packing::plain(&data.shape, &strides));
+        if weight.is_literal && packing.bytes(dtype) <= MOST_IN_CODE {
+            let mut bytes = vec![0; packing.bytes(dtype)];
+            // One that does not fit its dtype is reported when the file is packed.
+            if data.pack(&packing, dtype, &mut bytes).is_ok() {
+                return Supply::Code(bytes);
+            }
+        }
+        let need = self.store(entry, (&value.name, &weight.place), data, packing, dtype);
+        self.needs[need].first = Some(self.first(need, data, &weight.place));
+        Supply::File(need)
     }
 
     /// Adds a need, and its tensor unless the file has an equal one.
@@ -110,10 +128,9 @@ impl Weights {
         entry: &Entry,
         (name, place): (&str, &Place),
         data: &Rc<TensorData>,
-        in_panels: Option<Packing>,
+        packing: Packing,
         dtype: DType,
     ) -> usize {
-        let packing = in_panels.unwrap_or_else(|| Packing::plain(&data.shape, &contiguous_strides(&data.shape)));
         let (needed, bytes, end) =
             (Needed::new(entry, name, data, dtype, packing.to_string()), packing.bytes(dtype), self.end());
         let offset = *self.offsets.entry((data.clone(), packing.clone(), dtype)).or_insert_with(|| {
@@ -166,6 +183,15 @@ fn constants(entry: &Entry) -> (Vec<Constant>, Vec<Option<usize>>) {
     });
     let places = places.collect();
     (all, places)
+}
+
+impl TensorData {
+    /// Fails with a finite value that `dtype` has no room for.
+    pub(crate) fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
+        let size = self.dtype.size();
+        let read = |index: isize, count: usize| &self.bytes[index as usize * size..][..count * size];
+        packing.pack((self.dtype, read), dtype, to)
+    }
 }
 
 impl Needed {

@@ -23,6 +23,8 @@ pub(super) struct Lineage<'g> {
     learned: RefCell<BTreeMap<usize, Learned<'g>>>,
     /// The small ones among the folded, by their operands, so that one operation on the same operands is one tensor.
     small: RefCell<HashMap<Vec<usize>, Vec<Folded<'g>>>>,
+    /// The ids of the other initializers, which are short lists of integers.
+    initializers: RefCell<HashSet<usize>>,
     /// What the graph relies on in constants, by their ids.
     fixed: RefCell<Vec<(Reliance, usize)>>,
     /// Whether the next constant is a learned one, which must stay apart from any that happens to equal it.
@@ -49,7 +51,9 @@ impl<'g> Graph<'g> {
     pub fn stored(&'g self, data: TensorData, is_initializer: bool) -> Tensor<'g> {
         self.allow_for(&data);
         if data.bytes.len() <= MOST_SHARED_BYTES && !(data.dtype.is_float() && (is_initializer || data.count() > 1)) {
-            return self.constant(data);
+            let tensor = self.constant(data);
+            self.lineage.initializers.borrow_mut().extend(is_initializer.then_some(tensor.id));
+            return tensor;
         }
         let (dtype, shape) = (data.dtype, data.shape.iter().map(|&size| Expr::constant(size)).collect());
         let tensor = self.push(Op::Constant(data.into()), &[], dtype, shape);
@@ -175,6 +179,8 @@ impl<'g> Lineage<'g> {
         let constants: Rc<[Constant]> = listed.values().map(constant).collect();
         for tensor in weights {
             if let Some(weight) = &mut entry.values[values[&tensor.id]].weight {
+                weight.is_literal =
+                    !learned.contains_key(&tensor.id) && !self.initializers.borrow().contains(&tensor.id);
                 weight.constant = places.get(&tensor.id).map(|&place| (constants.clone(), place));
             }
         }

@@ -134,6 +134,7 @@ impl Writer<'_> {
                     data: Some(data.clone()),
                     is_typed: true,
                     packed_for: None,
+                    is_literal: false,
                     constant: None,
                     place: self.place.clone(),
                 };

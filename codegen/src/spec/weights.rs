@@ -78,7 +78,14 @@ fn weight(name: &Text, value: &Value, files: &mut dyn Files, diagnostics: &mut D
         dims: Some(shape.into_iter().map(Extent::Fixed).collect()),
         dtype: dtype.or(data.as_ref().map(|data| data.dtype)),
         optional: false,
-        weight: Some(Weight { data, is_typed: dtype.is_some(), packed_for: None, constant: None, place }),
+        weight: Some(Weight {
+            data,
+            is_typed: dtype.is_some(),
+            packed_for: None,
+            is_literal: false,
+            constant: None,
+            place,
+        }),
     })
 }
 

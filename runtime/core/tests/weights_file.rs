@@ -48,6 +48,8 @@ fn a_format_that_the_library_does_not_know_matters_only_where_it_is_needed() {
 fn version_1_is_matched_by_name_and_order_and_never_by_guessing() {
     let needs = [need("up", "b", 0), need("down", "b", 1), need("both", "h.b", 1)];
     assert_eq!(open(&version_1(&["b", "b"]), &needs), Ok(vec![Some(64), Some(128), Some(128)]));
+    let unnamed = [need("m", "constant.5", 0), need("m", "constant.6", 1)];
+    assert_eq!(open(&version_1(&["constant.6", "constant.9"]), &unnamed), Ok(vec![Some(64), Some(128)]));
     // Equal tensors were stored once.
     assert_eq!(open(&version_1(&["b"]), &needs), Ok(vec![Some(64); 3]));
     let three = [need("m", "a", 0), need("m", "b", 1), need("m", "c", 2)];

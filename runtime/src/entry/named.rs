@@ -2,6 +2,7 @@
 
 use super::Entry;
 use crate::Attribute;
+use crate::definition::Supply;
 use crate::error::{Result, refuse};
 
 impl Entry {
@@ -32,7 +33,9 @@ impl Entry {
     /// Whether the library was built with a value for a weight.
     #[doc(hidden)]
     pub fn stores(&self, weight: &str) -> bool {
-        self.weights().zip(self.definition.weights).any(|(name, own)| name == weight && own.stored.is_some())
+        self.weights()
+            .zip(self.definition.weights)
+            .any(|(name, own)| name == weight && !matches!(own.supply, Supply::Given))
             || self.definition.sources().any(|source| source.name == weight)
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::Entry;
-use crate::definition::WeightsFile;
+use crate::definition::{Supply, Weight, WeightsFile};
 use crate::error::{Result, refuse};
 use crate::weights::Loaded;
 use crate::{Session, SessionBuilder, View, Weights};
@@ -59,8 +59,9 @@ fn load(
 }
 
 fn file_of(entries: &[&'static Entry]) -> Result<&'static WeightsFile> {
-    match entries.iter().flat_map(|entry| entry.definition().weights).find_map(|weight| weight.stored) {
-        Some((file, _)) => Ok(file),
+    let file = |weight: &Weight| if let Supply::File(file, _) = weight.supply { Some(file) } else { None };
+    match entries.iter().flat_map(|entry| entry.definition().weights).find_map(file) {
+        Some(file) => Ok(file),
         None => refuse!(Weights, "this library was built with no weights file"),
     }
 }

@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::weights_file::{self, HEADER, Offsets};
 use memmap2::{Mmap, MmapMut};
 
-use super::uploads::Uploads;
+use super::uploads::{OF_EMBEDDED, Uploads};
 use crate::definition::WeightsFile;
 use crate::error::{Error, ErrorKind, Result, refuse};
 
@@ -73,10 +73,9 @@ impl Loaded {
 impl<'a> Contents<'a> {
     /// The file that a library embeds, if any. It is checked when first asked for.
     pub fn embedded(library: &'static WeightsFile) -> Result<Option<Self>> {
-        static UPLOADS: Uploads = Uploads::new();
         let Some(bytes) = library.embedded.map(|aligned| &aligned.0) else { return Ok(None) };
         match library.embedded_offsets.get_or_init(|| check(library, bytes)) {
-            Ok(offsets) => Ok(Some(Self { library, bytes, offsets, uploads: &UPLOADS })),
+            Ok(offsets) => Ok(Some(Self { library, bytes, offsets, uploads: &OF_EMBEDDED })),
             Err(error) => Err(error.clone().within(format_args!("cannot use the embedded `{}`", library.name))),
         }
     }

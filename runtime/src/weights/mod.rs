@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, ptr};
 
-use crate::definition::{Definition, WeightsFile};
+use crate::definition::{Definition, Supply, WeightsFile};
 use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
 use crate::tensor::Raw;
@@ -125,14 +125,17 @@ impl Weights {
             return Ok((packed.bytes(), &packed.uploads));
         }
         let name = definition.weight_values()[index].name;
-        let Some((library, need)) = definition.weights[index].stored else {
-            refuse!(
+        match definition.weights[index].supply {
+            Supply::Given => refuse!(
                 Weights,
                 "weight `{name}` is given at run time, but the session has none; pack it, and add it with `with_weights`"
-            )
-        };
-        let file = self.file(library, name)?;
-        Ok((file.tensor(need).expect("a file that opens has all that kernels read"), file.uploads))
+            ),
+            Supply::File(library, need) => {
+                let file = self.file(library, name)?;
+                Ok((file.tensor(need).expect("a file that opens has all that kernels read"), file.uploads))
+            }
+            Supply::Code(bytes) => Ok((&bytes.0, &uploads::OF_EMBEDDED)),
+        }
     }
 
     /// A tensor of the caller's, after its place among them.

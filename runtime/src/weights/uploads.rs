@@ -14,6 +14,9 @@ use crate::{Device, Tensor, TensorSpec};
 /// By the address of the weight on the host.
 pub(super) struct Uploads(Mutex<BTreeMap<usize, Vec<Upload>>>);
 
+/// Those of the weights that are part of a library.
+pub(super) static OF_EMBEDDED: Uploads = Uploads::new();
+
 struct Upload {
     layout: TensorSpec,
     tensor: Tensor,

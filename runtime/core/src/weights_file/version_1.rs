@@ -30,7 +30,7 @@ pub(super) fn open(file: &[u8], checksum: u64, needs: &[Need<'_>]) -> Result<Off
         let peers = || distinct().filter(|(_, peer)| (peer.dtype, peer.shape) == (need.dtype, need.shape));
         let namesakes: Vec<usize> = peers()
             .filter(|(_, peer)| {
-                peer.name == need.name && (peer.format == Packing::PLAIN) == (need.format == Packing::PLAIN)
+                stem(peer.name) == stem(need.name) && (peer.format == Packing::PLAIN) == (need.format == Packing::PLAIN)
             })
             .map(|(index, _)| index)
             .collect();
@@ -74,6 +74,13 @@ impl<'a> Line<'a> {
     }
 
     fn is_named(&self, need: &Need<'_>) -> bool {
-        self.name == format!("{:?}", need.name)
+        let quoted = format!("{:?}", need.name);
+        stem(self.name.trim_matches('"')) == stem(quoted.trim_matches('"'))
     }
+}
+
+/// Weights without a name are `constant.N`, where the number also counts constants that depend on the importer's version.
+fn stem(name: &str) -> &str {
+    let numbered = name.rsplit_once('.').filter(|(_, number)| number.parse::<usize>().is_ok());
+    numbered.map(|(stem, _)| stem).filter(|stem| stem.ends_with("constant")).unwrap_or(name)
 }

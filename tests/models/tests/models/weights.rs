@@ -95,6 +95,14 @@ fn a_graph_folds_the_weights_of_a_model_that_is_its_node() {
 }
 
 #[test]
+fn the_importers_own_constants_are_in_the_library_and_not_in_its_file() {
+    assert_has(
+        &Folder::new(UNET).explain(""),
+        &["i64[], row-major, in the library", "w2: f32[8, 8, 3, 3], in panels, at byte"],
+    );
+}
+
+#[test]
 fn what_cannot_follow_is_refused() {
     let (entry, mut model) = (&folded::ENTRY, Model::parse(FOLDED));
     let refusal = Weights::pack(entry, &[("gain", retrain(&mut model, "gain", 1).view())]).unwrap_err();
