@@ -281,13 +281,6 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
                 unreachable!("it takes its operands as they lie")
             }
             Work::Tiles(work) => {
-                for (operand, address) in launch.operands.iter().zip(&addresses) {
-                    let raw = self.raw(operand.value, workspace);
-                    if !raw.initialised {
-                        // SAFETY: it is contiguous. The user's function sees it as a slice, which must be initialised.
-                        unsafe { address.0.write_bytes(0, raw.spec.bytes()) };
-                    }
-                }
                 // SAFETY: the launch has staged whatever was not contiguous.
                 unsafe { work.run((self.program, node), (self.session, self.arguments), addresses, alignment) };
             }

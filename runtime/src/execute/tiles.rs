@@ -19,7 +19,7 @@ pub(crate) struct TileWork {
 
 impl TileWork {
     /// # Safety
-    /// The addresses are those of the node's inputs and outputs on the host, contiguous and initialised.
+    /// The addresses are those of the node's inputs and outputs on the host, and contiguous. The inputs are initialised.
     pub unsafe fn run(
         &self,
         (program, node): (&Program, &Node),

@@ -109,8 +109,7 @@ impl Plan {
         // SAFETY: the tensors are returned only after a run has written every element.
         let tensors =
             self.outputs().map(|spec| unsafe { Tensor::uninit(device, &spec) }).collect::<Result<Vec<_>>>()?;
-        let output = |tensor: &Tensor| ViewMut::of(Raw { initialised: false, ..tensor.raw() }).into();
-        let mut outputs: Vec<Output<'_>> = tensors.iter().map(output).collect();
+        let mut outputs: Vec<Output<'_>> = tensors.iter().map(|tensor| ViewMut::of(tensor.raw()).into()).collect();
         self.run(inputs, &mut outputs[..], &mut self.workspace())?;
         Ok(tensors)
     }

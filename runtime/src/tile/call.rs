@@ -128,14 +128,18 @@ impl<'a> Operands<'a> {
         if len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.call.addresses[operand].0.cast(), len) } }
     }
 
-    /// The tile's rows of an output.
+    /// The tile's rows of an output, as zeros. What lay there before may be uninitialised, or left by another step.
     ///
     /// # Safety
     /// `T` is the operand's type, and this is asked once.
     #[inline(always)]
     pub unsafe fn output<T: Element>(&self, operand: usize) -> &'a mut [T] {
-        // SAFETY: no other tile has these rows.
-        unsafe { &mut *self.part(operand, self.rows.clone()) }
+        let rows = self.part::<T>(operand, self.rows.clone());
+        // SAFETY: no other tile has these rows, and zero bytes are a value of every element type.
+        unsafe {
+            rows.cast::<T>().write_bytes(0, rows.len());
+            &mut *rows
+        }
     }
 
     #[inline(always)]

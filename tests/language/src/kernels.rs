@@ -103,6 +103,18 @@ pub mod names {
     }
 }
 
+const fn two_rows(_: &[&[usize]], _: &Hardware) -> Whole {
+    Whole { rows_per_tile: 2 }
+}
+
+/// Counts the values 0 to 3 in each row. It adds to some elements of its output, and never writes the others.
+#[kernel(tiling = two_rows, shapes(x = [m, n], counts = [m, 4]))]
+pub fn histogram(tile: Tile<Whole>, x: &[f32], counts: &mut [i32]) {
+    for (x, counts) in x.chunks(x.len() / tile.rows().len()).zip(counts.chunks_mut(4)) {
+        x.iter().for_each(|&value| counts[value as usize] += 1);
+    }
+}
+
 #[tiling_data]
 pub struct Whole {
     rows_per_tile: u32,

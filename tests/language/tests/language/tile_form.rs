@@ -4,7 +4,7 @@ use fastrand::Rng;
 use gearsmith::{
     DType, ErrorKind, Float, Result, Session, Stream, Tensor, TensorSpec, TilingData, View, ViewMut, bf16, f16,
 };
-use gearsmith_language_tests::kernels::{Inner, ScanTiling, scan};
+use gearsmith_language_tests::kernels::{Inner, ScanTiling, histogram, scan};
 use gearsmith_language_tests::{packaged, sessions};
 
 /// The positions of the `k` greatest, by a stable sort.
@@ -98,6 +98,32 @@ fn strided_operands_reach_a_tile_as_slices() -> Result<()> {
         &mut plan.workspace(),
     )?;
     assert_eq!(y, [1.0, 5.0, 3.0, 11.0, 6.0, 18.0, 10.0, 26.0]);
+    Ok(())
+}
+
+#[test]
+fn an_output_starts_as_zeros_whatever_its_strides_and_contents() -> Result<()> {
+    let values = [0.0f32, 0.0, 3.0, 1.0, 1.0, 1.0, 2.0, 3.0, 2.0];
+    let (x, expected) = (View::new(&values, [3, 3])?, [[2, 0, 0, 1], [0, 3, 0, 0], [0, 0, 2, 1]]);
+    for session in sessions(3) {
+        let plan = histogram::plan(&session, x.spec())?;
+        assert_eq!(plan.call(x)?[0].as_slice::<i32>()?, expected.as_flattened());
+
+        // Each run finds the workspace as the one before left it.
+        let mut workspace = plan.workspace();
+        for [row, column] in [[4, 1], [1, 3], [5, 1], [1, 3]] {
+            let (mut counts, mut wanted) = ([70; 15], [70; 15]);
+            (0..12).for_each(|at| wanted[at / 4 * row + at % 4 * column] = expected[at / 4][at % 4]);
+            plan.run(x, ViewMut::strided(&mut counts, [3, 4], [row as isize, column as isize])?, &mut workspace)?;
+            assert_eq!(counts, wanted, "strides {row} and {column}");
+        }
+
+        let mut binding = plan.bind([Tensor::from_slice(&values, [3, 3])?])?;
+        for _ in 0..2 {
+            binding.replay()?;
+            assert_eq!(binding.outputs()[0].as_slice::<i32>()?, expected.as_flattened());
+        }
+    }
     Ok(())
 }
 
