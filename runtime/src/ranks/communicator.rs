@@ -1,16 +1,17 @@
 //! The calls of MPI. None blocks, so that a rank which never comes is an error and not a hang.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::sync::{Mutex, PoisonError};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use mpi::collective::{CommunicatorCollectives, SystemOperation};
 use mpi::environment::{self, Threading};
+use mpi::ffi;
 use mpi::request::{Request, StaticScope};
 use mpi::topology::SimpleCommunicator;
-use mpi::traits::Communicator as _;
+use mpi::traits::FromRaw;
 
 use super::Ranks;
 use crate::Device;
@@ -19,15 +20,40 @@ use crate::error::{Result, refuse};
 use crate::memory::Memory;
 use crate::threads::Threads;
 
+/// Makes calls of MPI while no other thread of this process does, as `Threading::Serialized` demands.
+///
+/// The calls must not wait for another rank, which may be waiting for one of this process's other threads.
+fn serialized<T>(calls: impl FnOnce() -> T) -> T {
+    static IN_MPI: Mutex<()> = Mutex::new(());
+    let _guard = IN_MPI.lock().unwrap_or_else(PoisonError::into_inner);
+    calls()
+}
+
+/// Every rank of `theirs` must call it. It waits for them all.
+fn duplicate(theirs: &impl mpi::traits::Communicator) -> SimpleCommunicator {
+    let (mut own, mut request, mut has_ended) = (MaybeUninit::uninit(), MaybeUninit::uninit(), 0);
+    // SAFETY: `theirs` is live, MPI fills `request` at once, and has filled `own` when the request has ended.
+    unsafe {
+        serialized(|| ffi::MPI_Comm_idup(theirs.as_raw(), own.as_mut_ptr(), request.as_mut_ptr()));
+        while has_ended == 0 {
+            thread::yield_now();
+            serialized(|| ffi::MPI_Test(request.as_mut_ptr(), &mut has_ended, ffi::RSMPI_STATUS_IGNORE));
+        }
+        serialized(|| SimpleCommunicator::from_raw(own.assume_init()))
+    }
+}
+
 /// A communicator of our own, so that our messages never meet the caller's.
 pub(crate) struct Communicator {
     /// The one thread that may use MPI, unless any may.
     thread: Option<ThreadId>,
+    /// Held for a whole sum, so that those of two threads do not interleave.
     link: Mutex<Link>,
 }
 
 pub(super) struct Link {
     inner: ManuallyDrop<SimpleCommunicator>,
+    ranks: usize,
     patience: Duration,
     /// What MPI reads and writes. It grows to the largest call.
     buffer: ManuallyDrop<Memory>,
@@ -44,17 +70,19 @@ pub(super) struct Pending<T: 'static>(ManuallyDrop<Option<Request<'static, [T], 
 impl<T> Pending<T> {
     /// Lets it advance, and returns whether it has ended.
     pub fn poll(&mut self) -> bool {
-        *self.0 = self.0.take().and_then(|request| request.test().err());
+        *self.0 = self.0.take().and_then(|request| serialized(|| request.test().err()));
         self.0.is_none()
     }
 }
 
 impl Communicator {
-    /// Every rank of `theirs` must call it.
-    pub fn new(theirs: &impl mpi::traits::Communicator, patience: Duration) -> Self {
-        let thread = (environment::threading_support() < Threading::Serialized).then(|| thread::current().id());
-        let (inner, buffer) = (ManuallyDrop::new(theirs.duplicate()), ManuallyDrop::new(Memory::empty(Device::Cpu)));
-        Self { thread, link: Link { inner, patience, buffer, is_lost: false }.into() }
+    /// Every rank of `theirs` must call it. A lone rank needs none.
+    pub fn new(theirs: &impl mpi::traits::Communicator, patience: Duration) -> Option<Self> {
+        let (ranks, threading) = serialized(|| (theirs.size() as usize, environment::threading_support()));
+        let thread = (threading < Threading::Serialized).then(|| thread::current().id());
+        let (inner, buffer) = ((ranks > 1).then(|| duplicate(theirs))?, ManuallyDrop::new(Memory::empty(Device::Cpu)));
+        let link = Link { inner: ManuallyDrop::new(inner), ranks, patience, buffer, is_lost: false };
+        Some(Self { thread, link: link.into() })
     }
 
     fn is_on_its_thread(&self) -> bool {
@@ -93,14 +121,14 @@ impl Link {
 
     /// The words of each rank, in order.
     pub fn gather<const N: usize>(&mut self, own: [u64; N]) -> Result<&[[u64; N]]> {
-        let ranks = self.inner.size() as usize;
+        let ranks = self.ranks;
         let start = self.buffer((1 + ranks) * size_of_val(&own))?.cast::<u64>();
         // SAFETY: the buffer has room for both, and is left alone until the operation has ended.
         unsafe {
             start.cast::<[u64; N]>().write(own);
             let (from, to) =
                 (std::slice::from_raw_parts(start, N), std::slice::from_raw_parts_mut(start.add(N), ranks * N));
-            let request = self.inner.immediate_all_gather_into(StaticScope, from, to);
+            let request = serialized(|| self.inner.immediate_all_gather_into(StaticScope, from, to));
             self.finish(&mut [Pending(ManuallyDrop::new(Some(request)))])?;
             Ok(std::slice::from_raw_parts(start.add(N).cast(), ranks))
         }
@@ -115,7 +143,8 @@ impl Link {
         // SAFETY: the caller's promise.
         let (from, to) =
             unsafe { (std::slice::from_raw_parts(from, count), std::slice::from_raw_parts_mut(to, count)) };
-        let request = self.inner.immediate_all_reduce_into(StaticScope, from, to, SystemOperation::sum());
+        let request =
+            serialized(|| self.inner.immediate_all_reduce_into(StaticScope, from, to, SystemOperation::sum()));
         Pending(ManuallyDrop::new(Some(request)))
     }
 
@@ -148,7 +177,7 @@ impl Drop for Communicator {
                 ManuallyDrop::drop(&mut link.buffer);
             }
             if !link.is_lost && may_call {
-                ManuallyDrop::drop(&mut link.inner);
+                serialized(|| ManuallyDrop::drop(&mut link.inner));
             }
         }
     }

@@ -57,8 +57,8 @@ impl SessionBuilder {
     /// A call that waits longer than `patience` for another rank is an error, and so is every later one.
     #[cfg(feature = "mpi")]
     pub fn mpi(self, communicator: &impl mpi::traits::Communicator, patience: std::time::Duration) -> Self {
-        let ranks = || Arc::new(crate::ranks::Communicator::new(communicator, patience)) as _;
-        Self { ranks: (communicator.size() > 1).then(ranks), ..self }
+        let ranks = crate::ranks::Communicator::new(communicator, patience);
+        Self { ranks: ranks.map(|ranks| Arc::new(ranks) as _), ..self }
     }
 
     /// Where kernels run. The default is the CPU, and a session never falls back to it.

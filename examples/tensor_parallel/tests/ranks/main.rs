@@ -1,9 +1,13 @@
 //! Each test starts itself again as two ranks, which talk over loopback.
 
+mod overlap;
+
 use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
+use gearsmith::mpi::Threading;
+use gearsmith::mpi::topology::SimpleCommunicator;
 use gearsmith::mpi::traits::{Communicator, CommunicatorCollectives};
 use gearsmith::{DType, ErrorKind, Result, Session, Tensor, TensorSpec, View, f16, mpi};
 
@@ -19,6 +23,14 @@ fn mpirun(program: impl AsRef<std::ffi::OsStr>) -> Command {
 
 /// Runs the calling test's body on each of two ranks, with that rank's number.
 fn on_two_ranks(patience: u64, body: impl FnOnce(&Session, usize)) {
+    in_a_world_of_two(Threading::Single, |world| body(&session(world, patience), world.rank() as usize));
+}
+
+fn session(communicator: &SimpleCommunicator, patience: u64) -> Session {
+    Session::builder().threads(2).mpi(communicator, Duration::from_secs(patience)).build().unwrap()
+}
+
+fn in_a_world_of_two(threading: Threading, body: impl FnOnce(&SimpleCommunicator)) {
     if env::var_os("OMPI_COMM_WORLD_SIZE").is_none() {
         let test = thread::current().name().unwrap().to_owned();
         let output = mpirun(env::current_exe().unwrap()).args(["--exact", &test]).output().expect("mpirun starts");
@@ -26,11 +38,10 @@ fn on_two_ranks(patience: u64, body: impl FnOnce(&Session, usize)) {
         assert!(output.status.success() && text.matches("1 passed").count() == 2, "{text}");
         return;
     }
-    let universe = mpi::initialize().unwrap();
-    let world = universe.world();
-    let session = Session::builder().threads(2).mpi(&world, Duration::from_secs(patience)).build().unwrap();
-    body(&session, world.rank() as usize);
-    world.barrier();
+    let (universe, granted) = mpi::initialize_with_threading(threading).unwrap();
+    assert_eq!(granted, threading);
+    body(&universe.world());
+    universe.world().barrier();
 }
 
 /// Other values on each rank.
@@ -155,6 +166,32 @@ fn another_thread_is_refused_unless_mpi_allows_it() {
         let square = operand(&[4, 4], rank);
         let error = thread::scope(|scope| scope.spawn(|| product(session, &square, &square, None)).join().unwrap());
         assert!(error.unwrap_err().to_string().contains("Threading::Serialized"));
+    });
+}
+
+/// The ranks begin with different sessions, so a lock that was held for a whole sum would leave both waiting.
+#[test]
+fn sessions_on_two_threads_are_never_inside_mpi_together() {
+    in_a_world_of_two(Threading::Serialized, |world| {
+        let (rank, sessions) = (world.rank() as usize, [(); 2].map(|()| session(world, 20)));
+        let sums = |index: usize| {
+            let filled = |value: usize, shape: [usize; 2]| Tensor::from_slice(&[value as f32; 1024], shape).unwrap();
+            let (a, b) = (filled(1 + index, [256, 4]), filled(1 + rank, [4, 256]));
+            for _ in 0..5 {
+                assert_near(&product(&sessions[index], &a, &b, None).unwrap(), |_| 12.0 * (1 + index) as f64);
+            }
+        };
+        let before = overlap::calls();
+        thread::scope(|scope| {
+            scope.spawn(|| sums(rank));
+            while overlap::calls() == before {
+                thread::yield_now();
+            }
+            scope.spawn(|| sums(1 - rank));
+            // Making and dropping a session are calls of MPI too.
+            drop(session(world, 20));
+        });
+        assert_eq!(overlap::most_at_once(), 1);
     });
 }
 
