@@ -1,15 +1,19 @@
 //! Keeps the manual's generated pages current.
 
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// A file of the repository. `None`, with a word that the test is skipped, in a package that was taken from it.
 pub(crate) fn in_checkout(path: &str) -> Option<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    root.join("docs").is_dir().then(|| root.join(path)).or_else(|| {
-        println!("skipped: {path} is only in the repository");
-        None
-    })
+    if root.join("docs").is_dir() {
+        return Some(root.join(path));
+    }
+    assert!(env::var_os("GEARSMITH_TEST_NO_SKIPS").is_none(), "may not skip the check of {path}");
+    // Unlike `eprintln!`, this is not captured when the test passes.
+    writeln!(io::stderr(), "skipped the check of {path}, which is only in the repository").unwrap();
+    None
 }
 
 /// Fails if `docs/NAME` differs from `page`. With `GEARSMITH_BLESS` set, writes it first.

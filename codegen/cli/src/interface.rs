@@ -1,7 +1,5 @@
 //! Compares the commands and their flags with the list in `api`.
 
-use std::path::Path;
-
 use clap::{Arg, Command, CommandFactory};
 use gearsmith_codegen::ascend;
 
@@ -41,10 +39,7 @@ fn listing(program: &Command) -> String {
 
 #[test]
 fn the_flags_are_those_on_record() {
-    let api = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../api");
-    if !api.is_dir() {
-        return println!("skipped: `api` is only in the repository");
-    }
+    let api = concat!(env!("CARGO_MANIFEST_DIR"), "/../../api");
     insta::with_settings!({ snapshot_path => api, prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!("cli", listing(&crate::Command::command()));
     });

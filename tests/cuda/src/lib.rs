@@ -8,7 +8,8 @@
 mod stand_in;
 
 use std::env;
-use std::io::{self, Write};
+
+use gearsmith_test_support::{announce, skip};
 
 /// A GPU that runs the tests' kernels.
 #[derive(Clone, Copy, Debug)]
@@ -42,8 +43,6 @@ pub fn count(work: impl FnOnce()) -> Option<Counts> {
 
 /// Finds or makes the GPU for the kernels in these sources, and says which it is or why there is none. Call it once, and
 /// before anything else looks for a driver. A source is empty if its build found no NVRTC.
-///
-/// With `GEARSMITH_TEST_NO_SKIPS` set, it panics where it would skip.
 pub fn open(sources: &[&str]) -> Option<Gpu> {
     let gpu = match env::var("GEARSMITH_TEST_GPU") {
         _ if sources.contains(&"") => Err("the tests were built without NVRTC, or for another machine".into()),
@@ -53,13 +52,10 @@ pub fn open(sources: &[&str]) -> Option<Gpu> {
         #[cfg(not(target_os = "linux"))]
         Err(_) => Err("the stand-in needs Linux".to_owned()),
     };
-    let message = match &gpu {
-        Ok(Gpu { id, is_real: true }) => format!("CUDA: testing on cuda:{id}\n"),
-        Ok(_) => "CUDA: testing on the stand-in, skipping a real GPU\n".into(),
-        Err(reason) if env::var_os("GEARSMITH_TEST_NO_SKIPS").is_some() => panic!("CUDA cannot be tested: {reason}"),
-        Err(reason) => format!("CUDA: skipped, as {reason}\n"),
-    };
-    // Past the test runner's capture, so that a passing run shows it too.
-    io::stderr().write_all(message.as_bytes()).unwrap();
+    match &gpu {
+        Ok(Gpu { id, is_real: true }) => announce(&format!("CUDA: testing on cuda:{id}")),
+        Ok(_) => announce("CUDA: testing on the stand-in, not on a real GPU"),
+        Err(reason) => skip(&format!("CUDA: {reason}")),
+    }
     gpu.ok()
 }

@@ -4,21 +4,15 @@ pub mod interpreter;
 pub mod kernels;
 pub mod random;
 
-use gearsmith::{Device, Isa, Session};
+use gearsmith::{Device, Session};
+use gearsmith_test_support::cpu;
 
 include!(concat!(env!("OUT_DIR"), "/randomised.rs"));
 include!(concat!(env!("OUT_DIR"), "/packaged.rs"));
 
-/// A session for each instruction set that can run. Prints those that cannot.
+/// A session for each instruction set that is tested here.
 pub fn sessions(threads: usize) -> Vec<Session> {
-    let session = |&isa: &Isa| {
-        let session = Session::builder().max_isa(isa).threads(threads).build().expect("the options are valid");
-        (session.isa() == isa).then_some(session).or_else(|| {
-            println!("skipped: {isa} cannot run here");
-            None
-        })
-    };
-    Isa::ALL.iter().filter_map(session).collect()
+    cpu::instruction_sets().iter().map(|tested| cpu::session(tested.single.isa(), threads)).collect()
 }
 
 /// A session on a GPU, or on its stand-in, for `randomised`. Only one test may ask.

@@ -1,10 +1,11 @@
 //! The sessions that tests run on, on the CPU.
 
 use std::env;
-use std::io::{self, Write};
 use std::sync::LazyLock;
 
 use gearsmith::{Isa, Session};
+
+use crate::announce;
 
 /// One instruction set, alone and with a pool; or a GPU, twice.
 pub struct Sessions {
@@ -37,9 +38,4 @@ pub fn session(isa: Isa, threads: usize) -> Session {
 /// Whether `GEARSMITH_TEST_QUICK` asks for thinner tests.
 pub fn is_quick() -> bool {
     env::var_os("GEARSMITH_TEST_QUICK").is_some_and(|value| !value.is_empty() && value != "0")
-}
-
-/// Prints past the test runner's capture, so that a passing run still shows what it left out.
-pub fn announce(message: &str) {
-    io::stderr().write_all(format!("{message}\n").as_bytes()).unwrap();
 }

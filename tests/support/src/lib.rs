@@ -5,12 +5,14 @@ mod counting;
 pub mod cpu;
 #[cfg(unix)]
 mod pages;
+mod skips;
 pub mod tensors;
 
 pub use buffer::{Buffer, Layout};
 pub use counting::Counting;
 #[cfg(unix)]
 pub use pages::Pages;
+pub use skips::{announce, skip};
 
 /// Every dtype that kernels compute on.
 pub const FLOATS: [gearsmith::DType; 3] = [gearsmith::DType::F32, gearsmith::DType::F16, gearsmith::DType::BF16];

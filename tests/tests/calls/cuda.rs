@@ -17,11 +17,11 @@ fn gpu() -> Option<&'static Session> {
 
 /// Whether GPUs 1 and 2 are the stand-in's, which are sm_120 and sm_75.
 fn has_stand_in() -> bool {
-    let has = machine::gpu().is_some_and(|gpu| !gpu.0.is_real);
-    if !has {
-        machine::announce("skipped: a test that needs the stand-in's three GPUs");
+    let Some((gpu, _)) = machine::gpu() else { return false };
+    if gpu.is_real {
+        gearsmith_tests::announce("CUDA: on a real GPU, leaving out a test that needs the stand-in's three");
     }
-    has
+    !gpu.is_real
 }
 
 fn session_on(id: u16) -> Session {

@@ -4,8 +4,6 @@ mod activations;
 mod axes;
 mod determinism;
 mod harness;
-#[cfg(target_arch = "x86_64")]
-mod inlining;
 #[cfg(unix)]
 mod memory;
 mod norms;

@@ -2,7 +2,7 @@
 
 use gearsmith::DType::{BF16, F16, F32};
 use gearsmith::{Approximate, InPlace, View, ViewMut, f16};
-use gearsmith_tests::{Case, Pages, machine, rows, sweep, tensors};
+use gearsmith_tests::{Case, Pages, machine, rows, skip, sweep, tensors};
 
 fn run_at_page_edges(case: &Case) {
     for at_end in [false, true] {
@@ -33,9 +33,7 @@ fn more_than_two_to_the_31_elements() {
     let [count, width] = SHAPE;
     let pages = Pages::new(count * width * size_of::<f16>()).filter(|_| !machine::is_quick());
     let Some(mut pages) = pages else {
-        return machine::announce(
-            "skipped: more than 2³¹ elements, which take 4 GiB of address space and some seconds",
-        );
+        return skip("more than 2³¹ elements, which take 4 GiB of address space and some seconds");
     };
     let x = &mut pages.elements::<f16>()[..count * width];
     let marked = [0, 37_449, 74_898, 74_899, 74_900];
@@ -56,7 +54,7 @@ fn a_gate_of_more_than_two_to_the_31_elements() {
     let ([count, width], half) = (SHAPE, SHAPE[1] / 2);
     let pages = Pages::new(count * width * size_of::<f16>()).filter(|_| !machine::is_quick());
     let Some(mut pages) = pages.filter(|_| has_free_memory(8 << 30)) else {
-        return machine::announce("skipped: a gate of more than 2³¹ elements, which takes 4 GiB of memory");
+        return skip("a gate of more than 2³¹ elements, which takes 4 GiB of memory");
     };
     let x = &mut pages.elements::<f16>()[..count * width];
     let marked = [0, 74_898, 74_899, 74_900];
@@ -84,7 +82,7 @@ fn rows_more_than_two_to_the_32_elements_apart() {
     for width in [5, 77, 3000, 28_672] {
         let pages = [(); 2].map(|_| Pages::new((2 * STRIDE + width) * size_of::<f16>()));
         let [Some(mut x), Some(mut y)] = pages else {
-            return machine::announce("skipped: rows 2³¹ elements apart, which take 16 GiB of address space");
+            return skip("rows 2³¹ elements apart, which take 16 GiB of address space");
         };
         let (x, y, case) = (x.elements::<f16>(), y.elements::<f16>(), Case::new("softmax", F16, &[[3, width]]));
         for (row, values) in case.inputs[0].as_slice::<f16>().unwrap().chunks(width).enumerate() {

@@ -146,7 +146,8 @@ fn a_damaged_bank_is_an_error_and_stays_as_it_is() {
         for command in ["check", "tune"] {
             folder.write("demo.bank", &text).gearsmith(&format!("{command} demo.toml")).fails(message);
         }
-        assert!(Bank::update(&folder.path("demo.bank"), |_| {}).is_err());
+        let refusal = Bank::update(&folder.path("demo.bank"), |_| {}).err().unwrap().to_string();
+        assert!(refusal.contains(message), "{refusal}");
         assert_eq!(folder.read("demo.bank"), text);
     }
 }

@@ -2,8 +2,8 @@
 
 mod config;
 mod notation;
-mod published;
 mod usage;
+mod whole;
 
 use std::process::Command;
 

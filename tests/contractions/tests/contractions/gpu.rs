@@ -6,7 +6,7 @@ use gearsmith::DType::{BF16, F16, F32};
 use gearsmith::{Device, Session, Tensor};
 use gearsmith_contraction_tests::{CUDA, embedded, written};
 use gearsmith_test_cuda::Gpu;
-use gearsmith_test_support::{Layout, cpu, tensors};
+use gearsmith_test_support::{Layout, announce, cpu, tensors};
 
 use crate::call::{Call, Draw, relative_error};
 use crate::reference::{Slide, attend, convolve};
@@ -15,7 +15,7 @@ fn gpu() -> Option<&'static (Gpu, Session)> {
     static GPU: LazyLock<Option<(Gpu, Session)>> = LazyLock::new(|| {
         let gpu = gearsmith_test_cuda::open(CUDA)?;
         if !gpu.is_real {
-            cpu::announce(&format!("CUDA: skipping cases of over {MOST_ON_THE_STAND_IN} operations"));
+            announce(&format!("CUDA: skipping cases of over {MOST_ON_THE_STAND_IN} operations"));
         }
         Some((gpu, Session::builder().device(Device::Cuda(gpu.id)).build().unwrap()))
     });

@@ -2,9 +2,10 @@
 
 use std::env;
 use std::path::Path;
+use std::process::Command;
 
 use super::{WARNINGS, has, has_gcc, skip};
-use crate::Folder;
+use crate::{Folder, Outcome};
 
 const STATIC_NEEDS: &str = "-lpthread -ldl -lm";
 
@@ -80,19 +81,20 @@ fn the_stripped_geglu_library_is_under_one_and_a_half_megabytes() {
     }
 }
 
+/// `GEARSMITH_TEST_CROSS_RUSTC` may name another compiler than the usual one, for its aarch64 library.
 #[test]
 fn a_library_for_aarch64_runs_under_qemu() {
     let (what, folder) = ("the build for aarch64", Folder::with_fixtures(&["calls.c", "check.h", "odd.toml"]));
-    folder.write("odd.toml", folder.read("odd.toml") + "\n[options]\n\"ge.host_env_cpu\" = \"aarch64\"");
-    let rustc = env::var("RUSTC").unwrap_or("rustc".into());
-    let std = folder.execute(&format!("{rustc} --print=target-libdir --target=aarch64-unknown-linux-gnu"));
+    let rustc = env::var_os("GEARSMITH_TEST_CROSS_RUSTC").or(env::var_os("RUSTC")).unwrap_or("rustc".into());
+    let std = Outcome::of(Command::new(&rustc).args(["--print=target-libdir", "--target=aarch64-unknown-linux-gnu"]));
     if !Path::new(std.stdout.trim()).is_dir() {
-        folder.gearsmith("build odd.toml --out lib").fails("`rustup target add aarch64-unknown-linux-gnu`");
         return skip(&format!("{what}: Rust's library for it is missing"));
     }
     if ["aarch64-linux-gnu-gcc", "qemu-aarch64"].iter().all(|tool| has(tool, &["--version"], what)) {
-        folder.gearsmith("build odd.toml --out lib").succeeds();
-        folder.gearsmith("build --aclnn --target aarch64 --out lib").succeeds();
+        folder.write("odd.toml", folder.read("odd.toml") + "\n[options]\n\"ge.host_env_cpu\" = \"aarch64\"");
+        for line in ["build odd.toml --out lib", "build --aclnn --target aarch64 --out lib"] {
+            Outcome::of(folder.gearsmith_command(line).env("RUSTC", &rustc)).succeeds();
+        }
         folder.execute("aarch64-linux-gnu-gcc calls.c -Ilib -Llib -lodd -lgeglu -lm -o calls").succeeds();
         folder.execute("qemu-aarch64 -L /usr/aarch64-linux-gnu ./calls").prints("all passed");
     }

@@ -13,6 +13,8 @@ fn faults_are_found_before_anything_is_written() {
         ("demo.toml --aclnn", "no entry of the spec can serve `aclnnGeGlu`"),
         ("demo.toml --name 2nd", "a library cannot be called `2nd`; `n_2nd` would do"),
         ("demo.toml --target nonsense", "cannot build for `nonsense`"),
+        // Rustc knows this target, but rustup has no library for it.
+        ("demo.toml --target x86_64-unknown-haiku", "is missing; run `rustup target add x86_64-unknown-haiku`"),
         ("nul.toml", "the name \"a\\0b\" has a NUL"),
         ("absent.toml", "cannot read `absent.toml`"),
     ] {

@@ -11,9 +11,10 @@ mod tiling;
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
+
+use gearsmith_test_support::skip;
 
 use crate::{Folder, Outcome};
 
@@ -49,17 +50,13 @@ impl Folder {
     }
 }
 
-/// Whether a program runs with these arguments. If not, says that `what` is skipped, past the harness's capture.
+/// Whether a program runs with these arguments. If not, `what` is skipped.
 fn has(program: impl AsRef<OsStr>, arguments: &[&str], what: &str) -> bool {
     let runs = Command::new(&program).args(arguments).output().is_ok_and(|output| output.status.success());
     if !runs {
         skip(&format!("{what}: `{} {}` fails", program.as_ref().display(), arguments.join(" ")));
     }
     runs
-}
-
-fn skip(reason: &str) {
-    io::stderr().write_all(format!("skipped {reason}\n").as_bytes()).unwrap();
 }
 
 /// Whether the tests' command lines, which are for GCC on Linux, can run.

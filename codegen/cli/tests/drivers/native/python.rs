@@ -2,7 +2,7 @@
 
 use std::env;
 
-use super::has;
+use super::{has, skip};
 use crate::{Folder, Outcome};
 
 /// A folder with the libraries and the tests beside them, if the interpreter has these modules.
@@ -29,7 +29,7 @@ fn numpy_arrays() {
     if let Some(folder) = prepared("numpy", "the Python module") {
         let outcome = folder.python("with_numpy.py --verbose");
         outcome.succeeds().says("\nOK");
-        outcome.stderr.lines().filter_map(|line| line.split_once("... skipped ")).for_each(|(_, why)| super::skip(why));
+        outcome.stderr.lines().filter_map(|line| line.split_once("... skipped ")).for_each(|(_, why)| skip(why));
     }
 }
 
@@ -41,10 +41,10 @@ fn weights() {
 }
 
 #[test]
+#[ignore = "it needs PyTorch, which `.ci/run --all` installs"]
 fn pytorch_tensors() {
-    if let Some(folder) = prepared("numpy, torch", "the Python module with PyTorch") {
-        folder.python("with_torch.py").succeeds().says("\nOK");
-    }
+    let folder = Folder::with_libraries();
+    folder.fixtures(&["reference.py", "with_torch.py"]).python("with_torch.py").succeeds().says("\nOK");
 }
 
 #[test]
