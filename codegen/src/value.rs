@@ -5,6 +5,7 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use crate::decode::check_decoded;
 use crate::diagnostics::Diagnostics;
 use crate::source::{Place, Source, Text};
 
@@ -39,7 +40,8 @@ impl Table {
         for error in errors.iter().take(1000) {
             let span = error.span().unwrap_or(0..0);
             let start = source.text.get(..span.start).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
-            if lines.insert(start) {
+            let so_far = source.place(start..source.text.ceil_char_boundary(span.end.max(span.start + 1)));
+            if lines.insert(start) && check_decoded(&so_far, diagnostics) {
                 let diagnostic =
                     diagnostics.error(&source.place(span), format!("this is not valid TOML: {}", error.message()));
                 let line = source.text[start..].lines().next().unwrap_or_default();
@@ -50,7 +52,15 @@ impl Table {
                 }
             }
         }
-        errors.is_empty().then(|| Self::from_toml(table.get_ref(), source))
+        let table = errors.is_empty().then(|| Self::from_toml(table.get_ref(), source))?;
+        table.check_decoded(diagnostics).then_some(table)
+    }
+
+    /// Whether its keys and strings could all be decoded. The first that could not is an error.
+    pub fn check_decoded(&self, diagnostics: &mut Diagnostics) -> bool {
+        self.entries
+            .iter()
+            .all(|(key, value)| check_decoded(&key.place, diagnostics) && value.check_decoded(diagnostics))
     }
 
     fn from_toml(table: &DeTable<'_>, source: &Arc<Source>) -> Self {
@@ -93,6 +103,14 @@ impl Table {
 }
 
 impl Value {
+    fn check_decoded(&self, diagnostics: &mut Diagnostics) -> bool {
+        match &self.kind {
+            Kind::List(items) => items.iter().all(|item| item.check_decoded(diagnostics)),
+            Kind::Table(table) => table.check_decoded(diagnostics),
+            Kind::Text(_) | Kind::Int(_) | Kind::Float(_) | Kind::Bool(_) => check_decoded(&self.place, diagnostics),
+        }
+    }
+
     fn from_toml(value: &Spanned<DeValue<'_>>, source: &Arc<Source>) -> Self {
         let kind = match value.get_ref() {
             DeValue::String(text) => Kind::Text(text.to_string()),

@@ -7,7 +7,7 @@ use super::Arguments;
 use super::ini::{self, Line};
 use super::notation::{Dialect, Notation};
 use super::report::Report;
-use crate::decode::decode;
+use crate::decode::{check_decoded, decode};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::options::{self, Entry, Fate, Options};
 use crate::source::{Source, Text};
@@ -77,10 +77,14 @@ impl Config {
     }
 
     pub fn read_file(&mut self, source: &Arc<Source>, strict: bool, diagnostics: &mut Diagnostics) {
-        let report = &mut Report::new(strict, diagnostics);
         let file = Text { value: source.text.clone(), place: source.place(0..source.text.len()) };
         let mut current = Some(BEFORE_ANY);
         for line in ini::lines(Span::new(&file)) {
+            let is_read = current.is_some() || matches!(line, Line::Section(_));
+            if is_read && !line.parts().iter().all(|part| check_decoded(&part.place(), diagnostics)) {
+                return;
+            }
+            let report = &mut Report::new(strict, diagnostics);
             match (line, current) {
                 (Line::Section(name), _) => current = section(name, report),
                 (Line::Setting { key, value }, Some(section)) => {

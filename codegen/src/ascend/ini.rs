@@ -8,6 +8,16 @@ pub(super) enum Line<'a> {
     Malformed { at: Span<'a>, cause: &'static str, help: &'static str },
 }
 
+impl<'a> Line<'a> {
+    /// What it says, without a comment that follows.
+    pub fn parts(&self) -> Vec<Span<'a>> {
+        match *self {
+            Self::Section(part) | Self::Malformed { at: part, .. } => vec![part],
+            Self::Setting { key, value } => vec![key, value],
+        }
+    }
+}
+
 /// The lines of `file` that are neither blank nor comments.
 pub(super) fn lines(file: Span<'_>) -> impl Iterator<Item = Line<'_>> {
     file.split('\n').filter(|line| !is_blank_or_comment(*line)).map(|line| match line.strip_prefix('[') {

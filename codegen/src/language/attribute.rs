@@ -27,7 +27,7 @@ pub(super) fn parse(tokens: TokenStream, places: &Places, diagnostics: &mut Diag
         })?;
         Ok(declared)
     };
-    places.parsed(arguments.parse2(tokens), diagnostics)
+    places.parsed(arguments.parse2(tokens), diagnostics).filter(|declared| declared.table.check_decoded(diagnostics))
 }
 
 impl Table {

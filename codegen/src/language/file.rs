@@ -11,6 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 use super::nesting::too_deep;
 use super::{Form, Operator, Places};
+use crate::decode::check_decoded;
 use crate::diagnostics::Diagnostics;
 use crate::source::Source;
 
@@ -67,10 +68,12 @@ pub(crate) fn operators_in(
     match source.text.parse::<TokenStream>() {
         Ok(tokens) => scan(tokens, module.map(<[String]>::to_vec), 0, &places, &mut operators, diagnostics),
         Err(error) => {
-            _ = diagnostics.error(
-                &places.between(error.span(), error.span()),
-                "this is not valid Rust: a delimiter or a literal is not closed",
-            )
+            // The lexer's place is empty, and lies before the character that stopped it.
+            let start = error.span().byte_range().start;
+            if check_decoded(&source.place(start..source.text.ceil_char_boundary(start + 1)), diagnostics) {
+                let message = "this is not valid Rust: a delimiter or a literal is not closed";
+                diagnostics.error(&places.between(error.span(), error.span()), message);
+            }
         }
     }
     operators

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{Fusion, Options};
+use crate::decode::check_decoded;
 use crate::diagnostics::Diagnostics;
 use crate::source::{Files, Source, Text};
 use crate::span::{Span, fold};
@@ -80,6 +81,12 @@ pub(super) fn lines(
     let (file, mut section, mut rows) =
         (Text { value: source.text.clone(), place: source.place(0..source.text.len()) }, sections[0], Vec::new());
     for line in Span::new(&file).split('\n').map(|line| line.split_once('#').map_or(line, |(before, _)| before)) {
+        if line.is_empty() || line.strip_prefix(';').is_some() {
+            continue;
+        }
+        if !check_decoded(&line.place(), diagnostics) {
+            break;
+        }
         let header = line
             .inside('[', ']')
             .and_then(|name| sections.iter().find(|known| known.eq_ignore_ascii_case(name.as_str())));
@@ -93,7 +100,6 @@ pub(super) fn lines(
             (None, Some([key, value])) if !key.is_empty() && !value.is_empty() => {
                 rows.push(Row { section, key: key.to_text(), value: value.to_text() })
             }
-            _ if line.is_empty() || line.strip_prefix(';').is_some() => {}
             _ => _ = diagnostics.error(&line.place(), format!("this line is not {form}")),
         }
     }
@@ -178,6 +184,9 @@ type Classify = for<'a> fn(&[&'a str]) -> Option<(&'static str, &'a str)>;
 fn json(source: &Arc<Source>, form: &str, diagnostics: &mut Diagnostics, classify: Classify) -> Vec<Row> {
     use serde_json::Value;
 
+    if !check_decoded(&source.place(0..source.text.len()), diagnostics) {
+        return Vec::new();
+    }
     let root: Value = match serde_json::from_str(&source.text) {
         Ok(root) => root,
         Err(error) => {

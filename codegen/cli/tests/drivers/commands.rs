@@ -26,8 +26,35 @@ fn files_that_cannot_be_read_are_named() {
     folder.gearsmith("check absent.toml").fails("error: cannot read `absent.toml`: ");
     folder.write("specs/a.toml", format!("kernels = [\"own.rs\"]{SPEC}"));
     folder.gearsmith("check specs/a.toml").fails("cannot read `specs/own.rs`: ").says("specs/a.toml:1:");
-    folder.write("specs/own.rs", b"// caf\xE9\n");
-    folder.gearsmith("check specs/a.toml").fails("line 1 of `specs/own.rs` is not valid UTF-8 or GBK");
+}
+
+#[test]
+fn bytes_that_are_not_utf8_matter_only_outside_comments() {
+    let spec = "kernels = ['own.rs'] # ?\noptions.op_precision_mode = 'modes.ini'\n[op.a]\nkind = 'twice'\n";
+    let files = [
+        ("demo.toml", spec),
+        ("own.rs", "// ?\n/// ?\n#[kernel]\nfn twice(x: Row) -> Row { /* ? */ x + x }\n"),
+        ("modes.ini", "; ?=?\n[ByOpType] # ?\n"),
+    ];
+    let check = |faulty: &str, line: &str| {
+        let folder = Folder::new();
+        for (name, text) in files {
+            let text = [text, if name == faulty { line } else { "" }].concat();
+            folder.write(name, text.bytes().map(|byte| if byte == b'?' { 0xE9 } else { byte }).collect::<Vec<_>>());
+        }
+        folder.gearsmith("check demo.toml")
+    };
+    check("", "").succeeds();
+    for (name, line, place) in [
+        ("demo.toml", "outputs = ['caf?']", "5:16"),
+        ("demo.toml", "inputs = { 'x?' = [4] }", "5:14"),
+        ("demo.toml", "[op.caf?]", "5:8"),
+        ("own.rs", "fn caf?() {}", "5:7"),
+        ("own.rs", "#[kernel(alias = \"caf?\")] fn same(x: Row) -> Row { x }", "5:22"),
+        ("modes.ini", "[ByNodeName]\ncaf?=high_precision", "4:4"),
+    ] {
+        check(name, line).fails("error: this is not UTF-8").says(&format!("{name}:{place}\n")).says("text in UTF-8");
+    }
 }
 
 #[test]

@@ -26,8 +26,8 @@ fn as_people_save_it() {
         FLAT.replace("=\"", "＝“").replace('"', "”").into(),
         FLAT.replace("acl_build_options", " ACL_Build_Options ").replace("ge.dynamicDims", "GE.DYNAMICDIMS").into(),
         [b"# \xB6\xAF\xCC\xAC\n", &FLAT.as_bytes()[FLAT.find('[').unwrap()..]].concat(),
+        [b"[acl_init_options] # caf\xE9\nlog=info # \xB6\xAF\x5C\n; \x93\n", FLAT.as_bytes()].concat(),
         [b"\xFF\xFE", utf16.as_slice()].concat(),
-        utf16,
     ];
     for file in files {
         config(file).gives(flat_gears());
@@ -108,8 +108,25 @@ fn faults() {
         config(format!("{FLAT}{line}")).fails(&format!("{message}\n --> config.ini:9:"));
     }
     config("").fails("no `input_shape` is given");
-    config(b"[ascend_context]\n# caf\xE9\n").fails("line 2 of `config.ini` is not valid UTF-8 or GBK");
     config(vec![b'#'; 5 << 20]).fails("`config.ini` is larger than the limit of 4 MiB");
+}
+
+#[test]
+fn other_encodings_are_refused_outside_comments() {
+    let cases: [(&[u8], &str); 4] = [
+        (b"[ascend_context]\ninput_shape=caf\xE9:[1]", "2:16"),
+        (b"[ascend_context]\ninput_shape=\"a#\xCD\xBC\xCF\xF1:[1]\"", "2:17"),
+        (b"[ascend_context]\ninput_shape\xA3\xBDx:[1]", "2:12"),
+        (b"[\xB6\xAF]\n", "1:2"),
+    ];
+    for (file, place) in cases {
+        let outcome = config(file).run(&[]);
+        outcome.says("help: save the file as plain text in UTF-8");
+        outcome.is_error(&format!("this is not UTF-8\n --> config.ini:{place}\n"));
+        assert_eq!(outcome.stderr.matches("error").count(), 1, "{}", outcome.stderr);
+    }
+    let unmarked: Vec<u8> = FLAT.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    config(unmarked).fails("`config.ini` is not text: line 1 holds a zero byte");
 }
 
 #[test]
