@@ -1,9 +1,9 @@
 //! Gives the values of the gears to the dims that are `-1`.
 
 use super::brackets;
-use super::gears::{GearList, Kind};
+use super::field::Format;
+use super::gear_list::{GearList, Kind};
 use super::inputs::{Input, Size};
-use super::notation::Format;
 use super::number::LARGEST;
 use super::report::{Report, counted};
 use super::shapes::{ShapedInput, Shapes, Symbol};

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use gearsmith_core::limits;
 
-use super::gears::{Gear, check_count};
+use super::gear::{Gear, check_count};
 use super::number;
 use super::report::{Report, every};
 use crate::span::Span;

@@ -1,6 +1,6 @@
 //! What the command line asks of this module.
 
-use super::config::Config;
+use super::config::{Arguments, Config};
 use super::shapes::Shapes;
 use crate::diagnostics::Diagnostics;
 use crate::graph::Extent;
@@ -13,19 +13,6 @@ pub struct Flag {
     pub help: &'static str,
     /// Whether it belongs to the gear notation.
     pub describes_shapes: bool,
-}
-
-/// A config file and flags, as they were given.
-#[derive(Clone, Debug, Default)]
-pub struct Arguments {
-    /// The file's name and contents.
-    pub config: Option<(String, Vec<u8>)>,
-    /// Keys, without dashes, and values.
-    pub flags: Vec<(String, String)>,
-    /// The same, for options that replace any others without a word.
-    pub changes: Vec<(String, String)>,
-    /// Refuses what Ascend's tools would refuse.
-    pub strict: bool,
 }
 
 /// The shapes that some [`Arguments`] describe.

@@ -3,15 +3,28 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Arguments;
+use super::field::Dialect;
 use super::ini::{self, Line};
-use super::notation::{Dialect, Notation};
+use super::notation::Notation;
 use super::report::Report;
 use crate::decode::{check_decoded, decode};
 use crate::diagnostics::{Diagnostics, Severity, nearest};
 use crate::options::{self, Entry, Fate, Options};
 use crate::source::{Source, Text};
 use crate::span::Span;
+
+/// A config file and flags, as they were given.
+#[derive(Clone, Debug, Default)]
+pub struct Arguments {
+    /// The file's name and contents.
+    pub config: Option<(String, Vec<u8>)>,
+    /// Keys, without dashes, and values.
+    pub flags: Vec<(String, String)>,
+    /// The same, for options that replace any others without a word.
+    pub changes: Vec<(String, String)>,
+    /// Refuses what Ascend's tools would refuse.
+    pub strict: bool,
+}
 
 #[derive(Clone, Copy)]
 struct Section {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use gearsmith_core::limits;
 
-use super::notation::{Dialect, Field};
+use super::field::{Dialect, Field};
 use super::report::{Report, counted, every};
 use super::{brackets, number};
 use crate::source::Text;

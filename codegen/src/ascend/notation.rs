@@ -1,12 +1,12 @@
 //! The strings that together describe shapes, and the order in which they are read.
 
 use std::collections::HashMap;
-use std::fmt;
 
+use super::field::{Dialect, Field, Format};
 use super::inputs::{self, Input};
 use super::report::Report;
 use super::shapes::Shapes;
-use super::{bind, gears};
+use super::{bind, gear_list};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::options::{Options, not_a_value};
 use crate::source::{Place, Text};
@@ -17,34 +17,6 @@ use crate::span::{Span, fold};
 pub(crate) struct Notation {
     values: HashMap<String, (Text, Dialect)>,
     gear_limit: Option<usize>,
-}
-
-/// Where a value was written. It means the same everywhere, but what Ascend's tools accept differs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dialect {
-    /// A flag, a spec or an attribute.
-    Flags,
-    /// `[ascend_context]`, the home of the bracket notation.
-    Context,
-    /// `[ge_graph_options]`.
-    Graph,
-    /// Any other section of a config.
-    Build,
-}
-
-/// One key of a notation and its value.
-#[derive(Clone, Copy)]
-pub(super) struct Field<'a> {
-    pub key: &'static str,
-    pub value: Span<'a>,
-    pub dialect: Dialect,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Format {
-    Nchw,
-    Nhwc,
-    Nd,
 }
 
 const FORMATS: &[(&str, Format)] = &[("NCHW", Format::Nchw), ("NHWC", Format::Nhwc), ("ND", Format::Nd)];
@@ -126,7 +98,7 @@ impl Notation {
         let list = self.gear_list(report);
         let inputs = self.inputs(list, report);
         let limit = self.gear_limit.unwrap_or_else(|| Options::default().gear_limit());
-        let gears = list.map(|list| gears::parse(list, limit, report));
+        let gears = list.map(|list| gear_list::parse(list, limit, report));
         let format = self.format(list, report);
         let shapes = match gears {
             Some(gears) => bind::with_gears(&inputs?, gears?, format?, report)?,
@@ -209,14 +181,4 @@ fn look_up(Field { key, value, .. }: Field, table: &[(&str, Format)], report: &m
         report.error(&value.place(), not_a_value(key, value)).suggest(&written, names);
     }
     found.map(|(_, format)| *format)
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Nchw => "NCHW",
-            Self::Nhwc => "NHWC",
-            Self::Nd => "ND",
-        })
-    }
 }

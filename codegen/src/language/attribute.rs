@@ -5,7 +5,7 @@ use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::{Ident, Lit, Token, bracketed, parenthesized, token};
 
-use super::Places;
+use super::places::Places;
 use super::tile::TileArguments;
 use crate::diagnostics::Diagnostics;
 use crate::value::{Kind, Table, Value};

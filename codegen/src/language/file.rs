@@ -1,22 +1,20 @@
 //! Finds the kernels in a Rust file, without parsing whatever else it holds.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::thread::LocalKey;
 
 use gearsmith_core::limits;
-use include_dir::{Dir, include_dir};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
-use super::nesting::too_deep;
-use super::{Form, Operator, Places};
+use super::embedded::{KERNELS, PRELUDE, kept};
+use super::form::Form;
+use super::operator::Operator;
+use super::parse::parse_kernel;
+use super::places::Places;
 use crate::decode::check_decoded;
 use crate::diagnostics::Diagnostics;
 use crate::source::Source;
-
-static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
-const PRELUDE: &str = "prelude.rs";
 
 /// The operators in `kernels/`.
 pub(crate) fn standard_operators() -> Rc<[Rc<Operator>]> {
@@ -34,27 +32,6 @@ pub(crate) fn standard_operators() -> Rc<[Rc<Operator>]> {
         assert!(faults.is_empty(), "the standard operators have faults:\n{faults}");
         all
     })
-}
-
-/// The functions that every kernel may call.
-pub(super) fn prelude() -> Rc<[syn::Item]> {
-    thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
-    kept(&PARSED, || {
-        let text = KERNELS.get_file(PRELUDE).and_then(|file| file.contents_utf8()).unwrap_or_default();
-        syn::parse_file(text).expect("the prelude is valid Rust").items.into()
-    })
-}
-
-thread_local!(static EXPANDING: Cell<bool> = const { Cell::new(false) });
-
-/// Says that this thread runs a macro, so that its tokens may be the compiler's.
-pub(crate) fn enter_a_macro() {
-    EXPANDING.set(true);
-}
-
-/// A macro's tokens die with its expansion, so only those made outside one can be kept.
-fn kept<T: Clone>(cell: &'static LocalKey<OnceCell<T>>, parse: impl FnOnce() -> T) -> T {
-    if EXPANDING.get() { parse() } else { cell.with(|parsed| parsed.get_or_init(parse).clone()) }
 }
 
 /// The kernels of a file. `module` is its path in a crate that generated code can link to.
@@ -98,7 +75,7 @@ fn scan(
             // Inner attributes and docs of the file come before the item's own.
             let start = item[..index].iter().rposition(|token| is_punct(token, '!')).map_or(0, |bang| bang + 2);
             let rest = item[start.min(index)..index].iter().chain(&item[index + 2..]).cloned().collect();
-            let Some(mut operator) = Operator::parse_tokens(arguments, rest, places, diagnostics) else { continue };
+            let Some(mut operator) = parse_kernel(arguments, rest, places, diagnostics) else { continue };
             if let (Form::Tile(tile), Some(module)) = (&mut operator.form, &module) {
                 tile.module = Some([module, &[operator.name.value.clone()][..]].concat());
             }
@@ -137,26 +114,4 @@ fn kernel_arguments(pair: &[TokenTree]) -> Option<TokenStream> {
         _ => return None,
     };
     (is_punct(hash, '#') && path == "kernel").then_some(arguments)
-}
-
-impl Operator {
-    /// [`Operator::parse`], after refusing tokens so deeply nested that parsing them would overflow the stack.
-    pub fn parse_tokens(
-        arguments: TokenStream,
-        item: TokenStream,
-        places: &Rc<Places>,
-        diagnostics: &mut Diagnostics,
-    ) -> Option<Self> {
-        if let Some(token) = too_deep(&arguments).or_else(|| too_deep(&item)) {
-            diagnostics
-                .error(
-                    &places.between(token.span(), token.span()),
-                    format!("this expression is over the limit of {} deep", limits::DEPTH),
-                )
-                .help("name its parts with `let`");
-            return None;
-        }
-        let item = places.parsed(syn::parse2(item), diagnostics)?;
-        Self::parse(arguments, item, places, diagnostics)
-    }
 }

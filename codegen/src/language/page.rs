@@ -62,7 +62,7 @@ fn the_page_lists_every_standard_operator() {
 fn the_runtime_documents_every_function() {
     let Some(lang) = crate::pages::in_checkout("runtime/src/lang.rs") else { return };
     let lang = std::fs::read_to_string(lang).unwrap();
-    let prelude = super::file::prelude();
+    let prelude = super::embedded::prelude();
     let composed = prelude.iter().filter_map(|item| {
         if let syn::Item::Fn(function) = item { Some(function.sig.ident.to_string()) } else { None }
     });

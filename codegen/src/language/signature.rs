@@ -3,11 +3,14 @@
 use std::rc::Rc;
 
 use gearsmith_core::{DType, Role};
-use syn::{Expr, FnArg, GenericArgument, Item, ItemFn, Pat, PathArguments, ReturnType, Stmt, Type};
+use syn::{Expr, Item, ItemFn, ReturnType, Stmt, Type};
 
 use super::attribute::Declared;
-use super::operator::{Attribute, AttributeKind, Body, Form, Input, Operator, Output};
-use super::{Places, tile};
+use super::form::{Body, Form, RowBody};
+use super::operator::{Attribute, AttributeKind, Input, Operator, Output};
+use super::parameters::{Parameters, named_parameters, type_parts};
+use super::places::Places;
+use super::tile;
 use crate::diagnostics::Diagnostics;
 use crate::source::Text;
 use crate::value::Table;
@@ -25,14 +28,6 @@ const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
 
 const TENSOR_TYPES: &[(&str, Role)] = &[("Row", Role::Row), ("PerRow", Role::PerRow), ("Channel", Role::Channel)];
 
-/// A kernel's tensors and attributes, in the order written.
-#[derive(Default)]
-pub(super) struct Parameters {
-    pub inputs: Vec<Input>,
-    pub attributes: Vec<Attribute>,
-    pub outputs: Vec<Output>,
-}
-
 pub(super) fn read(
     item: Item,
     declared: Declared,
@@ -42,10 +37,9 @@ pub(super) fn read(
     let Declared { mut table, tile } = declared;
     let (name, body) = find_function(item, places, diagnostics)?;
     let (mut parameters, form) = match tile.is_empty() && !tile::takes_a_tile(&body.function) {
-        true => (
-            row_parameters(&body, &mut table, diagnostics),
-            Form::Row { body: super::RowBody::Written(body), reduces: false },
-        ),
+        true => {
+            (row_parameters(&body, &mut table, diagnostics), Form::Row { body: RowBody::Written(body), reduces: false })
+        }
         false => tile::read(body, tile, diagnostics).map(|(parameters, form)| (parameters, Form::Tile(form)))?,
     };
 
@@ -94,44 +88,6 @@ fn find_function(item: Item, places: &Rc<Places>, diagnostics: &mut Diagnostics)
             None
         }
     }
-}
-
-/// The last name of a type's path, and its type argument.
-pub(super) fn type_parts(ty: &Type) -> Option<(String, Option<&Type>)> {
-    let path = match ty {
-        Type::Group(group) => return type_parts(&group.elem),
-        Type::Path(path) => &path.path,
-        _ => return None,
-    };
-    let last = path.segments.last()?;
-    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return Some((last.ident.to_string(), None)) };
-    let argument = arguments
-        .args
-        .iter()
-        .find_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None });
-    Some((last.ident.to_string(), argument))
-}
-
-/// Each parameter's name and type.
-pub(super) fn named_parameters<'a>(body: &'a Body, diagnostics: &mut Diagnostics) -> Vec<(Text, &'a Type)> {
-    let mut named: Vec<(Text, &Type)> = Vec::new();
-    for parameter in &body.function.sig.inputs {
-        let problem = match parameter {
-            FnArg::Typed(typed) => match &*typed.pat {
-                Pat::Ident(pattern) if named.iter().any(|(name, _)| pattern.ident == name.value) => {
-                    "this name is taken by an earlier parameter"
-                }
-                Pat::Ident(pattern) => {
-                    named.push((body.places.text(&pattern.ident), &typed.ty));
-                    continue;
-                }
-                _ => "a kernel's parameter needs a plain name, by which specs and messages refer to it",
-            },
-            FnArg::Receiver(_) => "a kernel is a free function, and has no `self`",
-        };
-        diagnostics.error(&body.places.of(parameter), problem);
-    }
-    named
 }
 
 fn row_parameters(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics) -> Parameters {

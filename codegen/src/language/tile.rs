@@ -1,69 +1,17 @@
 //! The tile form: a signature of slices, and shapes that the attribute declares.
 
-use gearsmith_core::{DType, DimOp, Pattern, Patterns, Requirement, Role, Term};
+use gearsmith_core::{DType, DimOp, Role, Term};
 use quote::ToTokens;
 use syn::parse::ParseStream;
 use syn::punctuated::Punctuated;
 use syn::{BinOp, Expr, Ident, Lit, Token, Type, parenthesized};
 
-use super::Places;
-use super::operator::{Attribute, AttributeKind, Body, Input, Output};
-use super::signature::{Parameters, named_parameters, type_parts};
+use super::form::{Argument, Body, Shape, TileForm};
+use super::operator::{Attribute, AttributeKind, Input, Output};
+use super::parameters::{Parameters, named_parameters, type_parts};
+use super::places::Places;
 use crate::diagnostics::Diagnostics;
 use crate::source::Text;
-
-pub(crate) struct TileForm {
-    pub body: Body,
-    /// The user's `const fn`, and the struct that it returns.
-    pub tiling: syn::Path,
-    pub data: Type,
-    /// The function's parameters after the tile.
-    pub arguments: Vec<Argument>,
-    pub inputs: Vec<Shape>,
-    pub outputs: Vec<Shape>,
-    /// Each as it was written, then its lesser and its greater side.
-    pub requires: Vec<(String, Vec<Term>, Vec<Term>)>,
-    /// The path of the module that `#[kernel]` makes of it, if generated code can reach that.
-    pub module: Option<Vec<String>>,
-}
-
-/// Numbers count among the operands (inputs first), the scalars or the sizes.
-#[derive(Clone, Copy)]
-pub(crate) enum Argument {
-    Rows(usize),
-    Whole(usize),
-    Output(usize),
-    Scalar(usize),
-    Size(usize),
-}
-
-/// A [`Pattern`] that owns its parts.
-pub(crate) struct Shape {
-    pub name: String,
-    pub text: String,
-    pub leading: bool,
-    pub dims: Vec<Vec<Term>>,
-}
-
-impl TileForm {
-    pub fn with_patterns<R>(&self, work: impl FnOnce(Patterns<'_>) -> R) -> R {
-        let shapes = || self.inputs.iter().chain(&self.outputs);
-        let dims: Vec<Vec<&[Term]>> = shapes().map(|shape| shape.dims.iter().map(Vec::as_slice).collect()).collect();
-        let patterns: Vec<_> = shapes()
-            .zip(&dims)
-            .map(|(shape, dims)| Pattern { name: &shape.name, text: &shape.text, leading: shape.leading, dims })
-            .collect();
-        let requires: Vec<_> =
-            self.requires.iter().map(|(text, less, more)| Requirement { text, less, more }).collect();
-        let (inputs, outputs) = patterns.split_at(self.inputs.len());
-        work(Patterns { inputs, outputs, requires: &requires })
-    }
-
-    /// Whether the function has a type parameter for the entry's dtype.
-    pub fn is_generic(&self) -> bool {
-        self.body.function.sig.generics.type_params().next().is_some()
-    }
-}
 
 /// The arguments of `#[kernel]` that are Rust, not values.
 #[derive(Default)]

@@ -9,7 +9,7 @@ use syn::{Attribute, Item, ItemFn, parse_quote};
 
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Wrapper};
-use crate::language::{AttributeKind, Body, Form, Operator, Places, RowBody, TileForm};
+use crate::language::{AttributeKind, Body, Form, Operator, Places, RowBody, TileForm, parse_kernel};
 use crate::lower::{Goal, lower};
 use crate::source::Place;
 use crate::{Backend, spec};
@@ -39,7 +39,7 @@ fn expand(
     places: &Rc<Places>,
     diagnostics: &mut Diagnostics,
 ) -> Option<TokenStream> {
-    let operator = Rc::new(Operator::parse_tokens(arguments, item.clone(), places, diagnostics)?);
+    let operator = Rc::new(parse_kernel(arguments, item.clone(), places, diagnostics)?);
     let (attributes, visibility, name) = match syn::parse2(item).ok()? {
         Item::Fn(function) => (function.attrs, function.vis, function.sig.ident),
         Item::Mod(module) => (module.attrs, module.vis, module.ident),

@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 
-use gearsmith_core::limits;
-
-use super::notation::{Dialect, Field};
+use super::field::{Dialect, Field};
+use super::gear::{Gear, check_count};
 use super::report::{Report, every};
 use super::{brackets, number};
 use crate::span::{Span, fold};
@@ -25,13 +24,6 @@ pub(super) struct GearList<'a> {
     pub kind: Kind,
     /// Those that could be read.
     pub gears: Vec<Gear<'a>>,
-}
-
-pub(super) struct Gear<'a> {
-    /// Its position in the list, from 1.
-    pub number: usize,
-    pub span: Span<'a>,
-    pub values: Vec<usize>,
 }
 
 /// Reads a gear list, of which Ascend's tools would take `ascend_limit` gears.
@@ -63,17 +55,6 @@ pub(super) fn parse<'a>(field: Field<'a>, ascend_limit: usize, report: &mut Repo
         check_batch_sizes(&gears, report);
     }
     Some(GearList { field, kind, gears })
-}
-
-/// Refuses more gears than an entry can have. A `count` of `None` has overflowed.
-pub(super) fn check_count(list: Span, count: Option<usize>, report: &mut Report) -> Option<()> {
-    if count.is_some_and(|count| count <= limits::GEARS) {
-        return Some(());
-    }
-    let count = count.map_or("too many".into(), |count| count.to_string());
-    let message = format!("this makes {count} gears, but the limit is {}", limits::GEARS);
-    report.error(&list.place(), message).help("keep the commonest shapes, and leave the others to the fallback");
-    None
 }
 
 fn flat<'a>(list: Span<'a>, gears: Vec<Span<'a>>, report: &mut Report) -> Option<Vec<Option<Gear<'a>>>> {

@@ -3,8 +3,9 @@
 use quote::ToTokens;
 use syn::{Expr, Lit, Pat};
 
-use super::dag::{Id, Op};
-use super::trace::{Tracer, Value};
+use super::Tracer;
+use super::value::Value;
+use crate::language::dag::{Id, Op};
 
 impl<'a> Tracer<'a> {
     pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Value {

@@ -3,11 +3,12 @@
 use quote::ToTokens;
 use syn::{Expr, FnArg, Item, ItemFn, Lit, Pat, UnOp};
 
-use super::builtins::{self, Builtin, FUNCTIONS};
-use super::dag::{Compare, Op};
 use super::scope::Binding;
-use super::trace::{INSIDE, Tracer, Value};
+use super::value::Value;
+use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
+use crate::language::builtins::{self, Builtin, FUNCTIONS};
+use crate::language::dag::{Compare, Op};
 
 const MOST_PARTS: usize = 4;
 

@@ -1,68 +1,14 @@
-//! What a name means while tracing. It must mean the same to rustc, which checks the same text.
-
-use std::collections::HashMap;
-use std::ops::Range;
+//! The helpers and constants of a kernel, and the names by which its body finds them.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
-use syn::{Expr, Item, ItemFn, UseTree};
+use syn::{Item, UseTree};
 
-use super::operator::Body;
-use super::trace::{INSIDE, Tracer, Value};
+use super::scope::Binding;
+use super::value::Value;
+use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
-
-/// An item comes with how much of the scope it sees.
-pub(super) enum Binding<'a> {
-    Variable(Value),
-    Constant(&'a Expr, usize),
-    Function(&'a ItemFn, usize),
-}
-
-/// The names that are bound, innermost last.
-#[derive(Default)]
-pub(super) struct Scope<'a> {
-    bindings: Vec<(String, Binding<'a>)>,
-    positions: HashMap<String, Vec<usize>>,
-    /// For each item that is being run, what was bound between its declaration and its use.
-    hidden: Vec<Range<usize>>,
-}
-
-impl<'a> Scope<'a> {
-    pub fn len(&self) -> usize {
-        self.bindings.len()
-    }
-
-    pub fn push(&mut self, name: String, binding: Binding<'a>) {
-        self.positions.entry(name.clone()).or_default().push(self.bindings.len());
-        self.bindings.push((name, binding));
-    }
-
-    pub fn truncate(&mut self, length: usize) {
-        for (name, _) in self.bindings.drain(length..) {
-            self.positions.get_mut(&name).and_then(Vec::pop);
-        }
-    }
-
-    /// The visible bindings of a name, innermost first.
-    pub fn find(&self, name: &str) -> impl Iterator<Item = &Binding<'a>> {
-        let positions = self.positions.get(name).into_iter().flatten().rev();
-        positions.filter(|&&position| self.is_visible(position)).map(|&position| &self.bindings[position].1)
-    }
-
-    /// The visible names of functions, or those of values.
-    pub fn names(&self, of_functions: bool) -> impl Iterator<Item = &str> {
-        let visible = (0..self.len()).filter(|&position| self.is_visible(position)).map(|at| &self.bindings[at]);
-        visible.filter(move |it| matches!(it.1, Binding::Function(..)) == of_functions).map(|it| &*it.0)
-    }
-
-    /// An item sees no variable from outside itself.
-    fn is_visible(&self, position: usize) -> bool {
-        match self.bindings[position].1 {
-            Binding::Variable(_) => self.hidden.last().is_none_or(|outside| position >= outside.end),
-            _ => !self.hidden.iter().any(|hidden| hidden.contains(&position)),
-        }
-    }
-}
+use crate::language::form::Body;
 
 impl<'a> Tracer<'a> {
     /// Brings the items of one block into scope. Each sees them all, and the items of the blocks around.

@@ -2,8 +2,9 @@
 
 use syn::{BinOp, UnOp};
 
-use super::dag::{Binary, Compare, Id, Op, Unary};
-use super::trace::{SHADOW, Tracer, Value};
+use super::value::Value;
+use super::{SHADOW, Tracer};
+use crate::language::dag::{Binary, Compare, Id, Op, Unary};
 
 impl<'a> Tracer<'a> {
     pub fn unary(&mut self, unary: &'a syn::ExprUnary) -> Value {

@@ -3,44 +3,55 @@
 //! Switches and optional operands are known while tracing, so an `if` on one takes a branch; an `if` on data becomes a
 //! `select`. Whatever is outside the subset is an error on its own tokens, and tracing goes on to find the next.
 
+mod arithmetic;
+mod branches;
+mod calls;
+mod items;
+mod scope;
+mod value;
+
 use gearsmith_core::{Role, limits};
 use quote::ToTokens;
 use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
 
 use super::builtins::CONSTANTS;
 use super::dag::{Compare, Dag, Id, Op};
-use super::operator::{AttributeKind, Body, Operator, Statics, Traced};
-use super::scope::{Binding, Scope};
-use super::{Places, file};
+use super::embedded::prelude;
+use super::form::{Body, Form, RowBody, Traced};
+use super::multiply_add;
+use super::operator::{AttributeKind, Operator, Statics};
+use super::places::Places;
 use crate::diagnostics::{Diagnostic, Diagnostics};
+use scope::{Binding, Scope};
+use value::Value;
 
-#[derive(Clone, Debug)]
-pub(super) enum Value {
-    Number(Id),
-    Mask(Id),
-    Switch(bool),
-    /// True for erf.
-    Approximate(bool),
-    Optional(Option<Box<Value>>),
-    Tuple(Vec<Value>),
-    /// An attribute that shapes the rows or the outputs, and has no value in the body.
-    Shaping,
-    /// What an error left. It causes no further ones.
-    Poison,
-}
-
-pub(super) struct Tracer<'a> {
-    pub dag: Dag,
-    pub scope: Scope<'a>,
+struct Tracer<'a> {
+    dag: Dag,
+    scope: Scope<'a>,
     /// The helpers that are being run.
-    pub calls: Vec<&'a ItemFn>,
-    pub prelude: &'a [Item],
-    pub places: &'a Places,
-    pub diagnostics: &'a mut Diagnostics,
+    calls: Vec<&'a ItemFn>,
+    prelude: &'a [Item],
+    places: &'a Places,
+    diagnostics: &'a mut Diagnostics,
     depth: usize,
     steps: usize,
     statements: usize,
     has_stopped: bool,
+}
+
+impl Operator {
+    /// The DAG of a row-form kernel. Parsing has seen that every variant traces.
+    pub fn trace(&self, statics: &Statics) -> Option<Traced> {
+        match &self.form {
+            Form::Row { body: RowBody::Written(body), .. } => {
+                let written = run(self, body, statics, &mut Diagnostics::default())?;
+                let (dag, outputs) = multiply_add::fuse(&written.dag, &written.outputs);
+                Some(Traced { dag, outputs })
+            }
+            Form::Row { body: RowBody::Traced(traced), .. } => Some(traced.clone()),
+            Form::Tile(_) | Form::Contraction(_) | Form::Move(..) => None,
+        }
+    }
 }
 
 /// `None` comes with an error.
@@ -50,7 +61,7 @@ pub(super) fn run(
     statics: &Statics,
     diagnostics: &mut Diagnostics,
 ) -> Option<Traced> {
-    let (errors, prelude) = (diagnostics.errors().count(), file::prelude());
+    let (errors, prelude) = (diagnostics.errors().count(), prelude());
     let (dag, scope, calls, places) = (Dag::default(), Scope::default(), Vec::new(), &*body.places);
     let mut tracer = Tracer {
         dag,
@@ -83,11 +94,11 @@ pub(super) fn run(
 }
 
 impl<'a> Tracer<'a> {
-    pub fn error(&mut self, tokens: &impl ToTokens, message: impl Into<String>) -> &mut Diagnostic {
+    fn error(&mut self, tokens: &impl ToTokens, message: impl Into<String>) -> &mut Diagnostic {
         self.diagnostics.error(&self.places.of(tokens), message)
     }
 
-    pub fn refuse(&mut self, tokens: &impl ToTokens, message: impl Into<String>, help: impl Into<String>) -> Value {
+    fn refuse(&mut self, tokens: &impl ToTokens, message: impl Into<String>, help: impl Into<String>) -> Value {
         self.error(tokens, message).help(help);
         Value::Poison
     }
@@ -127,7 +138,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn block(&mut self, block: &'a syn::Block) -> Value {
+    fn block(&mut self, block: &'a syn::Block) -> Value {
         // A helper's statements are gone through at each call, whether or not they compute anything.
         self.statements += block.stmts.len();
         if self.is_over_the_limits(block) {
@@ -176,7 +187,7 @@ impl<'a> Tracer<'a> {
         self.bind(pattern, value);
     }
 
-    pub fn bind(&mut self, pattern: &Pat, value: Value) {
+    fn bind(&mut self, pattern: &Pat, value: Value) {
         match (pattern, value) {
             (Pat::Wild(_), _) => {}
             (Pat::Type(syn::PatType { pat, .. }) | Pat::Paren(syn::PatParen { pat, .. }), value) => {
@@ -213,7 +224,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn eval(&mut self, expression: &'a Expr) -> Value {
+    fn eval(&mut self, expression: &'a Expr) -> Value {
         (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
         let value = if self.is_over_the_limits(expression) { Value::Poison } else { self.expression(expression) };
         self.depth -= 1;
@@ -336,7 +347,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn number(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+    fn number(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
         let help = match value {
             Value::Number(id) => return Some(id),
             Value::Poison => return None,
@@ -351,7 +362,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// A switch becomes a mask that holds everywhere or nowhere.
-    pub fn mask(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+    fn mask(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
         match value {
             Value::Mask(id) => return Some(id),
             Value::Switch(holds) => {
@@ -371,27 +382,5 @@ impl<'a> Tracer<'a> {
     }
 }
 
-pub(super) const SHADOW: &str = "variables do not change: write another `let`, which may reuse the name";
-pub(super) const INSIDE: &str =
-    "put helpers and constants inside the kernel, or put `#[kernel]` on a module that holds them all";
-
-impl Value {
-    fn parts(&self) -> usize {
-        1 + match self {
-            Self::Tuple(values) => values.iter().map(Self::parts).sum(),
-            Self::Optional(Some(inner)) => inner.parts(),
-            _ => 0,
-        }
-    }
-
-    pub fn kind(&self) -> String {
-        match self {
-            Self::Number(_) | Self::Poison => "a number".into(),
-            Self::Mask(_) | Self::Switch(_) => "a condition".into(),
-            Self::Approximate(_) => "a form of GELU".into(),
-            Self::Optional(_) => "an optional operand".into(),
-            Self::Tuple(values) => format!("a tuple of {}", values.len()),
-            Self::Shaping => "a shape attribute".into(),
-        }
-    }
-}
+const SHADOW: &str = "variables do not change: write another `let`, which may reuse the name";
+const INSIDE: &str = "put helpers and constants inside the kernel, or put `#[kernel]` on a module that holds them all";
