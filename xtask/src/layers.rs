@@ -1,60 +1,83 @@
-//! Checks that the modules of a crate import one way.
+//! Checks that the modules of a crate, or of one of its folders, import one way.
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
+use walkdir::WalkDir;
 
-/// The modules of each crate, each of which may import only earlier ones. Those that `+` joins are one layer: a graph
-/// may hold a model, and a model's nodes are a spec's operators.
-const LAYERS: [(&str, &str); 2] = [
+/// A root file, and its modules, each of which may import only earlier ones. Those that `+` joins are one layer: a
+/// graph may hold a model, and a model's nodes are a spec's operators.
+const LAYERS: &[(&str, &str)] = &[
     (
-        "runtime/src",
+        "runtime/src/lib.rs",
         "error attribute isa simd threads cuda device memory tensor kernel tile workspace lang contraction moves ranks \
          definition signature weights monitor session execute stream probe plan entry capi",
     ),
     (
-        "codegen/src",
+        "codegen/src/lib.rs",
         "pages source diagnostics decode names backend span value language options graph ascend bank spec+model lower \
          emit explain library foreign macros driver",
+    ),
+    (
+        "codegen/src/ascend/mod.rs",
+        "report number shapes field ini chip gear brackets gear_list inputs bind notation config command",
+    ),
+    (
+        "codegen/src/language/mod.rs",
+        "nesting places embedded dag multiply_add builtins form operator parameters tile attribute signature trace \
+         parse file page",
     ),
 ];
 
 pub fn check() -> Result<()> {
-    let mut faults = Vec::new();
-    let exports = Regex::new(r"(?m)^pub use (\w+)::([^;]+);")?;
-    let paths = Regex::new(r"[^$]\bcrate::(\{[^}]*\}|\w+)")?;
-    for (folder, layers) in LAYERS {
-        let folder = crate::root().join(folder);
-        let numbered = layers.split_whitespace().enumerate();
-        let mut layer: HashMap<&str, usize> =
-            numbered.flat_map(|(number, layer)| layer.split('+').map(move |module| (module, number))).collect();
-        // What the root exports again counts as its module.
-        let root = fs::read_to_string(folder.join("lib.rs"))?;
-        for export in exports.captures_iter(&root) {
-            let Some(&number) = layer.get(&export[1]) else { continue };
-            layer.extend(names(export.get(2).map_or("", |items| items.as_str())).map(|name| (name, number)));
-        }
-
-        for file in sources(&folder)?.into_iter().filter(|file| *file != folder.join("lib.rs")) {
-            let module = file.strip_prefix(&folder)?.iter().next().map(Path::new).and_then(Path::file_stem);
-            let own = module.and_then(|module| layer.get(module.to_str()?));
-            let own = own.with_context(|| format!("`{}` has no place in xtask/src/layers.rs", file.display()))?;
-            let code = without_tests_and_comments(&fs::read_to_string(&file)?);
-            for path in paths.captures_iter(&code) {
-                let later = names(&path[1]).filter(|name| layer.get(name).is_some_and(|theirs| theirs > own));
-                faults.extend(later.map(|name| format!("`{}` imports `{name}`", file.display())));
-            }
-        }
-    }
+    let faults = LAYERS.iter().map(|(root, layers)| faults(&crate::root().join(root), layers));
+    let faults = faults.collect::<Result<Vec<_>>>()?.concat();
     ensure!(faults.is_empty(), "these run against the order in xtask/src/layers.rs:\n{}", faults.join("\n"));
     Ok(())
 }
 
+fn faults(root: &Path, layers: &str) -> Result<Vec<String>> {
+    let folder = root.parent().context("a root is a file")?;
+    let numbered = layers.split_whitespace().enumerate();
+    let mut layer: HashMap<&str, usize> =
+        numbered.flat_map(|(number, layer)| layer.split('+').map(move |module| (module, number))).collect();
+    // What the root exports again counts as its module.
+    let exports = fs::read_to_string(root)?;
+    for export in Regex::new(r"(?m)^pub(?:\(crate\))? use (\w+)::([^;]+);")?.captures_iter(&exports) {
+        let Some(&number) = layer.get(&export[1]) else { continue };
+        layer.extend(names(export.get(2).map_or("", |items| items.as_str())).map(|name| (name, number)));
+    }
+    let from_crate = match root.ends_with("lib.rs") {
+        true => "crate::".into(),
+        false => format!("crate::{}::", folder.file_name().unwrap_or_default().display()),
+    };
+
+    let (paths, mut faults) =
+        (Regex::new(&format!(r"[^$]\b({from_crate}|(?:super::)+)(\{{[^}}]*\}}|\w+)"))?, Vec::new());
+    for entry in WalkDir::new(folder).sort_by_file_name() {
+        let file = entry?.into_path();
+        if file == root || file.ends_with("tests.rs") || file.extension().is_none_or(|ending| ending != "rs") {
+            continue;
+        }
+        let within = file.strip_prefix(folder)?;
+        let own = within.iter().next().and_then(|module| layer.get(Path::new(module).file_stem()?.to_str()?));
+        let own = own.with_context(|| format!("`{}` has no place in xtask/src/layers.rs", file.display()))?;
+        let upwards = "super::".repeat(within.iter().count() - usize::from(file.ends_with("mod.rs")));
+        let code = without_tests_and_comments(&fs::read_to_string(&file)?);
+        for path in paths.captures_iter(&code).filter(|path| path[1] == from_crate || path[1] == upwards) {
+            let later = names(&path[2]).filter(|name| layer.get(name).is_some_and(|theirs| theirs > own));
+            faults.extend(later.map(|name| format!("`{}` imports `{name}`", file.display())));
+        }
+    }
+    Ok(faults)
+}
+
+/// The first name of each item in a list of imports.
 fn names(items: &str) -> impl Iterator<Item = &str> {
-    items.split(['{', '}', ',']).map(str::trim).filter(|name| !name.is_empty())
+    items.split(['{', '}', ',']).filter_map(|item| item.trim().split("::").next()).filter(|name| !name.is_empty())
 }
 
 fn without_tests_and_comments(text: &str) -> String {
@@ -62,16 +85,31 @@ fn without_tests_and_comments(text: &str) -> String {
     code.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
 }
 
-fn sources(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut found = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        match entry?.path() {
-            path if path.is_dir() => found.extend(sources(&path)?),
-            path if path.extension().is_some_and(|ending| ending == "rs") && !path.ends_with("tests.rs") => {
-                found.push(path)
-            }
-            _ => {}
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_modules_import_one_way() {
+        check().unwrap();
     }
-    Ok(found)
+
+    #[test]
+    fn every_spelling_of_a_later_module_is_found() {
+        let found = |file: &str, code: &str| {
+            let dir = tempfile::tempdir().unwrap();
+            let folder = dir.path().join("part");
+            fs::create_dir_all(folder.join("low")).unwrap();
+            fs::write(folder.join("mod.rs"), "pub(crate) use high::{Thing, make};").unwrap();
+            fs::write(folder.join(file), code).unwrap();
+            let faults = faults(&folder.join("mod.rs"), "low high").unwrap();
+            faults.iter().map(|fault| fault.rsplit('`').nth(1).unwrap().to_owned()).collect::<Vec<_>>()
+        };
+        assert_eq!(found("low.rs", "use super::high::Thing;"), ["high"]);
+        assert_eq!(found("low.rs", "use super::{Thing, high::make, low};"), ["Thing", "high"]);
+        assert_eq!(found("low/mod.rs", "fn f() { super::make() }"), ["make"]);
+        assert_eq!(found("low/inner.rs", "use super::super::high; use crate::part::Thing;"), ["high", "Thing"]);
+        assert_eq!(found("low/inner.rs", "use super::high; use crate::high;"), [""; 0]);
+        assert_eq!(found("high.rs", "use super::low;"), [""; 0]);
+    }
 }

@@ -2,7 +2,6 @@
 
 mod api;
 mod bundle;
-mod generate;
 mod install;
 mod layers;
 mod lint;
@@ -16,7 +15,6 @@ use anyhow::{Context, Result, ensure};
 use api::Api;
 use bundle::Bundle;
 use clap::Parser;
-use generate::Generate;
 use install::Install;
 
 /// The published crates, but for the command.
@@ -37,7 +35,8 @@ enum Chore {
     /// Generates from specs/demo.toml, then runs, verifies and times each gear
     Demo,
     /// Writes a crate under examples/generated for each spec in specs
-    Gen(Generate),
+    #[command(disable_help_flag = true)]
+    Gen(Arguments),
     /// Runs the tests of the workspace
     Test {
         /// Rewrites snapshots, pinned errors, generated pages and the lists in api
@@ -56,10 +55,14 @@ enum Chore {
     Bundle(Bundle),
     /// Times the kernels beside other libraries, and checks the targets
     #[command(disable_help_flag = true)]
-    Bench {
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
-    },
+    Bench(Arguments),
+}
+
+/// Those of a chore that is a crate of its own, so that the others never wait for what it compiles.
+#[derive(clap::Args)]
+struct Arguments {
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    all: Vec<OsString>,
 }
 
 fn main() -> Result<()> {
@@ -68,10 +71,11 @@ fn main() -> Result<()> {
     }
     match Chore::parse() {
         Chore::Demo => {
-            Generate::default().run()?;
+            eprintln!("Compiling the generator, then the runtime and the demo's kernels. A first time takes minutes.");
+            run(cargo().args(["run", "--package", "xtask-generate"]))?;
             run(cargo().args(["run", "--release", "--package", "demo-runner"]))
         }
-        Chore::Gen(generate) => generate.run(),
+        Chore::Gen(Arguments { all }) => run(cargo().args(["run", "--package", "xtask-generate", "--"]).args(all)),
         Chore::Test { bless } => {
             let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
             run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))?;
@@ -85,9 +89,8 @@ fn main() -> Result<()> {
         Chore::Lint => lint::all(),
         Chore::Api(api) => api.run(),
         Chore::Install(install) => install.run(),
-        // The benchmarks are a crate of their own, so that other chores never wait for their kernels.
-        Chore::Bench { arguments } => {
-            run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(arguments))
+        Chore::Bench(Arguments { all }) => {
+            run(cargo().args(["run", "--release", "--package", "gearsmith-bench", "--"]).args(all))
         }
     }
 }

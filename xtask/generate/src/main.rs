@@ -4,18 +4,24 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use clap::Parser;
 use gearsmith_codegen::Builder;
 
-#[derive(clap::Args, Default)]
-pub struct Generate {
+#[derive(Parser, Default)]
+#[command(bin_name = "cargo xtask gen", about)]
+struct Generate {
     /// Writes nothing, and fails if any output is stale or orphaned
     #[arg(long)]
     check: bool,
 }
 
+fn main() -> Result<()> {
+    Generate::parse().run()
+}
+
 impl Generate {
-    pub fn run(self) -> Result<()> {
-        self.run_in(crate::root())
+    fn run(self) -> Result<()> {
+        self.run_in(Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask lies in the repository"))
     }
 
     fn run_in(&self, root: &Path) -> Result<()> {
