@@ -1,5 +1,6 @@
 //! Gearsmith's macros. Use them through the `gearsmith` crate.
 
+#[cfg(feature = "expand")]
 use gearsmith_codegen::macros;
 use proc_macro::TokenStream;
 
@@ -22,12 +23,14 @@ use proc_macro::TokenStream;
 /// | `outputs(y, rstd)` | The outputs' names |
 /// | `alias(name)` | Another `kind` by which specs know it |
 /// | `on_miss = "error"`, `cores = 4`, `deterministic`, … | Options |
+#[cfg(feature = "expand")]
 #[proc_macro_attribute]
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
     macros::kernel(arguments.into(), item.into()).into()
 }
 
 /// Gives a struct the layout of Ascend's tiling data, and implements `gearsmith::TilingData` for it.
+#[cfg(feature = "expand")]
 #[proc_macro_attribute]
 pub fn tiling_data(arguments: TokenStream, item: TokenStream) -> TokenStream {
     macros::tiling_data(arguments.into(), item.into()).into()
@@ -37,6 +40,7 @@ pub fn tiling_data(arguments: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// A change to the spec, or to a kernel file that it lists, rebuilds the crate. Operator packages are found only by a
 /// build script or the CLI.
+#[cfg(feature = "expand")]
 #[proc_macro]
 pub fn include_spec(path: TokenStream) -> TokenStream {
     macros::include_spec(path.into()).into()
