@@ -16,7 +16,8 @@ pub fn all() -> Result<()> {
     crate::layers::check()?;
     run(cargo().args(["fmt", "--all", "--check"]))?;
     STANDALONE.iter().try_for_each(|example| run(cargo().args(["fmt", "--check", "--manifest-path", example.0])))?;
-    run(cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    // There are no benches, and with `--all-targets` each library of kernels would be checked again as one.
+    run(cargo().args(["clippy", "--workspace", "--lib", "--bins", "--tests", "--examples", "--", "-D", "warnings"]))?;
     run(cargo_doc().args(["--package", "demo"]).env("RUSTDOCFLAGS", "-D warnings"))?;
     Api { bless: false }.run()?;
     dependencies()

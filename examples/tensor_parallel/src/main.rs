@@ -1,8 +1,10 @@
 //! Runs a feed-forward layer over 1, 2 or 4 ranks, checks it against one rank, and times both.
 //!
-//! `cargo build --release && mpirun -n 2 target/release/tensor-parallel`
+//! `cargo build --release && mpirun -n 2 target/release/tensor-parallel [ROUNDS]`. Times are medians of 9 rounds, or
+//! of as many as you name.
 
 use std::error::Error;
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use gearsmith::mpi::traits::{Communicator, CommunicatorCollectives};
@@ -50,6 +52,7 @@ fn distance(ours: &[f32], reference: &[f32]) -> f32 {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
+    let rounds = std::env::args().nth(1).map_or(Ok(9), |text| text.parse::<NonZeroUsize>().map(usize::from))?;
     let universe = mpi::initialize().ok_or("MPI is already initialised")?;
     let world = universe.world();
     let (rank, ranks) = (world.rank() as usize, world.size() as usize);
@@ -60,12 +63,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     for tokens in [1, 16, 128, 512] {
         let (mut shared, mut whole) = (layer(&together, rank, ranks, tokens)?, layer(&alone, 0, 1, tokens)?);
         let (mut of_one, mut of_all) = (Vec::new(), Vec::new());
-        for _ in 0..9 {
+        for _ in 0..rounds {
             of_one.push(if rank == 0 { milliseconds(&mut whole)? } else { 0.0 });
             world.barrier();
             of_all.push(milliseconds(&mut shared)?);
         }
-        let [one, all] = [of_one, of_all].map(|mut times| *times.select_nth_unstable_by(4, f64::total_cmp).1);
+        let [one, all] = [of_one, of_all].map(|mut times| *times.select_nth_unstable_by(rounds / 2, f64::total_cmp).1);
 
         whole.replay()?;
         let error = distance(shared.outputs()[0].as_slice()?, whole.outputs()[0].as_slice()?);

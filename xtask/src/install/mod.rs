@@ -101,7 +101,6 @@ impl Trial {
         let kept = self.target.join("tmp");
         command.args(line.split(' ')).current_dir(&self.dir);
         command.env("CARGO_TARGET_DIR", kept.join("projects")).env("GEARSMITH_CACHE", kept.join("cache"));
-        command.env("CARGO_PROFILE_DEV_LTO", "off").env("CARGO_PROFILE_RELEASE_LTO", "off");
         command.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
         command
     }

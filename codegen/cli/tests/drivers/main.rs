@@ -79,7 +79,6 @@ impl Folder {
         let mut command = Command::new(program);
         command.args(line.split_whitespace()).current_dir(&self.0);
         command.env("CARGO_TARGET_DIR", kept.join("projects")).env("GEARSMITH_CACHE", kept.join("cache"));
-        command.env("CARGO_PROFILE_DEV_LTO", "off").env("CARGO_PROFILE_RELEASE_LTO", "off");
         command.env("CARGO_INCREMENTAL", "0").env("CARGO_PROFILE_DEV_DEBUG", "false");
         command
             .env("CARGO_TERM_COLOR", "never")

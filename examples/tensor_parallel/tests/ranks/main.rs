@@ -195,8 +195,9 @@ fn sessions_on_two_threads_are_never_inside_mpi_together() {
     });
 }
 
-/// It checks its own numbers. Its times mean something only in a release build on a quiet machine.
+/// It checks its own numbers. Its times mean something only in a release build on a quiet machine, so one
+/// round is enough.
 #[test]
 fn the_example_matches_one_rank() {
-    assert!(mpirun(env!("CARGO_BIN_EXE_tensor-parallel")).status().unwrap().success());
+    assert!(mpirun(env!("CARGO_BIN_EXE_tensor-parallel")).arg("1").status().unwrap().success());
 }

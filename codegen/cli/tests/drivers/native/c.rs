@@ -92,8 +92,10 @@ fn a_library_for_aarch64_runs_under_qemu() {
     }
     if ["aarch64-linux-gnu-gcc", "qemu-aarch64"].iter().all(|tool| has(tool, &["--version"], what)) {
         folder.write("odd.toml", folder.read("odd.toml") + "\n[options]\n\"ge.host_env_cpu\" = \"aarch64\"");
+        // The other tests on NEON run optimised kernels. This one is about targets and linkers.
+        let settings = [("RUSTC", rustc), ("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0".into())];
         for line in ["build odd.toml --out lib", "build --aclnn --target aarch64 --out lib"] {
-            Outcome::of(folder.gearsmith_command(line).env("RUSTC", &rustc)).succeeds();
+            Outcome::of(folder.gearsmith_command(line).envs(settings.clone())).succeeds();
         }
         folder.execute("aarch64-linux-gnu-gcc calls.c -Ilib -Llib -lodd -lgeglu -lm -o calls").succeeds();
         folder.execute("qemu-aarch64 -L /usr/aarch64-linux-gnu ./calls").prints("all passed");
