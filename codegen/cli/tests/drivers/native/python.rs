@@ -26,7 +26,8 @@ impl Folder {
 
 #[test]
 fn numpy_arrays() {
-    if let Some(folder) = prepared("numpy", "the Python module") {
+    // Older versions of NumPy cannot share a read-only array through DLPack.
+    if let Some(folder) = prepared("numpy; numpy.ones(1).__dlpack__(max_version=(1, 0))", "the Python module") {
         let outcome = folder.python("with_numpy.py --verbose");
         outcome.succeeds().says("\nOK");
         outcome.stderr.lines().filter_map(|line| line.split_once("... skipped ")).for_each(|(_, why)| skip(why));
