@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use gearsmith_core::{DType, Listed, element_count, limits};
+
 /// A file, or the value of a flag, with the name that messages give it.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Source {
@@ -25,9 +27,24 @@ impl Source {
 /// A tensor from a user's file: row-major, in the machine's byte order.
 #[derive(PartialEq, Eq)]
 pub struct TensorData {
-    pub dtype: gearsmith_core::DType,
+    pub dtype: DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
+}
+
+impl TensorData {
+    /// The elements of a shape that a file declares, if a tensor can have it.
+    pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, String> {
+        if shape.len() > limits::RANK {
+            return Err(format!(
+                "shape {} has rank {}, over the limit of {}",
+                Listed(shape),
+                shape.len(),
+                limits::RANK
+            ));
+        }
+        element_count(shape).ok_or_else(|| format!("shape {} has more elements than memory can hold", Listed(shape)))
+    }
 }
 
 /// Its ends tell most tensors apart, so the rest is read only to compare two that are likely equal.

@@ -7,6 +7,7 @@ mod files;
 mod inputs;
 mod layout;
 mod native;
+mod npy;
 mod origin;
 mod output;
 mod packages;

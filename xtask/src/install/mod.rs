@@ -81,8 +81,10 @@ impl Trial {
 
         write_tensor(&self.dir.join("x.safetensors"), &x)?;
         run(&mut self.gearsmith("run --model tiny.onnx --input x=x.safetensors --out out"))?;
-        let y: Vec<f32> = npyz::NpyFile::new(fs::File::open(self.dir.join("out/y.npy"))?)?.into_vec()?;
-        let expected = &model.evaluate(&[x])["y"].values;
+        let (file, expected) = (fs::read(self.dir.join("out/y.npy"))?, &model.evaluate(&[x])["y"].values);
+        // The header ends with the file's first newline.
+        let data = file.splitn(2, |&byte| byte == b'\n').nth(1).context("`y.npy` has no header")?;
+        let y: Vec<f32> = data.as_chunks().0.iter().map(|&bytes| f32::from_ne_bytes(bytes)).collect();
         let is_close = y.iter().zip(expected).all(|(&y, expected)| (f64::from(y) - expected).abs() < 1e-5);
         ensure!(is_close && y.len() == expected.len(), "it gives {y:?}, not {expected:?}");
         Ok(())

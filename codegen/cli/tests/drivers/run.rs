@@ -102,6 +102,7 @@ fn f16_goes_to_npy_and_bf16_to_safetensors() {
 
 #[test]
 fn a_faulty_file_is_named_with_its_fault() {
+    let records = b"\x93NUMPY\x01\x00\x19\x00{'descr': [('a', '<f4')]}";
     let cases = [
         (npy("<f8", "False", "(1,)", [0; 8]), "it holds float64, which kernels do not take"),
         (npy("|i1", "False", "(1,)", [0]), "it holds `|i1`"),
@@ -109,9 +110,11 @@ fn a_faulty_file_is_named_with_its_fault() {
         (floats("(4294967296, 4294967296, 2)", &[]), "shape [4294967296, 4294967296, 2] has more elements than"),
         (floats("(2, 4", &WEIGHTS), "its header is damaged"),
         (floats("(0xffffffffff, 0xffffffffff)", &[]), "its header is damaged: \"0xffffffffff\" is not a size"),
-        (floats(&"{".repeat(40), &[]), "its header is damaged: it has too many brackets"),
-        (floats("[('a', '<f4')]", &[]), "it holds records, not numbers"),
-        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(), "its header has 4294967295 bytes, over the limit of 10000"),
+        (floats(&"{".repeat(40), &[]), "its header is damaged: `shape` cannot be read"),
+        (records.into(), "it holds records, not numbers"),
+        (b"\x93NUMPY\x02\x00\xff\xff\xff\xff".into(), "its header is cut short"),
+        (b"\x93NUMPY\x04\x00".into(), "it is of version 4, but only 1 to 3 exist"),
+        (npy("<f4", "1", "(1,)", [0; 4]), "its header is damaged: \"1\" is neither `True` nor `False`"),
         (b"\x93NUMPY\x01".into(), "its header is cut short"),
         (b"1,2,3".into(), "it is not an .npy file"),
     ];
