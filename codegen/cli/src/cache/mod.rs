@@ -54,7 +54,8 @@ impl Job {
             label: "program".into(),
             target: None,
             subcommand: "build",
-            arguments: Vec::new(),
+            // With the features of a library's runtime, one build of that serves both.
+            arguments: vec!["--features=gearsmith/capi".into()],
             shares_names: false,
             products,
         }
