@@ -1,4 +1,5 @@
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use crate::Device;
 use crate::error::{Result, refuse};
@@ -36,6 +37,29 @@ impl Workspace {
 impl fmt::Debug for Workspace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Workspace").field("size", &self.size).finish()
+    }
+}
+
+/// The workspaces that a session lends to calls that bring none, since fresh pages can cost more than the call.
+///
+/// It has one for each of the most callers that it has had at once.
+#[derive(Default)]
+pub(crate) struct Spares(Mutex<Vec<Workspace>>);
+
+impl Spares {
+    pub fn lend<T>(&self, device: Device, size: usize, borrower: impl FnOnce(&mut Workspace) -> T) -> T {
+        if size == 0 {
+            return borrower(&mut Workspace::on(device, 0));
+        }
+        let spares = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let spare = spares().pop();
+        let mut workspace = spare.filter(|spare| spare.size >= size).unwrap_or_else(|| Workspace::on(device, size));
+        let result = borrower(&mut workspace);
+        // One that could not be allocated would fail the smaller calls too.
+        if workspace.memory.len() >= workspace.size {
+            spares().push(workspace);
+        }
+        result
     }
 }
 

@@ -63,10 +63,9 @@ impl Executor {
         Ok(())
     }
 
-    /// Does the work, in a workspace of its own.
+    /// Does the work, in a workspace of the session's.
     pub fn call(&self) -> Outcome {
-        let (mut inputs, mut outputs) = (as_inputs(&self.inputs), as_outputs(&self.outputs));
-        Ok(self.plan.run(&mut inputs[..], &mut outputs[..], &mut self.plan.workspace()).map(drop)?)
+        Ok(self.plan.run_in_spare(&mut as_inputs(&self.inputs), &mut as_outputs(&self.outputs)).map(drop)?)
     }
 
     pub fn bind(&self) -> Outcome<Binding> {

@@ -3,6 +3,7 @@
 mod gears;
 mod info;
 mod named;
+mod programs;
 mod setup;
 mod warm_up;
 
@@ -23,6 +24,7 @@ use crate::signature::Call;
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
+use programs::Programs;
 pub use warm_up::GearSpeed;
 
 /// A compiled operator or graph. Each generated module has one, as `ENTRY`.
@@ -39,8 +41,8 @@ pub struct Entry {
 struct Tables {
     index: GearIndex,
     hits: Vec<AtomicU64>,
-    /// Per pair of variants, those of the CPU first, the program of the first contiguous call. For an exact gear that is every such call.
-    programs: Vec<OnceLock<Box<Program>>>,
+    /// With a slot for each pair of variants, those of the CPU first.
+    programs: Programs,
 }
 
 /// How many plans an entry has been asked for, by outcome. A plan that is run again is not counted again.
@@ -157,11 +159,12 @@ impl Entry {
         }
 
         let pair = self.pair(&call, gear, dtype);
-        let kept = &tables.programs[pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 }];
-        if let Some(program) = kept.get().filter(|program| program.serves(&call, session)) {
-            return Ok((Shared::Kept(program), slot));
-        }
-        Ok((Self::new_program(&call, session, definition.dtypes[dtype], pair, kept)?, slot))
+        let make = || {
+            let variants = &definition.variants_on(device)[2 * pair..];
+            Program::new(&call, session, definition.dtypes[dtype], [&variants[0], &variants[1]], &[])
+        };
+        let place = pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 };
+        Ok((tables.programs.get(place, &call, session, &make)?, slot))
     }
 
     #[inline]
@@ -174,24 +177,6 @@ impl Entry {
     fn pair(&self, call: &Call<'_>, gear: Option<usize>, dtype: usize) -> usize {
         let row = gear.unwrap_or(self.definition.gears.len()) * self.definition.dtypes.len() + dtype;
         (row << self.definition.choices.len()) + call.choice()
-    }
-
-    /// Apart from the lookup, whose stack frame would otherwise be as large as a program.
-    #[inline(never)]
-    fn new_program(
-        call: &Call<'_>,
-        session: &Session,
-        dtype: DType,
-        pair: usize,
-        slot: &OnceLock<Box<Program>>,
-    ) -> Result<Shared> {
-        let variants = &call.definition.variants_on(session.device())[2 * pair..];
-        let program = Program::new(call, session, dtype, [&variants[0], &variants[1]], &[])?;
-        if slot.get().is_none() && call.inputs.iter().flatten().all(TensorSpec::is_contiguous) {
-            // Losing a race for the slot costs only this copy.
-            drop(slot.set(Box::new(program.clone())));
-        }
-        Ok(Shared::Own(program.into()))
     }
 
     #[cold]
@@ -217,11 +202,10 @@ impl Entry {
     }
 
     fn tables(&self) -> &Tables {
-        let variants = self.definition.variants.iter().chain(self.definition.cuda_variants);
         self.tables.get_or_init(|| Tables {
             index: GearIndex::new(self.definition),
             hits: self.definition.gears.iter().map(|_| AtomicU64::new(0)).collect(),
-            programs: variants.step_by(2).map(|_| OnceLock::new()).collect(),
+            programs: Programs::new((self.definition.variants.len() + self.definition.cuda_variants.len()) / 2),
         })
     }
 

@@ -38,7 +38,7 @@ pub struct Plan {
     slot: Slot,
 }
 
-/// A program that the entry keeps, or one made for this plan.
+/// A program that the entry keeps for good, or one that may outlive its place there.
 #[derive(Clone)]
 pub(crate) enum Shared {
     Kept(&'static Program),

@@ -98,7 +98,7 @@ impl Plan {
         self.observed(|| unsafe { run.execute(workspace) })
     }
 
-    /// Allocates the outputs and a workspace, and runs. The outputs are on the host if all inputs are.
+    /// Allocates the outputs, and runs in a workspace that the session keeps. The outputs are on the host if all inputs are.
     pub fn call<'i>(&self, inputs: impl Inputs<'i>) -> Result<Vec<Tensor>> {
         self.call_on(inputs.into_list().as_mut())
     }
@@ -110,8 +110,13 @@ impl Plan {
         let tensors =
             self.outputs().map(|spec| unsafe { Tensor::uninit(device, &spec) }).collect::<Result<Vec<_>>>()?;
         let mut outputs: Vec<Output<'_>> = tensors.iter().map(|tensor| ViewMut::of(tensor.raw()).into()).collect();
-        self.run(inputs, &mut outputs[..], &mut self.workspace())?;
+        self.run_in_spare(inputs, &mut outputs)?;
         Ok(tensors)
+    }
+
+    /// Runs in a workspace of the session's.
+    pub(crate) fn run_in_spare(&self, inputs: &mut [Input<'_>], outputs: &mut [Output<'_>]) -> Result<TilingKey> {
+        self.session.spares().lend(self.program.device, self.workspace_size(), |spare| self.run(inputs, outputs, spare))
     }
 
     /// Checks a run now, and queues it on a stream. Returns the key of the variant that will run.

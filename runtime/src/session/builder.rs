@@ -167,6 +167,7 @@ impl SessionBuilder {
                 isa,
                 threads,
                 workers,
+                spares: Arc::default(),
                 device,
                 gpu,
                 enable_cuda_graph,

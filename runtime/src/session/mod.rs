@@ -14,6 +14,7 @@ use crate::monitor::Monitor;
 use crate::ranks::Ranks;
 use crate::simd::Isa;
 use crate::threads::{Task, Threads};
+use crate::workspace::Spares;
 use crate::{Device, Traffic, Weights};
 pub use builder::SessionBuilder;
 use pool::Pool;
@@ -32,6 +33,7 @@ struct Shared {
     isa: Isa,
     threads: usize,
     workers: Arc<Workers>,
+    spares: Arc<Spares>,
     device: Device,
     gpu: Option<&'static dyn Gpu>,
     enable_cuda_graph: bool,
@@ -113,6 +115,10 @@ impl Session {
     #[inline]
     pub(crate) fn ranks(&self) -> Option<&dyn Ranks> {
         self.0.ranks.as_deref()
+    }
+
+    pub(crate) fn spares(&self) -> &Spares {
+        &self.0.spares
     }
 
     pub(crate) fn weights(&self) -> &Weights {

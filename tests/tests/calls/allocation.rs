@@ -60,6 +60,23 @@ fn a_plan_on_an_exact_gear_allocates_only_the_first_time() {
     assert_eq!(Counting::allocations(plan), 0);
 }
 
+#[gearsmith::kernel(inputs(x = [rows, 4]))]
+fn halve(x: Row) -> Row {
+    x * 0.5
+}
+
+#[test]
+fn the_last_sixteen_other_shapes_are_not_planned_again() {
+    let is_planned = |rows: usize| {
+        let (session, x) = (machine::best(), gearsmith::TensorSpec::new(F32, [rows, 4]).unwrap());
+        let is_new = Counting::allocations(|| halve::plan(session, x).unwrap()) > 0;
+        assert_eq!(halve::plan(session, x).unwrap().outputs().next().unwrap().shape(), [rows, 4]);
+        is_new
+    };
+    assert!((1..=17).all(is_planned) && !(1..=17).any(is_planned));
+    assert_eq!([18, 1, 3, 2].map(is_planned), [true, false, false, true]);
+}
+
 fn needs_only_partial_results(case: &Case) {
     let plan = case.plan(machine::best());
     let is_tiled = case.subject.entry.name() != "geglu" && matches!(plan.key().path(), 3 | 7);

@@ -36,6 +36,21 @@ fn resize_selects_a_gear_and_replays_the_whole_model() {
 }
 
 #[test]
+fn calls_share_the_workspace_that_their_session_keeps() {
+    let session = gearsmith::Session::builder().threads(1).build().unwrap();
+    let allocations = |batch: usize| {
+        let inputs = text(batch, 16);
+        let plan = encoder::ENTRY.plan(&session, &[Some(inputs[0].spec()), Some(inputs[1].spec())], &[]).unwrap();
+        let (views, mut outputs) = ((inputs[0].view(), inputs[1].view()), Vec::new());
+        let count = Counting::allocations(|| outputs = plan.call(views).unwrap());
+        assert_eq!(outputs[0].as_bytes(), call(&encoder::ENTRY, cpu::best(), &inputs)[0].as_bytes());
+        count
+    };
+    let [_, again, smaller, larger] = [3, 3, 1, 5].map(allocations);
+    assert_eq!([smaller, larger], [again, again + 1]);
+}
+
+#[test]
 fn any_strides_give_the_same_bits_and_no_run_allocates() {
     let inputs = [&[2, 3, 32][..], &[2, 2, 5, 8], &[2, 2, 5, 8]].map(|shape| tensors::random(F32, shape, 5));
     let expected = call(&decoder::ENTRY, cpu::best(), &inputs);
