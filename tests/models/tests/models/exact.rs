@@ -82,8 +82,9 @@ fn windows_meet_only_their_own_pixels_and_taps() {
     );
     // As an `f32`, 1.3 times 20 is 26, but times 90 it is less than 117.
     for (width, new) in [(20, 26), (90, 116)] {
-        // Each 13th place lies in the middle between two pixels, and takes the first.
-        let nearest = |at: usize| (at / new * width + (20 * (at % new) + 9) / 26) as f32;
+        // Each 13th place lies in the middle between two pixels, and takes the first. In `f32` only place 71 lies past
+        // the middle, as in ONNX Runtime.
+        let nearest = |at: usize| (at / new * width + (20 * (at % new) + 9) / 26 + usize::from(at % new == 71)) as f32;
         let pixels = Vec::from_iter((0..2 * new).map(nearest));
         expect(&windows::ENTRY, &inputs(width), &[("resized", &[1, 1, 2, new], &pixels)]);
     }
