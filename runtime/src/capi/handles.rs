@@ -1,7 +1,9 @@
 //! What C holds in place of our objects. A handle is a number that is looked up, so a stale or foreign one is an error.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::marker::PhantomData;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::status::{Failure, Outcome};
@@ -23,17 +25,19 @@ impl Handle {
 /// The live objects of one kind. A call that is using one keeps it alive, even if another thread destroys the handle.
 pub(super) struct Handles<T> {
     noun: &'static str,
-    table: RwLock<Table<T>>,
+    table: RwLock<Table>,
+    kind: PhantomData<fn() -> T>,
 }
 
-struct Table<T> {
-    live: BTreeMap<usize, Arc<T>>,
+/// Not generic, since each kind of map would add 10 KB to every library.
+struct Table {
+    live: BTreeMap<usize, Arc<dyn Any + Send + Sync>>,
     last: Option<usize>,
 }
 
-impl<T> Handles<T> {
+impl<T: Any + Send + Sync> Handles<T> {
     pub const fn new(noun: &'static str) -> Self {
-        Self { noun, table: RwLock::new(Table { live: BTreeMap::new(), last: None }) }
+        Self { noun, table: RwLock::new(Table { live: BTreeMap::new(), last: None }), kind: PhantomData }
     }
 
     pub fn insert(&self, object: T) -> Handle {
@@ -47,7 +51,7 @@ impl<T> Handles<T> {
     }
 
     pub fn get(&self, handle: Handle) -> Outcome<Arc<T>> {
-        self.read().live.get(&handle.0.addr()).cloned().ok_or_else(|| self.unknown(handle))
+        self.read().live.get(&handle.0.addr()).cloned().map(Self::typed).ok_or_else(|| self.unknown(handle))
     }
 
     /// As `get`, where NULL is allowed.
@@ -66,17 +70,21 @@ impl<T> Handles<T> {
             // An emptied map keeps a node, which a leak check would report.
             table.live = BTreeMap::new();
         }
-        Ok(Some(object))
+        Ok(Some(Self::typed(object)))
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
-        self.read().live.values().cloned().collect()
+        self.read().live.values().cloned().map(Self::typed).collect()
     }
 
     pub fn clear(&self) {
         // Dropping may wait for work, so it comes after the lock.
         let live = std::mem::take(&mut self.write().live);
         drop(live);
+    }
+
+    fn typed(object: Arc<dyn Any + Send + Sync>) -> Arc<T> {
+        object.downcast().expect("a table holds objects of one kind")
     }
 
     #[cold]
@@ -89,11 +97,11 @@ impl<T> Handles<T> {
         }
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, Table<T>> {
+    fn read(&self) -> RwLockReadGuard<'_, Table> {
         self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn write(&self) -> RwLockWriteGuard<'_, Table<T>> {
+    fn write(&self) -> RwLockWriteGuard<'_, Table> {
         self.table.write().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -21,6 +21,7 @@ use crate::monitor::Slot;
 use crate::plan::Shared;
 use crate::probe::Trial;
 use crate::signature::Call;
+use crate::weights::{LOADER, Loader};
 use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
@@ -33,6 +34,7 @@ pub use warm_up::GearSpeed;
 /// callers that learn of an entry at run time.
 pub struct Entry {
     definition: &'static Definition,
+    loader: Option<&'static Loader>,
     tables: OnceLock<Tables>,
     misses: AtomicU64,
 }
@@ -60,7 +62,9 @@ pub struct Stats {
 impl Entry {
     #[doc(hidden)]
     pub const fn new(definition: &'static Definition) -> Self {
-        Self { definition, tables: OnceLock::new(), misses: AtomicU64::new(0) }
+        let loader =
+            if definition.weights.is_empty() && definition.constants.is_empty() { None } else { Some(&LOADER) };
+        Self { definition, loader, tables: OnceLock::new(), misses: AtomicU64::new(0) }
     }
 
     /// Checks a call, finds its gear and key, and works out its output shapes and workspace.
@@ -74,7 +78,7 @@ impl Entry {
         attributes: &[Attribute],
     ) -> Result<Plan> {
         let program = self.program(Call { definition: self.definition, inputs, arguments: attributes }, session);
-        let plan = program.and_then(|(program, slot)| Plan::new(session, program, attributes, slot));
+        let plan = program.and_then(|(program, slot)| Plan::new(session, program, self.loader, attributes, slot));
         plan.map_err(|error| error.within(self.name()))
     }
 
@@ -95,7 +99,7 @@ impl Entry {
             refuse!(NoGear, "it has no fallback on {}", session.device());
         };
         let program = Program::new(&call, session, definition.dtypes[dtype], [aligned, unaligned], trial.tunings)?;
-        Plan::new(session, Shared::Own(program.into()), attributes, Slot::default())
+        Plan::new(session, Shared::Own(program.into()), self.loader, attributes, Slot::default())
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
@@ -185,10 +189,6 @@ impl Entry {
             Device::Cpu => refuse!(Device, "it was built without the back end `cpu`"),
             Device::Cuda(_) => refuse!(Device, "it was built without the back end `cuda`, which {device} needs"),
         }
-    }
-
-    pub(crate) fn definition(&self) -> &'static Definition {
-        self.definition
     }
 
     #[cfg(feature = "capi")]

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Entry;
 use crate::definition::{Supply, Weight, WeightsFile};
 use crate::error::{Result, refuse};
-use crate::weights::Loaded;
+use crate::weights::{Loaded, Loader};
 use crate::{Session, SessionBuilder, View, Weights};
 
 impl Weights {
@@ -15,7 +15,7 @@ impl Weights {
     /// Any file serves that has the library's weights by name, shape and format, as one of a retrained model does.
     pub fn open(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        load(entries, Some(path), |library| Loaded::read(library, path))
+        load(entries, Some(path), |loader, library| (loader.read)(library, path))
     }
 
     /// The same, but maps the file, so that all processes share one copy.
@@ -26,12 +26,12 @@ impl Weights {
     pub unsafe fn map(entries: &[&'static Entry], path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         // SAFETY: the caller keeps the file as it is for as long as the mapping has an owner.
-        load(entries, Some(path), |library| unsafe { Loaded::map(library, path) })
+        load(entries, Some(path), |loader, library| unsafe { (loader.map)(library, path) })
     }
 
     /// The same as [`Weights::open`] from the bytes of such a file, which are copied.
     pub fn from_bytes(entries: &[&'static Entry], bytes: &[u8]) -> Result<Self> {
-        load(entries, None, |library| Loaded::copy(library, bytes))
+        load(entries, None, |loader, library| (loader.copy)(library, bytes))
     }
 
     /// Packs weights of an entry, by name, from tensors with any strides. Any float dtype serves for another.
@@ -44,24 +44,24 @@ impl Weights {
     pub fn pack(entry: &'static Entry, tensors: &[(&str, View<'_>)]) -> Result<Self> {
         let fixed = entry.definition.sources().filter(|source| source.fixed.is_some()).map(|source| source.name);
         entry.arrange("weight", entry.weights().chain(fixed), tensors.iter().copied())?;
-        Self::packed(entry.definition, tensors)
+        entry.loader.map_or_else(|| Ok(Self::default()), |loader| (loader.pack)(entry.definition, tensors))
     }
 }
 
 fn load(
     entries: &[&'static Entry],
     path: Option<&Path>,
-    load: impl FnOnce(&WeightsFile) -> Result<Loaded>,
+    load: impl FnOnce(&Loader, &WeightsFile) -> Result<Loaded>,
 ) -> Result<Weights> {
-    let loaded = file_of(entries).and_then(|library| Ok(Weights::of_file(library, load(library)?)));
+    let loaded = file_of(entries).and_then(|(loader, library)| Ok(Weights::of_file(library, load(loader, library)?)));
     let place = path.map(|path| format!(" in `{}`", path.display())).unwrap_or_default();
     loaded.map_err(|error| error.within(format_args!("cannot load the weights{place}")))
 }
 
-fn file_of(entries: &[&'static Entry]) -> Result<&'static WeightsFile> {
+fn file_of(entries: &[&'static Entry]) -> Result<(&'static Loader, &'static WeightsFile)> {
     let file = |weight: &Weight| if let Supply::File(file, _) = weight.supply { Some(file) } else { None };
-    match entries.iter().flat_map(|entry| entry.definition().weights).find_map(file) {
-        Some(file) => Ok(file),
+    match entries.iter().find_map(|entry| entry.loader.zip(entry.definition.weights.iter().find_map(file))) {
+        Some(found) => Ok(found),
         None => refuse!(Weights, "this library was built with no weights file"),
     }
 }

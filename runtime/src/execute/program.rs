@@ -10,6 +10,7 @@ use crate::definition::{Definition, Node, Variant};
 use crate::error::{Result, refuse};
 use crate::memory::{Address, CACHE_LINE};
 use crate::signature::Call;
+use crate::weights::Loader;
 use crate::workspace::with_slack;
 use crate::{Attribute, Device, Session, TensorSpec};
 
@@ -164,8 +165,8 @@ impl Program {
     }
 
     /// Where each weight lies on its device, for as long as the session lives.
-    pub fn weights_in(&self, session: &Session) -> Result<Arc<[Address]>> {
-        session.weights().addresses(self.definition, |index| self.spec(self.external() + index), self.device)
+    pub fn weights_in(&self, session: &Session, loader: &Loader) -> Result<Arc<[Address]>> {
+        (loader.addresses)(session.weights(), self.definition, &self.values[self.external()..], self.device)
     }
 
     pub fn external(&self) -> usize {

@@ -20,6 +20,7 @@ use crate::memory::Address;
 use crate::monitor::Slot;
 use crate::signature::names;
 use crate::tensor::{Inputs, Outputs};
+use crate::weights::Loader;
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
 
@@ -58,11 +59,16 @@ impl Deref for Shared {
 
 impl Plan {
     #[inline]
-    pub(crate) fn new(session: &Session, program: Shared, given: &[Attribute], slot: Slot) -> Result<Self> {
+    pub(crate) fn new(
+        session: &Session,
+        program: Shared,
+        loader: Option<&Loader>,
+        given: &[Attribute],
+        slot: Slot,
+    ) -> Result<Self> {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
-        let has_weights = !program.definition.weights.is_empty();
-        let weights = has_weights.then(|| program.weights_in(session)).transpose()?;
+        let weights = loader.map(|loader| program.weights_in(session, loader)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { session: session.clone(), program, arguments, weights, slot })
     }

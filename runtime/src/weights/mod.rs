@@ -6,6 +6,7 @@ mod refold;
 mod uploads;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, ptr};
 
@@ -32,6 +33,26 @@ pub struct Weights {
     refolded: Arc<Mutex<HashMap<usize, Refolded>>>,
 }
 
+/// The code for weights. Only entries that have any refer to it, so that other libraries do not link it.
+pub(crate) struct Loader {
+    pub read: fn(&WeightsFile, &Path) -> Result<Loaded>,
+    pub map: unsafe fn(&WeightsFile, &Path) -> Result<Loaded>,
+    pub copy: fn(&WeightsFile, &[u8]) -> Result<Loaded>,
+    pub pack: fn(&'static Definition, &[Named<'_>]) -> Result<Weights>,
+    pub addresses: fn(&Weights, &'static Definition, &[Option<TensorSpec>], Device) -> Addresses,
+}
+
+pub(crate) static LOADER: Loader = Loader {
+    read: Loaded::read,
+    map: Loaded::map,
+    copy: Loaded::copy,
+    pack: Weights::packed,
+    addresses: Weights::addresses,
+};
+
+type Named<'a> = (&'a str, View<'a>);
+type Addresses = Result<Arc<[Address]>>;
+
 /// What a tensor of the caller's stands for, as an index into a list of the entry's definition.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Part {
@@ -46,7 +67,7 @@ impl Weights {
     }
 
     /// Those of an entry's weights that are among the tensors.
-    pub(crate) fn packed(definition: &'static Definition, tensors: &[(&str, View<'_>)]) -> Result<Self> {
+    fn packed(definition: &'static Definition, tensors: &[Named<'_>]) -> Result<Self> {
         let find = |name: &str| tensors.iter().find(|(given, _)| *given == name).map(|&(_, view)| view);
         let within = |name| move |error: Error| error.within(format_args!("{}: weight `{name}`", definition.name));
         let (constants, mut given) = (definition.constants, Vec::new());
@@ -84,12 +105,7 @@ impl Weights {
     }
 
     /// Where each weight of an entry lies on a device, for as long as `self` lives. A GPU has it in the given layout.
-    pub(crate) fn addresses<'a>(
-        &self,
-        definition: &'static Definition,
-        layout: impl Fn(usize) -> &'a TensorSpec,
-        device: Device,
-    ) -> Result<Arc<[Address]>> {
+    fn addresses(&self, definition: &'static Definition, layouts: &[Option<TensorSpec>], device: Device) -> Addresses {
         let refolded = self.refolded(definition)?;
         let address = |index: usize| {
             let (bytes, uploads) = match refolded.as_ref().and_then(|refolded| refolded[index].as_ref()) {
@@ -102,8 +118,9 @@ impl Weights {
             }
             let stored = value.of_a_weight()?;
             let packing = packing(definition, index, &stored);
+            let layout = layouts[index].as_ref().expect("every weight has a layout");
             // SAFETY: the weight lies there in that packing, and its owner also owns the uploads.
-            let found = unsafe { uploads.get(Raw::new(stored, start), &packing, layout(index), device) };
+            let found = unsafe { uploads.get(Raw::new(stored, start), &packing, layout, device) };
             found.map_err(|error| error.within(format_args!("weight `{}`", value.name)))
         };
         (0..definition.weights.len()).map(address).collect()
