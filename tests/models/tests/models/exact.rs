@@ -78,6 +78,7 @@ fn windows_meet_only_their_own_pixels_and_taps() {
             ("spread", &[1, 1, 2, 5], &[1.0, 1.0, INF, INF, INF, 2.0, 2.0, 5.0, 3.0, 3.0]),
             ("by_infinity", &[1, 1, 2, 3], &[1.0, INF, INF]),
             ("peak", &[1, 1, 1, 1], &[3.0]),
+            ("blended", &[1, 1, 2, 4], &[f32::NAN, INF, INF, INF, 2.0, 2.5, 3.0, 3.0]),
         ],
     );
     // As an `f32`, 1.3 times 20 is 26, but times 90 it is less than 117.

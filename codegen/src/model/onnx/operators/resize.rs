@@ -37,12 +37,14 @@ type Target<'g> = (Expr, Tensor<'g>);
 
 fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (mut x, _) = (node.input(0)?, node.take("extrapolation_value"));
+    let mode = node.word("mode", &["nearest", "linear", "cubic"])?;
     let method = Method {
-        mode: node.word("mode", &["nearest", "linear", "cubic"])?,
+        mode,
         coordinates: node.word("coordinate_transformation_mode", COORDINATES)?,
         rounding: node.word("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])?,
         cubic: node.float("cubic_coeff_a", -0.75),
-        excludes_outside: node.flag("exclude_outside", false),
+        // Between two taps, leaving out the one outside is the same as moving it inside.
+        excludes_outside: node.flag("exclude_outside", false) && mode == "cubic",
     };
     if node.flag("antialias", false) {
         return Err("`antialias` is not supported".into());
@@ -150,6 +152,11 @@ impl Method {
         }
 
         let before = below.cast(DType::I64)?;
+        // From the last pixel on both linear taps are that pixel, and a weight of 0 would turn an infinity into NaN.
+        let fraction = match self.mode {
+            "linear" => before.combine(Integer::Less, last)?.select(fraction, fraction.number(0.5))?,
+            _ => fraction,
+        };
         let (mut taps, mut total) = (Vec::new(), fraction.number(0.0));
         for offset in if self.mode == "linear" { &[0.0, 1.0][..] } else { &[-1.0, 0.0, 1.0, 2.0] } {
             let (wanted, mut weight) =
