@@ -37,7 +37,7 @@ LONGEST = 20
 NARROWER = [
     r"size != 0 .* Input shape:\{(\d+,)*0[,}]",
     "to pad dimension with a value of 0",
-    "Pad reflect: .* exceeds maximum",
+    "Pad reflect(: .* exceeds maximum| requires axis length >= 2)",
     "(KV sequence length|Batch size|Q sequence length) must be greater than 0",
     "Computed output dimension is <= 0",
     "Only N can be zero",
@@ -50,9 +50,13 @@ def draw(seed: int) -> Graph:
     g = Graph(seed)
     x = g.input([g.pick(1, 2, 4, 17, "a", "b", "c") for _ in range(g.pick(1, 2, 2, 3))])
     steps = g.pick(1, 2, 2, 3)
-    while steps > 0 or not g.values:
+    for _ in range(100):
         with suppress(IllFormedError):
             x, steps = g.pick(*operators.STEPS, *patterns.STEPS)(g, x), steps - 1
+        if steps <= 0 and g.values:
+            break
+    else:
+        raise RuntimeError(f"ONNX Runtime takes no node of graph {seed}")
     # A value that is read twice must survive whatever fuses around it.
     outputs = [*g.outputs, x, *([g.pick(*g.values)] if g.chance(0.25) else [])]
     g.outputs = list({it.name: it for it in outputs if it.name not in g.inputs}.values())
@@ -76,17 +80,17 @@ def attempt(run: Callable[..., Any], *arguments: Any) -> Results:
 
 
 def noise(g: Graph, model: onnx.ModelProto, feed: Feed) -> list[Array]:
-    """How far each element moves when the inputs move by a few roundings."""
+    """Each output at several inputs that are moved by a few roundings, stacked."""
 
     def moved(array: Array) -> Array:
         factors = 1 + 1e-6 * g.numbers.standard_normal(array.shape)
         return np.asarray(array * factors, array.dtype) if array.dtype.kind == "f" else array
 
     runs = peer.run(model, feed, *({name: moved(it) for name, it in feed.items()} for _ in range(8)))
-    return [np.nan_to_num(np.ptp(np.array(arrays, float), axis=0), nan=0.0) for arrays in zip(*runs, strict=True)]
+    return [np.array(arrays, float) for arrays in zip(*runs, strict=True)]
 
 
-def difference(g: Graph, ours: Results, theirs: Results, leeway: list[Array] | None = None) -> str | None:
+def difference(g: Graph, ours: Results, theirs: Results, nearby: list[Array] | None = None) -> str | None:
     if isinstance(theirs, Exception):
         return None if isinstance(ours, Exception) else f"it ran, but is ill formed: {str(theirs)[-150:]}"
     if isinstance(ours, Exception):
@@ -98,8 +102,11 @@ def difference(g: Graph, ours: Results, theirs: Results, leeway: list[Array] | N
             return f"{output.name} is {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
         is_right = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
         if (has_sums or not output.is_exact) and wanted.dtype.kind == "f":
-            bound = 2e-5 * abs(wanted) + 1e-5 + (4 * leeway[index] if leeway else 0)
+            others = nearby[index] if nearby else wanted[None]
+            bound = 2e-5 * abs(wanted) + 1e-5 + 4 * np.nan_to_num(np.ptp(others, axis=0), nan=0.0)
             is_right |= np.isfinite(wanted) & (abs(got - wanted) <= bound)
+            # An infinity times a sum that is 0 but for its rounding.
+            is_right |= np.isinf(got) & np.isnan(wanted) & (others == got).any(axis=0)
         if not is_right.all():
             at = tuple(np.argwhere(~is_right)[0].tolist())
             return f"{output.name}{list(at)} is {got[at]}, not {wanted[at]}"
