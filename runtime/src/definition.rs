@@ -218,6 +218,12 @@ impl Definition {
         self.weights.get(value.checked_sub(self.inputs + self.outputs)?)
     }
 
+    /// Whether a contraction's right factor lies in panels.
+    pub(crate) fn is_packed(&self, node: &Node) -> bool {
+        let weight = node.inputs.get(Contraction::PACKED).and_then(|port| self.weight(port.0));
+        weight.is_some_and(|weight| weight.packed_for.is_some())
+    }
+
     /// The value of each weight.
     pub(crate) fn weight_values(&self) -> &'static [Value] {
         &self.values[self.inputs + self.outputs..][..self.weights.len()]

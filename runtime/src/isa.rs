@@ -20,6 +20,16 @@ impl Isa {
     /// Every instruction set, from the narrowest to the widest.
     pub const ALL: &[Isa] = &[Isa::Portable, Isa::Neon, Isa::Avx2, Isa::Avx512];
 
+    /// Those that the runtime's own loops are compiled for.
+    pub(crate) const BUILT: &[Isa] = &[
+        #[cfg(not(feature = "without-neon"))]
+        Isa::Neon,
+        #[cfg(not(feature = "without-avx2"))]
+        Isa::Avx2,
+        #[cfg(not(feature = "without-avx512"))]
+        Isa::Avx512,
+    ];
+
     /// `"portable"`, `"neon"`, `"avx2"` or `"avx512"`.
     pub const fn name(self) -> &'static str {
         match self {

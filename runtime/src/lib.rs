@@ -33,6 +33,7 @@
 //! | `half` (default) | `f16` and `bf16` as [`Element`]s |
 //! | `cuda` | [`Device::Cuda`], through a driver that is loaded when first needed |
 //! | `capi` | What the C libraries of `gearsmith build` are made of, and nothing to call from Rust |
+//! | `without-…` | Nothing. `gearsmith build` and `run` turn them on to skip what their one spec cannot reach |
 //! | `mpi` | `SessionBuilder::mpi`, for `matmul_all_reduce` over several ranks, and the crate `mpi` itself |
 //! | `ndarray` | `TryFrom` between its array views and [`View`], [`ViewMut`] and [`Tensor`] |
 //! | `rayon` | `SessionBuilder::rayon`, to run on your pool |
@@ -106,16 +107,18 @@ pub mod __private {
     pub use gearsmith_core::weights_file::Need;
     pub use gearsmith_core::{
         Arithmetic, Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Recipe, Requirement, Role,
-        Schedule, Scheduling, Term, Tiling,
+        RowTiling, Schedule, Scheduling, Term, Tiling,
     };
 
-    pub use crate::contraction::RUNNER;
+    pub use crate::contraction::Runner;
+    #[cfg(not(feature = "without-contractions"))]
+    pub use crate::contraction::runners::*;
     pub use crate::definition::*;
     pub use crate::kernel::*;
     pub use crate::moves::MOVER;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
     pub use crate::tile::{Operands, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
-    pub use crate::{Approximate, Attribute, DType, Hardware, Tile, declare_kernel, declare_tile_kernel};
+    pub use crate::{Approximate, Attribute, DType, Hardware, Isa, Tile, declare_kernel, declare_tile_kernel};
 
     #[cfg(feature = "capi")]
     pub mod capi {

@@ -20,7 +20,9 @@ unsafe impl Sync for Address {}
 /// Owned bytes, not yet initialised.
 pub(crate) struct Memory {
     start: *mut u8,
-    layout: Layout,
+    len: usize,
+    /// On the host, the allocation that has those bytes.
+    whole: (*mut u8, Layout),
     device: Device,
 }
 
@@ -30,14 +32,17 @@ unsafe impl Sync for Memory {}
 
 impl Memory {
     pub const fn empty(device: Device) -> Self {
-        Self { start: ptr::without_provenance_mut(CACHE_LINE), layout: Layout::new::<()>(), device }
+        let start = ptr::without_provenance_mut(CACHE_LINE);
+        Self { start, len: 0, whole: (start, Layout::new::<()>()), device }
     }
 
+    #[inline]
     pub fn new(device: Device, bytes: usize) -> Result<Self> {
-        let (gpu, Ok(layout)) = (device.gpu()?, Layout::from_size_align(bytes, CACHE_LINE)) else {
+        // Allocators are several times as quick when they need not align, so this asks for slack instead.
+        let (gpu, Ok(layout)) = (device.gpu()?, Layout::array::<u8>(bytes.saturating_add(CACHE_LINE - 1))) else {
             refuse!(Memory, "cannot allocate {bytes} bytes");
         };
-        let start = match gpu {
+        let whole = match gpu {
             _ if bytes == 0 => return Ok(Self::empty(device)),
             Some(gpu) => gpu
                 .allocate(bytes)
@@ -45,10 +50,11 @@ impl Memory {
             // SAFETY: the size is not 0.
             None => unsafe { alloc::alloc(layout) },
         };
-        if start.is_null() {
+        if whole.is_null() {
             refuse!(Memory, "cannot allocate {bytes} bytes");
         }
-        Ok(Self { start, layout, device })
+        let start = if gpu.is_some() { whole } else { whole.map_addr(|address| address.next_multiple_of(CACHE_LINE)) };
+        Ok(Self { start, len: bytes, whole: (whole, layout), device })
     }
 
     pub fn zeroed(device: Device, bytes: usize) -> Result<Self> {
@@ -85,7 +91,7 @@ impl Memory {
         }
         // SAFETY: these bytes were just allocated.
         unsafe { start.write_bytes(0, bytes) };
-        Some(Self { start, layout, device: Device::Cpu })
+        Some(Self { start, len: bytes, whole: (start, layout), device: Device::Cpu })
     }
 
     pub fn start(&self) -> *mut u8 {
@@ -93,7 +99,7 @@ impl Memory {
     }
 
     pub fn len(&self) -> usize {
-        self.layout.size()
+        self.len
     }
 
     pub fn device(&self) -> Device {
@@ -102,12 +108,15 @@ impl Memory {
 }
 
 impl Drop for Memory {
+    #[inline]
     fn drop(&mut self) {
+        if self.len == 0 {
+            return;
+        }
         // SAFETY: `new` allocated it there, with this layout.
         match self.device.gpu() {
-            _ if self.len() == 0 => {}
             Ok(Some(gpu)) => unsafe { gpu.free(self.start) },
-            _ => unsafe { alloc::dealloc(self.start, self.layout) },
+            _ => unsafe { alloc::dealloc(self.whole.0, self.whole.1) },
         }
     }
 }

@@ -67,9 +67,12 @@ impl Case {
         let inputs: Vec<_> = inputs.map(Some).collect();
         let plan = match &self.tuning {
             None => entry.plan(session, &inputs, &attributes),
-            Some(own) => {
-                entry.plan_trial(session, &inputs, &attributes, Trial { takes_fallback: true, tunings: &[(0, own)] })
-            }
+            Some(own) => entry.plan_trial(
+                session,
+                &inputs,
+                &attributes,
+                Trial { takes_fallback: true, tunings: &[(0, own)], ..Trial::default() },
+            ),
         };
         plan.unwrap_or_else(|error| panic!("{self}: {error}"))
     }

@@ -118,12 +118,15 @@ impl Prepared<'_> {
             Some(linked) => (cache.join(SOURCES).join(digest(&linked)), linked),
             None => self.write_runtime(&cache).map(|dir| (dir.clone(), Origin::Path(dir.join(RUNTIME))))?,
         };
+        let self_contained = compiled.linked().next().is_none();
         let package = |name: &str| {
             let dir = cache.join("programs").join(name);
             // Tensors pass as bytes, so the build need not wait for `half` and its macros.
             let mut manifest =
                 Manifest { c_library: c_library.map(Into::into), ..standalone(compiled, name, &runtime, &dir) };
             manifest.features.remove("half");
+            // Other packages may have kernels of their own, which need all of the runtime.
+            manifest.features.extend(compiled.library.lowered().unreached().filter(|_| self_contained));
             let mut output = Output::default();
             compiled.add_code(&mut output, Use::Package);
             output.add("Cargo.toml", &manifest.to_string());
@@ -134,7 +137,7 @@ impl Prepared<'_> {
         // Packages share a target folder, so each needs a name of its own.
         let (dir, output) = package(&format!("{kind}_{}", digest(&package(kind).1)));
         output.write(&dir, self.inputs())?;
-        Ok(Package { dir, runtime_dir, self_contained: compiled.linked().next().is_none() })
+        Ok(Package { dir, runtime_dir, self_contained })
     }
 
     /// One copy serves all packages, so that it is compiled once.

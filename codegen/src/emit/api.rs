@@ -52,8 +52,10 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
     let late: Vec<&String> = entry.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
     let (takes, call) = match late.is_empty() {
-        true => (quote!(), quote!(call_for(#passed))),
-        false => (quote!(, weights: &::gearsmith::Weights), quote!(call_with(#passed, weights))),
+        true => (quote!(), quote!(call_for(#passed, ::core::option::Option::None))),
+        false => {
+            (quote!(, weights: &::gearsmith::Weights), quote!(call_for(#passed, ::core::option::Option::Some(weights))))
+        }
     };
     let function = quote! {
         #visibility fn #name(#views #takes) -> ::gearsmith::Result<#result> {

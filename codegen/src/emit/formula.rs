@@ -36,6 +36,12 @@ pub(crate) fn items(pool: &Pool, index: usize) -> Vec<Item> {
     let kept = (passes.keep == Keep::Locally)
         .then(|| number(passes.kept.len()))
         .map(|kept| quote!(const KEPT: usize = #kept;));
+    let reduces = passes.passes.iter().any(|pass| !pass.reductions.is_empty());
+    let reduces = reduces.then(|| {
+        quote!(
+            const REDUCES: bool = true;
+        )
+    });
     let [start, finish] = [("start", &passes.start), ("finish", &passes.finish)].map(|(name, section)| {
         let (name, (body, _)) = (ident(name), writer.section(section, None, &[]));
         (!section.writes.is_empty()).then(|| quote!(#[inline(always)] fn #name<L: PerRow>(at: &mut L) { #body }))
@@ -50,6 +56,7 @@ pub(crate) fn items(pool: &Pool, index: usize) -> Vec<Item> {
     items.push(quote! {
         impl #generics Formula<#inputs, #values> for #ty {
             #kept
+            #reduces
             #start
             #[inline(always)]
             fn passes(driver: &mut impl Driver) { #(driver.pass::<Self, #shapes>();)* }

@@ -6,13 +6,16 @@ use quote::quote;
 
 use super::literals::storage;
 use super::{Item, Module, formula, tile};
-use crate::lower::{CudaKernel, Kernel, Named, Pool};
-use crate::names::ident;
+use crate::lower::{Constants, CudaKernel, Kernel, Lowered, Named, Pool};
+use crate::names::{ident, type_ident};
 
-pub(super) fn module(pool: &Pool) -> Module {
+pub(super) fn module(lowered @ Lowered { pool, .. }: &Lowered) -> Module {
+    let isas = lowered.isas().map(ident);
     let mut items = vec![Item::Tokens(quote!(
         use ::gearsmith::__private::*;
         use super::formulas::*;
+        use super::tables;
+        const ISAS: &[Isa] = &[#(Isa::#isas),*];
     ))];
     items.extend((0..pool.tile_functions.all().len()).map(|index| tile::function(pool, index)));
     items.extend((0..pool.tilers.all().len()).map(|index| tile::tiler(pool, index)));
@@ -34,9 +37,17 @@ fn cuda_declaration(Named { name, item: CudaKernel { schedule, pack, .. } }: &Na
 fn declaration(pool: &Pool, index: usize) -> String {
     let symbol = &pool.kernels[index].name;
     match pool.kernels[index].item {
-        Kernel::Formula { formula, dtype, schedule } => {
+        Kernel::Formula { formula, dtype, schedule, constants } => {
+            let constants = match constants {
+                Constants::Open => String::new(),
+                Constants::Width(axis) => format!(", Width<{axis}>"),
+                Constants::Exact(tiling, _) => format!(", Exact<tables::{}>", type_ident(&pool.tilings[tiling].name)),
+            };
             let dtype = dtype.map_or(String::new(), |dtype| format!("<{}>", storage(dtype)));
-            format!("declare_kernel!({symbol}, {schedule:?}, {}{dtype});\n", formula::type_name(pool, formula))
+            format!(
+                "declare_kernel!({symbol}, {schedule:?}, {}{dtype}{constants});\n",
+                formula::type_name(pool, formula)
+            )
         }
         Kernel::Tile { function, dtype, tiler, alignment } => {
             let (tiler, function) = (tile::tiler_name(pool, tiler), tile::function_name(pool, function));

@@ -52,7 +52,7 @@ pub(crate) struct Module {
 }
 
 pub(crate) fn modules(lowered: &Lowered) -> [Module; 3] {
-    [formula::module(&lowered.pool), kernels::module(&lowered.pool), tables::module(lowered)]
+    [formula::module(&lowered.pool), kernels::module(lowered), tables::module(lowered)]
 }
 
 /// The public items of a spec: a function and a module per entry, and the list of all.

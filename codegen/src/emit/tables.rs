@@ -1,6 +1,6 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
-use gearsmith_core::{Dim, Hardware, Profile, Recipe, Role, Scheduling, Term};
+use gearsmith_core::{Dim, Hardware, Profile, Recipe, Role, Scheduling, Term, Tiling};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
@@ -11,8 +11,8 @@ use super::{Item, Module};
 use crate::Backend;
 use crate::graph::{self, Choice, Constant, Entry, Expr, Extent, Node, Value};
 use crate::language::{AttributeKind, Form, Shape, TileForm};
-use crate::lower::{EntryWeights, Lowered, Named, Pool, Shared, Step, Supply, Variant, Wire, Wiring};
-use crate::names::{Names, ident};
+use crate::lower::{EntryWeights, Lowered, Named, Pool, Runner, Shared, Step, Supply, Variant, Wire, Wiring};
+use crate::names::{Names, ident, type_ident};
 
 /// The name of each entry's definition.
 pub(crate) fn names(lowered: &Lowered) -> Vec<Ident> {
@@ -37,7 +37,7 @@ pub(super) fn module(lowered: &Lowered) -> Module {
             .zip(names(lowered))
             .map(|((entry, variants), name)| definition(pool, entry, variants, &name)),
     );
-    items.extend(pool.tilings.all().iter().map(|it| tiling(&it.name, "TILING", "Tiling", None, &it.item.fields())));
+    items.extend(pool.tilings.all().iter().map(tiling_type));
     items.extend(
         pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields())),
     );
@@ -48,6 +48,16 @@ pub(super) fn module(lowered: &Lowered) -> Module {
     items.extend(pool.wirings.all().iter().map(wiring));
     let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
     Module { name: "tables", docs, items: items.into_iter().map(Item::Tokens).collect() }
+}
+
+fn tiling_type(Named { name, item }: &Named<Tiling>) -> TokenStream {
+    let constants = item.fields().map(|(field, value)| {
+        let ty = ident(if matches!(field, "batch" | "threads") { "u32" } else { "u64" });
+        let (field, value) = (ident(&field.to_ascii_uppercase()), Literal::u64_unsuffixed(value));
+        quote!(const #field: #ty = #value;)
+    });
+    let name = type_ident(name);
+    quote!(pub struct #name; impl RowTiling for #name { #(#constants)* })
 }
 
 fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields: &[(&str, u64)]) -> TokenStream {
@@ -309,21 +319,20 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
     };
     match step {
         Step::Exact { wiring: wired, kernel: only, tiling } => {
-            let (wiring, kernel, tiling) =
-                (wiring(*wired), kernel(only), constant(&pool.tilings[*tiling].name, "TILING"));
-            quote!(Step::Exact(&#wiring, #kernel, &#tiling))
+            let (wiring, kernel, tiling) = (wiring(*wired), kernel(only), type_ident(&pool.tilings[*tiling].name));
+            quote!(Step::Exact(&#wiring, #kernel, &#tiling::TILING))
         }
         Step::Open { wiring: wired, kernels } => {
             let (wiring, kernels) = (wiring(*wired), kernels.iter().map(kernel));
             quote!(Step::Open(&#wiring, &[#(#kernels),*]))
         }
-        Step::Contract { blocking, maps } => {
-            let (blocking, maps) = (of_gear(blocking), number(*maps));
-            quote!(Step::Contract(&RUNNER, #blocking, #maps))
+        Step::Contract { runner: own, blocking, maps } => {
+            let (runner, blocking, maps) = (runner(own), of_gear(blocking), number(*maps));
+            quote!(Step::Contract(#runner, #blocking, #maps))
         }
-        Step::AllReduce { blocking } => {
-            let blocking = of_gear(blocking);
-            quote!(Step::AllReduce(&RUNNER, #blocking))
+        Step::AllReduce { runner: own, blocking } => {
+            let (runner, blocking) = (runner(own), of_gear(blocking));
+            quote!(Step::AllReduce(#runner, #blocking))
         }
         Step::OnGpu(_) => quote!(Step::OnGpu(&super::device_code::CODE)),
         Step::OnHost { kernel: only } => {
@@ -342,6 +351,12 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
             quote!(Step::Cuda(&#wiring, &[#(&#kernels),*], #tiling))
         }
     }
+}
+
+fn runner(Runner { loops, half }: &Runner) -> TokenStream {
+    let half = half.map(|dtype| constant(dtype.name(), "KERNELS"));
+    let (loops, half) = (ident(loops), option(half.map(|kernels| quote!(&#kernels))));
+    quote!(&Runner { loops: &#loops, half: #half })
 }
 
 fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {

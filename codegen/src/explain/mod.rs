@@ -10,7 +10,7 @@ use gearsmith_core::Listed;
 use crate::Backend;
 use crate::graph::{Choice, Constant, Entry};
 use crate::language::AttributeKind;
-use crate::lower::{EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
+use crate::lower::{Constants, EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
     let values = |values: &[crate::graph::Value]| {
@@ -92,7 +92,7 @@ fn tiling(pool: &Pool, step: &Step) -> Option<String> {
     let fields = match *step {
         Step::Exact { tiling, .. } => pool.tilings[tiling].item.fields().to_vec(),
         Step::Cuda { tiling, .. } => pool.cuda_tilings[tiling?].item.fields().to_vec(),
-        Step::Contract { blocking, .. } | Step::AllReduce { blocking } => {
+        Step::Contract { blocking, .. } | Step::AllReduce { blocking, .. } => {
             pool.blockings[blocking?].item.fields().to_vec()
         }
         Step::Open { .. } | Step::Tile { .. } | Step::Move | Step::OnGpu(_) | Step::OnHost { .. } => return None,
@@ -116,7 +116,14 @@ fn steps(pool: &Pool, mut steps: &[Step], tilings: &[String]) -> Vec<String> {
 
 fn step(pool: &Pool, step: &Step, tilings: &[String]) -> String {
     let on_cpu = |&index: &usize| match &pool.kernels[index] {
-        Named { name, item: Kernel::Formula { schedule, .. } } => (format!("{schedule:?}"), &**name),
+        Named { name, item: Kernel::Formula { schedule, constants, .. } } => {
+            let constants = match constants {
+                Constants::Open => String::new(),
+                Constants::Width(axis) => format!(" with axis={axis} constant:"),
+                Constants::Exact(..) => " with its tiling constant:".into(),
+            };
+            (format!("{schedule:?}{constants}"), &**name)
+        }
         Named { name, item: Kernel::Tile { .. } } => ("TileFunction".into(), &**name),
     };
     let on_gpu =

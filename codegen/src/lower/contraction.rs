@@ -1,9 +1,18 @@
 //! The steps of contractions.
 
-use gearsmith_core::{Contraction, Listed, Space, Tuning};
+use gearsmith_core::{Contraction, DType, Listed, Space, Tuning};
 
 use super::steps::{Case, Steps};
 use super::{Step, bounds};
+
+/// The parts of the runtime that a contraction reaches.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Runner {
+    /// The name of its loops there.
+    pub loops: &'static str,
+    /// The dtype of its right factor, if the micro-kernels read one of 16 bits.
+    pub half: Option<DType>,
+}
 
 impl Steps<'_> {
     /// It has a blocking if the gear fixes every shape.
@@ -26,6 +35,17 @@ impl Steps<'_> {
             let name = self.tiling_name(case);
             self.pool.blockings.share(blocking, || (name, blocking))
         });
-        if node.over_ranks { Step::AllReduce { blocking } } else { Step::Contract { blocking, maps: node.epilogue } }
+        let (loops, right) = match contraction {
+            Contraction::Product(_) => ("PRODUCT", node.inputs[1]),
+            Contraction::Convolution(_) => ("CONVOLUTION", node.inputs[1]),
+            Contraction::Pooling(_) => ("POOLING", None),
+            Contraction::Attention(_) => ("ATTENTION", node.inputs[2]),
+        };
+        let right = right.map(|value| self.entry.values[value].dtype.unwrap_or(case.dtype));
+        let runner = Runner { loops, half: right.filter(|&dtype| dtype != DType::F32) };
+        match node.over_ranks {
+            true => Step::AllReduce { runner, blocking },
+            false => Step::Contract { runner, blocking, maps: node.epilogue },
+        }
     }
 }

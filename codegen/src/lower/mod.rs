@@ -16,9 +16,10 @@ use std::collections::HashSet;
 
 use gearsmith_core::{Alignment, DType, TilingKey};
 
+pub(crate) use self::contraction::Runner;
 pub(crate) use self::formula::{Access, Formula, Wire};
 pub(crate) use self::passes::{Keep, Origin, Pass, Passes, Section, Target, reduction};
-pub(crate) use self::pool::{CudaKernel, Kernel, Named, Pool, Shared, Tiler, Wiring};
+pub(crate) use self::pool::{Constants, CudaKernel, Kernel, Named, Pool, Shared, Tiler, Wiring};
 use self::steps::{Case, Steps};
 pub(crate) use self::survey::survey;
 use self::tuned::Tuned;
@@ -29,6 +30,7 @@ use crate::Backend;
 use crate::bank::Lookup;
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::graph::{Choice, Entry, arrange, infer};
+use crate::options::ISAS;
 use crate::source::Place;
 
 /// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
@@ -71,10 +73,12 @@ pub(crate) enum Step {
     },
     /// The next `maps` steps are its epilogue.
     Contract {
+        runner: Runner,
         blocking: Option<usize>,
         maps: usize,
     },
     AllReduce {
+        runner: Runner,
         blocking: Option<usize>,
     },
     Move,
@@ -84,6 +88,22 @@ pub(crate) enum Step {
     OnHost {
         kernel: usize,
     },
+}
+
+impl Lowered {
+    /// The instruction sets that any entry asks for. Entries share their kernels.
+    pub fn isas(&self) -> impl Iterator<Item = &'static str> {
+        ISAS.into_iter().filter(|isa| self.entries.iter().any(|(entry, _)| entry.options.has_isa(isa)))
+    }
+
+    /// The features of the runtime that skip what nothing here reaches.
+    #[cfg(feature = "driver")]
+    pub fn unreached(&self) -> impl Iterator<Item = String> {
+        let mut steps = self.entries.iter().flat_map(|(_, variants)| variants).flat_map(|variant| &variant.steps);
+        let contracts = steps.any(|step| matches!(step, Step::Contract { .. } | Step::AllReduce { .. }));
+        let isas = ISAS.into_iter().filter(|&isa| !self.isas().any(|own| own == isa));
+        isas.chain((!contracts).then_some("contractions")).map(|part| format!("without-{}", part.to_lowercase()))
+    }
 }
 
 /// What to lower for.

@@ -18,7 +18,8 @@ pub(crate) struct Pool {
     pub formulas: Shared<(Identity, Passes), (Rc<Formula>, Passes)>,
     pub kernels: Shared<Kernel, Kernel>,
     pub wirings: Shared<Wiring, Wiring>,
-    pub tilings: Shared<Tiling, Tiling>,
+    /// By the name of their gear too, which has types of its own.
+    pub tilings: Shared<(String, Tiling), Tiling>,
     pub blockings: Shared<Blocking, Blocking>,
     pub weights: Weights,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
@@ -57,6 +58,7 @@ pub(crate) enum Kernel {
         formula: usize,
         dtype: Option<DType>,
         schedule: Schedule,
+        constants: Constants,
     },
     Tile {
         function: usize,
@@ -64,6 +66,15 @@ pub(crate) enum Kernel {
         tiler: usize,
         alignment: Alignment,
     },
+}
+
+/// What an instance of a formula is compiled for.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Constants {
+    Open,
+    Width(usize),
+    /// One gear's tiling, and one alignment.
+    Exact(usize, Alignment),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -10,12 +10,13 @@ use gearsmith_core::{
 use super::formula::{Formula, Port, Wire};
 use super::loosen::loosen;
 use super::passes::{Keep, Passes};
-use super::pool::{Kernel, Pool, Tiler, Wiring};
+use super::pool::{Constants, Kernel, Pool, Tiler, Wiring};
 use super::{Goal, Refusal, Step, Tuned, Variant, bounds};
 use crate::Backend;
 use crate::bank::Key;
 use crate::graph::{Choice, Entry, Inferred, Literal, Node, Range, Setting};
 use crate::language::{AttributeKind, Form, Statics};
+use crate::options::Specialize;
 
 /// One variant of an entry.
 pub(super) struct Case<'a> {
@@ -35,8 +36,8 @@ pub(super) struct Steps<'a> {
     pub hardware: Hardware,
     /// By choice, then node. Only a node in the row form has one.
     pub formulas: Vec<Vec<Option<Rc<Cut>>>>,
-    /// The kernel for a node, choice, dtype and schedule.
-    kernels: HashMap<(usize, usize, DType, Schedule), usize>,
+    /// The kernel for a node, choice, dtype, schedule and constants.
+    kernels: HashMap<(usize, usize, DType, Schedule, Constants), usize>,
     /// What the bank knows the entry's code by, for a choice and a dtype; and what it says of the current variant.
     pub contents: HashMap<(usize, DType), Key>,
     pub tuned: Option<Tuned>,
@@ -123,7 +124,10 @@ impl<'a> Steps<'a> {
         let wiring = Wiring { wires: cut.wires.clone(), folds: cut.local.folds(&cut.formula), profile };
         let wiring = self.pool.wirings.share(wiring.clone(), || (format!("{}_{}", cut.name, case.dtype), wiring));
         if is_fused {
-            return (Step::Open { wiring, kernels: vec![self.kernel(index, cut, case, Schedule::Rows)] }, 0);
+            return (
+                Step::Open { wiring, kernels: vec![self.kernel(index, cut, case, Schedule::Rows, Constants::Open)] },
+                0,
+            );
         }
         let known = self.known(index, cut, case, profile.reduces);
         match case.backend {
@@ -159,8 +163,10 @@ impl<'a> Steps<'a> {
                 let path = pinned.as_ref().map_or(0, |schedules| schedules[0].path(&profile, &bounds.most, &hardware));
                 let schedules =
                     pinned.unwrap_or_else(|| Schedule::reachable(&profile, &bounds, case.alignment, &hardware));
-                let kernels = schedules.into_iter().map(|schedule| self.kernel(index, cut, case, schedule)).collect();
-                (Step::Open { wiring, kernels }, path)
+                // Rows of a known length gain as much from it whatever their number. A map's rows depend on that too.
+                let axis = Some(bounds.most.axis).filter(|&axis| profile.reduces && axis == bounds.least.axis);
+                let kernel = |schedule| self.kernel(index, cut, case, schedule, self.constants(wiring, schedule, axis));
+                (Step::Open { wiring, kernels: schedules.into_iter().map(kernel).collect() }, path)
             }
         }
     }
@@ -182,9 +188,8 @@ impl<'a> Steps<'a> {
         let (schedule, tiling) = match self.tuning(index, case, problem) {
             Some((space, _)) if self.goal.is_searching => {
                 let schedule = |start| if let Tuning::Formula(schedule, _) = start { Some(schedule) } else { None };
-                let kernels =
-                    space.starts().filter_map(schedule).map(|schedule| self.kernel(index, cut, case, schedule));
-                return (Step::Open { wiring, kernels: kernels.collect() }, 0);
+                let kernel = |it| self.kernel(index, cut, case, it, self.constants(wiring, it, Some(axis)));
+                return (Step::Open { wiring, kernels: space.starts().filter_map(schedule).map(kernel).collect() }, 0);
             }
             Some((_, Tuning::Formula(schedule, tiling))) => (schedule, tiling),
             _ => {
@@ -193,9 +198,20 @@ impl<'a> Steps<'a> {
             }
         };
         let name = self.tiling_name(case);
-        let (tiling, kernel) =
-            (self.pool.tilings.share(tiling, || (name, tiling)), self.kernel(index, cut, case, schedule));
+        let tiling = self.pool.tilings.share((name.clone(), tiling), || (name, tiling));
+        let constants = match self.entry.options.specialize() {
+            Specialize::Always => Constants::Exact(tiling, case.alignment),
+            Specialize::Auto | Specialize::Never => self.constants(wiring, schedule, Some(axis)),
+        };
+        let kernel = self.kernel(index, cut, case, schedule, constants);
         (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
+    }
+
+    /// Those that pay for rows of this length, if it is known.
+    fn constants(&self, wiring: usize, schedule: Schedule, axis: Option<usize>) -> Constants {
+        let (profile, may) =
+            (&self.pool.wirings[wiring].item.profile, self.entry.options.specialize() != Specialize::Never);
+        axis.filter(|&axis| may && schedule.gains_from(profile, axis)).map_or(Constants::Open, Constants::Width)
     }
 
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {
@@ -217,9 +233,9 @@ impl<'a> Steps<'a> {
         }
     }
 
-    fn kernel(&mut self, node: usize, cut: &Cut, case: &Case<'_>, schedule: Schedule) -> usize {
+    fn kernel(&mut self, node: usize, cut: &Cut, case: &Case<'_>, schedule: Schedule, constants: Constants) -> usize {
         let pool = &mut *self.pool;
-        *self.kernels.entry((node, case.choice, case.dtype, schedule)).or_insert_with(|| {
+        *self.kernels.entry((node, case.choice, case.dtype, schedule, constants)).or_insert_with(|| {
             let is_f32 =
                 |&(operand, _): &(usize, _)| cut.formula.operands[operand].dtype.unwrap_or(case.dtype) == DType::F32;
             let passes = match cut.formula.stores(false).find(is_f32) {
@@ -234,8 +250,14 @@ impl<'a> Steps<'a> {
             };
             let key = (cut.formula.identity(), passes.clone());
             let formula = pool.formulas.share(key, || (format!("{}{suffix}", cut.name), (cut.formula.clone(), passes)));
-            let kernel = Kernel::Formula { formula, dtype: cut.formula.is_generic().then_some(case.dtype), schedule };
-            pool.kernels.share(kernel, || (format!("{}_{}_{schedule}", cut.name, case.dtype), kernel))
+            let dtype = cut.formula.is_generic().then_some(case.dtype);
+            let instance = match constants {
+                Constants::Open => String::new(),
+                Constants::Width(axis) => format!("_w{axis}"),
+                Constants::Exact(tiling, alignment) => format!("_{}_{alignment}", pool.tilings[tiling].name),
+            };
+            let kernel = Kernel::Formula { formula, dtype, schedule, constants };
+            pool.kernels.share(kernel, || (format!("{}_{}_{schedule}{instance}", cut.name, case.dtype), kernel))
         })
     }
 
@@ -252,8 +274,7 @@ impl<'a> Steps<'a> {
 
         let dtype = matches!(&operator.form, Form::Tile(tile) if tile.is_generic()).then_some(case.dtype);
         let kernel = Kernel::Tile { function, dtype, tiler, alignment: case.alignment };
-        let alignment = if case.alignment == Alignment::Aligned { "aligned" } else { "unaligned" };
-        pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{alignment}", case.dtype), kernel))
+        pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{}", case.dtype, case.alignment), kernel))
     }
 }
 

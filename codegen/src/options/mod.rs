@@ -43,6 +43,16 @@ pub(crate) struct Options {
     pub switches: Vec<Switch>,
 }
 
+/// The instruction sets that can be left out, as the runtime's `Isa` names them.
+pub(crate) const ISAS: [&str; 3] = ["Neon", "Avx2", "Avx512"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Specialize {
+    Auto,
+    Always,
+    Never,
+}
+
 impl Options {
     /// Sets the option that `key` names, replacing any earlier value, and says so if it will have no effect.
     pub fn set(&mut self, key: &Text, value: &Text, diagnostics: &mut Diagnostics) {
@@ -168,6 +178,19 @@ impl Options {
     /// Whether to build only the fallback, whatever gears are given.
     pub fn generalized(&self) -> bool {
         self.is("ge.shape_generalized_build_mode", "shape_generalized")
+    }
+
+    pub fn specialize(&self) -> Specialize {
+        match self.text("specialize") {
+            Some("always") => Specialize::Always,
+            Some("never") => Specialize::Never,
+            _ => Specialize::Auto,
+        }
+    }
+
+    /// Whether `isas` has this one of [`ISAS`].
+    pub fn has_isa(&self, isa: &str) -> bool {
+        !matches!(self.get("isas"), Some(Value::List(isas)) if !isas.iter().any(|own| isa.eq_ignore_ascii_case(own)))
     }
 
     pub fn max_kernels(&self) -> usize {

@@ -14,6 +14,12 @@ impl Alignment {
     pub const BOTH: [Self; 2] = [Self::Aligned, Self::Unaligned];
 }
 
+impl fmt::Display for Alignment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(if *self == Self::Aligned { "aligned" } else { "unaligned" })
+    }
+}
+
 /// Names the variant that serves a call. It reads in decimal, as `GGGADVP`:
 ///
 /// | Digits | Meaning |

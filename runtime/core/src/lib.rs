@@ -50,7 +50,7 @@ pub use recipe::{Arithmetic, Recipe};
 pub use routine::GpuRoutine;
 pub use schedule::{Bounds, Profile, Schedule};
 pub use sort::sort_few;
-pub use tiling::{Tiling, share};
+pub use tiling::{RowTiling, Tiling, share};
 pub use timetable::{Part, PartKind, Scheduling, Task, Timetable, Turn};
 pub use tuning::{Knob, Space, Tuning};
 

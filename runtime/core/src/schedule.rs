@@ -157,6 +157,15 @@ impl Schedule {
         found
     }
 
+    /// Whether rows of this length are so short that the code gains from knowing it.
+    pub fn gains_from(self, profile: &Profile, axis: usize) -> bool {
+        match self {
+            Self::Narrow | Self::Registers(_) => true,
+            Self::Rows => profile.reduces && axis <= 512,
+            Self::Streamed | Self::Tiles | Self::Columns | Self::ColumnTiles => false,
+        }
+    }
+
     /// The last digit of the tiling key.
     pub fn path(self, profile: &Profile, geometry: &Geometry, hardware: &Hardware) -> u8 {
         match self {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::{Geometry, Hardware, Profile, Schedule};
 
-/// The tiling struct of the map and row families. Each exact gear has one as a constant.
+/// The tiling struct of the map and row families.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(C, align(8))]
 pub struct Tiling {
@@ -19,6 +19,27 @@ pub struct Tiling {
     pub batch: u32,
     /// The most threads that this much work is worth.
     pub threads: u32,
+}
+
+/// The tiling of an exact gear as a type, for kernels to be generic over.
+pub trait RowTiling {
+    const OUTER: u64;
+    const AXIS: u64;
+    const INNER: u64;
+    const SEGMENT: u64;
+    const TILE: u64;
+    const BATCH: u32;
+    const THREADS: u32;
+
+    const TILING: Tiling = Tiling {
+        outer: Self::OUTER,
+        axis: Self::AXIS,
+        inner: Self::INNER,
+        segment: Self::SEGMENT,
+        tile: Self::TILE,
+        batch: Self::BATCH,
+        threads: Self::THREADS,
+    };
 }
 
 impl Tiling {

@@ -1,6 +1,7 @@
 //! What the first phase makes: a plan, with the addresses of its tensors.
 
-use super::status::{Failure, Outcome};
+use super::status::{Failure, Outcome, invalid};
+use super::tensor;
 use crate::workspace::{self, Scratch, sealed};
 use crate::{Attribute, Binding, Device, Entry, Input, Output, Plan, Session, Stream, TilingKey, View, ViewMut};
 
@@ -66,6 +67,27 @@ impl Executor {
     /// Does the work, in a workspace of the session's.
     pub fn call(&self) -> Outcome {
         Ok(self.plan.run_in_spare(&mut as_inputs(&self.inputs), &mut as_outputs(&self.outputs)).map(drop)?)
+    }
+
+    /// The same on tensors that differ from its own only in where their first elements are.
+    pub unsafe fn call_at(&self, addresses: &[*mut u8]) -> Outcome {
+        let (name, count) = (self.entry.name(), self.inputs.iter().flatten().count() + self.outputs.len());
+        if addresses.len() != count {
+            invalid!("{name}: the executor has {count} tensors, but `count` is {}", addresses.len());
+        }
+        let mut addresses = addresses.iter().copied();
+        let mut moved = |noun, operand, own: &View<'_>| {
+            // SAFETY: the C caller keeps each tensor for this call.
+            let view = unsafe { tensor::view(own.device(), addresses.next().unwrap_or_default(), 0, own.spec()) };
+            view.map_err(|failure| failure.within(format_args!("{name}: {noun} `{operand}`")))
+        };
+        let input = |(operand, own): (_, &Option<_>)| {
+            Ok(own.as_ref().map(|own| moved("input", operand, own)).transpose()?.into())
+        };
+        let mut inputs = self.entry.inputs().zip(&self.inputs).map(input).collect::<Outcome<Vec<Input<'_>>>>()?;
+        let output = |(operand, own)| Ok(ViewMut::of(moved("output", operand, own)?.raw).into());
+        let mut outputs = self.entry.outputs().zip(&self.outputs).map(output).collect::<Outcome<Vec<Output<'_>>>>()?;
+        Ok(self.plan.run_in_spare(&mut inputs, &mut outputs).map(drop)?)
     }
 
     pub fn bind(&self) -> Outcome<Binding> {

@@ -60,6 +60,7 @@ macro_rules! export_library {
                 "GetTilingKey" tiling_key(executor: Handle, key: *mut u64);
                 "DestroyExecutor" destroy_executor(executor: Handle);
                 "Call" call(session: Handle, call: *const CCall);
+                "CallAt" call_at(executor: Handle, addresses: *const *mut u8, count: usize);
                 "Bind" bind(executor: Handle, binding: *mut Handle);
                 "Replay" replay(binding: Handle, stream: Handle);
                 "CheckBinding" check_binding(binding: Handle, operands: *const COperand, count: usize);

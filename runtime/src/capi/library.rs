@@ -212,6 +212,10 @@ impl Library {
         unsafe { self.by_name(session, call) }?.call()
     }
 
+    pub unsafe fn call_at(&self, executor: Handle, addresses: *const *mut u8, count: usize) -> Outcome {
+        unsafe { self.executors.get(executor)?.call_at(list(addresses, count, "addresses")?) }
+    }
+
     pub unsafe fn bind(&self, executor: Handle, binding: *mut Handle) -> Outcome {
         let binding = unsafe { result(binding, "binding") }?.write(Handle::NULL);
         *binding = self.bindings.insert(self.executors.get(executor)?.bind()?.into());

@@ -10,12 +10,12 @@ use gearsmith_core::{DType, Dim};
 
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::{Matrix, Plane, broadcast};
-use super::routine::Routine;
 use super::softmax::{Hide, Softmax, Weigh};
 use super::sum::{Right, Sum};
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
+use crate::kernel::Routine;
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::Raw;
@@ -131,7 +131,8 @@ impl<'a> Heads<'a> {
             self.seen.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), hidden));
             let addend = (self.mask.is_some() && blocks == 0).then_some(scores);
             let (queries, right) = (left(queries, &query_rows[..count], key_size), Right::Ready(k));
-            Sum { left: queries, lines: (1, 0), right, columns, depth: 256, sums: scores, addend, then: None }.run(isa);
+            Sum { left: queries, lines: (1, 0), right, columns, depth: 256, sums: scores, addend, then: None }
+                .run(self.call);
             if blocks > 0 {
                 Hide { scores, mask, hidden, rows: count, keys: columns }.call(isa);
             }
@@ -152,7 +153,7 @@ impl<'a> Heads<'a> {
 
             let (weights, panels) = (left(scores, &score_rows[..count], columns), value_size.div_ceil(LANES));
             let addend = (!is_first).then_some(results);
-            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(isa);
+            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(self.call);
         }
     }
 

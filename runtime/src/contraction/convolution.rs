@@ -62,12 +62,7 @@ impl<'a> Convolver<'a> {
     }
 
     fn winograd(&self) -> Option<Winograd<'_>> {
-        let Call { isa, blocking, .. } = *self.call;
-        (blocking.path == Path::Winograd).then_some(Winograd {
-            isa,
-            bands: &self.bands,
-            depth: blocking.depth as usize,
-        })
+        (self.call.blocking.path == Path::Winograd).then_some(Winograd { call: self.call, bands: &self.bands })
     }
 
     fn unit(&self, index: usize) -> Unit {
@@ -108,7 +103,7 @@ impl<'a> Convolver<'a> {
         buffers: Buffers,
     ) {
         let (Pixels(start, [line, pixel]), [_, block, _, spare, ..]) = (pixels, buffers);
-        let (Bands { window, kernel, output, .. }, Call { isa, blocking, .. }) = (&self.bands, *self.call);
+        let (Bands { window, kernel, output, .. }, Call { blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
         let (lines, segments, terms) = match window.dilations[1] {
@@ -142,7 +137,7 @@ impl<'a> Convolver<'a> {
             };
             // SAFETY: the caller's promise.
             unsafe {
-                sum.run(isa);
+                sum.run(self.call);
                 if direct.is_none() {
                     self.output.finish(&[sum.sums], 0, rows, unit.filters.clone(), spare);
                 }

@@ -6,6 +6,8 @@
 //!
 //! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
 
+#![cfg_attr(feature = "without-contractions", allow(dead_code, reason = "nothing leads here"))]
+
 mod attention;
 mod band;
 mod convolution;
@@ -15,7 +17,8 @@ mod per_channel;
 mod placement;
 mod plane;
 mod product;
-mod routine;
+#[cfg(not(feature = "without-contractions"))]
+pub mod runners;
 mod softmax;
 mod sum;
 mod tile;
@@ -26,7 +29,7 @@ mod winograd;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::contraction::{PANEL, Path};
+use gearsmith_core::contraction::PANEL;
 use gearsmith_core::{Blocking, Contraction, DType, Packing};
 
 use crate::Isa;
@@ -35,23 +38,37 @@ use crate::tensor::Raw;
 use crate::threads::Threads;
 pub(crate) use output::{Epilogue, Map, Operand};
 pub(crate) use plane::Plane;
+pub(crate) use product::MOST_JOINED;
+use tile::F32_KERNELS;
+pub use tile::MicroKernels;
 pub(crate) use transfer::transfer;
 use units::{Stretch, Units};
 
-/// The way into this module. Only generated code names it, so a program without contractions links none of it.
+/// What a step runs with.
+#[derive(Clone, Copy)]
 pub struct Runner {
-    /// The bytes of scratch that a call needs on so many threads, whatever its strides and addresses.
-    pub(crate) scratch: fn(&Call<'_>, usize) -> usize,
-    /// # Safety
-    /// The operands are valid, the output overlaps none, and the scratch is aligned and has enough initialised bytes.
-    pub(crate) run: unsafe fn(&Call<'_>, &dyn Threads, *mut u8),
+    pub loops: &'static Loops,
+    /// The micro-kernels for its right factor, if that has 16 bits.
+    pub half: Option<&'static MicroKernels>,
 }
 
-pub static RUNNER: Runner = Runner { scratch, run };
+/// The loops of one kind of contraction. They take one call, or several products that share their `a`.
+pub struct Loops {
+    /// The bytes of scratch that the calls need on so many threads, whatever their strides and addresses.
+    pub(crate) scratch: fn(&[Call<'_>], usize) -> usize,
+    /// # Safety
+    /// The operands are valid, no output overlaps another operand, and the scratch is aligned and has enough
+    /// initialised bytes.
+    pub(crate) run: unsafe fn(&[Call<'_>], &dyn Threads, *mut u8),
+    lend: fn(&[Call<'_>], &mut Borrower<'_>),
+}
+
+type Borrower<'a> = dyn FnMut(&dyn Family) + 'a;
 
 /// A contraction and its operands.
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
+    pub runner: Runner,
     pub contraction: &'a Contraction,
     pub blocking: &'a Blocking,
     /// Those that are present.
@@ -88,16 +105,10 @@ struct Shared<'a>(&'a dyn Family);
 unsafe impl Sync for Shared<'_> {}
 
 impl Call<'_> {
-    fn with_family<T>(&self, then: impl FnOnce(&dyn Family) -> T) -> T {
-        match self.contraction {
-            Contraction::Product(product) => then(&product::Products::new(self, product)),
-            Contraction::Convolution(convolution) if self.blocking.path != Path::Depthwise => {
-                then(&convolution::Convolver::new(self, convolution))
-            }
-            Contraction::Convolution(convolution) => then(&per_channel::PerChannel::depthwise(self, convolution)),
-            Contraction::Pooling(pooling) => then(&per_channel::PerChannel::pooling(self, pooling)),
-            Contraction::Attention(attention) => then(&attention::Heads::new(self, attention)),
-        }
+    /// Those for a right factor of this dtype.
+    fn micro_kernels(&self, dtype: DType) -> &'static MicroKernels {
+        let half = || self.runner.half.expect("the generator names those for a factor of 16 bits");
+        if dtype == DType::F32 { &F32_KERNELS } else { half() }
     }
 
     /// Filters that come with the call are packed first, at the start of the scratch.
@@ -108,10 +119,11 @@ impl Call<'_> {
         let bytes = packing.bytes(DType::F32);
         Some((packing, bytes))
     }
+}
 
-    fn parts(&self, family: &dyn Family, threads: usize) -> usize {
-        threads.min(self.blocking.threads as usize).min(family.units())
-    }
+/// How many threads share the work.
+fn parts(calls: &[Call<'_>], family: &dyn Family, threads: usize) -> usize {
+    threads.min(calls.iter().map(|call| call.blocking.threads as usize).sum()).min(family.units())
 }
 
 fn bytes(floats: usize) -> usize {
@@ -122,15 +134,17 @@ fn bytes_per_thread(family: &dyn Family) -> usize {
     family.buffers().map(bytes).into_iter().fold(size_of::<Stretch>(), usize::saturating_add)
 }
 
-fn scratch(call: &Call<'_>, threads: usize) -> usize {
+fn scratch(calls: &[Call<'_>], threads: usize) -> usize {
+    let (call, mut own) = (&calls[0], 0);
     if call.output.spec.is_empty() {
         return 0;
     }
-    let own = call.with_family(|family| bytes_per_thread(family).saturating_mul(call.parts(family, threads)));
+    (call.runner.loops.lend)(calls, &mut |it| own = bytes_per_thread(it).saturating_mul(parts(calls, it, threads)));
     own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
 }
 
-unsafe fn run(call: &Call<'_>, threads: &dyn Threads, scratch: *mut u8) {
+unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
+    let call = &calls[0];
     if call.output.spec.is_empty() {
         return;
     }
@@ -141,11 +155,11 @@ unsafe fn run(call: &Call<'_>, threads: &dyn Threads, scratch: *mut u8) {
         unsafe {
             _ = filters.pack(&packing, DType::F32, std::slice::from_raw_parts_mut(scratch, bytes));
             *filters = Raw::new(filters.spec.with_dtype(DType::F32), scratch);
-            return run(&Call { inputs: &inputs, is_packed: true, ..*call }, threads, scratch.add(bytes));
+            return run(&[Call { inputs: &inputs, is_packed: true, ..*call }], threads, scratch.add(bytes));
         }
     }
-    call.with_family(|family| {
-        let (parts, count) = (call.parts(family, threads.count()), family.units());
+    (call.runner.loops.lend)(calls, &mut |family| {
+        let (parts, count) = (parts(calls, family, threads.count()), family.units());
         // SAFETY: the scratch begins with room for a stretch of each part.
         let stretches = unsafe {
             (0..parts).for_each(|part| scratch.cast::<Stretch>().add(part).write(Stretch::new(count, parts, part)));

@@ -2,9 +2,9 @@
 
 use gearsmith_core::{Blocking, DType, Hardware};
 
+use super::Call;
 use super::plane::Plane;
 use super::tile::{self, MOST_ROWS, Tile};
-use crate::Isa;
 use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, prefetch};
 
@@ -61,17 +61,17 @@ pub(super) struct Multiply<'a> {
 
 impl Multiply<'_> {
     /// # Safety
-    /// The operands have the elements that the counts say, and the CPU supports `isa`.
-    pub unsafe fn run(&self, isa: Isa) {
+    /// The operands have the elements that the counts say, and the CPU supports the call's instruction set.
+    pub unsafe fn run(&self, call: &Call<'_>) {
         // SAFETY: the caller's promise.
-        let (rows, accumulators) = (self.left.rows.len(), unsafe { tile::accumulators(isa) });
+        let (rows, accumulators) = (self.left.rows.len(), unsafe { tile::accumulators(call.isa) });
         let widest = (accumulators / rows.clamp(1, 6)).clamp(1, Blocking::MOST_PANELS);
         let widest = if widest == 4 && rows > 6 && self.panels.is_multiple_of(3) { 3 } else { widest };
         let mut panel = 0;
         while panel < self.panels && rows > 0 {
             let width = widest.min(self.panels - panel);
             // SAFETY: the caller's promise.
-            unsafe { self.column(isa, panel, width, rows.div_ceil((accumulators / width).min(MOST_ROWS))) };
+            unsafe { self.column(call, panel, width, rows.div_ceil((accumulators / width).min(MOST_ROWS))) };
             panel += width;
         }
     }
@@ -79,7 +79,7 @@ impl Multiply<'_> {
     /// Runs `count` tiles below each other. Their heights differ by at most one, since a low last tile would wait on
     /// its few chains of additions.
     #[inline]
-    unsafe fn column(&self, isa: Isa, panel: usize, width: usize, count: usize) {
+    unsafe fn column(&self, call: &Call<'_>, panel: usize, width: usize, count: usize) {
         let Self { left: Left { start, rows, segments, terms }, right, .. } = *self;
         let corner = |floats: Plane| (floats.start.cast::<f32>().wrapping_add(panel * LANES), floats.row);
         let mut tile = Tile {
@@ -94,7 +94,7 @@ impl Multiply<'_> {
             sums: corner(self.sums),
             addend: self.addend.map(corner).map(|(start, pitch)| (start.cast_const(), pitch)),
         };
-        let depth = segments.0 * terms;
+        let (depth, kernels) = (segments.0 * terms, call.micro_kernels(right.dtype));
         let outgrows_cache = depth * width > Hardware::CPU.local_bytes / CACHE_LINE;
 
         // The first tiles each fetch a panel of the next factor; or if they are many and deep, a stretch of one.
@@ -120,7 +120,7 @@ impl Multiply<'_> {
             }
 
             // SAFETY: the tile lies inside the operands, and fits the registers.
-            unsafe { tile::kernel(right.dtype, height, width)(&tile, isa) };
+            unsafe { kernels.get(height, width)(&tile, call.isa) };
             let done = (height * tile.count) as isize;
             (index, tile.rows) = (index + tile.count, tile.rows.wrapping_offset(done));
             tile.sums.0 = tile.sums.0.wrapping_offset(done * tile.sums.1);

@@ -9,7 +9,7 @@ use super::plane::{Matrix, Plane};
 use super::transfer::transfer;
 use super::{Call, chunks};
 use crate::Isa;
-use crate::kernel::{Access, Ahead, Block, Kernel, Slot, Wire, index_map};
+use crate::kernel::{Access, Block, Kernel, Slot, Wire, index_map};
 use crate::simd::LANES;
 use crate::tensor::{Raw, copy};
 
@@ -22,6 +22,8 @@ pub(crate) struct Epilogue<'a> {
     pub maps: ArrayVec<Map<'a>, { limits::EPILOGUE }>,
     /// Those of all maps, in order.
     pub operands: ArrayVec<Operand, { limits::OPERANDS }>,
+    /// Whether one of them is the output of an earlier product of the same step, which has the same strips.
+    pub is_chained: bool,
 }
 
 pub(crate) struct Map<'a> {
@@ -53,7 +55,7 @@ pub(super) struct Output<'a> {
 impl<'a> Output<'a> {
     /// `columns` is the dim of the output along which a block has its columns. The others number its rows.
     pub fn new(call: &Call<'a>, columns: Option<usize>) -> Self {
-        let (Epilogue { maps, operands }, spec) = (call.epilogue, &call.output.spec);
+        let (Epilogue { maps, operands, .. }, spec) = (call.epilogue, &call.output.spec);
         let wires = maps.iter().flat_map(|map| map.wires.iter().map(|wire| (map.frame, wire)));
         let tensor = |((frame, wire), operand): ((&Frame, &Wire), &Operand)| {
             let Operand::Tensor(raw) = operand else { return None };
@@ -139,7 +141,7 @@ impl<'a> Output<'a> {
         spare: *mut f32,
     ) {
         let dims = if self.is_planar { [columns.len(), rows.len()] } else { [rows.len(), columns.len()] };
-        let mut block = Block::of_a_map(self.isa, dims, map.scalars, Ahead::nothing(&map.scalars));
+        let mut block = Block { isa: self.isa, rows: dims[0], width: dims[1], scalars: map.scalars, ..Block::EMPTY };
         // SAFETY: the caller's promise, and the spare has room for each operand.
         let between = |from: Plane, to: Plane| unsafe {
             copy(&dims, from.dtype.size(), (from.start, &[from.row, from.column]), (to.start, &[to.row, to.column]));

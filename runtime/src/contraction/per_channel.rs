@@ -13,10 +13,10 @@ use super::convolution::bias;
 use super::multiply::Panels;
 use super::output::Output;
 use super::plane::Plane;
-use super::routine::{Routine, with_storage};
 use super::transfer::Scale;
 use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks};
+use crate::kernel::{Routine, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 pub(super) struct PerChannel<'a> {

@@ -1,9 +1,10 @@
-//! Matrix products. A unit is one strip of columns of one block of rows.
+//! Matrix products: one, or several of one `a`. A unit is one strip of columns of one block of rows.
 
 use std::ops::Range;
 
+use arrayvec::ArrayVec;
 use gearsmith_core::contraction::{Path, Product};
-use gearsmith_core::{Blocking, Dims};
+use gearsmith_core::{Blocking, Contraction, Dims};
 
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP};
@@ -13,64 +14,108 @@ use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, piece, strip};
 use crate::simd::LANES;
 
+/// The most products that run as one step.
+pub(crate) const MOST_JOINED: usize = 3;
+
 pub(super) struct Products<'a> {
-    call: &'a Call<'a>,
     /// With a row for each of the output.
     a: Matrix,
+    /// The matrices of a batch. Those that share their `b` are one.
+    matrices: usize,
+    rows: usize,
+    blocks: usize,
+    depth: usize,
+    branches: ArrayVec<Branch<'a>, MOST_JOINED>,
+    /// The strips of all branches.
+    strips: usize,
+    /// The strips of a unit. If an epilogue reads an earlier branch's output, a unit has that strip of each branch.
+    chained: usize,
+}
+
+/// One product, but for its `a`.
+struct Branch<'a> {
+    call: &'a Call<'a>,
     bias: Option<Matrix>,
-    /// With a row for each product, where its `b` begins. A packed one is measured in whole matrices.
+    /// With a row for each matrix of the batch, where its `b` begins. A packed one is measured in whole matrices.
     b: Matrix,
     /// Between the terms of `b`.
     term: isize,
     output: Output<'a>,
-    /// Products that share their `b` are one.
-    products: usize,
-    rows: usize,
-    blocks: usize,
-    depth: usize,
     /// With a gate, the columns and strips of one half.
     halves: usize,
     columns: usize,
     strips: usize,
 }
 
-impl<'a> Products<'a> {
-    pub fn new(call: &'a Call<'a>, product: &Product) -> Self {
-        let (a, b, shape) = (&call.inputs[0], &call.inputs[1], call.output.spec.shape());
-        let dims = (product.left(a.spec.shape()), product.left(a.spec.strides()));
-        let (Some((a_batch, rows, &depth)), Some((a_strides, row, &a_term))) = dims else { unreachable!("{SCALAR}") };
-        let dims = (product.right(b.spec.shape()), product.right(b.spec.strides()));
-        let (Some((b_batch, columns, _)), Some((b_strides, column, &term))) = dims else { unreachable!("{SCALAR}") };
+/// The dims of the output that number its matrices, and the product's attributes.
+fn batch<'a>(call: &Call<'a>) -> (&'a [usize], &'a Product) {
+    let Contraction::Product(product) = call.contraction else { unreachable!("only products have these loops") };
+    let rank = |input: usize| call.inputs[input].spec.shape().len().saturating_sub(2);
+    (&call.output.spec.shape()[..rank(0).max(rank(1))], product)
+}
 
-        let batch = &shape[..a_batch.len().max(b_batch.len())];
-        let over_batch = |own, strides| batch.iter().copied().zip(broadcast(own, strides, batch.len()));
-        let in_matrices: Dims<isize> = gearsmith_core::contiguous_strides(b_batch);
-        let along = columns.map(|_| shape.len() - 1);
+fn over_batch(batch: &[usize], own: &[usize], strides: &[isize]) -> impl Iterator<Item = (usize, isize)> {
+    batch.iter().copied().zip(broadcast(own, strides, batch.len()))
+}
+
+const SCALAR: &str = "inference refuses scalars";
+
+impl<'a> Branch<'a> {
+    #[inline(always)]
+    fn new(call: &'a Call<'a>) -> Self {
+        let ((batch, product), b, shape) = (batch(call), &call.inputs[1], call.output.spec.shape());
+        let dims = (product.right(b.spec.shape()), product.right(b.spec.strides()));
+        let (Some((own, columns, _)), Some((strides, column, &term))) = dims else { unreachable!("{SCALAR}") };
+        let in_matrices: Dims<isize> = gearsmith_core::contiguous_strides(own);
+        let starts = over_batch(batch, own, if call.is_packed { &in_matrices } else { strides });
+        let (along, halves) = (columns.map(|_| shape.len() - 1), product.halves(b.spec.shape()));
         let bias = call.inputs.get(2).map(|bias| {
             Matrix::over(bias, shape, &broadcast(bias.spec.shape(), bias.spec.strides(), shape.len()), along)
         });
-        let products = if b_batch.iter().all(|&size| size == 1) { 1 } else { batch.iter().product() };
-        let all_rows = batch.iter().chain(rows).product::<usize>() / products;
-        let columns = columns.map_or(1, |&columns| columns) / product.halves(b.spec.shape());
-        Self {
-            call,
-            a: Matrix::new(a, over_batch(a_batch, a_strides).chain(rows.copied().zip(row.copied())), a_term),
-            bias,
-            b: Matrix::new(
-                b,
-                over_batch(b_batch, if call.is_packed { &in_matrices } else { b_strides }),
-                column.map_or(1, |&stride| stride),
-            ),
-            term,
-            output: Output::new(call, along),
-            products,
-            rows: all_rows,
-            blocks: all_rows.div_ceil(call.blocking.rows as usize),
-            depth,
-            halves: product.halves(b.spec.shape()),
-            columns,
-            strips: call.blocking.strips(columns),
+        let columns = columns.map_or(1, |&columns| columns) / halves;
+        let (b, strips) = (Matrix::new(b, starts, column.map_or(1, |&stride| stride)), call.blocking.strips(columns));
+        Self { call, bias, b, term, output: Output::new(call, along), halves, columns, strips }
+    }
+
+    fn right(&self, matrix: usize, columns: &Range<usize>, half: usize, depth: usize, buffer: *mut f32) -> Right {
+        if self.call.is_packed {
+            let group = self.b.offset(matrix) as usize * self.halves + half;
+            let panel = group * self.columns.div_ceil(LANES) + columns.start / LANES;
+            return Right::Ready(Panels::packed(self.b.first.start, self.b.first.dtype, depth).at(0, panel));
         }
+        let plane = Plane { row: self.term, ..self.b.at(matrix, half * self.columns + columns.start) };
+        let has_panels = plane.column == 1 && columns.len().is_multiple_of(LANES);
+        if has_panels && self.call.blocking.path != Path::Blocked {
+            Right::Ready(Panels::of(plane))
+        } else {
+            Right::Loose(plane, buffer)
+        }
+    }
+}
+
+impl<'a> Products<'a> {
+    /// Several calls have weights for `b`, and outputs with the same rows.
+    #[inline(always)]
+    pub fn new(calls: &'a [Call<'a>]) -> Self {
+        let ((batch, product), [a, b, ..]) = (batch(&calls[0]), calls[0].inputs) else { unreachable!("it has both") };
+        let dims = (product.left(a.spec.shape()), product.left(a.spec.strides()));
+        let (Some((own, rows, &depth)), Some((strides, row, &term))) = dims else { unreachable!("{SCALAR}") };
+        let shares_b = b.spec.shape().iter().rev().skip(2).all(|&size| size == 1);
+        let matrices = if shares_b { 1 } else { batch.iter().product() };
+        let all_rows = batch.iter().chain(rows).product::<usize>() / matrices;
+        let mut products = Self {
+            a: Matrix::new(a, over_batch(batch, own, strides).chain(rows.copied().zip(row.copied())), term),
+            matrices,
+            rows: all_rows,
+            blocks: all_rows.div_ceil(calls[0].blocking.rows as usize),
+            depth,
+            branches: ArrayVec::new(),
+            strips: 0,
+            chained: if calls.iter().any(|call| call.epilogue.is_chained) { calls.len() } else { 1 },
+        };
+        calls.iter().for_each(|call| products.branches.push(Branch::new(call)));
+        products.strips = products.branches.iter().map(|branch| branch.strips).sum();
+        products
     }
 
     fn most_rows(&self) -> usize {
@@ -82,8 +127,17 @@ impl<'a> Products<'a> {
         self.depth.next_multiple_of(LANES) | LANES
     }
 
-    fn strip(&self, unit: usize) -> Range<usize> {
-        strip(self.columns, self.strips, unit % self.strips)
+    /// The branch and the columns of a strip, among those of all blocks.
+    fn strip(&self, number: usize) -> (&Branch<'a>, Range<usize>) {
+        let (mut branch, mut index) = (0, number % self.strips);
+        if self.chained > 1 {
+            (branch, index) = (index % self.chained, index / self.chained);
+        }
+        while let Some(later) = index.checked_sub(self.branches[branch].strips) {
+            (branch, index) = (branch + 1, later);
+        }
+        let branch = &self.branches[branch];
+        (branch, strip(branch.columns, branch.strips, index))
     }
 
     /// Fills `offsets`, and returns what they count from.
@@ -99,73 +153,61 @@ impl<'a> Products<'a> {
             return self.a.first.start.cast();
         }
         // SAFETY: the buffer has room for a block.
-        unsafe { self.a.read(self.call.isa, rows, 0..self.depth, Plane::floats(buffer, self.pitch())) };
+        unsafe { self.a.read(self.branches[0].call.isa, rows, 0..self.depth, Plane::floats(buffer, self.pitch())) };
         offsets.iter_mut().zip(0..).for_each(|(offset, row)| *offset = row * self.pitch() as isize);
         buffer
     }
 
-    fn right(&self, unit: usize, half: usize, buffer: *mut f32) -> Right {
-        let (product, columns) = (unit / self.strips / self.blocks, self.strip(unit));
-        if self.call.is_packed {
-            let group = self.b.offset(product) as usize * self.halves + half;
-            let panel = group * self.columns.div_ceil(LANES) + columns.start / LANES;
-            return Right::Ready(Panels::packed(self.b.first.start, self.b.first.dtype, self.depth).at(0, panel));
-        }
-        let plane = Plane { row: self.term, ..self.b.at(product, half * self.columns + columns.start) };
-        let has_panels = plane.column == 1 && columns.len().is_multiple_of(LANES);
-        if has_panels && self.call.blocking.path != Path::Blocked {
-            Right::Ready(Panels::of(plane))
-        } else {
-            Right::Loose(plane, buffer)
-        }
+    fn right(&self, number: usize, half: usize, buffer: *mut f32) -> Right {
+        let (branch, columns) = self.strip(number);
+        branch.right(number / self.strips / self.blocks, &columns, half, self.depth, buffer)
     }
 }
 
-const SCALAR: &str = "inference refuses scalars";
-
 impl Family for Products<'_> {
     fn units(&self) -> usize {
-        self.products * self.blocks * self.strips
+        self.matrices * self.blocks * self.strips / self.chained
     }
 
     fn buffers(&self) -> [usize; BUFFERS] {
-        let (rows, packed) = (self.most_rows(), if self.call.is_packed { 0 } else { self.call.blocking.depth });
-        [rows * self.pitch(), packed as usize * STRIP, self.halves * rows * STRIP, STRIP, self.output.spare(), 0]
+        let most = |floats: &dyn Fn(&Branch<'_>) -> usize| self.branches.iter().map(floats).fold(0, usize::max);
+        let packed = most(&|Branch { call, .. }| if call.is_packed { 0 } else { call.blocking.depth as usize });
+        let (rows, halves, spare) = (self.most_rows(), most(&|it| it.halves), most(&|it| it.output.spare()));
+        [rows * self.pitch(), packed * STRIP, halves * rows * STRIP, STRIP, spare, 0]
     }
 
     unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, _]: Buffers) {
-        let Call { isa, blocking, .. } = *self.call;
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
-        let mut ready = None;
-        // SAFETY, throughout: a unit lies inside the operands, and the buffers have room for one.
-        for unit in units {
-            if ready.replace(unit / self.strips) != Some(unit / self.strips) {
-                let (product, block) = (unit / self.strips / self.blocks, unit / self.strips % self.blocks);
-                let within = piece(self.rows, self.blocks, block);
-                rows = product * self.rows + within.start..product * self.rows + within.end;
+        let (mut ready, end) = (None, self.matrices * self.blocks * self.strips);
+        // SAFETY, throughout: a strip lies inside the operands, and the buffers have room for one.
+        for number in units.flat_map(|unit| unit * self.chained..(unit + 1) * self.chained) {
+            let (matrix, index) = (number / self.strips / self.blocks, number / self.strips % self.blocks);
+            if ready.replace((matrix, index)) != Some((matrix, index)) {
+                let within = piece(self.rows, self.blocks, index);
+                rows = matrix * self.rows + within.start..matrix * self.rows + within.end;
                 start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
             }
             let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: self.depth };
-            let columns = self.strip(unit);
-            let direct = self.output.direct(&rows, &columns).filter(|_| self.halves == 1);
+            let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
+            let direct = branch.output.direct(&rows, &columns).filter(|_| halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));
-            for (half, &sums) in sums[..self.halves].iter().enumerate() {
-                let addend = self.bias.as_ref().map(|bias| {
-                    let columns = columns.start + half * self.columns..columns.end + half * self.columns;
+            for (half, &sums) in sums[..halves].iter().enumerate() {
+                let addend = branch.bias.as_ref().map(|bias| {
+                    let columns = columns.start + half * branch.columns..columns.end + half * branch.columns;
                     let (rows, to) =
                         if bias.repeats_a_row() { (0..1, Plane::floats(biases, 0)) } else { (rows.clone(), sums) };
-                    unsafe { bias.read(isa, rows, columns, to) };
+                    unsafe { bias.read(call.isa, rows, columns, to) };
                     to
                 });
-                let (next, next_half) = if half + 1 < self.halves { (unit, half + 1) } else { (unit + 1, 0) };
-                let then = (next < self.units()).then(|| self.right(next, next_half, b));
-                let (right, depth) = (self.right(unit, half, b), blocking.depth as usize);
-                unsafe {
-                    Sum { left, lines: (1, 0), right, columns: columns.len(), depth, sums, addend, then }.run(isa)
-                };
+                let (next, next_half) = if half + 1 < halves { (number, half + 1) } else { (number + 1, 0) };
+                let then = (next < end).then(|| self.right(next, next_half, b));
+                let (right, depth) =
+                    (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
+                let sum = Sum { left, lines: (1, 0), right, columns: columns.len(), depth, sums, addend, then };
+                unsafe { sum.run(call) };
             }
             if direct.is_none() {
-                unsafe { self.output.finish(&sums[..self.halves], self.columns, rows.clone(), columns, spare) };
+                unsafe { branch.output.finish(&sums[..halves], branch.columns, rows.clone(), columns, spare) };
             }
         }
     }

@@ -1,8 +1,8 @@
 //! One step of an online softmax: some rows of scores against one block of keys.
 
 use super::plane::Plane;
-use super::routine::Routine;
 use super::transfer::scale;
+use crate::kernel::Routine;
 use crate::simd::{Fold, LANES, Register, Simd, Vector};
 
 /// Turns scores into weights that are relative to the greatest score so far, and rescales what earlier blocks left.

@@ -2,11 +2,10 @@
 //!
 //! Each begins at zero, which keeps the error near that of a short sum. Meanwhile the next one's weights are fetched.
 
-use super::chunks;
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::Plane;
 use super::transfer::transfer;
-use crate::Isa;
+use super::{Call, chunks};
 use crate::simd::LANES;
 
 /// The right factor of a [`Sum`].
@@ -43,7 +42,7 @@ impl Right {
 impl Sum<'_> {
     /// # Safety
     /// As for [`Multiply::run`]. A buffer has `depth` rows of whole panels.
-    pub unsafe fn run(&self, isa: Isa) {
+    pub unsafe fn run(&self, call: &Call<'_>) {
         let (Left { segments, terms, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
         let total = self.lines.0 * segments.0 * terms;
         let (mut done, mut addend) = (0, self.addend);
@@ -54,14 +53,14 @@ impl Sum<'_> {
                 Right::Loose(plane, buffer) => {
                     let packed = Plane::floats(buffer, panels * LANES);
                     // SAFETY: the caller's promise.
-                    unsafe { transfer(isa, plane.at(done, 0), packed, count, self.columns) };
+                    unsafe { transfer(call.isa, plane.at(done, 0), packed, count, self.columns) };
                     Panels::of(packed)
                 }
             };
             done += count;
             let ahead = if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
             // SAFETY: the caller's promise.
-            unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(isa) };
+            unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(call) };
             addend = Some(self.sums);
         };
         if total == 0 || (self.lines.0 == 1 && total <= self.depth) {

@@ -1,17 +1,17 @@
 //! The micro-kernels: a tile of sums held in registers, some rows high and some panels wide.
 //!
-//! Each sum takes its terms in order whatever the tile, so the choice of tile never changes a bit. There are some 140
-//! of these functions, and every program compiles them. So all that need not be in them is in `multiply`, and their
+//! Each sum takes its terms in order whatever the tile, so the choice of tile never changes a bit. There are many
+//! of these functions, so all that need not be in them is in `multiply`, and their
 //! loops are such as give the compiler the least to remove.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 
-use gearsmith_core::{Blocking, DType};
+use gearsmith_core::Blocking;
 
 use super::placement;
-use super::routine::{Routine, with_storage};
 use crate::Isa;
+use crate::kernel::Routine;
 use crate::simd::{LANES, Register, Simd, Storage, prefetch, prefetch_near};
 
 /// More rows would need more addresses than there are registers for.
@@ -44,10 +44,21 @@ pub(super) struct Tile {
 /// The tile's addresses are valid for its counts, and the CPU supports the instruction set.
 pub(super) type Kernel = unsafe fn(&Tile, Isa);
 
-/// The kernel for a right factor of this dtype. The tile has no more registers than [`accumulators`].
-#[inline]
-pub(super) fn kernel(dtype: DType, rows: usize, panels: usize) -> Kernel {
-    with_storage!(dtype, T => Kernels::<T>::ALL)[rows - 1][panels - 1]
+/// The kernels for a right factor of one dtype, by the rows and the panels of their tile.
+pub struct MicroKernels([[Kernel; Blocking::MOST_PANELS]; MOST_ROWS]);
+
+pub(super) const F32_KERNELS: MicroKernels = MicroKernels::of::<f32>();
+
+impl MicroKernels {
+    pub(super) const fn of<T: Storage>() -> Self {
+        Self(Kernels::<T>::ALL)
+    }
+
+    /// The tile has no more registers than [`accumulators`].
+    #[inline]
+    pub(super) fn get(&self, rows: usize, panels: usize) -> Kernel {
+        self.0[rows - 1][panels - 1]
+    }
 }
 
 /// # Safety
@@ -72,7 +83,7 @@ pub(super) unsafe fn accumulators(isa: Isa) -> usize {
 struct Kernels<T>(PhantomData<T>);
 
 impl<T: Storage> Kernels<T> {
-    const ALL: &'static [[Kernel; Blocking::MOST_PANELS]; MOST_ROWS] = &[
+    const ALL: [[Kernel; Blocking::MOST_PANELS]; MOST_ROWS] = [
         Self::of::<1>(),
         Self::of::<2>(),
         Self::of::<3>(),

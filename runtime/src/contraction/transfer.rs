@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use gearsmith_core::{DType, Hardware};
 
 use super::plane::Plane;
-use super::routine::{Routine, with_storage};
 use crate::Isa;
+use crate::kernel::{Routine, with_storage};
 use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 
 /// One side is `f32`. Booleans become what attention adds for them: 0 for true, and −∞ for false.

@@ -9,12 +9,11 @@ use std::marker::PhantomData;
 use gearsmith_core::{Blocking, DType, Dim};
 
 use super::band::Bands;
-use super::chunks;
 use super::multiply::{Left, Multiply, Panels};
 use super::output::STRIP;
 use super::plane::Plane;
-use super::routine::{Routine, with_storage};
-use crate::Isa;
+use super::{Call, chunks};
+use crate::kernel::{Routine, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 /// These lose less than half as much to rounding as 1 and 2, and their powers are exact.
@@ -33,10 +32,9 @@ const MOST_CONTRAST: f32 = 16.0;
 const MOST_TILES: usize = 48;
 
 pub(super) struct Winograd<'a> {
-    pub isa: Isa,
+    /// Its blocking's `depth` is the most channels whose weights are transformed at once.
+    pub call: &'a Call<'a>,
     pub bands: &'a Bands,
-    /// The most channels whose weights are transformed at once.
-    pub depth: usize,
 }
 
 /// For each point, a matrix with a row per tile.
@@ -70,14 +68,14 @@ impl Winograd<'_> {
     /// Of the transformed tiles; and of the products, after which come the transformed weights.
     pub fn floats(&self) -> [usize; 2] {
         let all = |columns| self.points(std::ptr::null_mut(), columns).point.saturating_mul(POINTS);
-        [all(self.bands.pitch), all(STRIP).saturating_add(SIDE * ((self.depth * STRIP) | LANES))]
+        [all(self.bands.pitch), all(STRIP).saturating_add(SIDE * ((self.call.blocking.depth as usize * STRIP) | LANES))]
     }
 
     /// Transforms a staged band.
     pub unsafe fn take(&self, band: *const f32, lines: usize, tiles: *mut f32) {
         let Bands { width, pitch, .. } = *self.bands;
         unsafe {
-            Evaluate { band, width, pitch, tiles: self.tiles(lines), to: self.points(tiles, pitch) }.call(self.isa)
+            Evaluate { band, width, pitch, tiles: self.tiles(lines), to: self.points(tiles, pitch) }.call(self.call.isa)
         }
     }
 
@@ -93,14 +91,14 @@ impl Winograd<'_> {
         let (channels, count) = (self.bands.pitch, Dim::product(&self.tiles(lines)));
         let (tiles, products) = (self.points(tiles, channels), self.points(products, STRIP));
         let offsets: [isize; MOST_TILES] = std::array::from_fn(|tile| (tile * tiles.tile) as isize);
-        for part in chunks(0..channels, self.depth) {
+        for part in chunks(0..channels, self.call.blocking.depth as usize) {
             let line = Points { start: products.at(POINTS, 0), point: (part.len() * STRIP) | LANES, tile: STRIP };
             let next = if part.end < channels { Some(weights.at(part.end, 0)) } else { then };
             for point in 0..POINTS {
                 if point % SIDE == 0 {
                     let (from, down, depth) = (weights.at(part.start, 0), point / SIDE, part.len());
                     let weights = Weights { from, channels, depth, panels, down, to: line };
-                    unsafe { with_storage!(from.dtype, T => Stored::<T>(weights, PhantomData).call(self.isa)) };
+                    unsafe { with_storage!(from.dtype, T => Stored::<T>(weights, PhantomData).call(self.call.isa)) };
                 }
                 let right = Panels::of(Plane::floats(line.at(point % SIDE, 0), line.tile));
                 let ahead = next.filter(|_| point % 4 == 0).map(|next| next.at(point / 4 * channels, 0));
@@ -109,7 +107,7 @@ impl Winograd<'_> {
                     let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: part.len() };
                     let sums = Plane::floats(products.at(point, rows.start), products.tile);
                     let addend = (part.start > 0).then_some(sums);
-                    unsafe { Multiply { left, right, panels, sums, addend, ahead }.run(self.isa) };
+                    unsafe { Multiply { left, right, panels, sums, addend, ahead }.run(self.call) };
                 }
             }
         }
@@ -128,7 +126,7 @@ impl Winograd<'_> {
         debug_assert!(sums.dtype == DType::F32);
         let (from, size) = (self.points(products, STRIP), [lines, self.bands.output[1]]);
         let interpolate = Interpolate { from, size, filters, bias, sums, is_accurate: Cell::new(false) };
-        unsafe { interpolate.call(self.isa) };
+        unsafe { interpolate.call(self.call.isa) };
         interpolate.is_accurate.get()
     }
 }

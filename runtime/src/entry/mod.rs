@@ -22,7 +22,7 @@ use crate::plan::Shared;
 use crate::probe::Trial;
 use crate::signature::Call;
 use crate::weights::{LOADER, Loader};
-use crate::{Attribute, DType, Device, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
+use crate::{Attribute, DType, Device, Input, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
 use programs::Programs;
@@ -98,52 +98,47 @@ impl Entry {
         let Some([aligned, unaligned, ..]) = definition.variants_on(session.device()).get(2 * pair..) else {
             refuse!(NoGear, "it has no fallback on {}", session.device());
         };
-        let program = Program::new(&call, session, definition.dtypes[dtype], [aligned, unaligned], trial.tunings)?;
+        let (dtype, variants) = (definition.dtypes[dtype], [aligned, unaligned]);
+        let program = Program::new(&call, session, dtype, variants, trial.tunings, !trial.keeps_products_apart)?;
         Plan::new(session, Shared::Own(program.into()), self.loader, attributes, Slot::default())
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.
     pub fn call(&'static self, inputs: &[Option<View<'_>>], attributes: &[Attribute]) -> Result<Vec<Tensor>> {
-        self.call_on(inputs, attributes, None)
+        let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
+        let mut inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
+        self.plan_globally(&inputs, &specs, attributes, None)?.call(&mut inputs[..])
     }
 
-    fn call_on(
+    /// [`Entry::call`], for generated code that knows the number of operands, and may have weights that were packed
+    /// at run time.
+    #[doc(hidden)]
+    #[inline]
+    pub fn call_for<const INPUTS: usize, const OUTPUTS: usize>(
         &'static self,
-        inputs: &[Option<View<'_>>],
+        inputs: &[Option<View<'_>>; INPUTS],
         attributes: &[Attribute],
         weights: Option<&Weights>,
-    ) -> Result<Vec<Tensor>> {
-        let specs: Vec<_> = inputs.iter().map(|input| input.map(|view| view.spec())).collect();
-        let device = inputs.iter().flatten().map(View::device).find(|&device| device != Device::Cpu);
-        let mut inputs: Vec<_> = inputs.iter().map(|&input| input.into()).collect();
-        let session = Session::global_on(device.unwrap_or_default())?;
-        let session = weights.map(|weights| session.with_weights(weights)).unwrap_or(session);
-        self.plan(&session, &specs, attributes)?.call(&mut inputs[..])
+    ) -> Result<[Tensor; OUTPUTS]> {
+        let specs = inputs.each_ref().map(|input| input.as_ref().map(View::spec));
+        let (mut inputs, mut outputs) = (inputs.map(Input::from), [Tensor::NONE; OUTPUTS]);
+        self.plan_globally(&inputs, &specs, attributes, weights)?.call_into(&mut inputs, &mut outputs)?;
+        Ok(outputs)
     }
 
-    /// [`Entry::call`], for generated code that knows the number of outputs.
-    #[doc(hidden)]
-    pub fn call_for<const N: usize>(
+    fn plan_globally(
         &'static self,
-        inputs: &[Option<View<'_>>],
+        inputs: &[Input<'_>],
+        specs: &[Option<TensorSpec>],
         attributes: &[Attribute],
-    ) -> Result<[Tensor; N]> {
-        self.counted(self.call(inputs, attributes)?)
-    }
-
-    /// The same with weights that were packed at run time.
-    #[doc(hidden)]
-    pub fn call_with<const N: usize>(
-        &'static self,
-        inputs: &[Option<View<'_>>],
-        attributes: &[Attribute],
-        weights: &Weights,
-    ) -> Result<[Tensor; N]> {
-        self.counted(self.call_on(inputs, attributes, Some(weights))?)
-    }
-
-    fn counted<const N: usize>(&self, outputs: Vec<Tensor>) -> Result<[Tensor; N]> {
-        outputs.try_into().or_else(|_| refuse!(Argument, "{} has other outputs", self.name()))
+        weights: Option<&Weights>,
+    ) -> Result<Plan> {
+        let session =
+            Session::global_on(inputs.iter().map(Input::device).find(|&it| it != Device::Cpu).unwrap_or_default())?;
+        match weights {
+            Some(weights) => self.plan(&session.with_weights(weights), specs, attributes),
+            None => self.plan(session, specs, attributes),
+        }
     }
 
     #[inline]
@@ -165,7 +160,7 @@ impl Entry {
         let pair = self.pair(&call, gear, dtype);
         let make = || {
             let variants = &definition.variants_on(device)[2 * pair..];
-            Program::new(&call, session, definition.dtypes[dtype], [&variants[0], &variants[1]], &[])
+            Program::new(&call, session, definition.dtypes[dtype], [&variants[0], &variants[1]], &[], true)
         };
         let place = pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 };
         Ok((tables.programs.get(place, &call, session, &make)?, slot))

@@ -1,53 +1,66 @@
-//! Gathers the operands of a contraction and of its epilogue.
+//! Gathers the operands of a contraction, of its epilogue, and of the products that are joined to it.
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{Blocking, Contraction};
 
 use super::{Program, Work, scalars};
 use crate::Isa;
-use crate::contraction::{Call, Epilogue, Map, Operand, Runner};
+use crate::contraction::{Call, Epilogue, MOST_JOINED, Map, Operand, Runner};
 use crate::tensor::Raw;
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct ContractionWork {
-    pub runner: &'static Runner,
+    pub runner: Runner,
     pub contraction: &'static Contraction,
     pub blocking: Blocking,
     /// How many of the next steps are its epilogue.
     pub maps: usize,
+    /// Whether its epilogue reads the output of a product that it is joined to.
+    pub is_chained: bool,
     /// Whether its result is summed over the session's ranks.
     pub over_ranks: bool,
 }
 
-impl ContractionWork {
-    /// Makes the call of step `index` from the tensor that `raw` gives for each value.
-    pub fn with_call<T>(
+impl Program {
+    /// Makes the calls of step `index` from the tensor that `raw` gives for each value.
+    pub(super) fn with_calls<T>(
         &self,
-        (program, index): (&Program, usize),
+        index: usize,
         (isa, arguments): (Isa, &[f32]),
         raw: &dyn Fn(usize) -> Raw,
-        then: impl FnOnce(&Call<'_>) -> T,
+        then: impl FnOnce(&[Call<'_>]) -> T,
     ) -> T {
-        let (node, mut epilogue) = (program.steps[index].node, Epilogue::default());
-        for step in &program.steps[index + 1..][..self.maps] {
-            let Work::Formula { wiring, kernels, frame, .. } = &step.work else { unreachable!("only maps are fused") };
-            let operand =
-                |value| if program.is_fused_away[value] { Operand::Block } else { Operand::Tensor(raw(value)) };
-            epilogue.operands.extend(wiring.operands.iter().map(|wire| operand(wire.value)));
-            let scalars = scalars(step.node, arguments);
-            epilogue.maps.push(Map { kernel: kernels[0], wires: wiring.operands, frame, scalars });
+        let steps = self.with_fused(index);
+        let works = || {
+            steps.iter().enumerate().filter_map(|(at, step)| match &step.work {
+                Work::Contraction(work) => Some((step.node, work, &steps[at + 1..][..work.maps])),
+                _ => None,
+            })
+        };
+        let mut operands: [(ArrayVec<Raw, 6>, Epilogue<'_>); MOST_JOINED] = Default::default();
+        for ((node, work, maps), (tensors, epilogue)) in works().zip(&mut operands) {
+            for step in maps {
+                let Work::Formula { wiring, kernels, frame, .. } = &step.work else { unreachable!("it is a map") };
+                let operand =
+                    |value| if self.is_fused_away[value] { Operand::Block } else { Operand::Tensor(raw(value)) };
+                epilogue.operands.extend(wiring.operands.iter().map(|wire| operand(wire.value)));
+                let scalars = scalars(step.node, arguments);
+                epilogue.maps.push(Map { kernel: kernels[0], wires: wiring.operands, frame, scalars });
+            }
+            epilogue.is_chained = work.is_chained;
+            let values = node.outputs.iter().chain(node.inputs).map(|port| port.0);
+            tensors.extend(values.filter(|&value| self.values[value].is_some()).map(raw));
         }
-        let present = node.inputs.iter().map(|port| port.0).filter(|&value| program.values[value].is_some());
-        let inputs: ArrayVec<Raw, 5> = present.map(raw).collect();
-        let weight = node.inputs.get(Contraction::PACKED).and_then(|port| program.definition.weight(port.0));
-        then(&Call {
-            contraction: self.contraction,
-            blocking: &self.blocking,
-            inputs: &inputs,
-            is_packed: weight.is_some_and(|weight| weight.packed_for.is_some()),
-            output: &raw(node.outputs[0].0),
-            epilogue: &epilogue,
+        let calls = works().zip(&operands).map(|((node, work, _), (tensors, epilogue))| Call {
+            runner: work.runner,
+            contraction: work.contraction,
+            blocking: &work.blocking,
+            inputs: &tensors[1..],
+            is_packed: self.definition.is_packed(node),
+            output: &tensors[0],
+            epilogue,
             isa,
-        })
+        });
+        then(&calls.collect::<ArrayVec<_, MOST_JOINED>>())
     }
 }

@@ -9,13 +9,14 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, DType, Dim, Dims, Frame, Role, Schedule, Strides, Tiling};
 use gearsmith_core::{contiguous_strides, limits, map_row_start, uniform_from};
 
+use super::rows::Template;
 use super::{Work, tiled};
+use crate::TensorSpec;
 use crate::definition::{Node, ShapeRule};
-use crate::kernel::{Access, Wiring, index_map};
+use crate::kernel::{Access, Kernel, Wiring, index_map};
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::copy;
-use crate::{TensorSpec, moves};
 
 #[derive(Clone)]
 pub(crate) struct Launch {
@@ -26,6 +27,8 @@ pub(crate) struct Launch {
     /// The elements of a segment.
     pub width: usize,
     pub operands: ArrayVec<Mapped, { limits::OPERANDS }>,
+    /// For a formula on the CPU.
+    pub block: Template,
     /// Where in the scratch the partial results begin.
     pub partials_at: usize,
     pub needs: Needs,
@@ -74,28 +77,21 @@ impl Needs {
 impl Launch {
     /// Allocates nothing, since a run may call it.
     pub fn new(node: &Node, work: &Work, spec: &dyn Fn(usize) -> TensorSpec) -> Self {
-        let mut launch = Self::with_scratch(0);
+        let (loops, segments, operands) = (Dims::new(), Dims::new(), ArrayVec::new());
+        let (block, needs) = (Template::EMPTY, Needs::NOTHING);
+        let mut launch = Self { loops, segments, width: 0, operands, block, partials_at: 0, needs };
         match work {
             Work::Formula { wiring, kernels, tiling, frame } => {
-                launch.map_rows(wiring, kernels[0].schedule, tiling, frame, spec)
+                launch.map_rows(wiring, kernels[0], tiling, frame, spec);
+                launch.block = Template::new(&launch, kernels[0].schedule, tiling);
             }
             Work::Tiles(work) => launch.map_whole(node, work.rows, spec),
-            Work::Job(job) => launch.needs.scratch = job.scratch(),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
-            Work::Contraction(_) => {}
-            Work::Move(work) => {
-                let first = node.inputs.first().map(|port| spec(port.0));
-                launch.needs.scratch = first.map_or(0, |first| moves::scratch(work.own, first.shape()));
+            Work::Job(_) | Work::Contraction(_) | Work::Move(_) | Work::View { .. } => {
+                unreachable!("it takes its operands as they lie")
             }
-            Work::View { offset } => launch.needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
         }
         launch
-    }
-
-    /// That of a step which takes any strides.
-    pub fn with_scratch(scratch: usize) -> Self {
-        let (loops, segments, operands) = (Dims::new(), Dims::new(), ArrayVec::new());
-        Self { loops, segments, width: 0, operands, partials_at: 0, needs: Needs { scratch, ..Needs::NOTHING } }
     }
 
     /// A tile function takes contiguous tensors.
@@ -120,14 +116,14 @@ impl Launch {
     fn map_rows(
         &mut self,
         wiring: &Wiring,
-        schedule: Schedule,
+        kernel @ &Kernel { schedule, .. }: &Kernel,
         tiling: &Tiling,
         frame: &Frame,
         spec: &dyn Fn(usize) -> TensorSpec,
     ) {
         let mut maps = ArrayVec::<Strides, { limits::OPERANDS }>::new();
         maps.extend(wiring.operands.iter().map(|wire| index_map(frame, wire, &spec(wire.value))));
-        let walk = Walk::new(frame, &maps, wiring.profile.reduces, schedule, tiling);
+        let walk = Walk::new(frame, &maps, wiring.profile.reduces, kernel, tiling);
         self.width = walk.width();
 
         for (wire, map) in wiring.operands.iter().zip(&mut maps) {
@@ -204,8 +200,8 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(frame: &'a Frame, maps: &[Strides], reduces: bool, schedule: Schedule, tiling: &Tiling) -> Self {
-        let domain = &frame.domain[..];
+    fn new(frame: &'a Frame, maps: &[Strides], reduces: bool, kernel: &Kernel, tiling: &Tiling) -> Self {
+        let (domain, schedule) = (&frame.domain[..], kernel.schedule);
         let suffix = |dims: Range<usize>, fits: &dyn Fn(usize) -> bool| {
             dims.clone().find(|&start| fits(Dim::product(&domain[start..dims.end]))).unwrap_or(dims.end)..dims.end
         };
@@ -213,8 +209,9 @@ impl<'a> Walk<'a> {
             (frame.axes.clone(), suffix(frame.axes.clone(), &|length| length as u64 == tiling.segment))
         } else {
             let uniform = maps.iter().map(|map| uniform_from(domain, map, 0..domain.len())).max().unwrap_or(0);
-            let run = match schedule {
-                Schedule::Narrow => suffix(map_row_start(domain, maps)..domain.len(), &|length| length < LANES),
+            let run = match (schedule, kernel.axis) {
+                (Schedule::Narrow, Some(axis)) => suffix(0..domain.len(), &|length| length == axis),
+                (Schedule::Narrow, None) => suffix(map_row_start(domain, maps)..domain.len(), &|length| length < LANES),
                 // To copy an operand with another stride is quicker than to take rows of one element.
                 _ => uniform..domain.len(),
             };
@@ -314,6 +311,7 @@ impl Mapped {
         self.staged.as_ref().map_or(0, |staged| Dim::product(&staged.dims) * self.dtype.size())
     }
 
+    #[inline]
     pub fn is_copied_out(&self) -> bool {
         self.access == Access::Store && self.staged.is_some()
     }

@@ -2,8 +2,8 @@
 
 mod contraction;
 mod cuda;
-mod epilogue;
 mod fault;
+mod fusion;
 mod job;
 #[cfg(feature = "cuda")]
 mod jobs;
@@ -92,34 +92,71 @@ impl Work {
 /// The first element of each operand of a step.
 pub(crate) type Addresses = ArrayVec<Address, { limits::OPERANDS }>;
 
+/// The inputs and the outputs of a run, by their values' numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum External<'a> {
+    /// `None` is an absent input.
+    Listed(&'a [Option<Raw>]),
+    Given(&'a (dyn Operands + Sync)),
+}
+
+pub(crate) trait Operands {
+    fn raw(&self, value: usize) -> Option<Raw>;
+    /// Null for an absent input.
+    fn start(&self, value: usize) -> *mut u8;
+}
+
+impl External<'_> {
+    fn raw(self, value: usize) -> Option<Raw> {
+        match self {
+            Self::Listed(all) => all[value],
+            Self::Given(operands) => operands.raw(value),
+        }
+    }
+
+    #[inline(always)]
+    fn start(self, value: usize) -> *mut u8 {
+        match self {
+            Self::Listed(all) => all[value].as_ref().map_or(std::ptr::null_mut(), |raw| raw.start),
+            Self::Given(operands) => operands.start(value),
+        }
+    }
+}
+
 /// A program with its inputs and outputs.
-pub(crate) struct Run<'a, F> {
+pub(crate) struct Run<'a> {
     program: &'a Program,
     session: &'a Session,
     arguments: &'a [f32],
     weights: &'a [Address],
     /// Whether the operands have the planned strides. If not, each step is prepared anew, on the stack.
     as_planned: bool,
-    external: F,
+    external: External<'a>,
     needs: Needs,
 }
 
-impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
-    /// `external` gives the input or output with a value's number.
+impl<'a> Run<'a> {
+    #[inline]
     pub fn new(
         program: &'a Program,
         session: &'a Session,
         (arguments, weights): (&'a [f32], &'a [Address]),
         as_planned: bool,
-        external: F,
+        external: External<'a>,
     ) -> Self {
         let mut run = Self { program, session, arguments, weights, as_planned, external, needs: program.needs };
         if !as_planned {
-            run.needs = program.steps.iter().map(|step| run.relaunch(step).needs).fold(Needs::NOTHING, Needs::and);
+            run.needs = run.needs_as_they_lie();
         }
-        let aligned = |raw: Raw| raw.start.addr().is_multiple_of(Alignment::BYTES);
-        run.needs.aligned &= (0..program.external()).filter_map(&run.external).all(aligned);
+        let starts = (0..program.external()).fold(0, |bits, value| bits | external.start(value).addr());
+        run.needs.aligned &= starts.is_multiple_of(Alignment::BYTES);
         run
+    }
+
+    #[inline(never)]
+    fn needs_as_they_lie(&self) -> Needs {
+        let needs = |step: &Planned| if step.launch.is_some() { self.relaunch(step).needs } else { step.needs };
+        self.program.steps.iter().map(needs).fold(Needs::NOTHING, Needs::and)
     }
 
     pub fn workspace_bytes(&self) -> usize {
@@ -184,7 +221,7 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
         };
         // Ranks must meet in one order.
         match timetable.streams == 1 || self.session.ranks().is_some() {
-            true => (0..timetable.turns.len()).try_for_each(step),
+            true => self.program.running.iter().copied().try_for_each(step),
             false => streams::run(self.session, timetable, &step),
         }
     }
@@ -195,25 +232,42 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
         unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM, None) }
     }
 
+    #[inline]
     unsafe fn queue_step(&self, index: usize, workspace: *mut u8, stream: Handle, fault: Option<&Fault>) -> Result<()> {
-        let Self { program, session, arguments, .. } = *self;
-        let (step, raw) = (&program.steps[index], &|value| self.raw(value, workspace));
+        let (program, step) = (self.program, &self.program.steps[index]);
         let scratch = workspace.wrapping_add(program.scratch_of(program.timetable.turns[index].stream, self.needs));
         // SAFETY: the caller's promise, and the launch is for these strides.
-        let done = match &step.work {
+        let done = match &step.launch {
+            Some(launch) if self.as_planned => unsafe { self.launch(step, launch, [workspace, scratch], stream) },
+            _ => unsafe { self.without_launch(index, [workspace, scratch], stream, fault) },
+        };
+        done.map_err(|error| program.definition.at_node(index, error))
+    }
+
+    /// A step that takes any strides, or whose launch is for other ones. Its large frame stays out of the loop.
+    #[inline(never)]
+    unsafe fn without_launch(
+        &self,
+        index: usize,
+        [workspace, scratch]: [*mut u8; 2],
+        stream: Handle,
+        fault: Option<&Fault>,
+    ) -> Result<()> {
+        let Self { program, session, arguments, .. } = *self;
+        let (step, raw) = (&program.steps[index], &|value| self.raw(value, workspace));
+        // SAFETY: the caller's promise.
+        match &step.work {
             _ if step.is_fused => Ok(()),
             Work::View { .. } => Ok(()),
-            Work::Contraction(work) => {
-                work.with_call((program, index), (session.isa(), arguments), raw, |call| unsafe {
-                    match session.ranks().filter(|_| work.over_ranks) {
-                        Some(ranks) => ranks.all_reduce(work.runner, call, session),
-                        None => {
-                            (work.runner.run)(call, session, scratch);
-                            Ok(())
-                        }
+            Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
+                match session.ranks().filter(|_| work.over_ranks) {
+                    Some(ranks) => ranks.all_reduce(&calls[0], session),
+                    None => {
+                        (work.runner.loops.run)(calls, session, scratch);
+                        Ok(())
                     }
-                })
-            }
+                }
+            }),
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
@@ -222,28 +276,34 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
             Work::Job(job) => unsafe {
                 job.queue(&JobCall { program, index, session, arguments, raw, scratch, stream, fault })
             },
-            _ if self.as_planned => unsafe { self.step(step, &step.launch, [workspace, scratch], stream) },
-            _ => unsafe { self.step(step, &self.relaunch(step), [workspace, scratch], stream) },
-        };
-        done.map_err(|error| program.definition.at_node(index, error))
-    }
-
-    fn relaunch(&self, step: &Planned) -> Launch {
-        step.launch_for(&|value| self.raw(value, std::ptr::null_mut()).spec)
-    }
-
-    #[inline]
-    fn raw(&self, value: usize, workspace: *mut u8) -> Raw {
-        match value.checked_sub(self.program.external()) {
-            Some(index) if index < self.weights.len() => Raw::new(*self.program.spec(value), self.weights[index].0),
-            Some(_) => {
-                Raw::new(*self.program.spec(value), workspace.wrapping_add(self.program.placement.offsets[value]))
-            }
-            None => (self.external)(value).expect("no step of this variant reaches an absent input"),
+            Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => unsafe {
+                self.launch(step, &self.relaunch(step), [workspace, scratch], stream)
+            },
         }
     }
 
-    unsafe fn step(
+    fn relaunch(&self, step: &Planned) -> Launch {
+        Launch::new(step.node, &step.work, &|value| self.raw(value, std::ptr::null_mut()).spec)
+    }
+
+    fn raw(&self, value: usize, workspace: *mut u8) -> Raw {
+        match value < self.program.external() {
+            true => self.external.raw(value).expect(program::ABSENT),
+            false => Raw::new(*self.program.spec(value), self.start(value, workspace)),
+        }
+    }
+
+    #[inline(always)]
+    fn start(&self, value: usize, workspace: *mut u8) -> *mut u8 {
+        match value.checked_sub(self.program.external()) {
+            Some(index) if index < self.weights.len() => self.weights[index].0,
+            Some(_) => workspace.wrapping_add(self.program.placement.offsets[value]),
+            None => self.external.start(value),
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn launch(
         &self,
         Planned { node, work, .. }: &Planned,
         launch: &Launch,
@@ -253,13 +313,13 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
         let mut addresses = Addresses::new();
         for operand in &launch.operands {
             // SAFETY: the launch maps this value, and the scratch has room for its copy.
-            addresses.push(Address(unsafe { operand.enter(self.raw(operand.value, workspace).start, scratch) }));
+            addresses.push(Address(unsafe { operand.enter(self.start(operand.value, workspace), scratch) }));
         }
-        let (scalars, alignment) = (scalars(node, self.arguments), usize::from(!self.needs.aligned));
+        let (session, alignment) = (self.session, usize::from(!self.needs.aligned));
         match work {
             Work::Formula { wiring, kernels, tiling, .. } => {
-                let (session, kernel) = (self.session, kernels[alignment]);
-                let step = rows::Step { session, kernel, tiling, launch, addresses: &addresses, scalars: &scalars };
+                let (kernel, scalars) = (kernels[alignment], (node.scalars, self.arguments));
+                let step = rows::Step { session, kernel, tiling, launch, addresses: &addresses, scalars };
                 // SAFETY: the launch gives each operand the strides that the schedule needs.
                 match kernel.schedule.is_tiled() {
                     true => unsafe {
@@ -269,11 +329,11 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
                 }
             }
             Work::Cuda(work) => {
-                let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
-                let call = cuda::Call::new(work, launch, &addresses, scalars, scratch);
+                let gpu = session.gpu().expect("only a session on a GPU reaches these steps");
                 // An unaligned kernel is far slower here, so one odd step does not make the others take theirs.
                 let is_aligned = |address: &Address| address.0.addr().is_multiple_of(Alignment::BYTES);
                 let is_fit = self.needs.aligned || (launch.needs.aligned && addresses.iter().all(is_aligned));
+                let call = cuda::Call::new(work, launch, &addresses, scalars(node, self.arguments), scratch);
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }
@@ -282,26 +342,30 @@ impl<'a, F: Fn(usize) -> Option<Raw> + Sync> Run<'a, F> {
             }
             Work::Tiles(work) => {
                 // SAFETY: the launch has staged whatever was not contiguous.
-                unsafe { work.run((self.program, node), (self.session, self.arguments), addresses, alignment) };
+                unsafe { work.run((self.program, node), (session, self.arguments), addresses, alignment) };
             }
         }
 
         for operand in launch.operands.iter().filter(|operand| operand.is_copied_out()) {
             // SAFETY: as above.
-            unsafe { operand.leave(self.raw(operand.value, workspace).start, scratch) };
+            unsafe { operand.leave(self.start(operand.value, workspace), scratch) };
         }
         Ok(())
     }
 }
 
-#[inline]
 fn scalars(node: &Node, arguments: &[f32]) -> [f32; limits::ATTRIBUTES] {
     let mut scalars = [0.0; limits::ATTRIBUTES];
-    for (scalar, setting) in scalars.iter_mut().zip(node.scalars) {
+    fill_scalars(&mut scalars, (node.scalars, arguments));
+    scalars
+}
+
+#[inline]
+fn fill_scalars(scalars: &mut [f32], (settings, arguments): (&[Setting], &[f32])) {
+    for (scalar, setting) in scalars.iter_mut().zip(settings) {
         *scalar = match *setting {
             Setting::Fixed(value) => value.float(),
             Setting::Argument(index) => arguments[index],
         };
     }
-    scalars
 }

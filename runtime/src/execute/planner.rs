@@ -66,13 +66,22 @@ impl Planner<'_> {
             (_, [&Step::Cuda(wiring, aligned, tiling), &Step::Cuda(_, unaligned, _)]) => {
                 self.cuda_work(node, wiring, [aligned, unaligned], tiling).map(Work::Cuda)
             }
-            (ShapeRule::Contraction(contraction), [&Step::Contract(runner, blocking, maps), _]) => {
+            (ShapeRule::Contraction(contraction), [&Step::Contract(&runner, blocking, maps), _]) => {
                 let blocking = self.blocking(node, contraction, blocking, tuning)?;
-                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps, over_ranks: false }))
+                let work =
+                    ContractionWork { runner, contraction, blocking, maps, is_chained: false, over_ranks: false };
+                Ok(Work::Contraction(work))
             }
-            (ShapeRule::Contraction(contraction), [&Step::AllReduce(runner, blocking), _]) => {
+            (ShapeRule::Contraction(contraction), [&Step::AllReduce(&runner, blocking), _]) => {
                 let blocking = self.blocking(node, contraction, blocking, tuning)?;
-                Ok(Work::Contraction(ContractionWork { runner, contraction, blocking, maps: 0, over_ranks: true }))
+                Ok(Work::Contraction(ContractionWork {
+                    runner,
+                    contraction,
+                    blocking,
+                    maps: 0,
+                    is_chained: false,
+                    over_ranks: true,
+                }))
             }
             (ShapeRule::Contraction(contraction), [Step::OnGpu(code), _]) => {
                 self.contract(node, contraction)?;

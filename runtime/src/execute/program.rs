@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{DType, Hardware, Lifetimes, Placement, Task, TilingKey, Timetable};
+use gearsmith_core::{Alignment, DType, Hardware, Lifetimes, Placement, Task, TilingKey, Timetable};
 
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -12,7 +12,9 @@ use crate::memory::{Address, CACHE_LINE};
 use crate::signature::Call;
 use crate::weights::Loader;
 use crate::workspace::with_slack;
-use crate::{Attribute, Device, Session, TensorSpec};
+use crate::{Attribute, Device, Session, TensorSpec, moves};
+
+pub(super) const ABSENT: &str = "no step of this variant reaches an absent input";
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -24,7 +26,10 @@ pub(crate) struct Program {
     pub is_fused_away: Vec<bool>,
     /// Where each intermediate lies in the workspace.
     pub placement: Placement,
+    /// One per node.
     pub steps: Vec<Planned>,
+    /// Those that [run](Planned::runs).
+    pub running: Vec<usize>,
     pub timetable: Timetable,
     /// What the steps need if every operand has the strides in `values`.
     pub needs: Needs,
@@ -40,18 +45,34 @@ pub(crate) struct Program {
 pub(crate) struct Planned {
     pub node: &'static Node,
     pub work: Work,
-    pub launch: Launch,
-    /// Whether it runs in the epilogue of an earlier step.
+    /// Only a kernel that takes certain strides has one.
+    pub launch: Option<Box<Launch>>,
+    pub needs: Needs,
+    /// Whether it runs inside an earlier step: in its epilogue, or as one of its products.
     pub is_fused: bool,
 }
 
 impl Planned {
-    /// Its launch for operands with other strides.
-    pub fn launch_for(&self, spec: &dyn Fn(usize) -> TensorSpec) -> Launch {
-        match self.is_fused || matches!(self.work, Work::Contraction(_)) {
-            true => Launch::with_scratch(self.launch.needs.scratch),
-            false => Launch::new(self.node, &self.work, spec),
+    fn new(node: &'static Node, work: Work, spec: &dyn Fn(usize) -> TensorSpec) -> Self {
+        let (mut needs, mut launch) = (Needs::NOTHING, None);
+        match &work {
+            Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => {
+                needs = launch.insert(Box::new(Launch::new(node, &work, spec))).needs;
+            }
+            Work::Job(job) => needs.scratch = job.scratch(),
+            Work::Move(work) => {
+                needs.scratch = node.inputs.first().map_or(0, |port| moves::scratch(work.own, spec(port.0).shape()));
+            }
+            Work::View { offset } => needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
+            // Its scratch depends on what is fused into it.
+            Work::Contraction(_) => {}
         }
+        Self { node, work, launch, needs, is_fused: false }
+    }
+
+    /// Whether it launches anything of its own.
+    pub fn runs(&self) -> bool {
+        !self.is_fused && !matches!(self.work, Work::View { .. })
     }
 }
 
@@ -63,6 +84,7 @@ impl Program {
         dtype: DType,
         variants: [&'static Variant; 2],
         tunings: &[(usize, &str)],
+        joins_products: bool,
     ) -> Result<Self> {
         let definition = call.definition;
         let mut values = call.inputs.to_vec();
@@ -85,8 +107,7 @@ impl Program {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
             let work = planner.work(node, variants.map(|variant| &variant.steps[index]), tuning);
             let work = work.map_err(|error| definition.at_node(index, error))?;
-            let launch = Launch::new(node, &work, &|value| planner.spec(value));
-            steps.push(Planned { node, work, launch, is_fused: false });
+            steps.push(Planned::new(node, work, &|value| planner.spec(value)));
         }
 
         let path = match &steps[0].work {
@@ -105,13 +126,15 @@ impl Program {
             values: planner.values,
             placement: Placement::default(),
             steps,
+            running: Vec::new(),
             timetable: Timetable::default(),
             needs: Needs::NOTHING,
             keys,
             arguments: call.arguments.to_vec(),
             threads: None,
         };
-        program.fuse_epilogues(session.threads());
+        program.fuse(session.threads(), joins_products);
+        program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
         program.timetable = program.order_steps();
         program.placement = program.place_intermediates();
         program.needs = program.needs_of_steps();
@@ -146,7 +169,7 @@ impl Program {
     }
 
     fn needs_of_steps(&self) -> Needs {
-        self.steps.iter().map(|step| step.launch.needs).fold(Needs::NOTHING, Needs::and)
+        self.steps.iter().map(|step| step.needs).fold(Needs::NOTHING, Needs::and)
     }
 
     /// Whether a call to the same variant would make the same program. Scalars are not part of one.
@@ -160,8 +183,9 @@ impl Program {
     }
 
     /// The layout of a value that is not an absent input.
+    #[inline]
     pub fn spec(&self, value: usize) -> &TensorSpec {
-        self.values[value].as_ref().expect("no step of this variant reaches an absent input")
+        self.values[value].as_ref().expect(ABSENT)
     }
 
     /// Where each weight lies on its device, for as long as the session lives.
@@ -199,8 +223,10 @@ impl Program {
 
     /// Prepares the steps anew after a change to the strides in `values`.
     pub fn relaunch(&mut self) {
-        for index in 0..self.steps.len() {
-            self.steps[index].launch = self.steps[index].launch_for(&|value| *self.spec(value));
+        for Planned { node, work, launch, needs, .. } in &mut self.steps {
+            let Some(launch) = launch else { continue };
+            **launch = Launch::new(node, work, &|value| self.values[value].expect(ABSENT));
+            *needs = launch.needs;
         }
         self.needs = self.needs_of_steps();
     }

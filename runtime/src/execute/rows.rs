@@ -2,13 +2,54 @@
 
 use std::ops::Range;
 
-use gearsmith_core::{Hardware, Schedule, Tiling, limits, share};
+use gearsmith_core::{Hardware, Schedule, Tiling, share};
 
-use super::{Address, Launch};
+use super::launch::Mapped;
+use super::{Address, Launch, fill_scalars};
 use crate::Session;
+use crate::definition::Setting;
 use crate::kernel::{Access, Ahead, Block, Kernel, Slot};
 use crate::simd::LANES;
 use crate::threads::Threads;
+
+/// All of a step's blocks but their addresses and their size.
+#[derive(Clone)]
+pub(crate) struct Template {
+    block: Block,
+    /// For each of the block's `ahead`, an operand and the bytes from its rows to those that are fetched.
+    fetches: [Option<(usize, isize)>; Ahead::COUNT],
+}
+
+impl Template {
+    pub const EMPTY: Self = Self { block: Block::EMPTY, fetches: [None; Ahead::COUNT] };
+
+    pub fn new(Launch { operands, .. }: &Launch, schedule: Schedule, tiling: &Tiling) -> Self {
+        let Self { mut block, mut fetches } = Self::EMPTY;
+        block.output = operands.iter().position(|operand| operand.access == Access::Store).unwrap_or(0);
+        (block.length, block.batch) = (tiling.axis as usize, tiling.batch as usize);
+        // Rows in registers go one by one, too quickly for the very next to arrive in time.
+        let distance = if matches!(schedule, Schedule::Registers(_)) { 16 } else { tiling.batch as isize };
+        let (mut for_output, mut for_inputs) = (0..1, 1..Ahead::COUNT);
+        for (index, &Mapped { dtype, access, element, ref loops, .. }) in operands.iter().enumerate() {
+            let (row, packed) = (loops[loops.len() - 1], matches!(access, Access::Part | Access::Broadcast));
+            block.operands[index] = Slot { row, element, dtype, packed, ..Slot::UNUSED };
+            let place = match access {
+                _ if row == 0 || element != 1 => None,
+                Access::Store if schedule == Schedule::Streamed => None,
+                Access::Store => for_output.next(),
+                Access::Dense | Access::Part | Access::Broadcast => for_inputs.next(),
+            };
+            if let Some(place) = place {
+                let (element, row) = (dtype.size() as isize, row * dtype.size() as isize);
+                let bytes = row.wrapping_mul(distance);
+                let fits = bytes.unsigned_abs() <= Hardware::CPU.local_bytes / 4;
+                (block.ahead[place], fetches[place]) =
+                    (Ahead { row, element, fits, ..Ahead::NOTHING }, Some((index, bytes)));
+            }
+        }
+        Self { block, fetches }
+    }
+}
 
 /// A formula step, ready to run.
 pub(super) struct Step<'a> {
@@ -17,16 +58,21 @@ pub(super) struct Step<'a> {
     pub tiling: &'a Tiling,
     pub launch: &'a Launch,
     pub addresses: &'a [Address],
-    pub scalars: &'a [f32; limits::ATTRIBUTES],
+    pub scalars: (&'a [Setting], &'a [f32]),
 }
 
 impl Step<'_> {
     /// # Safety
     /// The addresses are those of the launch's operands, and the schedule is not tiled.
+    #[inline]
     pub unsafe fn run(&self, reduces: bool) {
         let (rows, width) = (self.launch.loops.iter().product::<usize>(), self.launch.width);
         if rows == 0 || (width == 0 && !reduces) {
             return;
+        }
+        if self.tiling.threads == 1 || self.session.threads() == 1 {
+            // SAFETY: these are all the elements of the operands.
+            return unsafe { self.run_part(0..rows, 0..width) };
         }
         let along_rows = matches!(self.kernel.schedule, Schedule::Narrow | Schedule::Columns);
         self.session.split(self.tiling.threads as usize, &|part, parts| {
@@ -39,17 +85,27 @@ impl Step<'_> {
                 true => (0..rows, share(width, Tiling::STRIP)),
                 false => (share(rows, if along_rows { LANES } else { 1 }), 0..width),
             };
-            let mut row = rows.start;
-            while row < rows.end {
-                let count = (rows.end - row).min(self.rows_after(row));
-                // SAFETY: the block is inside the operands, and no other part has it.
-                unsafe { self.call(&self.block(row..row + count, 0, elements.clone())) };
-                row += count;
-            }
+            // SAFETY: the shares of the parts are inside the operands, and apart.
+            unsafe { self.run_part(rows, elements) };
         });
     }
 
+    /// # Safety
+    /// The operands have these rows and elements, and no other thread has them.
+    #[inline(always)]
+    unsafe fn run_part(&self, rows: Range<usize>, elements: Range<usize>) {
+        let (mut block, mut row) = (self.block(), rows.start);
+        while row < rows.end {
+            let count = (rows.end - row).min(self.rows_after(row));
+            self.aim(&mut block, row..row + count, 0, elements.clone());
+            // SAFETY: the block has some of the part's rows.
+            unsafe { self.call(&block) };
+            row += count;
+        }
+    }
+
     /// How many rows the innermost loop has left, from this one on.
+    #[inline]
     fn rows_after(&self, row: usize) -> usize {
         match self.launch.loops[..] {
             [only] => only - row,
@@ -58,63 +114,39 @@ impl Step<'_> {
         }
     }
 
-    /// Some elements of one segment of some rows, which lie in one turn of the innermost loop.
-    #[inline]
-    pub fn block(&self, rows: Range<usize>, segment: usize, elements: Range<usize>) -> Block {
-        let mut operands = [Slot::UNUSED; limits::OPERANDS];
-        for ((slot, operand), address) in operands.iter_mut().zip(&self.launch.operands).zip(self.addresses) {
-            let offset = offset(&self.launch.loops, &operand.loops, rows.start)
-                + offset(&self.launch.segments, &operand.segments, segment)
-                + operand.element * elements.start as isize;
-            *slot = Slot {
-                start: address.0.wrapping_offset(offset * operand.dtype.size() as isize),
-                row: operand.loops[operand.loops.len() - 1],
-                element: operand.element,
-                dtype: operand.dtype,
-                packed: matches!(operand.access, Access::Part | Access::Broadcast),
-            };
-        }
-        Block {
-            output: self.launch.operands.iter().position(|operand| operand.access == Access::Store).unwrap_or(0),
-            operands,
-            length: self.tiling.axis as usize,
-            batch: self.tiling.batch as usize,
-            ..Block::of_a_map(self.session.isa(), [rows.len(), elements.len()], *self.scalars, self.ahead(&operands))
-        }
+    /// A block that is yet to be [aimed](Step::aim).
+    #[inline(always)]
+    pub fn block(&self) -> Block {
+        let mut block = self.launch.block.block;
+        block.isa = self.session.isa();
+        fill_scalars(&mut block.scalars, self.scalars);
+        block
     }
 
-    /// An output that is streamed is not fetched.
-    #[inline]
-    fn ahead(&self, slots: &[Slot]) -> [Ahead; Ahead::COUNT] {
-        let mut ahead = Ahead::nothing(self.scalars);
-        // Rows in registers go one by one, too quickly for the very next to arrive in time.
-        let distance =
-            if matches!(self.kernel.schedule, Schedule::Registers(_)) { 8 } else { self.tiling.batch as isize };
-        let (for_output, for_inputs) = ahead.split_at_mut(1);
-        let (mut for_output, mut for_inputs) = (for_output.iter_mut(), for_inputs.iter_mut());
-        for (slot, operand) in
-            slots.iter().zip(&self.launch.operands).filter(|(slot, _)| slot.row != 0 && slot.element == 1)
-        {
-            let next = match operand.access {
-                Access::Store if self.kernel.schedule == Schedule::Streamed => continue,
-                Access::Store => for_output.next(),
-                _ => for_inputs.next(),
+    /// Points a block at some elements of one segment of some rows, which lie in one turn of the innermost loop.
+    #[inline(always)]
+    pub fn aim(&self, block: &mut Block, rows: Range<usize>, segment: usize, elements: Range<usize>) {
+        let Launch { loops, segments, operands, block: Template { fetches, .. }, .. } = self.launch;
+        let is_first = (rows.start, segment, elements.start) == (0, 0, 0);
+        for ((slot, operand), &Address(start)) in block.operands.iter_mut().zip(operands).zip(self.addresses) {
+            let offset = || {
+                let in_row = offset(segments, &operand.segments, segment) + operand.element * elements.start as isize;
+                (offset(loops, &operand.loops, rows.start) + in_row) * operand.dtype.size() as isize
             };
-            if let Some(next) = next {
-                let element = slot.dtype.size() as isize;
-                let row = slot.row * element;
-                let bytes = row.wrapping_mul(distance);
-                let fits = bytes.unsigned_abs() <= Hardware::CPU.local_bytes / 4;
-                *next = Ahead { start: slot.start.wrapping_offset(bytes), row, element, fits };
-            }
+            slot.start = if is_first { start } else { start.wrapping_offset(offset()) };
         }
-        ahead
+        for (ahead, fetch) in block.ahead.iter_mut().zip(fetches) {
+            let Some((operand, bytes)) = *fetch else { continue };
+            ahead.start = block.operands[operand].start.wrapping_offset(bytes);
+        }
+        (block.rows, block.width) = (rows.len(), elements.len());
     }
 
     /// # Safety
     /// The block is one that [`Block`] describes.
+    #[inline]
     pub unsafe fn call(&self, block: &Block) {
-        // SAFETY: the caller's promise, and a session's instruction set is supported.
+        // SAFETY: the caller vouches for the block, and a session's instruction set is supported.
         unsafe { self.kernel.entries.call(block.isa, block) }
     }
 }

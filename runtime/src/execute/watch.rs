@@ -5,25 +5,18 @@ use std::time::Instant;
 
 use gearsmith_core::Placement;
 
-use super::{Planned, Run, Work};
+use super::{Planned, Run};
 use crate::error::{Error, ErrorKind, Result};
 use crate::moves;
-use crate::tensor::Raw;
 
 /// What a guard zone is filled with.
 const GUARD: u8 = 0xA5;
 
-impl<F: Fn(usize) -> Option<Raw> + Sync> Run<'_, F> {
-    /// The values that a step and its epilogue store, each with its node.
+impl Run<'_> {
+    /// The values that a step and those inside it store, each with its node.
     fn written(&self, index: usize) -> impl Iterator<Item = (&Planned, usize)> {
-        let steps = match &self.program.steps[index] {
-            Planned { is_fused: true, .. } | Planned { work: Work::View { .. }, .. } => 0,
-            Planned { work: Work::Contraction(work), .. } => 1 + work.maps,
-            _ => 1,
-        };
-        let outputs = self.program.steps[index..][..steps]
-            .iter()
-            .flat_map(|step| step.node.outputs.iter().map(move |port| (step, port.0)));
+        let steps = if self.program.steps[index].runs() { self.program.with_fused(index) } else { &[] };
+        let outputs = steps.iter().flat_map(|step| step.node.outputs.iter().map(move |port| (step, port.0)));
         outputs.filter(|&(_, value)| !self.program.is_fused_away[value])
     }
 

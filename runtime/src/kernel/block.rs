@@ -43,9 +43,7 @@ impl Ahead {
     pub(crate) const COUNT: usize = 3;
 
     /// Where there is nothing to fetch, a pass asks for one line over and over.
-    pub(crate) fn nothing<T>(cached: &T) -> [Self; Self::COUNT] {
-        [Self { start: std::ptr::from_ref(cached).cast(), row: 0, element: 0, fits: false }; Self::COUNT]
-    }
+    pub(crate) const NOTHING: Self = Self { start: &0, row: 0, element: 0, fits: false };
 }
 
 /// `rows` rows of `width` elements, in every operand.
@@ -73,28 +71,23 @@ pub struct Block {
     pub(crate) partials: *mut f32,
 }
 
+// SAFETY: a block that threads share is a template, whose addresses are null or those of constants.
+unsafe impl Send for Block {}
+unsafe impl Sync for Block {}
+
 impl Block {
-    /// A block for a map, still without its operands.
-    #[inline]
-    pub(crate) fn of_a_map(
-        isa: Isa,
-        [rows, width]: [usize; 2],
-        scalars: [f32; limits::ATTRIBUTES],
-        ahead: [Ahead; Ahead::COUNT],
-    ) -> Self {
-        Self {
-            operands: [Slot::UNUSED; limits::OPERANDS],
-            ahead,
-            output: 0,
-            scalars,
-            rows,
-            width,
-            length: width,
-            batch: LANES,
-            isa,
-            pass: 0,
-            totals: std::ptr::null(),
-            partials: std::ptr::null_mut(),
-        }
-    }
+    pub(crate) const EMPTY: Self = Self {
+        operands: [Slot::UNUSED; limits::OPERANDS],
+        ahead: [Ahead::NOTHING; Ahead::COUNT],
+        output: 0,
+        scalars: [0.0; limits::ATTRIBUTES],
+        rows: 0,
+        width: 0,
+        length: 0,
+        batch: LANES,
+        isa: Isa::Portable,
+        pass: 0,
+        totals: std::ptr::null(),
+        partials: std::ptr::null_mut(),
+    };
 }

@@ -7,25 +7,26 @@ use super::cursor::{Across, Cursor};
 use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
-use super::{Block, Formula, Pass};
+use super::{Block, Constants, Formula, Pass};
 use crate::simd::{LANES, Simd, Vector};
 
 /// Runs the formula over a block whose rows lie side by side.
 #[inline(always)]
-pub fn columns<F, S, const TILED: bool, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
+pub fn columns<F, S, C, const TILED: bool, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
 where
     F: Formula<INPUTS, VALUES>,
     S: Simd,
+    C: Constants,
 {
     const { assert!(F::KEPT == 0, "columns have no local buffer") };
-    let mut first = 0;
+    let (width, mut first) = (if TILED { block.width } else { C::width(block) }, 0);
     while S::Unrolled::LANES > LANES && first + S::Unrolled::LANES <= block.rows {
-        let batch = Batch::new(simd.zero(), block, first, S::Unrolled::LANES);
+        let batch = Batch::new::<C>(simd.zero(), block, first..first + S::Unrolled::LANES, width);
         sweep::run::<F, _, TILED, INPUTS, VALUES>(&mut Strip::<S::Unrolled, false>(PhantomData), batch);
         first += S::Unrolled::LANES;
     }
     while first < block.rows {
-        let batch = Batch::new(simd.zero(), block, first, LANES.min(block.rows - first));
+        let batch = Batch::new::<C>(simd.zero(), block, first..block.rows.min(first + LANES), width);
         sweep::run::<F, _, TILED, INPUTS, VALUES>(&mut Strip::<S::Register, true>(PhantomData), batch);
         first += LANES;
     }
@@ -38,10 +39,10 @@ impl<V: Vector, const SHORT: bool, const VALUES: usize> Sweep<VALUES> for Strip<
 
     #[inline(always)]
     fn sweep<P: Pass<I, N>, const I: usize, const N: usize>(&mut self, batch: &Batch<'_, V, VALUES>) -> [V; N] {
-        let Batch { block, zero, first: row, count, values } = *batch;
+        let Batch { block, zero, first: row, count, width, values, .. } = *batch;
         let (kept, access) = (std::ptr::null_mut(), PhantomData::<Across<SHORT>>);
         let mut totals = Totals::new(zero, P::FOLDS);
-        for element in 0..block.width {
+        for element in 0..width {
             let mut at = Cursor { block, zero, row, element, count, values, kept, kept_stride: 0, access };
             for (index, &term) in P::element(&mut at).iter().enumerate() {
                 totals.add(index, term);

@@ -3,7 +3,7 @@
 use gearsmith_core::Schedule;
 
 use super::Block;
-use crate::simd::Isa;
+use crate::simd::{Isa, Portable};
 
 /// One function of `A` for each instruction set of the target. [`per_isa!`](crate::per_isa) makes them.
 pub struct Entries<A> {
@@ -17,6 +17,30 @@ pub struct Entries<A> {
 }
 
 impl<A> Entries<A> {
+    /// Leaves out the other instruction sets. Their functions are then never compiled, and the next narrower one
+    /// stands in for each.
+    pub const fn only(mut self, isas: &[Isa]) -> Self {
+        const fn lacks(isas: &[Isa], wanted: Isa) -> bool {
+            match isas {
+                [first, rest @ ..] => *first as u8 != wanted as u8 && lacks(rest, wanted),
+                [] => true,
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        if lacks(isas, Isa::Neon) {
+            self.neon = self.portable;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if lacks(isas, Isa::Avx2) {
+            self.avx2 = self.portable;
+        }
+        #[cfg(target_arch = "x86_64")]
+        if lacks(isas, Isa::Avx512) {
+            self.avx512 = self.avx2;
+        }
+        self
+    }
+
     /// # Safety
     /// The CPU supports `isa`, and the argument is what the function needs.
     #[inline]
@@ -39,7 +63,15 @@ impl<A> Entries<A> {
 pub struct Kernel {
     pub symbol: &'static str,
     pub schedule: Schedule,
+    /// The one length of row that it takes, if it is compiled for one.
+    pub axis: Option<usize>,
     pub entries: Entries<Block>,
+}
+
+/// Runs portable loops in a function of their own, which all instances of their kernel share.
+#[inline(never)]
+pub fn out_of_line(loops: impl Fn(Portable, &Block), simd: Portable, block: &Block) {
+    loops(simd, block);
 }
 
 /// Makes [`Entries`] from what looks like a closure over a `Simd` token and an argument.
@@ -85,33 +117,50 @@ macro_rules! per_isa {
     };
 }
 
-/// Declares `name::KERNEL`: a formula under a [`Schedule`].
+/// Declares `name::KERNEL`: a formula under a [`Schedule`], with any [`Constants`](super::Constants), for the
+/// instruction sets of the `ISAS` beside it.
 ///
 /// Each kernel has a module of its own, which names its symbols for a profiler and lets rustc compile kernels in
-/// parallel.
+/// parallel. Portable code takes no constants, since its short loads and stores are calls either way.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! declare_kernel {
     ($name:ident, $schedule:ident $(($count:literal))?, $formula:ty) => {
+        $crate::declare_kernel!($name, $schedule $(($count))?, $formula, $crate::__private::Open);
+    };
+    ($name:ident, $schedule:ident $(($count:literal))?, $formula:ty, $constants:ty) => {
         pub mod $name {
             use super::*;
+
+            unsafe fn portable(block: &$crate::__private::Block) {
+                let loops = $crate::declare_kernel!(@loops $schedule $($count)?, $formula, $crate::__private::Open);
+                // SAFETY: every CPU runs portable code.
+                $crate::__private::out_of_line(loops, unsafe { $crate::simd::Portable::new_unchecked() }, block)
+            }
 
             pub static KERNEL: $crate::__private::Kernel = $crate::__private::Kernel {
                 symbol: stringify!($name),
                 schedule: $crate::__private::Schedule::$schedule $(($count))?,
-                entries: $crate::per_isa!(|simd, block: &$crate::__private::Block| {
-                    $crate::declare_kernel!(@loops $schedule $($count)?, $formula)(simd, block)
-                }),
+                axis: <$constants as $crate::__private::Constants>::AXIS,
+                entries: {
+                    let mut entries = $crate::per_isa!(|simd, block: &$crate::__private::Block| {
+                        $crate::declare_kernel!(@loops $schedule $($count)?, $formula, $constants)(simd, block)
+                    });
+                    if <$constants as $crate::__private::Constants>::AXIS.is_some() {
+                        entries.portable = portable;
+                    }
+                    entries.only(ISAS)
+                },
             };
         }
     };
-    (@loops Narrow, $formula:ty) => { $crate::__private::narrow::<$formula, _, _, _> };
-    (@loops Registers $count:literal, $formula:ty) => {
-        $crate::__private::registers::<$formula, _, $crate::__private::Held<$count>, _, _>
+    (@loops Narrow, $F:ty, $C:ty) => { $crate::__private::narrow::<$F, _, $C, _, _> };
+    (@loops Registers $count:literal, $F:ty, $C:ty) => {
+        $crate::__private::registers::<$F, _, $C, $crate::__private::Held<$count>, _, _>
     };
-    (@loops Rows, $formula:ty) => { $crate::__private::rows::<$formula, _, false, false, _, _> };
-    (@loops Streamed, $formula:ty) => { $crate::__private::rows::<$formula, _, true, false, _, _> };
-    (@loops Tiles, $formula:ty) => { $crate::__private::rows::<$formula, _, false, true, _, _> };
-    (@loops Columns, $formula:ty) => { $crate::__private::columns::<$formula, _, false, _, _> };
-    (@loops ColumnTiles, $formula:ty) => { $crate::__private::columns::<$formula, _, true, _, _> };
+    (@loops Rows, $F:ty, $C:ty) => { $crate::__private::rows::<$F, _, $C, false, false, _, _> };
+    (@loops Streamed, $F:ty, $C:ty) => { $crate::__private::rows::<$F, _, $C, true, false, _, _> };
+    (@loops Tiles, $F:ty, $C:ty) => { $crate::__private::rows::<$F, _, $C, false, true, _, _> };
+    (@loops Columns, $F:ty, $C:ty) => { $crate::__private::columns::<$F, _, $C, false, _, _> };
+    (@loops ColumnTiles, $F:ty, $C:ty) => { $crate::__private::columns::<$F, _, $C, true, _, _> };
 }

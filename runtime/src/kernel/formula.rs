@@ -8,6 +8,8 @@ use crate::simd::{Fold, Storage, Vector};
 pub trait Formula<const INPUTS: usize, const VALUES: usize> {
     /// Intermediate rows that it keeps.
     const KEPT: usize = 0;
+    /// Whether a pass has a reduction. A block for any other formula may have only a stretch of each row.
+    const REDUCES: bool = false;
 
     /// Computes the per-row values that need no reduction.
     #[inline(always)]

@@ -9,6 +9,7 @@
 
 mod block;
 mod columns;
+mod constants;
 mod cuda;
 mod cursor;
 mod entries;
@@ -16,6 +17,7 @@ mod formula;
 mod narrow;
 mod per_row;
 mod registers;
+mod routine;
 mod rows;
 mod shuffle;
 mod sweep;
@@ -24,11 +26,13 @@ mod wiring;
 
 pub use block::{Ahead, Block, Slot};
 pub use columns::columns;
+pub use constants::{Constants, Exact, Open, Width};
 pub use cuda::{CudaCode, CudaKernel};
-pub use entries::{Entries, Kernel};
+pub use entries::{Entries, Kernel, out_of_line};
 pub use formula::{Driver, Formula, Lanes, Pass, PerRow};
 pub use narrow::narrow;
 pub use registers::{Held, Holds, registers};
+pub(crate) use routine::{Routine, with_storage};
 pub use rows::rows;
 pub(crate) use wiring::index_map;
 pub use wiring::{Access, Wire, Wiring};

@@ -9,20 +9,28 @@ use std::mem::MaybeUninit;
 use gearsmith_core::limits;
 
 use super::per_row::Batch;
+use super::registers::Whole;
+use super::rows::in_batches;
 use super::shuffle::{self, BATCH, Flat};
 use super::sweep::{self, Sweep};
-use super::{Block, Formula, Held, Holds, Lanes, Pass};
+use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass};
 use crate::simd::{LANES, Simd, Storage, Vector};
 
 type PerRow<S> = <Held<{ BATCH / LANES }> as Holds>::Of<<S as Simd>::Register>;
 
 /// Runs the formula over a block whose rows follow each other without a gap.
 #[inline(always)]
-pub fn narrow<F, S, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
+pub fn narrow<F, S, C, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
 where
     F: Formula<INPUTS, VALUES>,
     S: Simd,
+    C: Constants,
 {
+    let width = C::width(block);
+    // With constant masks, idle lanes cost less than the shuffles that would fill them.
+    if const { F::REDUCES && matches!(C::AXIS, Some(5..)) } {
+        return in_batches::<F, S, C, Whole<S::Register>, false, INPUTS, VALUES>(simd, block, width, LANES);
+    }
     let mut inputs = MaybeUninit::<[Flat; INPUTS]>::uninit();
     let mut kept = MaybeUninit::<[Flat; limits::KEPT_ROWS]>::uninit();
     let buffers = Buffers { inputs: inputs.as_mut_ptr().cast(), kept: kept.as_mut_ptr().cast() };
@@ -33,11 +41,12 @@ where
         for (operand, slot) in block.operands[..INPUTS].iter().enumerate() {
             if slot.packed {
                 // SAFETY: the rows are the block's, and there is a buffer per input.
-                unsafe { shuffle::pack(block, slot, first, count, buffers.inputs.add(operand)) };
+                unsafe { shuffle::pack::<C>(block, slot, first, count, buffers.inputs.add(operand)) };
             }
         }
-        let mut flat = Narrow::<S> { buffers, simd: PhantomData };
-        sweep::run::<F, _, false, INPUTS, VALUES>(&mut flat, Batch::new(simd.zero(), block, first, count));
+        let mut flat = Narrow::<S, C> { buffers, types: PhantomData };
+        let batch = Batch::new::<C>(simd.zero(), block, first..first + count, width);
+        sweep::run::<F, _, false, INPUTS, VALUES>(&mut flat, batch);
         first += count;
     }
 }
@@ -48,12 +57,12 @@ struct Buffers {
     kept: *mut Flat,
 }
 
-struct Narrow<S> {
+struct Narrow<S, C> {
     buffers: Buffers,
-    simd: PhantomData<S>,
+    types: PhantomData<(S, C)>,
 }
 
-impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
+impl<S: Simd, C: Constants, const VALUES: usize> Sweep<VALUES> for Narrow<S, C> {
     type V = PerRow<S>;
 
     #[inline(always)]
@@ -61,7 +70,7 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
         &mut self,
         batch: &Batch<'_, Self::V, VALUES>,
     ) -> [Self::V; N] {
-        let Batch { block, first, count: rows, .. } = *batch;
+        let Batch { block, first, count: rows, width, .. } = *batch;
         let (buffers, zero) = (self.buffers, batch.zero.0.0);
         let mut values = MaybeUninit::<[[f32; BATCH]; VALUES]>::uninit();
         let values = values.as_mut_ptr().cast::<f32>();
@@ -72,16 +81,16 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
 
         let mut terms = MaybeUninit::<[Flat; N]>::uninit();
         let terms = terms.as_mut_ptr().cast::<Flat>();
-        let (start, length) = (first * block.width, rows * block.width);
+        let (start, length) = (first * width, rows * width);
         let mut offset = 0;
         while offset + S::Unrolled::LANES <= length {
             let (zero, count) = (S::Unrolled::repeat(zero), S::Unrolled::LANES);
-            Run::<_, false> { block, buffers, values, zero, start, offset, count }.visit::<P, I, N>(terms);
+            Run::<_, false> { block, buffers, values, zero, width, start, offset, count }.visit::<P, I, N>(terms);
             offset += count;
         }
         while offset < length {
             let count = LANES.min(length - offset);
-            Run::<_, true> { block, buffers, values, zero, start, offset, count }.visit::<P, I, N>(terms);
+            Run::<_, true> { block, buffers, values, zero, width, start, offset, count }.visit::<P, I, N>(terms);
             offset += LANES;
         }
 
@@ -89,7 +98,7 @@ impl<S: Simd, const VALUES: usize> Sweep<VALUES> for Narrow<S> {
         for (index, total) in totals.iter_mut().enumerate() {
             // SAFETY: the loops above wrote the terms of all the rows.
             unsafe {
-                shuffle::fold(block, terms.add(index), rows, P::FOLDS[index], &mut per_row);
+                shuffle::fold::<C>(block, terms.add(index), rows, P::FOLDS[index], &mut per_row);
                 *total = total.load(per_row.as_ptr());
             }
         }
@@ -104,6 +113,7 @@ struct Run<'a, V, const SHORT: bool> {
     /// A batch of each per-row value.
     values: *const f32,
     zero: V,
+    width: usize,
     start: usize,
     offset: usize,
     count: usize,
@@ -139,7 +149,7 @@ impl<V: Vector, const SHORT: bool> Lanes for Run<'_, V, SHORT> {
 
     #[inline(always)]
     fn value(&self, index: usize) -> V {
-        let picks = shuffle::ROW_OF[self.block.width % LANES].as_ptr();
+        let picks = shuffle::ROW_OF[self.width % LANES].as_ptr();
         unsafe { self.zero.pick(self.values.add(index * BATCH), picks.add(self.offset / LANES)) }
     }
 

@@ -1,8 +1,10 @@
 //! The per-row values of a batch of rows.
 
+use std::ops::Range;
+
 use gearsmith_core::Tiling;
 
-use super::{Block, PerRow, Slot};
+use super::{Block, Constants, PerRow, Slot};
 use crate::simd::{Storage, Vector};
 
 /// Rows `first..first + count` of a block, one to a lane. Spare lanes repeat the last row.
@@ -11,15 +13,18 @@ pub(super) struct Batch<'a, V, const VALUES: usize> {
     pub zero: V,
     pub first: usize,
     pub count: usize,
+    /// The block's, which an instance may have as constants.
+    pub width: usize,
+    length: usize,
     pub values: [V; VALUES],
 }
 
 impl<'a, V: Vector, const VALUES: usize> Batch<'a, V, VALUES> {
     #[inline(always)]
-    pub fn new(zero: V::Register, block: &'a Block, first: usize, count: usize) -> Self {
+    pub fn new<C: Constants>(zero: V::Register, block: &'a Block, rows: Range<usize>, width: usize) -> Self {
         const { assert!(V::LANES <= Tiling::STRIP) };
-        let zero = V::repeat(zero);
-        Self { block, zero, first, count, values: [zero; VALUES] }
+        let (zero, first, count) = (V::repeat(zero), rows.start, rows.end - rows.start);
+        Self { block, zero, first, count, width, length: C::length(block), values: [zero; VALUES] }
     }
 }
 
@@ -38,7 +43,7 @@ impl<V: Vector, const VALUES: usize> PerRow for Batch<'_, V, VALUES> {
 
     #[inline(always)]
     fn length(&self) -> V {
-        self.zero.splat(self.block.length as f32)
+        self.zero.splat(self.length as f32)
     }
 
     #[inline(always)]

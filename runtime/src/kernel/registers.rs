@@ -1,4 +1,4 @@
-//! Rows that stay in registers through all passes: one vector is the whole row, so no pass has a loop.
+//! Rows of a few registers: one vector is the whole row, so no pass has a loop.
 
 use std::marker::PhantomData;
 
@@ -6,9 +6,9 @@ use gearsmith_core::{Schedule, limits};
 
 use super::cursor::Along;
 use super::per_row::Batch;
-use super::rows::Row;
+use super::rows::{Row, Walk, in_batches};
 use super::sweep::{self, Sweep};
-use super::{Block, Formula, Pass};
+use super::{Block, Constants, Formula, Pass};
 use crate::simd::{Join, LANES, Register, Simd, Vector};
 
 /// A number of registers, as a type.
@@ -36,17 +36,34 @@ const LONGEST: usize = Schedule::REGISTERS * LANES;
 
 /// Runs the formula over a block whose rows are contiguous and end in the last register of `H`.
 #[inline(always)]
-pub fn registers<F, S, H, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
+pub fn registers<F, S, C, H, const INPUTS: usize, const VALUES: usize>(simd: S, block: &Block)
 where
     F: Formula<INPUTS, VALUES>,
     S: Simd,
+    C: Constants,
     H: Holds,
 {
+    let width = C::width(block);
+    // A batch shares its shuffles and its per-row math. Only a CPU that can hold a longer row does better without one.
+    if const { C::AXIS.is_some() && (H::Of::<S::Register>::LANES <= 2 * LANES || S::ACCUMULATORS < 16) } {
+        return in_batches::<F, S, C, Whole<H::Of<S::Register>>, false, INPUTS, VALUES>(simd, block, width, LANES);
+    }
     for row in 0..block.rows {
         // Only constant offsets reach this array, so the compiler turns it into registers.
         let mut kept = std::mem::MaybeUninit::<[f32; limits::KEPT_ROWS * LONGEST]>::uninit();
         let mut held = InRegisters::<H::Of<S::Register>> { kept: kept.as_mut_ptr().cast(), row: PhantomData };
-        sweep::run::<F, _, false, INPUTS, VALUES>(&mut held, Batch::new(simd.zero(), block, row, 1));
+        sweep::run::<F, _, false, INPUTS, VALUES>(&mut held, Batch::new::<C>(simd.zero(), block, row..row + 1, width));
+    }
+}
+
+/// Takes a row as one vector.
+pub(super) struct Whole<V>(PhantomData<V>);
+
+impl<R: Register, V: Vector<Register = R>> Walk<R> for Whole<V> {
+    #[inline(always)]
+    fn pass<P: Pass<I, N>, const I: usize, const N: usize, const VALUES: usize>(row: &Row<'_, R, VALUES>) -> [R; N] {
+        row.fetch_ahead(P::FETCHES, 0, V::LANES / LANES, false);
+        row.visit::<P, V, Along<true, false>, I, N>(0, row.width)
     }
 }
 
@@ -63,10 +80,9 @@ impl<V: Vector, const VALUES: usize> Sweep<VALUES> for InRegisters<V> {
         &mut self,
         batch: &Batch<'_, V::Register, VALUES>,
     ) -> [V::Register; N] {
-        let Batch { block, zero, first: index, values, .. } = *batch;
-        let row = Row { block, zero, index, values, kept: self.kept, kept_stride: LONGEST };
-        row.fetch_ahead(P::FETCHES, 0, V::LANES / LANES, false);
-        let mut totals = row.visit::<P, V, Along<true, false>, I, N>(0, block.width);
+        let Batch { block, zero, first: index, width, values, .. } = *batch;
+        let row = Row { block, zero, index, width, values, kept: self.kept, kept_stride: LONGEST };
+        let mut totals = Whole::<V>::pass::<P, I, N, VALUES>(&row);
         for (index, total) in totals.iter_mut().enumerate() {
             *total = total.fold_lanes(P::FOLDS[index]);
         }

@@ -12,7 +12,7 @@ use super::cursor::{Access, Along, Cursor};
 use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
-use super::{Ahead, Block, Formula, Pass};
+use super::{Ahead, Block, Constants, Formula, Pass};
 use crate::simd::{Fold, LANES, Register, Simd, Vector, prefetch, prefetch_near};
 
 const LOCAL: usize = Hardware::CPU.local_bytes / 4;
@@ -22,36 +22,61 @@ struct Local([f32; LOCAL]);
 
 /// Runs the formula over a block whose rows are contiguous.
 #[inline(always)]
-pub fn rows<F, S, const STREAM: bool, const TILED: bool, const INPUTS: usize, const VALUES: usize>(
+pub fn rows<F, S, C, const STREAM: bool, const TILED: bool, const INPUTS: usize, const VALUES: usize>(
     simd: S,
     block: &Block,
 ) where
     F: Formula<INPUTS, VALUES>,
     S: Simd,
+    C: Constants,
 {
-    let mut local = MaybeUninit::<Local>::uninit();
-    // SAFETY: this takes an address and reads nothing.
-    let kept = unsafe { &raw mut (*local.as_mut_ptr()).0 }.cast();
-    let mut rows = Rows::<S, STREAM> { kept, kept_stride: LOCAL / F::KEPT.max(1), simd: PhantomData };
-    let mut first = 0;
-    while first < block.rows {
-        let count = block.batch.min(block.rows - first);
-        sweep::run::<F, _, TILED, INPUTS, VALUES>(&mut rows, Batch::new(simd.zero(), block, first, count));
-        first += count;
-    }
+    let width = if F::REDUCES && !TILED { C::width(block) } else { block.width };
+    let batch = C::BATCH.unwrap_or(block.batch);
+    in_batches::<F, S, C, Looped<S::Unrolled, STREAM>, TILED, INPUTS, VALUES>(simd, block, width, batch);
     if STREAM {
         simd.fence();
     }
 }
 
-struct Rows<S, const STREAM: bool> {
+/// Takes `batch` rows at a time through the passes, and each of them through a pass as `W` does.
+#[inline(always)]
+pub(super) fn in_batches<F, S, C, W, const TILED: bool, const INPUTS: usize, const VALUES: usize>(
+    simd: S,
+    block: &Block,
+    width: usize,
+    batch: usize,
+) where
+    F: Formula<INPUTS, VALUES>,
+    S: Simd,
+    C: Constants,
+    W: Walk<S::Register>,
+{
+    let mut local = MaybeUninit::<Local>::uninit();
+    // SAFETY: this takes an address and reads nothing.
+    let kept = unsafe { &raw mut (*local.as_mut_ptr()).0 }.cast();
+    let mut rows = Rows::<S, W> { kept, kept_stride: LOCAL / F::KEPT.max(1), walk: PhantomData };
+    let mut first = 0;
+    while first < block.rows {
+        let end = first + batch.min(block.rows - first);
+        sweep::run::<F, _, TILED, INPUTS, VALUES>(&mut rows, Batch::new::<C>(simd.zero(), block, first..end, width));
+        first = end;
+    }
+}
+
+/// A way through the elements of one row.
+pub(super) trait Walk<R: Register> {
+    /// Runs a pass over the row, and returns its reductions with their lanes left to fold.
+    fn pass<P: Pass<I, N>, const I: usize, const N: usize, const VALUES: usize>(row: &Row<'_, R, VALUES>) -> [R; N];
+}
+
+struct Rows<S, W> {
     /// The tiling sizes the batch so that its kept rows, padded to whole registers, fit `kept_stride`.
     kept: *mut f32,
     kept_stride: usize,
-    simd: PhantomData<S>,
+    walk: PhantomData<(S, W)>,
 }
 
-impl<S: Simd, const STREAM: bool, const VALUES: usize> Sweep<VALUES> for Rows<S, STREAM> {
+impl<S: Simd, W: Walk<S::Register>, const VALUES: usize> Sweep<VALUES> for Rows<S, W> {
     type V = S::Register;
 
     #[inline(always)]
@@ -59,23 +84,22 @@ impl<S: Simd, const STREAM: bool, const VALUES: usize> Sweep<VALUES> for Rows<S,
         &mut self,
         batch: &Batch<'_, S::Register, VALUES>,
     ) -> [S::Register; N] {
-        let Batch { block, zero, .. } = *batch;
+        let Batch { block, zero, width, .. } = *batch;
         let mut lanes = [[0.0; LANES]; VALUES];
         for &index in P::READS {
             // SAFETY: a register has `LANES` lanes.
             unsafe { batch.values[index].store(lanes[index].as_mut_ptr()) };
         }
 
-        let count = batch.count.min(LANES);
+        let (count, kept_stride) = (batch.count.min(LANES), self.kept_stride);
         let mut each_row = [[MaybeUninit::uninit(); LANES]; N];
         for lane in 0..count {
             let mut values = [zero; VALUES];
             for &index in P::READS {
                 values[index] = zero.splat(lanes[index][lane]);
             }
-            let kept = self.kept.wrapping_add(lane * block.width.next_multiple_of(LANES));
-            let row = Row { block, zero, index: batch.first + lane, values, kept, kept_stride: self.kept_stride };
-            let totals = row.sweep::<P, S::Unrolled, STREAM, I, N>();
+            let (index, kept) = (batch.first + lane, self.kept.wrapping_add(lane * width.next_multiple_of(LANES)));
+            let totals = W::pass::<P, I, N, VALUES>(&Row { block, zero, index, width, values, kept, kept_stride });
             for index in 0..N {
                 each_row[index][lane].write(totals[index]);
             }
@@ -114,27 +138,25 @@ pub(super) struct Row<'a, R, const VALUES: usize> {
     pub block: &'a Block,
     pub zero: R,
     pub index: usize,
+    pub width: usize,
     pub values: [R; VALUES],
     pub kept: *mut f32,
     pub kept_stride: usize,
 }
 
-impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
-    /// Runs a pass over the row: `U` at a time, then a register at a time. The lanes are left to fold.
+/// Goes through a row `U` at a time, and then a register at a time.
+struct Looped<U, const STREAM: bool>(PhantomData<U>);
+
+impl<R: Register, U: Vector<Register = R>, const STREAM: bool> Walk<R> for Looped<U, STREAM> {
     #[inline(always)]
-    fn sweep<P, U, const STREAM: bool, const I: usize, const N: usize>(&self) -> [R; N]
-    where
-        P: Pass<I, N>,
-        U: Vector<Register = R>,
-    {
-        let width = self.block.width;
-        let mut totals = Totals::new(self.zero, P::FOLDS);
+    fn pass<P: Pass<I, N>, const I: usize, const N: usize, const VALUES: usize>(row: &Row<'_, R, VALUES>) -> [R; N] {
+        let mut totals = Totals::new(row.zero, P::FOLDS);
         let mut element = 0;
-        let head = if N == 0 && !STREAM && !P::USES_KEPT { self.head() } else { 0 };
-        for end in [head, width] {
+        let head = if N == 0 && !STREAM && !P::USES_KEPT { row.head() } else { 0 };
+        for end in [head, row.width] {
             while element + U::LANES <= end {
-                self.fetch_ahead(P::FETCHES, element, U::LANES / LANES, !STREAM);
-                let terms = self.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
+                row.fetch_ahead(P::FETCHES, element, U::LANES / LANES, !STREAM);
+                let terms = row.visit::<P, U, Along<false, STREAM>, I, N>(element, U::LANES);
                 for (index, &term) in terms.iter().enumerate() {
                     totals.add(index, term);
                 }
@@ -142,9 +164,9 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
                 element += U::LANES;
             }
             while element < end {
-                self.fetch_ahead(P::FETCHES, element, 1, !STREAM);
+                row.fetch_ahead(P::FETCHES, element, 1, !STREAM);
                 let count = LANES.min(end - element);
-                let terms = self.visit::<P, R, Along<true, STREAM>, I, N>(element, count);
+                let terms = row.visit::<P, R, Along<true, STREAM>, I, N>(element, count);
                 for (index, &term) in terms.iter().enumerate() {
                     totals.add(index, term);
                 }
@@ -153,7 +175,9 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         }
         totals.finish()
     }
+}
 
+impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
     /// The elements before the output's first whole vector in memory, if the row is long enough to be worth a short
     /// step: a store across two cache lines costs double. Only a pass without reductions may go by an address.
     #[inline(always)]
@@ -161,7 +185,7 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         let slot = &self.block.operands[self.block.output];
         let first =
             (slot.start.addr() >> slot.dtype.size().ilog2()).wrapping_add_signed(self.index as isize * slot.row);
-        if self.block.width >= 16 * LANES { first.wrapping_neg() % LANES } else { 0 }
+        if self.width >= 16 * LANES { first.wrapping_neg() % LANES } else { 0 }
     }
 
     /// With `near`, an input goes to the first cache if it fits there. The output would only crowd the inputs out.

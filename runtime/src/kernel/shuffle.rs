@@ -1,10 +1,10 @@
-//! Moves between narrow rows and flat runs of elements. These serve every formula, so they are compiled here, once.
+//! Moves between narrow rows and flat runs of elements. These serve every formula, so they are compiled once for open
+//! widths, and once for each constant one.
 
-use gearsmith_core::DType;
+use std::marker::PhantomData;
 
-use super::{Block, Entries, Slot};
-use crate::per_isa;
-use crate::simd::{Bf16, F16, Fold, LANES, Pick, Register, Simd, Storage};
+use super::{Block, Constants, Open, Routine, Slot, with_storage};
+use crate::simd::{Fold, Isa, LANES, Pick, Register, Simd, Storage};
 
 /// Rows of a batch: enough that the stores of one stage have landed before the next stage loads across them.
 pub(super) const BATCH: usize = 64;
@@ -35,29 +35,69 @@ pub(super) static ROW_OF: [[Pick; BATCH]; LANES] = {
 ///
 /// # Safety
 /// The rows, at most [`BATCH`], are rows of the block. The operand has no gaps but the other parts of a split row.
-pub(super) unsafe fn pack(block: &Block, slot: &Slot, first: usize, rows: usize, to: *mut Flat) {
-    struct Job {
-        slot: Slot,
-        rows: usize,
-        width: usize,
-        to: *mut f32,
+#[inline]
+pub(super) unsafe fn pack<C: Constants>(block: &Block, slot: &Slot, first: usize, rows: usize, to: *mut Flat) {
+    unsafe fn open(job: Pack<Open>, isa: Isa) {
+        // SAFETY: the caller's promise.
+        unsafe { job.call(isa) }
     }
+    let start = slot.at::<u8>(first as isize * slot.row * slot.dtype.size() as isize);
+    let (slot, width, to) = (Slot { start, ..*slot }, block.width, to.cast());
+    // SAFETY: the caller's promise.
+    match const { C::AXIS.is_some() } {
+        true => unsafe { Pack::<C> { slot, rows, width, to, constants: PhantomData }.call(block.isa) },
+        false => unsafe { open(Pack { slot, rows, width, to, constants: PhantomData }, block.isa) },
+    }
+}
 
+struct Pack<C> {
+    slot: Slot,
+    rows: usize,
+    width: usize,
+    to: *mut f32,
+    constants: PhantomData<C>,
+}
+
+impl<C: Constants> Routine for Pack<C> {
     #[inline(always)]
-    unsafe fn pack_as<T: Storage, R: Register>(zero: R, &Job { slot, rows, width, to }: &Job) {
+    unsafe fn run<S: Simd>(&self, simd: S) {
+        // SAFETY: the type is the operand's.
+        unsafe { with_storage!(self.slot.dtype, T => self.pack_as::<T, _>(simd.zero())) }
+    }
+}
+
+impl<C: Constants> Pack<C> {
+    #[inline(always)]
+    unsafe fn pack_as<T: Storage, R: Register>(&self, zero: R) {
+        let (&Self { slot, rows, to, .. }, width) = (self, C::AXIS.unwrap_or(self.width));
         let (stride, step) = (slot.row as usize, slot.element as usize);
         let span = (width - 1) * step + 1;
-        // As many rows as one load brings in and one store puts out.
-        let at_once = (LANES / width).min((LANES - span).checked_div(stride).map_or(LANES, |more| more + 1));
-        let mut sources = [0; LANES];
-        for (lane, source) in sources.iter_mut().enumerate() {
-            let row = usize::from(ROW_OF[width][0].lanes[lane]);
-            *source = ((row * stride + (lane - row * width) * step) % LANES) as u8;
-        }
-        let (indices, end) = (zero.indices(&sources), (rows - 1) * stride + span);
-        let mut row = 0;
+        let (end, mut row) = ((rows - 1) * stride + span, 0);
         // SAFETY: loads stop at the last row's end, and stores within a register of the batch's.
         unsafe {
+            // A store for each row is quicker than a shuffle for two or three, if it has a constant size.
+            if let Some(width @ 4..) = C::AXIS
+                && step == 1
+            {
+                let stored = width.next_power_of_two();
+                while row < rows && row * stride + LANES <= end {
+                    zero.load(slot.at::<T>((row * stride) as isize)).store_short(to.add(row * width), stored);
+                    row += 1;
+                }
+                while row < rows {
+                    zero.load_short(slot.at::<T>((row * stride) as isize), width).store(to.add(row * width));
+                    row += 1;
+                }
+                return zero.store(to.add(rows * width));
+            }
+            // As many rows as one load brings in and one store puts out.
+            let at_once = (LANES / width).min((LANES - span).checked_div(stride).map_or(LANES, |more| more + 1));
+            let mut sources = [0; LANES];
+            for (lane, source) in sources.iter_mut().enumerate() {
+                let row = usize::from(ROW_OF[width][0].lanes[lane]);
+                *source = ((row * stride + (lane - row * width) * step) % LANES) as u8;
+            }
+            let indices = zero.indices(&sources);
             while row < rows {
                 let (from, left) = (slot.at::<T>((row * stride) as isize), end - row * stride);
                 let loaded = if left >= LANES { zero.load(from) } else { zero.load_short(from, left) };
@@ -67,40 +107,60 @@ pub(super) unsafe fn pack(block: &Block, slot: &Slot, first: usize, rows: usize,
             zero.store(to.add(rows * width));
         }
     }
-
-    #[inline(always)]
-    unsafe fn pack_any(simd: impl Simd, job: &Job) {
-        // SAFETY: the type is the operand's.
-        unsafe {
-            match job.slot.dtype {
-                DType::F16 => pack_as::<F16, _>(simd.zero(), job),
-                DType::BF16 => pack_as::<Bf16, _>(simd.zero(), job),
-                _ => pack_as::<f32, _>(simd.zero(), job),
-            }
-        }
-    }
-
-    static PACK: Entries<Job> = per_isa!(|simd, job: &Job| pack_any(simd, job));
-    let start = slot.at::<u8>(first as isize * slot.row * slot.dtype.size() as isize);
-    // SAFETY: the caller's promise.
-    unsafe { PACK.call(block.isa, &Job { slot: Slot { start, ..*slot }, rows, width: block.width, to: to.cast() }) }
 }
 
 /// Reduces each row of `terms`.
 ///
 /// # Safety
 /// `terms` holds `rows` rows, at most [`BATCH`], and may be written after them.
-pub(super) unsafe fn fold(block: &Block, terms: *mut Flat, rows: usize, fold: Fold, totals: &mut [f32; BATCH]) {
-    struct Job {
-        terms: *mut f32,
-        rows: usize,
-        width: usize,
-        fold: Fold,
-        totals: *mut f32,
+#[inline]
+pub(super) unsafe fn fold<C: Constants>(
+    block: &Block,
+    terms: *mut Flat,
+    rows: usize,
+    fold: Fold,
+    totals: &mut [f32; BATCH],
+) {
+    unsafe fn open(job: FoldRows<Open>, isa: Isa) {
+        // SAFETY: the caller's promise.
+        unsafe { job.call(isa) }
     }
+    let (terms, width, totals) = (terms.cast(), block.width, totals.as_mut_ptr());
+    // SAFETY: the caller's promise.
+    match const { C::AXIS.is_some() } {
+        true => unsafe { FoldRows::<C> { terms, rows, width, fold, totals, constants: PhantomData }.call(block.isa) },
+        false => unsafe { open(FoldRows { terms, rows, width, fold, totals, constants: PhantomData }, block.isa) },
+    }
+}
 
+struct FoldRows<C> {
+    terms: *mut f32,
+    rows: usize,
+    width: usize,
+    fold: Fold,
+    totals: *mut f32,
+    constants: PhantomData<C>,
+}
+
+impl<C: Constants> Routine for FoldRows<C> {
     #[inline(always)]
-    unsafe fn fold_with<R: Register>(zero: R, &Job { terms, rows, width, totals, .. }: &Job, fold: Fold) {
+    unsafe fn run<S: Simd>(&self, simd: S) {
+        // SAFETY: the caller's promise. Each arm is compiled for its constant.
+        unsafe {
+            match self.fold {
+                Fold::Sum => self.fold_with(simd.zero(), Fold::Sum),
+                Fold::Max => self.fold_with(simd.zero(), Fold::Max),
+                Fold::QuickMax => self.fold_with(simd.zero(), Fold::QuickMax),
+                Fold::Min => self.fold_with(simd.zero(), Fold::Min),
+            }
+        }
+    }
+}
+
+impl<C: Constants> FoldRows<C> {
+    #[inline(always)]
+    unsafe fn fold_with<R: Register>(&self, zero: R, fold: Fold) {
+        let (&Self { terms, rows, totals, .. }, width) = (self, C::AXIS.unwrap_or(self.width));
         let groups = rows.div_ceil(LANES);
         // SAFETY: the last group's rows, and a register after them, are in the buffer, and are written here first.
         unsafe {
@@ -116,22 +176,4 @@ pub(super) unsafe fn fold(block: &Block, terms: *mut Flat, rows: usize, fold: Fo
             }
         }
     }
-
-    #[inline(always)]
-    unsafe fn fold_any(simd: impl Simd, job: &Job) {
-        // SAFETY: the caller's promise. Each arm is compiled for its constant.
-        unsafe {
-            match job.fold {
-                Fold::Sum => fold_with(simd.zero(), job, Fold::Sum),
-                Fold::Max => fold_with(simd.zero(), job, Fold::Max),
-                Fold::QuickMax => fold_with(simd.zero(), job, Fold::QuickMax),
-                Fold::Min => fold_with(simd.zero(), job, Fold::Min),
-            }
-        }
-    }
-
-    static FOLD: Entries<Job> = per_isa!(|simd, job: &Job| fold_any(simd, job));
-    let job = Job { terms: terms.cast(), rows, width: block.width, fold, totals: totals.as_mut_ptr() };
-    // SAFETY: the caller's promise.
-    unsafe { FOLD.call(block.isa, &job) }
 }

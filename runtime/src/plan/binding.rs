@@ -8,7 +8,7 @@ use super::Plan;
 use super::buffers::{Buffers, agrees};
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{Fault, Rig, Run, Work};
+use crate::execute::{External, Fault, Rig, Run, Work};
 use crate::memory::{Address, Memory};
 use crate::signature::names;
 use crate::stream::Pending;
@@ -110,7 +110,7 @@ impl Binding {
             refuse!(Device, "only a binding on the CPU can be inspected");
         }
         // SAFETY: as in `replay`.
-        unsafe { self.plan.prepare(true, |value| self.operands[value]).find_overflow(self.workspace.start()) }
+        unsafe { self.plan.prepare(true, External::Listed(&self.operands)).find_overflow(self.workspace.start()) }
     }
 
     /// Queues a replay on a stream, and returns the key of the variant that will run.
@@ -187,8 +187,8 @@ fn is_prepared(plan: &Plan) -> bool {
 }
 
 #[inline]
-fn bound<'a>(plan: &'a Plan, operands: &'a [Option<Raw>]) -> Run<'a, impl Fn(usize) -> Option<Raw> + Sync> {
-    plan.prepare(is_prepared(plan), |value| operands[value])
+fn bound<'a>(plan: &'a Plan, operands: &'a [Option<Raw>]) -> Run<'a> {
+    plan.prepare(is_prepared(plan), External::Listed(operands))
 }
 
 impl Drop for Binding {

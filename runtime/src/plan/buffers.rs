@@ -5,9 +5,10 @@ use gearsmith_core::{Dims, Listed, Role};
 use super::Program;
 use crate::definition::Value;
 use crate::error::{Result, refuse};
+use crate::execute::Operands;
 use crate::signature::names;
 use crate::tensor::{Input, Output, Raw, Source, Target};
-use crate::{Device, TensorSpec};
+use crate::{Device, Tensor, TensorSpec};
 
 /// The operands of a run.
 #[derive(Clone, Copy)]
@@ -20,14 +21,22 @@ pub(super) struct Buffers<'a, 'i, 'o> {
 impl Buffers<'_, '_, '_> {
     /// Returns whether all have the strides that were planned for.
     pub fn check(&self) -> Result<bool> {
-        let definition = self.program.definition;
-        let (inputs, outputs) = definition.values[..self.program.external()].split_at(definition.inputs);
-        for (noun, declared, given) in [("input", inputs, self.inputs.len()), ("output", outputs, self.outputs.len())] {
-            if declared.len() != given {
-                refuse!(Argument, "it has {}, but the run got {given}", names(noun, declared.iter().map(|v| v.name)));
-            }
+        let (mut as_planned, definition) = (self.check_inputs()?, self.program.definition);
+        let outputs = &definition.values[definition.inputs..self.program.external()];
+        check_count("output", outputs, self.outputs.len())?;
+        for (index, declared) in outputs.iter().enumerate() {
+            let raw = self.output(index)?;
+            as_planned &= agrees("output", declared, self.program.spec(definition.inputs + index), &raw.spec)?;
+            self.check_apart(index, &raw)?;
         }
+        Ok(as_planned)
+    }
 
+    /// The same of the inputs alone.
+    #[inline]
+    pub fn check_inputs(&self) -> Result<bool> {
+        let inputs = &self.program.definition.values[..self.program.definition.inputs];
+        check_count("input", inputs, self.inputs.len())?;
         let mut as_planned = true;
         for ((declared, planned), Input(source, ..)) in inputs.iter().zip(&self.program.values).zip(self.inputs) {
             match (planned, &source.raw) {
@@ -40,20 +49,7 @@ impl Buffers<'_, '_, '_> {
                 (None, Some(_)) => refuse!(Argument, "input `{}` was left out of the plan", declared.name),
             }
         }
-        for (index, declared) in outputs.iter().enumerate() {
-            let raw = self.output(index)?;
-            as_planned &= agrees("output", declared, self.program.spec(inputs.len() + index), &raw.spec)?;
-            self.check_apart(index, &raw)?;
-        }
         Ok(as_planned)
-    }
-
-    /// Where an input or output lies, once [`Buffers::check`] has passed.
-    pub fn raw(&self, value: usize) -> Option<Raw> {
-        match value.checked_sub(self.inputs.len()) {
-            None => self.inputs[value].0.raw,
-            Some(output) => self.output(output).ok(),
-        }
     }
 
     /// Every input and output, by value.
@@ -160,6 +156,49 @@ impl Buffers<'_, '_, '_> {
         }
         Ok(())
     }
+}
+
+/// Once [`Buffers::check`] has passed.
+impl Operands for Buffers<'_, '_, '_> {
+    fn raw(&self, value: usize) -> Option<Raw> {
+        match value.checked_sub(self.inputs.len()) {
+            None => self.inputs[value].0.raw,
+            Some(output) => self.output(output).ok(),
+        }
+    }
+
+    fn start(&self, value: usize) -> *mut u8 {
+        let start = |raw: Option<&Raw>| raw.map_or(std::ptr::null_mut(), |raw| raw.start);
+        match value.checked_sub(self.inputs.len()).map(|output| &self.outputs[output].0) {
+            None => start(self.inputs[value].0.raw.as_ref()),
+            Some(Target::At(raw)) => raw.start,
+            Some(Target::Over(_)) => start(self.raw(value).as_ref()),
+        }
+    }
+}
+
+/// The operands of a run that has allocated its outputs.
+pub(super) struct Fresh<'a, 'i> {
+    pub inputs: &'a [Input<'i>],
+    pub outputs: &'a [Tensor],
+}
+
+impl Operands for Fresh<'_, '_> {
+    fn raw(&self, value: usize) -> Option<Raw> {
+        self.inputs.get(value).map_or_else(|| Some(self.outputs[value - self.inputs.len()].raw()), |input| input.0.raw)
+    }
+
+    fn start(&self, value: usize) -> *mut u8 {
+        self.raw(value).map_or(std::ptr::null_mut(), |raw| raw.start)
+    }
+}
+
+#[inline]
+fn check_count(noun: &str, declared: &[Value], given: usize) -> Result<()> {
+    if declared.len() != given {
+        refuse!(Argument, "it has {}, but the run got {given}", names(noun, declared.iter().map(|value| value.name)));
+    }
+    Ok(())
 }
 
 const IN_PLACE: &str = "in place, the output of a map or row operator lies element for element on an input that nothing reads afterwards, \

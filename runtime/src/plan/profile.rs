@@ -5,7 +5,7 @@ use gearsmith_core::{Dim, Hardware, Move, Space};
 use super::buffers::Buffers;
 use super::{Plan, Planned};
 use crate::error::{Result, refuse};
-use crate::execute::Work;
+use crate::execute::{External, Work};
 use crate::probe::Cost;
 use crate::workspace::{sealed::Scratch, with_slack};
 use crate::{Device, Input, Output, Workspace};
@@ -15,7 +15,7 @@ impl Plan {
     #[doc(hidden)]
     pub fn costs(&self) -> Vec<Cost> {
         let (program, mut costs, mut lead) = (&*self.program, Vec::new(), 0);
-        for (Planned { node, work, launch, is_fused }, kernel) in program.steps.iter().zip(self.kernels()) {
+        for (Planned { node, work, launch, is_fused, .. }, kernel) in program.steps.iter().zip(self.kernels()) {
             lead = if *is_fused { lead } else { costs.len() };
             costs.push(Cost { kernel, ..Cost::default() });
             let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
@@ -41,7 +41,8 @@ impl Plan {
                 }
                 Work::Tiles(_) | Work::Cuda(_) | Work::Job(_) => {}
             }
-            let copied = 2 * launch.operands.iter().map(|operand| operand.copied_bytes()).sum::<usize>();
+            let copied =
+                2 * launch.iter().flat_map(|it| &it.operands).map(|operand| operand.copied_bytes()).sum::<usize>();
             cost.weights +=
                 reads.clone().filter(|&value| program.definition.weight(value).is_some()).map(bytes).sum::<usize>();
             cost.bytes += reads.map(bytes).sum::<usize>() + written + copied;
@@ -88,7 +89,7 @@ impl Plan {
         let buffers = Buffers { program: &self.program, inputs, outputs };
         let as_planned = buffers.check()?;
         buffers.check_devices(false)?;
-        let run = self.prepare(as_planned, |value| buffers.raw(value));
+        let run = self.prepare(as_planned, External::Given(&buffers));
         let workspace = workspace.reserve(Device::Cpu, self.workspace_size(), with_slack(run.workspace_bytes()))?;
         // SAFETY: the buffers are borrowed and were checked, and the workspace is long enough.
         unsafe { run.time_steps(workspace, seconds) }

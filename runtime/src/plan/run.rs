@@ -1,9 +1,9 @@
 //! The ways to run a plan once: on the caller's buffers, on new ones, or on a stream.
 
 use super::Plan;
-use super::buffers::Buffers;
+use super::buffers::{Buffers, Fresh};
 use crate::error::{Result, refuse};
-use crate::execute::{Rig, Run};
+use crate::execute::{External, Rig, Run};
 use crate::memory::Address;
 use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
 use crate::workspace::{self, Scratch, sealed, with_slack};
@@ -33,7 +33,7 @@ impl Plan {
         let buffers = Buffers { program: &self.program, inputs, outputs };
         let as_planned = self.within_entry(buffers.check())?;
         self.within_entry(buffers.check_devices(true))?;
-        Ok(self.prepare(as_planned, |value| buffers.raw(value)).key())
+        Ok(self.prepare(as_planned, External::Given(&buffers)).key())
     }
 
     /// Not generic, so that it is compiled, and optimised, with this crate.
@@ -41,7 +41,7 @@ impl Plan {
         let buffers = Buffers { program: &self.program, inputs, outputs };
         let as_planned = buffers.check()?;
         if let Some(name) = buffers.check_devices(true)? {
-            if self.session.refuses_host_data() || self.program.definition.enable_cuda_graph {
+            if self.refuses_host_data() {
                 refuse!(Device, "`{name}` is host data, but `enable_cuda_graph` is set; bind the plan and replay it");
             }
             if self.program.device != Device::Cpu {
@@ -49,7 +49,7 @@ impl Plan {
             }
         }
         // SAFETY: the buffers are borrowed for this call, and were checked.
-        unsafe { self.execute(&self.prepare(as_planned, |value| buffers.raw(value)), reserve) }
+        unsafe { self.execute(&self.prepare(as_planned, External::Given(&buffers)), reserve) }
     }
 
     /// Runs on a GPU, with a copy there for each checked operand that is on the host.
@@ -64,7 +64,9 @@ impl Plan {
             raw.filter(|raw| raw.device != device).map(make).transpose()
         };
         let copies = operands.iter().enumerate().map(copy).collect::<Result<Vec<_>>>()?;
-        let run = self.prepare(false, |value| copies[value].as_ref().map(Tensor::raw).or(operands[value]));
+        let there =
+            Vec::from_iter(copies.iter().zip(operands).map(|(copy, raw)| copy.as_ref().map(Tensor::raw).or(*raw)));
+        let run = self.prepare(false, External::Listed(&there));
         // SAFETY: each operand is now on the device, and each copy has its dtype and shape.
         unsafe {
             let key = self.execute(&run, reserve)?;
@@ -75,7 +77,7 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn prepare<F: Fn(usize) -> Option<Raw> + Sync>(&self, as_planned: bool, external: F) -> Run<'_, F> {
+    pub(super) fn prepare<'a>(&'a self, as_planned: bool, external: External<'a>) -> Run<'a> {
         Run::new(
             &self.program,
             &self.session,
@@ -88,11 +90,7 @@ impl Plan {
     /// # Safety
     /// The run's operands are what [`Run::execute`] needs.
     #[inline]
-    unsafe fn execute(
-        &self,
-        run: &Run<'_, impl Fn(usize) -> Option<Raw> + Sync>,
-        reserve: &mut Reserve<'_>,
-    ) -> Result<TilingKey> {
+    unsafe fn execute(&self, run: &Run<'_>, reserve: &mut Reserve<'_>) -> Result<TilingKey> {
         let workspace = reserve(self.program.device, self.workspace_size(), with_slack(run.workspace_bytes()))?;
         // SAFETY: the caller's promise, and the workspace is long enough.
         self.observed(|| unsafe { run.execute(workspace) })
@@ -100,18 +98,42 @@ impl Plan {
 
     /// Allocates the outputs, and runs in a workspace that the session keeps. The outputs are on the host if all inputs are.
     pub fn call<'i>(&self, inputs: impl Inputs<'i>) -> Result<Vec<Tensor>> {
-        self.call_on(inputs.into_list().as_mut())
+        let mut outputs: Vec<Tensor> = self.outputs().map(|_| Tensor::NONE).collect();
+        self.call_into(inputs.into_list().as_mut(), &mut outputs).map(|()| outputs)
     }
 
-    fn call_on(&self, inputs: &mut [Input<'_>]) -> Result<Vec<Tensor>> {
-        let on_host = inputs.iter().filter_map(|input| input.0.raw).all(|raw| raw.device == Device::Cpu);
-        let device = if on_host { Device::Cpu } else { self.program.device };
-        // SAFETY: the tensors are returned only after a run has written every element.
-        let tensors =
-            self.outputs().map(|spec| unsafe { Tensor::uninit(device, &spec) }).collect::<Result<Vec<_>>>()?;
-        let mut outputs: Vec<Output<'_>> = tensors.iter().map(|tensor| ViewMut::of(tensor.raw()).into()).collect();
-        self.run_in_spare(inputs, &mut outputs)?;
-        Ok(tensors)
+    /// After an error the outputs may be uninitialised, and are only to be dropped.
+    pub(crate) fn call_into(&self, inputs: &mut [Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
+        let program = &*self.program;
+        let is_on_host = inputs.iter().all(|input| input.device() == Device::Cpu);
+        let device = if is_on_host { Device::Cpu } else { program.device };
+        for (output, value) in outputs.iter_mut().zip(program.definition.inputs..) {
+            // SAFETY: a run writes every element.
+            *output = unsafe { Tensor::uninit(device, program.spec(value)) }?;
+        }
+        let is_fresh = |output: usize| program.spec(program.definition.inputs + output).is_contiguous();
+        let is_plain = is_on_host && program.device == Device::Cpu && !self.refuses_host_data();
+        if !is_plain || outputs.len() != program.definition.outputs || !(0..outputs.len()).all(is_fresh) {
+            let mut outputs: Vec<_> = outputs.iter().map(|tensor| ViewMut::of(tensor.raw()).into()).collect();
+            return self.run_in_spare(inputs, &mut outputs).map(drop);
+        }
+        // New outputs overlap nothing, so only the inputs are left to check.
+        let as_planned = self.within_entry(Buffers { program, inputs, outputs: &[] }.check_inputs())?;
+        let operands = Fresh { inputs, outputs };
+        let run = self.prepare(as_planned, External::Given(&operands));
+        let done = self.session.spares().lend(Device::Cpu, self.workspace_size(), |spare| {
+            // SAFETY: the operands are borrowed for this call, and have the plan's dtypes and shapes.
+            unsafe {
+                self.execute(&run, &mut |device, planned, needs| {
+                    sealed::Scratch::reserve(spare, device, planned, needs)
+                })
+            }
+        });
+        self.within_entry(done.map(drop))
+    }
+
+    fn refuses_host_data(&self) -> bool {
+        self.session.refuses_host_data() || self.program.definition.enable_cuda_graph
     }
 
     /// Runs in a workspace of the session's.
@@ -150,7 +172,7 @@ impl Plan {
     ) -> Result<TilingKey> {
         let (handle, as_planned) = (stream.handle_on(self.program.device)?, buffers.check()?);
         buffers.check_devices(false)?;
-        let run = self.prepare(as_planned, |value| buffers.raw(value));
+        let run = self.prepare(as_planned, External::Given(&buffers));
         let workspace = workspace::aligned(self.program.device, start, size, with_slack(run.workspace_bytes()))?;
         // SAFETY: the buffers were checked, and the caller keeps them.
         match self.session.gpu().zip(handle) {
@@ -176,7 +198,7 @@ impl Plan {
         stream.push(self.program.definition.name, move || {
             let workspace = workspace;
             // SAFETY: the caller's promise.
-            plan.observed(|| unsafe { plan.prepare(as_planned, |value| operands[value]).execute(workspace.0) })
+            plan.observed(|| unsafe { plan.prepare(as_planned, External::Listed(&operands)).execute(workspace.0) })
                 .map(drop)
         });
     }

@@ -16,6 +16,8 @@ pub use machine::{bandwidth, peak};
 #[derive(Clone, Copy, Default)]
 pub struct Trial<'a> {
     pub takes_fallback: bool,
+    /// Whether each product is a step, so that it can be timed alone.
+    pub keeps_products_apart: bool,
     /// Steps, each with a tuning as a bank has it. Formulas need the kernels of a library that was built for tuning.
     pub tunings: &'a [(usize, &'a str)],
 }

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Contraction, DType, limits, share};
 
 use super::communicator::{Link, Pending};
-use crate::contraction::{Call, Runner};
+use crate::contraction::Call;
 use crate::error::{Result, refuse};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
@@ -97,13 +97,8 @@ fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
 
 /// # Safety
 /// As for [`Ranks::all_reduce`](super::Ranks::all_reduce).
-pub(super) unsafe fn all_reduce(
-    link: &mut Link,
-    runner: &Runner,
-    call: &Call<'_>,
-    threads: &dyn Threads,
-) -> Result<()> {
-    let (tiles, length) = (Tiles::new(call), call.output.spec.len());
+pub(super) unsafe fn all_reduce(link: &mut Link, call: &Call<'_>, threads: &dyn Threads) -> Result<()> {
+    let (tiles, length, loops) = (Tiles::new(call), call.output.spec.len(), call.runner.loops);
     agree(link, &tiles)?;
     if length == 0 {
         return Ok(());
@@ -111,7 +106,7 @@ pub(super) unsafe fn all_reduce(
     if (0..tiles.count).any(|tile| i32::try_from(tiles.output(tile).1.len()).is_err()) {
         refuse!(Shape, "{} has more elements than MPI can count", call.output.spec);
     }
-    let scratch = |tile| tiles.with_call(tile, std::ptr::null_mut(), |call| (runner.scratch)(call, threads.count()));
+    let scratch = |tile| tiles.with_call(tile, std::ptr::null_mut(), |call| (loops.scratch)(&[*call], threads.count()));
     let each = (length * size_of::<f32>()).next_multiple_of(CACHE_LINE);
     let start = link.buffer((0..tiles.count).map(scratch).max().unwrap_or(0).saturating_add(2 * each))?;
     let [own, sums, scratch] = [0, 1, 2].map(|index| start.wrapping_add(index * each).cast::<f32>());
@@ -120,7 +115,7 @@ pub(super) unsafe fn all_reduce(
     // SAFETY: the caller's promise, and each tile has its own stretch of the buffer.
     unsafe {
         for tile in 0..tiles.count {
-            tiles.with_call(tile, own, |call| (runner.run)(call, threads, scratch.cast()));
+            tiles.with_call(tile, own, |call| (loops.run)(&[*call], threads, scratch.cast()));
             let floats = tiles.output(tile).1;
             pending.push(link.sum(own.add(floats.start), sums.add(floats.start), floats.len()));
             // MPI begins the next round of a sum only inside one of its calls.

@@ -67,16 +67,18 @@ impl Session {
     }
 
     /// The session for one-line calls on a device's tensors.
-    pub(crate) fn global_on(device: Device) -> Result<Self> {
-        static OTHERS: Mutex<Vec<Session>> = Mutex::new(Vec::new());
+    pub(crate) fn global_on(device: Device) -> Result<&'static Self> {
+        static OTHERS: Mutex<Vec<&Session>> = Mutex::new(Vec::new());
         if device == Device::Cpu {
-            return Self::global().cloned();
+            return Self::global();
         }
         let mut others = OTHERS.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(session) = others.iter().find(|session| session.device() == device) {
-            return Ok(session.clone());
+            return Ok(session);
         }
-        Self::builder().device(device).build().inspect(|session| others.push(session.clone()))
+        let session = &*Box::leak(Box::new(Self::builder().device(device).build()?));
+        others.push(session);
+        Ok(session)
     }
 
     /// A session on the same threads that has these weights too. It is cheap, so each layer of a model may have one.

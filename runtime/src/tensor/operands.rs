@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Raw, Tensor, View, ViewMut};
+use crate::Device;
 
 /// Stands for an output that is written over the input with this number, which is passed as a [`ViewMut`].
 ///
@@ -29,6 +30,13 @@ pub(crate) struct Source {
 pub(crate) enum Target {
     At(Raw),
     Over(usize),
+}
+
+impl Input<'_> {
+    /// An absent one counts as on the host.
+    pub(crate) fn device(&self) -> Device {
+        self.0.raw.as_ref().map_or(Device::Cpu, |raw| raw.device)
+    }
 }
 
 impl<'a> From<Option<View<'a>>> for Input<'a> {

@@ -12,6 +12,9 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    /// It has no elements, and stands where an output is about to be.
+    pub(crate) const NONE: Self = Self { spec: TensorSpec::NONE, memory: Memory::empty(Device::Cpu) };
+
     /// A tensor of zeros.
     pub fn zeros(dtype: DType, shape: impl AsRef<[usize]>) -> Result<Self> {
         Self::zeros_on(Device::Cpu, dtype, shape)
@@ -38,8 +41,9 @@ impl Tensor {
 
     /// # Safety
     /// Nothing reads an element before it is written.
+    #[inline]
     pub(crate) unsafe fn uninit(device: Device, like: &TensorSpec) -> Result<Self> {
-        let spec = TensorSpec::new(like.dtype(), like.shape())?;
+        let spec = like.without_gaps();
         Ok(Self { spec, memory: Memory::new(device, spec.bytes())? })
     }
 

@@ -19,6 +19,10 @@ pub struct TensorSpec {
 }
 
 impl TensorSpec {
+    /// A vector without elements.
+    pub(crate) const NONE: Self =
+        Self { shape: [0; RANK], strides: [1; RANK], dtype: DType::F32, rank: 1, contiguous: true };
+
     /// A contiguous, row-major tensor.
     pub fn new(dtype: DType, shape: impl AsRef<[usize]>) -> Result<Self> {
         Self::contiguous(dtype, shape.as_ref())
@@ -66,9 +70,9 @@ impl TensorSpec {
     }
 
     /// The contiguous tensor of its dtype and shape.
-    #[cfg(any(feature = "cuda", feature = "mpi"))]
+    #[inline]
     pub(crate) fn without_gaps(self) -> Self {
-        Self::contiguous(self.dtype, self.shape()).unwrap_or(self)
+        if self.contiguous { self } else { Self::contiguous(self.dtype, self.shape()).unwrap_or(self) }
     }
 
     /// An NCHW image that lies as NHWC. Any other tensor stays as it is.

@@ -172,7 +172,8 @@ macro_rules! declare_tile_kernel {
                 count_tiles: $crate::__private::count_tiles::<$tiler>,
                 entries: $crate::per_isa!(|_, part: &$crate::__private::TilePart| {
                     $crate::__private::run_tiles::<$tiler, $function, $aligned>(part)
-                }),
+                })
+                .only(ISAS),
             };
         }
     };

@@ -17,7 +17,12 @@ fn tunings(case: &Case) -> Vec<String> {
         .collect();
     let is_built = |own: &String| {
         entry
-            .plan_trial(machine::best(), &specs, &attributes, Trial { takes_fallback: true, tunings: &[(0, own)] })
+            .plan_trial(
+                machine::best(),
+                &specs,
+                &attributes,
+                Trial { takes_fallback: true, tunings: &[(0, own)], ..Trial::default() },
+            )
             .is_ok()
     };
     all.into_iter().filter(is_built).collect()

@@ -40,7 +40,7 @@ struct Case {
     workspace: Workspace,
     /// The bytes of each output that others are held to.
     reference: Vec<Vec<u8>>,
-    plans: HashMap<String, Plan>,
+    plans: HashMap<(String, bool), Plan>,
 }
 
 /// The program's `main`. Its argument is the weights file, if there is one.
@@ -113,16 +113,16 @@ impl Case {
                 })?
                 .to_string());
             }
-            "planning" => return Ok(probe::turn(|| self.plan(rest).map(black_box).map(drop))?.to_string()),
+            "planning" => return Ok(probe::turn(|| self.plan(rest, false).map(black_box).map(drop))?.to_string()),
             _ => return self.run(verb, rest),
         }
         Ok(String::new())
     }
 
-    fn plan(&self, lane: &str) -> gearsmith::Result<Plan> {
+    fn plan(&self, lane: &str, keeps_products_apart: bool) -> gearsmith::Result<Plan> {
         let items = lane.split(';').filter_map(|item| item.split_once(':'));
         let tunings: Vec<_> = items.filter_map(|(step, tuning)| Some((step.parse().ok()?, tuning))).collect();
-        let trial = Trial { takes_fallback: lane.starts_with("fallback"), tunings: &tunings };
+        let trial = Trial { takes_fallback: lane.starts_with("fallback"), keeps_products_apart, tunings: &tunings };
         self.entry.plan_trial(
             &self.sessions[usize::from(lane.starts_with("one"))],
             &self.specs,
@@ -132,13 +132,14 @@ impl Case {
     }
 
     fn run(&mut self, verb: &str, lane: &str) -> Fallible<String> {
-        if !self.plans.contains_key(lane) {
+        let key = (lane.to_owned(), matches!(verb, "steps" | "costs"));
+        if !self.plans.contains_key(&key) {
             if self.plans.len() >= 64 {
                 self.plans.clear();
             }
-            self.plans.insert(lane.into(), self.plan(lane)?);
+            self.plans.insert(key.clone(), self.plan(lane, key.1)?);
         }
-        let (plan, workspace) = (&self.plans[lane], &mut self.workspace);
+        let (plan, workspace) = (&self.plans[&key], &mut self.workspace);
         if workspace.size() < plan.workspace_size() {
             *workspace = plan.workspace();
         }

@@ -1,12 +1,12 @@
 //! The runtime's own SIMD functions.
 
+use super::Entries;
 use crate::Isa;
-use crate::kernel::Entries;
 use crate::simd::Simd;
 
 /// The arguments of a function that is compiled once per instruction set.
-pub(super) trait Routine: Sized {
-    const ENTRIES: Entries<Self> = crate::per_isa!(<R: Routine> |simd, routine: &R| routine.run(simd));
+pub(crate) trait Routine: Sized {
+    const ENTRIES: Entries<Self> = crate::per_isa!(<R: Routine> |simd, routine: &R| routine.run(simd)).only(Isa::BUILT);
 
     /// It is `#[inline(always)]` and has no closures, as all code under a `#[target_feature]` entry.
     ///
@@ -42,4 +42,4 @@ macro_rules! with_storage {
         }
     };
 }
-pub(super) use with_storage;
+pub(crate) use with_storage;

@@ -1,0 +1,45 @@
+//! The ways into the contractions. Only generated code names them, so a program links only the loops and the
+//! micro-kernels that it can reach.
+
+use gearsmith_core::Contraction;
+use gearsmith_core::contraction::Path;
+
+use super::per_channel::PerChannel;
+use super::tile::MicroKernels;
+use super::{Loops, attention, convolution, product, run, scratch};
+use crate::simd::{Bf16, F16};
+
+pub static PRODUCT: Loops = Loops { scratch, run, lend: |calls, to| to(&product::Products::new(calls)) };
+
+pub static CONVOLUTION: Loops = Loops {
+    scratch,
+    run,
+    lend: |calls, to| match (calls[0].contraction, calls[0].blocking.path) {
+        (Contraction::Convolution(own), Path::Depthwise) => to(&PerChannel::depthwise(&calls[0], own)),
+        (Contraction::Convolution(own), _) => to(&convolution::Convolver::new(&calls[0], own)),
+        _ => unreachable!("{MISMATCH}"),
+    },
+};
+
+pub static POOLING: Loops = Loops {
+    scratch,
+    run,
+    lend: |calls, to| match calls[0].contraction {
+        Contraction::Pooling(own) => to(&PerChannel::pooling(&calls[0], own)),
+        _ => unreachable!("{MISMATCH}"),
+    },
+};
+
+pub static ATTENTION: Loops = Loops {
+    scratch,
+    run,
+    lend: |calls, to| match calls[0].contraction {
+        Contraction::Attention(own) => to(&attention::Heads::new(&calls[0], own)),
+        _ => unreachable!("{MISMATCH}"),
+    },
+};
+
+const MISMATCH: &str = "the generator gives each contraction its own loops";
+
+pub static F16_KERNELS: MicroKernels = MicroKernels::of::<F16>();
+pub static BF16_KERNELS: MicroKernels = MicroKernels::of::<Bf16>();

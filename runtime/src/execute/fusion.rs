@@ -1,0 +1,113 @@
+//! Settles which of the steps that the build put after a contraction run inside it.
+
+use gearsmith_core::{Contraction, Dims, Role, limits};
+
+use super::{ContractionWork, Needs, Planned, Program, Work};
+use crate::Isa;
+use crate::contraction::MOST_JOINED;
+use crate::tensor::Raw;
+
+impl Program {
+    /// Gives each contraction its epilogue, joins products if it `may`, and sizes the scratch of each.
+    pub(super) fn fuse(&mut self, threads: usize, may_join: bool) {
+        let (mut leads, is_contraction) = (Vec::new(), |step: &Planned| matches!(step.work, Work::Contraction(_)));
+        for index in 0..self.steps.len() {
+            if is_contraction(&self.steps[index]) {
+                self.fuse_epilogue(index);
+                if !leads.last().is_some_and(|&lead| may_join && self.join(lead, index)) {
+                    leads.push(index);
+                }
+            }
+        }
+        for lead in leads {
+            let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
+            let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
+            let scratch = self.with_calls(lead, context, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
+            (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
+        }
+    }
+
+    /// Fuses as many maps as go element for element with the contraction. One that broadcasts the result to a larger
+    /// shape runs on its own.
+    fn fuse_epilogue(&mut self, index: usize) {
+        let Planned { node, work: Work::Contraction(mut work), .. } = self.steps[index] else { return };
+        let mut value = node.outputs[0].0;
+        let mut shape: Dims = self.spec(value).shape().iter().copied().collect();
+        if let (Contraction::Product(product), Some(columns)) = (work.contraction, shape.last_mut()) {
+            *columns /= product.halves(self.spec(node.inputs[1].0).shape());
+        }
+        let (offered, mut operands) = (std::mem::take(&mut work.maps), 0);
+        for Planned { node, work: map, is_fused, launch, needs } in &mut self.steps[index + 1..][..offered] {
+            let Work::Formula { wiring, frame, .. } = map else { unreachable!("only maps are offered") };
+            operands += wiring.operands.len();
+            let splits_elsewhere = node.inputs.contains(&(value, Role::Split(2))) && frame.axes.end != shape.len();
+            if frame.domain != shape || splits_elsewhere || operands > limits::OPERANDS {
+                break;
+            }
+            (*is_fused, *launch, *needs, self.is_fused_away[value]) = (true, None, Needs::NOTHING, true);
+            (value, work.maps) = (node.outputs[0].0, work.maps + 1);
+        }
+        self.steps[index].work = Work::Contraction(work);
+    }
+
+    /// Makes a product part of the step just before it, if both multiply one `a` by weights. Its epilogue may read an
+    /// output of that step element for element.
+    fn join(&mut self, lead: usize, index: usize) -> bool {
+        let (group, own) = (self.with_fused(lead), self.with_fused(index));
+        let works = || group.iter().chain(own).filter(|step| matches!(step.work, Work::Contraction(_)));
+        let Some(products) = works().map(|step| self.joinable(step)).collect::<Option<Vec<_>>>() else { return false };
+        let is_written = |value| group.iter().any(|step| step.node.outputs.iter().any(|port| port.0 == value));
+        let reads = |step: &Planned| step.node.inputs.iter().filter(|port| is_written(port.0)).copied().collect();
+        let (of_product, of_maps): (Vec<_>, Vec<Vec<_>>) = (reads(&own[0]), own[1..].iter().map(reads).collect());
+
+        let (last, shape) = (&products[products.len() - 1], self.spec(own[0].node.outputs[0].0).shape());
+        let is_chained = of_maps.iter().any(|reads| !reads.is_empty());
+        let is_alike = |it: &Joinable| (it.strips, it.columns, it.is_gated) == (last.strips, last.columns, false);
+        let can_chain = products.iter().all(is_alike)
+            && of_maps.iter().flatten().all(|&(value, role)| role == Role::Row && self.spec(value).shape() == shape);
+        let streams = self.definition.streams;
+        let joins = lead + group.len() == index
+            && products.len() <= MOST_JOINED
+            && products.iter().all(|product| product.left == last.left)
+            && streams.get(lead) == streams.get(index)
+            && of_product.is_empty()
+            && (can_chain || !(is_chained || products.iter().any(|product| product.is_chained)));
+        if let (true, Planned { work: Work::Contraction(work), is_fused, .. }) = (joins, &mut self.steps[index]) {
+            (work.is_chained, *is_fused) = (is_chained, true);
+        }
+        joins
+    }
+
+    fn joinable(&self, Planned { node, work, .. }: &Planned) -> Option<Joinable> {
+        let &Work::Contraction(ContractionWork {
+            contraction: Contraction::Product(product),
+            over_ranks: false,
+            blocking,
+            is_chained,
+            ..
+        }) = work
+        else {
+            return None;
+        };
+        let (output, b) = (self.spec(node.outputs[0].0), self.spec(node.inputs[1].0));
+        let is_plain = self.definition.is_packed(node) && b.shape().len() == 2 && !output.is_empty();
+        let (left, &columns) = ((node.inputs[0].0, product.transpose_a), output.shape().last().filter(|_| is_plain)?);
+        Some(Joinable { left, columns, strips: blocking.strips(columns), is_gated: product.gated, is_chained })
+    }
+
+    /// A step, and those that run inside it.
+    #[inline]
+    pub(super) fn with_fused(&self, index: usize) -> &[Planned] {
+        &self.steps[index..][..1 + self.steps[index + 1..].iter().take_while(|step| step.is_fused).count()]
+    }
+}
+
+/// A product with a matrix of weights.
+struct Joinable {
+    /// The value that is its `a`, and whether that is transposed.
+    left: (usize, bool),
+    columns: usize,
+    strips: usize,
+    is_gated: bool,
+    is_chained: bool,
+}
