@@ -47,9 +47,10 @@ impl fmt::Debug for Workspace {
 pub(crate) struct Spares(Mutex<Vec<Workspace>>);
 
 impl Spares {
+    #[inline]
     pub fn lend<T>(&self, device: Device, size: usize, borrower: impl FnOnce(&mut Workspace) -> T) -> T {
         if size == 0 {
-            return borrower(&mut Workspace::on(device, 0));
+            return borrower(&mut Workspace { memory: Memory::empty(device), size });
         }
         let spares = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let spare = spares().pop();

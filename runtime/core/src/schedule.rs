@@ -161,7 +161,7 @@ impl Schedule {
     pub fn gains_from(self, profile: &Profile, axis: usize) -> bool {
         match self {
             Self::Narrow | Self::Registers(_) => true,
-            Self::Rows => profile.reduces && axis <= 512,
+            Self::Rows => profile.reduces && axis <= Self::REGISTERS * Hardware::CPU.lanes,
             Self::Streamed | Self::Tiles | Self::Columns | Self::ColumnTiles => false,
         }
     }

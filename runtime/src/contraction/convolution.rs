@@ -9,7 +9,7 @@ use gearsmith_core::contraction::{Convolution, Path};
 
 use super::band::Bands;
 use super::multiply::{Left, Panels};
-use super::output::{Output, STRIP};
+use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
 use super::units::Units;
@@ -52,11 +52,11 @@ pub(super) unsafe fn bias(call: &Call<'_>, filters: Range<usize>, to: *mut f32) 
 }
 
 impl<'a> Convolver<'a> {
-    pub fn new(call: &'a Call<'a>, convolution: &Convolution) -> Self {
+    pub fn new(call: &'a Call<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
         let (w, groups) = (call.inputs[1].spec.shape(), convolution.groups);
         let tile = if call.blocking.path == Path::Winograd { Blocking::TILE } else { 1 };
         let bands = Bands::new(call, &convolution.window, [w[2], w[3]], w[1], tile);
-        let (output, filters) = (Output::new(call, Some(bands.channel_dim())), w[0] / groups);
+        let (output, filters) = (Output::new(call, Some(bands.channel_dim()), tensors), w[0] / groups);
         let strips = call.blocking.strips(filters);
         Self { call, bands, output, groups, channels: w[1], filters, strips }
     }

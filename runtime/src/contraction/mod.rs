@@ -36,6 +36,7 @@ use crate::Isa;
 use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
 use crate::threads::Threads;
+use output::Tensors;
 pub(crate) use output::{Epilogue, Map, Operand};
 pub(crate) use plane::Plane;
 pub(crate) use product::MOST_JOINED;
@@ -60,10 +61,14 @@ pub struct Loops {
     /// The operands are valid, no output overlaps another operand, and the scratch is aligned and has enough
     /// initialised bytes.
     pub(crate) run: unsafe fn(&[Call<'_>], &dyn Threads, *mut u8),
-    lend: fn(&[Call<'_>], &mut Borrower<'_>),
+    lend: for<'a> fn(&'a [Call<'a>], &'a mut [Tensors], &mut Borrower<'_>),
 }
 
 type Borrower<'a> = dyn FnMut(&dyn Family) + 'a;
+
+fn with_family(calls: &[Call<'_>], borrower: &mut Borrower<'_>) {
+    (calls[0].runner.loops.lend)(calls, &mut <[Tensors; MOST_JOINED]>::default(), borrower);
+}
 
 /// A contraction and its operands.
 #[derive(Clone, Copy)]
@@ -139,7 +144,7 @@ fn scratch(calls: &[Call<'_>], threads: usize) -> usize {
     if call.output.spec.is_empty() {
         return 0;
     }
-    (call.runner.loops.lend)(calls, &mut |it| own = bytes_per_thread(it).saturating_mul(parts(calls, it, threads)));
+    with_family(calls, &mut |it| own = bytes_per_thread(it).saturating_mul(parts(calls, it, threads)));
     own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
 }
 
@@ -158,7 +163,7 @@ unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
             return run(&[Call { inputs: &inputs, is_packed: true, ..*call }], threads, scratch.add(bytes));
         }
     }
-    (call.runner.loops.lend)(calls, &mut |family| {
+    with_family(calls, &mut |family| {
         let (parts, count) = (parts(calls, family, threads.count()), family.units());
         // SAFETY: the scratch begins with room for a stretch of each part.
         let stretches = unsafe {

@@ -41,11 +41,14 @@ pub(crate) enum Operand {
     Tensor(Raw),
 }
 
+/// Room for the matrices of an [`Output`], which is apart from it so that they are never moved.
+pub(super) type Tensors = ArrayVec<Option<Matrix>, { limits::OPERANDS }>;
+
 pub(super) struct Output<'a> {
     isa: Isa,
     maps: &'a [Map<'a>],
     /// For each operand of the maps that is a tensor; without maps, for the output.
-    tensors: ArrayVec<Option<Matrix>, { limits::OPERANDS }>,
+    tensors: &'a [Option<Matrix>],
     /// Whether the maps go along the rows, since that is how their last output lies.
     is_planar: bool,
     /// The most rows that go through the maps at once.
@@ -54,7 +57,7 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// `columns` is the dim of the output along which a block has its columns. The others number its rows.
-    pub fn new(call: &Call<'a>, columns: Option<usize>) -> Self {
+    pub fn new(call: &Call<'a>, columns: Option<usize>, tensors: &'a mut Tensors) -> Self {
         let (Epilogue { maps, operands, .. }, spec) = (call.epilogue, &call.output.spec);
         let wires = maps.iter().flat_map(|map| map.wires.iter().map(|wire| (map.frame, wire)));
         let tensor = |((frame, wire), operand): ((&Frame, &Wire), &Operand)| {
@@ -66,7 +69,6 @@ impl<'a> Output<'a> {
             }
             Some(matrix)
         };
-        let mut tensors = ArrayVec::new();
         match maps.is_empty() {
             true => tensors.push(Some(Matrix::over(call.output, spec.shape(), spec.strides(), columns))),
             false => tensors.extend(wires.zip(operands).map(tensor)),
@@ -118,7 +120,7 @@ impl<'a> Output<'a> {
             }
             while !rows.is_empty() {
                 let count = self.tensors.iter().flatten().map(|tensor| tensor.run(&rows)).min().unwrap_or(rows.len());
-                let mut tensors = &self.tensors[..];
+                let mut tensors = self.tensors;
                 for map in self.maps {
                     let own = tensors.split_off(..map.wires.len()).expect("each wire has an operand");
                     let spare = spare.wrapping_add(2 * room);

@@ -11,7 +11,7 @@ use gearsmith_core::{Blocking, DType};
 use super::band::Bands;
 use super::convolution::bias;
 use super::multiply::Panels;
-use super::output::Output;
+use super::output::{Output, Tensors};
 use super::plane::Plane;
 use super::transfer::Scale;
 use super::units::Units;
@@ -29,19 +29,25 @@ pub(super) struct PerChannel<'a> {
 }
 
 impl<'a> PerChannel<'a> {
-    pub fn depthwise(call: &'a Call<'a>, convolution: &Convolution) -> Self {
+    pub fn depthwise(call: &'a Call<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
         let w = call.inputs[1].spec.shape();
-        Self::new(call, &convolution.window, [w[2], w[3]], None)
+        Self::new(call, &convolution.window, [w[2], w[3]], None, tensors)
     }
 
-    pub fn pooling(call: &'a Call<'a>, pooling: &Pooling) -> Self {
-        Self::new(call, &pooling.window, pooling.kernel, Some(pooling.statistic))
+    pub fn pooling(call: &'a Call<'a>, pooling: &Pooling, tensors: &'a mut Tensors) -> Self {
+        Self::new(call, &pooling.window, pooling.kernel, Some(pooling.statistic), tensors)
     }
 
-    fn new(call: &'a Call<'a>, window: &Window, kernel: [usize; 2], statistic: Option<Statistic>) -> Self {
+    fn new(
+        call: &'a Call<'a>,
+        window: &Window,
+        kernel: [usize; 2],
+        statistic: Option<Statistic>,
+        tensors: &'a mut Tensors,
+    ) -> Self {
         let bands = Bands::new(call, window, kernel, call.blocking.panels as usize * LANES, 1);
         let (output, channels) =
-            (Output::new(call, Some(bands.channel_dim())), window.image(call.output.spec.shape())[1]);
+            (Output::new(call, Some(bands.channel_dim()), tensors), window.image(call.output.spec.shape())[1]);
         Self { call, bands, output, statistic, channels }
     }
 

@@ -7,7 +7,7 @@ use gearsmith_core::contraction::{Path, Product};
 use gearsmith_core::{Blocking, Contraction, Dims};
 
 use super::multiply::{Left, Panels};
-use super::output::{Output, STRIP};
+use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
 use super::units::Units;
@@ -61,8 +61,7 @@ fn over_batch(batch: &[usize], own: &[usize], strides: &[isize]) -> impl Iterato
 const SCALAR: &str = "inference refuses scalars";
 
 impl<'a> Branch<'a> {
-    #[inline(always)]
-    fn new(call: &'a Call<'a>) -> Self {
+    fn new(call: &'a Call<'a>, tensors: &'a mut Tensors) -> Self {
         let ((batch, product), b, shape) = (batch(call), &call.inputs[1], call.output.spec.shape());
         let dims = (product.right(b.spec.shape()), product.right(b.spec.strides()));
         let (Some((own, columns, _)), Some((strides, column, &term))) = dims else { unreachable!("{SCALAR}") };
@@ -74,7 +73,7 @@ impl<'a> Branch<'a> {
         });
         let columns = columns.map_or(1, |&columns| columns) / halves;
         let (b, strips) = (Matrix::new(b, starts, column.map_or(1, |&stride| stride)), call.blocking.strips(columns));
-        Self { call, bias, b, term, output: Output::new(call, along), halves, columns, strips }
+        Self { call, bias, b, term, output: Output::new(call, along, tensors), halves, columns, strips }
     }
 
     fn right(&self, matrix: usize, columns: &Range<usize>, half: usize, depth: usize, buffer: *mut f32) -> Right {
@@ -95,8 +94,7 @@ impl<'a> Branch<'a> {
 
 impl<'a> Products<'a> {
     /// Several calls have weights for `b`, and outputs with the same rows.
-    #[inline(always)]
-    pub fn new(calls: &'a [Call<'a>]) -> Self {
+    pub fn new(calls: &'a [Call<'a>], tensors: &'a mut [Tensors]) -> Self {
         let ((batch, product), [a, b, ..]) = (batch(&calls[0]), calls[0].inputs) else { unreachable!("it has both") };
         let dims = (product.left(a.spec.shape()), product.left(a.spec.strides()));
         let (Some((own, rows, &depth)), Some((strides, row, &term))) = dims else { unreachable!("{SCALAR}") };
@@ -113,7 +111,7 @@ impl<'a> Products<'a> {
             strips: 0,
             chained: if calls.iter().any(|call| call.epilogue.is_chained) { calls.len() } else { 1 },
         };
-        calls.iter().for_each(|call| products.branches.push(Branch::new(call)));
+        products.branches.extend(calls.iter().zip(tensors).map(|(call, tensors)| Branch::new(call, tensors)));
         products.strips = products.branches.iter().map(|branch| branch.strips).sum();
         products
     }

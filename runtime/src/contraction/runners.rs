@@ -9,14 +9,15 @@ use super::tile::MicroKernels;
 use super::{Loops, attention, convolution, product, run, scratch};
 use crate::simd::{Bf16, F16};
 
-pub static PRODUCT: Loops = Loops { scratch, run, lend: |calls, to| to(&product::Products::new(calls)) };
+pub static PRODUCT: Loops =
+    Loops { scratch, run, lend: |calls, tensors, to| to(&product::Products::new(calls, tensors)) };
 
 pub static CONVOLUTION: Loops = Loops {
     scratch,
     run,
-    lend: |calls, to| match (calls[0].contraction, calls[0].blocking.path) {
-        (Contraction::Convolution(own), Path::Depthwise) => to(&PerChannel::depthwise(&calls[0], own)),
-        (Contraction::Convolution(own), _) => to(&convolution::Convolver::new(&calls[0], own)),
+    lend: |calls, tensors, to| match (calls[0].contraction, calls[0].blocking.path) {
+        (Contraction::Convolution(own), Path::Depthwise) => to(&PerChannel::depthwise(&calls[0], own, &mut tensors[0])),
+        (Contraction::Convolution(own), _) => to(&convolution::Convolver::new(&calls[0], own, &mut tensors[0])),
         _ => unreachable!("{MISMATCH}"),
     },
 };
@@ -24,8 +25,8 @@ pub static CONVOLUTION: Loops = Loops {
 pub static POOLING: Loops = Loops {
     scratch,
     run,
-    lend: |calls, to| match calls[0].contraction {
-        Contraction::Pooling(own) => to(&PerChannel::pooling(&calls[0], own)),
+    lend: |calls, tensors, to| match calls[0].contraction {
+        Contraction::Pooling(own) => to(&PerChannel::pooling(&calls[0], own, &mut tensors[0])),
         _ => unreachable!("{MISMATCH}"),
     },
 };
@@ -33,7 +34,7 @@ pub static POOLING: Loops = Loops {
 pub static ATTENTION: Loops = Loops {
     scratch,
     run,
-    lend: |calls, to| match calls[0].contraction {
+    lend: |calls, _, to| match calls[0].contraction {
         Contraction::Attention(own) => to(&attention::Heads::new(&calls[0], own)),
         _ => unreachable!("{MISMATCH}"),
     },

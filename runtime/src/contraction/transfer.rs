@@ -120,11 +120,22 @@ unsafe fn across<R: Register, A: Storage, B: Storage>(zero: R, block: &Block) {
             let (row, column) = if rows_first { (inner, outer) } else { (outer, inner) };
             let (row, column) = ((row * LANES).min(block.rows - rows), (column * LANES).min(block.columns - columns));
             let (mut from, mut to) = block.at::<A, B>(row, column);
-            let mut square = [zero; LANES];
             for row in 0..if fetches { rows as isize } else { 0 } {
                 prefetch(to.wrapping_offset(row * written).wrapping_add(block.columns).cast());
             }
+            if const { R::LOADS_COLUMNS && A::IS_F32 } && columns == LANES {
+                for quarter in 0..rows.div_ceil(4) {
+                    let first = (4 * quarter).min(rows - 4);
+                    for (index, register) in
+                        unsafe { zero.load_columns(from.add(first).cast(), read) }.iter().enumerate()
+                    {
+                        unsafe { register.store(to.offset((first + index) as isize * written)) };
+                    }
+                }
+                continue;
+            }
             if columns == LANES {
+                let mut square = [zero; LANES];
                 for register in &mut square {
                     *register = unsafe { zero.load_short(from, rows) };
                     from = from.wrapping_offset(read);

@@ -28,7 +28,7 @@ pub(crate) struct Launch {
     pub width: usize,
     pub operands: ArrayVec<Mapped, { limits::OPERANDS }>,
     /// For a formula on the CPU.
-    pub block: Template,
+    pub template: Template,
     /// Where in the scratch the partial results begin.
     pub partials_at: usize,
     pub needs: Needs,
@@ -78,12 +78,12 @@ impl Launch {
     /// Allocates nothing, since a run may call it.
     pub fn new(node: &Node, work: &Work, spec: &dyn Fn(usize) -> TensorSpec) -> Self {
         let (loops, segments, operands) = (Dims::new(), Dims::new(), ArrayVec::new());
-        let (block, needs) = (Template::EMPTY, Needs::NOTHING);
-        let mut launch = Self { loops, segments, width: 0, operands, block, partials_at: 0, needs };
+        let (template, needs) = (Template::EMPTY, Needs::NOTHING);
+        let mut launch = Self { loops, segments, width: 0, operands, template, partials_at: 0, needs };
         match work {
             Work::Formula { wiring, kernels, tiling, frame } => {
                 launch.map_rows(wiring, kernels[0], tiling, frame, spec);
-                launch.block = Template::new(&launch, kernels[0].schedule, tiling);
+                launch.template = Template::new(&launch, kernels[0].schedule, tiling);
             }
             Work::Tiles(work) => launch.map_whole(node, work.rows, spec),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
@@ -291,13 +291,19 @@ impl Mapped {
         }
     }
 
+    /// The first element of its part of the value at `start`.
+    #[inline]
+    pub fn first(&self, start: *mut u8) -> *mut u8 {
+        start.wrapping_offset(self.offset * self.dtype.size() as isize)
+    }
+
     /// Returns the address that the kernel is to use, after copying a staged input there.
     ///
     /// # Safety
     /// `start` is the value that this was mapped from, and `scratch` has the bytes that the launch needs.
     #[inline]
     pub unsafe fn enter(&self, start: *mut u8, scratch: *mut u8) -> *mut u8 {
-        let start = start.wrapping_offset(self.offset * self.dtype.size() as isize);
+        let start = self.first(start);
         let Some(Staged { at, dims, outside, inside }) = &self.staged else { return start };
         if self.access != Access::Store {
             // SAFETY: the caller's promise.

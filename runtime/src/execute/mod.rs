@@ -37,6 +37,7 @@ use job::{Job, JobCall, Site, Task};
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
 pub(crate) use rig::Rig;
+pub(crate) use rows::ReadyCall;
 pub(crate) use tiles::TileWork;
 
 /// What a step does, whatever the strides of its operands. `kernels` are the aligned and the unaligned one.
@@ -166,6 +167,24 @@ impl<'a> Run<'a> {
     /// The key of the variant that runs.
     pub fn key(&self) -> TilingKey {
         self.program.keys[usize::from(!self.needs.aligned)]
+    }
+
+    /// The whole run as calls that need no more work, if each step is one call of a formula's kernel on this thread.
+    pub fn as_ready_calls(&self, workspace: *mut u8) -> Option<Vec<ReadyCall>> {
+        let (&Self { program, session, arguments, .. }, alignment) = (self, usize::from(!self.needs.aligned));
+        let call = |&index: &usize| {
+            let Planned { node, work: Work::Formula { kernels, tiling, .. }, launch: Some(launch), .. } =
+                &program.steps[index]
+            else {
+                return None;
+            };
+            let start = |operand: &launch::Mapped| Address(operand.first(self.start(operand.value, workspace)));
+            let addresses: &Addresses = &launch.operands.iter().map(start).collect();
+            let (kernel, scalars) = (kernels[alignment], (node.scalars, arguments));
+            rows::Step { session, kernel, tiling, launch, addresses, scalars }.as_one_call()
+        };
+        let is_plain = self.as_planned && program.timetable.streams == 1 && !program.definition.guard_zones;
+        is_plain.then(|| program.running.iter().map(call).collect())?
     }
 
     /// Runs the steps, and waits for them.

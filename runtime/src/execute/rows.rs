@@ -15,7 +15,7 @@ use crate::threads::Threads;
 /// All of a step's blocks but their addresses and their size.
 #[derive(Clone)]
 pub(crate) struct Template {
-    block: Block,
+    pub block: Block,
     /// For each of the block's `ahead`, an operand and the bytes from its rows to those that are fetched.
     fetches: [Option<(usize, isize)>; Ahead::COUNT],
 }
@@ -27,8 +27,8 @@ impl Template {
         let Self { mut block, mut fetches } = Self::EMPTY;
         block.output = operands.iter().position(|operand| operand.access == Access::Store).unwrap_or(0);
         (block.length, block.batch) = (tiling.axis as usize, tiling.batch as usize);
-        // Rows in registers go one by one, too quickly for the very next to arrive in time.
-        let distance = if matches!(schedule, Schedule::Registers(_)) { 16 } else { tiling.batch as isize };
+        // Rows in registers go too quickly for the very next to arrive in time.
+        let distance = if matches!(schedule, Schedule::Registers(_)) { LANES as isize } else { tiling.batch as isize };
         let (mut for_output, mut for_inputs) = (0..1, 1..Ahead::COUNT);
         for (index, &Mapped { dtype, access, element, ref loops, .. }) in operands.iter().enumerate() {
             let (row, packed) = (loops[loops.len() - 1], matches!(access, Access::Part | Access::Broadcast));
@@ -51,10 +51,26 @@ impl Template {
     }
 }
 
-/// A formula step, ready to run.
+/// A kernel with the one block that it is to be called with.
+pub(crate) struct ReadyCall {
+    kernel: &'static Kernel,
+    block: Block,
+}
+
+impl ReadyCall {
+    /// # Safety
+    /// The operands and the workspace that it was made for are still valid, and are the caller's to use.
+    #[inline]
+    pub unsafe fn run(&self) {
+        // SAFETY: the block covers those operands, and its instruction set is a session's.
+        unsafe { self.kernel.entries.call(self.block.isa, &self.block) }
+    }
+}
+
+/// A formula step with its addresses.
 pub(super) struct Step<'a> {
     pub session: &'a Session,
-    pub kernel: &'a Kernel,
+    pub kernel: &'static Kernel,
     pub tiling: &'a Tiling,
     pub launch: &'a Launch,
     pub addresses: &'a [Address],
@@ -70,7 +86,7 @@ impl Step<'_> {
         if rows == 0 || (width == 0 && !reduces) {
             return;
         }
-        if self.tiling.threads == 1 || self.session.threads() == 1 {
+        if self.has_one_thread() {
             // SAFETY: these are all the elements of the operands.
             return unsafe { self.run_part(0..rows, 0..width) };
         }
@@ -94,7 +110,9 @@ impl Step<'_> {
     /// The operands have these rows and elements, and no other thread has them.
     #[inline(always)]
     unsafe fn run_part(&self, rows: Range<usize>, elements: Range<usize>) {
-        let (mut block, mut row) = (self.block(), rows.start);
+        let mut block = self.launch.template.block;
+        self.complete(&mut block);
+        let mut row = rows.start;
         while row < rows.end {
             let count = (rows.end - row).min(self.rows_after(row));
             self.aim(&mut block, row..row + count, 0, elements.clone());
@@ -114,19 +132,32 @@ impl Step<'_> {
         }
     }
 
-    /// A block that is yet to be [aimed](Step::aim).
+    /// Gives a copy of the template what it needs of the call.
     #[inline(always)]
-    pub fn block(&self) -> Block {
-        let mut block = self.launch.block.block;
+    pub fn complete(&self, block: &mut Block) {
         block.isa = self.session.isa();
         fill_scalars(&mut block.scalars, self.scalars);
-        block
+    }
+
+    /// The step as one call of its kernel, if it is that.
+    pub fn as_one_call(&self) -> Option<ReadyCall> {
+        let Launch { loops, width, operands, template, .. } = self.launch;
+        let (&[rows], mut block) = (&loops[..], template.block) else { return None };
+        self.complete(&mut block);
+        self.aim(&mut block, 0..rows, 0, 0..*width);
+        let is_plain = !self.kernel.schedule.is_tiled() && operands.iter().all(|operand| operand.copied_bytes() == 0);
+        (is_plain && rows.min(*width) > 0 && self.has_one_thread()).then_some(ReadyCall { kernel: self.kernel, block })
+    }
+
+    #[inline]
+    fn has_one_thread(&self) -> bool {
+        self.tiling.threads == 1 || self.session.threads() == 1
     }
 
     /// Points a block at some elements of one segment of some rows, which lie in one turn of the innermost loop.
     #[inline(always)]
     pub fn aim(&self, block: &mut Block, rows: Range<usize>, segment: usize, elements: Range<usize>) {
-        let Launch { loops, segments, operands, block: Template { fetches, .. }, .. } = self.launch;
+        let Launch { loops, segments, operands, template: Template { fetches, .. }, .. } = self.launch;
         let is_first = (rows.start, segment, elements.start) == (0, 0, 0);
         for ((slot, operand), &Address(start)) in block.operands.iter_mut().zip(operands).zip(self.addresses) {
             let offset = || {

@@ -105,7 +105,8 @@ impl Tiles<'_> {
         let (per_segment, length) = (self.grid.tiles_per_segment.max(1), self.step.tiling.tile as usize);
         let start = tile % per_segment * length;
         let elements = start..self.step.launch.width.min(start + length);
-        let mut block = self.step.block();
+        let mut block = self.step.launch.template.block;
+        self.step.complete(&mut block);
         self.step.aim(&mut block, self.grid.rows_of(group), tile / per_segment, elements);
         block.pass = pass;
         block.totals = self.results_of(group);

@@ -71,7 +71,7 @@ pub struct Block {
     pub(crate) partials: *mut f32,
 }
 
-// SAFETY: a block that threads share is a template, whose addresses are null or those of constants.
+// SAFETY: it is only addresses. Whoever calls a kernel with it vouches for them.
 unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 

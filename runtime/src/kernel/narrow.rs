@@ -9,8 +9,6 @@ use std::mem::MaybeUninit;
 use gearsmith_core::limits;
 
 use super::per_row::Batch;
-use super::registers::Whole;
-use super::rows::in_batches;
 use super::shuffle::{self, BATCH, Flat};
 use super::sweep::{self, Sweep};
 use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass};
@@ -27,10 +25,6 @@ where
     C: Constants,
 {
     let width = C::width(block);
-    // With constant masks, idle lanes cost less than the shuffles that would fill them.
-    if const { F::REDUCES && matches!(C::AXIS, Some(5..)) } {
-        return in_batches::<F, S, C, Whole<S::Register>, false, INPUTS, VALUES>(simd, block, width, LANES);
-    }
     let mut inputs = MaybeUninit::<[Flat; INPUTS]>::uninit();
     let mut kept = MaybeUninit::<[Flat; limits::KEPT_ROWS]>::uninit();
     let buffers = Buffers { inputs: inputs.as_mut_ptr().cast(), kept: kept.as_mut_ptr().cast() };

@@ -57,7 +57,7 @@ where
 }
 
 /// Takes a row as one vector.
-pub(super) struct Whole<V>(PhantomData<V>);
+struct Whole<V>(PhantomData<V>);
 
 impl<R: Register, V: Vector<Register = R>> Walk<R> for Whole<V> {
     #[inline(always)]

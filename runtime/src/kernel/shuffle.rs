@@ -72,21 +72,23 @@ impl<C: Constants> Pack<C> {
         let (&Self { slot, rows, to, .. }, width) = (self, C::AXIS.unwrap_or(self.width));
         let (stride, step) = (slot.row as usize, slot.element as usize);
         let span = (width - 1) * step + 1;
-        let (end, mut row) = ((rows - 1) * stride + span, 0);
+        let end = (rows - 1) * stride + span;
         // SAFETY: loads stop at the last row's end, and stores within a register of the batch's.
         unsafe {
             // A store for each row is quicker than a shuffle for two or three, if it has a constant size.
             if let Some(width @ 4..) = C::AXIS
                 && step == 1
             {
-                let stored = width.next_power_of_two();
-                while row < rows && row * stride + LANES <= end {
-                    zero.load(slot.at::<T>((row * stride) as isize)).store_short(to.add(row * width), stored);
-                    row += 1;
+                let whole =
+                    end.checked_sub(LANES).map_or(0, |last| last.checked_div(stride).map_or(rows, |row| row + 1));
+                let (mut from, whole) = (slot.at::<T>(0), whole.min(rows));
+                for row in 0..whole {
+                    zero.load(from).store_short(to.add(row * width), width.next_power_of_two());
+                    from = from.wrapping_add(stride);
                 }
-                while row < rows {
-                    zero.load_short(slot.at::<T>((row * stride) as isize), width).store(to.add(row * width));
-                    row += 1;
+                for row in whole..rows {
+                    zero.load_short(from, width).store(to.add(row * width));
+                    from = from.wrapping_add(stride);
                 }
                 return zero.store(to.add(rows * width));
             }
@@ -97,7 +99,7 @@ impl<C: Constants> Pack<C> {
                 let row = usize::from(ROW_OF[width][0].lanes[lane]);
                 *source = ((row * stride + (lane - row * width) * step) % LANES) as u8;
             }
-            let indices = zero.indices(&sources);
+            let (indices, mut row) = (zero.indices(&sources), 0);
             while row < rows {
                 let (from, left) = (slot.at::<T>((row * stride) as isize), end - row * stride);
                 let loaded = if left >= LANES { zero.load(from) } else { zero.load_short(from, left) };

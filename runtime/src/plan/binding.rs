@@ -8,7 +8,7 @@ use super::Plan;
 use super::buffers::{Buffers, agrees};
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{External, Fault, Rig, Run, Work};
+use crate::execute::{External, Fault, ReadyCall, Rig, Run, Work};
 use crate::memory::{Address, Memory};
 use crate::signature::names;
 use crate::stream::Pending;
@@ -29,6 +29,8 @@ pub struct Binding {
     outputs: Vec<Tensor>,
     workspace: Memory,
     key: TilingKey,
+    /// All that a replay does, if its steps are so small that preparing them would show.
+    calls: Option<Vec<ReadyCall>>,
     /// On a GPU.
     rig: Option<Rig>,
     pending: Pending,
@@ -72,10 +74,11 @@ impl Binding {
         let plan = plan.with_layouts("operand", layouts)?;
         let workspace = Memory::zeroed(plan.program.device, plan.workspace_size())?;
         let (key, program) = (bound(&plan, &operands).key(), &plan.program);
+        let calls = bound(&plan, &operands).as_ready_calls(workspace.start());
         let rig = plan.session.gpu().map(|gpu| Rig::new(gpu, program, || Fault::new(gpu, program.definition)));
         let is_ready = !program.steps.iter().any(|step| matches!(&step.work, Work::Job(job) if job.calls_a_library()));
         let (rig, inputs, outputs, pending) = (rig.transpose()?, Vec::new(), Vec::new(), Pending::default());
-        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, rig, pending };
+        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, calls, rig, pending };
         if is_ready {
             binding.record()?;
         }
@@ -93,6 +96,16 @@ impl Binding {
     /// Only an index or a GPU can fail.
     pub fn replay(&mut self) -> Result<TilingKey> {
         self.pending.finish();
+        let Some(calls) = &self.calls else { return self.replay_steps() };
+        self.plan.observed(|| {
+            // SAFETY: the calls were made for this binding's buffers, and `self` is borrowed mutably.
+            calls.iter().for_each(|call| unsafe { call.run() });
+            Ok(self.key)
+        })
+    }
+
+    #[inline(never)]
+    fn replay_steps(&mut self) -> Result<TilingKey> {
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
         let replayed = self.plan.observed(|| match (&self.rig, bound(&self.plan, &self.operands)) {
             (Some(rig), run) => unsafe { run.execute_with(rig, self.workspace.start()) },

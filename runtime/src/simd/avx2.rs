@@ -120,7 +120,7 @@ impl Vector for Floats {
     #[inline(always)]
     fn fill_from(self, count: usize, value: f32) -> Self {
         // A blend costs Intel's cores three operations. These are two, or one to fill with zeros.
-        static KEPT: [[i32; LANES]; 2] = [[-1; LANES], [0; LANES]];
+        const KEPT: &[[i32; LANES]; 2] = &[[-1; LANES], [0; LANES]];
         // SAFETY: the table has 16 lanes from any of its first 17.
         let kept = unsafe { self.load(KEPT.as_ptr().cast::<f32>().add(LANES - count.min(LANES))) };
         let filling = self.splat(value);
@@ -207,6 +207,8 @@ impl Register for Floats {
 
     // On Zen 3, two streams at one offset in their pages, as large allocations are, take nearly three times as long.
     const STREAMS_SEVERAL: bool = false;
+    // A whole square does not fit the registers, and a load crosses their halves for nothing.
+    const LOADS_COLUMNS: bool = true;
 
     #[inline(always)]
     fn indices(self, lanes: &[u8; LANES]) -> Indices {
@@ -272,6 +274,21 @@ impl Register for Floats {
         for row in 0..8 {
             (rows[row].1, rows[8 + row].1) = (upper_right[row], lower_right[row]);
         }
+    }
+
+    #[inline(always)]
+    unsafe fn load_columns(self, from: *const f32, stride: isize) -> [Self; 4] {
+        let mut halves = [[self.0; 4]; 2];
+        for (half, rows) in halves.iter_mut().enumerate() {
+            for (index, row) in rows.iter_mut().enumerate() {
+                let low = from.wrapping_offset((8 * half + index) as isize * stride);
+                // SAFETY: `self` proves the instruction set, and these are eight of the caller's elements.
+                *row = unsafe { _mm256_loadu2_m128(low.offset(4 * stride), low) };
+            }
+            *rows = self.transposed_in_halves(*rows);
+        }
+        let [low, high] = halves;
+        [Self(low[0], high[0]), Self(low[1], high[1]), Self(low[2], high[2]), Self(low[3], high[3])]
     }
 
     #[inline(always)]
@@ -360,18 +377,24 @@ impl Floats {
         }
     }
 
+    /// Transposes the 4×4 lanes of the low halves, and those of the high.
     #[inline(always)]
-    fn transposed(self, mut rows: [__m256; 8]) -> [__m256; 8] {
-        let mut quads = [[self.0; 4]; 2];
+    fn transposed_in_halves(self, [a, b, c, d]: [__m256; 4]) -> [__m256; 4] {
         // SAFETY: `self` proves the instruction set.
         unsafe {
-            for (index, quad) in quads.iter_mut().enumerate() {
-                let [a, b, c, d] = [rows[4 * index], rows[4 * index + 1], rows[4 * index + 2], rows[4 * index + 3]];
-                let (ab, cd) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
-                (quad[0], quad[1]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
-                let (ab, cd) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
-                (quad[2], quad[3]) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
-            }
+            let (ab, cd) = (_mm256_unpacklo_ps(a, b), _mm256_unpacklo_ps(c, d));
+            let (first, second) = (_mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd));
+            let (ab, cd) = (_mm256_unpackhi_ps(a, b), _mm256_unpackhi_ps(c, d));
+            [first, second, _mm256_shuffle_ps::<FRONT>(ab, cd), _mm256_shuffle_ps::<BACK>(ab, cd)]
+        }
+    }
+
+    #[inline(always)]
+    fn transposed(self, mut rows: [__m256; 8]) -> [__m256; 8] {
+        let [a, b, c, d, e, f, g, h] = rows;
+        let quads = [self.transposed_in_halves([a, b, c, d]), self.transposed_in_halves([e, f, g, h])];
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
             for row in 0..4 {
                 rows[row] = _mm256_permute2f128_ps::<0x20>(quads[0][row], quads[1][row]);
                 rows[row + 4] = _mm256_permute2f128_ps::<0x31>(quads[0][row], quads[1][row]);

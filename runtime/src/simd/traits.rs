@@ -234,6 +234,9 @@ pub trait Register: Vector<Register = Self> {
     /// Whether a kernel may [`Vector::stream`] to more than its first output.
     const STREAMS_SEVERAL: bool = true;
 
+    /// Whether [`Register::load_columns`] does a transposition in less time than [`Register::transpose`].
+    const LOADS_COLUMNS: bool = false;
+
     /// Prepares lane numbers, each below 16.
     fn indices(self, lanes: &[u8; LANES]) -> Self::Indices;
     /// Lane `i` of the result is lane `indices[i]` of `self`.
@@ -254,6 +257,20 @@ pub trait Register: Vector<Register = Self> {
     fn fold_each(rows: [Self; LANES], fold: Fold) -> Self;
     /// Lane `i` of row `j` becomes lane `j` of row `i`.
     fn transpose(rows: &mut [Self; LANES]);
+    /// Lane `i` of result `j` is `from[i * stride + j]`.
+    ///
+    /// # Safety
+    /// Those 64 elements can be read.
+    #[inline(always)]
+    unsafe fn load_columns(self, from: *const f32, stride: isize) -> [Self; 4] {
+        let mut rows = [self; LANES];
+        for (index, row) in rows.iter_mut().enumerate() {
+            // SAFETY: these are four of the 64.
+            *row = unsafe { self.load_short(from.offset(index as isize * stride), 4) };
+        }
+        Self::transpose(&mut rows);
+        [rows[0], rows[1], rows[2], rows[3]]
+    }
     /// Lane 0.
     fn first(self) -> f32;
 }
