@@ -1,5 +1,6 @@
 //! An entry of a spec, and its dispatch: from a call to a gear, a variant and a plan.
 
+mod explain;
 mod gears;
 mod info;
 mod named;

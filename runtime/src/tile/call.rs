@@ -1,5 +1,6 @@
 //! Between the executor and a user's tile function: finds a thread's tiles, and cuts the operands into slices.
 
+use std::fmt::Debug;
 use std::ops::Range;
 use std::slice;
 
@@ -21,6 +22,29 @@ pub trait Tiler {
     fn rows_per_tile(tiling: &Self::Data) -> usize;
 }
 
+/// A tiling. A method call on a reference to this finds [`ByDebug`] if the struct has `Debug`, and else [`ByRows`].
+pub struct Shown<T: Tiler>(pub &'static T::Data);
+
+pub trait ByDebug {
+    fn describe(&self) -> String;
+}
+
+pub trait ByRows {
+    fn describe(&self) -> String;
+}
+
+impl<T: Tiler<Data: Debug>> ByDebug for Shown<T> {
+    fn describe(&self) -> String {
+        format!("{:?}", self.0)
+    }
+}
+
+impl<T: Tiler> ByRows for &Shown<T> {
+    fn describe(&self) -> String {
+        format!("rows_per_tile={}", T::rows_per_tile(self.0))
+    }
+}
+
 /// A user's tile function, for one dtype.
 pub trait TileFunction<D> {
     /// # Safety
@@ -32,6 +56,8 @@ pub trait TileFunction<D> {
 pub struct TileKernel {
     pub symbol: &'static str,
     pub count_tiles: fn(&[&[usize]], usize, &Hardware) -> usize,
+    /// Its tiling, if that is a constant.
+    pub describe_tiling: fn() -> Option<String>,
     pub entries: Entries<TilePart>,
 }
 
@@ -170,6 +196,10 @@ macro_rules! declare_tile_kernel {
             pub static KERNEL: $crate::__private::TileKernel = $crate::__private::TileKernel {
                 symbol: stringify!($name),
                 count_tiles: $crate::__private::count_tiles::<$tiler>,
+                describe_tiling: || {
+                    use $crate::__private::{ByDebug, ByRows, Shown, Tiler};
+                    <$tiler>::TILING.map(|tiling| (&Shown::<$tiler>(tiling)).describe())
+                },
                 entries: $crate::per_isa!(|_, part: &$crate::__private::TilePart| {
                     $crate::__private::run_tiles::<$tiler, $function, $aligned>(part)
                 })

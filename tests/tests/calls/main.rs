@@ -10,6 +10,7 @@ mod monitor;
 mod overlap;
 mod properties;
 mod replay;
+mod specialize;
 mod streams;
 mod strides;
 mod threads;

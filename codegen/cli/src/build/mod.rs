@@ -1,5 +1,6 @@
 //! `gearsmith build`: a spec as a C library, with its header and a Python module.
 
+mod archive;
 mod platform;
 
 use std::fs;

@@ -1,5 +1,6 @@
 //! The platform that a library is built for. What its files are called comes from rustc.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -9,6 +10,7 @@ use anyhow::{Context, ensure};
 use cargo_metadata::Artifact;
 use serde::{Deserialize, Serialize};
 
+use super::archive::weaken_rust_symbols;
 use crate::cache::Job;
 
 #[derive(Serialize, Deserialize)]
@@ -51,15 +53,16 @@ impl Platform {
     }
 
     pub fn job(&self) -> Job {
-        // Panics are caught at the boundary. And two static libraries can share a program only if each keeps the
-        // standard library's objects whole, which link-time optimisation would merge into its own.
-        let settings = ["profile.release.panic='unwind'".into(), "profile.release.lto=false".into()];
-        let settings = settings.into_iter().chain(self.linker());
+        // Panics are caught at the boundary. The manifest asks for link-time optimisation, after which only archives of
+        // ELF objects can be mended to share a program.
+        let apart = (!self.shared.ends_with(".so")).then(|| "profile.release.lto=false".into());
+        let settings = ["profile.release.panic='unwind'".into()].into_iter().chain(apart).chain(self.linker());
         let mut arguments: Vec<String> = settings.map(|setting| format!("--config={setting}")).collect();
         arguments.extend(["--lib".into(), "--".into()]);
         arguments.extend(own_name(&self.shared).map(|flag| format!("-Clink-arg={flag}")));
 
-        let flags = ["RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"].map(env::var_os);
+        let is_flag = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_RELEASE_");
+        let flags: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_flag)).collect();
         let label = format!("library-{:016x}", digest((&self.compiler, &self.foreign, &arguments, flags)));
         Job { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
     }
@@ -91,9 +94,10 @@ fn own_name(shared: &str) -> Option<String> {
 }
 
 /// Both libraries, and on Windows the import library.
-fn products(artifact: Artifact) -> Vec<PathBuf> {
-    let is_library = |extension| ["so", "dylib", "dll", "a", "lib"].contains(&extension);
-    artifact.filenames.iter().filter(|file| file.extension().is_some_and(is_library)).map(PathBuf::from).collect()
+fn products(Artifact { filenames, .. }: Artifact) -> anyhow::Result<Vec<PathBuf>> {
+    let with = |extension| filenames.iter().filter(move |file| file.extension() == Some(extension));
+    with("a").filter(|_| with("so").next().is_some()).try_for_each(|file| weaken_rust_symbols(file.as_std_path()))?;
+    Ok(["so", "dylib", "dll", "a", "lib"].into_iter().flat_map(with).map(PathBuf::from).collect())
 }
 
 fn rustc(arguments: &[&str], dir: &Path) -> anyhow::Result<String> {

@@ -43,18 +43,18 @@ pub struct Job {
     /// Whether Cargo may hold a product of another package under the same name, and take it for fresh.
     pub shares_names: bool,
     /// The products among the files of what Cargo built last.
-    pub products: fn(Artifact) -> Vec<PathBuf>,
+    pub products: fn(Artifact) -> anyhow::Result<Vec<PathBuf>>,
 }
 
 impl Job {
     /// An executable for this machine.
     pub fn program() -> Self {
-        let products = |artifact: Artifact| artifact.executable.into_iter().map(PathBuf::from).collect();
+        let products = |artifact: Artifact| Ok(artifact.executable.into_iter().map(PathBuf::from).collect());
         Self {
             label: "program".into(),
             target: None,
             subcommand: "build",
-            // With the features of a library's runtime, one build of that serves both.
+            // With the features of a library's runtime, one build of that serves both unless they differ in `lto`.
             arguments: vec!["--features=gearsmith/capi".into()],
             shares_names: false,
             products,
@@ -189,5 +189,5 @@ fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>>
         Message::CompilerArtifact(artifact) => Some(artifact),
         _ => None,
     });
-    artifacts.last().map(job.products).filter(|products| !products.is_empty()).context("Cargo built nothing")
+    artifacts.last().map(job.products).transpose()?.filter(|products| !products.is_empty()).context("Cargo built nothing")
 }

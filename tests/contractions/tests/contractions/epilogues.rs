@@ -107,3 +107,21 @@ fn a_gate_takes_the_last_dim_whatever_that_is() {
         draw.verify(&call, &call.array(0).matmul(&call.array(1)).gated(|left, right| left * silu(right)));
     }
 }
+
+#[test]
+fn products_of_one_input_are_one_step() {
+    let mut draw = Draw::new(39);
+    for round in Draw::rounds(8) {
+        let rows = if round == 0 { 700 } else { draw.size(130) };
+        let shapes: [&[usize]; 5] = [&[rows, 50], &[50, 99], &[50, 33], &[50, 33], &[99, 33]];
+        let call = draw.floats(&written::side_by_side::ENTRY, &shapes);
+        let [x, q, k, v, down] = [0, 1, 2, 3, 4].map(|index| call.array(index));
+        let gated = x.matmul(&k).zip(&x.matmul(&v), |second, third| relu(second) * third + third);
+        draw.verify(&call, &x.matmul(&q).matmul(&down).plus(Some(&gated)));
+    }
+    // A step that runs inside another has no work of its own.
+    let steps = |call: Call| call.plan(cpu::best()).unwrap().costs().iter().filter(|cost| cost.bytes > 0).count();
+    let three = draw.floats(&written::side_by_side::ENTRY, &[&[9, 50], &[50, 99], &[50, 33], &[50, 33], &[99, 33]]);
+    let gated = draw.floats(&written::ffn_gated::ENTRY, &[&[9, 50], &[50, 99], &[99, 33], &[50, 99]]);
+    assert_eq!([three, gated].map(steps), [2, 2]);
+}
