@@ -20,6 +20,7 @@ pub(crate) fn arrange(mut entry: Entry) -> Entry {
     if entry.options.single_stream() {
         join_streams(&mut entry);
     }
+    group_products(&mut entry);
     for (value, readers) in entry.readers().iter().enumerate() {
         settle_weight(&mut entry, value, readers);
     }
@@ -120,6 +121,29 @@ fn next_map(entry: &Entry, readers: &[Vec<(usize, usize)>], shapes: &Inferred, n
     let splits_columns = matches!(map.axes(), Some((_, _, Setting::Fixed(Literal::Int(axis)))) if is_last(axis));
     let is_map = matches!(map.operator.form, Form::Row { reduces: false, .. });
     (is_alone && is_map && !grows && (role == Role::Row || splits_columns)).then_some((reader, role))
+}
+
+/// Moves each product, with its epilogue, up behind an earlier one of the same `a`, if all that it reads is ready
+/// there. The runtime runs such neighbours as one step.
+fn group_products(entry: &mut Entry) {
+    // A node's place is its own index, or that of the first product of its group.
+    let (mut places, mut written_at) = (Vec::new(), vec![0; entry.values.len()]);
+    let mut groups = std::collections::HashMap::new();
+    while let Some(lead) = entry.nodes.get(places.len()) {
+        let (index, nodes) = (places.len(), &entry.nodes[places.len()..][..=lead.epilogue]);
+        let mut place = index;
+        if let Some(Contraction::Product(_)) = lead.contraction() {
+            let group = groups.entry((lead.inputs[0], lead.stream)).or_insert(index);
+            if nodes.iter().flat_map(|node| node.inputs.iter().flatten()).any(|&value| written_at[value] > *group) {
+                *group = index;
+            }
+            place = *group;
+        }
+        nodes.iter().flat_map(|node| node.outputs.iter().flatten()).for_each(|&value| written_at[value] = place);
+        places.extend((index..index + nodes.len()).map(|node| (place, node)));
+    }
+    places.sort_unstable();
+    entry.nodes = places.iter().map(|&(_, node)| entry.nodes[node].clone()).collect();
 }
 
 /// A weight is stored once for each form that its readers want, and `precision_mode` applies to those in panels.

@@ -2,13 +2,10 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
-use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Dim, DimOp, Move};
-
 use super::pattern::{Factors, Match, is_about};
 use crate::graph::Literal;
 use crate::language::{Binary, Unary};
-use crate::model::graph::{Op, Tensor};
+use crate::model::graph::Tensor;
 
 pub(super) fn gelu<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let factors = Some(Factors::of(root)).filter(|factors| factors.scale == 0.5)?;
@@ -35,17 +32,9 @@ pub(super) fn gate<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
         let gates = [("gelu", "geglu"), ("silu", "swiglu"), ("relu", "reglu")];
         let ((inputs, form), kind) =
             gates.into_iter().find_map(|(function, gate)| Some((activated.alone()?.call_of(function)?, gate)))?;
-        let ((x, axis, is_left), other) = (half(inputs[0]?)?, half(linear)?);
+        let ((x, axis, is_left), other) = (inputs[0]?.half()?, linear.half()?);
         let dim = if axis + 1 == x.rank() { -1 } else { axis as i64 };
         let settings = [&[Literal::Int(dim)], &form[..], &[Literal::Bool(is_left)]].concat();
         (other == (x, axis, !is_left)).then(|| x.kernel(kind, &[], &settings).ok())?
     })
-}
-
-/// What it is a half of, along which axis, and whether it is the first.
-fn half(part: Tensor<'_>) -> Option<(Tensor<'_>, usize, bool)> {
-    let Op::Move(Move::View(Rearrangement::Slice { axis, step: 1 }), sizes) = &part.op else { return None };
-    let (x, first, count) = (part.taken().inputs[0], &sizes[0], &sizes[1]);
-    let is_left = first.known() == Some(0);
-    (count.apply(DimOp::Add, count) == x.shape[*axis] && (is_left || first == count)).then_some((x, *axis, is_left))
 }

@@ -8,6 +8,7 @@ mod exact;
 mod layout;
 mod norms;
 mod pattern;
+mod rotary;
 mod weights;
 
 use std::collections::HashMap;
@@ -38,6 +39,7 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::FoldBias), weights::bias),
     (Some(Fusion::FoldBatchNorm), weights::scale),
     (Some(Fusion::FoldBias), weights::bias),
+    (None, rotary::rotary),
     (None, exact::direct),
     (Some(Fusion::ChannelsLast), layout::channels_last),
     (None, layout::widening),

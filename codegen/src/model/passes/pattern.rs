@@ -1,6 +1,7 @@
 //! What rules take tensors apart with.
 
-use gearsmith_core::Dim;
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Dim, DimOp, Move};
 
 use crate::graph::{Expr, Literal, Range, Setting};
 use crate::language::{Binary, Unary};
@@ -68,6 +69,14 @@ impl<'g> Value<'g> {
     pub(super) fn rows_of(&'g self, kind: &str) -> Option<Tensor<'g>> {
         let (inputs, settings) = self.call_of(kind)?;
         inputs[0].filter(|x| settings[0] == Literal::Int(x.rank() as i64 - 1))
+    }
+
+    /// What it is a half of, along which axis, and whether it is the first.
+    pub(super) fn half(&'g self) -> Option<(Tensor<'g>, usize, bool)> {
+        let Op::Move(Move::View(Rearrangement::Slice { axis, step: 1 }), sizes) = &self.op else { return None };
+        let (x, first, count) = (self.taken().inputs[0], &sizes[0], &sizes[1]);
+        let is_left = first.known() == Some(0);
+        (count.apply(DimOp::Add, count) == x.shape[*axis] && (is_left || first == count)).then_some((x, *axis, is_left))
     }
 
     /// A constant as a list along one dim of `shape`, if it varies along no other.
