@@ -106,9 +106,19 @@ impl Diagnostics {
 
     /// A single error that points at no text.
     pub(crate) fn of(message: impl Into<String>) -> Self {
+        Self::at(&Place::Nowhere, message)
+    }
+
+    pub(crate) fn at(place: &Place, message: impl Into<String>) -> Self {
         let mut diagnostics = Self::default();
-        diagnostics.error(&Place::Nowhere, message);
+        diagnostics.error(place, message);
         diagnostics
+    }
+
+    /// With help for its last error.
+    pub(crate) fn help(mut self, help: impl Into<String>) -> Self {
+        self.errors.last_mut().expect("it has an error").help(help);
+        self
     }
 
     pub(crate) fn error(&mut self, place: &Place, message: impl Into<String>) -> &mut Diagnostic {
@@ -134,6 +144,11 @@ impl Diagnostics {
     pub(crate) fn extend(&mut self, more: Self) {
         self.others.extend(more.others.into_iter().map(|(errors, other)| (self.errors.len() + errors, other)));
         self.errors.extend(more.errors);
+    }
+
+    pub(crate) fn and(mut self, more: Self) -> Self {
+        self.extend(more);
+        self
     }
 
     /// Counting them takes constant time.
@@ -185,9 +200,7 @@ fn suggestion<'a>(written: &str, candidates: impl IntoIterator<Item = &'a str>) 
 }
 
 pub(crate) fn unknown<'a>(what: &str, name: &str, known: impl Iterator<Item = &'a str>) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
-    diagnostics.error(&Place::Nowhere, format!("the spec has no {what} `{name}`")).suggest(name, known);
-    diagnostics
+    Diagnostics::of(format!("the spec has no {what} `{name}`")).help(suggestion(name, known))
 }
 
 #[cfg(test)]

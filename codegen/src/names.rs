@@ -68,6 +68,16 @@ pub(crate) fn type_ident(symbol: &str) -> Ident {
     ident(&symbol.split('_').map(word).collect::<String>())
 }
 
+/// A name that Cargo and rustc take for a crate, a library and a module.
+pub(crate) fn crate_name(written: &str) -> String {
+    const TAKEN: &[&str] = &["alloc", "core", "gearsmith", "proc_macro", "std", "test", "arrayvec", "half"];
+    let is_plain = written.starts_with(|first: char| first.is_ascii_alphabetic())
+        && written.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    let plain = written.replace('-', "_");
+    let symbol = Names::reserving(TAKEN).symbol(written);
+    if is_plain && !TAKEN.contains(&&*plain) && !symbol.starts_with("n_") { plain } else { symbol }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -83,6 +83,20 @@ impl Table {
         Some(self.entries.remove(index).1)
     }
 
+    /// Takes `version`, and returns false if this `what` is from a later Gearsmith. Only version 1 exists.
+    pub fn take_version(&mut self, what: &str, diagnostics: &mut Diagnostics) -> bool {
+        match self.take("version") {
+            None | Some(Value { kind: Kind::Int(1), .. }) => {}
+            Some(Value { kind: Kind::Int(newer @ 2..), place }) => {
+                let message = format!("this {what} is of version {newer}, but this Gearsmith reads only version 1");
+                diagnostics.error(&place, message).help("update Gearsmith");
+                return false;
+            }
+            Some(other) => _ = other.expected::<()>("`version`", "1", diagnostics),
+        }
+        true
+    }
+
     /// Reports each key that nothing took.
     pub fn refuse_rest<'a>(
         &self,

@@ -90,4 +90,18 @@ def attention(g: Graph, _: Value) -> Value:
     return g.node("MatMul", weights, v)
 
 
-STEPS: list[Step] = [gelu, gate, norm, norm, group_norm, attention, attention, attention]
+def rotary(g: Graph, _: Value) -> Value:
+    batch, tokens = g.pick(1, "a"), g.pick(1, "b")
+    x = g.node("Transpose", g.node("Reshape", g.input([batch, tokens, 16]), [0, 0, 2, 8]), perm=[0, 2, 1, 3])
+    if g.chance(0.2):
+        turned = g.pick(4, 8)
+        cos, sin = (g.input([batch, tokens, turned // 2]) for _ in range(2))
+        return g.node("RotaryEmbedding", x, cos, sin, interleaved=g.pick(0, 1), rotary_embedding_dim=turned)
+    axis, half = g.pick((-1, nearly(g, 4, 3)), (3, 4), (1, 1))
+    left, right = g.node("Slice", x, [0], [half], [axis]), g.node("Slice", x, [half], [99], [axis])
+    parts = [g.node("Neg", it) if g.chance(0.5) else it for it in nearly(g, [right, left], [left, right], [left, left])]
+    across = either(g, "Mul", g.node("Concat", *parts, axis=axis), operand(g, x))
+    return either(g, g.pick("Add", "Sub"), either(g, "Mul", x, operand(g, x)), across)
+
+
+STEPS: list[Step] = [gelu, gate, rotary, norm, norm, group_norm, attention, attention, attention]

@@ -8,8 +8,7 @@ use anyhow::{Context, Result, ensure};
 use regex::Regex;
 use walkdir::WalkDir;
 
-/// A root file, and its modules, each of which may import only earlier ones. Those that `+` joins are one layer: a
-/// graph may hold a model, and a model's nodes are a spec's operators.
+/// A root file, and its modules, each of which may import only earlier ones.
 const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/src/lib.rs",
@@ -18,18 +17,26 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "codegen/src/lib.rs",
-        "pages source diagnostics decode names backend span value language options graph ascend bank spec+model lower \
-         emit explain library foreign macros driver",
+        "pages source diagnostics decode names backend span value places options ir passes bank frontend lower emit \
+         explain library foreign macros driver",
     ),
+    ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify builder"),
+    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops"),
+    ("codegen/src/passes/mod.rs", "rewrite streams exact merge order epilogue layout memory"),
     (
-        "codegen/src/ascend/mod.rs",
+        "codegen/src/passes/rewrite/mod.rs",
+        "pattern activations norms attention weights rotary exact layout precision linearize",
+    ),
+    ("codegen/src/frontend/mod.rs", "kernel ascend attributes registry shapes onnx spec"),
+    (
+        "codegen/src/frontend/ascend/mod.rs",
         "report number shapes field ini chip gear brackets gear_list inputs bind notation config command",
     ),
     (
-        "codegen/src/language/mod.rs",
-        "nesting places embedded dag multiply_add builtins form operator parameters tile attribute signature trace \
-         parse file page",
+        "codegen/src/frontend/kernel/mod.rs",
+        "nesting embedded multiply_add builtins parameters tile attribute signature trace parse file page",
     ),
+    ("codegen/src/frontend/onnx/mod.rs", "proto node operators import ends inputs entries page"),
 ];
 
 pub fn check() -> Result<()> {
@@ -41,19 +48,16 @@ pub fn check() -> Result<()> {
 
 fn faults(root: &Path, layers: &str) -> Result<Vec<String>> {
     let folder = root.parent().context("a root is a file")?;
-    let numbered = layers.split_whitespace().enumerate();
-    let mut layer: HashMap<&str, usize> =
-        numbered.flat_map(|(number, layer)| layer.split('+').map(move |module| (module, number))).collect();
+    let mut layer: HashMap<&str, usize> = layers.split_whitespace().zip(0..).collect();
     // What the root exports again counts as its module.
     let exports = fs::read_to_string(root)?;
-    for export in Regex::new(r"(?m)^pub(?:\(crate\))? use (\w+)::([^;]+);")?.captures_iter(&exports) {
+    for export in Regex::new(r"(?m)^pub(?:\(crate\))? use (?:self::)?(\w+)::([^;]+);")?.captures_iter(&exports) {
         let Some(&number) = layer.get(&export[1]) else { continue };
         layer.extend(names(export.get(2).map_or("", |items| items.as_str())).map(|name| (name, number)));
     }
-    let from_crate = match root.ends_with("lib.rs") {
-        true => "crate::".into(),
-        false => format!("crate::{}::", folder.file_name().unwrap_or_default().display()),
-    };
+    let modules = folder.ancestors().map_while(|folder| folder.file_name().filter(|name| *name != "src"));
+    let from_crate =
+        format!("crate::{}", modules.fold(String::new(), |path, name| format!("{}::{path}", name.display())));
 
     let (paths, mut faults) =
         (Regex::new(&format!(r"[^$]\b({from_crate}|(?:super::)+)(\{{[^}}]*\}}|\w+)"))?, Vec::new());
@@ -98,7 +102,7 @@ mod tests {
     fn every_spelling_of_a_later_module_is_found() {
         let found = |file: &str, code: &str| {
             let dir = tempfile::tempdir().unwrap();
-            let folder = dir.path().join("part");
+            let folder = dir.path().join("src/part");
             fs::create_dir_all(folder.join("low")).unwrap();
             fs::write(folder.join("mod.rs"), "pub(crate) use high::{Thing, make};").unwrap();
             fs::write(folder.join(file), code).unwrap();

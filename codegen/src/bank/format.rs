@@ -7,8 +7,6 @@ use crate::diagnostics::Diagnostics;
 use crate::source::{Place, Source};
 use crate::value::{Table, Value};
 
-const VERSION: i128 = 1;
-
 /// What tuning has found.
 #[derive(Clone, Default)]
 pub struct Bank {
@@ -118,23 +116,12 @@ impl Bank {
 
     /// `None` is a bank from a later Gearsmith.
     fn read(mut table: Table, diagnostics: &mut Diagnostics) -> Option<Self> {
-        let [version, target] = ["version", "target"].map(|key| {
-            table.take(key).or_else(|| {
-                diagnostics.error(&Place::Nowhere, format!("a bank needs `{key}`"));
-                None
-            })
-        });
-        match version {
-            None | Some(Value { kind: crate::value::Kind::Int(VERSION), .. }) => {}
-            Some(Value { kind: crate::value::Kind::Int(newer), place }) if newer > VERSION => {
-                let message =
-                    format!("this bank is of version {newer}, but this Gearsmith reads only version {VERSION}");
-                diagnostics.error(&place, message).help("update Gearsmith");
-                return None;
-            }
-            Some(other) => _ = other.expected::<()>("`version`", "1", diagnostics),
+        for key in ["version", "target"].into_iter().filter(|key| table.get(key).is_none()) {
+            diagnostics.error(&Place::Nowhere, format!("a bank needs `{key}`"));
         }
-        let target = target.and_then(|target| target.text("`target`", diagnostics)).map(|text| text.value);
+        table.take_version("bank", diagnostics).then_some(())?;
+        let target =
+            table.take("target").and_then(|target| target.text("`target`", diagnostics)).map(|text| text.value);
         let mut bank = Self { target: target.unwrap_or_default(), machines: BTreeMap::new() };
         for (machine, lists) in &table.entries {
             let mut lists = lists.table(&format!("`{}`", machine.value), diagnostics).cloned().unwrap_or_default();
@@ -155,7 +142,7 @@ impl std::fmt::Display for Bank {
         let quoted =
             |text: &str| toml_writer::ToTomlValue::to_toml_value(&toml_writer::TomlStringBuilder::new(text).as_basic());
         writeln!(f, "# What `gearsmith tune` has measured. Commit it: builds read it, and never measure.")?;
-        writeln!(f, "version = {VERSION}\ntarget = {}", quoted(&self.target))?;
+        writeln!(f, "version = 1\ntarget = {}", quoted(&self.target))?;
         for (machine, lines) in self.machines.iter().filter(|(_, lines)| !lines.is_empty()) {
             writeln!(f, "\n[{}]", quoted(machine))?;
             let mut lines: Vec<_> = lines.iter().collect();

@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 use std::path::Path;
 
+use gearsmith_core::{Contraction, Listed};
+
 pub use self::format::{Bank, Key, Kind, Line};
 pub use self::survey::{Buffer, Case, Site, Study, Subject, Survey};
 use crate::diagnostics::{Diagnostics, Severity};
-use crate::graph::Entry;
-use crate::language::Form;
+use crate::ir::{Entry, Expr, Layout, Op};
 pub use crate::options::Switch;
 use crate::source::{Files, Place};
 
@@ -26,6 +27,14 @@ pub(crate) struct Lookup {
     asked: RefCell<HashSet<Key>>,
     /// Notes, and warnings of lines that cannot be followed.
     said: RefCell<Diagnostics>,
+}
+
+/// What a build has to do with its banks.
+pub(crate) struct Tuning {
+    pub paths: [String; 2],
+    /// What the banks know each entry by. It is empty if they are, unless the build is for measuring.
+    pub keys: HashMap<String, Key>,
+    pub lookup: Lookup,
 }
 
 /// It names the folder of the banks where no option does.
@@ -128,23 +137,38 @@ fn counted(lines: usize) -> String {
     format!("{lines} {}", if lines == 1 { "result" } else { "results" })
 }
 
-/// How an entry's nodes are connected, and what they are.
+/// How an entry's nodes are connected, and what they are. Banks store its digest, so the text is part of their format.
 pub(crate) fn structure(entry: &Entry) -> String {
     let mut text = format!("{:?} {:?}", entry.options.weight_dtype(), entry.options.deterministic());
-    for value in &entry.values {
-        let _ = write!(text, "\n{:?} {:?} {}", value.dtype, value.dims, value.channels_last);
+    for value in &entry.graph.values {
+        let dim = |dim: &Expr| dim.as_symbol().map_or_else(|| format!("Fixed({dim})"), |it| format!("Symbol({it})"));
+        let dims =
+            value.declared_shape().map(|dims| format!("Some({})", Listed(&Vec::from_iter(dims.iter().map(dim)))));
+        let (dims, is_nhwc) = (dims.as_deref().unwrap_or("None"), value.ty.layout == Layout::ChannelsLast);
+        let _ = write!(text, "\n{:?} {dims} {is_nhwc}", value.ty.dtype);
     }
-    for node in &entry.nodes {
-        let _ = write!(
-            text,
-            "\n{} {:?} {:?} {:?} {}",
-            node.operator.name.value, node.inputs, node.outputs, node.settings, node.epilogue
-        );
-        let _ = match &node.operator.form {
-            Form::Contraction(own) => write!(text, " {own:?}"),
-            Form::Move(own, sizes) => write!(text, " {own:?} {sizes:?}"),
-            Form::Row { .. } | Form::Tile(_) => Ok(()),
-        };
+    for node in &entry.graph.nodes {
+        let [mut inputs, mut outputs] =
+            [node.reads(), node.outputs.clone()].map(|all| Vec::from_iter(all.into_iter().map(Some)));
+        let (mut settings, mut details, mut seen) = (&[][..], String::new(), HashSet::new());
+        match &node.op {
+            Op::Kernel(own) => {
+                (inputs, outputs, settings) =
+                    (own.spread_inputs(&node.inputs), own.spread_outputs(&node.outputs), &own.settings);
+            }
+            Op::Contract(own) => {
+                let slots = match own {
+                    Contraction::Pooling(_) => 1,
+                    Contraction::Product(_) | Contraction::Convolution(_) => 3,
+                    Contraction::Attention(_) => 4 + usize::from(node.origin.is_some()),
+                };
+                inputs.resize(slots, None);
+                details = format!(" {own:?}");
+            }
+            Op::Move(own, _) => details = format!(" {own:?} {:?}", node.sizes()),
+            _ => inputs.retain(|&input| seen.insert(input)),
+        }
+        let _ = write!(text, "\n{} {inputs:?} {outputs:?} {settings:?} {}{details}", node.kind, node.epilogue);
     }
     text
 }

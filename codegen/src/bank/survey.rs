@@ -6,7 +6,7 @@ use gearsmith_core::{DType, OnMiss, Space};
 
 use super::{Key, Switches};
 use crate::diagnostics::{Diagnostics, unknown};
-use crate::graph::{Entry, Gear, infer};
+use crate::ir::{Entry, Gear};
 
 /// How a build for measuring differs. Every entry of one has a fallback.
 #[derive(Clone, Debug, Default)]
@@ -105,7 +105,7 @@ impl Study {
                 ranges: sizes.iter().map(|&size| (size, size)).collect(),
                 place: entry.name.place.clone(),
             });
-            if !is_within || infer(entry, &entry.ranges(Some(entry.gears.len() - 1)), &[]).is_err() {
+            if !is_within || entry.infer(Some(entry.gears.len() - 1), &[]).is_err() {
                 entry.gears.pop();
             }
         }

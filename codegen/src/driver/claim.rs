@@ -47,11 +47,8 @@ impl Claim {
             warnings.warning(&Place::Nowhere, format!("{made}, which is gone, and is replaced"));
             return Ok(());
         }
-        let mut diagnostics = Diagnostics::default();
-        diagnostics
-            .error(&Place::Nowhere, format!("{made}, not from `{}`", shown(&self.source)))
+        Err(Diagnostics::of(format!("{made}, not from `{}`", shown(&self.source)))
             .help("choose another name or another folder; nothing has been written")
-            .help(format!("or replace it: pass `--replace`, or delete `{}`", dir.join(self.file()).display()));
-        Err(diagnostics)
+            .help(format!("or replace it: pass `--replace`, or delete `{}`", dir.join(self.file()).display())))
     }
 }

@@ -12,7 +12,6 @@ use super::inputs::Inputs;
 use super::output::Output;
 use crate::diagnostics::Diagnostics;
 use crate::emit::cuda::OPTIONS;
-use crate::source::Place;
 
 pub(super) struct DeviceCode {
     pub source: String,
@@ -100,12 +99,9 @@ fn literal(bytes: &[u8]) -> String {
 }
 
 fn missing(message: String) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
-    diagnostics
-        .error(&Place::Nowhere, message)
+    Diagnostics::of(message)
         .help("it comes with the CUDA toolkit, 12 or 13; no GPU is needed to build")
-        .help(format!("or run `pip install --target DIR nvidia-cuda-nvrtc-cu12`, and set {VARIABLE} to DIR"));
-    diagnostics
+        .help(format!("or run `pip install --target DIR nvidia-cuda-nvrtc-cu12`, and set {VARIABLE} to DIR"))
 }
 
 #[cfg(test)]

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::diagnostics::Diagnostics;
-use crate::source::Place;
 
 /// Files by the paths that they were read through.
 #[derive(Clone, Debug, Default)]
@@ -14,11 +13,9 @@ impl Inputs {
     /// Fails if `path` is one of the files, by whatever link.
     pub fn protect(&self, path: &Path) -> Result<(), Diagnostics> {
         let Some(input) = self.0.iter().find(|input| is_same_file(path, input)) else { return Ok(()) };
-        let (mut diagnostics, [path, input]) = (Diagnostics::default(), [path, input].map(Path::display));
-        diagnostics
-            .error(&Place::Nowhere, format!("writing `{path}` would replace the input `{input}`"))
-            .help("choose another place to write to, or move the input");
-        Err(diagnostics)
+        let [path, input] = [path, input].map(Path::display);
+        Err(Diagnostics::of(format!("writing `{path}` would replace the input `{input}`"))
+            .help("choose another place to write to, or move the input"))
     }
 }
 

@@ -25,11 +25,11 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use crate::Backend;
-use crate::ascend::Arguments;
 use crate::bank::Study;
 use crate::diagnostics::Diagnostics;
-use crate::library::{self, Library};
-use crate::spec::{Job, Target};
+use crate::frontend::ascend::Arguments;
+use crate::frontend::spec::{Job, Target};
+use crate::library::Library;
 use claim::Claim;
 use device_code::DeviceCode;
 pub use inputs::Inputs;
@@ -259,14 +259,18 @@ impl Builder {
         for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
             let kernels = kernels.iter().map(|(module, path)| Ok((module.clone(), reader.load(path)?)));
             let kernels = kernels.collect::<Result<_, Diagnostics>>()?;
-            packages.push(crate::spec::Package { name: name.clone(), crate_name: crate_name.clone(), kernels });
+            packages.push(crate::frontend::registry::Package {
+                name: name.clone(),
+                crate_name: crate_name.clone(),
+                kernels,
+            });
         }
 
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
         let target = spec.as_ref().map_or(Target::Model(&path), Target::Spec);
         let (bank_folder, study) = (crate::bank::folder_from_environment(), self.study.as_ref());
         let job = Job { bank_folder: bank_folder.as_deref(), study, ..Job::new(target, &stem, &self.arguments) };
-        match library::compile(&job, &packages, &self.backends, &mut reader) {
+        match crate::compile(&job, &packages, &self.backends, &mut reader) {
             Ok(library) => {
                 let inputs = Inputs(reader.read.into_iter().chain(self.inputs.0.clone()).collect());
                 self.write_dumps(&library, &inputs)?;

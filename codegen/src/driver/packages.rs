@@ -162,12 +162,9 @@ fn module_of(path: &str) -> String {
 }
 
 fn malformed(package: &Package, error: impl std::fmt::Display) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
     let manifest = shown(package.manifest_path.as_std_path());
-    diagnostics
-        .error(&Place::Nowhere, format!("`[package.metadata.gearsmith]` in `{manifest}` is malformed: {error}"))
-        .help(r#"write `kernels = ["src/kernels.rs"]`"#);
-    diagnostics
+    Diagnostics::of(format!("`[package.metadata.gearsmith]` in `{manifest}` is malformed: {error}"))
+        .help(r#"write `kernels = ["src/kernels.rs"]`"#)
 }
 
 #[cfg(test)]

@@ -152,10 +152,8 @@ impl Manifest {
         let path = dir.join("Cargo.toml");
         let source = files::read(&path)?;
         let table = source.text.parse::<Table>().map_err(|error| {
-            let mut diagnostics = Diagnostics::default();
             let message = format!("cannot read the enclosing project's `{}`: {}", shown(&path), error.message());
-            diagnostics.error(&source.place(error.span().unwrap_or_default()), message);
-            diagnostics
+            Diagnostics::at(&source.place(error.span().unwrap_or_default()), message)
         })?;
         Ok(Self { dir: dir.into(), document: table.into(), generated: is_marked(source.text.as_bytes()) })
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use super::{TensorFiles, files};
 use crate::diagnostics::Diagnostics;
+use crate::frontend::spec::SpecFiles;
 use crate::source::{Files, Source, TensorData};
-use crate::spec::SpecFiles;
 
 #[derive(Default)]
 pub(super) struct Reader {
@@ -45,10 +45,10 @@ impl Files for Reader {
 
 impl SpecFiles for Reader {
     #[cfg(feature = "onnx")]
-    fn model(&mut self, path: &str) -> Result<Rc<crate::model::Model>, String> {
+    fn model(&mut self, path: &str) -> Result<Rc<crate::frontend::onnx::Model>, String> {
         let (path, mut beside) =
             (self.folder.join(path), std::collections::HashMap::<PathBuf, prost::bytes::Bytes>::new());
-        let model = crate::model::Model::parse(read_regular(&path)?, &mut |location| {
+        let model = crate::frontend::onnx::Model::parse(read_regular(&path)?, &mut |location| {
             let file = external_data(&path, location)?;
             if !beside.contains_key(&file) {
                 let bytes = read_regular(&file).map_err(|cause| format!("cannot read `{location}`: {cause}"))?;

@@ -10,7 +10,6 @@ use super::output::Output;
 use super::project::Project;
 use super::sources::{self, COPY, RUNTIME, Sources};
 use crate::diagnostics::Diagnostics;
-use crate::source::Place;
 
 /// A `rustfmt.toml` that keeps `cargo fmt --all` from making generated files stale.
 pub(super) const UNFORMATTED: &str = "disable_all_formatting = true\n";
@@ -29,11 +28,9 @@ impl Site {
         let dir = resolve(dir);
         let project = Project::around(&dir)?;
         if let Some(other) = project.as_ref().and_then(|project| project.namesake(name, &dir)) {
-            let (mut diagnostics, other) = (Diagnostics::default(), shown(&other.join("Cargo.toml")));
-            diagnostics
-                .error(&Place::Nowhere, format!("`{other}` is a package named `{name}` too"))
-                .help(format!("Cargo takes one package of a name; {renaming}"));
-            return Err(diagnostics);
+            let other = shown(&other.join("Cargo.toml"));
+            return Err(Diagnostics::of(format!("`{other}` is a package named `{name}` too"))
+                .help(format!("Cargo takes one package of a name; {renaming}")));
         }
         let runtime = (project.as_ref().and_then(Project::runtime))
             .or(linked)

@@ -7,10 +7,10 @@ use gearsmith_core::AscendHardware;
 
 use super::output::Output;
 use super::{Builder, Report};
-use crate::ascend;
 use crate::diagnostics::Diagnostics;
 use crate::foreign::tiling_header;
-use crate::graph::Entry;
+use crate::frontend::ascend;
+use crate::ir::Entry;
 
 /// What the command line says of the hardware. It outranks the spec's options.
 #[derive(Default)]

@@ -1,11 +1,10 @@
 //! What users call: for each entry, a function with named arguments, and a module with `plan` and `ENTRY`.
 
-use gearsmith_core::Listed;
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
-use crate::graph::{Entry, Extent, Value};
-use crate::language::AttributeKind;
+use crate::ir::operator::AttributeKind;
+use crate::ir::{Entry, Value};
 use crate::names::{Names, ident};
 
 pub(crate) struct Wrapper {
@@ -21,7 +20,7 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let mut names = Names::reserving(&["session", "weights", "ENTRY", "ENTRIES"]);
     let mut parameter = |name: &str| ident(&names.identifier(name));
     let inputs: Vec<(Ident, bool)> =
-        entry.values[..entry.inputs].iter().map(|value| (parameter(&value.name), value.optional)).collect();
+        entry.graph.inputs().iter().map(|value| (parameter(&value.name), value.optional)).collect();
     let arguments: Vec<Ident> = entry.arguments.iter().map(|argument| parameter(&argument.name)).collect();
     let types = entry.arguments.iter().map(|argument| match argument.kind {
         AttributeKind::Scalar => quote!(f32),
@@ -42,15 +41,14 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let passed = inputs.iter().map(|(name, optional)| if *optional { quote!(#name) } else { quote!(#name.into()) });
     let passed = quote!(&[#(#passed),*], &[#(#arguments.into()),*]);
 
-    let outputs: Vec<Ident> =
-        entry.values[entry.inputs..][..entry.outputs].iter().map(|value| parameter(&value.name)).collect();
+    let outputs: Vec<Ident> = entry.graph.outputs().iter().map(|value| parameter(&value.name)).collect();
     let tensors = outputs.iter().map(|_| quote!(::gearsmith::Tensor));
     let (result, returned) = match &outputs[..] {
         [only] => (quote!(#(#tensors)*), quote!(#only)),
         _ => (quote!((#(#tensors),*)), quote!((#(#outputs),*))),
     };
     let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
-    let late: Vec<&String> = entry.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
+    let late: Vec<&String> = entry.graph.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
     let (takes, call) = match late.is_empty() {
         true => (quote!(), quote!(call_for(#passed, ::core::option::Option::None))),
         false => {
@@ -95,9 +93,9 @@ fn docs(entry: &Entry) -> Vec<String> {
         }
         items.join(separator)
     };
-    let kinds = entry.nodes.iter().map(|node| code(&node.operator.name.value)).collect();
+    let kinds = entry.graph.nodes.iter().map(|node| code(&node.kind)).collect();
     let dtypes: Vec<&str> = entry.dtypes.iter().map(|dtype| dtype.name()).collect();
-    let operand = |value: &Value| code(&entry.describe_value(value));
+    let operand = |value: &Value| code(&value.describe());
     let work = if entry.has_model() {
         "a model".into()
     } else {
@@ -106,14 +104,11 @@ fn docs(entry: &Entry) -> Vec<String> {
     let mut lines = vec![
         format!(" Runs {work}, and allocates the outputs."),
         String::new(),
-        format!(" - Inputs: {}", shorten(entry.values[..entry.inputs].iter().map(operand).collect(), ", ")),
-        format!(
-            " - Outputs: {}",
-            shorten(entry.values[entry.inputs..][..entry.outputs].iter().map(operand).collect(), ", ")
-        ),
+        format!(" - Inputs: {}", shorten(entry.graph.inputs().iter().map(operand).collect(), ", ")),
+        format!(" - Outputs: {}", shorten(entry.graph.outputs().iter().map(operand).collect(), ", ")),
     ];
-    if entry.weights().next().is_some() {
-        lines.push(format!(" - Weights: {}", shorten(entry.weights().map(|it| operand(it.0)).collect(), ", ")));
+    if entry.graph.weights().next().is_some() {
+        lines.push(format!(" - Weights: {}", shorten(entry.graph.weights().map(|it| operand(it.0)).collect(), ", ")));
     }
     if !entry.geared.is_empty() {
         let gears = shorten((0..entry.gears.len()).map(|gear| code(&entry.describe_gear(gear))).collect(), "; ");
@@ -127,18 +122,4 @@ fn docs(entry: &Entry) -> Vec<String> {
 fn code(text: &str) -> String {
     let safe = |character: char| if character == '`' { "'".into() } else { character.escape_debug().to_string() };
     format!("`{}`", text.chars().map(safe).collect::<String>().replace("\\\"", "\"").replace("\\'", "'"))
-}
-
-impl Entry {
-    /// As `gamma: f32[4096]`, with as much as is declared.
-    pub fn describe_value(&self, value: &Value) -> String {
-        let dim = |dim: &Extent| match *dim {
-            Extent::Fixed(size) => size.to_string(),
-            Extent::Symbol(index) => self.symbols[index].name.clone(),
-        };
-        let dims = value.dims.as_ref().map(|dims| Listed(&dims.iter().map(dim).collect::<Vec<_>>()).to_string());
-        let declared: String = value.dtype.map(|dtype| dtype.to_string()).into_iter().chain(dims).collect();
-        let name = format!("{}{}", value.name, if value.optional { "?" } else { "" });
-        if declared.is_empty() { name } else { format!("{name}: {declared}") }
-    }
 }

@@ -3,7 +3,7 @@
 use gearsmith_core::{DType, GpuRoutine, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
-use crate::language::{Binary, Compare, Id, Level, Op, Unary};
+use crate::ir::dag::{Binary, Compare, Id, Level, Op, Unary};
 use crate::lower::{Access, CudaKernel, Formula, Named, Pass, Passes, Pool, Target, reduction};
 use crate::names::Names;
 

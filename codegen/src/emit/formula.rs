@@ -7,7 +7,7 @@ use quote::quote;
 
 use super::literals::{float, number, storage, variant};
 use super::{Item, Module};
-use crate::language::{Binary, Compare, Id, Op, Unary};
+use crate::ir::dag::{Binary, Compare, Id, Op, Unary};
 use crate::lower::{Access, Formula, Keep, Named, Origin, Pass, Passes, Pool, Section, Target, reduction};
 use crate::names::{Names, ident, type_ident};
 

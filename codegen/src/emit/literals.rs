@@ -6,7 +6,7 @@ use gearsmith_core::DType;
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
-use crate::graph::{self, Range, Setting};
+use crate::ir::{self, Range, Setting};
 
 pub(super) fn number(value: usize) -> TokenStream {
     if value == usize::MAX { quote!(usize::MAX) } else { Literal::usize_unsuffixed(value).into_token_stream() }
@@ -48,17 +48,17 @@ pub(super) fn storage(dtype: DType) -> &'static str {
     }
 }
 
-pub(super) fn attribute(literal: graph::Literal) -> TokenStream {
+pub(super) fn attribute(literal: ir::Literal) -> TokenStream {
     match literal {
-        graph::Literal::Int(value) => parsed(&format!("Attribute::Int({value})")),
-        graph::Literal::Float(value) => {
+        ir::Literal::Int(value) => parsed(&format!("Attribute::Int({value})")),
+        ir::Literal::Float(value) => {
             let value = float(value);
             quote!(Attribute::Float(#value))
         }
-        graph::Literal::Bool(value) => quote!(Attribute::Bool(#value)),
-        graph::Literal::Approximate { erf: true } => quote!(Attribute::Approximate(Approximate::Erf)),
-        graph::Literal::Approximate { erf: false } => quote!(Attribute::Approximate(Approximate::Tanh)),
-        graph::Literal::DType(_) => unreachable!("a dtype is settled at build time"),
+        ir::Literal::Bool(value) => quote!(Attribute::Bool(#value)),
+        ir::Literal::Approximate { erf: true } => quote!(Attribute::Approximate(Approximate::Erf)),
+        ir::Literal::Approximate { erf: false } => quote!(Attribute::Approximate(Approximate::Tanh)),
+        ir::Literal::DType(_) => unreachable!("a dtype is settled at build time"),
     }
 }
 

@@ -9,8 +9,8 @@ use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
-use crate::graph::{self, Choice, Constant, Entry, Expr, Extent, Node, Value};
-use crate::language::{AttributeKind, Form, Shape, TileForm};
+use crate::ir::operator::{AttributeKind, Shape, TileForm};
+use crate::ir::{self, Choice, Constant, Entry, Expr, Layout, Node, Op, Value, ValueId};
 use crate::lower::{EntryWeights, Lowered, Named, Pool, Runner, Shared, Step, Supply, Variant, Wire, Wiring};
 use crate::names::{Names, ident, type_ident};
 
@@ -70,13 +70,11 @@ fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields
 const MOST_INLINE_STEPS: usize = 8;
 
 fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Ident) -> TokenStream {
-    let (external, open) = (entry.inputs + entry.outputs, graph::infer(entry, &entry.ranges(None), &[]).ok());
-    let values = entry.values.iter().enumerate().map(|(index, value)| {
-        let inferred = open.as_ref().and_then(|open| open.shapes[index].as_ref()).filter(|_| index < external);
-        let declared = value.dims.as_ref().map(|dims| dims.iter().map(|extent| variant("Extent", extent)).collect());
-        let dims: Option<Vec<_>> = declared.or_else(|| Some(inferred?.iter().map(computed).collect()));
-        let Value { name, optional, channels_last, .. } = value;
-        let dtype = option(value.dtype.map(|dtype| variant("DType", dtype)));
+    let values = entry.graph.ids().zip(&entry.graph.values).map(|(id, value)| {
+        let shape = value.ty.shape.as_ref().filter(|_| value.is_declared || entry.graph.is_external(id));
+        let dims: Option<Vec<_>> = shape.map(|dims| dims.iter().map(|dim| extent(dim, value.is_declared)).collect());
+        let (Value { name, optional, .. }, channels_last) = (value, value.ty.layout == Layout::ChannelsLast);
+        let dtype = option(value.ty.dtype.map(|dtype| variant("DType", dtype)));
         if dims.is_none() && !optional && !channels_last {
             let on_gpu = value.unfused.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
             return quote!(Value::of(#name, #dtype) #on_gpu);
@@ -85,7 +83,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) })
     });
     let EntryWeights { weights, constants } = pool.weights.of(entry);
-    let weights = entry.weights().zip(weights).map(|((_, weight), (supply, constant))| {
+    let weights = entry.graph.weights().zip(weights).map(|((value, _), (supply, constant))| {
         let supply = match supply {
             Supply::Given => quote!(Supply::Given),
             Supply::File(need) => {
@@ -97,15 +95,15 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
                 quote!(Supply::Code(&Aligned(*#bytes)))
             }
         };
-        let [packed_for, constant] = [weight.packed_for, *constant].map(|index| option(index.map(number)));
+        let [packed_for, constant] = [value.packed_for(), *constant].map(|index| option(index.map(number)));
         quote!(Weight { packed_for: #packed_for, supply: #supply, constant: #constant })
     });
     let constants = constants.iter().map(|(constant, kept)| model_constant(constant, *kept));
     let mut mentions = vec![Vec::new(); entry.symbols.len()];
-    for (input, value) in entry.values.iter().enumerate() {
-        let dims = value.dims.as_deref().unwrap_or_default();
+    for (input, value) in entry.graph.values.iter().enumerate() {
+        let dims = value.declared_shape().unwrap_or_default();
         for (axis, dim) in dims.iter().enumerate().filter(|&(axis, dim)| !dims[..axis].contains(dim)) {
-            if let Extent::Symbol(index) = *dim {
+            if let Some(index) = dim.as_symbol() {
                 mentions[index].push((value.optional, input, axis));
             }
         }
@@ -122,7 +120,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     let arguments = entry
         .arguments
         .iter()
-        .map(|argument| (&argument.name, attribute(argument.value.unwrap_or(graph::Literal::example(argument.kind)))))
+        .map(|argument| (&argument.name, attribute(argument.value.unwrap_or(ir::Literal::example(argument.kind)))))
         .map(|(name, value)| quote!((#name, #value)));
     let gears =
         entry.gears.iter().map(|gear| gear.ranges.iter().copied().map(range)).map(|ranges| quote!(&[#(#ranges),*]));
@@ -151,15 +149,16 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         quote!(static #name: &[Step] = &[#(#steps),*];)
     });
 
-    let (text, nodes) = (&entry.name.value, entry.nodes.iter().map(node));
+    let (text, nodes) = (&entry.name.value, entry.graph.nodes.iter().map(node));
     let (dtypes, geared) =
         (entry.dtypes.iter().map(|dtype| variant("DType", dtype)), entry.geared.iter().copied().map(number));
-    let (inputs, outputs, on_miss) = (number(entry.inputs), number(entry.outputs), variant("OnMiss", entry.on_miss));
+    let (inputs, outputs, on_miss) =
+        (number(entry.graph.inputs), number(entry.graph.outputs), variant("OnMiss", entry.on_miss));
     let cores = number(Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX)).cores);
     let (reuse_memory, enable_cuda_graph) = (entry.options.reuse_memory(), entry.options.enable_cuda_graph());
     let guard_zones = entry.options.guard_zones();
     let device_id = option(entry.options.device_id().map(|id| number(id.into())));
-    let streams = entry.nodes.iter().filter(|_| !entry.stream_labels.is_empty()).map(|node| number(node.stream));
+    let streams = entry.graph.nodes.iter().filter(|_| !entry.stream_labels.is_empty()).map(|node| number(node.stream));
     let (scheduling, allow_tf32) = (scheduling(entry.options.scheduling()), entry.options.allow_tf32());
     let prefer_nhwc = entry.options.prefer_nhwc() == Some(true);
     quote! {
@@ -233,54 +232,58 @@ fn scheduling(scheduling @ Scheduling { overlaps_host, least_part, least_graph }
     }
 }
 
-/// A dim of an output.
-fn computed(dim: &Expr) -> TokenStream {
+fn extent(dim: &Expr, is_declared: bool) -> TokenStream {
     let text = dim.to_string();
-    dim.known().map_or_else(|| quote!(Extent::Computed(#text)), |size| variant("Extent", Extent::Fixed(size)))
+    match (dim.known().map(number), dim.as_symbol().filter(|_| is_declared).map(number)) {
+        (Some(size), _) => quote!(Extent::Fixed(#size)),
+        (_, Some(symbol)) => quote!(Extent::Symbol(#symbol)),
+        (None, None) => quote!(Extent::Computed(#text)),
+    }
 }
 
 fn node(node: &Node) -> TokenStream {
-    let operator = &node.operator;
-    let port = |(value, role): (&Option<usize>, Role)| {
-        let (value, role) = (number((*value)?), variant("Role", role));
-        Some(quote!((#value, #role)))
+    let port = |(value, role): (ValueId, Role)| {
+        let (value, role) = (number(value.0), variant("Role", role));
+        quote!((#value, #role))
     };
-    let inputs = node.inputs.iter().zip(operator.inputs.iter().map(|input| input.role)).filter_map(port);
-    let outputs = node.outputs.iter().zip(operator.outputs.iter().map(|output| output.role)).filter_map(port);
-    let scalars = node.settings_of(AttributeKind::Scalar).map(|(_, value)| setting(value));
-    let shapes = match &operator.form {
-        Form::Row { reduces, .. } => {
-            let axes = option(node.axes().map(|(name, kind, at)| {
+    let (inputs, outputs) = (node.operands().map(port), node.results().map(port));
+    let settings = |wanted| node.op.kernel().into_iter().flat_map(move |it| it.settings_of(move |kind| kind == wanted));
+    let scalars = settings(AttributeKind::Scalar).map(|(_, value)| setting(value));
+    let shapes = match (&node.op, node.op.tile()) {
+        (Op::Kernel(kernel), None) => {
+            let axes = option(kernel.axes().map(|(name, kind, at)| {
                 let meaning = match kind {
                     AttributeKind::AxesFrom => quote!(From),
                     AttributeKind::Groups => quote!(Groups),
-                    _ if node.of_image => quote!(OfImage),
+                    _ if kernel.of_image => quote!(OfImage),
                     _ => quote!(One),
                 };
                 let at = setting(at);
                 quote!((#name, Axes::#meaning, #at))
             }));
-            let keep_dims = setting(node.keep_dims());
+            let (reduces, keep_dims) = (node.op.reduces(), setting(kernel.keep_dims()));
             quote!(ShapeRule::Frame { reduces: #reduces, axes: #axes, keep_dims: #keep_dims })
         }
-        Form::Contraction(own) => {
+        (Op::Contract(own), _) => {
             let own = contraction(own);
             quote!(ShapeRule::Contraction(#own))
         }
-        Form::Move(own, sizes) => {
-            let (own, sizes) = (moving(own), sizes.iter().map(|size| terms(size)));
+        (Op::Move(own, _), _) => {
+            let (own, sizes) = (moving(own), node.sizes().into_iter().map(|size| terms(&size)));
             quote!(ShapeRule::Move(#own, &[#(#sizes),*]))
         }
-        Form::Tile(tile) => {
-            let sizes = node
-                .settings_of(AttributeKind::Size)
+        (_, Some(tile)) => {
+            let sizes = settings(AttributeKind::Size)
                 .map(|(name, value)| (name, setting(value)))
                 .map(|(name, value)| quote!((#name, #value)));
             let patterns = patterns(tile);
             quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*] })
         }
+        (Op::Input(_) | Op::Constant(_) | Op::Known(_) | Op::Map(_), _) => {
+            unreachable!("the passes leave no such node")
+        }
     };
-    let (kind, name) = (&operator.name.value, node.labels().first().map_or("", |label| &label.name));
+    let (kind, name) = (&node.kind, node.labels().first().map_or("", |label| &label.name));
     quote!(Node { kind: #kind, name: #name, inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], scalars: &[#(#scalars),*], shapes: #shapes })
 }
 
@@ -362,7 +365,7 @@ fn runner(Runner { loops, half }: &Runner) -> TokenStream {
 fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {
     let wires = wires.iter().map(|&Wire { value, role, part, access }| {
         let (value, role, part, access) =
-            (number(value), variant("Role", role), number(part.into()), variant("Access", access));
+            (number(value.0), variant("Role", role), number(part.into()), variant("Access", access));
         quote!(Wire::new(#value, #role, #part, #access))
     });
     let folds =

@@ -6,7 +6,7 @@ use quote::quote;
 
 use super::Item;
 use super::literals::number;
-use crate::language::{Argument, Form, TileForm};
+use crate::ir::operator::{Argument, Form, TileForm};
 use crate::lower::{Pool, Tiler};
 use crate::names::{ident, type_ident};
 

@@ -8,39 +8,36 @@ use std::fmt::Write;
 use gearsmith_core::Listed;
 
 use crate::Backend;
-use crate::graph::{Choice, Constant, Entry};
-use crate::language::AttributeKind;
+use crate::ir::operator::AttributeKind;
+use crate::ir::{Choice, Constant, Entry, Layout, Value};
 use crate::lower::{Constants, EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
-    let values = |values: &[crate::graph::Value]| {
-        values.iter().map(|value| entry.describe_value(value)).collect::<Vec<_>>().join(", ")
-    };
-    let kinds = entry.nodes.iter().map(|node| &*node.operator.name.value);
+    let values = |values: &[Value]| values.iter().map(Value::describe).collect::<Vec<_>>().join(", ");
+    let kinds = entry.graph.nodes.iter().map(|node| &*node.kind);
     let kinds: Vec<&str> = if entry.has_model() { vec!["model"] } else { kinds.collect() };
-    let (inputs, outputs) =
-        (values(&entry.values[..entry.inputs]), values(&entry.values[entry.inputs..][..entry.outputs]));
+    let (inputs, outputs) = (values(entry.graph.inputs()), values(entry.graph.outputs()));
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
     let EntryWeights { weights, constants } = pool.weights.of(entry);
-    for ((value, weight), (supply, _)) in entry.weights().zip(weights) {
-        let form = if weight.packed_for.is_some() { "in panels" } else { "row-major" };
+    for ((value, _), (supply, _)) in entry.graph.weights().zip(weights) {
+        let form = if value.packed_for().is_some() { "in panels" } else { "row-major" };
         let place = match supply {
             Supply::Given => "given at run time".into(),
             Supply::File(need) => format!("at byte {}", pool.weights.needs[*need].offset),
             Supply::Code(_) => "in the library".into(),
         };
-        let _ = writeln!(text, "  weight {}, {form}, {place}", entry.describe_value(value));
+        let _ = writeln!(text, "  weight {}, {form}, {place}", value.describe());
     }
     for (Constant { name, data, fixed, .. }, _) in constants.iter().filter(|(constant, _)| constant.is_stored) {
         let fate = if fixed.is_some() { "part of the code" } else { "folded into weights" };
         let _ = writeln!(text, "  source {}: {}{}, {fate}", name.escape_debug(), data.dtype, Listed(&data.shape));
     }
-    for value in entry.values.iter().filter(|value| value.channels_last) {
+    for value in entry.graph.values.iter().filter(|value| value.ty.layout == Layout::ChannelsLast) {
         let _ = writeln!(text, "  {} lies in NHWC", value.name);
     }
 
     if entry.has_model() {
-        text += &model::graph(entry);
+        let _ = write!(text, "\n  graph of {} nodes\n{entry}", entry.graph.nodes.len());
     }
 
     for variants in variants.chunk_by(|a, b| a.backend == b.backend) {
@@ -81,7 +78,7 @@ fn choices(entry: &Entry, bits: usize) -> String {
         }
         (Choice::Argument(index), on) => format!("{}={on} ", entry.arguments[index].name),
         (Choice::Present(input), on) => {
-            format!("{} {} ", if on { "with" } else { "without" }, entry.values[input].name)
+            format!("{} {} ", if on { "with" } else { "without" }, entry.graph.values[input].name)
         }
     };
     entry.choices().into_iter().enumerate().map(describe).collect()

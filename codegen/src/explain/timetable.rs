@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
-use gearsmith_core::{Listed, Part, PartKind, Timetable};
+use gearsmith_core::{Part, PartKind, Timetable};
 
 use crate::Backend;
-use crate::graph::{Entry, infer};
+use crate::ir::{Entry, Value, ValueId};
 
 /// It is empty where there is nothing to tell: one recorded part on one stream of the CPU, or for one node.
 pub(super) fn of(entry: &Entry, backend: Backend) -> String {
@@ -14,25 +14,21 @@ pub(super) fn of(entry: &Entry, backend: Backend) -> String {
     if is_plain && (backend == Backend::Cpu || turns.len() == 1) {
         return String::new();
     }
-    let shapes = infer(entry, &entry.ranges(None), &[]).map(|inferred| inferred.shapes).unwrap_or_default();
-    let copies = |values: &[Option<usize>]| {
-        let copy = |&value: &usize| {
-            let shape = shapes.get(value).and_then(Option::as_ref).map(|shape| Listed(shape).to_string());
-            format!("{}{}", entry.values[value].name.escape_debug(), shape.unwrap_or_default())
-        };
-        values.iter().flatten().map(copy).collect::<Vec<_>>().join(", ")
+    let copies = |values: &[ValueId]| {
+        let copy = |value: &Value| format!("{}{}", value.name.escape_debug(), value.describe_shape());
+        values.iter().map(|&value| copy(&entry.graph.values[value])).collect::<Vec<_>>().join(", ")
     };
 
     let mut text = format!("\n  schedule on {backend}\n");
     for (number, Part { steps, kind }) in (1..).zip(&parts) {
-        let (first, node) = (steps.start, &entry.nodes[steps.start]);
+        let (first, node) = (steps.start, &entry.graph.nodes[steps.start]);
         let how = match *kind {
             PartKind::Recorded => "recorded as one unit".into(),
             PartKind::NodeByNode => "node by node".into(),
             PartKind::OnHost { after } => {
                 let beside = if after < first { format!(", beside {}", nodes(after..first)) } else { String::new() };
                 let [inputs, outputs] = [&node.inputs, &node.outputs].map(|values| copies(values));
-                format!("{} on the host{beside}; copies {inputs} there and {outputs} back", node.describe())
+                format!("{node} on the host{beside}; copies {inputs} there and {outputs} back")
             }
         };
         let _ = writeln!(text, "    part {number}: {}, {how}", nodes(steps.clone()));

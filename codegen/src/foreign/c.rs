@@ -7,7 +7,7 @@ use quote::{format_ident, quote};
 use super::{aclnn, stems};
 use crate::diagnostics::Diagnostics;
 use crate::emit::Item;
-use crate::graph::{Argument, Entry, Literal, Value};
+use crate::ir::{Argument, Entry, Literal, Value};
 use crate::library::Library;
 
 pub(crate) struct CInterface {
@@ -71,7 +71,7 @@ impl CInterface {
 fn check_names(library: &Library) -> Result<(), Diagnostics> {
     let mut diagnostics = Diagnostics::default();
     for entry in library.entries() {
-        let values = entry.values[..entry.inputs + entry.outputs].iter().map(|value| &value.name);
+        let values = entry.graph.values[..entry.graph.inputs + entry.graph.outputs].iter().map(|value| &value.name);
         for name in values.chain([&entry.name.value]).filter(|name| name.contains('\0')) {
             diagnostics.error(&entry.name.place, format!("the name {name:?} has a NUL, which would end it in C"));
         }
@@ -86,7 +86,7 @@ impl<'a> Signature<'a> {
                 identifier: format!("{prefix}_{stem}"),
                 c_type: "const GearsmithTensor *",
                 rust_type: quote!(*const capi::CTensor),
-                note: entry.describe_value(value) + if value.optional { ", or NULL" } else { "" },
+                note: value.describe() + if value.optional { ", or NULL" } else { "" },
             };
             values.iter().zip(stems(values.iter().map(|value| &*value.name))).map(tensor).collect()
         };
@@ -103,9 +103,9 @@ impl<'a> Signature<'a> {
         Self {
             entry,
             symbol,
-            inputs: tensors("in", &entry.values[..entry.inputs]),
+            inputs: tensors("in", entry.graph.inputs()),
             attributes: attributes.map(attribute).collect(),
-            outputs: tensors("out", &entry.values[entry.inputs..][..entry.outputs]),
+            outputs: tensors("out", entry.graph.outputs()),
         }
     }
 

@@ -11,7 +11,7 @@ use gearsmith_templates::{PythonEntry, PythonModule};
 
 pub(crate) use self::c::CInterface;
 pub(crate) use self::tiling::tiling_header;
-use crate::graph::{Entry, Value};
+use crate::ir::{Entry, Value};
 use crate::library::Library;
 use crate::names::Names;
 
@@ -20,8 +20,8 @@ pub(crate) fn python_module(library: &Library, shared: &str, weights: Option<Str
     let names = |values: &[Value]| values.iter().map(|value| value.name.clone()).collect();
     let entry = |entry: &Entry| PythonEntry {
         name: entry.name.value.clone(),
-        inputs: names(&entry.values[..entry.inputs]),
-        outputs: names(&entry.values[entry.inputs..][..entry.outputs]),
+        inputs: names(entry.graph.inputs()),
+        outputs: names(entry.graph.outputs()),
         attributes: entry.arguments.iter().map(|argument| argument.name.clone()).collect(),
     };
     PythonModule {

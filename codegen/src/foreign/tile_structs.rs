@@ -7,7 +7,8 @@ use syn::ext::IdentExt;
 use syn::{Expr, ExprLit, FieldsNamed, Lit, Type};
 
 use super::stems;
-use crate::language::{Places, TileForm};
+use crate::ir::operator::TileForm;
+use crate::places::Places;
 
 /// Words that a field may be called in Rust, but not in C++ or beside its usual macros.
 const RESERVED: &str = "alignas alignof and asm auto bitand bitor bool break case catch char class compl concept const \

@@ -5,8 +5,7 @@ use gearsmith_templates::{TilingField, TilingGear, TilingHeader, TilingOperator,
 
 use super::{stems, tile_structs};
 use crate::diagnostics::Diagnostics;
-use crate::graph::Entry;
-use crate::language::Form;
+use crate::ir::Entry;
 use crate::library::Library;
 use crate::lower::{Pool, Step, Variant};
 use crate::names::type_ident;
@@ -21,7 +20,7 @@ pub(crate) fn tiling_header(
     let mut nodes = Vec::new();
     for (entry, variants) in &lowered.entries {
         let hardware = hardware(entry, diagnostics);
-        nodes.extend((0..entry.nodes.len()).map(|index| Node { entry, variants, index, hardware }));
+        nodes.extend((0..entry.graph.nodes.len()).map(|index| Node { entry, variants, index, hardware }));
     }
     let labels: Vec<String> = nodes.iter().map(Node::label).collect();
     let op_types = stems(labels.iter().map(String::as_str)).into_iter().map(|stem| op_type(&stem));
@@ -49,24 +48,24 @@ struct Node<'a> {
 impl Node<'_> {
     fn label(&self) -> String {
         let name = &self.entry.name.value;
-        if self.entry.nodes.len() == 1 { name.clone() } else { format!("{name} node{}", self.index) }
+        if self.entry.graph.nodes.len() == 1 { name.clone() } else { format!("{name} node{}", self.index) }
     }
 
     fn export(&self, pool: &Pool, op_type: String, diagnostics: &mut Diagnostics) -> Option<TilingOperator> {
-        let (entry, node, name) = (self.entry, &self.entry.nodes[self.index], format!("{op_type}TilingData"));
-        let mut notes = vec![format!("Node {} of `{}`: {}.", self.index, entry.name.value, node.operator.name.value)];
-        let (nested, data, gears) = match &node.operator.form {
-            Form::Row { .. } => (Vec::new(), standard_struct(name), self.gears(pool, diagnostics)?),
-            Form::Contraction(_) | Form::Move(..) => {
+        let (entry, node, name) = (self.entry, &self.entry.graph.nodes[self.index], format!("{op_type}TilingData"));
+        let mut notes = vec![format!("Node {} of `{}`: {}.", self.index, entry.name.value, node.kind)];
+        let (nested, data, gears) = match (node.op.kernel(), node.op.tile()) {
+            (Some(_), None) => (Vec::new(), standard_struct(name), self.gears(pool, diagnostics)?),
+            (None, _) => {
                 let (kind, family) =
-                    (&node.operator.name.value, if node.contraction().is_some() { "a contraction" } else { "a move" });
+                    (&node.kind, if node.op.contraction().is_some() { "a contraction" } else { "a move" });
                 diagnostics.warning(&node.place, format!("`{kind}` is left out: {family} is tiled for the CPU alone"));
                 return None;
             }
-            Form::Tile(tile) => match tile_structs::read(tile, &name) {
+            (_, Some(tile)) => match tile_structs::read(tile, &name) {
                 Ok((nested, data)) => (nested, data, Vec::new()),
                 Err(cause) => {
-                    let kind = &node.operator.name.value;
+                    let kind = &node.kind;
                     diagnostics.warning(&node.place, format!("the tiling struct of `{kind}` is left out: {cause}"));
                     return None;
                 }
@@ -78,9 +77,9 @@ impl Node<'_> {
                 "Gears for cores={cores}, local_bytes={local_bytes}, block_bytes={block_bytes}, buffers={buffers}."
             ));
         }
-        notes.push(match node.operator.form {
-            Form::Row { .. } => "For any shape that has no values here, call GetAscendTiling in the C library.".into(),
-            _ => "Its values come from the kernel's own tiling function.".into(),
+        notes.push(match node.op.tile() {
+            None => "For any shape that has no values here, call GetAscendTiling in the C library.".into(),
+            Some(_) => "Its values come from the kernel's own tiling function.".into(),
         });
         Some(TilingOperator { op_type, notes, nested, data, gears })
     }
@@ -97,7 +96,7 @@ impl Node<'_> {
             let (wiring, geometry) = (&pool.wirings[wiring].item, pool.tilings[tiling].item.geometry());
             let operands: Vec<_> = (wiring.wires.iter())
                 .map(|wire| AscendOperand {
-                    dtype: entry.values[wire.value].dtype.unwrap_or(variant.dtype),
+                    dtype: entry.graph.values[wire.value].ty.dtype.unwrap_or(variant.dtype),
                     per_row: wire.role == Role::PerRow,
                 })
                 .collect();

@@ -3,17 +3,16 @@
 use gearsmith_core::{Bounds, Dim, Dims, Frame, Geometry, Role, contiguous_strides};
 
 use super::formula::{Access, Wire};
-use crate::graph::{Expr, Inferred, Range};
-
-/// The dims as numbers, if all are known.
-pub(super) fn known(shape: &[Expr]) -> Option<Dims> {
-    shape.iter().map(Expr::known).collect()
-}
+use crate::ir::{Expr, Inferred, Range};
 
 pub(super) fn exact(frame: &Frame<Expr>, wires: &[Wire], inferred: &Inferred, reduces: bool) -> Option<Geometry> {
-    let frame = Frame { shape: known(&frame.shape)?, domain: known(&frame.domain)?, axes: frame.axes.clone() };
+    let frame = Frame {
+        shape: Expr::all_known(&frame.shape)?,
+        domain: Expr::all_known(&frame.domain)?,
+        axes: frame.axes.clone(),
+    };
     let map = |wire: &Wire| {
-        let shape = known(inferred.shapes[wire.value].as_ref()?)?;
+        let shape: Dims = Expr::all_known(inferred.shapes[wire.value].as_ref()?)?;
         Some(frame.index_map(wire.role, &shape, &contiguous_strides(&shape)))
     };
     // Outputs are dense, so only inputs can shorten a segment.

@@ -1,9 +1,10 @@
 //! The steps of contractions.
 
-use gearsmith_core::{Contraction, DType, Listed, Space, Tuning};
+use gearsmith_core::{Contraction, DType, Dims, Listed, Space, Tuning};
 
+use super::Step;
 use super::steps::{Case, Steps};
-use super::{Step, bounds};
+use crate::ir::{Expr, ValueId};
 
 /// The parts of the runtime that a contraction reaches.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,9 +19,9 @@ impl Steps<'_> {
     /// It has a blocking if the gear fixes every shape.
     pub fn contraction_step(&mut self, index: usize, contraction: &Contraction, case: &Case<'_>) -> Step {
         let (node, hardware, deterministic) =
-            (&self.entry.nodes[index], self.hardware, self.entry.options.deterministic());
-        let shape = |value: &Option<usize>| bounds::known(case.inferred.shapes[(*value)?].as_ref()?);
-        let required = node.inputs.iter().zip(&node.operator.inputs).filter(|(_, input)| !input.optional);
+            (&self.entry.graph.nodes[index], self.hardware, self.entry.options.deterministic());
+        let shape = |&value: &ValueId| Expr::all_known::<Dims>(case.inferred.shapes[value].as_ref()?);
+        let required = node.inputs.iter().zip(0..).filter(|&(_, position)| !node.op.is_optional(position));
         let inputs: Option<Vec<_>> = required.map(|(value, _)| shape(value)).collect();
         let blocking = inputs.zip(shape(&node.outputs[0])).map(|(inputs, output)| {
             let inputs: Vec<&[usize]> = inputs.iter().map(|shape| &shape[..]).collect();
@@ -36,12 +37,12 @@ impl Steps<'_> {
             self.pool.blockings.share(blocking, || (name, blocking))
         });
         let (loops, right) = match contraction {
-            Contraction::Product(_) => ("PRODUCT", node.inputs[1]),
-            Contraction::Convolution(_) => ("CONVOLUTION", node.inputs[1]),
+            Contraction::Product(_) => ("PRODUCT", Some(node.inputs[1])),
+            Contraction::Convolution(_) => ("CONVOLUTION", Some(node.inputs[1])),
             Contraction::Pooling(_) => ("POOLING", None),
-            Contraction::Attention(_) => ("ATTENTION", node.inputs[2]),
+            Contraction::Attention(_) => ("ATTENTION", Some(node.inputs[2])),
         };
-        let right = right.map(|value| self.entry.values[value].dtype.unwrap_or(case.dtype));
+        let right = right.map(|value| self.entry.graph.values[value].ty.dtype.unwrap_or(case.dtype));
         let runner = Runner { loops, half: right.filter(|&dtype| dtype != DType::F32) };
         match node.over_ranks {
             true => Step::AllReduce { runner, blocking },

@@ -6,32 +6,35 @@ use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuRoutine, GpuSched
 use super::passes::{Keep, Passes};
 use super::steps::{Case, Cut, Known, Steps};
 use super::{CudaKernel, Step};
-use crate::graph::Node;
-use crate::language::Form;
+use crate::ir::{Node, Op};
 
 impl Steps<'_> {
     /// For a node that is no formula. Also returns the last digit of the key.
     pub fn gpu_step(&mut self, node: &Node, case: &Case<'_>) -> (Step, u8) {
         self.pool.routines.insert(GpuRoutine::Move);
-        let runner = match &node.operator.form {
-            Form::Row { .. } => unreachable!("it is a formula"),
-            Form::Tile(_) => return (Step::OnHost { kernel: self.tile_kernel(node, case) }, TilingKey::TILE_PATH),
-            Form::Move(own, _) => own.symbol(),
-            Form::Contraction(Contraction::Product(_)) => "cuBLASLt",
-            Form::Contraction(Contraction::Convolution(_)) => "cuDNN",
-            Form::Contraction(Contraction::Pooling(_)) => {
+        let runner = match &node.op {
+            _ if node.op.tile().is_some() => {
+                return (Step::OnHost { kernel: self.tile_kernel(node, case) }, TilingKey::TILE_PATH);
+            }
+            Op::Input(_) | Op::Constant(_) | Op::Known(_) | Op::Map(_) | Op::Kernel(_) => {
+                unreachable!("it is a formula")
+            }
+            Op::Move(own, _) => own.symbol(),
+            Op::Contract(Contraction::Product(_)) => "cuBLASLt",
+            Op::Contract(Contraction::Convolution(_)) => "cuDNN",
+            Op::Contract(Contraction::Pooling(_)) => {
                 self.pool.routines.insert(GpuRoutine::Pooling);
                 "pooling"
             }
-            Form::Contraction(Contraction::Attention(attention)) => self.attention(node, attention, case),
+            Op::Contract(Contraction::Attention(attention)) => self.attention(node, attention, case),
         };
         (Step::OnGpu(runner), TilingKey::CONTRACTION_PATH)
     }
 
     /// Adds each routine that the node's head sizes may call for.
     fn attention(&mut self, node: &Node, attention: &Attention, case: &Case<'_>) -> &'static str {
-        let inputs = [0, 1, 2].map(|position| node.inputs[position].expect("these inputs are required"));
-        let dtypes = inputs.map(|value| self.entry.values[value].dtype.unwrap_or(case.dtype));
+        let inputs = [0, 1, 2].map(|position| node.inputs[position]);
+        let dtypes = inputs.map(|value| self.entry.graph.values[value].ty.dtype.unwrap_or(case.dtype));
         let shapes: Option<Vec<&[_]>> = inputs.iter().map(|&value| case.inferred.shapes[value].as_deref()).collect();
         let heads = shapes.map(|shapes| attention.heads(&shapes));
         let sizes = match heads.and_then(|heads| heads.key_size.known().zip(heads.value_size.known())) {

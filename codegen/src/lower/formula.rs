@@ -2,7 +2,9 @@
 
 use gearsmith_core::{DType, Role};
 
-use crate::language::{Dag, Id, Op, Traced};
+use crate::ir::ValueId;
+use crate::ir::dag::{Dag, Id, Op};
+use crate::ir::operator::Traced;
 
 /// A DAG whose inputs are numbered as operands, and the values that it stores.
 #[derive(Clone, Debug)]
@@ -36,7 +38,7 @@ pub(crate) type Identity = (Vec<Op>, Vec<Operand>, Vec<Id>);
 /// An input or output of a node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Port {
-    pub value: usize,
+    pub value: ValueId,
     pub role: Role,
     pub dtype: Option<DType>,
     /// Whether its shape may be other than the frame's.
@@ -46,7 +48,7 @@ pub(crate) struct Port {
 /// Which value, and which part of it, an operand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Wire {
-    pub value: usize,
+    pub value: ValueId,
     pub role: Role,
     pub part: u8,
     pub access: Access,

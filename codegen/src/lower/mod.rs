@@ -29,9 +29,8 @@ pub(crate) use self::weights::{EntryWeights, Supply};
 use crate::Backend;
 use crate::bank::Lookup;
 use crate::diagnostics::{Diagnostics, Severity};
-use crate::graph::{Choice, Entry, arrange, infer};
+use crate::ir::{Choice, Entry, Fault};
 use crate::options::ISAS;
-use crate::source::Place;
 
 /// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
 pub(crate) struct Lowered {
@@ -118,63 +117,48 @@ pub(crate) struct Goal<'a> {
     pub is_searching: bool,
 }
 
-/// `None` comes with an error.
-pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, diagnostics: &mut Diagnostics) -> Option<Lowered> {
+/// It fails at the first limit that an entry is over. `notes` gains what else there is to say.
+pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, notes: &mut Diagnostics) -> Result<Lowered, Diagnostics> {
     let mut lowered = Lowered { pool: Pool::default(), entries: Vec::new() };
-    goal.backends.iter().for_each(|&backend| note_host_nodes(&entries, backend, diagnostics));
-    for entry in entries.into_iter().map(arrange) {
+    goal.backends.iter().for_each(|&backend| note_host_nodes(&entries, backend, notes));
+    for entry in entries {
         lowered.pool.weights.add(&entry);
-        let backends = goal.backends.iter().copied();
-        match backends.map(|backend| variants(&entry, &mut lowered.pool, backend, goal)).collect::<Result<Vec<_>, _>>()
-        {
-            Ok(variants) => lowered.entries.push((entry, variants.into_iter().flatten().collect())),
-            Err(Refusal { place, message, help }) => {
-                diagnostics.error(&place, message).help(help);
-                return None;
-            }
-        }
+        let variants = goal.backends.iter().map(|&backend| variants(&entry, &mut lowered.pool, backend, goal));
+        let variants = variants.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        lowered.entries.push((entry, variants));
     }
-    Some(lowered)
+    Ok(lowered)
 }
 
 /// Once for each kernel.
 fn note_host_nodes(entries: &[Entry], backend: Backend, diagnostics: &mut Diagnostics) {
-    let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.nodes), HashSet::new());
-    for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(&node.operator.name.value)) {
-        let message = format!("{} is in the tile form, so in a call on a GPU it runs on the host", node.describe());
+    let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.graph.nodes), HashSet::new());
+    for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(&node.kind)) {
+        let message = format!("{node} is in the tile form, so in a call on a GPU it runs on the host");
         diagnostics.report(Severity::Note, &node.place, message).help("`explain` shows what is copied for it");
     }
 }
 
-/// A limit that an entry is over.
-struct Refusal {
-    place: Place,
-    message: String,
-    help: &'static str,
-}
-
-fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -> Result<Vec<Variant>, Refusal> {
+fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -> Result<Vec<Variant>, Diagnostics> {
     const MOST_STEPS: usize = gearsmith_core::limits::STEPS;
     let (choices, max_kernels) = (entry.choices(), goal.max_kernels);
     let gears: Vec<Option<usize>> =
         (0..entry.gears.len()).map(Some).chain(entry.has_fallback().then_some(None)).collect();
-    let count = (gears.len() * entry.dtypes.len() * 2 * entry.nodes.len()) << choices.len();
+    let count = (gears.len() * entry.dtypes.len() * 2 * entry.graph.nodes.len()) << choices.len();
     if count > MOST_STEPS {
         let message = format!("the variants of this entry have {count} steps, over the limit of {MOST_STEPS}");
-        return Err(Refusal { place: entry.name.place.clone(), message, help: "use fewer gears or dtypes" });
+        return Err(Diagnostics::at(&entry.name.place, message).help("use fewer gears or dtypes"));
     }
 
     let shapes = |gear, choice: usize| {
         let is_absent = |(bit, each): (usize, &Choice)| {
             if let Choice::Present(input) = *each { (choice >> bit & 1 == 0).then_some(input) } else { None }
         };
-        let absent: Vec<usize> = choices.iter().enumerate().filter_map(is_absent).collect();
-        let refusal = |(node, message): (usize, String)| Refusal {
-            place: entry.nodes[node].place.clone(),
-            message,
-            help: "this is so when optional inputs are left out",
+        let absent: Vec<_> = choices.iter().enumerate().filter_map(is_absent).collect();
+        let refusal = |Fault { node, cause }| {
+            Diagnostics::at(&entry.graph.nodes[node].place, cause).help("this is so when optional inputs are left out")
         };
-        infer(entry, &entry.ranges(gear), &absent).map_err(refusal)
+        entry.infer(gear, &absent).map_err(refusal)
     };
     let for_each_choice =
         |gear| (0..1 << choices.len()).map(|choice| shapes(gear, choice)).collect::<Result<Vec<_>, _>>();
@@ -186,25 +170,15 @@ fn variants(entry: &Entry, pool: &mut Pool, backend: Backend, goal: &Goal<'_>) -
         for &dtype in &entry.dtypes {
             for (choice, inferred) in inferred.iter().enumerate() {
                 for alignment in Alignment::BOTH {
-                    variants.push(steps.variant(&Case {
-                        backend,
-                        gear,
-                        dtype,
-                        choice,
-                        alignment,
-                        inferred,
-                        ranges: &ranges,
-                    }));
+                    let case = Case { backend, gear, dtype, choice, alignment, inferred, ranges: &ranges };
+                    variants.push(steps.variant(&case));
                 }
             }
         }
         if steps.pool.kernel_count() > max_kernels {
             let message = format!("with this entry, the spec is over the limit of {max_kernels} distinct kernels");
-            return Err(Refusal {
-                place: entry.name.place.clone(),
-                message,
-                help: "set `max_kernels` under `[options]` to raise it",
-            });
+            let help = "set `max_kernels` under `[options]` to raise it";
+            return Err(Diagnostics::at(&entry.name.place, message).help(help));
         }
     }
     Ok(variants)

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gearsmith_core::limits;
 
 use super::formula::{Access, Formula};
-use crate::language::{Fold, Id, Level, Op};
+use crate::ir::dag::{Fold, Id, Level, Op};
 
 /// An intermediate that costs this many instructions is kept, if there is room.
 const WORTH_KEEPING: usize = 5;

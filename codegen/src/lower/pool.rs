@@ -10,7 +10,8 @@ use gearsmith_core::{Alignment, Blocking, DType, GpuRoutine, GpuSchedule, GpuTil
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
 use super::weights::Weights;
-use crate::language::{Fold, Operator};
+use crate::ir::dag::Fold;
+use crate::ir::operator::Operator;
 use crate::names::Names;
 
 #[derive(Default)]

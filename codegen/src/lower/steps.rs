@@ -11,11 +11,12 @@ use super::formula::{Formula, Port, Wire};
 use super::loosen::loosen;
 use super::passes::{Keep, Passes};
 use super::pool::{Constants, Kernel, Pool, Tiler, Wiring};
-use super::{Goal, Refusal, Step, Tuned, Variant, bounds};
+use super::{Goal, Step, Tuned, Variant, bounds};
 use crate::Backend;
 use crate::bank::Key;
-use crate::graph::{Choice, Entry, Inferred, Literal, Node, Range, Setting};
-use crate::language::{AttributeKind, Form, Statics};
+use crate::diagnostics::Diagnostics;
+use crate::ir::operator::{AttributeKind, Form, Statics};
+use crate::ir::{Choice, Entry, Expr, Inferred, Node, Op, Range, ValueId, dag};
 use crate::options::Specialize;
 
 /// One variant of an entry.
@@ -71,9 +72,10 @@ impl<'a> Steps<'a> {
         goal: &'a Goal<'a>,
         backend: Backend,
         open: &[Inferred],
-    ) -> Result<Self, Refusal> {
-        let nodes =
-            |(choice, open)| (0..entry.nodes.len()).map(|node| cut(entry, node, (backend, choice), open)).collect();
+    ) -> Result<Self, Diagnostics> {
+        let nodes = |(choice, open)| {
+            (0..entry.graph.nodes.len()).map(|node| cut(entry, node, (backend, choice), open)).collect()
+        };
         let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
         let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
         Ok(Self {
@@ -91,26 +93,23 @@ impl<'a> Steps<'a> {
     /// The first node gives the key its last two digits.
     pub fn variant(&mut self, case: &Case<'_>) -> Variant {
         self.begin_tuning(case);
-        let nodes = &self.entry.nodes;
+        let nodes = &self.entry.graph.nodes;
         let mut fused_until = 0;
-        let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].contraction()) {
+        let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].op.contraction()) {
             (Some(cut), _) => self.formula_step(node, &cut, case, node < fused_until),
             (None, _) if case.backend == Backend::Cuda => self.gpu_step(&nodes[node], case),
             (_, Some(contraction)) => {
                 fused_until = node + 1 + nodes[node].epilogue;
                 (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH)
             }
-            (None, None) if matches!(nodes[node].operator.form, Form::Move(..)) => {
-                (Step::Move, TilingKey::CONTRACTION_PATH)
-            }
+            (None, None) if matches!(nodes[node].op, Op::Move(..)) => (Step::Move, TilingKey::CONTRACTION_PATH),
             (None, None) => (Step::Tile { kernel: self.tile_kernel(&nodes[node], case) }, TilingKey::TILE_PATH),
         };
         let (steps, paths): (Vec<Step>, Vec<u8>) = (0..nodes.len()).map(step).unzip();
         let Case { backend, gear, dtype, choice, alignment, .. } = *case;
 
         // The choices that the first node does not see follow its own, so that keys stay apart.
-        let first = &nodes[0];
-        let own = first.operator.attributes.iter().filter(|attribute| attribute.kind.is_choice()).count();
+        let own = nodes[0].op.kernel().map_or(0, |first| first.settings_of(AttributeKind::is_choice).count());
         let passed = self.entry.choices().iter().filter(|choice| matches!(choice, Choice::Argument(_))).count();
         let digit =
             self.formulas[choice][0].as_ref().map_or(0, |cut| cut.statics.choices) + ((choice >> passed) << own);
@@ -120,7 +119,7 @@ impl<'a> Steps<'a> {
 
     /// Also returns the last digit of the key.
     fn formula_step(&mut self, index: usize, cut: &Cut, case: &Case<'_>, is_fused: bool) -> (Step, u8) {
-        let profile = self.profile(&self.entry.nodes[index], cut, case.dtype);
+        let profile = self.profile(&self.entry.graph.nodes[index], cut, case.dtype);
         let wiring = Wiring { wires: cut.wires.clone(), folds: cut.local.folds(&cut.formula), profile };
         let wiring = self.pool.wirings.share(wiring.clone(), || (format!("{}_{}", cut.name, case.dtype), wiring));
         if is_fused {
@@ -138,9 +137,8 @@ impl<'a> Steps<'a> {
 
     fn known(&self, index: usize, cut: &Cut, case: &Case<'_>, reduces: bool) -> Known {
         let Some(frame) = &case.inferred.frames[index] else {
-            let last = Setting::Fixed(Literal::Int(-1));
-            let axis_is_last =
-                !matches!(self.entry.nodes[index].axes(), Some((_, AttributeKind::Axis, at)) if at != last);
+            let axes = self.entry.graph.nodes[index].op.kernel().and_then(|kernel| kernel.axes());
+            let axis_is_last = !matches!(axes, Some((_, AttributeKind::Axis, at)) if at.int() != Some(-1));
             return Known::Within { bounds: bounds::unknown(&cut.wires, reduces, axis_is_last), is_geared: false };
         };
         bounds::exact(frame, &cut.wires, case.inferred, reduces).map(Known::Exactly).unwrap_or_else(|| {
@@ -225,7 +223,7 @@ impl<'a> Steps<'a> {
         Profile {
             inputs: elementwise().filter(|operand| operand.access != super::Access::Store).count(),
             pack: Alignment::BYTES / smallest.unwrap_or(4),
-            reduces: matches!(node.operator.form, Form::Row { reduces: true, .. }),
+            reduces: node.op.reduces(),
             kept: cut.local.kept.len(),
             cost: cut.local.cost(&cut.formula),
             traffic: moved.map(|operand| operand.dtype.unwrap_or(dtype).size()).sum(),
@@ -262,10 +260,10 @@ impl<'a> Steps<'a> {
     }
 
     pub fn tile_kernel(&mut self, node: &Node, case: &Case<'_>) -> usize {
-        let (operator, pool) = (&node.operator, &mut *self.pool);
+        let (operator, pool) = (&node.op.kernel().expect("it is in the tile form").operator, &mut *self.pool);
         let name = &operator.name.value;
         let function = pool.tile_functions.share(Rc::as_ptr(operator), || (name.clone(), operator.clone()));
-        let shape = |value: &Option<usize>| Some(bounds::known(case.inferred.shapes[(*value)?].as_ref()?)?.to_vec());
+        let shape = |&value: &ValueId| Expr::all_known(case.inferred.shapes[value].as_ref()?);
         let shapes: Option<Vec<_>> = node.inputs.iter().chain(&node.outputs).map(shape).collect();
         let label =
             if shapes.is_some() { format!("gear{}", case.gear.map_or(0, |gear| gear + 1)) } else { "any".into() };
@@ -283,59 +281,42 @@ fn cut(
     index: usize,
     (backend, choice): (Backend, usize),
     open: &Inferred,
-) -> Result<Option<Rc<Cut>>, Refusal> {
-    let (node, choices) = (&entry.nodes[index], entry.choices());
+) -> Result<Option<Rc<Cut>>, Diagnostics> {
+    let (mut node, choices) = (entry.graph.nodes[index].clone(), entry.choices());
     let bit = |wanted| choices.iter().position(|&each| each == wanted).map(|bit| choice >> bit & 1 == 1);
-    let switches = node.switches(|index| bit(Choice::Argument(index)) == Some(true));
-    let inputs: Vec<Option<usize>> =
-        node.inputs.iter().map(|value| value.filter(|&value| bit(Choice::Present(value)) != Some(false))).collect();
-    let statics = Statics::new(&switches, &inputs);
-    let Some(traced) = node.operator.trace(&statics) else { return Ok(None) };
+    node.renumber(|value| (bit(Choice::Present(value)) != Some(false)).then_some(value));
+    let Some(kernel) = node.op.kernel() else { return Ok(None) };
+    let argument = |index| bit(Choice::Argument(index)) == Some(true);
+    let statics = kernel.statics(argument);
+    let Some(traced) = kernel.operator.trace(&statics) else { return Ok(None) };
     let traced = if node.is_quick(&entry.options) { loosen(&traced) } else { traced };
 
-    let has_elements = |(value, input): &(&Option<usize>, &crate::language::Input)| {
-        value.is_some() && matches!(input.role, Role::Row | Role::Split(_))
-    };
-    let is_alone = inputs.iter().zip(&node.operator.inputs).filter(has_elements).count() == 1;
-    let port = |value: usize, role: Role| {
+    let is_alone = node.operands().filter(|(_, role)| matches!(role, Role::Row | Role::Split(_))).count() == 1;
+    let port = |(value, role): (ValueId, Role)| {
         let fills =
             |frame: &gearsmith_core::Frame<_>| role == Role::Row && open.shapes[value].as_ref() == Some(&frame.shape);
         Port {
             value,
             role,
-            dtype: entry.values[value].dtype_on(backend),
+            dtype: entry.graph.values[value].dtype_on(backend),
             broadcast: !is_alone && !open.frames[index].as_ref().is_some_and(fills),
         }
     };
-    let reads: Vec<_> =
-        inputs.iter().zip(&node.operator.inputs).map(|(value, input)| Some(port((*value)?, input.role))).collect();
-    let writes: Vec<_> = node
-        .outputs
-        .iter()
-        .zip(&node.operator.outputs)
-        .map(|(value, output)| Some(port((*value)?, output.role)))
-        .collect();
-    let (formula, wires) = Formula::new(&traced, &reads, &writes);
+    let [reads, writes] = [Vec::from_iter(node.operands().map(port)), Vec::from_iter(node.results().map(port))];
+    let (formula, wires) = Formula::new(&traced, &kernel.spread_inputs(&reads), &kernel.spread_outputs(&writes));
     let within = |what: &str, count: usize, limit: usize| {
         let message = format!("this kernel needs {count} {what}, over the limit of {limit}");
-        let (place, help) = (node.operator.name.place.clone(), "chain two kernels in a `[graph.*]`");
-        if count > limit { Err(Refusal { place, message, help }) } else { Ok(()) }
+        let (place, help) = (&kernel.operator.name.place, "chain two kernels in a `[graph.*]`");
+        if count > limit { Err(Diagnostics::at(place, message).help(help)) } else { Ok(()) }
     };
     // Each reduction may make a pass, and each pass goes through the formula.
-    let reductions = formula.dag.nodes.iter().filter(|it| matches!(it.op, crate::language::Op::Reduce(..)));
+    let reductions = formula.dag.nodes.iter().filter(|it| matches!(it.op, dag::Op::Reduce(..)));
     within("reductions", reductions.count(), limits::REDUCTIONS)?;
     let local = Passes::new(&formula, Keep::Locally);
     let values = Passes::new(&formula, Keep::Nowhere).values.len().max(local.values.len());
     within("per-row values", values, limits::ROW_VALUES)?;
-    let form = switches
-        .iter()
-        .find(|(kind, _)| *kind == AttributeKind::Approximate)
-        .map_or("", |&(_, erf)| if erf { "_erf" } else { "_tanh" });
-    Ok(Some(Rc::new(Cut {
-        name: format!("{}{form}", node.operator.name.value),
-        statics,
-        formula: formula.into(),
-        wires,
-        local,
-    })))
+
+    let form =
+        kernel.setting(AttributeKind::Approximate).map_or("", |it| if it.bit(argument) { "_erf" } else { "_tanh" });
+    Ok(Some(Rc::new(Cut { name: format!("{}{form}", node.kind), statics, formula: formula.into(), wires, local })))
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Lowered, Pool, Step, Variant};
 use crate::bank::{self, Buffer, Case, Key, Kind, Subject};
-use crate::graph::{Entry, Extent, Memory, infer};
+use crate::ir::{Entry, Expr, Value};
+use crate::passes::Memory;
 
 /// `keys` are those of the entries before tuning changed them.
 pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String, Key>) -> Vec<Subject> {
@@ -17,16 +18,11 @@ pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String,
         }
     }
     let subject = |(entry, variants): &(Entry, Vec<Variant>)| {
-        let symbols = |dims: &Option<Vec<Extent>>| {
-            dims.iter()
-                .flatten()
-                .filter_map(|dim| if let Extent::Symbol(index) = *dim { Some(index) } else { None })
-                .collect()
-        };
-        let nodes = entry.nodes.iter().enumerate().map(|(index, node)| {
+        let symbols = |input: &Value| input.ty.shape.iter().flatten().filter_map(Expr::as_symbol).collect();
+        let nodes = entry.graph.nodes.iter().enumerate().map(|(index, node)| {
             (
                 node.labels().first().map_or_else(|| format!("node {index}"), |label| label.name.clone()),
-                node.operator.name.value.clone(),
+                node.kind.clone(),
             )
         });
         let groups = variants.chunk_by(|a, b| (a.gear, a.dtype) == (b.gear, b.dtype));
@@ -37,7 +33,7 @@ pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String,
             arranged: Key::new(Kind::Graph, &bank::structure(entry), String::new()),
             is_deterministic: entry.options.deterministic(),
             symbols: entry.symbols.iter().map(|symbol| symbol.name.clone()).collect(),
-            inputs: entry.values[..entry.inputs].iter().map(|value| symbols(&value.dims)).collect(),
+            inputs: entry.graph.inputs().iter().map(symbols).collect(),
             nodes: nodes.collect(),
             cases: groups.filter_map(|group| case(pool, entry, group, &|kernel| users[&kernel].len() == 1)).collect(),
         }
@@ -60,14 +56,14 @@ fn kernels(variant: &Variant) -> impl Iterator<Item = usize> {
 fn case(pool: &Pool, entry: &Entry, variants: &[Variant], is_own: &dyn Fn(usize) -> bool) -> Option<Case> {
     let (variant, tuned) = variants.iter().find_map(|variant| Some((variant, variant.tuned.as_ref()?)))?;
     let own: BTreeSet<usize> = variants.iter().flat_map(kernels).filter(|&kernel| is_own(kernel)).collect();
-    let memory = infer(entry, &entry.ranges(variant.gear), &[])
-        .ok()
-        .and_then(|shapes| Memory::of(entry, &shapes, variant.backend));
+    let memory = Memory::of(entry, variant.gear, variant.backend);
     let buffers = memory.iter().filter(|_| variant.dtype == entry.dtypes[0]).flat_map(|memory| {
-        entry.values.iter().enumerate().filter(|(index, _)| memory.bytes[*index] > 0).filter_map(|(index, value)| {
-            let (offset, steps) = (memory.placement.offsets[index], memory.lifetimes.steps(index)?);
-            Some(Buffer { name: value.name.clone(), offset, bytes: memory.bytes[index], steps })
-        })
+        entry.graph.values.iter().enumerate().filter(|(index, _)| memory.bytes[*index] > 0).filter_map(
+            |(index, value)| {
+                let (offset, steps) = (memory.placement.offsets[index], memory.lifetimes.steps(index)?);
+                Some(Buffer { name: value.name.clone(), offset, bytes: memory.bytes[index], steps })
+            },
+        )
     });
     let lists: std::collections::HashSet<&[Step]> = variants.iter().map(|variant| &variant.steps[..]).collect();
     Some(Case {
@@ -79,7 +75,7 @@ fn case(pool: &Pool, entry: &Entry, variants: &[Variant], is_own: &dyn Fn(usize)
         sites: tuned.sites.clone(),
         tuned_micros: tuned.micros,
         own_kernels: own.into_iter().map(|kernel| pool.kernels[kernel].name.clone()).collect(),
-        steps: lists.len() * entry.nodes.len(),
+        steps: lists.len() * entry.graph.nodes.len(),
         buffers: buffers.collect(),
     })
 }

@@ -5,7 +5,7 @@ use gearsmith_core::{Alignment, DType, Space, Tuning};
 use super::steps::{Case, Steps};
 use crate::Backend;
 use crate::bank::{self, Key, Kind, Line, Site};
-use crate::graph::{Choice, Entry};
+use crate::ir::{Choice, Entry, Layout, ValueId};
 
 /// What a variant has to do with the bank.
 pub(crate) struct Tuned {
@@ -33,7 +33,7 @@ impl Steps<'_> {
         let entry = self.entry;
         let mut contents = std::mem::take(&mut self.contents);
         let whole = contents.entry((case.choice, case.dtype)).or_insert_with(|| {
-            let kernels: String = (0..entry.nodes.len()).map(|node| self.content(node, case)).collect();
+            let kernels: String = (0..entry.graph.nodes.len()).map(|node| self.content(node, case)).collect();
             Key::new(Kind::Gear, &(bank::structure(entry) + &kernels), String::new())
         });
         let gear = case.gear.map_or("fallback".into(), |gear| entry.describe_gear(gear));
@@ -65,7 +65,7 @@ impl Steps<'_> {
     ) -> Option<(Space, Tuning)> {
         let (bank, most_threads) = (self.goal.bank?, self.tuned.as_ref()?.most_threads);
         let ((shape, space), entry) = (problem(), self.entry);
-        let nodes = node..=node + entry.nodes[node].epilogue;
+        let nodes = node..=node + entry.graph.nodes[node].epilogue;
         let key = Key::new(Kind::Kernel, &nodes.map(|node| self.content(node, case)).collect::<String>(), shape);
         let tuning = bank.tuning(&key, |text| space.parse(text)).unwrap_or(space.default_tuning()).capped(most_threads);
 
@@ -73,7 +73,7 @@ impl Steps<'_> {
         match sites.iter_mut().find(|site| site.key == key) {
             Some(site) => site.steps.push(node),
             None => {
-                let name = format!("{}: {} {}", entry.name.value, entry.nodes[node].operator.name.value, case.dtype);
+                let name = format!("{}: {} {}", entry.name.value, entry.graph.nodes[node].kind, case.dtype);
                 sites.push(Site { key, name, steps: vec![node], space: space.clone() });
             }
         }
@@ -82,13 +82,13 @@ impl Steps<'_> {
 
     /// The code of a node and the types that it works on.
     fn content(&self, index: usize, case: &Case<'_>) -> String {
-        let (entry, node) = (self.entry, &self.entry.nodes[index]);
-        let stored = |&value: &usize| -> (DType, bool, bool) {
-            let value = &entry.values[value];
-            (value.dtype.unwrap_or(case.dtype), value.weight.is_some(), value.channels_last)
+        let (entry, node) = (self.entry, &self.entry.graph.nodes[index]);
+        let stored = |&value: &ValueId| -> (DType, bool, bool) {
+            let value = &entry.graph.values[value];
+            (value.ty.dtype.unwrap_or(case.dtype), value.weight.is_some(), value.ty.layout == Layout::ChannelsLast)
         };
-        let operands: Vec<_> = node.inputs.iter().chain(&node.outputs).flatten().map(stored).collect();
+        let operands: Vec<_> = node.reads().iter().chain(&node.outputs).map(stored).collect();
         let formula = self.formulas[case.choice][index].as_ref().map(|cut| cut.formula.identity());
-        format!("{formula:?} {:?} {operands:?} {}\n", node.contraction(), entry.options.deterministic())
+        format!("{formula:?} {:?} {operands:?} {}\n", node.op.contraction(), entry.options.deterministic())
     }
 }

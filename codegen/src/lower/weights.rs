@@ -8,7 +8,7 @@ use std::rc::Rc;
 use gearsmith_core::weights_file::{CODE, HEADER, Need};
 use gearsmith_core::{DType, Packing, contiguous_strides};
 
-use crate::graph::{Constant, Entry, Value, Weight};
+use crate::ir::{Constant, Entry, Value, Weight};
 use crate::source::{Place, TensorData};
 
 /// A source with more elements is not stored beside what was folded from it, which would double most files.
@@ -81,7 +81,7 @@ impl Weights {
 
     pub(super) fn add(&mut self, entry: &Entry) {
         let (constants, places) = constants(entry);
-        let supplies: Vec<_> = entry.weights().map(|(value, weight)| self.supply(entry, value, weight)).collect();
+        let supplies: Vec<_> = entry.graph.weights().map(|(value, weight)| self.supply(entry, value, weight)).collect();
         let operands: HashSet<usize> =
             constants.iter().flat_map(|it| &it.recipe).flat_map(|it| &it.1).copied().collect();
         let keep = |(index, constant): (usize, Constant)| {
@@ -105,10 +105,11 @@ impl Weights {
     }
 
     fn supply(&mut self, entry: &Entry, value: &Value, weight: &Weight) -> Supply {
-        let Some((data, dtype)) = weight.data.as_ref().zip(value.dtype) else { return Supply::Given };
+        let Some((data, dtype)) = weight.data.as_ref().zip(value.ty.dtype) else { return Supply::Given };
         let strides = contiguous_strides(&data.shape);
-        let in_panels =
-            weight.packed_for.and_then(|node| entry.nodes[node].contraction()?.packing(&data.shape, &strides));
+        let in_panels = value
+            .packed_for()
+            .and_then(|node| entry.graph.nodes[node].op.contraction()?.packing(&data.shape, &strides));
         let packing = in_panels.unwrap_or_else(|| Packing::plain(&data.shape, &strides));
         if weight.is_literal && packing.bytes(dtype) <= MOST_IN_CODE {
             let mut bytes = vec![0; packing.bytes(dtype)];
@@ -166,7 +167,7 @@ impl Weights {
 fn constants(entry: &Entry) -> (Vec<Constant>, Vec<Option<usize>>) {
     let mut all = entry.constants.to_vec();
     let mut starts = HashMap::from([((Rc::as_ptr(&entry.constants), ""), 0)]);
-    let places = entry.weights().map(|(value, weight)| {
+    let places = entry.graph.weights().map(|(value, weight)| {
         let (table, place) = weight.constant.as_ref()?;
         // A graph puts the name of a node's result before the names of that node's weights.
         let prefix = value.name.strip_suffix(&*table[*place].name).unwrap_or_default();

@@ -8,15 +8,15 @@ use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 
 use crate::Backend;
+use crate::compile;
 use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
-use crate::library::compile;
+use crate::frontend::spec::{Job, Target};
 use crate::source::Source;
-use crate::spec::{Job, Target};
 
 /// The spec's module. The path is relative to the crate's manifest.
 pub fn include_spec(input: TokenStream) -> TokenStream {
-    crate::language::enter_a_macro();
+    crate::frontend::kernel::enter_a_macro();
     let literal: syn::LitStr = match syn::parse2(input) {
         Ok(literal) => literal,
         Err(error) => {
@@ -62,7 +62,7 @@ impl crate::source::Files for Beside<'_> {
     }
 }
 
-impl crate::spec::SpecFiles for Beside<'_> {}
+impl crate::frontend::spec::SpecFiles for Beside<'_> {}
 
 struct Files {
     root: PathBuf,

@@ -9,14 +9,17 @@ use syn::{Attribute, Item, ItemFn, parse_quote};
 
 use crate::diagnostics::Diagnostics;
 use crate::emit::{self, Wrapper};
-use crate::language::{AttributeKind, Body, Form, Operator, Places, RowBody, TileForm, parse_kernel};
+use crate::frontend::kernel::parse_kernel;
+use crate::frontend::spec;
+use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, TileForm};
 use crate::lower::{Goal, lower};
+use crate::places::Places;
 use crate::source::Place;
-use crate::{Backend, spec};
+use crate::{Backend, passes};
 
 /// The kernel's function and module; or its errors, each on the user's own tokens.
 pub fn kernel(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    crate::language::enter_a_macro();
+    crate::frontend::kernel::enter_a_macro();
     let (places, mut diagnostics) = (Rc::new(Places::Macro(RefCell::default())), Diagnostics::default());
     let code = expand(arguments, item.clone(), &places, &mut diagnostics).filter(|_| !diagnostics.has_errors());
     code.unwrap_or_else(|| {
@@ -45,10 +48,11 @@ fn expand(
         Item::Mod(module) => (module.attrs, module.vis, module.ident),
         _ => return None,
     };
-    let entry = spec::from_attribute(&operator, diagnostics)?;
+    let mut entry = spec::from_attribute(&operator, diagnostics)?;
+    passes::optimize(&mut entry);
     let max_kernels = entry.options.max_kernels();
     let goal = Goal { name: "", backends: &[Backend::Cpu], max_kernels, bank: None, is_searching: false };
-    let lowered = lower(vec![entry], &goal, diagnostics)?;
+    let lowered = lower(vec![entry], &goal, diagnostics).map_err(|error| diagnostics.extend(error)).ok()?;
 
     let definition = emit::definition_names(&lowered).remove(0);
     let Wrapper { function, module, docs } =
@@ -62,7 +66,7 @@ fn expand(
     let source = match &operator.form {
         Form::Row { body: RowBody::Written(body), .. } => row_source(&operator, body),
         Form::Tile(tile) => tile_source(tile),
-        _ => unreachable!("no kernel function has another form"),
+        Form::Row { .. } => unreachable!("a kernel function has its text"),
     };
     let module_docs = format!("[`{name}()`] in two phases.").replace("r#", "");
     Some(quote! {

@@ -17,6 +17,7 @@ pub(crate) enum Fusion {
     Attention,
     FoldBatchNorm,
     FoldBias,
+    Rotary,
     ChannelsLast,
     Maps,
     AddLayerNorm,
@@ -27,7 +28,7 @@ pub(crate) enum Fusion {
 impl Fusion {
     /// Each with the name that options know it by, and what it does.
     #[rustfmt::skip]
-    pub const ALL: [(Self, &str, &str); 16] = [
+    pub const ALL: [(Self, &str, &str); 17] = [
         (Self::BatchMatmulToMatmul, "BatchMatmulToMatmul", "Drops the reshapes around a product of a whole batch with one matrix"),
         (Self::FoldTransposes, "FoldTransposes", "Makes a transposition part of the product that reads it"),
         (Self::Gelu, "Gelu", "The exact and the tanh form, in any order of factors"),
@@ -39,6 +40,7 @@ impl Fusion {
         (Self::Attention, "FlashAttention", "Two products around a softmax, with their scales, masks and repeated heads"),
         (Self::FoldBatchNorm, "FoldBatchNorm", "Multiplies a batch norm or another constant scale into the weights before it"),
         (Self::FoldBias, "FoldBias", "Makes a constant that is added to a product or a convolution its bias"),
+        (Self::Rotary, "RotaryEmbedding", "Halves that swap places and signs, and the maps around them, as one kernel"),
         (Self::ChannelsLast, "ChannelsLast", "Keeps images in NHWC from the first convolution to the last"),
         (Self::Maps, "Maps", "Merges a chain of maps into one kernel, or into the row operator beside it"),
         (Self::AddLayerNorm, "AddLayerNorm", "Merges a sum into the layer norm that alone reads it"),

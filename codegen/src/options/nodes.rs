@@ -7,7 +7,7 @@ use super::values::Value;
 use crate::source::Text;
 
 /// A node of a model.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Label {
     pub name: String,
     pub kind: String,

@@ -42,6 +42,7 @@ impl Node {
             "Pow" => both(f64::powf),
             "Less" => both(|a, b| (a < b).into()),
             "Where" => Array::from_fn(&broadcast(&shapes), |at| inputs[if x.at(at) != 0.0 { 1 } else { 2 }].at(at)),
+            "Neg" => x.map(|x| -x),
             "Sqrt" => x.map(f64::sqrt),
             "Erf" => x.map(libm::erf),
             "Tanh" => x.map(f64::tanh),

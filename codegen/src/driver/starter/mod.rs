@@ -15,9 +15,8 @@ use super::site::{Site, UNFORMATTED};
 use super::sources::{COPY, CRATES, GENERATOR, Sources};
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
-use crate::library::{self, crate_name};
-use crate::source::Place;
-use crate::spec::{Job, Target};
+use crate::frontend::spec::{Job, Target};
+use crate::names::crate_name;
 
 const SPEC: &str = "ops";
 const KERNELS: &str = "src/kernels.rs";
@@ -112,11 +111,8 @@ fn checked(name: &str) -> Result<&str, Diagnostics> {
     } else {
         return Ok(name);
     };
-    let mut diagnostics = Diagnostics::default();
-    diagnostics
-        .error(&Place::Nowhere, format!("a crate cannot be called `{}`: {cause}", name.escape_debug()))
-        .help(format!("give another name, as with `--name {other}`"));
-    Err(diagnostics)
+    Err(Diagnostics::of(format!("a crate cannot be called `{}`: {cause}", name.escape_debug()))
+        .help(format!("give another name, as with `--name {other}`")))
 }
 
 /// The source of `gearsmith-codegen` that goes with the site's runtime.
@@ -127,11 +123,8 @@ fn generator(site: &Site) -> Result<Origin, Diagnostics> {
     let chosen = || site.project.as_ref()?.source("gearsmith-codegen");
     site.runtime.sibling(GENERATOR).or_else(chosen).ok_or_else(|| {
         let root = site.project.as_ref().map_or(&site.dir, |project| &project.root.dir).join("Cargo.toml");
-        let mut diagnostics = Diagnostics::default();
-        diagnostics
-            .error(&Place::Nowhere, "the project has a `gearsmith`, but no `gearsmith-codegen` lies beside it")
-            .help(format!("name its source under `[patch.crates-io]` in `{}`", shown(&root)));
-        diagnostics
+        Diagnostics::of("the project has a `gearsmith`, but no `gearsmith-codegen` lies beside it")
+            .help(format!("name its source under `[patch.crates-io]` in `{}`", shown(&root)))
     })
 }
 
@@ -139,7 +132,6 @@ fn generator(site: &Site) -> Result<Origin, Diagnostics> {
 fn snapshot(dir: &Path) -> Result<Snapshot, Diagnostics> {
     let (mut reader, arguments) = (Reader::new(dir), Default::default());
     let spec = reader.load(&dir.join(format!("{SPEC}.toml")))?;
-    let library =
-        library::compile(&Job::new(Target::Spec(&spec), SPEC, &arguments), &[], &[Backend::Cpu], &mut reader)?;
+    let library = crate::compile(&Job::new(Target::Spec(&spec), SPEC, &arguments), &[], &[Backend::Cpu], &mut reader)?;
     Ok(Snapshot { source: SNAPSHOT_TEST.into(), text: library.snapshot().trim_end().into() })
 }

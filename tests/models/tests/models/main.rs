@@ -22,6 +22,7 @@ use tempfile::TempDir;
 
 const ENCODER: &str = include_str!("../../specs/encoder.txt");
 const DECODER: &str = include_str!("../../specs/decoder.txt");
+const ROTARY: &str = include_str!("../../specs/rotary.txt");
 const UNET: &str = include_str!("../../specs/unet.txt");
 
 /// A session on the GPU or its stand-in, if kernels were built for it.

@@ -6,7 +6,7 @@ use gearsmith_model_tests::models::*;
 use gearsmith_test_onnx::{Array, Model};
 use gearsmith_test_support::{cpu, tensors};
 
-use crate::{DECODER, ENCODER, UNET, array, gpu, text};
+use crate::{DECODER, ENCODER, ROTARY, UNET, array, gpu, text};
 
 pub fn plan(entry: &'static Entry, session: &Session, inputs: &[Tensor]) -> Plan {
     entry.plan(session, &inputs.iter().map(|input| Some(input.spec())).collect::<Vec<_>>(), &[]).unwrap()
@@ -83,6 +83,16 @@ fn of_a_decoder_with_its_cache() {
         let inputs: Vec<Tensor> =
             shapes.iter().zip(1..).map(|(shape, seed)| tensors::random(F32, shape, seed)).collect();
         check(&decoder::ENTRY, DECODER, &inputs, 1e-5);
+    }
+}
+
+#[test]
+fn of_rotary_embeddings() {
+    for (batch, tokens) in [(1, 1), (3, 7)] {
+        let shapes = [&[batch, tokens, 16][..], &[batch, 1, tokens, 8], &[batch, 1, tokens, 8]];
+        let inputs: Vec<Tensor> =
+            shapes.iter().zip(1..).map(|(shape, seed)| tensors::random(F32, shape, seed)).collect();
+        check(&rotary::ENTRY, ROTARY, &inputs, 1e-5);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::{DECODER, ENCODER, Folder, UNET, assert_has};
+use crate::{DECODER, ENCODER, Folder, ROTARY, UNET, assert_has};
 
 const FUSED: &str = "gather add matmul matmul matmul sub_mul flash_attention matmul add_layer_norm matmul +gelu matmul";
 
@@ -17,6 +17,21 @@ fn written_out_operators_are_recognised() {
         Folder::new(UNET).kinds(""),
         "conv2d +relu conv2d group_norm_silu add_div_ceil_add gather add_div_ceil_add gather concat conv2d +gelu"
     );
+}
+
+#[test]
+fn a_rotary_embedding_is_one_kernel_after_the_products_of_its_input() {
+    let folder = Folder::new(ROTARY);
+    assert_eq!(folder.kinds(""), "matmul matmul matmul mul_add mul mul_sub concat neg concat concat");
+    assert!(folder.kinds("custom_fusion_pattern = 'RotaryEmbedding:disable'").contains("neg concat mul_add"));
+}
+
+#[test]
+fn a_product_stays_behind_what_its_epilogue_reads() {
+    let products = "input x f32 4 8; weight v 8 8; weight w 8 8; a = MatMul x v; b = MatMul x w; s = Softmax a axis=1";
+    let kinds = |rest: &str| Folder::new(&format!("{products}; {rest}; output y f32")).kinds("");
+    assert_eq!(kinds("r = Relu b; y = Concat s r axis=0"), "matmul matmul +relu softmax concat");
+    assert_eq!(kinds("y = Mul s b"), "matmul softmax matmul +mul");
 }
 
 #[test]
@@ -198,7 +213,7 @@ fn the_passes_are_logged_and_dumped() {
             && debug.contains("`erf_node`")
     );
     let read = |name: &str| fs::read_to_string(folder.0.path().join("dump").join(name)).unwrap();
-    assert_eq!(["m_00_Import.txt", "m_03_Gelu.txt"].map(|name| read(name).contains("= erf ")), [true, false]);
+    assert_eq!(["m_00_Import.txt", "m_03_Gelu.txt"].map(|name| read(name).contains(" erf(")), [true, false]);
 }
 
 #[test]

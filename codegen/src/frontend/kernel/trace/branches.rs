@@ -1,0 +1,116 @@
+//! Tracing `if`, `match` and `select`.
+
+use quote::ToTokens;
+use syn::{Expr, Lit, Pat};
+
+use super::Tracer;
+use super::value::Value;
+use crate::ir::dag::{Id, Op};
+
+impl<'a> Tracer<'a> {
+    pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Value {
+        let Some((_, otherwise)) = &branches.else_branch else {
+            return self.refuse(&branches.if_token, "this `if` has no `else`", "every element needs a value");
+        };
+        let outer = self.scope.len();
+        let condition = match &*branches.cond {
+            Expr::Let(test) => {
+                let value = self.eval(&test.expr);
+                self.matches(&test.pat, &value).map_or(Value::Poison, Value::Switch)
+            }
+            other => self.eval(other),
+        };
+        let value = match condition {
+            Value::Switch(true) => self.block(&branches.then_branch),
+            Value::Switch(false) => self.eval(otherwise),
+            Value::Poison => Value::Poison,
+            condition => {
+                let (holds, fails) = (self.block(&branches.then_branch), self.eval(otherwise));
+                self.select(condition, &branches.cond, holds, fails, &branches.if_token)
+            }
+        };
+        self.scope.truncate(outer);
+        value
+    }
+
+    pub fn arms(&mut self, arms: &'a syn::ExprMatch) -> Value {
+        let (value, outer) = (self.eval(&arms.expr), self.scope.len());
+        for arm in &arms.arms {
+            let result =
+                self.matches(&arm.pat, &value).map_or(Some(Value::Poison), |taken| taken.then(|| self.eval(&arm.body)));
+            self.scope.truncate(outer);
+            if let Some(result) = result {
+                return result;
+            }
+        }
+        self.refuse(&arms.match_token, "this `match` does not cover every case", "add the missing arm, or `_`")
+    }
+
+    /// Whether a value that is known while tracing fits a pattern, whose names are then bound. `None` after an error.
+    fn matches(&mut self, pattern: &Pat, value: &Value) -> Option<bool> {
+        let last = |path: &syn::Path| path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
+        match (pattern, value) {
+            (_, Value::Poison) => None,
+            (Pat::Wild(_), _) => Some(true),
+            (Pat::Lit(syn::ExprLit { lit: Lit::Bool(literal), .. }), Value::Switch(value)) => {
+                Some(literal.value == *value)
+            }
+            (Pat::Path(form), Value::Approximate(erf)) if matches!(&*last(&form.path), "Tanh" | "Erf") => {
+                Some((last(&form.path) == "Erf") == *erf)
+            }
+            (Pat::Ident(none), Value::Optional(inner)) if none.ident == "None" => Some(inner.is_none()),
+            (Pat::TupleStruct(some), Value::Optional(inner)) if last(&some.path) == "Some" && some.elems.len() == 1 => {
+                Some(inner.clone().map(|inner| self.bind(&some.elems[0], *inner)).is_some())
+            }
+            (Pat::Tuple(tuple), Value::Tuple(values)) if tuple.elems.len() == values.len() => tuple
+                .elems
+                .iter()
+                .zip(values)
+                .try_fold(true, |all, (pattern, value)| Some(self.matches(pattern, value)? && all)),
+            _ => {
+                let help =
+                    "patterns test a `bool` attribute, an `Approximate` or an `Option`; for data, use `if` or `select`";
+                self.refuse(pattern, format!("this pattern cannot test {}", value.kind()), help);
+                None
+            }
+        }
+    }
+
+    pub fn select(
+        &mut self,
+        condition: Value,
+        written: &Expr,
+        holds: Value,
+        fails: Value,
+        whole: &impl ToTokens,
+    ) -> Value {
+        match condition {
+            Value::Switch(known) => {
+                if known {
+                    holds
+                } else {
+                    fails
+                }
+            }
+            other => self.mask(other, written).map_or(Value::Poison, |mask| self.blend(mask, holds, fails, whole)),
+        }
+    }
+
+    fn blend(&mut self, mask: Id, holds: Value, fails: Value, whole: &impl ToTokens) -> Value {
+        match (holds, fails) {
+            (Value::Poison, _) | (_, Value::Poison) => Value::Poison,
+            (Value::Number(a), Value::Number(b)) => Value::Number(self.dag.add(Op::Select([mask, a, b]))),
+            (Value::Tuple(a), Value::Tuple(b)) if a.len() == b.len() => {
+                Value::Tuple(a.into_iter().zip(b).map(|(a, b)| self.blend(mask, a, b, whole)).collect())
+            }
+            (a, b) => {
+                let message = format!("data cannot choose between {} and {}", a.kind(), b.kind());
+                self.refuse(
+                    whole,
+                    message,
+                    "both sides are numbers, or tuples of them; join conditions with `&&` and `||`",
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! Tracing calls: of helpers, of the prelude, and of built-in functions and methods.
+
+use quote::ToTokens;
+use syn::{Expr, FnArg, Item, ItemFn, Lit, Pat, UnOp};
+
+use super::scope::Binding;
+use super::value::Value;
+use super::{INSIDE, Tracer};
+use crate::diagnostics::nearest;
+use crate::frontend::kernel::builtins::{Builtin, FUNCTIONS};
+use crate::ir::dag::{Compare, Op, powi};
+
+const MOST_PARTS: usize = 4;
+
+/// The function that a call names: `exp`, or `gearsmith::lang::exp`.
+fn callee(call: &syn::ExprCall) -> Option<&syn::Ident> {
+    let Expr::Path(syn::ExprPath { path, .. }) = &*call.func else { return None };
+    let in_lang = path.segments.iter().rev().nth(1).is_none_or(|parent| parent.ident == "lang");
+    path.segments.last().map(|segment| &segment.ident).filter(|_| in_lang)
+}
+
+impl<'a> Tracer<'a> {
+    pub fn call(&mut self, call: &'a syn::ExprCall) -> Value {
+        let Some(ident) = callee(call) else {
+            return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
+        };
+        let (name, arguments) = (self.places.text(ident).value, call.args.iter().collect::<Vec<_>>());
+        if let Some((function, sees)) = self.function(&name) {
+            return self.helper(function, sees, ident, &arguments);
+        }
+        match (&*name, &arguments[..]) {
+            ("Some", [inner]) => Value::Optional(Some(self.eval(inner).into())),
+            ("select", [condition, holds, fails]) => {
+                let [value, holds, fails] = [condition, holds, fails].map(|argument| self.eval(argument));
+                self.select(value, condition, holds, fails, ident)
+            }
+            ("select", _) => self.wrong_count(ident, 3, arguments.len()),
+            ("powi", _) => self.powi(ident, &arguments),
+            ("is_nan", _) => self.is_nan(ident, &arguments),
+            ("split", _) => {
+                self.refuse(call, "`split` takes its number of parts from a `let`", "write `let (a, b) = split(x);`")
+            }
+            ("max" | "min", [_, _]) => {
+                let help = format!("for two values, write `{name}imum(a, b)` or `a.{name}(b)`");
+                self.refuse(ident, format!("`{name}` reduces one row"), help)
+            }
+            _ => match FUNCTIONS.iter().find(|(known, ..)| *known == name) {
+                Some(&(.., builtin)) => self.builtin(builtin, ident, &arguments),
+                None => {
+                    let prelude = self.prelude_functions().map(|function| function.sig.ident.to_string());
+                    let known: Vec<String> = FUNCTIONS.iter().map(|each| each.0.to_owned()).chain(prelude).collect();
+                    let known = known.iter().map(String::as_str).chain(self.scope.names(true));
+                    let near = self.diagnostics.shows_more().then(|| nearest(&name, known)).flatten();
+                    let help = near.map_or(format!("`gearsmith::lang` lists its functions; {INSIDE}"), |near| {
+                        format!("did you mean `{near}`?")
+                    });
+                    self.refuse(ident, format!("the row form has no function `{name}`"), help)
+                }
+            },
+        }
+    }
+
+    pub fn method(&mut self, call: &'a syn::ExprMethodCall) -> Value {
+        let (ident, name) = (&call.method, call.method.to_string());
+        let arguments: Vec<&Expr> = [&*call.receiver].into_iter().chain(&call.args).collect();
+        match (&*name, &arguments[..]) {
+            ("powi", _) => self.powi(ident, &arguments),
+            ("is_nan", _) => self.is_nan(ident, &arguments),
+            ("unwrap_or", [receiver, _]) | ("is_some" | "is_none", [receiver]) => match self.eval(receiver) {
+                Value::Optional(inner) if name != "unwrap_or" => Value::Switch(inner.is_some() == (name == "is_some")),
+                Value::Optional(inner) => inner.map_or_else(|| self.eval(arguments[1]), |inner| *inner),
+                Value::Poison => Value::Poison,
+                other => self.refuse(
+                    ident,
+                    format!("`{name}` needs an `Option`, but this is {}", other.kind()),
+                    "declare the operand as `Option<Row>`",
+                ),
+            },
+            ("max" | "min", [_]) => self.refuse(
+                ident,
+                format!("the method `{name}` compares two values"),
+                format!("to reduce a row, write `{name}(x)`"),
+            ),
+            _ => match FUNCTIONS.iter().find(|(_, method, _)| *method == Some(&*name)) {
+                Some(&(.., builtin)) => self.builtin(builtin, ident, &arguments),
+                None => {
+                    let is_function = FUNCTIONS.iter().any(|each| each.0 == name) || self.function(&name).is_some();
+                    let help = match nearest(&name, FUNCTIONS.iter().filter_map(|each| each.1)) {
+                        _ if is_function => format!("it is a function: write `{name}(…)`"),
+                        _ if name == "round" => "`round_ties_even` is what vector units do".into(),
+                        Some(near) => format!("did you mean `{near}`?"),
+                        None => "`gearsmith::lang` lists its functions".into(),
+                    };
+                    self.refuse(ident, format!("the row form has no method `{name}`"), help)
+                }
+            },
+        }
+    }
+
+    /// `None` unless this is the `split` of `let (a, b) = split(x)`.
+    pub fn split(&mut self, expression: &'a Expr, pattern: &Pat) -> Option<Value> {
+        let (Expr::Call(call), Pat::Tuple(parts)) = (expression, pattern) else { return None };
+        let ident = callee(call).filter(|ident| *ident == "split" && self.function("split").is_none())?;
+        if call.args.len() != 1 {
+            return Some(self.wrong_count(ident, 1, call.args.len()));
+        }
+        let (whole, count) = (self.eval(&call.args[0]), parts.elems.len());
+        Some(match self.number(whole, &call.args[0]).map(|id| self.dag.nodes[id].op.clone()) {
+            _ if !(2..=MOST_PARTS).contains(&count) => self.refuse(
+                parts,
+                format!("`split` makes 2 to {MOST_PARTS} parts, not {count}"),
+                "each name takes one part",
+            ),
+            Some(Op::Element { input, part: None }) => {
+                let part =
+                    |index| Value::Number(self.dag.add(Op::Element { input, part: Some((index as u8, count as u8)) }));
+                Value::Tuple((0..count).map(part).collect())
+            }
+            Some(_) => self.refuse(
+                &call.args[0],
+                "only a `Row` parameter can be split",
+                "split first, then compute with the parts",
+            ),
+            None => Value::Poison,
+        })
+    }
+
+    fn prelude_functions(&self) -> impl Iterator<Item = &'a ItemFn> + use<'a> {
+        self.prelude.iter().filter_map(|item| if let Item::Fn(function) = item { Some(function) } else { None })
+    }
+
+    /// A function, and how much of the scope it sees. The user's helpers come first; the prelude sees none of them.
+    fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
+        let own = self.scope.find(name).find_map(|binding| match *binding {
+            Binding::Function(function, sees) => Some((function, sees)),
+            _ => None,
+        });
+        own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))
+    }
+
+    fn helper(&mut self, function: &'a ItemFn, sees: usize, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+        if self.calls.iter().any(|&caller| std::ptr::eq(caller, function)) {
+            return self.refuse(
+                ident,
+                format!("`{ident}` calls itself"),
+                "helpers are inlined, so they cannot recurse",
+            );
+        }
+        if function.sig.inputs.len() != arguments.len() {
+            return self.wrong_count(ident, function.sig.inputs.len(), arguments.len());
+        }
+        let mut values: Vec<Value> = arguments.iter().map(|argument| self.eval(argument)).collect();
+        // The prelude is not the user's text, so a fault in an argument must be found here.
+        if self.prelude_functions().any(|each| std::ptr::eq(each, function)) {
+            for ((value, argument), parameter) in values.iter_mut().zip(arguments).zip(&function.sig.inputs) {
+                let is_form = parameter.to_token_stream().to_string().ends_with("Approximate");
+                *value = match (is_form, value.clone()) {
+                    (false, number) => self.number(number, argument).map_or(Value::Poison, Value::Number),
+                    (_, form @ (Value::Approximate(_) | Value::Poison)) => form,
+                    (_, other) => self.refuse(
+                        argument,
+                        format!("expected a form of GELU, but this is {}", other.kind()),
+                        "write `Approximate::Tanh` or `Approximate::Erf`",
+                    ),
+                };
+            }
+        }
+
+        self.calls.push(function);
+        let result = self.within_item(sees, |tracer| {
+            for (parameter, value) in function.sig.inputs.iter().zip(values) {
+                match parameter {
+                    FnArg::Typed(typed) => tracer.bind(&typed.pat, value),
+                    FnArg::Receiver(it) => _ = tracer.error(it, "a helper is a free function, and has no `self`"),
+                }
+            }
+            tracer.block(&function.block)
+        });
+        self.calls.pop();
+        result
+    }
+
+    fn builtin(&mut self, builtin: Builtin, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+        if builtin.arity() != arguments.len() {
+            return self.wrong_count(ident, builtin.arity(), arguments.len());
+        }
+        let number = |argument: &&'a Expr| {
+            let value = self.eval(argument);
+            self.number(value, argument)
+        };
+        let numbers: Option<Vec<_>> = arguments.iter().map(number).collect::<Vec<_>>().into_iter().collect();
+        numbers.map_or(Value::Poison, |numbers| Value::Number(builtin.apply(&mut self.dag, &numbers)))
+    }
+
+    fn powi(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+        let [base, exponent] = arguments else { return self.wrong_count(ident, 2, arguments.len()) };
+        let Some(exponent) = whole_number(exponent) else {
+            return self.refuse(exponent, "`powi` needs a whole number written here", "`powf` takes any exponent");
+        };
+        let value = self.eval(base);
+        self.number(value, base).map_or(Value::Poison, |base| Value::Number(powi(&mut self.dag, base, exponent)))
+    }
+
+    fn is_nan(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+        match self.builtin(
+            Builtin::Composed(1, |dag, x| dag.add(Op::Compare(Compare::Ne, [x[0], x[0]]))),
+            ident,
+            arguments,
+        ) {
+            Value::Number(id) => Value::Mask(id),
+            poison => poison,
+        }
+    }
+
+    fn wrong_count(&mut self, ident: &impl ToTokens, expected: usize, given: usize) -> Value {
+        let plural = if expected == 1 { "" } else { "s" };
+        self.error(ident, format!("`{}` takes {expected} argument{plural}, but got {given}", ident.to_token_stream()));
+        Value::Poison
+    }
+}
+
+fn whole_number(expression: &Expr) -> Option<i32> {
+    match expression {
+        Expr::Lit(syn::ExprLit { lit: Lit::Int(number), .. }) => number.base10_parse().ok(),
+        Expr::Unary(syn::ExprUnary { op: UnOp::Neg(_), expr, .. }) => whole_number(expr)?.checked_neg(),
+        _ => None,
+    }
+}

@@ -1,0 +1,86 @@
+//! The helpers and constants of a kernel, and the names by which its body finds them.
+
+use proc_macro2::{TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::{Item, UseTree};
+
+use super::scope::Binding;
+use super::value::Value;
+use super::{INSIDE, Tracer};
+use crate::diagnostics::nearest;
+use crate::ir::operator::Body;
+
+impl<'a> Tracer<'a> {
+    /// Brings the items of one block into scope. Each sees them all, and the items of the blocks around.
+    pub fn declare(&mut self, items: impl Iterator<Item = &'a Item> + Clone) {
+        let sees = self.scope.len() + items.clone().filter(|item| matches!(item, Item::Fn(_) | Item::Const(_))).count();
+        for item in items {
+            match item {
+                Item::Fn(it) => self.scope.push(self.places.text(&it.sig.ident).value, Binding::Function(it, sees)),
+                Item::Const(it) => {
+                    self.scope.push(self.places.text(&it.ident).value, Binding::Constant(&it.expr, sees))
+                }
+                Item::Use(import) if keeps_meanings(&import.tree) => {}
+                Item::Use(import) => _ = self.refuse(import, "a kernel cannot import or rename items", INSIDE),
+                other => {
+                    let help = "a kernel may hold helper functions and constants";
+                    self.refuse(other, "this item is not part of the row form", help);
+                }
+            }
+        }
+    }
+
+    /// Runs `work` with the items that were in scope where an item was declared, and with no variables.
+    pub fn within_item(&mut self, sees: usize, work: impl FnOnce(&mut Self) -> Value) -> Value {
+        let outer = self.scope.len();
+        self.scope.hidden.push(sees..outer);
+        let value = work(self);
+        self.scope.hidden.pop();
+        self.scope.truncate(outer);
+        value
+    }
+
+    pub fn variable(&mut self, name: &str, path: &syn::Path) -> Value {
+        let found = self.scope.find(name).find(|binding| !matches!(binding, Binding::Function(..)));
+        match found {
+            Some(Binding::Variable(value)) => value.clone(),
+            Some(&Binding::Constant(expression, sees)) => self.within_item(sees, |tracer| tracer.eval(expression)),
+            _ => {
+                let near = self.diagnostics.shows_more().then(|| nearest(name, self.scope.names(false))).flatten();
+                let help = near.map_or(INSIDE.into(), |near| format!("did you mean `{near}`?"));
+                self.refuse(path, format!("cannot find `{name}` in this kernel"), help)
+            }
+        }
+    }
+
+    /// The generator cannot know which of the user's `cfg`s hold.
+    pub fn refuse_conditions(&mut self, Body { function, siblings, .. }: &Body) {
+        let mut pending = vec![function.sig.inputs.to_token_stream(), function.block.to_token_stream()];
+        pending.extend(siblings.iter().map(ToTokens::to_token_stream));
+        while let Some(tokens) = pending.pop() {
+            let mut after_hash = false;
+            for token in tokens {
+                if let TokenTree::Group(group) = &token {
+                    if after_hash && is_condition(group.stream()) {
+                        let help = "put `#[cfg]` on the whole kernel, or choose with a `bool` attribute";
+                        self.refuse(group, "conditional compilation is not part of the row form", help);
+                    }
+                    pending.push(group.stream());
+                }
+                let is = |wanted| matches!(&token, TokenTree::Punct(punct) if punct.as_char() == wanted);
+                after_hash = is('#') || (after_hash && is('!'));
+            }
+        }
+    }
+}
+
+fn is_condition(attribute: TokenStream) -> bool {
+    matches!(attribute.into_iter().next(), Some(TokenTree::Ident(name)) if name == "cfg" || name == "cfg_attr")
+}
+
+/// Whether an import only shortens the way to `gearsmith`'s items or to the constants of `f32`.
+fn keeps_meanings(tree: &UseTree) -> bool {
+    let text = tree.to_token_stream().to_string();
+    let is_known = ["gearsmith::", "std::f32", "core::f32"].iter().any(|root| text.replace(' ', "").starts_with(root));
+    is_known && !text.contains(" as ")
+}

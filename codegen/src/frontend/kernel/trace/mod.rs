@@ -1,0 +1,385 @@
+//! Runs the body of a row-form kernel on symbols, and records what it computes.
+//!
+//! Switches and optional operands are known while tracing, so an `if` on one takes a branch; an `if` on data becomes a
+//! `select`. Whatever is outside the subset is an error on its own tokens, and tracing goes on to find the next.
+
+mod arithmetic;
+mod branches;
+mod calls;
+mod items;
+mod scope;
+mod value;
+
+use gearsmith_core::{Role, limits};
+use quote::ToTokens;
+use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
+
+use super::builtins::CONSTANTS;
+use super::embedded::prelude;
+use super::multiply_add;
+use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::ir::dag::{Compare, Dag, Id, Op};
+use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, Statics, Traced};
+use crate::places::Places;
+use scope::{Binding, Scope};
+use value::Value;
+
+struct Tracer<'a> {
+    dag: Dag,
+    scope: Scope<'a>,
+    /// The helpers that are being run.
+    calls: Vec<&'a ItemFn>,
+    prelude: &'a [Item],
+    places: &'a Places,
+    diagnostics: &'a mut Diagnostics,
+    depth: usize,
+    steps: usize,
+    statements: usize,
+    has_stopped: bool,
+}
+
+impl Operator {
+    /// The DAG of a row-form kernel. Parsing has seen that every variant traces.
+    pub fn trace(&self, statics: &Statics) -> Option<Traced> {
+        match &self.form {
+            Form::Row { body: RowBody::Written(body), .. } => {
+                let written = run(self, body, statics, &mut Diagnostics::default())?;
+                let (dag, outputs) = multiply_add::fuse(&written.dag, &written.outputs);
+                Some(Traced { dag, outputs })
+            }
+            Form::Row { body: RowBody::Traced(traced), .. } => Some(traced.clone()),
+            Form::Tile(_) => None,
+        }
+    }
+}
+
+/// `None` comes with an error.
+pub(super) fn run(
+    operator: &Operator,
+    body: &Body,
+    statics: &Statics,
+    diagnostics: &mut Diagnostics,
+) -> Option<Traced> {
+    let (errors, prelude) = (diagnostics.errors().count(), prelude());
+    let (dag, scope, calls, places) = (Dag::default(), Scope::default(), Vec::new(), &*body.places);
+    let mut tracer = Tracer {
+        dag,
+        scope,
+        calls,
+        prelude: &prelude,
+        places,
+        diagnostics,
+        depth: 0,
+        steps: 0,
+        statements: 0,
+        has_stopped: false,
+    };
+    tracer.refuse_conditions(body);
+    tracer.declare(body.siblings.iter());
+    tracer.declare_parameters(operator, statics);
+
+    let result = tracer.block(&body.function.block);
+    let values = if let Value::Tuple(values) = result { values } else { vec![result] };
+    let last =
+        body.function.block.stmts.last().map_or(body.function.sig.ident.to_token_stream(), ToTokens::to_token_stream);
+    if values.len() != operator.outputs.len() && !matches!(values[..], [Value::Poison]) {
+        tracer.error(
+            &last,
+            format!("the kernel declares {} outputs, but this has {}", operator.outputs.len(), values.len()),
+        );
+    }
+    let outputs = values.into_iter().map(|value| tracer.number(value, &last)).collect::<Option<_>>();
+    outputs.filter(|_| tracer.diagnostics.errors().count() == errors).map(|outputs| Traced { dag: tracer.dag, outputs })
+}
+
+impl<'a> Tracer<'a> {
+    fn error(&mut self, tokens: &impl ToTokens, message: impl Into<String>) -> &mut Diagnostic {
+        self.diagnostics.error(&self.places.of(tokens), message)
+    }
+
+    fn refuse(&mut self, tokens: &impl ToTokens, message: impl Into<String>, help: impl Into<String>) -> Value {
+        self.error(tokens, message).help(help);
+        Value::Poison
+    }
+
+    fn declare_parameters(&mut self, operator: &Operator, statics: &Statics) {
+        for (index, input) in operator.inputs.iter().enumerate() {
+            let op = if input.role == Role::PerRow {
+                Op::PerRow { input: index }
+            } else {
+                Op::Element { input: index, part: None }
+            };
+            let number = Value::Number(self.dag.add(op));
+            self.name(&number, &input.name.value);
+            let value =
+                if input.optional { Value::Optional(statics.present[index].then(|| number.into())) } else { number };
+            self.scope.push(input.name.value.clone(), Binding::Variable(value));
+        }
+        let (mut scalars, mut choices) = (0.., (0..).map(|bit| statics.choices >> bit & 1 == 1));
+        for attribute in &operator.attributes {
+            let value = match attribute.kind {
+                AttributeKind::Scalar => Value::Number(self.dag.add(Op::Scalar(scalars.next().unwrap_or(0)))),
+                AttributeKind::Switch => Value::Switch(choices.next() == Some(true)),
+                AttributeKind::Approximate => Value::Approximate(choices.next() == Some(true)),
+                _ => Value::Shaping,
+            };
+            self.name(&value, &attribute.name.value);
+            self.scope.push(attribute.name.value.clone(), Binding::Variable(value));
+        }
+    }
+
+    /// The kernel's own last name for a value wins over any that a helper gave it.
+    fn name(&mut self, value: &Value, name: &str) {
+        if let Value::Number(id) | Value::Mask(id) = *value
+            && (self.calls.is_empty() || self.dag.nodes[id].name.is_none())
+        {
+            self.dag.nodes[id].name = Some(name.into());
+        }
+    }
+
+    fn block(&mut self, block: &'a syn::Block) -> Value {
+        // A helper's statements are gone through at each call, whether or not they compute anything.
+        self.statements += block.stmts.len();
+        if self.is_over_the_limits(block) {
+            return Value::Poison;
+        }
+        let outer = self.scope.len();
+        self.declare(block.stmts.iter().filter_map(|it| if let Stmt::Item(item) = it { Some(item) } else { None }));
+        let errors = self.diagnostics.errors().count();
+        let mut result = None;
+        for (index, statement) in block.stmts.iter().enumerate() {
+            match statement {
+                Stmt::Item(_) => {}
+                Stmt::Local(local) => self.local(local),
+                Stmt::Expr(expression, None) if index + 1 == block.stmts.len() => result = Some(self.eval(expression)),
+                Stmt::Expr(expression, _) => match self.eval(expression) {
+                    Value::Poison => {}
+                    _ => {
+                        _ = self.refuse(
+                            statement,
+                            "this value is not used",
+                            "bind it with `let`, or remove the `;` to return it",
+                        )
+                    }
+                },
+                Stmt::Macro(call) => {
+                    _ = self.refuse(&call.mac.path, "macros are not part of the row form", "use a helper function")
+                }
+            }
+        }
+        self.scope.truncate(outer);
+        result.unwrap_or_else(|| match self.diagnostics.errors().count() == errors {
+            true => self.refuse(block, "this block has no value", "end it with an expression"),
+            false => Value::Poison,
+        })
+    }
+
+    fn local(&mut self, local: &'a syn::Local) {
+        let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
+        let value = match &local.init {
+            Some(syn::LocalInit { expr, diverge: None, .. }) => {
+                self.split(expr, pattern).unwrap_or_else(|| self.eval(expr))
+            }
+            Some(_) => self.refuse(local, "`let … else` is not part of the row form", "use `if let`, or `unwrap_or`"),
+            None => self.refuse(local, "this variable has no value", "give it one here: variables do not change"),
+        };
+        self.bind(pattern, value);
+    }
+
+    fn bind(&mut self, pattern: &Pat, value: Value) {
+        match (pattern, value) {
+            (Pat::Wild(_), _) => {}
+            (Pat::Type(syn::PatType { pat, .. }) | Pat::Paren(syn::PatParen { pat, .. }), value) => {
+                self.bind(pat, value)
+            }
+            (Pat::Ident(name), value) if name.by_ref.is_none() && name.subpat.is_none() => {
+                let name = self.places.text(&name.ident).value;
+                self.name(&value, &name);
+                self.scope.push(name, Binding::Variable(value));
+            }
+            (Pat::Tuple(tuple), Value::Tuple(values)) if tuple.elems.len() == values.len() => {
+                tuple.elems.iter().zip(values).for_each(|(pattern, value)| self.bind(pattern, value));
+            }
+            (Pat::Tuple(tuple), value) => {
+                if !matches!(value, Value::Poison) {
+                    self.error(
+                        tuple,
+                        format!(
+                            "this pattern needs a tuple of {}, but the value is {}",
+                            tuple.elems.len(),
+                            value.kind()
+                        ),
+                    );
+                }
+                tuple.elems.iter().for_each(|pattern| self.bind(pattern, Value::Poison));
+            }
+            _ => {
+                _ = self.refuse(
+                    pattern,
+                    "this pattern is not part of the row form",
+                    "bind a name, `_`, or a tuple of them",
+                )
+            }
+        }
+    }
+
+    fn eval(&mut self, expression: &'a Expr) -> Value {
+        (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
+        let value = if self.is_over_the_limits(expression) { Value::Poison } else { self.expression(expression) };
+        self.depth -= 1;
+        // Each `let` could double a tuple.
+        if value.parts() > limits::DEPTH {
+            let message = format!("with all that it holds, this value is over the limit of {} parts", limits::DEPTH);
+            return self.refuse(expression, message, "keep some of them in variables of their own");
+        }
+        value
+    }
+
+    /// Says so the first time.
+    fn is_over_the_limits(&mut self, tokens: &impl ToTokens) -> bool {
+        if !self.has_stopped && (self.depth > limits::DEPTH || self.steps.max(self.statements) > limits::NODES) {
+            self.has_stopped = true;
+            let message = format!(
+                "with its helpers, this kernel is over the limit of {} operations, {} deep",
+                limits::NODES,
+                limits::DEPTH
+            );
+            self.refuse(tokens, message, "name the parts of a long expression with `let`");
+        }
+        self.has_stopped
+    }
+
+    fn expression(&mut self, expression: &'a Expr) -> Value {
+        match expression {
+            Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => self.eval(expr),
+            Expr::Lit(literal) => self.literal(&literal.lit),
+            Expr::Path(path) => self.path(&path.path),
+            Expr::Unary(unary) => self.unary(unary),
+            Expr::Binary(binary) => self.binary(binary),
+            Expr::Call(call) => self.call(call),
+            Expr::MethodCall(call) => self.method(call),
+            Expr::If(branches) => self.branches(branches),
+            Expr::Match(arms) => self.arms(arms),
+            Expr::Block(block) => self.block(&block.block),
+            Expr::Tuple(tuple) => Value::Tuple(tuple.elems.iter().map(|element| self.eval(element)).collect()),
+            Expr::Field(field) => match (self.eval(&field.base), &field.member) {
+                (Value::Tuple(values), syn::Member::Unnamed(at)) if (at.index as usize) < values.len() => {
+                    values[at.index as usize].clone()
+                }
+                (Value::Poison, _) => Value::Poison,
+                (other, member) => {
+                    self.refuse(member, format!("{} has no such field", other.kind()), "only tuples have fields")
+                }
+            },
+            other => self.outside_the_subset(other),
+        }
+    }
+
+    fn outside_the_subset(&mut self, expression: &Expr) -> Value {
+        const LOOPS: &str = "an expression already applies to each element; reduce with `sum`, `mean`, `max` or `min`, or use the tile form";
+        let (tokens, what, help): (&dyn ToTokens, _, _) = match expression {
+            Expr::ForLoop(it) => (&it.for_token, "loops are", LOOPS),
+            Expr::While(it) => (&it.while_token, "loops are", LOOPS),
+            Expr::Loop(it) => (&it.loop_token, "loops are", LOOPS),
+            Expr::Index(_) => {
+                (expression, "indexing is", "`split` takes parts of a row; for single elements, use the tile form")
+            }
+            Expr::Closure(_) => (expression, "closures are", "use a helper function"),
+            Expr::Macro(it) => (&it.mac.path, "macros are", "use a helper function"),
+            Expr::Assign(it) => (&it.eq_token, "assignment is", SHADOW),
+            Expr::Return(it) => {
+                (&it.return_token, "`return` is", "end the block with the value, and choose with `if … else`")
+            }
+            Expr::Cast(it) => (
+                &it.as_token,
+                "`as` is",
+                "all arithmetic is `f32`; a return type such as `Row<f16>` sets what is stored",
+            ),
+            Expr::Reference(it) => (&it.and_token, "references are", "a `Row` is `Copy`: pass it as it is"),
+            _ => (
+                expression,
+                "this expression is",
+                "it has `let`, arithmetic, comparisons, `if`, tuples and the functions of `gearsmith::lang`",
+            ),
+        };
+        self.refuse(&tokens, format!("{what} not part of the row form"), help)
+    }
+
+    fn literal(&mut self, literal: &Lit) -> Value {
+        let digits = match literal {
+            Lit::Bool(value) => return Value::Switch(value.value),
+            Lit::Float(number) if matches!(number.suffix(), "" | "f32") => number.base10_digits(),
+            Lit::Int(number) if number.suffix() == "f32" => number.base10_digits(),
+            Lit::Int(number) => {
+                return self.refuse(
+                    literal,
+                    "arithmetic in a kernel is `f32`",
+                    format!("write `{}.0`", number.base10_digits()),
+                );
+            }
+            _ => {
+                return self.refuse(
+                    literal,
+                    "this literal is not part of the row form",
+                    "numbers are `f32`, such as `0.5`",
+                );
+            }
+        };
+        Value::Number(self.dag.constant(digits.parse().unwrap_or(f64::NAN)))
+    }
+
+    fn path(&mut self, path: &syn::Path) -> Value {
+        let names: Vec<String> = path.segments.iter().map(|segment| self.places.text(&segment.ident).value).collect();
+        match &names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+            [.., "Approximate", form @ ("Tanh" | "Erf")] => Value::Approximate(*form == "Erf"),
+            [.., "f32" | "consts", name] => match CONSTANTS.iter().find(|(known, _)| known == name) {
+                Some(&(_, value)) => Value::Number(self.dag.constant(value)),
+                None => {
+                    self.error(path, format!("the row form has no constant `{name}`"))
+                        .suggest(name, CONSTANTS.iter().map(|each| each.0));
+                    Value::Poison
+                }
+            },
+            ["None"] => Value::Optional(None),
+            [name] => self.variable(name, path),
+            _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
+        }
+    }
+
+    fn number(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+        let help = match value {
+            Value::Number(id) => return Some(id),
+            Value::Poison => return None,
+            Value::Mask(_) | Value::Switch(_) => "`select(condition, 1.0, 0.0)` makes a number of it",
+            Value::Optional(_) => "give it a default with `unwrap_or`, or use `if let Some(…)`",
+            Value::Shaping => "it says how tensors are read and stored, and has no value in the body",
+            Value::Approximate(_) => "`match` on it, or pass it to `gelu`",
+            Value::Tuple(_) => "take it apart with `let (a, b) = …`",
+        };
+        self.refuse(tokens, format!("expected a number, but this is {}", value.kind()), help);
+        None
+    }
+
+    /// A switch becomes a mask that holds everywhere or nowhere.
+    fn mask(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+        match value {
+            Value::Mask(id) => return Some(id),
+            Value::Switch(holds) => {
+                let zero = self.dag.constant(0.0);
+                return Some(self.dag.add(Op::Compare(if holds { Compare::Eq } else { Compare::Ne }, [zero, zero])));
+            }
+            Value::Poison => {}
+            other => {
+                _ = self.refuse(
+                    tokens,
+                    format!("expected a condition, but this is {}", other.kind()),
+                    "compare it, as in `x > 0.0`",
+                )
+            }
+        }
+        None
+    }
+}
+
+const SHADOW: &str = "variables do not change: write another `let`, which may reuse the name";
+const INSIDE: &str = "put helpers and constants inside the kernel, or put `#[kernel]` on a module that holds them all";

@@ -1,0 +1,240 @@
+//! From an ONNX model to entries: import it with symbolic shapes, fuse it, and hand it to the pipeline as a graph.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Contraction, DType};
+
+use super::import::{Fault, Importer};
+use super::proto::ValueInfo;
+use super::{Model, ends};
+use crate::diagnostics::{Diagnostics, Severity};
+use crate::frontend::kernel::standard_operators;
+use crate::frontend::registry::Registry;
+use crate::frontend::shapes::Shapes;
+use crate::ir::builder::{GraphBuilder, Tensor, live};
+use crate::ir::{Entry, Expr, Op};
+use crate::options::Options;
+use crate::passes::rewrite::{self, Output, linearize};
+use crate::source::{Place, Text};
+
+/// A model, and what a spec or a command says of it.
+pub(crate) struct Request<'a> {
+    pub model: &'a Model,
+    /// Where the model is named.
+    pub place: &'a Place,
+    pub options: &'a Options,
+    pub registry: &'a Registry,
+    /// Whether `input_format` is NHWC, and where it says so, if it does.
+    pub format: Option<(bool, Place)>,
+    pub diagnostics: &'a mut Diagnostics,
+}
+
+/// The dtype and the shape of some tensors, by name.
+type Found<'a> = HashMap<&'a str, (DType, Vec<Expr>)>;
+
+impl<'a> Request<'a> {
+    /// The whole model, and then each block of `split_node_name`. `None` comes with an error.
+    pub fn entries(&mut self, name: &Text, mut shapes: Shapes) -> Option<Vec<Entry>> {
+        let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
+        ends::narrow_inputs(&mut shapes, options, self.diagnostics);
+        let nodes: HashSet<&String> = model.graph.nodes.iter().map(|node| &node.name).collect();
+        for Text { value, place } in options.node_names().filter(|name| !nodes.contains(&name.value)) {
+            self.diagnostics.error(&place, format!("the model has no node `{value}`"));
+        }
+        let (outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
+        let all_outputs: Vec<&str> =
+            outputs.iter().chain(blocks.iter().flat_map(|block| &block.outputs)).copied().collect();
+        let types = model.output_types(&all_outputs, options, self.diagnostics);
+        if outputs.is_empty() && self.diagnostics.errors().count() == errors {
+            self.diagnostics.error(self.place, "the model has no outputs");
+        }
+        if self.diagnostics.errors().count() > errors {
+            return None;
+        }
+
+        let given: HashSet<&str> = shapes.inputs.iter().map(|input| &*input.name.value).collect();
+        let own = model.graph.inputs.iter().map(|input| &*input.name).filter(|name| given.contains(name));
+        let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
+        let (whole, found) = self.entry(name, shapes, &outputs, &types, &ends)?;
+        let mut entries = vec![whole];
+        for (number, block) in blocks.iter().enumerate() {
+            let (_, read) = model.between(&block.inputs, &block.outputs);
+            let shared = ends[..entries[0].graph.inputs]
+                .iter()
+                .filter(|name| read.contains(*name) && !block.inputs.contains(name));
+            let inputs: Vec<_> =
+                block.inputs.iter().chain(shared).map(|&name| (name, found[name].0, &found[name].1[..])).collect();
+            let (name, shapes) = (
+                Text { value: format!("{}_{number}", name.value), ..name.clone() },
+                ends::shapes_of_block(&entries[0], &inputs),
+            );
+            entries.push(self.entry(&name, shapes, &block.outputs, &types, &[])?.0);
+        }
+        Some(entries)
+    }
+
+    /// Also finds out about the tensors that are `wanted`.
+    fn entry(
+        &mut self,
+        name: &Text,
+        shapes: Shapes,
+        outputs: &[&'a str],
+        types: &HashMap<&str, DType>,
+        wanted: &[&'a str],
+    ) -> Option<(Entry, Found<'a>)> {
+        let (mut entry, model) =
+            (shapes.entry(name, shapes.graph(), vec![DType::F32], self.options.clone()), self.model);
+        let graph = GraphBuilder::new(standard_operators(), entry.symbols.iter().map(|symbol| symbol.bounds));
+        let mut importer = Importer::new(&graph, model, self.options, self.registry);
+        let names = Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value));
+        let declared: HashMap<_, _> = model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
+        for (index, input) in shapes.inputs.iter().enumerate() {
+            // The model computes in its own dtype, whatever an input arrives as.
+            let own = declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
+            let (dtype, shape) = (own.or(input.dtype)?, input.dims.clone()?);
+            importer.define(&input.name.value, Some(graph.push(Op::Input(index), &[], dtype, shape)));
+        }
+        let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
+        importer.run(nodes.iter().copied());
+        let mut find = |name: &str| {
+            importer.tensor(name).map_err(|cause| _ = self.diagnostics.error(self.place, cause)).ok().flatten()
+        };
+        let tensors: Option<Vec<Tensor<'_>>> =
+            outputs.iter().chain(wanted).map(|name| find(name)).collect::<Vec<_>>().into_iter().collect();
+
+        let Some(mut tensors) = tensors.filter(|_| importer.faults.is_empty()) else {
+            // The gears are checked on what there is, so that one report has all that is wrong.
+            let names = nodes.iter().flat_map(|node| &node.outputs);
+            let output = |name: &String| {
+                importer.tensor(name).ok()?.map(|tensor| Output { name: name.clone(), tensor, dtype: tensor.dtype })
+            };
+            linearize(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), &graph.checks(&[]), self.place);
+            self.report(&importer.faults);
+            entry.check(self.diagnostics);
+            return None;
+        };
+        let found = wanted
+            .iter()
+            .zip(tensors.split_off(outputs.len()))
+            .map(|(&name, x)| (name, (x.dtype, x.shape.clone())))
+            .collect();
+        let typed = model.graph.outputs.iter().rev().filter(|output| output.kind.is_some());
+        let declared: HashMap<&str, _> = typed.map(|output| (&*output.name, output)).collect();
+        let dtypes: Vec<DType> = outputs
+            .iter()
+            .zip(&tensors)
+            .map(|(name, tensor)| self.output_dtype(name, declared.get(name).copied(), tensor, types))
+            .collect::<Option<_>>()?;
+        self.check_format(&tensors)?;
+        entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
+        tensors.extend(graph.checks(&tensors));
+        entry.dumps = self.fuse(&entry, &mut tensors)?;
+        let checks = tensors.split_off(outputs.len());
+        let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {
+            name: name.into(),
+            tensor,
+            dtype,
+        });
+        linearize(&mut entry, &outputs.collect::<Vec<_>>(), &checks, self.place);
+        entry.check(self.diagnostics).then_some((entry, found))
+    }
+
+    fn output_dtype(
+        &mut self,
+        name: &str,
+        declared: Option<&ValueInfo>,
+        tensor: Tensor<'_>,
+        types: &HashMap<&str, DType>,
+    ) -> Option<DType> {
+        let own = declared.map_or(Ok(tensor.dtype), |output| output.tensor().map(|(dtype, _)| dtype));
+        // Only the model can say which float a kernel of the user's gives.
+        let is_custom = tensor.labels.first().is_some_and(|label| self.options.kernel_for(&label.kind).is_some());
+        let agrees = |own: DType| own == tensor.dtype || (is_custom && own.is_float() && tensor.dtype.is_float());
+        let mismatch =
+            |own| format!("is declared as {own}, but its node gives {}; a `Cast` can convert it", tensor.dtype);
+        let own = own
+            .and_then(|own| if agrees(own) { Ok(own) } else { Err(mismatch(own)) })
+            .map_err(|cause| _ = self.diagnostics.error(self.place, format!("the model's output `{name}` {cause}")))
+            .ok()?;
+        Some(types.get(name).or(types.get("").filter(|_| own.is_float())).copied().unwrap_or(own))
+    }
+
+    /// Runs the passes, tells of them as `log` asks, and returns the graphs for `ge.debugDir`.
+    fn fuse(&mut self, entry: &Entry, outputs: &mut [Tensor<'_>]) -> Option<Vec<(String, String)>> {
+        let gears: Vec<_> = (0..entry.gears.len())
+            .map(Some)
+            .chain(entry.gears.is_empty().then_some(None))
+            .map(|gear| entry.ranges(gear))
+            .collect();
+        let ([logs_passes, logs_fusions], mut dumps) = (self.options.logs(), Vec::new());
+        let done = rewrite::run(outputs, self.options, &gears, &mut |pass| {
+            if self.options.debug_dir().is_some() {
+                dumps.push((format!("{:02}_{}", dumps.len(), pass.name), dump(entry, pass.outputs)));
+            }
+            if logs_passes {
+                let message = format!(
+                    "{}: {} made {} changes, and left {} operations",
+                    entry.name.value,
+                    pass.name,
+                    pass.fused.len(),
+                    live(pass.outputs).iter().filter(|tensor| !tensor.inputs.is_empty()).count()
+                );
+                let note = self.diagnostics.report(Severity::Note, &Place::Nowhere, message);
+                let listed = pass.fused.iter().map(|labels| {
+                    labels.iter().rev().map(|label| format!("`{}`", label.name)).collect::<Vec<_>>().join(", ")
+                });
+                note.help.extend(listed.filter(|_| logs_fusions));
+            }
+        });
+        let fault = |(x, cause): (Tensor<'_>, _)| Fault { node: x.labels.first().cloned().unwrap_or_default(), cause };
+        done.map(|()| dumps).map_err(|failure| self.report(&[fault(failure)])).ok()
+    }
+
+    /// One error for all nodes of a type that fail alike.
+    fn report(&mut self, faults: &[Fault]) {
+        let mut groups = BTreeMap::<(&str, &str), Vec<&str>>::new();
+        faults.iter().for_each(|Fault { node, cause }| groups.entry((&node.kind, cause)).or_default().push(&node.name));
+        for ((kind, cause), names) in groups {
+            let noun = if names.len() == 1 { "node" } else { "nodes" };
+            self.diagnostics.error(self.place, format!("{noun} `{}` ({kind}): {cause}", names.join("`, `")));
+        }
+    }
+
+    /// Refuses an `input_format` that is not that in which the first convolution gets an input.
+    fn check_format(&mut self, outputs: &[Tensor<'_>]) -> Option<()> {
+        let Some((is_nhwc, place)) = &self.format else { return Some(()) };
+        for convolution in
+            live(outputs).into_iter().filter(|x| matches!(x.op, Op::Contract(Contraction::Convolution(_))))
+        {
+            let (mut x, mut is_turned) = (convolution.inputs[0], false);
+            while let (Op::Map(_), _) | (_, Some((Rearrangement::Cast | Rearrangement::Permute([0, 3, 1, 2, ..]), _))) =
+                (&x.op, x.view())
+            {
+                is_turned |= matches!(x.view(), Some((Rearrangement::Permute(_), _)));
+                x = x.inputs.iter().copied().find(|input| input.data().is_none()).unwrap_or(x.inputs[0]);
+            }
+            if matches!(x.op, Op::Input(_)) && is_turned != *is_nhwc {
+                let [said, own] = [*is_nhwc, is_turned].map(|is_nhwc| if is_nhwc { "NHWC" } else { "NCHW" });
+                self.diagnostics
+                    .error(place, format!("`input_format` is {said}, but the model takes `{}` as {own}", x.name()))
+                    .help(format!("set it to {own}"));
+                return None;
+            }
+        }
+        Some(())
+    }
+}
+
+/// The graph that `entry` would have if it were to compute these tensors.
+fn dump(entry: &Entry, roots: &[Tensor<'_>]) -> String {
+    let mut entry = entry.clone();
+    // As an attempt that gives up, it makes no constant part of the code.
+    roots[0].graph.lineage.attempt(|| {
+        linearize(&mut entry, &[], roots, &Place::Nowhere);
+        None::<()>
+    });
+    // A fault is for the check to report, and only leaves the shapes out.
+    _ = entry.infer_types();
+    entry.to_string()
+}

@@ -1,0 +1,161 @@
+//! An ONNX file: its messages, its tensors, and what its operators mean.
+
+mod ends;
+mod entries;
+mod import;
+mod inputs;
+mod node;
+mod operators;
+#[cfg(test)]
+mod page;
+mod proto;
+
+use std::collections::HashMap;
+
+use gearsmith_core::{DType, Listed, element_count, limits};
+use prost::Message;
+use prost::bytes::Bytes;
+
+pub(super) use self::entries::Request;
+use crate::source::TensorData;
+
+/// The opsets whose operators are known.
+const OPSETS: std::ops::RangeInclusive<i64> = 11..=29;
+
+/// A file that has been parsed, with its external data.
+pub(crate) struct Model {
+    graph: proto::Graph,
+    /// By domain, name and overload.
+    functions: HashMap<[String; 3], proto::Function>,
+    opset: i64,
+}
+
+/// Gives the whole of a file beside the model, or says why not.
+type ReadBeside<'a> = dyn FnMut(&str) -> Result<Bytes, String> + 'a;
+
+impl Model {
+    pub fn parse(bytes: Vec<u8>, read: &mut ReadBeside<'_>) -> Result<Self, String> {
+        if bytes.starts_with(b"version https://git-lfs") {
+            return Err("it is a Git LFS pointer, not the model itself; run `git lfs pull`".into());
+        }
+        let damaged = |cause: String| format!("it is not an ONNX model, or it is truncated: {cause}");
+        let mut model = proto::Model::decode(Bytes::from(bytes)).map_err(|cause| damaged(cause.to_string()))?;
+        let mut graph = model.graph.ok_or_else(|| damaged("it has no graph".into()))?;
+        let opset = opset(&model.opsets, *OPSETS.end()).map_err(|cause| format!("it {cause}"))?;
+        if graph.nodes.len() > limits::NODES {
+            return Err(format!("it has {} nodes, over the limit of {}", graph.nodes.len(), limits::NODES));
+        }
+        complete(&mut graph.nodes, &mut graph.initializers, read)?;
+        model.functions.iter_mut().try_for_each(|function| complete(&mut function.nodes, &mut [], read))?;
+        let functions = model
+            .functions
+            .into_iter()
+            .map(|it| ([it.domain.clone(), it.name.clone(), it.overload.clone()], it))
+            .collect();
+        Ok(Self { graph, functions, opset })
+    }
+}
+
+/// The version of the standard operators among some imports. An error goes on from the name of their owner.
+fn opset(imports: &[proto::Opset], default: i64) -> Result<i64, String> {
+    let opset = imports.iter().find(|opset| is_standard(&opset.domain)).map_or(default, |opset| opset.version);
+    let (first, last) = OPSETS.into_inner();
+    if OPSETS.contains(&opset) {
+        return Ok(opset);
+    }
+    Err(format!("has opset {opset}, but Gearsmith reads {first} to {last}; `onnx.version_converter` changes that"))
+}
+
+fn is_standard(domain: &str) -> bool {
+    domain.is_empty() || domain == "ai.onnx"
+}
+
+/// Names each node that has no name after its first output, and brings in the external data.
+fn complete(nodes: &mut [proto::Node], tensors: &mut [proto::Tensor], read: &mut ReadBeside<'_>) -> Result<(), String> {
+    for tensor in tensors.iter_mut().filter(|tensor| tensor.is_external) {
+        tensor.raw =
+            tensor.external_bytes(read).map_err(|cause| format!("the external data of `{}`: {cause}", tensor.name))?;
+    }
+    for node in nodes {
+        if node.name.is_empty() {
+            node.name = node.outputs.first().unwrap_or(&node.kind).clone();
+        }
+        for attribute in &mut node.attributes {
+            complete(&mut [], attribute.tensor.as_mut_slice(), read)?;
+            attribute
+                .graph
+                .iter_mut()
+                .try_for_each(|graph| complete(&mut graph.nodes, &mut graph.initializers, read))?;
+        }
+    }
+    Ok(())
+}
+
+impl proto::Tensor {
+    fn external_bytes(&self, read: &mut ReadBeside<'_>) -> Result<Bytes, String> {
+        let field = |key: &str| self.external.iter().find(|pair| pair.key == key).map(|pair| &*pair.value);
+        let number =
+            |key| field(key).map(|text| text.parse().map_err(|_| format!("its {key} is `{text}`"))).transpose();
+        let location = field("location").ok_or("it names no file")?;
+        let (file, offset): (_, usize) = (read(location)?, number("offset")?.unwrap_or(0));
+        let end = number("length")?.map_or(file.len().max(offset), |length| offset.saturating_add(length));
+        if end > file.len() {
+            return Err(format!("it ends at byte {end}, but `{location}` has {}", file.len()));
+        }
+        Ok(file.slice(offset..end))
+    }
+
+    fn data(&self) -> Result<TensorData, String> {
+        let (dtype, shape) =
+            (dtype(self.dtype)?, self.dims.iter().map(|&dim| usize::try_from(dim).ok()).collect::<Option<Vec<_>>>());
+        let counted =
+            shape.filter(|shape| shape.len() <= limits::RANK).and_then(|shape| Some((element_count(&shape)?, shape)));
+        let (count, shape) =
+            counted.ok_or_else(|| format!("has shape {}, which is past the limits", Listed(&self.dims)))?;
+        let mut bytes = self.raw.to_vec();
+        bytes.extend(self.floats.iter().flat_map(|value| value.to_le_bytes()));
+        bytes.extend(self.longs.iter().flat_map(|value| value.to_le_bytes()));
+        bytes.extend(self.ints.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())));
+        if bytes.len() != count * dtype.size() {
+            return Err(format!(
+                "has {} bytes, but {dtype}{} takes {}",
+                bytes.len(),
+                Listed(&shape),
+                count * dtype.size()
+            ));
+        }
+        if cfg!(target_endian = "big") {
+            bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+        }
+        Ok(TensorData { dtype, shape, bytes })
+    }
+}
+
+impl proto::ValueInfo {
+    fn tensor(&self) -> Result<(DType, Option<&[proto::Dimension]>), String> {
+        let tensor = self.kind.as_ref().and_then(|kind| kind.tensor.as_ref()).ok_or("is not a tensor")?;
+        Ok((dtype(tensor.dtype)?, tensor.shape.as_ref().map(|shape| &shape.dims[..])))
+    }
+}
+
+/// An error goes on from the tensor's name.
+fn dtype(code: i32) -> Result<DType, String> {
+    let name = match code {
+        1 => return Ok(DType::F32),
+        2 => return Ok(DType::U8),
+        6 => return Ok(DType::I32),
+        7 => return Ok(DType::I64),
+        9 => return Ok(DType::Bool),
+        10 => return Ok(DType::F16),
+        16 => return Ok(DType::BF16),
+        3 => "int8".into(),
+        4 => "uint16".into(),
+        5 => "int16".into(),
+        8 => "string".into(),
+        11 => "float64".into(),
+        12 => "uint32".into(),
+        13 => "uint64".into(),
+        _ => format!("of ONNX's type {code}"),
+    };
+    Err(format!("is {name}, but the supported dtypes are {}", Listed(DType::ALL)))
+}

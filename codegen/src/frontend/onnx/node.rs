@@ -1,0 +1,166 @@
+//! A node of a model, as the function of its operator sees it.
+
+use std::cell::RefCell;
+
+use gearsmith_core::{DType, Listed};
+
+use super::proto::Attribute;
+use crate::ir::builder::{Built, GraphBuilder, Tensor};
+use crate::ir::{Expr, Int};
+
+pub(super) type Outcome<T> = Result<T, String>;
+
+/// As many as are wanted, or more.
+pub(super) type Outputs<'g> = Outcome<Vec<Tensor<'g>>>;
+
+pub(super) struct Node<'a, 'g> {
+    pub graph: &'g GraphBuilder<'g>,
+    pub opset: i64,
+    /// Whether its results reach a product or a convolution.
+    pub feeds_product: bool,
+    pub inputs: Vec<Option<Tensor<'g>>>,
+    /// Their names, which are empty where one is left out.
+    pub outputs: &'a [String],
+    /// Those that the operator has not asked for yet. It must ask for each, so that none is ignored.
+    pub attributes: RefCell<Vec<(&'a str, &'a Attribute)>>,
+}
+
+impl<'a, 'g> Node<'a, 'g> {
+    pub fn optional(&self, position: usize) -> Option<Tensor<'g>> {
+        self.inputs.get(position).copied().flatten()
+    }
+
+    pub fn input(&self, position: usize) -> Built<'g> {
+        self.optional(position).ok_or_else(|| format!("its input {position} is missing"))
+    }
+
+    /// An input that must have one of these ranks.
+    pub fn ranked(&self, position: usize, ranks: std::ops::RangeInclusive<usize>) -> Built<'g> {
+        let x = self.input(position)?;
+        if ranks.contains(&x.rank()) {
+            return Ok(x);
+        }
+        let ranks = if ranks.start() == ranks.end() {
+            ranks.start().to_string()
+        } else {
+            format!("{} to {}", ranks.start(), ranks.end())
+        };
+        Err(format!("`{}` has shape {}, where only rank {ranks} is supported", x.name(), Listed(&x.shape)))
+    }
+
+    pub fn wants(&self, output: usize) -> bool {
+        self.outputs.get(output).is_some_and(|name| !name.is_empty())
+    }
+
+    pub fn take(&self, name: &str) -> Option<&'a Attribute> {
+        let mut attributes = self.attributes.borrow_mut();
+        attributes.iter().position(|(own, _)| *own == name).map(|index| attributes.remove(index).1)
+    }
+
+    pub fn int(&self, name: &str, default: i64) -> i64 {
+        self.take(name).map_or(default, |attribute| attribute.int)
+    }
+
+    pub fn required(&self, name: &str) -> Outcome<&'a Attribute> {
+        self.take(name).ok_or_else(|| format!("its attribute `{name}` is missing"))
+    }
+
+    /// A size from 1, in whose arithmetic nothing can overflow.
+    pub fn positive(&self, name: &str, value: i64) -> Outcome<usize> {
+        if (1..1 << 24).contains(&value) { Ok(value as usize) } else { Err(format!("`{name}` cannot be {value}")) }
+    }
+
+    pub fn flag(&self, name: &str, default: bool) -> bool {
+        self.int(name, default.into()) != 0
+    }
+
+    pub fn float(&self, name: &str, default: f32) -> f32 {
+        self.take(name).map_or(default, |attribute| attribute.float)
+    }
+
+    pub fn list(&self, name: &str) -> Option<&'a [i64]> {
+        self.take(name).map(|attribute| &attribute.ints[..])
+    }
+
+    /// One of the supported words, of which the first is the default.
+    pub fn word(&self, name: &str, words: &[&'static str]) -> Outcome<&'static str> {
+        let Some(text) = self.take(name).map(|attribute| String::from_utf8_lossy(&attribute.text)) else {
+            return Ok(words[0]);
+        };
+        words
+            .iter()
+            .copied()
+            .find(|word| *word == text)
+            .ok_or_else(|| format!("`{name}` is `{text}`, which is not supported"))
+    }
+
+    pub fn dtype(&self, name: &str) -> Outcome<DType> {
+        super::dtype(self.required(name)?.int.try_into().unwrap_or(0)).map_err(|cause| format!("`{name}` {cause}"))
+    }
+
+    /// The integers in an input that decides a shape. `None` if the input is left out.
+    pub fn known(&self, position: usize) -> Outcome<Option<Vec<Int>>> {
+        self.optional(position).map(|x| x.sizes()?.ok_or_else(|| depends_on_data(x))).transpose()
+    }
+
+    pub fn known_list(&self, position: usize) -> Outcome<Vec<Int>> {
+        self.input(position)?;
+        Ok(self.known(position)?.unwrap_or_default())
+    }
+
+    pub fn known_one(&self, position: usize) -> Outcome<Int> {
+        let all: Result<[Int; 1], _> = self.known_list(position)?.try_into();
+        all.map(|[one]| one).map_err(|_| format!("its input {position} must have one element"))
+    }
+
+    /// The dims in an input.
+    pub fn sizes(&self, position: usize) -> Outcome<Vec<Expr>> {
+        self.known_list(position)?.iter().map(|int| self.graph.size(int)).collect()
+    }
+
+    /// The integers in an input, where they may not even depend on the input shapes.
+    pub fn numbers(&self, position: usize) -> Outcome<Option<Vec<i64>>> {
+        let numbers = |ints: Vec<Int>| ints.iter().map(Int::known).collect::<Option<_>>();
+        self.known(position)?
+            .map(|ints| numbers(ints).ok_or_else(|| format!("its input {position} must be a constant")))
+            .transpose()
+    }
+
+    /// A list that is an attribute in older opsets, and an input in newer ones.
+    pub fn list_or_input(&self, name: &str, position: usize) -> Outcome<Option<Vec<i64>>> {
+        self.list(name).map_or_else(|| self.numbers(position), |list| Ok(Some(list.into())))
+    }
+
+    /// The attribute `axis`, of the first input.
+    pub fn axis(&self, default: i64) -> Outcome<usize> {
+        axis(self.int("axis", default), self.input(0)?.rank())
+    }
+}
+
+pub(super) fn depends_on_data(x: Tensor<'_>) -> String {
+    format!(
+        "the shape of its result depends on the data in `{}`, but shapes must follow from the input shapes",
+        x.name()
+    )
+}
+
+/// A negative one counts from the end.
+pub(super) fn axis(axis: i64, rank: usize) -> Outcome<usize> {
+    let counted = if axis < 0 { axis + rank as i64 } else { axis };
+    usize::try_from(counted)
+        .ok()
+        .filter(|&axis| axis < rank)
+        .ok_or_else(|| format!("axis {axis} is out of range for rank {rank}"))
+}
+
+pub(super) fn axes(given: &[i64], rank: usize) -> Outcome<Vec<usize>> {
+    let axes = given.iter().map(|&each| axis(each, rank)).collect::<Outcome<Vec<_>>>()?;
+    match (0..axes.len()).find(|&index| axes[..index].contains(&axes[index])) {
+        Some(index) => Err(format!("axis {} is given twice", axes[index])),
+        None => Ok(axes),
+    }
+}
+
+pub(super) fn one(tensor: Built<'_>) -> Outputs<'_> {
+    tensor.map(|tensor| vec![tensor])
+}

@@ -1,0 +1,86 @@
+//! The normalisations. Their statistics are `f32`, whatever `stash_type` says.
+
+use gearsmith_core::moves::Integer;
+use gearsmith_core::{DType, Dim};
+
+use super::Operator;
+use super::reductions::sum;
+use crate::frontend::onnx::node::{Node, Outputs, one};
+use crate::ir::builder::{Built, Tensor};
+use crate::ir::dag::Unary;
+use crate::ir::{Expr, Literal};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    ("BatchNormalization", "training", batch_norm),
+    ("InstanceNormalization", "an open number of channels", instance_norm),
+    ("GroupNormalization", "", group_norm),
+    ("LayerNormalization", "", layer_norm),
+    ("RMSNormalization", "", rms_norm),
+    ("LpNormalization", "", lp_norm),
+];
+
+fn epsilon(node: &Node<'_, '_>) -> Literal {
+    _ = node.take("stash_type");
+    Literal::Float(node.float("epsilon", 1e-5))
+}
+
+fn batch_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, _) = (node.ranked(0, 2..=8)?, node.take("momentum"));
+    if node.flag("training_mode", false) {
+        return Err("it is in training mode; export the model after `eval()`".into());
+    }
+    let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|position| node.ranked(position, 1..=1)?.cast(DType::F32));
+    let scale = gamma?.over(variance?.plus(node.float("epsilon", 1e-5))?.unary(Unary::Sqrt)?)?;
+    let shift = beta?.minus(mean?.times(scale)?)?;
+    one(x.times(scale.unsqueeze(1, x.rank() - 2)?)?.plus(shift.unsqueeze(1, x.rank() - 2)?))
+}
+
+fn grouped<'g>(node: &Node<'_, 'g>, groups: usize, [gamma, beta]: [Tensor<'g>; 2]) -> Built<'g> {
+    let settings = [Literal::Int(groups as i64), epsilon(node), Literal::Bool(false)];
+    node.input(0)?.kernel("group_norm_silu", &[Some(gamma), Some(beta)], &settings)
+}
+
+fn instance_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (gamma, beta) = (node.ranked(1, 1..=1)?, node.input(2)?);
+    one(grouped(node, gamma.shape[0].known().ok_or("the number of channels must be fixed")?, [gamma, beta]))
+}
+
+fn group_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, groups) = (node.ranked(0, 2..=8)?, node.positive("num_groups", node.required("num_groups")?.int)?);
+    // Before opset 21, there is a scale and a shift for each group.
+    let for_channels = |position| {
+        let (own, groups) = (node.ranked(position, 1..=1)?, Expr::constant(groups));
+        let each = x.shape[1].apply(gearsmith_core::DimOp::Div, &groups);
+        if own.shape[0] == groups {
+            own.unsqueeze(1, 1)?.expand(&[groups, each])?.reshape(&x.shape[1..2])
+        } else {
+            Ok(own)
+        }
+    };
+    one(grouped(node, groups, [for_channels(1)?, for_channels(2)?]))
+}
+
+fn layer_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, settings) = (node.input(0)?, [Literal::Int(node.axis(-1)? as i64), epsilon(node)]);
+    let affine = [node.input(1)?, node.optional(2).unwrap_or(x.number(0.0))].map(Some);
+    (0..3).map(|output| x.kernel_output("layer_norm", &affine, &settings, output)).collect()
+}
+
+fn rms_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, gamma, axis) = (node.input(0)?, node.input(1)?, node.axis(-1)?);
+    if axis + 1 == x.rank() {
+        return one(x.kernel("rms_norm", &[Some(gamma)], &[epsilon(node)]));
+    }
+    let rows = x.with_dims(axis..x.rank(), &[Expr::product(&x.shape[axis..])])?;
+    one(rows.kernel("rms_norm", &[Some(x.number(1.0))], &[epsilon(node)])?.reshape(&x.shape)?.times(gamma))
+}
+
+fn lp_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, axis) = (node.input(0)?, node.axis(-1)?);
+    let norm = match node.int("p", 2) {
+        1 => sum(x.unary(Unary::Abs)?, &[axis])?,
+        2 => sum(x.times(x)?, &[axis])?.unary(Unary::Sqrt)?,
+        p => return Err(format!("`p` cannot be {p}")),
+    };
+    one(norm.combine(Integer::Equal, 0.0)?.select(x.number(0.0), x.over(norm)?))
+}

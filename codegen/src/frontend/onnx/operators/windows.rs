@@ -1,0 +1,79 @@
+//! Convolution and pooling. A line is an image of height 1.
+
+use gearsmith_core::contraction::{Convolution, Padding, Pooling, Statistic, Window};
+use gearsmith_core::moves::Integer;
+use gearsmith_core::{Contraction, DType};
+
+use super::Operator;
+use super::reductions::{combined, mean};
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::ir::builder::{Built, Tensor};
+
+pub(super) const OPERATORS: &[Operator] = &[
+    ("Conv", "three dims", convolution),
+    ("ConvTranspose", "three dims", super::transposed::convolution),
+    ("MaxPool", "three dims, and the output `Indices`", |it| pool(it, Statistic::Max)),
+    ("AveragePool", "three dims", |it| {
+        pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean })
+    }),
+    ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
+    ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),
+];
+
+pub(super) fn image<'g>(node: &Node<'_, 'g>, position: usize) -> Built<'g> {
+    let rank = node.ranked(0, 3..=4)?.rank();
+    node.ranked(position, rank..=rank)?.unsqueeze(2, 4 - rank)
+}
+
+/// The result, with the rank of the input.
+pub(super) fn like_the_input<'g>(node: &Node<'_, 'g>, y: Tensor<'g>) -> Outputs<'g> {
+    one(y.with_dims(2..6 - node.input(0)?.rank(), &[]))
+}
+
+/// An attribute with `N / 2` lists of a number for each side, from `least`. A line has that for its height.
+pub(super) fn sides<const N: usize>(node: &Node<'_, '_>, name: &str, least: usize) -> Outcome<Option<[usize; N]>> {
+    let (Some(given), count) = (node.list(name), node.input(0)?.rank() - 2) else { return Ok(None) };
+    if given.len() != count * N / 2 || given.iter().any(|&size| !(least as i64..1 << 24).contains(&size)) {
+        return Err(format!("`{name}` cannot be {given:?}"));
+    }
+    Ok(Some(std::array::from_fn(
+        |index| if count == 2 || index % 2 == 1 { given[index * count / 2] as usize } else { least },
+    )))
+}
+
+pub(super) fn window(node: &Node<'_, '_>, ceil_mode: bool) -> Outcome<Window> {
+    let (pads, mode) = (
+        sides(node, "pads", 0)?.unwrap_or_default(),
+        node.word("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?,
+    );
+    let padding = match mode {
+        "NOTSET" => Padding::Explicit(pads),
+        "VALID" => Padding::Explicit([0; 4]),
+        "SAME_UPPER" => Padding::SameUpper,
+        _ => Padding::SameLower,
+    };
+    let (strides, dilations) =
+        (sides(node, "strides", 1)?.unwrap_or([1; 2]), sides(node, "dilations", 1)?.unwrap_or([1; 2]));
+    Ok(Window { strides, dilations, padding, ceil_mode: ceil_mode && mode == "NOTSET", channels_last: false })
+}
+
+fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, w, groups) = (image(node, 0)?, image(node, 1)?, node.positive("group", node.int("group", 1))?);
+    let own =
+        Convolution { window: window(node, false)?, groups, kernel: sides(node, "kernel_shape", 1)?, direct: false };
+    like_the_input(node, x.contract(Contraction::Convolution(own), &[Some(w), node.optional(2)])?)
+}
+
+fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
+    let (x, window, _) = (image(node, 0)?, window(node, node.flag("ceil_mode", false))?, node.take("storage_order"));
+    let kernel = sides(node, "kernel_shape", 1)?.ok_or("its attribute `kernel_shape` is missing")?;
+    if matches!(window.padding, Padding::Explicit(pads) if (0..4).any(|side| pads[side] >= window.span(side % 2, kernel[side % 2])))
+    {
+        return Err("its pads are as large as its window".into());
+    }
+    let floats = if x.dtype == DType::U8 { x.cast(DType::F32)? } else { x };
+    like_the_input(
+        node,
+        floats.contract(Contraction::Pooling(Pooling { window, kernel, statistic }), &[])?.cast(x.dtype)?,
+    )
+}

@@ -1,0 +1,97 @@
+//! An entry: a graph, and the dtypes, gears and options that it is compiled for.
+
+use std::rc::Rc;
+
+use gearsmith_core::{DType, OnMiss};
+
+use super::dim::{Range, describe_range};
+use super::graph::{Constant, Graph, ValueId};
+use super::op::Literal;
+use super::operator::AttributeKind;
+use crate::options::Options;
+use crate::source::{Place, Text};
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub name: Text,
+    pub dtypes: Vec<DType>,
+    pub graph: Graph,
+    /// What the weights of its model were folded from, and what of them became code. Each comes after its operands.
+    pub constants: Rc<[Constant]>,
+    pub symbols: Vec<Symbol>,
+    /// The symbols that each gear binds.
+    pub geared: Vec<usize>,
+    pub gears: Vec<Gear>,
+    pub arguments: Vec<Argument>,
+    pub on_miss: OnMiss,
+    pub options: Options,
+    /// A model's graph after each pass, with a name for its file, if `ge.debugDir` asks for that.
+    pub dumps: Vec<(String, String)>,
+    /// The name of every node of its model, whatever has become of that.
+    pub model_nodes: Rc<[String]>,
+    /// That of each stream after the first.
+    pub stream_labels: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Symbol {
+    pub name: String,
+    pub bounds: Range,
+}
+
+#[derive(Clone)]
+pub(crate) struct Gear {
+    pub ranges: Vec<Range>,
+    pub place: Place,
+}
+
+/// An attribute that each call passes.
+#[derive(Clone)]
+pub(crate) struct Argument {
+    pub name: String,
+    pub kind: AttributeKind,
+    /// Its value in the spec, if it has one.
+    pub value: Option<Literal>,
+}
+
+/// What picks among variants at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Choice {
+    Argument(usize),
+    Present(ValueId),
+}
+
+impl Entry {
+    /// Whether a model is part of it.
+    pub fn has_model(&self) -> bool {
+        self.graph.nodes.iter().any(|node| !node.labels().is_empty())
+    }
+
+    pub fn choices(&self) -> Vec<Choice> {
+        let arguments = (0..self.arguments.len()).filter(|&index| self.arguments[index].kind.is_choice());
+        let optional = self.graph.ids().take(self.graph.inputs).filter(|&input| self.graph.values[input].optional);
+        arguments.map(Choice::Argument).chain(optional.map(Choice::Present)).collect()
+    }
+
+    /// The range of each symbol in a gear, or in the fallback.
+    pub fn ranges(&self, gear: Option<usize>) -> Vec<Range> {
+        let mut ranges: Vec<Range> = self.symbols.iter().map(|symbol| symbol.bounds).collect();
+        for (&symbol, range) in self.geared.iter().zip(gear.iter().flat_map(|&gear| &self.gears[gear].ranges)) {
+            ranges[symbol] = (range.0, range.1.min(ranges[symbol].1));
+        }
+        ranges
+    }
+
+    /// Whether a call can miss every gear and still run.
+    pub fn has_fallback(&self) -> bool {
+        self.on_miss == OnMiss::Fallback && (self.gears.is_empty() || !self.geared.is_empty())
+    }
+
+    /// As `batch=1, seq=2~16`.
+    pub fn describe_gear(&self, gear: usize) -> String {
+        let binding =
+            |(&symbol, &range): (&usize, &Range)| format!("{}={}", self.symbols[symbol].name, describe_range(range));
+        let bindings: Vec<String> = self.geared.iter().zip(&self.gears[gear].ranges).map(binding).collect();
+        if bindings.is_empty() { "static".into() } else { bindings.join(", ") }
+    }
+}

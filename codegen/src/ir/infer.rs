@@ -1,0 +1,79 @@
+//! Shape inference over a graph, for one gear or for the fallback.
+
+use gearsmith_core::{Dim, Dims, Frame, Listed, Move, Operand, element_count};
+
+use super::dim::{Expr, Range};
+use super::entry::Entry;
+use super::graph::{Graph, Node, ValueId};
+use super::op::{Op, Shapes};
+
+/// `None` where it takes the call to tell: after an input of any rank, or an axis that is an argument.
+pub(crate) struct Inferred {
+    pub shapes: Vec<Option<Dims<Expr>>>,
+    /// Per node, if it is a map or in the row form.
+    pub frames: Vec<Option<Frame<Expr>>>,
+}
+
+/// A node whose inputs do not fit, and why.
+#[derive(Debug)]
+pub(crate) struct Fault {
+    pub node: usize,
+    pub cause: String,
+}
+
+impl Entry {
+    /// The shapes in a gear or in the fallback, when some optional inputs are `absent`. A symbol whose range is one
+    /// value counts as that number.
+    pub fn infer(&self, gear: Option<usize>, absent: &[ValueId]) -> Result<Inferred, Fault> {
+        let (graph, ranges) = (&self.graph, self.ranges(gear));
+        let pinned = |dim: &Expr| match dim.range(&ranges) {
+            (least, most) if least == most => Expr::constant(least),
+            _ => dim.clone(),
+        };
+        let shapes = graph.values.iter().map(|value| Some(value.declared_shape()?.iter().map(pinned).collect()));
+        let mut inferred = Inferred { shapes: shapes.collect(), frames: Vec::new() };
+        for (index, node) in graph.nodes.iter().enumerate() {
+            inferred.add(graph, node, absent, &ranges).map_err(|cause| Fault { node: index, cause })?;
+        }
+        Ok(inferred)
+    }
+
+    /// Infers the shapes of the fallback, and makes them part of the values' types.
+    pub fn infer_types(&mut self) -> Result<Inferred, Fault> {
+        let inferred = self.infer(None, &[])?;
+        for (value, shape) in self.graph.values.iter_mut().zip(&inferred.shapes).filter(|it| !it.0.is_declared) {
+            value.ty.shape = shape.as_deref().map(Vec::from);
+        }
+        Ok(inferred)
+    }
+}
+
+impl Inferred {
+    fn add(&mut self, graph: &Graph, node: &Node, absent: &[ValueId], ranges: &[Range]) -> Result<(), String> {
+        let operand = |(value, role): (ValueId, _)| {
+            Some(Operand { name: &graph.values[value].name, role, shape: self.shapes[value].as_deref()? })
+        };
+        let inputs: Option<Vec<_>> = node.operands().filter(|it| !absent.contains(&it.0)).map(operand).collect();
+        let Shapes { frame, outputs } = match (inputs, &node.op) {
+            (None, _) => Shapes::default(),
+            (Some(inputs), Op::Move(own, _)) => Op::Move(*own, Move::sizes(&node.sizes(), &inputs)?).infer(&inputs)?,
+            (Some(inputs), op) => op.infer(&inputs)?,
+        };
+        self.frames.push(frame);
+        for (&value, shape) in node.outputs.iter().zip(outputs) {
+            let bounded = |(axis, dim): (usize, Expr)| dim.or_unknown(value.0 * Dims::<Expr>::new().capacity() + axis);
+            self.shapes[value] = shape.map(|shape| shape.into_iter().enumerate().map(bounded).collect());
+        }
+        let check = |&value: &ValueId| {
+            let shape = self.shapes[value].as_deref().unwrap_or_default();
+            check_size(shape, ranges).map_err(|cause| format!("`{}` {cause}", graph.values[value].name))
+        };
+        node.reads().iter().chain(&node.outputs).try_for_each(check)
+    }
+}
+
+/// Refuses a shape that is too large even at its least. The error goes on from the tensor's name.
+pub(super) fn check_size(shape: &[Expr], ranges: &[Range]) -> Result<(), String> {
+    let count = element_count(&shape.iter().map(|dim| dim.range(ranges).0).collect::<Vec<_>>());
+    count.map(drop).ok_or_else(|| format!("has shape {}, more than memory can hold", Listed(shape)))
+}

@@ -1,0 +1,51 @@
+//! Where a plan will put the intermediates of an exact gear, by the rules that the runtime applies.
+
+use gearsmith_core::{Dim, Dims, Lifetimes, Move, Operand, Placement, Strides, contiguous_strides};
+
+use crate::Backend;
+use crate::ir::{Entry, Expr, Op, ValueId};
+
+pub(crate) struct Memory {
+    pub placement: Placement,
+    pub lifetimes: Lifetimes,
+    /// Of each value that has a buffer of its own.
+    pub bytes: Vec<usize>,
+    /// Whether each node is a view that needs no copy.
+    pub is_view: Vec<bool>,
+}
+
+impl Memory {
+    /// `None` unless every shape is known.
+    pub fn of(entry: &Entry, gear: Option<usize>, backend: Backend) -> Option<Self> {
+        let (graph, inferred) = (&entry.graph, entry.infer(gear, &[]).expect("the entry was checked"));
+        let shapes: Vec<Dims> =
+            inferred.shapes.iter().map(|it| Expr::all_known(it.as_ref()?)).collect::<Option<_>>()?;
+        let mut strides: Vec<Strides> = shapes.iter().map(|shape| contiguous_strides(shape)).collect();
+        let is_intermediate = |value: ValueId| !graph.is_external(value) && graph.values[value].weight.is_none();
+        let (mut lifetimes, mut bytes) = (Lifetimes::new(shapes.len()), vec![0; shapes.len()]);
+        let (mut is_view, turns) = (vec![false; graph.nodes.len()], entry.timetable(backend).turns);
+
+        for (index, (node, turn)) in graph.nodes.iter().zip(&turns).enumerate() {
+            let (is_stored, reads) = (turns.get(index + 1).is_none_or(|next| next.lead != turn.lead), node.reads());
+            reads.iter().for_each(|value| lifetimes.read(value.0, turn));
+            let operand = |(value, role): (ValueId, _)| Operand { name: "", role, shape: &shapes[value][..] };
+            let sizes = Move::sizes(&node.sizes(), &Vec::from_iter(node.operands().map(operand))).ok()?;
+            for &value in node.outputs.iter().filter(|&&value| is_intermediate(value) && is_stored) {
+                let dtype = graph.values[value].dtype_on(backend).unwrap_or(entry.dtypes[0]);
+                if let (Op::Move(Move::View(view), _), &[source]) = (&node.op, &node.inputs[..])
+                    && is_intermediate(source)
+                    && graph.values[source].ty.dtype == Some(dtype)
+                    && let Some((offset, own)) = view.apply(&shapes[source], &strides[source], &sizes, &shapes[value])
+                {
+                    lifetimes.view(value.0, source.0, offset * dtype.size() as isize);
+                    (strides[value], is_view[index]) = (own, true);
+                } else {
+                    bytes[value] = Dim::product(&shapes[value]) * dtype.size();
+                    lifetimes.write(value.0, bytes[value], turn);
+                }
+            }
+        }
+        let placement = lifetimes.place(entry.options.reuse_memory(), entry.options.guard_zones());
+        Some(Self { placement, lifetimes, bytes, is_view })
+    }
+}
