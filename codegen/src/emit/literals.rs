@@ -26,9 +26,29 @@ pub(super) fn float(value: f32) -> TokenStream {
     }
 }
 
+/// What stands before each enum inside one of the core's values, and the name that `Debug` leaves out there.
+#[rustfmt::skip]
+const INNER_ENUMS: &[(&str, &str)] = &[
+    ("View(", "Rearrangement"), ("Gather(", "Indexing"), ("Scatter(", "Indexing"), ("Require(", "Condition"),
+    ("Integer(", "Integer"), ("op: ", "Integer"), ("Apply(", "DimOp"), ("Map(", "Arithmetic"), ("padding: ", "Padding"),
+    ("statistic: ", "Statistic"), ("input: ", "Layout"), ("output: ", "Layout"), ("undefined: ", "Undefined"),
+];
+
 /// A variant of an enum that the runtime has under the same names. It holds no text of the user's.
 pub(super) fn variant(type_name: &str, value: impl Debug) -> TokenStream {
-    parsed(&format!("{type_name}::{value:?}"))
+    let mut text = format!("{type_name}::");
+    for letter in format!("{value:?}").chars() {
+        let inner =
+            letter.is_uppercase().then(|| INNER_ENUMS.iter().find(|(before, _)| text.ends_with(before))).flatten();
+        text.extend(inner.into_iter().flat_map(|(_, name)| [name, "::"]));
+        text.push(letter);
+    }
+    parsed(&text)
+}
+
+/// A struct of the core that holds only numbers and booleans.
+pub(super) fn plain(value: impl Debug) -> TokenStream {
+    parsed(&format!("{value:?}"))
 }
 
 fn parsed(text: &str) -> TokenStream {
@@ -68,9 +88,6 @@ pub(super) fn setting(setting: Setting) -> TokenStream {
             let value = attribute(literal);
             quote!(Setting::Fixed(#value))
         }
-        Setting::Argument(index) => {
-            let index = number(index);
-            quote!(Setting::Argument(#index))
-        }
+        Setting::Argument(_) => variant("Setting", setting),
     }
 }

@@ -3,7 +3,6 @@
 mod api;
 #[cfg(feature = "driver")]
 pub(crate) mod cuda;
-mod families;
 mod formula;
 mod kernels;
 mod literals;

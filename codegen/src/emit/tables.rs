@@ -1,12 +1,11 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
-use gearsmith_core::{Dim, Hardware, Profile, Recipe, Role, Scheduling, Term, Tiling};
+use gearsmith_core::{Dim, Hardware, Role, Scheduling, Term, Tiling};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
-use super::families::{contraction, moving};
 use super::kernels::cuda_kernel_name;
-use super::literals::{attribute, number, option, range, setting, variant};
+use super::literals::{attribute, number, option, plain, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
 use crate::ir::operator::{AttributeKind, Shape, TileForm};
@@ -30,13 +29,8 @@ pub(super) fn module(lowered: &Lowered) -> Module {
         use ::gearsmith::__private::*;
         use super::kernels::*;
     )];
-    items.extend(
-        lowered
-            .entries
-            .iter()
-            .zip(names(lowered))
-            .map(|((entry, variants), name)| definition(pool, entry, variants, &name)),
-    );
+    let entries = lowered.entries.iter().zip(names(lowered));
+    items.extend(entries.map(|((entry, variants), name)| definition(pool, entry, variants, &name)));
     items.extend(pool.tilings.all().iter().map(tiling_type));
     items.extend(
         pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields())),
@@ -199,18 +193,7 @@ fn model_constant(
     kept: Option<usize>,
 ) -> TokenStream {
     let recipe = option(recipe.as_ref().map(|(recipe, operands)| {
-        let recipe = match *recipe {
-            Recipe::View(view, first) => {
-                let (view, first) = (variant("Rearrangement", view), number(first));
-                quote!(Recipe::View(#view, #first))
-            }
-            Recipe::Map(arithmetic) => {
-                let arithmetic = variant("Arithmetic", arithmetic);
-                quote!(Recipe::Map(#arithmetic))
-            }
-            Recipe::Concat(_) | Recipe::Gather(_) => variant("Recipe", recipe),
-        };
-        let operands = operands.iter().copied().map(number);
+        let (recipe, operands) = (variant("Recipe", recipe), operands.iter().copied().map(number));
         quote!((#recipe, &[#(#operands),*]))
     }));
     let (dtype, shape) = (variant("DType", data.dtype), data.shape.iter().copied().map(number));
@@ -265,11 +248,11 @@ fn node(node: &Node) -> TokenStream {
             quote!(ShapeRule::Frame { reduces: #reduces, axes: #axes, keep_dims: #keep_dims })
         }
         (Op::Contract(own), _) => {
-            let own = contraction(own);
+            let own = variant("Contraction", own);
             quote!(ShapeRule::Contraction(#own))
         }
         (Op::Move(own, _), _) => {
-            let (own, sizes) = (moving(own), node.sizes().into_iter().map(|size| terms(&size)));
+            let (own, sizes) = (variant("Move", own), node.sizes().into_iter().map(|size| terms(&size)));
             quote!(ShapeRule::Move(#own, &[#(#sizes),*]))
         }
         (_, Some(tile)) => {
@@ -288,13 +271,7 @@ fn node(node: &Node) -> TokenStream {
 }
 
 fn terms(terms: &[Term]) -> TokenStream {
-    let terms = terms.iter().map(|term| match term {
-        Term::Apply(op) => {
-            let op = variant("DimOp", op);
-            quote!(Term::Apply(#op))
-        }
-        other => variant("Term", other),
-    });
+    let terms = terms.iter().map(|term| variant("Term", term));
     quote!(&[#(#terms),*])
 }
 
@@ -370,17 +347,6 @@ fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>
     });
     let folds =
         folds.iter().map(|pass| pass.iter().map(|fold| variant("Fold", fold))).map(|pass| quote!(&[#(#pass),*]));
-    let Profile { reduces, kept, cost, traffic, inputs, pack, deterministic } = *profile;
-    let name = constant(name, "WIRING");
-    let [kept, cost, traffic, inputs, pack] = [kept, cost, traffic, inputs, pack].map(number);
-    quote! {
-        static #name: Wiring = Wiring {
-            operands: &[#(#wires),*],
-            folds: &[#(#folds),*],
-            profile: Profile {
-                reduces: #reduces, kept: #kept, cost: #cost, traffic: #traffic, inputs: #inputs, pack: #pack,
-                deterministic: #deterministic,
-            },
-        };
-    }
+    let (name, profile) = (constant(name, "WIRING"), plain(profile));
+    quote!(static #name: Wiring = Wiring { operands: &[#(#wires),*], folds: &[#(#folds),*], profile: #profile };)
 }

@@ -9,7 +9,7 @@ use gearsmith_core::Listed;
 
 use crate::Backend;
 use crate::ir::operator::AttributeKind;
-use crate::ir::{Choice, Constant, Entry, Layout, Value};
+use crate::ir::{Choice, Constant, Entry, Layout, Node, Value};
 use crate::lower::{Constants, EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
@@ -37,7 +37,10 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     }
 
     if entry.has_model() {
-        let _ = write!(text, "\n  graph of {} nodes\n{entry}", entry.graph.nodes.len());
+        let graph = &entry.graph;
+        let runs = |(node, in_epilogue): &(&Node, bool)| !(*in_epilogue || node.is_joined || graph.is_view(node));
+        let (nodes, steps) = (graph.nodes.len(), graph.nodes.iter().zip(graph.in_epilogue()).filter(runs).count());
+        let _ = write!(text, "\n  graph of {nodes} nodes, which a CPU runs in {steps} steps\n{entry}");
     }
 
     for variants in variants.chunk_by(|a, b| a.backend == b.backend) {

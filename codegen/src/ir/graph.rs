@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
-use gearsmith_core::{DType, Recipe, Role, Term};
+use gearsmith_core::{DType, Move, Recipe, Role, Term};
 
 use super::dim::Expr;
 use super::op::{Kernel, Op, Setting};
@@ -103,6 +103,8 @@ pub(crate) struct Node {
     pub measures: Vec<Measure>,
     /// For a contraction, how many of the next nodes are the maps of its epilogue.
     pub epilogue: usize,
+    /// For a product, whether a CPU runs it in one step with the product before it.
+    pub is_joined: bool,
     /// For a product, whether its result is summed over the ranks.
     pub over_ranks: bool,
     /// The first, or that of its label.
@@ -172,6 +174,23 @@ impl Graph {
         let [value] = self.nodes[node].outputs[..] else { return None };
         let may_be_wide = self.values[value].ty.dtype == Some(DType::F32) || !self.nodes[node].labels().is_empty();
         (!self.is_external(value) && may_be_wide).then_some(value)
+    }
+
+    /// For each node, whether it is a map of an epilogue.
+    pub fn in_epilogue(&self) -> Vec<bool> {
+        let mut marks = vec![false; self.nodes.len()];
+        self.nodes.iter().enumerate().for_each(|(index, node)| marks[index + 1..][..node.epilogue].fill(true));
+        marks
+    }
+
+    /// Whether a node is a view that needs no copy, unless it is a reshape that strides cannot express.
+    pub fn is_view(&self, node: &Node) -> bool {
+        let is_intermediate = |value: ValueId| !self.is_external(value) && self.values[value].weight.is_none();
+        let dtype = |value: ValueId| self.values[value].ty.dtype;
+        matches!(node.op, Op::Move(Move::View(_), _))
+            && is_intermediate(node.inputs[0])
+            && is_intermediate(node.outputs[0])
+            && dtype(node.inputs[0]) == dtype(node.outputs[0])
     }
 
     /// Puts the values in their order, wherever the weights and the intermediates have got to.
@@ -267,6 +286,7 @@ impl Node {
             scalars,
             measures,
             epilogue: 0,
+            is_joined: false,
             over_ranks: false,
             stream: 0,
             origin: None,

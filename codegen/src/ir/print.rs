@@ -11,7 +11,7 @@ use super::op::Op;
 /// A line for each node.
 impl Display for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (graph, mut fused_until) = (&self.graph, 0);
+        let (graph, in_epilogue) = (&self.graph, self.graph.in_epilogue());
         let name = |&value: &ValueId| graph.values[value].name.escape_debug().to_string();
         let result = |value: &ValueId| {
             let dtype = graph.values[*value].ty.dtype.unwrap_or(self.dtypes[0]);
@@ -21,7 +21,13 @@ impl Display for Entry {
             let mut inputs: Vec<String> = node.inputs.iter().map(name).collect();
             node.scalars.iter().for_each(|(position, scalar)| inputs.insert(*position, format!("{scalar:?}")));
             let outputs: Vec<String> = node.outputs.iter().map(result).collect();
-            let mark = if index < fused_until { "+ epilogue " } else { "" };
+            let mark = if in_epilogue[index] {
+                "+ epilogue "
+            } else if node.is_joined {
+                "+ joined "
+            } else {
+                ""
+            };
             write!(f, "    {index:>4}  {mark}{}({}) -> {}", node.kind, inputs.join(", "), outputs.join(", "))?;
             match node.labels() {
                 [] => {}
@@ -30,7 +36,6 @@ impl Display for Entry {
             }
             let is_quick = matches!(node.op, Op::Contract(Contraction::Attention(attention)) if attention.quick);
             f.write_str(if is_quick || node.is_quick(&self.options) { ", high_performance\n" } else { "\n" })?;
-            fused_until = fused_until.max(index + 1 + node.epilogue);
         }
         Ok(())
     }

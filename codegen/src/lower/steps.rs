@@ -93,15 +93,11 @@ impl<'a> Steps<'a> {
     /// The first node gives the key its last two digits.
     pub fn variant(&mut self, case: &Case<'_>) -> Variant {
         self.begin_tuning(case);
-        let nodes = &self.entry.graph.nodes;
-        let mut fused_until = 0;
+        let (nodes, in_epilogue) = (&self.entry.graph.nodes, self.entry.graph.in_epilogue());
         let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].op.contraction()) {
-            (Some(cut), _) => self.formula_step(node, &cut, case, node < fused_until),
+            (Some(cut), _) => self.formula_step(node, &cut, case, in_epilogue[node] && case.backend == Backend::Cpu),
             (None, _) if case.backend == Backend::Cuda => self.gpu_step(&nodes[node], case),
-            (_, Some(contraction)) => {
-                fused_until = node + 1 + nodes[node].epilogue;
-                (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH)
-            }
+            (_, Some(contraction)) => (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH),
             (None, None) if matches!(nodes[node].op, Op::Move(..)) => (Step::Move, TilingKey::CONTRACTION_PATH),
             (None, None) => (Step::Tile { kernel: self.tile_kernel(&nodes[node], case) }, TilingKey::TILE_PATH),
         };

@@ -21,20 +21,20 @@ impl Memory {
         let shapes: Vec<Dims> =
             inferred.shapes.iter().map(|it| Expr::all_known(it.as_ref()?)).collect::<Option<_>>()?;
         let mut strides: Vec<Strides> = shapes.iter().map(|shape| contiguous_strides(shape)).collect();
-        let is_intermediate = |value: ValueId| !graph.is_external(value) && graph.values[value].weight.is_none();
+        let in_epilogue = graph.in_epilogue();
         let (mut lifetimes, mut bytes) = (Lifetimes::new(shapes.len()), vec![0; shapes.len()]);
         let (mut is_view, turns) = (vec![false; graph.nodes.len()], entry.timetable(backend).turns);
 
         for (index, (node, turn)) in graph.nodes.iter().zip(&turns).enumerate() {
-            let (is_stored, reads) = (turns.get(index + 1).is_none_or(|next| next.lead != turn.lead), node.reads());
+            let (is_stored, reads) =
+                (backend != Backend::Cpu || in_epilogue.get(index + 1) != Some(&true), node.reads());
             reads.iter().for_each(|value| lifetimes.read(value.0, turn));
             let operand = |(value, role): (ValueId, _)| Operand { name: "", role, shape: &shapes[value][..] };
             let sizes = Move::sizes(&node.sizes(), &Vec::from_iter(node.operands().map(operand))).ok()?;
-            for &value in node.outputs.iter().filter(|&&value| is_intermediate(value) && is_stored) {
+            for &value in node.outputs.iter().filter(|&&value| !graph.is_external(value) && is_stored) {
                 let dtype = graph.values[value].dtype_on(backend).unwrap_or(entry.dtypes[0]);
                 if let (Op::Move(Move::View(view), _), &[source]) = (&node.op, &node.inputs[..])
-                    && is_intermediate(source)
-                    && graph.values[source].ty.dtype == Some(dtype)
+                    && graph.is_view(node)
                     && let Some((offset, own)) = view.apply(&shapes[source], &strides[source], &sizes, &shapes[value])
                 {
                     lifetimes.view(value.0, source.0, offset * dtype.size() as isize);

@@ -28,6 +28,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("pack_weights", layout::pack_weights),
     ("keep_channels_last", layout::keep_channels_last),
     ("infer_types", |entry| _ = entry.infer_types().expect("the entry was checked")),
+    ("join_products", order::join_products),
 ];
 
 /// Fuses, orders and lays out the graph of an entry that has passed its check.

@@ -1,8 +1,8 @@
-//! The passes that only change the order of nodes.
+//! The order of the nodes, and which neighbours are one step.
 
 use std::collections::HashMap;
 
-use gearsmith_core::Contraction;
+use gearsmith_core::{Contraction, Role};
 
 use crate::Backend;
 use crate::ir::{Entry, Node, Op};
@@ -23,7 +23,7 @@ pub(super) fn defer_host_nodes(Entry { graph, options, .. }: &mut Entry) {
 }
 
 /// Moves each product, with its epilogue, up behind an earlier one of the same `a`, if all that it reads is ready
-/// there. The runtime runs such neighbours as one step.
+/// there.
 pub(super) fn group_products(Entry { graph, .. }: &mut Entry) {
     // A node's place is its own index, or that of the first product of its group.
     let (mut places, mut written_at, mut groups) = (Vec::new(), vec![0; graph.values.len()], HashMap::new());
@@ -40,4 +40,37 @@ pub(super) fn group_products(Entry { graph, .. }: &mut Entry) {
         places.extend(nodes.iter().map(|_| place));
     }
     graph.sort_nodes(places);
+}
+
+/// Marks the products that a plan will join to those before them: neighbours that multiply one `a` by matrices of
+/// weights. An epilogue may read an earlier one's result element for element, if all have the same columns.
+pub(super) fn join_products(Entry { graph, .. }: &mut Entry) {
+    const MOST_JOINED: usize = 3;
+    let (mut group, mut written, mut is_chained) = (Vec::new(), Vec::new(), false);
+    for (index, _) in graph.in_epilogue().into_iter().enumerate().filter(|(_, in_epilogue)| !in_epilogue) {
+        let (lead, maps) = (&graph.nodes[index], &graph.nodes[index + 1..][..graph.nodes[index].epilogue]);
+        let (shape, b) = (&graph.values[lead.outputs[0]].ty.shape, lead.inputs.get(1).map(|&b| &graph.values[b]));
+        let is_matrix =
+            b.is_some_and(|b| b.packed_for().is_some() && b.declared_shape().is_some_and(|it| it.len() == 2));
+        let (Op::Contract(Contraction::Product(product)), true) = (&lead.op, is_matrix && !lead.over_ranks) else {
+            group.clear();
+            continue;
+        };
+        let left = (lead.inputs[0], product.transpose_a, lead.stream);
+        let chained: Vec<_> = maps.iter().flat_map(Node::operands).filter(|it| written.contains(&it.0)).collect();
+        let can_chain = !product.gated
+            && group.iter().all(|(_, own, is_gated): &(_, _, bool)| own == shape && !is_gated)
+            && chained.iter().all(|&(value, role)| role == Role::Row && graph.values[value].ty.shape == *shape);
+        let joins = (1..MOST_JOINED).contains(&group.len())
+            && group[0].0 == left
+            && !lead.inputs.iter().any(|value| written.contains(value))
+            && (can_chain || (chained.is_empty() && !is_chained));
+        is_chained = joins && (is_chained || !chained.is_empty());
+        if !joins {
+            (group, written) = Default::default();
+        }
+        group.push((left, shape.clone(), product.gated));
+        written.extend(&maps.last().unwrap_or(lead).outputs);
+        graph.nodes[index].is_joined = joins;
+    }
 }

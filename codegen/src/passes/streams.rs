@@ -39,16 +39,14 @@ impl Entry {
         self.model_nodes.iter().map(String::as_str).chain(self.graph.nodes.iter().flat_map(|node| self.names_of(node)))
     }
 
-    /// As a plan will have it, if that fuses each epilogue.
+    /// As a plan will have it, if that fuses each epilogue and joins each product that it may.
     pub fn timetable(&self, backend: Backend) -> Timetable {
-        let mut fused_until = 0;
-        let task = |(index, node): (usize, &Node)| {
-            let is_fused = index < fused_until && backend == Backend::Cpu;
-            fused_until = fused_until.max(index + 1 + node.epilogue);
+        let task = |(node, in_epilogue): (&Node, bool)| {
+            let is_fused = (in_epilogue || node.is_joined) && backend == Backend::Cpu;
             let [reads, writes] = [&node.reads(), &node.outputs].map(|values| values.iter().map(|it| it.0).collect());
             Task { stream: node.stream, on_host: node.is_on_host(backend), is_fused, reads, writes }
         };
-        let tasks: Vec<Task> = self.graph.nodes.iter().enumerate().map(task).collect();
+        let tasks: Vec<Task> = self.graph.nodes.iter().zip(self.graph.in_epilogue()).map(task).collect();
         Timetable::new(&tasks, self.graph.values.len(), self.options.scheduling())
     }
 }

@@ -77,10 +77,11 @@ impl Folder {
         self.builder(keys).explain(None).unwrap()
     }
 
-    /// The operators of its fused graph but for the moves, with `+` before those of an epilogue.
+    /// The operators of its fused graph but for the moves, with `+` before those of an epilogue and `&` before
+    /// a joined product.
     #[track_caller]
     fn kinds(&self, keys: &str) -> String {
-        let explained = self.explain(keys).replace("+ epilogue ", "+");
+        let explained = self.explain(keys).replace("+ epilogue ", "+").replace("+ joined ", "&");
         let nodes = explained.lines().filter(|line| line.starts_with("    ") && line.contains(" -> "));
         let kinds = nodes.filter_map(|line| line.split_whitespace().nth(1)?.split('(').next());
         let moves = ["reshape", "transpose", "slice", "convert", "sizes", "count", "integer", "expand", "require"];

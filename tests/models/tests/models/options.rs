@@ -4,7 +4,8 @@ use std::fs;
 
 use crate::{DECODER, ENCODER, Folder, ROTARY, UNET, assert_has};
 
-const FUSED: &str = "gather add matmul matmul matmul sub_mul flash_attention matmul add_layer_norm matmul +gelu matmul";
+const FUSED: &str =
+    "gather add matmul &matmul &matmul sub_mul flash_attention matmul add_layer_norm matmul +gelu matmul";
 
 #[test]
 fn written_out_operators_are_recognised() {
@@ -22,7 +23,7 @@ fn written_out_operators_are_recognised() {
 #[test]
 fn a_rotary_embedding_is_one_kernel_after_the_products_of_its_input() {
     let folder = Folder::new(ROTARY);
-    assert_eq!(folder.kinds(""), "matmul matmul matmul mul_add mul mul_sub concat neg concat concat");
+    assert_eq!(folder.kinds(""), "matmul &matmul &matmul mul_add mul mul_sub concat neg concat concat");
     assert!(folder.kinds("custom_fusion_pattern = 'RotaryEmbedding:disable'").contains("neg concat mul_add"));
 }
 
@@ -30,7 +31,8 @@ fn a_rotary_embedding_is_one_kernel_after_the_products_of_its_input() {
 fn a_product_stays_behind_what_its_epilogue_reads() {
     let products = "input x f32 4 8; weight v 8 8; weight w 8 8; a = MatMul x v; b = MatMul x w; s = Softmax a axis=1";
     let kinds = |rest: &str| Folder::new(&format!("{products}; {rest}; output y f32")).kinds("");
-    assert_eq!(kinds("r = Relu b; y = Concat s r axis=0"), "matmul matmul +relu softmax concat");
+    assert_eq!(kinds("r = Relu b; y = Concat s r axis=0"), "matmul &matmul +relu softmax concat");
+    assert_eq!(kinds("y = Mul a b"), "matmul &matmul +mul");
     assert_eq!(kinds("y = Mul s b"), "matmul softmax matmul +mul");
 }
 
