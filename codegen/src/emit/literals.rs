@@ -6,7 +6,7 @@ use gearsmith_core::DType;
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote};
 
-use crate::graph::{self, Range, Setting};
+use crate::ir::{self, Range, Setting};
 
 pub(super) fn number(value: usize) -> TokenStream {
     if value == usize::MAX { quote!(usize::MAX) } else { Literal::usize_unsuffixed(value).into_token_stream() }
@@ -26,9 +26,29 @@ pub(super) fn float(value: f32) -> TokenStream {
     }
 }
 
+/// What stands before each enum inside one of the core's values, and the name that `Debug` leaves out there.
+#[rustfmt::skip]
+const INNER_ENUMS: &[(&str, &str)] = &[
+    ("View(", "Rearrangement"), ("Gather(", "Indexing"), ("Scatter(", "Indexing"), ("Require(", "Condition"),
+    ("Integer(", "Integer"), ("op: ", "Integer"), ("Apply(", "DimOp"), ("Map(", "Arithmetic"), ("padding: ", "Padding"),
+    ("statistic: ", "Statistic"), ("input: ", "Layout"), ("output: ", "Layout"), ("undefined: ", "Undefined"),
+];
+
 /// A variant of an enum that the runtime has under the same names. It holds no text of the user's.
 pub(super) fn variant(type_name: &str, value: impl Debug) -> TokenStream {
-    parsed(&format!("{type_name}::{value:?}"))
+    let mut text = format!("{type_name}::");
+    for letter in format!("{value:?}").chars() {
+        let inner =
+            letter.is_uppercase().then(|| INNER_ENUMS.iter().find(|(before, _)| text.ends_with(before))).flatten();
+        text.extend(inner.into_iter().flat_map(|(_, name)| [name, "::"]));
+        text.push(letter);
+    }
+    parsed(&text)
+}
+
+/// A struct of the core that holds only numbers and booleans.
+pub(super) fn plain(value: impl Debug) -> TokenStream {
+    parsed(&format!("{value:?}"))
 }
 
 fn parsed(text: &str) -> TokenStream {
@@ -48,17 +68,17 @@ pub(super) fn storage(dtype: DType) -> &'static str {
     }
 }
 
-pub(super) fn attribute(literal: graph::Literal) -> TokenStream {
+pub(super) fn attribute(literal: ir::Literal) -> TokenStream {
     match literal {
-        graph::Literal::Int(value) => parsed(&format!("Attribute::Int({value})")),
-        graph::Literal::Float(value) => {
+        ir::Literal::Int(value) => parsed(&format!("Attribute::Int({value})")),
+        ir::Literal::Float(value) => {
             let value = float(value);
             quote!(Attribute::Float(#value))
         }
-        graph::Literal::Bool(value) => quote!(Attribute::Bool(#value)),
-        graph::Literal::Approximate { erf: true } => quote!(Attribute::Approximate(Approximate::Erf)),
-        graph::Literal::Approximate { erf: false } => quote!(Attribute::Approximate(Approximate::Tanh)),
-        graph::Literal::DType(_) => unreachable!("a dtype is settled at build time"),
+        ir::Literal::Bool(value) => quote!(Attribute::Bool(#value)),
+        ir::Literal::Approximate { erf: true } => quote!(Attribute::Approximate(Approximate::Erf)),
+        ir::Literal::Approximate { erf: false } => quote!(Attribute::Approximate(Approximate::Tanh)),
+        ir::Literal::DType(_) => unreachable!("a dtype is settled at build time"),
     }
 }
 
@@ -68,9 +88,6 @@ pub(super) fn setting(setting: Setting) -> TokenStream {
             let value = attribute(literal);
             quote!(Setting::Fixed(#value))
         }
-        Setting::Argument(index) => {
-            let index = number(index);
-            quote!(Setting::Argument(#index))
-        }
+        Setting::Argument(_) => variant("Setting", setting),
     }
 }
