@@ -117,7 +117,9 @@ pub mod __private {
     pub use crate::kernel::*;
     pub use crate::moves::MOVER;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
-    pub use crate::tile::{ByDebug, ByRows, Operands, Shown, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
+    pub use crate::tile::{
+        ByDebug, ByRows, Operands, Shown, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles,
+    };
     pub use crate::{Approximate, Attribute, DType, Hardware, Isa, Tile, declare_kernel, declare_tile_kernel};
 
     #[cfg(feature = "capi")]

@@ -3,7 +3,7 @@
 use gearsmith_core::{DType, GpuRoutine, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
-use crate::ir::dag::{Binary, Compare, Id, Level, Op, Unary};
+use crate::ir::dag::{Binary, Compare, Id, Level, Op, Type, Unary};
 use crate::lower::{Access, CudaKernel, Formula, Named, Pass, Passes, Pool, Target, reduction};
 use crate::names::Names;
 
@@ -88,8 +88,9 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn function(&self, name: String) -> text::Formula {
         let operands = self.formula.operands.iter().enumerate().map(|(index, operand)| {
-            let dtype = operand.dtype.map_or("T", |dtype| dtype.name());
+            let dtype = operand.dtype.map_or("T", element);
             let class = match (operand.per_row, operand.access) {
+                _ if operand.dtype.is_some_and(|dtype| !dtype.is_float()) => format!("Integers<{dtype}, Thread>"),
                 (true, _) => format!("PerRow<{dtype}, Thread>"),
                 (false, Access::Broadcast) => format!("Elements<{dtype}, Thread, true>"),
                 (false, Access::Dense | Access::Part | Access::Store) => format!("Elements<{dtype}, Thread>"),
@@ -143,7 +144,11 @@ impl Writer<'_> {
     }
 
     fn statement(&self, id: Id) -> String {
-        let ty = if self.formula.dag.nodes[id].op.is_mask() { "bool" } else { "float" };
+        let ty = match self.formula.dag.nodes[id].op.ty() {
+            Type::Float => "float",
+            Type::Mask => "bool",
+            Type::Int(_) => "i64",
+        };
         format!("const {ty} {} = {};", self.value(id), self.expression(id))
     }
 
@@ -170,7 +175,7 @@ impl Writer<'_> {
             Op::Constant(_) => self.value(id),
             Op::Scalar(index) => format!("thread.grid.scalars[{index}]"),
             Op::Length => "float(typename Thread::Index(thread.grid.axis))".into(),
-            Op::Element { input, .. } => format!("{}[i]", self.operand(input)),
+            Op::Element { input, .. } | Op::IntElement { input, .. } => format!("{}[i]", self.operand(input)),
             Op::PerRow { input } => format!("{}.get()", self.operand(input)),
             Op::Unary(Unary::Neg, _) => format!("-{}", operands[0]),
             Op::Unary(Unary::Abs, _) => call("fabsf"),
@@ -207,10 +212,20 @@ impl Writer<'_> {
             Op::And(_) => infix(" && "),
             Op::Or(_) => infix(" || "),
             Op::Not(_) => format!("!{}", operands[0]),
-            Op::Select(_) => format!("{} ? {} : {}", operands[0], operands[1], operands[2]),
+            Op::Integer(op, _) => format!("apply(thread, i, Integer::{op:?}, {})", operands.join(", ")),
+            Op::Cast(Type::Int(dtype), from) if nodes[from].op.ty() == Type::Float => {
+                call(&format!("saturate<{}>", element(dtype)))
+            }
+            Op::Cast(Type::Int(dtype), _) => call(element(dtype)),
+            Op::Cast(Type::Float | Type::Mask, _) => call("float"),
+            Op::Select(_) | Op::IntSelect(_) => format!("{} ? {} : {}", operands[0], operands[1], operands[2]),
             Op::Reduce(..) => format!("thread.reduce({})", total(id)),
         }
     }
+}
+
+fn element(dtype: DType) -> &'static str {
+    if dtype == DType::Bool { "Bool" } else { dtype.name() }
 }
 
 fn total(id: Id) -> String {

@@ -7,7 +7,7 @@ use quote::quote;
 
 use super::literals::{float, number, storage, variant};
 use super::{Item, Module};
-use crate::ir::dag::{Binary, Compare, Id, Op, Unary};
+use crate::ir::dag::{Binary, Compare, Id, Op, Type, Unary};
 use crate::lower::{Access, Formula, Keep, Named, Origin, Pass, Passes, Pool, Section, Target, reduction};
 use crate::names::{Names, ident, type_ident};
 
@@ -37,11 +37,8 @@ pub(crate) fn items(pool: &Pool, index: usize) -> Vec<Item> {
         .then(|| number(passes.kept.len()))
         .map(|kept| quote!(const KEPT: usize = #kept;));
     let reduces = passes.passes.iter().any(|pass| !pass.reductions.is_empty());
-    let reduces = reduces.then(|| {
-        quote!(
-            const REDUCES: bool = true;
-        )
-    });
+    let traits = [("REDUCES", reduces), ("HAS_INTEGERS", formula.dag.has_integers())];
+    let traits = traits.into_iter().filter(|&(_, holds)| holds).map(|(name, _)| ident(name));
     let [start, finish] = [("start", &passes.start), ("finish", &passes.finish)].map(|(name, section)| {
         let (name, (body, _)) = (ident(name), writer.section(section, None, &[]));
         (!section.writes.is_empty()).then(|| quote!(#[inline(always)] fn #name<L: PerRow>(at: &mut L) { #body }))
@@ -56,7 +53,7 @@ pub(crate) fn items(pool: &Pool, index: usize) -> Vec<Item> {
     items.push(quote! {
         impl #generics Formula<#inputs, #values> for #ty {
             #kept
-            #reduces
+            #(const #traits: bool = true;)*
             #start
             #[inline(always)]
             fn passes(driver: &mut impl Driver) { #(driver.pass::<Self, #shapes>();)* }
@@ -186,8 +183,9 @@ impl Writer<'_> {
                 quote!(at.set(#slot, #value);)
             }
             (Target::Operand(operand), _) | (Target::Kept, Keep::InOutput(operand)) => {
+                let ints = (self.formula.dag.nodes[id].op.ty() != Type::Float).then(|| quote!(.ints()));
                 let (ty, operand) = (self.storage(operand), number(operand));
-                quote!(at.store::<#ty>(#operand, #value);)
+                quote!(at #ints.store::<#ty>(#operand, #value);)
             }
             (Target::Kept, _) => {
                 let slot = position(&self.passes.kept, id);
@@ -292,6 +290,21 @@ impl Writer<'_> {
             Op::Select(_) => {
                 let operands = operands.iter().map(|code| &code.tokens);
                 atom(quote!(L::V::select(#(#operands),*)))
+            }
+            Op::IntElement { input, .. } => {
+                let (ty, input) = (self.storage(input), number(input));
+                atom(quote!(at.ints().load::<#ty>(#input)))
+            }
+            Op::Integer(op, _) => {
+                let (op, operands) = (variant("Integer", op), operands.iter().map(|code| &code.tokens));
+                atom(quote!(at.ints().apply(#op, #(#operands),*)))
+            }
+            Op::IntSelect(_) => method("select"),
+            Op::Cast(to, id) => {
+                let value = operands[0].at_least(Binds::Atom);
+                let Type::Int(dtype) = to else { return atom(quote!(#value.to_floats(at.constant(0.0)))) };
+                let (ty, is_float) = (ident(storage(dtype)), self.formula.dag.nodes[id].op.ty() == Type::Float);
+                atom(if is_float { quote!(Ints::of_floats::<#ty, _>(#value)) } else { quote!(#value.wrap::<#ty>()) })
             }
             Op::Reduce(..) => unreachable!("the loops compute reductions"),
         }

@@ -59,11 +59,12 @@ pub(super) fn option(value: Option<TokenStream>) -> TokenStream {
     value.map_or(quote!(None), |value| quote!(Some(#value)))
 }
 
-/// The SIMD layer's type for a float dtype.
+/// The runtime's type for a dtype in memory.
 pub(super) fn storage(dtype: DType) -> &'static str {
     match dtype {
         DType::F16 => "F16",
         DType::BF16 => "Bf16",
+        DType::Bool => "Bool",
         other => other.name(),
     }
 }

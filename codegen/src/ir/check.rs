@@ -6,7 +6,7 @@ use super::dim::Expr;
 use super::entry::Entry;
 use super::graph::Node;
 use super::infer::{Fault, check_size};
-use super::op::Op;
+use super::op::{Map, Op};
 use crate::diagnostics::Diagnostics;
 
 /// Each choice doubles the variants.
@@ -86,7 +86,9 @@ impl Entry {
                 Op::Contract(Contraction::Attention(_)) if is_optional => {
                     dtypes.iter().any(|&dtype| !dtype.is_float() && dtype != DType::Bool).then_some("a float or bool")
                 }
-                Op::Move(..) => node.origin.as_ref().and_then(|origin| unless_like(*origin.inputs.get(position)?)),
+                Op::Move(..) | Op::Map(Map::Integer(_) | Map::IntSelect | Map::Cast) => {
+                    node.origin.as_ref().and_then(|origin| unless_like(*origin.inputs.get(position)?))
+                }
                 _ => unless_like(DType::F32),
             };
             if let Some(expected) = expected {

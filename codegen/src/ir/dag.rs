@@ -2,6 +2,9 @@
 
 use std::collections::HashMap;
 
+use gearsmith_core::DType;
+use gearsmith_core::moves::Integer;
+
 /// A node's position. Operands come before what uses them.
 pub(crate) type Id = usize;
 
@@ -33,6 +36,34 @@ pub(crate) enum Op {
     /// A mask, the value where it holds, and the value elsewhere.
     Select([Id; 3]),
     Reduce(Fold, Id),
+    /// An element of an input that holds integers or booleans.
+    IntElement {
+        input: usize,
+        dtype: DType,
+    },
+    /// It has 64 bits whatever its operands have, unless it compares them.
+    Integer(Integer, [Id; 2]),
+    /// Booleans, the integer where one holds, and the integer elsewhere.
+    IntSelect([Id; 3]),
+    /// As Rust's `as`, to or from integers. A boolean is whatever is not 0.
+    Cast(Type, Id),
+}
+
+/// What a node's value is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Type {
+    /// An `f32`, however it is stored.
+    Float,
+    /// The outcome of comparing floats, which has no place in memory.
+    Mask,
+    /// Within the range of this dtype, which is no float.
+    Int(DType),
+}
+
+impl Type {
+    pub fn of(dtype: DType) -> Self {
+        if dtype.is_float() { Self::Float } else { Self::Int(dtype) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -121,9 +152,12 @@ impl Op {
     pub fn operands(&self) -> &[Id] {
         match self {
             Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::Element { .. } | Self::PerRow { .. } => &[],
-            Self::Unary(_, id) | Self::Not(id) | Self::Reduce(_, id) => std::slice::from_ref(id),
-            Self::Binary(_, ids) | Self::Compare(_, ids) | Self::And(ids) | Self::Or(ids) => ids,
-            Self::MulAdd(ids) | Self::Select(ids) => ids,
+            Self::IntElement { .. } => &[],
+            Self::Unary(_, id) | Self::Not(id) | Self::Reduce(_, id) | Self::Cast(_, id) => std::slice::from_ref(id),
+            Self::Binary(_, ids) | Self::Compare(_, ids) | Self::And(ids) | Self::Or(ids) | Self::Integer(_, ids) => {
+                ids
+            }
+            Self::MulAdd(ids) | Self::Select(ids) | Self::IntSelect(ids) => ids,
         }
     }
 
@@ -141,11 +175,36 @@ impl Op {
             Self::Not(id) => Self::Not(new(id)),
             Self::Select(ids) => Self::Select(ids.map(new)),
             Self::Reduce(fold, id) => Self::Reduce(fold, new(id)),
+            Self::IntElement { .. } => self.clone(),
+            Self::Integer(op, ids) => Self::Integer(op, ids.map(new)),
+            Self::IntSelect(ids) => Self::IntSelect(ids.map(new)),
+            Self::Cast(ty, id) => Self::Cast(ty, new(id)),
         }
     }
 
-    pub fn is_mask(&self) -> bool {
-        matches!(self, Self::Compare(..) | Self::And(_) | Self::Or(_) | Self::Not(_))
+    pub fn ty(&self) -> Type {
+        match *self {
+            Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::Element { .. } | Self::PerRow { .. } => {
+                Type::Float
+            }
+            Self::Unary(..) | Self::Binary(..) | Self::MulAdd(_) | Self::Select(_) | Self::Reduce(..) => Type::Float,
+            Self::Compare(..) | Self::And(_) | Self::Or(_) | Self::Not(_) => Type::Mask,
+            Self::Integer(Integer::Less | Integer::Equal, _) => Type::Int(DType::Bool),
+            Self::Integer(..) | Self::IntSelect(_) => Type::Int(DType::I64),
+            Self::IntElement { dtype, .. } => Type::Int(dtype),
+            Self::Cast(ty, _) => ty,
+        }
+    }
+
+    /// Whether an operand may have this type.
+    fn takes(&self, position: usize, ty: Type) -> bool {
+        match self {
+            Self::Integer(..) | Self::IntSelect(_) => matches!(ty, Type::Int(_)),
+            Self::Cast(..) => ty != Type::Mask,
+            Self::And(_) | Self::Or(_) | Self::Not(_) => ty == Type::Mask,
+            Self::Select(_) if position == 0 => ty == Type::Mask,
+            _ => ty == Type::Float,
+        }
     }
 
     /// Vector instructions, roughly.
@@ -164,6 +223,9 @@ impl Op {
             Self::Binary(Binary::Pow, _) => 60,
             Self::Binary(..) | Self::MulAdd(_) | Self::Compare(..) | Self::Select(_) => 1,
             Self::Element { .. } | Self::And(_) | Self::Or(_) | Self::Not(_) | Self::Reduce(..) => 1,
+            Self::Integer(Integer::Div | Integer::Rem | Integer::Mod | Integer::Pow, _) => 200,
+            Self::IntElement { .. } | Self::Integer(..) | Self::IntSelect(_) => 2,
+            Self::Cast(..) => 8,
         }
     }
 }
@@ -192,9 +254,10 @@ impl Dag {
             return id;
         }
         let operands = || op.operands().iter().map(|&id| &self.nodes[id]);
+        debug_assert!(operands().enumerate().all(|(at, node)| op.takes(at, node.op.ty())), "{op:?} is ill-typed");
         let stage = operands().map(|node| node.stage).max().unwrap_or(0);
         let (level, stage) = match op {
-            Op::Element { .. } => (Level::Element, 0),
+            Op::Element { .. } | Op::IntElement { .. } => (Level::Element, 0),
             Op::Reduce(..) => (Level::Row, stage + 1),
             _ => (operands().map(|node| node.level).max().unwrap_or(Level::Row), stage),
         };
@@ -211,6 +274,10 @@ impl Dag {
         self.add(Op::Binary(op, [a, b]))
     }
 
+    pub fn has_integers(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.op.ty(), Type::Int(_)))
+    }
+
     pub fn value_of(&self, id: Id) -> Option<f64> {
         if let Op::Constant(bits) = self.nodes[id].op { Some(f64::from_bits(bits)) } else { None }
     }
@@ -218,6 +285,7 @@ impl Dag {
     /// Folds only what every platform rounds alike, so that generated text does not depend on the build machine.
     fn simplified(&mut self, op: &Op) -> Option<Id> {
         let value = match *op {
+            Op::Cast(ty, id) => return (self.nodes[id].op.ty() == ty).then_some(id),
             Op::Unary(Unary::Neg, id) => -self.value_of(id)?,
             Op::Unary(Unary::Sqrt, id) => self.value_of(id)?.sqrt(),
             Op::Binary(op, [a, b]) => match (op, self.value_of(a), self.value_of(b)) {

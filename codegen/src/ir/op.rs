@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use gearsmith_core::moves::Integer;
 use gearsmith_core::{Axes, Contraction, DType, Dim, Dims, Frame, Move, Operand, Role};
 
-use super::dag::{self, Binary, Compare, Dag, Id, Unary};
+use super::dag::{self, Binary, Compare, Dag, Id, Type, Unary};
 use super::dim::Expr;
 use super::int::Int;
-use super::operator::{AttributeKind, Form, Operator, Statics, TileForm};
+use super::operator::{AttributeKind, Form, Operator, RowBody, Statics, TileForm};
 use crate::source::TensorData;
 
 #[derive(Clone, PartialEq)]
@@ -25,13 +26,17 @@ pub(crate) enum Op {
     Move(Move, Vec<Expr>),
 }
 
-/// A primitive on floats, which broadcast. A truth is 1 or 0.
+/// A primitive on elements, which broadcast. The first four are on floats, of which a truth is 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Map {
     Unary(Unary),
     Binary(Binary),
     Compare(Compare),
     Select,
+    Integer(Integer),
+    IntSelect,
+    /// To the dtype of its result. That or its input is no float.
+    Cast,
 }
 
 /// A call of a standard operator, of a user's kernel, or of one that was merged from others.
@@ -111,6 +116,14 @@ impl Op {
         self.is_map() && self.kernel().iter().flat_map(|it| &it.operator.inputs).all(|input| input.role == Role::Row)
     }
 
+    /// Whether it is a map with integers or booleans. Such a map has neither rows nor a place in an epilogue.
+    pub fn has_integers(&self) -> bool {
+        match self.kernel().map(|kernel| &kernel.operator.form) {
+            Some(Form::Row { body: RowBody::Traced(traced), .. }) => traced.dag.has_integers(),
+            _ => matches!(self, Self::Map(Map::Integer(_) | Map::IntSelect | Map::Cast)),
+        }
+    }
+
     pub fn input_role(&self, position: usize) -> Role {
         self.kernel().map_or(Role::Row, |kernel| kernel.operator.inputs[kernel.inputs[position]].role)
     }
@@ -149,18 +162,28 @@ impl Map {
             Self::Unary(op) => format!("{op:?}"),
             Self::Binary(op) => format!("{op:?}"),
             Self::Compare(op) => format!("{op:?}"),
-            Self::Select => "Select".into(),
+            Self::Integer(op) => format!("{op:?}"),
+            Self::Select | Self::IntSelect => "Select".into(),
+            Self::Cast => "Cast".into(),
         };
         name.to_lowercase()
     }
 
-    /// Adds it to a DAG.
-    pub fn record(self, dag: &mut Dag, operands: &[Id]) -> Id {
+    /// Adds it to a DAG, with a result of this type.
+    pub fn record(self, dag: &mut Dag, operands: &[Id], ty: Type) -> Id {
+        let result = self.record_wide(dag, operands);
+        dag.add(dag::Op::Cast(ty, result))
+    }
+
+    fn record_wide(self, dag: &mut Dag, operands: &[Id]) -> Id {
         let [zero, one] = [0.0, 1.0].map(|value| dag.constant(value));
         let (op, sides, [a, b]) = match self {
             Self::Unary(op) => return dag.add(dag::Op::Unary(op, operands[0])),
             Self::Binary(Binary::Pow) => return dag::pow(dag, operands),
             Self::Binary(op) => return dag.binary(op, operands[0], operands[1]),
+            Self::Integer(op) => return dag.add(dag::Op::Integer(op, [operands[0], operands[1]])),
+            Self::IntSelect => return dag.add(dag::Op::IntSelect([operands[0], operands[1], operands[2]])),
+            Self::Cast => return operands[0],
             Self::Compare(op) => (op, [operands[0], operands[1]], [one, zero]),
             Self::Select => (Compare::Ne, [operands[0], zero], [operands[1], operands[2]]),
         };

@@ -77,6 +77,7 @@ impl Formula {
                 Op::Element { input, part } => {
                     Op::Element { input: read(input, part.map_or(0, |(index, _)| index)), part: None }
                 }
+                Op::IntElement { input, dtype } => Op::IntElement { input: read(input, 0), dtype },
                 Op::PerRow { input } => Op::PerRow { input: read(input, 0) },
                 ref other => other.with_operands(|operand| new[operand]),
             };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use gearsmith_core::limits;
 
 use super::formula::{Access, Formula};
-use crate::ir::dag::{Fold, Id, Level, Op};
+use crate::ir::dag::{Fold, Id, Level, Op, Type};
 
 /// An intermediate that costs this many instructions is kept, if there is room.
 const WORTH_KEEPING: usize = 5;
@@ -185,7 +185,7 @@ impl Cutter<'_> {
     fn origin_in_pass(&mut self, id: Id, room: usize) -> Origin {
         let node = &self.formula.dag.nodes[id];
         // Masks are cheap, and have no place in memory.
-        if node.op.is_mask() || matches!(node.op, Op::Constant(_)) {
+        if node.op.ty() == Type::Mask || matches!(node.op, Op::Constant(_)) {
             return Origin::Computed;
         }
         if node.level == Level::Row {
@@ -225,7 +225,7 @@ impl Cutter<'_> {
         let formula = self.formula;
         let origin = |id: Id| {
             let node = &formula.dag.nodes[id];
-            if node.op.is_mask() || matches!(node.op, Op::Constant(_) | Op::Scalar(_) | Op::Length) {
+            if node.op.ty() == Type::Mask || matches!(node.op, Op::Constant(_) | Op::Scalar(_) | Op::Length) {
                 Origin::Computed
             } else if node.stage < stage {
                 self.values.insert(id);

@@ -158,8 +158,8 @@ impl<'a> Steps<'a> {
                 let schedules =
                     pinned.unwrap_or_else(|| Schedule::reachable(&profile, &bounds, case.alignment, &hardware));
                 // Rows of a known length gain as much from it whatever their number. A map's rows depend on that too.
-                let axis = Some(bounds.most.axis).filter(|&axis| profile.reduces && axis == bounds.least.axis);
-                let kernel = |schedule| self.kernel(index, cut, case, schedule, self.constants(wiring, schedule, axis));
+                let most = Some(bounds.most).filter(|most| profile.reduces && most.axis == bounds.least.axis);
+                let kernel = |schedule| self.kernel(index, cut, case, schedule, self.constants(wiring, schedule, most));
                 (Step::Open { wiring, kernels: schedules.into_iter().map(kernel).collect() }, path)
             }
         }
@@ -182,7 +182,7 @@ impl<'a> Steps<'a> {
         let (schedule, tiling) = match self.tuning(index, case, problem) {
             Some((space, _)) if self.goal.is_searching => {
                 let schedule = |start| if let Tuning::Formula(schedule, _) = start { Some(schedule) } else { None };
-                let kernel = |it| self.kernel(index, cut, case, it, self.constants(wiring, it, Some(axis)));
+                let kernel = |it| self.kernel(index, cut, case, it, self.constants(wiring, it, Some(geometry)));
                 return (Step::Open { wiring, kernels: space.starts().filter_map(schedule).map(kernel).collect() }, 0);
             }
             Some((_, Tuning::Formula(schedule, tiling))) => (schedule, tiling),
@@ -195,17 +195,17 @@ impl<'a> Steps<'a> {
         let tiling = self.pool.tilings.share((name.clone(), tiling), || (name, tiling));
         let constants = match self.entry.options.specialize() {
             Specialize::Always => Constants::Exact(tiling, case.alignment),
-            Specialize::Auto | Specialize::Never => self.constants(wiring, schedule, Some(axis)),
+            Specialize::Auto | Specialize::Never => self.constants(wiring, schedule, Some(geometry)),
         };
         let kernel = self.kernel(index, cut, case, schedule, constants);
         (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
     }
 
-    /// Those that pay for rows of this length, if it is known.
-    fn constants(&self, wiring: usize, schedule: Schedule, axis: Option<usize>) -> Constants {
-        let (profile, may) =
-            (&self.pool.wirings[wiring].item.profile, self.entry.options.specialize() != Specialize::Never);
-        axis.filter(|&axis| may && schedule.gains_from(profile, axis)).map_or(Constants::Open, Constants::Width)
+    /// Those that pay for so many rows, if their length is known.
+    fn constants(&self, wiring: usize, schedule: Schedule, rows: Option<Geometry>) -> Constants {
+        let pays = |rows: &Geometry| schedule.gains_from_length(&self.pool.wirings[wiring].item.profile, rows);
+        let rows = rows.filter(pays).filter(|_| self.entry.options.specialize() != Specialize::Never);
+        rows.map_or(Constants::Open, |rows| Constants::Width(rows.axis))
     }
 
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {
@@ -215,7 +215,8 @@ impl<'a> Steps<'a> {
         };
         let moved = cut.formula.operands.iter().enumerate().filter(moves).map(|(_, operand)| operand);
         let elementwise = || cut.formula.operands.iter().filter(|operand| !operand.per_row);
-        let smallest = elementwise().map(|operand| operand.dtype.unwrap_or(dtype).size()).min();
+        let floats = elementwise().map(|operand| operand.dtype.unwrap_or(dtype)).filter(|dtype| dtype.is_float());
+        let smallest = floats.map(DType::size).min();
         Profile {
             inputs: elementwise().filter(|operand| operand.access != super::Access::Store).count(),
             pack: Alignment::BYTES / smallest.unwrap_or(4),
@@ -224,6 +225,7 @@ impl<'a> Steps<'a> {
             cost: cut.local.cost(&cut.formula),
             traffic: moved.map(|operand| operand.dtype.unwrap_or(dtype).size()).sum(),
             deterministic: self.entry.options.deterministic(),
+            has_integers: cut.formula.dag.has_integers(),
         }
     }
 

@@ -62,5 +62,6 @@ fn next_map(graph: &Graph, readers: &[Vec<(usize, usize)>], shapes: &Inferred, n
         own.len() != frame.domain.len() || own[..kept(own)].iter().zip(&frame.domain).any(|(a, b)| a.differs(b))
     });
     let splits_columns = map.kernel().and_then(|kernel| kernel.axes()?.2.int()).is_some_and(is_last);
-    (is_alone && map.is_map() && !grows && (role == Role::Row || splits_columns)).then_some((reader, role))
+    (is_alone && map.is_map() && !map.has_integers() && !grows && (role == Role::Row || splits_columns))
+        .then_some((reader, role))
 }

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::rc::Rc;
 
 use gearsmith_core::Role;
+use gearsmith_core::moves::Integer::{Div, Mod, Pow, Rem};
 
-use crate::ir::dag::{self, Dag, Id};
+use crate::ir::dag::{self, Dag, Id, Type};
 use crate::ir::operator::{AttributeKind, Form, Input, Operator, Output, RowBody, Traced};
-use crate::ir::{Entry, Graph, Inferred, Kernel, Literal, Node, Op, Origin, Setting, ValueId};
+use crate::ir::{Entry, Graph, Inferred, Kernel, Literal, Map, Node, Op, Origin, Setting, ValueId};
 use crate::options::{Fusion, Options};
 use crate::source::Text;
 
@@ -87,6 +88,9 @@ impl Merger<'_> {
         let inputs = members().map(|node| HashSet::<_>::from_iter(node.operands()).len()).sum::<usize>() - group.len();
         let outputs = nodes[root].op.kernel().map_or(1, |kernel| kernel.operator.outputs.len());
         let fits = node.op.output_role(0) == Role::Row
+            && !(members().any(|it| it.op.has_integers()) && members().any(|it| it.op.reduces()))
+            // A step that fails is named after its last node.
+            && !matches!(node.op, Op::Map(Map::Integer(Div | Rem | Mod | Pow)))
             && node.stream == nodes[root].stream
             && self.readers[value].iter().all(is_inside)
             && self.fills(value, root)
@@ -99,7 +103,7 @@ impl Merger<'_> {
             None => options.fuses(Fusion::Maps, &labels),
             Some(row) => {
                 let fusion = if nodes[row].kind == "layer_norm" { Fusion::AddLayerNorm } else { Fusion::Maps };
-                let before = group.range(..row).chain([&index]).map(|&member| cost(&nodes[member]));
+                let before = group.range(..row).chain([&index]).map(|&member| cost(self.graph, &nodes[member]));
                 !node.op.reduces()
                     && before.sum::<usize>() <= MOST_COST_BEFORE_A_ROW
                     && node.inputs.iter().any(|&input| self.fills(input, root))
@@ -118,7 +122,7 @@ impl Merger<'_> {
 
         let (mut dag, mut computed, mut results) = (Dag::default(), HashMap::new(), Vec::new());
         for node in members() {
-            results = record(node, &reads, &computed, &mut dag);
+            results = record(self.graph, node, &reads, &computed, &mut dag);
             computed.insert(node.outputs[0], results[0]);
         }
 
@@ -155,17 +159,27 @@ impl Merger<'_> {
 }
 
 /// The arithmetic of a node, in vector instructions.
-fn cost(node: &Node) -> usize {
+fn cost(graph: &Graph, node: &Node) -> usize {
     let mut dag = Dag::default();
-    record(node, &Vec::from_iter(node.operands()), &HashMap::new(), &mut dag);
+    record(graph, node, &Vec::from_iter(node.operands()), &HashMap::new(), &mut dag);
     dag.nodes.iter().filter(|it| !it.op.operands().is_empty()).map(|it| it.op.cost()).sum()
 }
 
 /// Adds a node to a DAG whose inputs are `reads`, and which has `computed` its other operands. Returns its results.
-fn record(node: &Node, reads: &[(ValueId, Role)], computed: &HashMap<ValueId, Id>, dag: &mut Dag) -> Vec<Id> {
+fn record(
+    graph: &Graph,
+    node: &Node,
+    reads: &[(ValueId, Role)],
+    computed: &HashMap<ValueId, Id>,
+    dag: &mut Dag,
+) -> Vec<Id> {
+    let ty = |value: ValueId| graph.values[value].ty.dtype.map_or(Type::Float, Type::of);
     let load = |read: (ValueId, Role)| match reads.iter().position(|&own| own == read) {
         Some(input) if read.1 == Role::PerRow => dag.add(dag::Op::PerRow { input }),
-        Some(input) => dag.add(dag::Op::Element { input, part: None }),
+        Some(input) => dag.add(match ty(read.0) {
+            Type::Int(dtype) => dag::Op::IntElement { input, dtype },
+            Type::Float | Type::Mask => dag::Op::Element { input, part: None },
+        }),
         None => computed[&read.0],
     };
     let mut operands: Vec<Id> = node.operands().map(load).collect();
@@ -173,7 +187,7 @@ fn record(node: &Node, reads: &[(ValueId, Role)], computed: &HashMap<ValueId, Id
         Op::Kernel(kernel) => kernel,
         Op::Map(map) => {
             node.scalars.iter().for_each(|&(position, value)| operands.insert(position, dag.constant(value.into())));
-            return vec![map.record(dag, &operands)];
+            return vec![map.record(dag, &operands, ty(node.outputs[0]))];
         }
         _ => unreachable!("only maps and kernels are merged"),
     };

@@ -260,6 +260,7 @@ mod tests {
     fn profiles() -> impl Iterator<Item = Profile> {
         (0..16).map(|bits: usize| Profile {
             reduces: bits & 1 == 0,
+            has_integers: false,
             deterministic: bits & 2 == 0,
             pack: if bits & 4 == 0 { 4 } else { 8 },
             inputs: 1 + bits / 8,

@@ -21,6 +21,8 @@ pub struct Profile {
     pub pack: usize,
     /// Whether the order of its sums may depend on the row's length alone.
     pub deterministic: bool,
+    /// Whether it is a map with integers or booleans. Only `Rows` runs one, and it may fail.
+    pub has_integers: bool,
 }
 
 /// The loops around a formula. With the formula and the dtypes, this is a kernel's identity.
@@ -69,6 +71,9 @@ impl Schedule {
         let Geometry { outer, axis, inner, segment } = *geometry;
         let narrow = (1..hardware.lanes).contains(&axis);
         let registers = axis.div_ceil(hardware.lanes);
+        if profile.has_integers {
+            return Self::Rows;
+        }
         if !profile.reduces {
             return if narrow && outer > 1 { Self::Narrow } else { Self::rows(profile, geometry, alignment, hardware) };
         }
@@ -101,6 +106,7 @@ impl Schedule {
     /// Whether this schedule is right, however slow, for rows of this length.
     pub fn fits(self, profile: &Profile, axis: usize, hardware: &Hardware) -> bool {
         match self {
+            _ if profile.has_integers => self == Self::Rows,
             _ if !profile.reduces => true,
             Self::Narrow => (1..hardware.lanes).contains(&axis),
             Self::Registers(count) => axis.div_ceil(hardware.lanes) == count.into(),
@@ -157,13 +163,14 @@ impl Schedule {
         found
     }
 
-    /// Whether rows of this length are so short that the code gains from knowing it.
-    pub fn gains_from(self, profile: &Profile, axis: usize) -> bool {
-        match self {
+    /// Whether the code gains from knowing the length of these rows. They must be short, and enough for a batch.
+    pub fn gains_from_length(self, profile: &Profile, rows: &Geometry) -> bool {
+        let is_short = match self {
             Self::Narrow | Self::Registers(_) => true,
-            Self::Rows => profile.reduces && axis <= Self::REGISTERS * Hardware::CPU.lanes,
+            Self::Rows => profile.reduces && rows.axis <= Self::REGISTERS * Hardware::CPU.lanes,
             Self::Streamed | Self::Tiles | Self::Columns | Self::ColumnTiles => false,
-        }
+        };
+        is_short && rows.outer >= 8
     }
 
     /// The last digit of the tiling key.
@@ -214,7 +221,16 @@ impl fmt::Display for Schedule {
 
 #[test]
 fn a_deterministic_range_is_not_pinned_by_ends_that_happen_to_agree() {
-    let profile = Profile { reduces: true, kept: 0, cost: 1, traffic: 8, inputs: 1, pack: 4, deterministic: true };
+    let profile = Profile {
+        reduces: true,
+        kept: 0,
+        cost: 1,
+        traffic: 8,
+        inputs: 1,
+        pack: 4,
+        has_integers: false,
+        deterministic: true,
+    };
     let pinned = |least| {
         let bounds = Bounds { least: Geometry::rows(1, least), most: Geometry::rows(1, 300) };
         Schedule::for_range(&profile, &bounds, Alignment::Aligned, &Hardware::CPU)

@@ -18,8 +18,16 @@ type Part = [std::ops::Range<u64>; 3];
 impl Case {
     fn new(shape: [usize; 3], reduces: bool, operands: Vec<AscendOperand>, hardware: AscendHardware) -> Self {
         let [outer, axis, inner] = shape;
-        let profile =
-            Profile { reduces, kept: reduces.into(), cost: 1, traffic: 1, inputs: 1, pack: 1, deterministic: false };
+        let profile = Profile {
+            reduces,
+            kept: reduces.into(),
+            cost: 1,
+            traffic: 1,
+            inputs: 1,
+            pack: 1,
+            has_integers: false,
+            deterministic: false,
+        };
         Self { geometry: Geometry { inner, ..Geometry::rows(outer, axis) }, profile, operands, hardware }
     }
 

@@ -15,7 +15,9 @@ impl Entry {
         let (definition, mut text) = (self.definition, format!("{}\n", self.name().escape_debug()));
         for variants in definition.variants.chunk_by(|a, b| a.key.gear() == b.key.gear()) {
             let _ = match variants[0].key.gear() {
-                Some(gear) => writeln!(text, "  gear {gear}: {}", gears::describe(definition, definition.gears[gear - 1])),
+                Some(gear) => {
+                    writeln!(text, "  gear {gear}: {}", gears::describe(definition, definition.gears[gear - 1]))
+                }
                 None => writeln!(text, "  fallback"),
             };
             for variant in variants {
@@ -32,7 +34,8 @@ fn describe(step: &Step) -> String {
         Some(axis) => format!("{symbol} with axis={axis} constant"),
         None => symbol.into(),
     };
-    let listed = |fields: &[(&str, u64)]| fields.iter().map(|(name, value)| format!(" {name}={value}")).collect::<String>();
+    let listed =
+        |fields: &[(&str, u64)]| fields.iter().map(|(name, value)| format!(" {name}={value}")).collect::<String>();
     match *step {
         Step::Exact(_, kernel, tiling) => format!("{},{}", instance(kernel), listed(&tiling.fields())),
         Step::Open(_, kernels) => kernels.iter().map(|kernel| instance(kernel)).collect::<Vec<_>>().join(" or "),

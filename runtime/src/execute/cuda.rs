@@ -8,7 +8,7 @@ use gearsmith_core::{
 };
 
 use super::launch::Mapped;
-use super::{Address, Launch};
+use super::{Address, Launch, Reporter};
 use crate::TensorSpec;
 use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
@@ -117,6 +117,7 @@ pub(super) struct Call {
     is_last: u32,
     is_dense: u64,
     partials: *mut u8,
+    reporter: Reporter,
     scalars: [f32; limits::ATTRIBUTES],
     slots: [Slot; limits::OPERANDS],
 }
@@ -137,6 +138,7 @@ impl Call {
         addresses: &[Address],
         scalars: [f32; limits::ATTRIBUTES],
         partials: *mut u8,
+        reporter: Reporter,
     ) -> Self {
         let mut slots =
             [Slot { start: std::ptr::null_mut(), element: 0, is_flat: 0, strides: [0; DIMS] }; limits::OPERANDS];
@@ -161,7 +163,19 @@ impl Call {
         let sizes = innermost_first(&launch.loops, &launch.segments).map(|size| size.max(1) as u64);
         let (row_dims, element_dims) = (launch.loops.len() as u32, launch.segments.len() as u32);
         let is_dense = launch.is_dense(work).into();
-        Self { tiling, sizes, row_dims, element_dims, pass: 0, is_last: 1, is_dense, partials, scalars, slots }
+        Self {
+            tiling,
+            sizes,
+            row_dims,
+            element_dims,
+            pass: 0,
+            is_last: 1,
+            is_dense,
+            partials,
+            reporter,
+            scalars,
+            slots,
+        }
     }
 
     /// # Safety

@@ -8,7 +8,7 @@ use crate::cuda::Gpu;
 use crate::definition::Definition;
 use crate::error::{Error, Result};
 
-/// As `moves.cuh` declares it: the step plus one or else 0, the index, its dim or −1 for a division, and that dim's length.
+/// As `threads.cuh` writes it: the step plus one or else 0, the index, its dim or −1 for a division, and that dim's length.
 type Report = [AtomicI64; 4];
 
 /// Memory that a GPU can write is slow to allocate, so it is kept.
@@ -17,7 +17,21 @@ static SPARE: Mutex<Vec<&'static Report>> = Mutex::new(Vec::new());
 /// A place for the first failure among the steps of an entry.
 pub(crate) struct Fault {
     pub definition: &'static Definition,
-    pub(super) report: &'static Report,
+    report: &'static Report,
+}
+
+/// Where a step reports, as a kernel's parameter has it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Reporter {
+    report: *const AtomicI64,
+    step: u64,
+}
+
+impl Reporter {
+    pub fn new(fault: Option<&Fault>, step: usize) -> Self {
+        Self { report: fault.map_or(std::ptr::null(), |fault| fault.report.as_ptr()), step: step as u64 }
+    }
 }
 
 impl Fault {

@@ -18,6 +18,8 @@ mod tiles;
 mod watch;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
@@ -25,7 +27,7 @@ use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 use crate::Session;
 use crate::cuda::Handle;
 use crate::definition::{Node, Setting};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::kernel::{Kernel, Wiring};
 use crate::memory::Address;
 use crate::moves::{self, Mover};
@@ -33,6 +35,7 @@ use crate::tensor::Raw;
 pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
 pub(crate) use fault::Fault;
+use fault::Reporter;
 use job::{Job, JobCall, Site, Task};
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
@@ -173,7 +176,7 @@ impl<'a> Run<'a> {
     pub fn as_ready_calls(&self, workspace: *mut u8) -> Option<Vec<ReadyCall>> {
         let (&Self { program, session, arguments, .. }, alignment) = (self, usize::from(!self.needs.aligned));
         let call = |&index: &usize| {
-            let Planned { node, work: Work::Formula { kernels, tiling, .. }, launch: Some(launch), .. } =
+            let Planned { node, work: Work::Formula { wiring, kernels, tiling, .. }, launch: Some(launch), .. } =
                 &program.steps[index]
             else {
                 return None;
@@ -181,7 +184,9 @@ impl<'a> Run<'a> {
             let start = |operand: &launch::Mapped| Address(operand.first(self.start(operand.value, workspace)));
             let addresses: &Addresses = &launch.operands.iter().map(start).collect();
             let (kernel, scalars) = (kernels[alignment], (node.scalars, arguments));
-            rows::Step { session, kernel, tiling, launch, addresses, scalars }.as_one_call()
+            let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, has_failed: &false.into() };
+            // Only a formula with integers looks at that flag.
+            step.as_one_call().filter(|_| !wiring.profile.has_integers)
         };
         let is_plain = self.as_planned && program.timetable.streams == 1 && !program.definition.guard_zones;
         is_plain.then(|| program.running.iter().map(call).collect())?
@@ -257,7 +262,9 @@ impl<'a> Run<'a> {
         let scratch = workspace.wrapping_add(program.scratch_of(program.timetable.turns[index].stream, self.needs));
         // SAFETY: the caller's promise, and the launch is for these strides.
         let done = match &step.launch {
-            Some(launch) if self.as_planned => unsafe { self.launch(step, launch, [workspace, scratch], stream) },
+            Some(launch) if self.as_planned => unsafe {
+                self.launch(index, launch, [workspace, scratch], stream, fault)
+            },
             _ => unsafe { self.without_launch(index, [workspace, scratch], stream, fault) },
         };
         done.map_err(|error| program.definition.at_node(index, error))
@@ -296,7 +303,7 @@ impl<'a> Run<'a> {
                 job.queue(&JobCall { program, index, session, arguments, raw, scratch, stream, fault })
             },
             Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => unsafe {
-                self.launch(step, &self.relaunch(step), [workspace, scratch], stream)
+                self.launch(index, &self.relaunch(step), [workspace, scratch], stream, fault)
             },
         }
     }
@@ -324,12 +331,13 @@ impl<'a> Run<'a> {
     #[inline(always)]
     unsafe fn launch(
         &self,
-        Planned { node, work, .. }: &Planned,
+        index: usize,
         launch: &Launch,
         [workspace, scratch]: [*mut u8; 2],
         stream: Handle,
+        fault: Option<&Fault>,
     ) -> Result<()> {
-        let mut addresses = Addresses::new();
+        let (Planned { node, work, .. }, mut addresses) = (&self.program.steps[index], Addresses::new());
         for operand in &launch.operands {
             // SAFETY: the launch maps this value, and the scratch has room for its copy.
             addresses.push(Address(unsafe { operand.enter(self.start(operand.value, workspace), scratch) }));
@@ -338,7 +346,8 @@ impl<'a> Run<'a> {
         match work {
             Work::Formula { wiring, kernels, tiling, .. } => {
                 let (kernel, scalars) = (kernels[alignment], (node.scalars, self.arguments));
-                let step = rows::Step { session, kernel, tiling, launch, addresses: &addresses, scalars };
+                let (addresses, has_failed) = (&addresses[..], &AtomicBool::new(false));
+                let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, has_failed };
                 // SAFETY: the launch gives each operand the strides that the schedule needs.
                 match kernel.schedule.is_tiled() {
                     true => unsafe {
@@ -346,13 +355,17 @@ impl<'a> Run<'a> {
                     },
                     false => unsafe { step.run(wiring.profile.reduces) },
                 }
+                if has_failed.load(Relaxed) {
+                    return Err(Error::by_zero());
+                }
             }
             Work::Cuda(work) => {
                 let gpu = session.gpu().expect("only a session on a GPU reaches these steps");
                 // An unaligned kernel is far slower here, so one odd step does not make the others take theirs.
                 let is_aligned = |address: &Address| address.0.addr().is_multiple_of(Alignment::BYTES);
                 let is_fit = self.needs.aligned || (launch.needs.aligned && addresses.iter().all(is_aligned));
-                let call = cuda::Call::new(work, launch, &addresses, scalars(node, self.arguments), scratch);
+                let (scalars, reporter) = (scalars(node, self.arguments), Reporter::new(fault, index));
+                let call = cuda::Call::new(work, launch, &addresses, scalars, scratch, reporter);
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }

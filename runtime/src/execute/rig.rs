@@ -29,7 +29,11 @@ pub(crate) struct Rig {
 impl Rig {
     /// `fault` is asked only if a step can fail.
     pub fn new(gpu: &'static dyn Gpu, program: &Program, fault: impl FnOnce() -> Result<Arc<Fault>>) -> Result<Self> {
-        let can_fail = program.steps.iter().any(|step| matches!(&step.work, Work::Job(job) if job.can_fail()));
+        let can_fail = program.steps.iter().any(|step| match &step.work {
+            Work::Job(job) => job.can_fail(),
+            Work::Cuda(work) => work.wiring.profile.has_integers,
+            _ => false,
+        });
         let (Timetable { streams, turns, parts }, fault) = (&program.timetable, can_fail.then(fault).transpose()?);
         let mut rig = Self { gpu, streams: Vec::new(), events: Vec::new(), junction: None, graphs: Vec::new(), fault };
         if *streams > 1 {

@@ -1,6 +1,7 @@
 //! Splits the rows of a step evenly over threads, and calls its kernel on each stretch of them.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
 
 use gearsmith_core::{Hardware, Schedule, Tiling, share};
 
@@ -75,6 +76,7 @@ pub(super) struct Step<'a> {
     pub launch: &'a Launch,
     pub addresses: &'a [Address],
     pub scalars: (&'a [Setting], &'a [f32]),
+    pub has_failed: &'a AtomicBool,
 }
 
 impl Step<'_> {
@@ -135,7 +137,7 @@ impl Step<'_> {
     /// Gives a copy of the template what it needs of the call.
     #[inline(always)]
     pub fn complete(&self, block: &mut Block) {
-        block.isa = self.session.isa();
+        (block.isa, block.has_failed) = (self.session.isa(), self.has_failed);
         fill_scalars(&mut block.scalars, self.scalars);
     }
 

@@ -1,5 +1,7 @@
 //! What a kernel is called with.
 
+use std::sync::atomic::AtomicBool;
+
 use gearsmith_core::{DType, limits};
 
 use crate::simd::{Isa, LANES};
@@ -69,6 +71,8 @@ pub struct Block {
     pub(crate) totals: *const f32,
     /// Likewise, the partial results of this pass over this tile, to write.
     pub(crate) partials: *mut f32,
+    /// What a formula with integers sets when it divides by 0.
+    pub(crate) has_failed: *const AtomicBool,
 }
 
 // SAFETY: it is only addresses. Whoever calls a kernel with it vouches for them.
@@ -89,5 +93,6 @@ impl Block {
         pass: 0,
         totals: std::ptr::null(),
         partials: std::ptr::null_mut(),
+        has_failed: std::ptr::null(),
     };
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Block, Lanes};
+use super::{Block, Lanes, Span};
 use crate::memory::CACHE_LINE;
 use crate::simd::{Register, Storage, Vector, prefetch};
 
@@ -138,5 +138,10 @@ impl<V: Vector, A: Access, const VALUES: usize> Lanes for Cursor<'_, V, A, VALUE
     #[inline(always)]
     fn kept(&self, slot: usize) -> V {
         unsafe { self.zero.load(self.kept.add(slot * self.kept_stride)) }
+    }
+
+    #[inline(always)]
+    fn ints(&self) -> Span<'_> {
+        Span { block: self.block, row: self.row, element: self.element, count: self.count }
     }
 }

@@ -1,5 +1,6 @@
 //! The interface between generated code and the loops.
 
+use super::Span;
 use crate::simd::{Fold, Storage, Vector};
 
 /// The math of a kernel, cut into passes at its reductions.
@@ -10,6 +11,8 @@ pub trait Formula<const INPUTS: usize, const VALUES: usize> {
     const KEPT: usize = 0;
     /// Whether a pass has a reduction. A block for any other formula may have only a stretch of each row.
     const REDUCES: bool = false;
+    /// Whether it is a map with [`Ints`](super::Ints), which only the schedule `Rows` runs.
+    const HAS_INTEGERS: bool = false;
 
     /// Computes the per-row values that need no reduction.
     #[inline(always)]
@@ -66,6 +69,8 @@ pub trait Lanes {
     /// Sets an intermediate aside for a later pass.
     fn keep(&mut self, slot: usize, value: Self::V);
     fn kept(&self, slot: usize) -> Self::V;
+    /// The same elements, for their integers.
+    fn ints(&self) -> Span<'_>;
 }
 
 /// Some rows, one to a lane.

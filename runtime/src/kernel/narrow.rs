@@ -11,7 +11,7 @@ use gearsmith_core::limits;
 use super::per_row::Batch;
 use super::shuffle::{self, BATCH, Flat};
 use super::sweep::{self, Sweep};
-use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass};
+use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass, Span};
 use crate::simd::{LANES, Simd, Storage, Vector};
 
 type PerRow<S> = <Held<{ BATCH / LANES }> as Holds>::Of<<S as Simd>::Register>;
@@ -177,5 +177,9 @@ impl<V: Vector, const SHORT: bool> Lanes for Run<'_, V, SHORT> {
     #[inline(always)]
     fn kept(&self, slot: usize) -> V {
         self.read(self.buffers.kept, slot)
+    }
+
+    fn ints(&self) -> Span<'_> {
+        unreachable!("narrow rows are packed as floats")
     }
 }

@@ -32,6 +32,9 @@ pub fn rows<F, S, C, const STREAM: bool, const TILED: bool, const INPUTS: usize,
 {
     let width = if F::REDUCES && !TILED { C::width(block) } else { block.width };
     let batch = C::BATCH.unwrap_or(block.batch);
+    if const { F::HAS_INTEGERS } {
+        return in_batches::<F, S, C, Looped<S::Register, false>, false, INPUTS, VALUES>(simd, block, width, batch);
+    }
     in_batches::<F, S, C, Looped<S::Unrolled, STREAM>, TILED, INPUTS, VALUES>(simd, block, width, batch);
     if STREAM {
         simd.fence();

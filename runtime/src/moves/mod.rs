@@ -5,7 +5,6 @@
 pub(crate) mod along;
 mod elements;
 pub(crate) mod indexed;
-mod integer;
 pub(crate) mod loops;
 mod transfer;
 
@@ -67,8 +66,6 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
         Move::Require(_) => {}
         Move::Count => unsafe { list(&output, |index| index as i64) },
-        Move::Integer(op) => return unsafe { integer::combine(op, [input(0), input(1)], &output) },
-        Move::Select => return unsafe { integer::select([input(0), input(1), input(2)], &output) },
         Move::Scan { axis, op, running } => unsafe { along::scan(&input(0), axis, op, running, &output) },
         Move::Top { axis, largest, last } => unsafe { along::top(&input(0), axis, [largest, last], &output, scratch) },
     }

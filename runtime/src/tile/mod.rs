@@ -7,7 +7,9 @@ mod data;
 use std::ops::Range;
 
 use crate::Isa;
-pub use call::{ByDebug, ByRows, Operands, Shown, TileCall, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles};
+pub use call::{
+    ByDebug, ByRows, Operands, Shown, TileCall, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles,
+};
 pub use data::{TilingData, TilingField};
 
 /// The piece of work that one call of a tile function has. `D` is the kernel's tiling struct.

@@ -103,6 +103,7 @@ impl fmt::Display for Support {
             include_str!("math.cuh.tera"),
             include_str!("threads.cuh.tera"),
             include_str!("operands.cuh.tera"),
+            include_str!("integers.cuh.tera"),
         ];
         render(&parts.join("\n"), self, f)
     }

@@ -30,7 +30,9 @@ fn auto_takes_the_length_of_short_rows_alone() {
     assert_eq!(kernel(10), "softmax_f32_narrow_w10");
     assert_eq!(kernel(77), "softmax_f32_registers5_w77");
     assert_eq!(kernel(300), "softmax_f32_rows");
-    assert!(rows::short_rows::ENTRY.explain().contains("softmax_f32_narrow_w10 with axis=10 constant, outer=35 axis=10"));
+    assert!(
+        rows::short_rows::ENTRY.explain().contains("softmax_f32_narrow_w10 with axis=10 constant, outer=35 axis=10")
+    );
 }
 
 #[test]

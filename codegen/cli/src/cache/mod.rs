@@ -189,5 +189,10 @@ fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>>
         Message::CompilerArtifact(artifact) => Some(artifact),
         _ => None,
     });
-    artifacts.last().map(job.products).transpose()?.filter(|products| !products.is_empty()).context("Cargo built nothing")
+    artifacts
+        .last()
+        .map(job.products)
+        .transpose()?
+        .filter(|products| !products.is_empty())
+        .context("Cargo built nothing")
 }

@@ -89,7 +89,7 @@ pub(crate) fn may_be_invalid(op: &Op, inputs: &[Tensor<'_>], result: &[Expr]) ->
         Op::Move(Move::View(Rearrangement::Reshape), _) => Expr::product(&inputs[0].shape) != Expr::product(result),
         Op::Move(Move::View(Rearrangement::Expand), sizes) => may_clash(sizes) || may_clash(&inputs[0].shape),
         Op::Move(Move::View(_), _) => false,
-        Op::Map(_) | Op::Move(Move::Integer(_) | Move::Select, _) => inputs.iter().any(|x| may_clash(&x.shape)),
+        Op::Map(_) => inputs.iter().any(|x| may_clash(&x.shape)),
         _ => inputs.iter().any(|x| x.fixed_shape().is_none()),
     }
 }

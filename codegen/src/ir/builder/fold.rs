@@ -60,6 +60,8 @@ pub(crate) fn fold<'g>(
     let folder = Folder { graph, inputs, shapes, dtype, shape };
     let folded = graph.lineage.folding((op, inputs, dtype), || {
         Ok(match op {
+            Op::Map(Map::Integer(op)) => folder.integer(*op),
+            Op::Map(Map::IntSelect) => folder.select(),
             Op::Map(map) => folder.map(*map),
             Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
             Op::Move(own, sizes) => Expr::all_known::<Vec<_>>(sizes).and_then(|sizes| folder.moved(*own, &sizes)),
@@ -74,14 +76,14 @@ fn provided<'g>(op: &Op, inputs: &[Tensor<'g>], folded: Tensor<'g>, mut assumed:
     let graph = folded.graph;
     let inherited = inputs.iter().filter_map(|input| input.assumed.get()).flat_map(|own| own.requirements.clone());
     inherited.for_each(|requirement| assumed.require(graph, requirement));
-    if let Op::Move(Move::Integer(Integer::Div | Integer::Rem | Integer::Mod), _) = op {
+    if let Op::Map(Map::Integer(Integer::Div | Integer::Rem | Integer::Mod)) = op {
         let divisors = inputs[1].assumed().into_iter().flat_map(|own| own.ints).filter(|int| int.known().is_none());
         divisors.for_each(|int| assumed.require(graph, (Condition::Divisor, [int.size(), Expr::default()])));
     }
     if matches!(folded.op, Op::Known(_)) || !assumed.requirements.is_empty() {
         assumed.ints = folded.ints().unwrap_or_default();
     }
-    if let Op::Move(Move::Integer(_) | Move::Scan { .. } | Move::View(Rearrangement::Cast), _) = op {
+    if let Op::Map(Map::Integer(_)) | Op::Move(Move::Scan { .. } | Move::View(Rearrangement::Cast), _) = op {
         let most = match folded.dtype {
             DType::I32 => i32::MAX as usize,
             DType::U8 => u8::MAX.into(),
@@ -187,17 +189,6 @@ impl<'g> Folder<'_, 'g> {
                 )
             }
             Move::Count => self.ints((0..sizes[0] as i64).map(|index| Some(index.into()))),
-            Move::Integer(op) => {
-                let (a, b, is_bool) = (ints(0)?, ints(1)?, self.inputs[0].dtype == DType::Bool);
-                self.ints(
-                    self.broadcast(0)?.zip(self.broadcast(1)?).map(|(i, j)| a[i].apply(op, &b[j], is_bool, ranges)),
-                )
-            }
-            Move::Select => {
-                let ([truths, a, b], places) =
-                    ([ints(0)?, ints(1)?, ints(2)?], self.broadcast(1)?.zip(self.broadcast(2)?));
-                self.ints(self.broadcast(0)?.zip(places).map(|(at, (i, j))| Some(truths[at].select(&a[i], &b[j]))))
-            }
             Move::Scan { op, running: false, .. } if self.shape.len() == 1 => {
                 let (all, is_bool) = (ints(0)?, self.dtype == DType::Bool);
                 self.ints(
@@ -214,6 +205,18 @@ impl<'g> Folder<'_, 'g> {
             | Move::Top { .. }
             | Move::Require(_) => None,
         }
+    }
+
+    fn integer(&self, op: Integer) -> Option<Tensor<'g>> {
+        let (a, b, is_bool) = (ints(self.inputs[0])?, ints(self.inputs[1])?, self.inputs[0].dtype == DType::Bool);
+        let pairs = self.broadcast(0)?.zip(self.broadcast(1)?);
+        self.ints(pairs.map(|(i, j)| a[i].apply(op, &b[j], is_bool, &self.graph.ranges)))
+    }
+
+    fn select(&self) -> Option<Tensor<'g>> {
+        let (truths, a, b) = (ints(self.inputs[0])?, ints(self.inputs[1])?, ints(self.inputs[2])?);
+        let places = self.broadcast(0)?.zip(self.broadcast(1)?.zip(self.broadcast(2)?));
+        self.ints(places.map(|(at, (i, j))| Some(truths[at].select(&a[i], &b[j]))))
     }
 
     fn cast(&self) -> Option<Tensor<'g>> {

@@ -173,7 +173,7 @@ pub(super) fn recipe(op: &Op, inputs: &[Tensor<'_>], dtype: DType) -> Option<(Re
         Map::Binary(Binary::Maximum) => Some(Arithmetic::Maximum),
         Map::Binary(Binary::Minimum) => Some(Arithmetic::Minimum),
         Map::Select => Some(Arithmetic::Select),
-        Map::Unary(_) | Map::Binary(_) | Map::Compare(_) => None,
+        Map::Unary(_) | Map::Binary(_) | Map::Compare(_) | Map::Integer(_) | Map::IntSelect | Map::Cast => None,
     };
     let recipe = match *op {
         Op::Map(Map::Binary(Binary::Pow)) => {

@@ -112,7 +112,7 @@ impl<'g> TensorDef<'g> {
         let other = other.beside(self);
         if !self.dtype.is_float() && !other.dtype.is_float() {
             let dtype = if matches!(op, Integer::Less | Integer::Equal) { DType::Bool } else { self.dtype };
-            return self.graph.add(Op::Move(Move::Integer(op), Vec::new()), &[self, other], dtype);
+            return self.graph.add(Op::Map(Map::Integer(op)), &[self, other], dtype);
         }
         let binary = match op {
             Integer::Less => return self.compare(Compare::Lt, other),
@@ -173,7 +173,7 @@ impl<'g> TensorDef<'g> {
         if a.dtype.is_float() || b.dtype.is_float() {
             return self.map(Map::Select, &[self.cast(DType::F32)?, a, b]);
         }
-        self.graph.add(Op::Move(Move::Select, Vec::new()), &[self.cast(DType::Bool)?, a, b], a.dtype)
+        self.graph.add(Op::Map(Map::IntSelect), &[self.cast(DType::Bool)?, a, b], a.dtype)
     }
 
     /// The first output of a standard operator whose first input this is. Every attribute must be given, in order.

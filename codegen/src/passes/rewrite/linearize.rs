@@ -7,7 +7,7 @@ use gearsmith_core::{DType, Move};
 
 use super::precision;
 use crate::ir::builder::{Tensor, live};
-use crate::ir::{Entry, Expr, Graph, Kernel, Measure, Node, Op, Origin, Value, ValueId, Weight};
+use crate::ir::{Entry, Expr, Graph, Kernel, Map, Measure, Node, Op, Origin, Value, ValueId, Weight};
 use crate::options::Options;
 use crate::source::Place;
 
@@ -95,11 +95,12 @@ impl Writer<'_> {
     }
 
     fn compute(&mut self, tensor: Tensor<'_>) {
-        // A scalar constant becomes part of a map, unless the result needs it for its rank.
+        // A scalar float becomes part of a map, unless the result needs it for its rank.
         let lead = tensor.inputs.iter().filter(|x| x.rank() == tensor.rank()).min_by_key(|x| x.is_scalar());
         let (mut inputs, mut scalars) = (Vec::new(), Vec::new());
         for (position, input) in tensor.inputs.iter().enumerate() {
-            match (matches!(tensor.op, Op::Map(_)) && Some(input) != lead).then(|| input.scalar()).flatten() {
+            let may_be_code = matches!(tensor.op, Op::Map(_)) && input.dtype.is_float() && Some(input) != lead;
+            match may_be_code.then(|| input.scalar()).flatten() {
                 Some(value) => scalars.push((position, value)),
                 None => inputs.push(self.read(input)),
             }
@@ -108,6 +109,7 @@ impl Writer<'_> {
             return;
         }
         let output = self.read(tensor);
+        let is_from_integers = tensor.dtype == DType::F32 && tensor.inputs.iter().all(|input| !input.dtype.is_float());
         match &tensor.op {
             Op::Known(ints) => {
                 let sizes =
@@ -119,6 +121,10 @@ impl Writer<'_> {
                     self.push(tensor, sizes, inputs, list);
                     self.push(tensor, Op::Move(Move::View(Reshape), tensor.shape.clone()), vec![list], output);
                 }
+            }
+            // A cast to a float of 16 bits stays a move, which rounds by storing.
+            Op::Move(Move::View(Cast), _) if !tensor.dtype.is_float() || is_from_integers => {
+                self.push(tensor, Op::Map(Map::Cast), inputs, output);
             }
             Op::Kernel(kernel) => self.call(tensor, kernel, inputs, output),
             op => self.push(tensor, op.clone(), inputs, output).scalars = scalars,

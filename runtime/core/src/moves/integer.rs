@@ -1,7 +1,7 @@
 //! Arithmetic on integers and booleans, as the generator folds it and the runtime computes it.
 
 /// It wraps around. Comparisons give 0 or 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Integer {
     Add,
     Sub,

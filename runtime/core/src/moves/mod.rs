@@ -35,10 +35,6 @@ pub enum Move {
     Sizes,
     /// The numbers below its one size.
     Count,
-    /// Of two inputs, which broadcast.
-    Integer(Integer),
-    /// The second input where the first is not 0, and else the third.
-    Select,
     /// Combines the elements along an axis, and keeps the `running` results or only the last.
     Scan {
         axis: usize,
@@ -61,8 +57,8 @@ impl Move {
         match *self {
             Self::Sizes | Self::Count | Self::Require(_) => 0,
             Self::View(_) | Self::Scan { .. } | Self::Top { .. } => 1,
-            Self::Gather(_) | Self::Integer(_) => 2,
-            Self::Scatter(_) | Self::Select => 3,
+            Self::Gather(_) => 2,
+            Self::Scatter(_) => 3,
             Self::Concat { parts, .. } => parts,
         }
     }
@@ -104,7 +100,6 @@ impl Move {
                 sizes[0].known().zip(sizes[1].known()).map_or(Ok(()), |(size, other)| condition.check(size, other))?;
                 vec![D::constant(0)]
             }
-            Self::Integer(_) | Self::Select => broadcast_all(inputs)?,
             Self::Scan { axis, running, .. } => {
                 let length = dim(&inputs[0], axis)?;
                 with_dim(inputs[0].shape, axis, if running { length.clone() } else { D::constant(1) })
@@ -136,8 +131,6 @@ impl Move {
             Self::Scatter(_) => "scatter",
             Self::Sizes => "sizes",
             Self::Count => "count",
-            Self::Integer(_) => "integer",
-            Self::Select => "select",
             Self::Scan { .. } => "scan",
             Self::Top { .. } => "top",
             Self::Require(_) => "require",

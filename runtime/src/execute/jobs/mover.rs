@@ -5,7 +5,7 @@ use gearsmith_core::{Alignment, DType, GpuRoutine, limits};
 use super::routine::{Operand, Routine};
 use crate::cuda::{Gpu, Handle};
 use crate::error::Result;
-use crate::execute::Site;
+use crate::execute::{Reporter, Site};
 use crate::moves::loops::Loops;
 use crate::tensor::Raw;
 
@@ -22,8 +22,6 @@ pub(super) enum Op {
     Zero,
     Count,
     List,
-    Integer,
-    Select,
     Gather,
     Scatter,
     Scan,
@@ -42,8 +40,7 @@ pub(super) struct Moving {
     sizes: [u64; DIMS],
     operands: [Operand<DIMS>; 4],
     pub numbers: [i64; Self::NUMBERS],
-    pub report: *const u8,
-    pub step: i64,
+    pub reporter: Reporter,
 }
 
 impl Moving {
@@ -58,8 +55,8 @@ impl Moving {
         }
         let ranks = [shared, own].map(|loops| loops.0.len() as u32);
         let counts = [shared, own].map(|loops| loops.0.iter().map(|each| each.0 as u64).product());
-        let (numbers, report) = ([0; Self::NUMBERS], std::ptr::null());
-        Self { op, detail: 0, ranks, counts, threads: 0, sizes, operands, numbers, report, step: 0 }
+        let (numbers, reporter) = ([0; Self::NUMBERS], Reporter::new(None, 0));
+        Self { op, detail: 0, ranks, counts, threads: 0, sizes, operands, numbers, reporter }
     }
 
     /// Over the elements of the first operand, but for one of its dims. The others broadcast to it.

@@ -1,12 +1,12 @@
 //! The moves on a GPU. They give what those of the CPU give, bit for bit.
 
 use gearsmith_core::Move;
-use gearsmith_core::moves::{Indexing, Integer, Rearrangement};
+use gearsmith_core::moves::{Indexing, Rearrangement};
 
 use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Site};
+use crate::execute::{Job, JobCall, Reporter, Site};
 use crate::moves::along::identity;
 use crate::moves::indexed::Picking;
 use crate::moves::loops::{Loops, step};
@@ -54,8 +54,7 @@ impl Job for MoveJob {
     }
 
     fn can_fail(&self) -> bool {
-        use Integer::{Div, Mod, Pow, Rem};
-        matches!(self.own, Move::Gather(_) | Move::Scatter(_) | Move::Integer(Div | Rem | Mod | Pow))
+        matches!(self.own, Move::Gather(_) | Move::Scatter(_))
     }
 
     unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
@@ -65,8 +64,7 @@ impl Job for MoveJob {
         }
         // SAFETY, throughout: the caller's promise.
         let launch = |mut moving: Moving| {
-            moving.report = call.fault.map_or(std::ptr::null(), |fault| fault.report.as_ptr().cast());
-            moving.step = call.index as i64;
+            moving.reporter = Reporter::new(call.fault, call.index);
             unsafe { self.mover.launch(moving, call.stream) }
         };
         match *self.own {
@@ -92,12 +90,6 @@ impl Job for MoveJob {
             }),
             Move::Require(_) => Ok(()),
             Move::Count => launch(Moving::over(Op::Count, [&output], None)),
-            Move::Integer(op) => {
-                let mut moving = Moving::over(Op::Integer, [&output, &input(0), &input(1)], None);
-                moving.detail = op as u32;
-                launch(moving)
-            }
-            Move::Select => launch(Moving::over(Op::Select, [&output, &input(0), &input(1), &input(2)], None)),
             Move::Scan { axis, op, running } => {
                 let first = identity(op, output.spec.dtype());
                 let mut moving = along(Op::Scan, [&output, &input(0)], axis, &[first, running.into()]);

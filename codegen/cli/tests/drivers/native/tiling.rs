@@ -17,7 +17,16 @@ fn hex(bytes: &[u8]) -> String {
 
 /// The line that `tiling.cpp` prints for the `f32` GeGLU of `odd.toml`, with the bytes of the Rust struct.
 fn gate(key: u64, rows: usize, hardware: AscendHardware) -> String {
-    let profile = Profile { reduces: false, kept: 0, cost: 1, traffic: 1, inputs: 1, pack: 1, deterministic: false };
+    let profile = Profile {
+        reduces: false,
+        kept: 0,
+        cost: 1,
+        traffic: 1,
+        inputs: 1,
+        pack: 1,
+        has_integers: false,
+        deterministic: false,
+    };
     let operands = [AscendOperand { dtype: DType::F32, per_row: false }; 4];
     let tiling = AscendTiling::new(&Geometry::rows(rows, 2560), &profile, &operands, &hardware).unwrap();
     // SAFETY: it is integers without padding.
