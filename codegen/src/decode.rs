@@ -16,11 +16,15 @@ const SAVE: &str = "save the file as plain text in UTF-8";
 pub(crate) fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Source>, Diagnostics> {
     if bytes.len() > limits::SOURCE_BYTES {
         let message = format!("`{name}` is larger than the limit of {} MiB", limits::SOURCE_BYTES >> 20);
-        return Err(refusal(message, "a spec or a config is a short text file; check that this is the right one"));
+        return Err(
+            Diagnostics::of(message).help("a spec or a config is a short text file; check that this is the right one")
+        );
     }
     let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
     match text.split('\n').position(|line| line.contains('\0')) {
-        Some(line) => Err(refusal(format!("`{name}` is not text: line {} holds a zero byte", line + 1), SAVE)),
+        Some(line) => {
+            Err(Diagnostics::of(format!("`{name}` is not text: line {} holds a zero byte", line + 1)).help(SAVE))
+        }
         None => Ok(Source::new(name, text)),
     }
 }
@@ -34,12 +38,6 @@ pub(crate) fn check_decoded(place: &Place, diagnostics: &mut Diagnostics) -> boo
     let start = bytes.start + offset;
     diagnostics.error(&source.place(start..start + REPLACEMENT_CHARACTER.len_utf8()), "this is not UTF-8").help(SAVE);
     false
-}
-
-fn refusal(message: String, help: &str) -> Diagnostics {
-    let mut diagnostics = Diagnostics::default();
-    diagnostics.error(&Place::Nowhere, message).help(help);
-    diagnostics
 }
 
 #[cfg(test)]

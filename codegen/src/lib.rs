@@ -29,7 +29,6 @@ mod library;
 mod lower;
 #[doc(hidden)]
 pub mod macros;
-
 mod names;
 mod options;
 #[cfg(test)]
@@ -38,7 +37,6 @@ mod passes;
 mod places;
 mod source;
 mod span;
-
 #[cfg(test)]
 mod tests;
 mod value;

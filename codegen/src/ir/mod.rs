@@ -1,7 +1,7 @@
 //! The intermediate representation that specs, `#[kernel]` and ONNX all build, and that the passes rewrite.
 //!
 //! An [`Entry`] has a [`Graph`] of typed values and of nodes in the order in which they run. Each node has an [`Op`],
-//! whose dims are [`Expr`]s. A model is first written in the [`builder`], which has the same operations and shape rules.
+//! whose dims are [`Expr`]s. A model is first written in the `builder`, with the same operations.
 
 #[cfg(feature = "onnx")]
 pub(crate) mod builder;

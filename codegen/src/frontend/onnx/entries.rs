@@ -1,4 +1,4 @@
-//! From an ONNX model to entries: import it with symbolic shapes, fuse it, and hand it to the pipeline as a graph.
+//! From an ONNX model to entries: import it with symbolic shapes, rewrite it, and list it as a graph.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 

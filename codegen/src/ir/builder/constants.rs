@@ -112,7 +112,7 @@ impl TensorDef<'_> {
         self.is_within(f32::is_finite).then(|| self.keep_finite()).is_some()
     }
 
-    /// As [`TensorDef::is_all`], for a choice that stays within the error bounds whatever the elements. It fixes nothing.
+    /// As [`Self::is_all`], for a choice that stays within the error bounds whatever the elements. It fixes nothing.
     pub fn is_within(&self, test: impl Fn(f32) -> bool) -> bool {
         self.data().is_some_and(|data| (0..data.count()).all(|index| test(data.float(index))))
     }

@@ -19,8 +19,8 @@ use gearsmith_core::Dim;
 
 pub(crate) use self::linearize::{Output, linearize};
 use self::pattern::Match;
-use crate::ir::Range;
 use crate::ir::builder::{Tensor, live};
+use crate::ir::{Expr, Range};
 use crate::options::{Fusion, Label, Options};
 
 type Rule = for<'a, 'g> fn(&Match<'a>, Tensor<'g>) -> Option<Tensor<'g>>;
@@ -55,7 +55,7 @@ pub(crate) struct Outcome<'a, 'g> {
     pub outputs: &'a [Tensor<'g>],
 }
 
-/// Runs all passes. `gears` has the range of each symbol in each gear. It fails on a node that a pass shows to be invalid.
+/// Runs all passes, and fails on a node that one shows to be invalid. `gears` has the ranges of the symbols in each.
 pub(crate) fn run<'g>(
     outputs: &mut [Tensor<'g>],
     options: &Options,
@@ -97,11 +97,8 @@ fn rewrite<'g>(
         let attempt =
             || rule(tensor, decisive.contains(&old.id)).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow()));
         if let Some(better) = graph.lineage.attempt(attempt) {
-            debug_assert!(
-                !better.shape.iter().zip(&old.shape).any(|(a, b)| a.differs(b)),
-                "`{}` changed its shape",
-                old.name()
-            );
+            let differs = |(a, b): (&Expr, _)| a.differs(b);
+            debug_assert!(!better.shape.iter().zip(&old.shape).any(differs), "`{}` changed its shape", old.name());
             fused.push(graph.labels.borrow().to_vec());
             tensor = better;
         }

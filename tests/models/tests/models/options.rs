@@ -29,11 +29,11 @@ fn a_rotary_embedding_is_one_kernel_after_the_products_of_its_input() {
 
 #[test]
 fn a_product_stays_behind_what_its_epilogue_reads() {
-    let products = "input x f32 4 8; weight v 8 8; weight w 8 8; a = MatMul x v; b = MatMul x w; s = Softmax a axis=1";
+    let products = "input x f32 4 8; weight v 8 8; weight w 8 8; a = MatMul x v; b = MatMul x w; s = MatMul a w";
     let kinds = |rest: &str| Folder::new(&format!("{products}; {rest}; output y f32")).kinds("");
-    assert_eq!(kinds("r = Relu b; y = Concat s r axis=0"), "matmul &matmul +relu softmax concat");
+    assert_eq!(kinds("r = Relu b; y = Concat s r axis=0"), "matmul &matmul +relu matmul concat");
     assert_eq!(kinds("y = Mul a b"), "matmul &matmul +mul");
-    assert_eq!(kinds("y = Mul s b"), "matmul softmax matmul +mul");
+    assert_eq!(kinds("y = Mul s b"), "matmul matmul matmul +mul");
 }
 
 #[test]
