@@ -21,6 +21,6 @@ pub(crate) use dim::{Expr, Range, describe_range};
 pub(crate) use entry::{Argument, Choice, Entry, Gear, Symbol};
 pub(crate) use graph::{Constant, Graph, Layout, Measure, Node, Origin, Value, ValueId, Weight};
 pub(crate) use infer::{Fault, Inferred};
-pub(crate) use op::{Kernel, Literal, Op, Setting};
 #[cfg(feature = "onnx")]
-pub(crate) use {int::Int, op::Map};
+pub(crate) use int::Int;
+pub(crate) use op::{Kernel, Literal, Map, Op, Setting};

@@ -4,7 +4,7 @@ use syn::{BinOp, UnOp};
 
 use super::value::Value;
 use super::{SHADOW, Tracer};
-use crate::ir::dag::{Binary, Compare, Id, Op, Unary};
+use crate::ir::dag::{Binary, Compare, Id, Op, Type, Unary};
 
 impl<'a> Tracer<'a> {
     pub fn unary(&mut self, unary: &'a syn::ExprUnary) -> Value {
@@ -53,7 +53,7 @@ impl<'a> Tracer<'a> {
             return Value::Poison;
         };
         let op = make([a, b]);
-        (if op.is_mask() { Value::Mask } else { Value::Number })(self.dag.add(op))
+        (if op.ty() == Type::Mask { Value::Mask } else { Value::Number })(self.dag.add(op))
     }
 
     fn logic(&mut self, binary: &syn::ExprBinary, left: Value, right: Value, and: bool) -> Value {
