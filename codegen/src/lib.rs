@@ -17,6 +17,7 @@ mod backend;
 pub mod bank;
 mod decode;
 mod diagnostics;
+mod document;
 #[cfg(feature = "driver")]
 mod driver;
 mod emit;
@@ -39,7 +40,6 @@ mod source;
 mod span;
 #[cfg(test)]
 mod tests;
-mod value;
 
 pub use backend::Backend;
 pub use diagnostics::Diagnostics;

@@ -131,7 +131,7 @@ impl Library {
     }
 
     pub fn has_cuda(&self) -> bool {
-        !self.lowered.pool.cuda_kernels.all().is_empty() || !self.lowered.pool.routines.is_empty()
+        !self.lowered.pool.cuda_kernels.all().is_empty() || !self.lowered.pool.builtins.is_empty()
     }
 
     /// The CUDA source, and the compute capabilities that any entry wants it compiled for, in order.

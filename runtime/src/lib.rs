@@ -57,13 +57,13 @@ mod isa;
 #[doc(hidden)]
 mod kernel;
 pub mod lang;
+#[doc(hidden)]
+pub mod measure;
 mod memory;
 mod monitor;
 #[doc(hidden)]
 mod moves;
 mod plan;
-#[doc(hidden)]
-pub mod probe;
 mod ranks;
 mod session;
 mod signature;

@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::fmt;
 
-use gearsmith::probe::Trial;
+use gearsmith::measure::Trial;
 use gearsmith::{Attribute, DType, Device, Input, Output, Plan, Session, Stream, Tensor, TensorSpec, TilingKey};
 
 use crate::bounds::first_violation;

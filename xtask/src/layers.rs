@@ -13,11 +13,11 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/src/lib.rs",
         "error attribute isa simd threads cuda device memory tensor kernel tile workspace lang contraction moves ranks \
-         definition signature weights monitor session execute stream probe plan entry capi",
+         definition signature weights monitor session execute stream measure plan entry capi",
     ),
     (
         "codegen/src/lib.rs",
-        "pages source diagnostics decode names backend span value places options ir passes bank frontend lower emit \
+        "pages source diagnostics decode names backend span document places options ir passes bank frontend lower emit \
          explain library foreign macros driver",
     ),
     ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify builder"),

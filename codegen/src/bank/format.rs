@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::diagnostics::Diagnostics;
+use crate::document::{Table, Value};
 use crate::source::{Place, Source};
-use crate::value::{Table, Value};
 
 /// What tuning has found.
 #[derive(Clone, Default)]
@@ -83,12 +83,12 @@ impl Line {
         let [name, shape, tuning, content] =
             [name, shape, tuning, content].map(|field| field?.text("this", diagnostics));
         let [gain, micros] = [gain, micros].map(|field| match field.as_ref()?.kind {
-            crate::value::Kind::Float(number) if (0.0..1e12).contains(&number) => Some(number),
-            crate::value::Kind::Int(number @ 0..1_000_000_000_000) => Some(number as f64),
+            crate::document::Kind::Float(number) if (0.0..1e12).contains(&number) => Some(number),
+            crate::document::Kind::Int(number @ 0..1_000_000_000_000) => Some(number as f64),
             _ => field?.expected("this", "a number from 0 to 1e12", diagnostics),
         });
         let resume = resume.ok().and_then(|field| match field.kind {
-            crate::value::Kind::Int(round @ 0..1000) => Some(round as usize),
+            crate::document::Kind::Int(round @ 0..1000) => Some(round as usize),
             _ => field.expected("`resume`", "the number of a round", diagnostics),
         });
         let (key, tuning) = (Key { kind, content: content?.value, shape: shape?.value }, tuning?);

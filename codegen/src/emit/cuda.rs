@@ -1,6 +1,6 @@
 //! Formulas and kernels as CUDA C++. The templates have the loops.
 
-use gearsmith_core::{DType, GpuRoutine, GpuSchedule, limits};
+use gearsmith_core::{DType, GpuBuiltin, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
 use crate::ir::dag::{Binary, Compare, Id, Level, Op, Type, Unary};
@@ -15,24 +15,24 @@ pub(crate) const OPTIONS: &[&str] = &["--std=c++17", "--fmad=false"];
 pub(crate) fn source(pool: &Pool) -> String {
     let [column_threads, tile_threads] = [GpuSchedule::Columns, GpuSchedule::Tiles].map(GpuSchedule::most_threads);
     let support = text::Support { dims: limits::RANK + 1, scalars: limits::ATTRIBUTES, column_threads, tile_threads };
-    let routines = if pool.routines.is_empty() { String::new() } else { format!("{}\n", routines(pool)) };
-    format!("{support}\n{routines}{}", kernels(pool, |_| true))
+    let builtins = if pool.builtins.is_empty() { String::new() } else { format!("{}\n", builtins(pool)) };
+    format!("{support}\n{builtins}{}", kernels(pool, |_| true))
 }
 
-fn routines(Pool { routines, .. }: &Pool) -> text::Routines {
-    let on_tensor_cores = |routine: &GpuRoutine| match *routine {
-        GpuRoutine::TensorAttention(dtype, size) => {
-            Some(text::Attention { symbol: routine.to_string(), dtype: dtype.name(), size })
+fn builtins(Pool { builtins, .. }: &Pool) -> text::Builtins {
+    let on_tensor_cores = |builtin: &GpuBuiltin| match *builtin {
+        GpuBuiltin::TensorAttention(dtype, size) => {
+            Some(text::Attention { symbol: builtin.to_string(), dtype: dtype.name(), size })
         }
-        GpuRoutine::Move | GpuRoutine::Pooling | GpuRoutine::Attention => None,
+        GpuBuiltin::Move | GpuBuiltin::Pooling | GpuBuiltin::Attention => None,
     };
-    text::Routines {
+    text::Builtins {
         dims: limits::RANK + 1,
-        threads: GpuRoutine::THREADS,
+        threads: GpuBuiltin::THREADS,
         dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
-        has_pooling: routines.contains(&GpuRoutine::Pooling),
-        has_attention: routines.contains(&GpuRoutine::Attention),
-        on_tensor_cores: routines.iter().filter_map(on_tensor_cores).collect(),
+        has_pooling: builtins.contains(&GpuBuiltin::Pooling),
+        has_attention: builtins.contains(&GpuBuiltin::Attention),
+        on_tensor_cores: builtins.iter().filter_map(on_tensor_cores).collect(),
     }
 }
 

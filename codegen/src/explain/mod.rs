@@ -1,7 +1,7 @@
 //! The variant list as text: for each gear its key, schedule, kernel and tiling.
 
 mod model;
-mod timetable;
+mod stream_schedule;
 
 use std::fmt::Write;
 
@@ -44,7 +44,7 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     }
 
     for variants in variants.chunk_by(|a, b| a.backend == b.backend) {
-        text += &timetable::of(entry, variants[0].backend);
+        text += &stream_schedule::of(entry, variants[0].backend);
     }
 
     for gear in variants.chunk_by(|a, b| (a.backend, a.gear) == (b.backend, b.gear)) {

@@ -7,11 +7,11 @@ use crate::lower::{Pool, Step, Variant};
 use crate::passes::Memory;
 
 pub(super) fn gear(pool: &Pool, entry: &Entry, variant: &Variant) -> String {
-    let Some(Memory { placement, lifetimes, bytes, is_view }) = Memory::of(entry, variant.gear, variant.backend) else {
+    let Some(Memory { arena, lifetimes, bytes, is_view }) = Memory::of(entry, variant.gear, variant.backend) else {
         return format!("    key {}; tilings and the memory plan are made at plan time\n", variant.key);
     };
     let (key, total, apart) =
-        (variant.key, placement.bytes, bytes.iter().fold(0, |sum: usize, &own| sum.saturating_add(own)));
+        (variant.key, arena.bytes, bytes.iter().fold(0, |sum: usize, &own| sum.saturating_add(own)));
     let mut text =
         format!("    key {key}; memory plan: {total} bytes of workspace for intermediates of {apart} bytes in all\n");
     for (index, (node, step)) in entry.graph.nodes.iter().zip(&variant.steps).enumerate() {
@@ -29,7 +29,7 @@ pub(super) fn gear(pool: &Pool, entry: &Entry, variant: &Variant) -> String {
         for (value, (_, last)) in
             node.outputs.iter().filter_map(|&ValueId(value)| Some((value, lifetimes.steps(value)?)))
         {
-            let _ = write!(text, ": {} bytes at {}, until step {last}", bytes[value], placement.offsets[value]);
+            let _ = write!(text, ": {} bytes at {}, until step {last}", bytes[value], arena.offsets[value]);
         }
         text.push('\n');
     }

@@ -3,10 +3,10 @@
 use gearsmith_core::DType;
 
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Value};
 use crate::ir::operator::{Attribute, AttributeKind, Operator};
 use crate::ir::{Argument, Literal, Setting};
 use crate::source::{Place, Text};
-use crate::value::{Kind, Value};
 
 /// Settles each attribute: as an argument of the call if `runtime` names it, else from `attrs` or its default.
 pub(crate) fn settle(

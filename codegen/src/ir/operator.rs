@@ -6,9 +6,9 @@ use gearsmith_core::{DType, Pattern, Patterns, Requirement, Role, Term};
 use syn::Type;
 
 use super::dag::{Dag, Id};
+use crate::document::{Table, Value};
 use crate::places::Places;
 use crate::source::Text;
-use crate::value::{Table, Value};
 
 pub(crate) struct Operator {
     pub name: Text,

@@ -1,7 +1,7 @@
 //! Gives a node of a variant its kernels and its tiling on a GPU.
 
 use gearsmith_core::contraction::Attention;
-use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuRoutine, GpuSchedule, GpuTiling, TilingKey};
+use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuBuiltin, GpuSchedule, GpuTiling, TilingKey};
 
 use super::passes::{Keep, Passes};
 use super::steps::{Case, Cut, Known, Steps};
@@ -11,7 +11,7 @@ use crate::ir::{Node, Op};
 impl Steps<'_> {
     /// For a node that is no formula. Also returns the last digit of the key.
     pub fn gpu_step(&mut self, node: &Node, case: &Case<'_>) -> (Step, u8) {
-        self.pool.routines.insert(GpuRoutine::Move);
+        self.pool.builtins.insert(GpuBuiltin::Move);
         let runner = match &node.op {
             _ if node.op.tile().is_some() => {
                 return (Step::OnHost { kernel: self.tile_kernel(node, case) }, TilingKey::TILE_PATH);
@@ -23,7 +23,7 @@ impl Steps<'_> {
             Op::Contract(Contraction::Product(_)) => "cuBLASLt",
             Op::Contract(Contraction::Convolution(_)) => "cuDNN",
             Op::Contract(Contraction::Pooling(_)) => {
-                self.pool.routines.insert(GpuRoutine::Pooling);
+                self.pool.builtins.insert(GpuBuiltin::Pooling);
                 "pooling"
             }
             Op::Contract(Contraction::Attention(attention)) => self.attention(node, attention, case),
@@ -31,7 +31,7 @@ impl Steps<'_> {
         (Step::OnGpu(runner), TilingKey::CONTRACTION_PATH)
     }
 
-    /// Adds each routine that the node's head sizes may call for.
+    /// Adds each built-in kernel that the node's head sizes may call for.
     fn attention(&mut self, node: &Node, attention: &Attention, case: &Case<'_>) -> &'static str {
         let inputs = [0, 1, 2].map(|position| node.inputs[position]);
         let dtypes = inputs.map(|value| self.entry.graph.values[value].ty.dtype.unwrap_or(case.dtype));
@@ -39,11 +39,11 @@ impl Steps<'_> {
         let heads = shapes.map(|shapes| attention.heads(&shapes));
         let sizes = match heads.and_then(|heads| heads.key_size.known().zip(heads.value_size.known())) {
             Some(sizes) => vec![sizes.into()],
-            None => GpuRoutine::HEAD_SIZES.map(|size| [size; 2]).into(),
+            None => GpuBuiltin::HEAD_SIZES.map(|size| [size; 2]).into(),
         };
-        let routines: Vec<_> = sizes.into_iter().map(|sizes| GpuRoutine::attention(dtypes, sizes)).collect();
-        self.pool.routines.extend(routines.iter().chain([&GpuRoutine::Attention]));
-        if routines[0] == GpuRoutine::Attention { "attention" } else { "attention, on tensor cores" }
+        let builtins: Vec<_> = sizes.into_iter().map(|sizes| GpuBuiltin::attention(dtypes, sizes)).collect();
+        self.pool.builtins.extend(builtins.iter().chain([&GpuBuiltin::Attention]));
+        if builtins[0] == GpuBuiltin::Attention { "attention" } else { "attention, on tensor cores" }
     }
 
     /// Also returns the last digit of the key.

@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::ops::Index;
 use std::rc::Rc;
 
-use gearsmith_core::{Alignment, Blocking, DType, GpuRoutine, GpuSchedule, GpuTiling, Profile, Schedule, Tiling};
+use gearsmith_core::{Alignment, Blocking, DType, GpuBuiltin, GpuSchedule, GpuTiling, Profile, Schedule, Tiling};
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
@@ -28,12 +28,12 @@ pub(crate) struct Pool {
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
     pub cuda_kernels: Shared<CudaKernel, CudaKernel>,
     pub cuda_tilings: Shared<GpuTiling, GpuTiling>,
-    pub routines: BTreeSet<GpuRoutine>,
+    pub builtins: BTreeSet<GpuBuiltin>,
 }
 
 impl Pool {
     pub fn kernel_count(&self) -> usize {
-        self.kernels.all().len() + self.cuda_kernels.all().len() + self.routines.len()
+        self.kernels.all().len() + self.cuda_kernels.all().len() + self.builtins.len()
     }
 }
 

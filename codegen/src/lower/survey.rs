@@ -60,7 +60,7 @@ fn case(pool: &Pool, entry: &Entry, variants: &[Variant], is_own: &dyn Fn(usize)
     let buffers = memory.iter().filter(|_| variant.dtype == entry.dtypes[0]).flat_map(|memory| {
         entry.graph.values.iter().enumerate().filter(|(index, _)| memory.bytes[*index] > 0).filter_map(
             |(index, value)| {
-                let (offset, steps) = (memory.placement.offsets[index], memory.lifetimes.steps(index)?);
+                let (offset, steps) = (memory.arena.offsets[index], memory.lifetimes.steps(index)?);
                 Some(Buffer { name: value.name.clone(), offset, bytes: memory.bytes[index], steps })
             },
         )

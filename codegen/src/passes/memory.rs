@@ -1,13 +1,13 @@
 //! Where a plan will put the intermediates of an exact gear, by the rules that the runtime applies.
 
-use gearsmith_core::{Dim, Dims, Lifetimes, Move, Operand, Placement, Strides, contiguous_strides};
+use gearsmith_core::{Arena, Dim, Dims, Liveness, Move, Operand, Strides, contiguous_strides};
 
 use crate::Backend;
 use crate::ir::{Entry, Expr, Op, ValueId};
 
 pub(crate) struct Memory {
-    pub placement: Placement,
-    pub lifetimes: Lifetimes,
+    pub arena: Arena,
+    pub lifetimes: Liveness,
     /// Of each value that has a buffer of its own.
     pub bytes: Vec<usize>,
     /// Whether each node is a view that needs no copy.
@@ -22,8 +22,8 @@ impl Memory {
             inferred.shapes.iter().map(|it| Expr::all_known(it.as_ref()?)).collect::<Option<_>>()?;
         let mut strides: Vec<Strides> = shapes.iter().map(|shape| contiguous_strides(shape)).collect();
         let in_epilogue = graph.in_epilogue();
-        let (mut lifetimes, mut bytes) = (Lifetimes::new(shapes.len()), vec![0; shapes.len()]);
-        let (mut is_view, turns) = (vec![false; graph.nodes.len()], entry.timetable(backend).turns);
+        let (mut lifetimes, mut bytes) = (Liveness::new(shapes.len()), vec![0; shapes.len()]);
+        let (mut is_view, turns) = (vec![false; graph.nodes.len()], entry.stream_schedule(backend).turns);
 
         for (index, (node, turn)) in graph.nodes.iter().zip(&turns).enumerate() {
             let (is_stored, reads) =
@@ -45,7 +45,7 @@ impl Memory {
                 }
             }
         }
-        let placement = lifetimes.place(entry.options.reuse_memory(), entry.options.guard_zones());
-        Some(Self { placement, lifetimes, bytes, is_view })
+        let arena = lifetimes.place(entry.options.reuse_memory(), entry.options.guard_zones());
+        Some(Self { arena, lifetimes, bytes, is_view })
     }
 }

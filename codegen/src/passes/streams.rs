@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gearsmith_core::{Move, Task, Timetable};
+use gearsmith_core::{Move, StreamSchedule, Task};
 
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
@@ -40,14 +40,14 @@ impl Entry {
     }
 
     /// As a plan will have it, if that fuses each epilogue and joins each product that it may.
-    pub fn timetable(&self, backend: Backend) -> Timetable {
+    pub fn stream_schedule(&self, backend: Backend) -> StreamSchedule {
         let task = |(node, in_epilogue): (&Node, bool)| {
             let is_fused = (in_epilogue || node.is_joined) && backend == Backend::Cpu;
             let [reads, writes] = [&node.reads(), &node.outputs].map(|values| values.iter().map(|it| it.0).collect());
             Task { stream: node.stream, on_host: node.is_on_host(backend), is_fused, reads, writes }
         };
         let tasks: Vec<Task> = self.graph.nodes.iter().zip(self.graph.in_epilogue()).map(task).collect();
-        Timetable::new(&tasks, self.graph.values.len(), self.options.scheduling())
+        StreamSchedule::new(&tasks, self.graph.values.len(), self.options.scheduling())
     }
 }
 

@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod arena;
 mod ascend;
 mod bytes;
 pub mod contraction;
@@ -15,22 +16,22 @@ mod float;
 mod frame;
 mod geometry;
 mod gpu;
+mod gpu_builtin;
 mod hardware;
 mod key;
 pub mod limits;
 pub mod moves;
 mod on_miss;
 mod pattern;
-mod placement;
 mod recipe;
-mod routine;
 mod schedule;
 mod sort;
+mod stream_schedule;
 mod tiling;
-mod timetable;
 mod tuning;
 pub mod weights_file;
 
+pub use arena::{Arena, Liveness};
 pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
 pub use bytes::parse_bytes;
 pub use contraction::{Blocking, Contraction, Packing};
@@ -40,18 +41,17 @@ pub use float::{from_bf16, from_f16, narrow, to_bf16, to_f16, widen};
 pub use frame::{Axes, Frame, Operand, Role};
 pub use geometry::{Geometry, map_row_start, uniform_from};
 pub use gpu::{GpuSchedule, GpuTiling};
+pub use gpu_builtin::GpuBuiltin;
 pub use hardware::Hardware;
 pub use key::{Alignment, TilingKey};
 pub use moves::Move;
 pub use on_miss::OnMiss;
 pub use pattern::{Pattern, Patterns, Requirement, Term};
-pub use placement::{Lifetimes, Placement};
 pub use recipe::{Arithmetic, Recipe};
-pub use routine::GpuRoutine;
 pub use schedule::{Bounds, Profile, Schedule};
 pub use sort::sort_few;
+pub use stream_schedule::{Part, PartKind, Scheduling, StreamSchedule, Task, Turn};
 pub use tiling::{RowTiling, Tiling, share};
-pub use timetable::{Part, PartKind, Scheduling, Task, Timetable, Turn};
 pub use tuning::{Knob, Space, Tuning};
 
 /// This crate's manifest and `src` folder.

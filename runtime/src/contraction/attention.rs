@@ -15,7 +15,7 @@ use super::sum::{Right, Sum};
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
-use crate::kernel::Routine;
+use crate::kernel::SimdFn;
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::Raw;

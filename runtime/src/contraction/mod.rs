@@ -11,10 +11,10 @@
 mod attention;
 mod band;
 mod convolution;
+mod loop_alignment;
 mod multiply;
 mod output;
 mod per_channel;
-mod placement;
 mod plane;
 mod product;
 #[cfg(not(feature = "without-contractions"))]

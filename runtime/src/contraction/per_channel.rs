@@ -16,7 +16,7 @@ use super::plane::Plane;
 use super::transfer::Scale;
 use super::units::Units;
 use super::{BUFFERS, Buffers, Call, Family, chunks};
-use crate::kernel::{Routine, with_storage};
+use crate::kernel::{SimdFn, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 pub(super) struct PerChannel<'a> {
@@ -176,7 +176,7 @@ struct Windows<'a> {
 
 struct Slide<'a, T>(Windows<'a>, PhantomData<T>);
 
-impl<T: Taps> Routine for Slide<'_, T> {
+impl<T: Taps> SimdFn for Slide<'_, T> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (Windows { bands, start, lines, panels, weights, bias, sums }, zero) = (self.0, simd.zero());

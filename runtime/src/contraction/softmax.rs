@@ -2,7 +2,7 @@
 
 use super::plane::Plane;
 use super::transfer::scale;
-use crate::kernel::Routine;
+use crate::kernel::SimdFn;
 use crate::simd::{Fold, LANES, Register, Simd, Vector};
 
 /// Turns scores into weights that are relative to the greatest score so far, and rescales what earlier blocks left.
@@ -37,7 +37,7 @@ pub(super) struct Hide {
     pub keys: usize,
 }
 
-impl Routine for Hide {
+impl SimdFn for Hide {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let zero = simd.zero();
@@ -59,7 +59,7 @@ impl Routine for Hide {
 pub(super) struct Weigh<'a, const QUICK: bool>(pub Softmax<'a>);
 
 // SAFETY, throughout: each row has registers for all keys.
-impl<const QUICK: bool> Routine for Weigh<'_, QUICK> {
+impl<const QUICK: bool> SimdFn for Weigh<'_, QUICK> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (Softmax { scores, seen, keys, greatest, totals, results }, zero) = (self.0, simd.zero());

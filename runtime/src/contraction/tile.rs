@@ -9,9 +9,9 @@ use std::marker::PhantomData;
 
 use gearsmith_core::Blocking;
 
-use super::placement;
+use super::loop_alignment;
 use crate::Isa;
-use crate::kernel::Routine;
+use crate::kernel::SimdFn;
 use crate::simd::{LANES, Register, Simd, Storage, prefetch, prefetch_near};
 
 /// More rows would need more addresses than there are registers for.
@@ -67,7 +67,7 @@ impl MicroKernels {
 pub(super) unsafe fn accumulators(isa: Isa) -> usize {
     struct Ask(Cell<usize>);
 
-    impl Routine for Ask {
+    impl SimdFn for Ask {
         #[inline(always)]
         unsafe fn run<S: Simd>(&self, _: S) {
             self.0.set(S::ACCUMULATORS);
@@ -118,7 +118,7 @@ macro_rules! each {
 }
 
 // SAFETY, throughout: the caller vouches for the tile.
-impl<T: Storage, const ROWS: usize, const PANELS: usize> Routine for Shaped<'_, T, ROWS, PANELS> {
+impl<T: Storage, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, T, ROWS, PANELS> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         if const { ROWS * PANELS <= S::ACCUMULATORS } {
@@ -173,7 +173,7 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PAN
         each!(segment < segments.0, {
             let mut term = (segment as isize).wrapping_mul(segments.1);
             let end = term.wrapping_add_unsigned(terms);
-            placement::align(&mut term);
+            loop_alignment::align(&mut term);
             loop {
                 let mut factors = [zero; PANELS];
                 each!(panel < PANELS, {
@@ -192,7 +192,7 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PAN
                     each!(panel < PANELS, sums[row][panel] = factor.mul_add(factors[panel], sums[row][panel]));
                 });
                 (term, right) = (term.wrapping_add(1), right.wrapping_offset(next));
-                placement::hide(&mut term);
+                loop_alignment::hide(&mut term);
                 if term == end {
                     break;
                 }

@@ -6,7 +6,7 @@ use gearsmith_core::{DType, Hardware};
 
 use super::plane::Plane;
 use crate::Isa;
-use crate::kernel::{Routine, with_storage};
+use crate::kernel::{SimdFn, with_storage};
 use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 
 /// One side is `f32`. Booleans become what attention adds for them: 0 for true, and −∞ for false.
@@ -73,7 +73,7 @@ impl Block {
 struct Convert<A, B>(Block, Repeat, PhantomData<(A, B)>);
 
 // SAFETY, throughout: each access is inside the block.
-impl<A: Storage, B: Storage> Routine for Convert<A, B> {
+impl<A: Storage, B: Storage> SimdFn for Convert<A, B> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         for index in 0..self.1.count {
@@ -174,7 +174,7 @@ unsafe fn one_by_one<A: Storage, B: Storage>(block: &Block) {
 
 struct Unmask(Block, Repeat);
 
-impl Routine for Unmask {
+impl SimdFn for Unmask {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S) {
         for index in 0..self.1.count {
@@ -211,7 +211,7 @@ pub(super) struct Scale<'a, const DIVIDES: bool> {
     pub factors: &'a [f32],
 }
 
-impl<const DIVIDES: bool> Routine for Scale<'_, DIVIDES> {
+impl<const DIVIDES: bool> SimdFn for Scale<'_, DIVIDES> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         for (row, &factor) in self.factors.iter().enumerate() {

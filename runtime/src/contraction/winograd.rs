@@ -13,7 +13,7 @@ use super::multiply::{Left, Multiply, Panels};
 use super::output::STRIP;
 use super::plane::Plane;
 use super::{Call, chunks};
-use crate::kernel::{Routine, with_storage};
+use crate::kernel::{SimdFn, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 /// These lose less than half as much to rounding as 1 and 2, and their powers are exact.
@@ -140,7 +140,7 @@ struct Evaluate {
     to: Points,
 }
 
-impl Routine for Evaluate {
+impl SimdFn for Evaluate {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (Self { band, width, pitch, tiles, to }, zero) = (*self, simd.zero());
@@ -225,7 +225,7 @@ struct Weights {
 
 struct Stored<T>(Weights, PhantomData<T>);
 
-impl<T: Storage> Routine for Stored<T> {
+impl<T: Storage> SimdFn for Stored<T> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (Weights { from, channels, depth, panels, down, to }, zero) = (self.0, simd.zero());
@@ -262,7 +262,7 @@ struct Interpolate {
     is_accurate: Cell<bool>,
 }
 
-impl Routine for Interpolate {
+impl SimdFn for Interpolate {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (Self { from, size: [height, width], filters, bias, sums, .. }, zero) = (self, simd.zero());

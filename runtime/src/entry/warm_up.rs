@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Entry;
 use crate::definition::{Extent, Value};
 use crate::error::{ErrorKind, Result, refuse};
-use crate::probe::{self, Trial};
+use crate::measure::{self, Trial};
 use crate::signature::Call;
 use crate::{DType, Session, Tensor, TensorSpec};
 
@@ -44,7 +44,7 @@ impl Entry {
                 specs => specs?,
             };
             let plan = self.plan(&session, &specs, &attributes)?;
-            let mut binding = probe::with_inputs(&specs, |inputs: Vec<Tensor>| {
+            let mut binding = measure::with_inputs(&specs, |inputs: Vec<Tensor>| {
                 let mut binding = plan.bind(inputs)?;
                 binding.replay().map(|_| binding)
             })?;
@@ -55,7 +55,7 @@ impl Entry {
             // Only what stays slow is worth a report.
             let mut time = Duration::MAX;
             for _ in 0..3 {
-                time = time.min(Duration::from_secs_f64(probe::turn(|| binding.replay().map(drop))?));
+                time = time.min(Duration::from_secs_f64(measure::turn(|| binding.replay().map(drop))?));
                 if time <= most {
                     break;
                 }

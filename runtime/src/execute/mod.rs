@@ -4,13 +4,13 @@ mod contraction;
 mod cuda;
 mod fault;
 mod fusion;
-mod job;
+mod gpu_op;
 #[cfg(feature = "cuda")]
-mod jobs;
+mod gpu_ops;
+mod gpu_queue;
 mod launch;
 mod planner;
 mod program;
-mod rig;
 mod rows;
 mod streams;
 mod tiled;
@@ -36,10 +36,10 @@ pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
 pub(crate) use fault::Fault;
 use fault::Reporter;
-use job::{Job, JobCall, Site, Task};
+use gpu_op::{GpuCall, GpuOp, Site, Task};
+pub(crate) use gpu_queue::GpuQueue;
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
-pub(crate) use rig::Rig;
 pub(crate) use rows::ReadyCall;
 pub(crate) use tiles::TileWork;
 
@@ -55,7 +55,7 @@ pub(crate) enum Work {
     Tiles(TileWork),
     Cuda(CudaWork),
     /// Any step on a GPU but a formula.
-    Job(Arc<dyn Job>),
+    GpuOp(Arc<dyn GpuOp>),
     Contraction(ContractionWork),
     Move(MoveWork),
     /// Its output lies in its input, so many bytes from the first element.
@@ -76,7 +76,7 @@ impl Work {
     pub fn frame(&self) -> Option<&Frame> {
         match self {
             Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
-            Self::Tiles(_) | Self::Job(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
+            Self::Tiles(_) | Self::GpuOp(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
         }
     }
 
@@ -84,7 +84,7 @@ impl Work {
         match self {
             Self::Formula { kernels, .. } => kernels[alignment].symbol,
             Self::Tiles(work) => work.kernels[alignment].symbol,
-            Self::Job(job) => job.symbol(),
+            Self::GpuOp(gpu_op) => gpu_op.symbol(),
             Self::Cuda(work) => work.kernels[alignment].symbol.to_str().unwrap_or_default(),
             Self::Contraction(work) => work.blocking.path.symbol(),
             Self::Move(work) => work.own.symbol(),
@@ -164,7 +164,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn workspace_bytes(&self) -> usize {
-        self.program.scratch_of(self.program.timetable.streams, self.needs)
+        self.program.scratch_of(self.program.stream_schedule.streams, self.needs)
     }
 
     /// The key of the variant that runs.
@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
             // Only a formula with integers looks at that flag.
             step.as_one_call().filter(|_| !wiring.profile.has_integers)
         };
-        let is_plain = self.as_planned && program.timetable.streams == 1 && !program.definition.guard_zones;
+        let is_plain = self.as_planned && program.stream_schedule.streams == 1 && !program.definition.guard_zones;
         is_plain.then(|| program.running.iter().map(call).collect())?
     }
 
@@ -201,17 +201,17 @@ impl<'a> Run<'a> {
     pub unsafe fn execute(&self, workspace: *mut u8) -> Result<TilingKey> {
         // SAFETY, throughout: the caller's promise.
         let Some(gpu) = self.session.gpu() else { return unsafe { self.on_cpu(workspace) }.map(|()| self.key()) };
-        let rig = Rig::new(gpu, self.program, || Fault::new(gpu, self.program.definition))?;
-        unsafe { self.execute_with(&rig, workspace) }
+        let gpu_queue = GpuQueue::new(gpu, self.program, || Fault::new(gpu, self.program.definition))?;
+        unsafe { self.execute_with(&gpu_queue, workspace) }
     }
 
-    /// The same on a GPU, with a rig that is for this run.
-    pub unsafe fn execute_with(&self, rig: &Rig, workspace: *mut u8) -> Result<TilingKey> {
+    /// The same on a GPU, with a GPU queue that is for this run.
+    pub unsafe fn execute_with(&self, gpu_queue: &GpuQueue, workspace: *mut u8) -> Result<TilingKey> {
         // SAFETY: the caller's promise. Even after a failure, what was queued must end before its buffers do.
         unsafe {
-            let queued = self.queue(rig, workspace, Handle::THREAD_STREAM);
+            let queued = self.queue(gpu_queue, workspace, Handle::THREAD_STREAM);
             let waited = self.session.gpu().map_or(Ok(()), |gpu| gpu.synchronize(Handle::THREAD_STREAM));
-            queued.and(waited).and(rig.check()).map(|()| self.key())
+            queued.and(waited).and(gpu_queue.check()).map(|()| self.key())
         }
     }
 
@@ -219,23 +219,26 @@ impl<'a> Run<'a> {
     ///
     /// # Safety
     /// As for [`Run::execute`], until the steps have ended.
-    pub unsafe fn queue(&self, rig: &Rig, workspace: *mut u8, stream: Handle) -> Result<()> {
-        let fault = rig.fault.as_deref();
+    pub unsafe fn queue(&self, gpu_queue: &GpuQueue, workspace: *mut u8, stream: Handle) -> Result<()> {
+        let fault = gpu_queue.fault.as_deref();
         // SAFETY: the caller's promise.
-        unsafe { rig.queue(&self.program.timetable, stream, &|step, on| self.queue_step(step, workspace, on, fault)) }
+        unsafe {
+            gpu_queue
+                .queue(&self.program.stream_schedule, stream, &|step, on| self.queue_step(step, workspace, on, fault))
+        }
     }
 
-    /// Has a rig make graphs of this run, which it replays from then on.
-    pub fn record(&self, rig: &mut Rig, workspace: *mut u8) -> Result<()> {
-        let fault = rig.fault.clone();
+    /// Has a GPU queue make graphs of this run, which it replays from then on.
+    pub fn record(&self, gpu_queue: &mut GpuQueue, workspace: *mut u8) -> Result<()> {
+        let fault = gpu_queue.fault.clone();
         // SAFETY: a recording runs nothing.
         let queue = |step, stream| unsafe { self.queue_step(step, workspace, stream, fault.as_deref()) };
-        rig.record(&self.program.timetable, &queue)
+        gpu_queue.record(&self.program.stream_schedule, &queue)
     }
 
     #[inline]
     unsafe fn on_cpu(&self, workspace: *mut u8) -> Result<()> {
-        let (Program { definition, timetable, .. }, workspace) = (self.program, &Address(workspace));
+        let (Program { definition, stream_schedule, .. }, workspace) = (self.program, &Address(workspace));
         // SAFETY: the caller's promise, and steps that may overlap have buffers apart.
         let step = move |index| unsafe {
             match definition.guard_zones {
@@ -244,9 +247,9 @@ impl<'a> Run<'a> {
             }
         };
         // Ranks must meet in one order.
-        match timetable.streams == 1 || self.session.ranks().is_some() {
+        match stream_schedule.streams == 1 || self.session.ranks().is_some() {
             true => self.program.running.iter().copied().try_for_each(step),
-            false => streams::run(self.session, timetable, &step),
+            false => streams::run(self.session, stream_schedule, &step),
         }
     }
 
@@ -259,7 +262,8 @@ impl<'a> Run<'a> {
     #[inline]
     unsafe fn queue_step(&self, index: usize, workspace: *mut u8, stream: Handle, fault: Option<&Fault>) -> Result<()> {
         let (program, step) = (self.program, &self.program.steps[index]);
-        let scratch = workspace.wrapping_add(program.scratch_of(program.timetable.turns[index].stream, self.needs));
+        let scratch =
+            workspace.wrapping_add(program.scratch_of(program.stream_schedule.turns[index].stream, self.needs));
         // SAFETY: the caller's promise, and the launch is for these strides.
         let done = match &step.launch {
             Some(launch) if self.as_planned => unsafe {
@@ -299,8 +303,8 @@ impl<'a> Run<'a> {
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
                 unsafe { (mover.run)(&moves::Call { own, sizes, input, output, threads: session }, scratch) }
             }
-            Work::Job(job) => unsafe {
-                job.queue(&JobCall { program, index, session, arguments, raw, scratch, stream, fault })
+            Work::GpuOp(gpu_op) => unsafe {
+                gpu_op.queue(&GpuCall { program, index, session, arguments, raw, scratch, stream, fault })
             },
             Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => unsafe {
                 self.launch(index, &self.relaunch(step), [workspace, scratch], stream, fault)
@@ -323,7 +327,7 @@ impl<'a> Run<'a> {
     fn start(&self, value: usize, workspace: *mut u8) -> *mut u8 {
         match value.checked_sub(self.program.external()) {
             Some(index) if index < self.weights.len() => self.weights[index].0,
-            Some(_) => workspace.wrapping_add(self.program.placement.offsets[value]),
+            Some(_) => workspace.wrapping_add(self.program.arena.offsets[value]),
             None => self.external.start(value),
         }
     }
@@ -369,7 +373,7 @@ impl<'a> Run<'a> {
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }
-            Work::Contraction(_) | Work::Move(_) | Work::Job(_) | Work::View { .. } => {
+            Work::Contraction(_) | Work::Move(_) | Work::GpuOp(_) | Work::View { .. } => {
                 unreachable!("it takes its operands as they lie")
             }
             Work::Tiles(work) => {

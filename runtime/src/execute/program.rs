@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{Alignment, DType, Hardware, Lifetimes, Placement, Task, TilingKey, Timetable};
+use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, StreamSchedule, Task, TilingKey};
 
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -25,12 +25,12 @@ pub(crate) struct Program {
     /// Whether each value is only ever in the block of a contraction.
     pub is_fused_away: Vec<bool>,
     /// Where each intermediate lies in the workspace.
-    pub placement: Placement,
+    pub arena: Arena,
     /// One per node.
     pub steps: Vec<Planned>,
     /// Those that [run](Planned::runs).
     pub running: Vec<usize>,
-    pub timetable: Timetable,
+    pub stream_schedule: StreamSchedule,
     /// What the steps need if every operand has the strides in `values`.
     pub needs: Needs,
     /// Aligned, then unaligned.
@@ -59,7 +59,7 @@ impl Planned {
             Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => {
                 needs = launch.insert(Box::new(Launch::new(node, &work, spec))).needs;
             }
-            Work::Job(job) => needs.scratch = job.scratch(),
+            Work::GpuOp(gpu_op) => needs.scratch = gpu_op.scratch(),
             Work::Move(work) => {
                 needs.scratch = node.inputs.first().map_or(0, |port| moves::scratch(work.own, spec(port.0).shape()));
             }
@@ -115,7 +115,7 @@ impl Program {
                 kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
             }
             Work::Tiles(_) => TilingKey::TILE_PATH,
-            Work::Contraction(_) | Work::Move(_) | Work::Job(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
+            Work::Contraction(_) | Work::Move(_) | Work::GpuOp(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
             Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
         };
         let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
@@ -124,10 +124,10 @@ impl Program {
             device: session.device(),
             is_fused_away: vec![false; planner.values.len()],
             values: planner.values,
-            placement: Placement::default(),
+            arena: Arena::default(),
             steps,
             running: Vec::new(),
-            timetable: Timetable::default(),
+            stream_schedule: StreamSchedule::default(),
             needs: Needs::NOTHING,
             keys,
             arguments: call.arguments.to_vec(),
@@ -135,27 +135,27 @@ impl Program {
         };
         program.fuse(session.threads(), joins_products);
         program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
-        program.timetable = program.order_steps();
-        program.placement = program.place_intermediates();
+        program.stream_schedule = program.order_steps();
+        program.arena = program.place_intermediates();
         program.needs = program.needs_of_steps();
         Ok(program)
     }
 
-    fn order_steps(&self) -> Timetable {
+    fn order_steps(&self) -> StreamSchedule {
         let Definition { streams, scheduling, .. } = *self.definition;
         let task = |(index, Planned { node, work, is_fused, .. }): (usize, &Planned)| Task {
             stream: streams.get(index).map_or(0, |&stream| stream.into()),
-            on_host: matches!(work, Work::Job(job) if job.is_on_host()),
+            on_host: matches!(work, Work::GpuOp(gpu_op) if gpu_op.is_on_host()),
             is_fused: *is_fused,
             reads: node.inputs.iter().map(|port| port.0).collect(),
             writes: node.outputs.iter().map(|port| port.0).collect(),
         };
-        Timetable::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
+        StreamSchedule::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
     }
 
-    fn place_intermediates(&self) -> Placement {
-        let (definition, mut lifetimes) = (self.definition, Lifetimes::new(self.values.len()));
-        for (Planned { node, work, .. }, turn) in self.steps.iter().zip(&self.timetable.turns) {
+    fn place_intermediates(&self) -> Arena {
+        let (definition, mut lifetimes) = (self.definition, Liveness::new(self.values.len()));
+        for (Planned { node, work, .. }, turn) in self.steps.iter().zip(&self.stream_schedule.turns) {
             node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
                 match *work {
@@ -198,14 +198,14 @@ impl Program {
     }
 
     pub fn workspace_size(&self) -> usize {
-        with_slack(self.scratch_of(self.timetable.streams, self.needs))
+        with_slack(self.scratch_of(self.stream_schedule.streams, self.needs))
     }
 
     /// Where in the workspace the scratch of a stream begins. It follows the intermediates and that of earlier streams.
     #[inline]
     pub fn scratch_of(&self, stream: usize, needs: Needs) -> usize {
         let each = needs.scratch.checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX);
-        self.placement.bytes.saturating_add(each.saturating_mul(stream))
+        self.arena.bytes.saturating_add(each.saturating_mul(stream))
     }
 
     /// Refuses a call whose workspace and outputs together are over so many bytes.

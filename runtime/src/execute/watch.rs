@@ -3,7 +3,7 @@
 use std::slice;
 use std::time::Instant;
 
-use gearsmith_core::Placement;
+use gearsmith_core::Arena;
 
 use super::{Planned, Run};
 use crate::error::{Error, ErrorKind, Result};
@@ -32,17 +32,17 @@ impl Run<'_> {
             buffers.filter(|(value, raw)| definition.is_intermediate(*value) && !raw.spec.is_empty()).flat_map(
                 |(value, raw)| {
                     [
-                        (value, "before", raw.start.wrapping_sub(Placement::ALIGN)),
+                        (value, "before", raw.start.wrapping_sub(Arena::ALIGN)),
                         (value, "after", raw.start.wrapping_add(raw.spec.bytes())),
                     ]
                 },
             )
         };
-        // SAFETY: the caller's promise, and the placement has left room for the zones.
+        // SAFETY: the caller's promise, and the arena has left room for the zones.
         let broken = unsafe {
-            zones().for_each(|(.., zone)| zone.write_bytes(GUARD, Placement::ALIGN));
+            zones().for_each(|(.., zone)| zone.write_bytes(GUARD, Arena::ALIGN));
             self.run_step(index, workspace)?;
-            zones().find(|&(.., zone)| slice::from_raw_parts(zone, Placement::ALIGN) != [GUARD; Placement::ALIGN])
+            zones().find(|&(.., zone)| slice::from_raw_parts(zone, Arena::ALIGN) != [GUARD; Arena::ALIGN])
         };
         let Some((value, side, _)) = broken else { return Ok(()) };
         let cause = format!("it wrote into the guard zone {side} `{}`", definition.values[value].name);

@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use super::{Block, Constants, Open, Routine, Slot, with_storage};
+use super::{Block, Constants, Open, SimdFn, Slot, with_storage};
 use crate::simd::{Fold, Isa, LANES, Pick, Register, Simd, Storage};
 
 /// Rows of a batch: enough that the stores of one stage have landed before the next stage loads across them.
@@ -58,7 +58,7 @@ struct Pack<C> {
     constants: PhantomData<C>,
 }
 
-impl<C: Constants> Routine for Pack<C> {
+impl<C: Constants> SimdFn for Pack<C> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         // SAFETY: the type is the operand's.
@@ -144,7 +144,7 @@ struct FoldRows<C> {
     constants: PhantomData<C>,
 }
 
-impl<C: Constants> Routine for FoldRows<C> {
+impl<C: Constants> SimdFn for FoldRows<C> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         // SAFETY: the caller's promise. Each arm is compiled for its constant.

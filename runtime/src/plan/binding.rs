@@ -8,7 +8,7 @@ use super::Plan;
 use super::buffers::{Buffers, agrees};
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{External, Fault, ReadyCall, Rig, Run, Work};
+use crate::execute::{External, Fault, GpuQueue, ReadyCall, Run, Work};
 use crate::memory::{Address, Memory};
 use crate::signature::names;
 use crate::stream::Pending;
@@ -32,7 +32,7 @@ pub struct Binding {
     /// All that a replay does, if its steps are so small that preparing them would show.
     calls: Option<Vec<ReadyCall>>,
     /// On a GPU.
-    rig: Option<Rig>,
+    gpu_queue: Option<GpuQueue>,
     pending: Pending,
 }
 
@@ -75,10 +75,13 @@ impl Binding {
         let workspace = Memory::zeroed(plan.program.device, plan.workspace_size())?;
         let (key, program) = (bound(&plan, &operands).key(), &plan.program);
         let calls = bound(&plan, &operands).as_ready_calls(workspace.start());
-        let rig = plan.session.gpu().map(|gpu| Rig::new(gpu, program, || Fault::new(gpu, program.definition)));
-        let is_ready = !program.steps.iter().any(|step| matches!(&step.work, Work::Job(job) if job.calls_a_library()));
-        let (rig, inputs, outputs, pending) = (rig.transpose()?, Vec::new(), Vec::new(), Pending::default());
-        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, calls, rig, pending };
+        let gpu_queue =
+            plan.session.gpu().map(|gpu| GpuQueue::new(gpu, program, || Fault::new(gpu, program.definition)));
+        let is_ready =
+            !program.steps.iter().any(|step| matches!(&step.work, Work::GpuOp(gpu_op) if gpu_op.calls_a_library()));
+        let (gpu_queue, inputs, outputs, pending) =
+            (gpu_queue.transpose()?, Vec::new(), Vec::new(), Pending::default());
+        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, calls, gpu_queue, pending };
         if is_ready {
             binding.record()?;
         }
@@ -88,8 +91,10 @@ impl Binding {
     /// Makes its graphs, if it is on a GPU and has not yet.
     #[inline]
     fn record(&mut self) -> Result<()> {
-        let Some(rig) = self.rig.as_mut().filter(|rig| rig.is_unrecorded()) else { return Ok(()) };
-        bound(&self.plan, &self.operands).record(rig, self.workspace.start())
+        let Some(gpu_queue) = self.gpu_queue.as_mut().filter(|gpu_queue| gpu_queue.is_unrecorded()) else {
+            return Ok(());
+        };
+        bound(&self.plan, &self.operands).record(gpu_queue, self.workspace.start())
     }
 
     /// Computes the outputs from what the inputs hold now, waits for that, and returns the key of the variant that ran.
@@ -107,8 +112,8 @@ impl Binding {
     #[inline(never)]
     fn replay_steps(&mut self) -> Result<TilingKey> {
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
-        let replayed = self.plan.observed(|| match (&self.rig, bound(&self.plan, &self.operands)) {
-            (Some(rig), run) => unsafe { run.execute_with(rig, self.workspace.start()) },
+        let replayed = self.plan.observed(|| match (&self.gpu_queue, bound(&self.plan, &self.operands)) {
+            (Some(gpu_queue), run) => unsafe { run.execute_with(gpu_queue, self.workspace.start()) },
             (None, run) => unsafe { run.execute(self.workspace.start()) },
         });
         let recorded = replayed.and_then(|key| self.record().map(|()| key));
@@ -131,10 +136,11 @@ impl Binding {
         let handle = self.plan.within_entry(stream.handle_on(self.plan.program.device))?;
         self.pending.move_to(stream);
         // SAFETY: as in `replay`; and everything that touches the buffers, dropping too, waits for `pending`.
-        match self.rig.as_ref().zip(handle) {
-            Some((rig, handle)) => {
-                rig.fault.iter().for_each(|fault| stream.watch(fault));
-                let queued = unsafe { bound(&self.plan, &self.operands).queue(rig, self.workspace.start(), handle) };
+        match self.gpu_queue.as_ref().zip(handle) {
+            Some((gpu_queue, handle)) => {
+                gpu_queue.fault.iter().for_each(|fault| stream.watch(fault));
+                let queued =
+                    unsafe { bound(&self.plan, &self.operands).queue(gpu_queue, self.workspace.start(), handle) };
                 let recorded = queued.and_then(|()| self.record());
                 self.plan.within_entry(recorded).map(|()| self.plan.count())?
             }
@@ -196,7 +202,7 @@ impl Binding {
 /// Whether a replay takes its steps as they were prepared. That is all that a recording is on the CPU.
 #[inline]
 fn is_prepared(plan: &Plan) -> bool {
-    plan.program.device != Device::Cpu || plan.program.timetable.parts[0].kind == PartKind::Recorded
+    plan.program.device != Device::Cpu || plan.program.stream_schedule.parts[0].kind == PartKind::Recorded
 }
 
 #[inline]

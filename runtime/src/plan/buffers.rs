@@ -107,7 +107,7 @@ impl Buffers<'_, '_, '_> {
         let reads = |step: &&super::Planned| step.node.inputs.iter().any(|port| port.0 == input);
         let writes = |step: &&super::Planned| step.node.outputs.iter().any(|port| port.0 == output);
         let step = self.program.steps.iter().rfind(|step| reads(step) || writes(step));
-        let place = step.filter(|step| writes(step) && self.program.timetable.streams == 1).and_then(|step| {
+        let place = step.filter(|step| writes(step) && self.program.stream_schedule.streams == 1).and_then(|step| {
             let frame = step.work.frame().filter(|_| !step.is_fused)?;
             let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
             // If this step does not read the input, an earlier one was the last to.

@@ -6,7 +6,7 @@ use super::buffers::Buffers;
 use super::{Plan, Planned};
 use crate::error::{Result, refuse};
 use crate::execute::{External, Work};
-use crate::probe::Cost;
+use crate::measure::Cost;
 use crate::workspace::{sealed::Scratch, with_slack};
 use crate::{Device, Input, Output, Workspace};
 
@@ -39,7 +39,7 @@ impl Plan {
                     cost.operations +=
                         work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
                 }
-                Work::Tiles(_) | Work::Cuda(_) | Work::Job(_) => {}
+                Work::Tiles(_) | Work::Cuda(_) | Work::GpuOp(_) => {}
             }
             let copied =
                 2 * launch.iter().flat_map(|it| &it.operands).map(|operand| operand.copied_bytes()).sum::<usize>();

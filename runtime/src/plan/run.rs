@@ -3,7 +3,7 @@
 use super::Plan;
 use super::buffers::{Buffers, Fresh};
 use crate::error::{Result, refuse};
-use crate::execute::{External, Rig, Run};
+use crate::execute::{External, GpuQueue, Run};
 use crate::memory::Address;
 use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
 use crate::workspace::{self, Scratch, sealed, with_slack};
@@ -177,8 +177,8 @@ impl Plan {
         // SAFETY: the buffers were checked, and the caller keeps them.
         match self.session.gpu().zip(handle) {
             Some((gpu, handle)) => {
-                let rig = Rig::new(gpu, &self.program, || stream.fault_for(gpu, self.program.definition))?;
-                unsafe { run.queue(&rig, workspace, handle) }.map(|()| self.count())?
+                let gpu_queue = GpuQueue::new(gpu, &self.program, || stream.fault_for(gpu, self.program.definition))?;
+                unsafe { run.queue(&gpu_queue, workspace, handle) }.map(|()| self.count())?
             }
             None => unsafe { self.queue_on_host(stream, buffers.all(), as_planned, Address(workspace)) },
         }

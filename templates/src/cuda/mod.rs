@@ -21,7 +21,7 @@ pub struct Support {
 
 /// The kernels that are the same for every spec, as far as it needs them. This follows [`Support`] in a file.
 #[derive(Serialize)]
-pub struct Routines {
+pub struct Builtins {
     pub dims: usize,
     pub threads: usize,
     /// Every dtype, in the order in which the runtime numbers them.
@@ -109,7 +109,7 @@ impl fmt::Display for Support {
     }
 }
 
-impl fmt::Display for Routines {
+impl fmt::Display for Builtins {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let parts = [
             (include_str!("elements.cuh.tera"), true),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use gearsmith::DType::F32;
-use gearsmith::probe::Trial;
+use gearsmith::measure::Trial;
 use gearsmith_tests::tensors::identical;
 use gearsmith_tests::{Case, Layout, machine, rows, sweep};
 

@@ -16,7 +16,7 @@ use gearsmith_core::limits;
 
 use crate::console;
 use crate::generate::Target;
-use crate::measure::{AFTER_HELP, FALLBACK, GEAR, Probe, Trial, duration, turns};
+use crate::measure::{AFTER_HELP, FALLBACK, GEAR, Harness, Trial, duration, turns};
 use log::Log;
 use pad::Shape;
 
@@ -126,8 +126,8 @@ impl Advise {
 
     /// Each shape that the entry takes, with the seconds that a gear saves a call. The most saved in all comes first.
     fn measured<'a>(&self, log: &Log, shapes: &[&'a (Shape, u64)]) -> anyhow::Result<Vec<Saving<'a>>> {
-        let ((mut probe, survey, _), mut found) =
-            (Probe::start(&self.target, self.study(log, shapes), None)?, Vec::new());
+        let ((mut harness, survey, _), mut found) =
+            (Harness::start(&self.target, self.study(log, shapes), None)?, Vec::new());
         let mut rest = shapes.iter();
         for trial in
             Trial::all(&survey).filter(|it| it.case.gear.is_some() && it.case.dtype == it.subject.cases[0].dtype)
@@ -137,10 +137,11 @@ impl Advise {
             else {
                 break;
             };
-            if probe.load(trial, &[])?.is_none() {
+            if harness.load(trial, &[])?.is_none() {
                 continue;
             }
-            let mut race = |verb, turns| turns::race_whole(2, turns, |lane| probe.number(verb, [GEAR, FALLBACK][lane]));
+            let mut race =
+                |verb, turns| turns::race_whole(2, turns, |lane| harness.number(verb, [GEAR, FALLBACK][lane]));
             let (plans, runs) = console::with_progress(&format!("timing {trial}"), || {
                 anyhow::Ok((race("planning", 3)?, race("time", 10)?))
             })?;

@@ -17,7 +17,7 @@ use object::{Object, ObjectSymbol};
 
 use crate::console;
 use crate::generate::Target;
-use crate::measure::{self, AFTER_HELP, FALLBACK, GEAR, ONE_THREAD, Probe, Trial, turns};
+use crate::measure::{self, AFTER_HELP, FALLBACK, GEAR, Harness, ONE_THREAD, Trial, turns};
 use report::{Bandwidth, Gear, Machine, Node, Report};
 
 /// Time each gear and node, and say what limits it and what to do
@@ -54,21 +54,21 @@ impl Bench {
         if let Some(path) = self.html.as_ref().filter(|path| !is_page(path)) {
             bail!("`--html` would write to `{}`, whose name does not end in `.html`", path.display());
         }
-        let (mut probe, survey, warnings) = Probe::start(&self.target, study, None)?;
+        let (mut harness, survey, warnings) = Harness::start(&self.target, study, None)?;
         console::warn(&warnings);
-        self.html.iter().try_for_each(|page| probe.inputs.protect(page))?;
+        self.html.iter().try_for_each(|page| harness.inputs.protect(page))?;
         for (name, _) in &self.at {
             ensure!(
                 survey.subjects.iter().any(|subject| subject.symbols.contains(name)),
                 "`--at` names `{name}`, which is no dim of the spec"
             );
         }
-        let machine = console::with_progress("measuring the machine", || machine(&mut probe))?;
-        let (sizes, mut gears) = (symbol_sizes(&probe.program), Vec::new());
+        let machine = console::with_progress("measuring the machine", || machine(&mut harness))?;
+        let (sizes, mut gears) = (symbol_sizes(&harness.program), Vec::new());
         for trial in Trial::all(&survey) {
-            if let Some(shapes) = probe.load(trial, &self.at)? {
+            if let Some(shapes) = harness.load(trial, &self.at)? {
                 let mut gear =
-                    console::with_progress(&format!("timing {trial}"), || gear(&mut probe, trial, shapes, &sizes))?;
+                    console::with_progress(&format!("timing {trial}"), || gear(&mut harness, trial, shapes, &sizes))?;
                 diagnosis::diagnose(&mut gear, &machine, trial.case);
                 gears.push((gear, trial.case));
             }
@@ -86,28 +86,28 @@ impl Bench {
     }
 }
 
-fn machine(probe: &mut Probe) -> anyhow::Result<Machine> {
-    let (own, mut peak) = (probe.machine()?, 0.0);
+fn machine(harness: &mut Harness) -> anyhow::Result<Machine> {
+    let (own, mut peak) = (harness.machine()?, 0.0);
     for _ in 0..TURNS {
-        peak = probe.number("peak", "")?.max(peak);
+        peak = harness.number("peak", "")?.max(peak);
     }
     let bandwidth =
-        |bytes: usize| Ok(Bandwidth { bytes, bytes_per_second: probe.number("bandwidth", &bytes.to_string())? });
+        |bytes: usize| Ok(Bandwidth { bytes, bytes_per_second: harness.number("bandwidth", &bytes.to_string())? });
     let bandwidths = (14..=28).map(|power| 1 << power).map(bandwidth).collect::<anyhow::Result<_>>()?;
     Ok(Machine { name: own.to_string(), threads: own.threads, peak_flops: 2.0 * peak, bandwidths })
 }
 
 fn gear(
-    probe: &mut Probe,
+    harness: &mut Harness,
     Trial { subject, case, .. }: Trial<'_>,
     shapes: String,
     sizes: &HashMap<String, usize>,
 ) -> anyhow::Result<Gear> {
     let mut against_fallback =
-        |verb, turns| turns::race_whole(2, turns, |lane| probe.number(verb, [GEAR, FALLBACK][lane]));
+        |verb, turns| turns::race_whole(2, turns, |lane| harness.number(verb, [GEAR, FALLBACK][lane]));
     let (runs, plans) = (against_fallback("time", TURNS)?, against_fallback("planning", 3)?);
-    let steps = turns::race(2, 3, |lane| probe.list("steps", [GEAR, ONE_THREAD][lane]))?;
-    let (costs, mut nodes) = (probe.list::<String>("costs", GEAR)?, Vec::new());
+    let steps = turns::race(2, 3, |lane| harness.list("steps", [GEAR, ONE_THREAD][lane]))?;
+    let (costs, mut nodes) = (harness.list::<String>("costs", GEAR)?, Vec::new());
     for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(5)).enumerate() {
         let [operations, bytes, weight_bytes, copied_bytes] =
             [1, 2, 3, 4].map(|field| cost[field].parse::<usize>().unwrap_or(0));
@@ -145,7 +145,7 @@ fn gear(
         fallback_seconds: seconds * runs[0].gain_over(&runs[1]),
         fallback_plan_seconds: plans[1].median(),
         tuned_seconds: case.tuned_micros.map(|micros| micros / 1e6),
-        workspace_bytes: probe.number("workspace", GEAR)? as usize,
+        workspace_bytes: harness.number("workspace", GEAR)? as usize,
         code_bytes: case.own_kernels.iter().map(of_kernel).sum::<usize>()
             + case.steps * size_of::<gearsmith::__private::Step>(),
         nodes,

@@ -27,7 +27,7 @@ pub const ONE_THREAD: &str = "one";
 pub const FALLBACK: &str = "fallback";
 
 /// A running program. It ends when its input does, so it never outlives the command.
-pub struct Probe {
+pub struct Harness {
     child: Child,
     answers: BufReader<ChildStdout>,
     pub program: PathBuf,
@@ -50,7 +50,7 @@ pub struct Trial<'a> {
     pub case: &'a Case,
 }
 
-impl Probe {
+impl Harness {
     /// Programs that share a folder can hold one's results to the other's.
     pub fn start(target: &Target, study: Study, shared: Option<&Path>) -> anyhow::Result<(Self, Survey, Diagnostics)> {
         let builder = target.builder()?.study(study);
@@ -125,7 +125,7 @@ impl Probe {
     }
 }
 
-impl Drop for Probe {
+impl Drop for Harness {
     fn drop(&mut self) {
         drop(self.child.stdin.take());
         let _ = self.child.wait();

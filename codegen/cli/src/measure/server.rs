@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs, io};
 
-use gearsmith::probe::{self, Trial};
+use gearsmith::measure::{self, Trial};
 use gearsmith::{
     Attribute, DType, Dimension, Entry, Input, Output, Plan, Session, Tensor, TensorSpec, Weights, Workspace,
 };
@@ -67,8 +67,8 @@ impl<'a> Server<'a> {
         let (session, (verb, rest)) = (&self.sessions[0], request.split_once(' ').unwrap_or((request, "")));
         Ok(match verb {
             "machine" => format!("{} {}", session.isa(), session.threads()),
-            "peak" => probe::peak(session)?.to_string(),
-            "bandwidth" => probe::bandwidth(session, rest.parse()?)?.to_string(),
+            "peak" => measure::peak(session)?.to_string(),
+            "bandwidth" => measure::bandwidth(session, rest.parse()?)?.to_string(),
             "load" => {
                 self.case = None;
                 let case = self.case.insert(Case::new(self.entries, &self.sessions, rest)?);
@@ -93,7 +93,8 @@ impl Case {
             (entry.example(&sessions[0], gear.parse().ok(), dtype, &given)?, entry.parse_attributes([])?);
 
         let plan = entry.plan(&sessions[0], &specs, &attributes)?;
-        let (outputs, inputs) = probe::with_inputs(&specs, |inputs| Ok((plan.call(&mut views(&inputs)[..])?, inputs)))?;
+        let (outputs, inputs) =
+            measure::with_inputs(&specs, |inputs| Ok((plan.call(&mut views(&inputs)[..])?, inputs)))?;
         let reference = outputs.iter().map(|output| Ok(output.as_bytes()?.to_vec())).collect::<Fallible<_>>()?;
         let (workspace, plans) = (plan.workspace(), HashMap::new());
         Ok(Self { entry, sessions, attributes, specs, inputs, outputs, workspace, reference, plans })
@@ -108,12 +109,12 @@ impl Case {
             }
             "adopt" => self.reference = (0..self.outputs.len()).map(file).map(fs::read).collect::<Result<_, _>>()?,
             "planning" if rest == "all" => {
-                return Ok(probe::turn(|| {
+                return Ok(measure::turn(|| {
                     self.entry.plan(&self.sessions[0], &self.specs, &self.attributes).map(black_box).map(drop)
                 })?
                 .to_string());
             }
-            "planning" => return Ok(probe::turn(|| self.plan(rest, false).map(black_box).map(drop))?.to_string()),
+            "planning" => return Ok(measure::turn(|| self.plan(rest, false).map(black_box).map(drop))?.to_string()),
             _ => return self.run(verb, rest),
         }
         Ok(String::new())
@@ -149,8 +150,8 @@ impl Case {
         let mut inputs = views(&self.inputs);
         let mut outputs: Vec<Output<'_>> = self.outputs.iter_mut().map(|output| output.view_mut().into()).collect();
         Ok(match verb {
-            "time" => probe::turn(|| plan.run(&mut inputs[..], &mut outputs[..], workspace).map(drop))?.to_string(),
-            "steps" => joined(probe::turn_of(plan.kernels().len(), |seconds| {
+            "time" => measure::turn(|| plan.run(&mut inputs[..], &mut outputs[..], workspace).map(drop))?.to_string(),
+            "steps" => joined(measure::turn_of(plan.kernels().len(), |seconds| {
                 plan.run_timed(&inputs, &mut outputs, workspace, seconds)
             })?),
             "costs" => joined(
@@ -185,7 +186,7 @@ fn made_up_weights(entry: &'static Entry) -> Fallible<Weights> {
             weight.dtype.unwrap_or(DType::F32),
             weight.shape.iter().flatten().map(size).collect::<Vec<_>>(),
         )?;
-        tensors.push((weight.name, probe::made_up(&spec, seed, 0.1, 0)?));
+        tensors.push((weight.name, measure::made_up(&spec, seed, 0.1, 0)?));
     }
     Ok(Weights::pack(entry, &tensors.iter().map(|(name, tensor)| (*name, tensor.view())).collect::<Vec<_>>())?)
 }
@@ -209,7 +210,7 @@ fn error(dtype: DType, ours: &[u8], theirs: &[u8]) -> f64 {
     };
     let (mut error, mut norm) = (f64::MIN_POSITIVE, 0.0);
     for (ours, theirs) in ours.chunks(dtype.size()).zip(theirs.chunks(dtype.size())) {
-        let [ours, theirs] = [ours, theirs].map(|element| f64::from(probe::widen(dtype, element)));
+        let [ours, theirs] = [ours, theirs].map(|element| f64::from(measure::widen(dtype, element)));
         error += if ours == theirs || (ours.is_nan() && theirs.is_nan()) { 0.0 } else { (ours - theirs).powi(2) };
         norm += if theirs.is_finite() { theirs * theirs } else { 0.0 };
     }

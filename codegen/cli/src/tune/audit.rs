@@ -8,11 +8,11 @@ use super::gears::Loaded;
 use super::search::{Search, Track};
 use crate::console;
 use crate::measure::turns::{self, Times};
-use crate::measure::{Probe, Trial, duration};
+use crate::measure::{Harness, Trial, duration};
 
 /// Prints a table, with a row for each case that is one kernel.
 pub fn run<'a>(
-    probe: &mut Probe,
+    harness: &mut Harness,
     trials: impl Iterator<Item = Trial<'a>>,
     threads: usize,
     budget: Duration,
@@ -22,10 +22,10 @@ pub fn run<'a>(
     )?;
     let (mut rows, mut searched, mut spent) = (Vec::new(), Vec::new(), Duration::ZERO);
     for trial in trials.filter(|trial| trial.case.sites.len() == 1) {
-        if probe.load(trial, &[])?.is_none() {
+        if harness.load(trial, &[])?.is_none() {
             continue;
         }
-        let mut track = Loaded { probe, trial };
+        let mut track = Loaded { harness, trial };
         let ranked = rank(&mut track, &trial.case.sites[0].space.all(threads), 3)?;
         let (poor, best) = (ranked[ranked.len() - 1], rank(&mut track, &ranked[..ranked.len().min(8)], 11)?[0]);
 
@@ -37,14 +37,14 @@ pub fn run<'a>(
         spent += start.elapsed();
     }
     for (trial, [_, _, kept, _]) in &mut searched {
-        probe.load(*trial, &[])?;
-        let mut track = Loaded { probe, trial: *trial };
+        harness.load(*trial, &[])?;
+        let mut track = Loaded { harness, trial: *trial };
         let mut review = search(&mut track, *kept, threads, Instant::now());
         *kept = review.confirm().map(|_| review.best[0])?;
     }
     for (trial, [poor, found, kept, best]) in searched {
-        probe.load(trial, &[])?;
-        let (space, mut track) = (&trial.case.sites[0].space, Loaded { probe, trial });
+        harness.load(trial, &[])?;
+        let (space, mut track) = (&trial.case.sites[0].space, Loaded { harness, trial });
         let times = race(&mut track, &[space.default_tuning(), poor, found, kept, best], 21)?;
         let gains = [1, 2, 3, 4].map(|lane| times[lane].gain_over(&times[0]));
         let (default, cells) = (duration(times[0].median()), gains.map(|gain| format!("{gain:.2}×")).join(" | "));

@@ -10,11 +10,11 @@ use super::journal::Journal;
 use super::search::{REAL, ROUNDS, Search, Track};
 use crate::console;
 use crate::measure::turns::{self, TO_BE_SURE};
-use crate::measure::{GEAR, Probe, Trial, duration};
+use crate::measure::{GEAR, Harness, Trial, duration};
 
-/// A case that a probe has loaded.
+/// A case that a harness has loaded.
 pub struct Loaded<'a> {
-    pub probe: &'a mut Probe,
+    pub harness: &'a mut Harness,
     pub trial: Trial<'a>,
 }
 
@@ -50,7 +50,7 @@ impl fmt::Display for Outcome {
 
 impl Track for Loaded<'_> {
     fn turn(&mut self, tunings: &[Tuning]) -> anyhow::Result<Vec<f64>> {
-        let steps: Vec<f64> = self.probe.list("steps", &self.lane(tunings))?;
+        let steps: Vec<f64> = self.harness.list("steps", &self.lane(tunings))?;
         Ok(self
             .sites()
             .iter()
@@ -59,7 +59,7 @@ impl Track for Loaded<'_> {
     }
 
     fn is_right(&mut self, tunings: &[Tuning]) -> anyhow::Result<bool> {
-        let is_right = self.probe.is_right(&self.lane(tunings), self.trial.subject.is_deterministic)?;
+        let is_right = self.harness.is_right(&self.lane(tunings), self.trial.subject.is_deterministic)?;
         if !is_right && tunings.len() == 1 {
             let tuning = self.sites()[0].space.describe(tunings[0]);
             console::say(format_args!("note: {}: `{tuning}` is passed over, since it changes the results", self.trial));
@@ -87,7 +87,7 @@ impl<'a> Loaded<'a> {
     fn duel(&mut self, pair: [&[Tuning]; 2]) -> anyhow::Result<[turns::Times; 2]> {
         let lanes = pair.map(|tunings| self.lane(tunings));
         let turns = if lanes[0] == lanes[1] { 3 } else { TO_BE_SURE };
-        let times = turns::race_whole(2, turns, |lane| self.probe.number("time", &lanes[lane]))?;
+        let times = turns::race_whole(2, turns, |lane| self.harness.number("time", &lanes[lane]))?;
         Ok([0, 1].map(|lane| times[lane].clone()))
     }
 

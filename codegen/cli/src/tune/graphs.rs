@@ -9,7 +9,7 @@ use super::Tune;
 use super::journal::Journal;
 use crate::console;
 use crate::measure::turns::{self, TO_BE_SURE};
-use crate::measure::{GEAR, Probe, Trial};
+use crate::measure::{GEAR, Harness, Trial};
 
 /// Two programs lie differently in memory, which alone can make a difference of a percent or two.
 const REAL: f64 = 1.03;
@@ -56,20 +56,20 @@ impl Tune {
                 }
             }
             let before = current.take().map_or_else(|| surveyed(&kept), Ok)?;
-            let (after, mut probes, mut lines) = (surveyed(&tried)?, None, Vec::new());
+            let (after, mut harnesses, mut lines) = (surveyed(&tried)?, None, Vec::new());
             for (index, subject) in
                 before.subjects.iter().enumerate().filter(|(_, own)| due.iter().any(|due| due.key == own.key))
             {
                 let (mut switches, mut gain) = (&kept, journal.line(&subject.key).map_or(1.0, |line| line.gain));
                 if subject.arranged != after.subjects[index].arranged {
                     let start =
-                        |switches| anyhow::Ok(Probe::start(&self.target, self.study(switches), Some(shared))?.0);
-                    let probes = if let Some(probes) = &mut probes {
-                        probes
+                        |switches| anyhow::Ok(Harness::start(&self.target, self.study(switches), Some(shared))?.0);
+                    let harnesses = if let Some(harnesses) = &mut harnesses {
+                        harnesses
                     } else {
-                        probes.insert([start(&kept)?, start(&tried)?])
+                        harnesses.insert([start(&kept)?, start(&tried)?])
                     };
-                    let Some((own, is_better)) = compare(probes, index, subject, deadline)? else {
+                    let Some((own, is_better)) = compare(harnesses, index, subject, deadline)? else {
                         return journal.record(lines).map(|()| false);
                     };
                     let (name, tried_now) = (subject.name.escape_debug(), Switch::describe_all(&tried[&subject.name]));
@@ -95,7 +95,7 @@ impl Tune {
 
 /// The second program's gain, and whether it is right, faster on the whole and slower in no gear. `None` if the time ran out.
 fn compare(
-    probes: &mut [Probe; 2],
+    harnesses: &mut [Harness; 2],
     index: usize,
     subject: &Subject,
     deadline: Instant,
@@ -105,17 +105,17 @@ fn compare(
         subject.cases.iter().filter(|case| case.gear.is_some()).step_by(subject.cases.len().div_ceil(MOST_CASES).max(1))
     {
         let trial = Trial { index, subject, case };
-        if probes[0].load(trial, &[])?.is_none() || probes[1].load(trial, &[])?.is_none() {
+        if harnesses[0].load(trial, &[])?.is_none() || harnesses[1].load(trial, &[])?.is_none() {
             continue;
         }
-        probes[0].list::<String>("keep", "")?;
-        probes[1].list::<String>("adopt", "")?;
-        if !probes[1].is_right(GEAR, false)? {
+        harnesses[0].list::<String>("keep", "")?;
+        harnesses[1].list::<String>("adopt", "")?;
+        if !harnesses[1].is_right(GEAR, false)? {
             console::say(format_args!("note: {trial}: a graph is passed over, since it changes the results"));
             return Ok(Some((1.0, false)));
         }
         let turn = |side: usize| {
-            if Instant::now() > deadline { Err(None) } else { probes[side].number("time", GEAR).map_err(Some) }
+            if Instant::now() > deadline { Err(None) } else { harnesses[side].number("time", GEAR).map_err(Some) }
         };
         let times = match turns::race_whole(2, TO_BE_SURE, turn) {
             Ok(times) => times,

@@ -15,7 +15,7 @@ use gearsmith_codegen::bank::{Study, Survey, Switches};
 
 use crate::console;
 use crate::generate::Target;
-use crate::measure::{AFTER_HELP, Probe, Trial, turns};
+use crate::measure::{AFTER_HELP, Harness, Trial, turns};
 use gears::{Loaded, Orders};
 use journal::Journal;
 
@@ -54,12 +54,12 @@ impl Tune {
             Trial::all(&plain).any(|trial| trial.case.gear.is_some()),
             "there are no gears to tune; `gearsmith advise` picks some"
         );
-        let (mut probe, mut survey, warnings) = Probe::start(&self.target, self.study(&Switches::new()), None)?;
+        let (mut harness, mut survey, warnings) = Harness::start(&self.target, self.study(&Switches::new()), None)?;
         console::warn(&warnings);
-        let (machine, start) = (probe.machine()?, Instant::now());
+        let (machine, start) = (harness.machine()?, Instant::now());
         console::say(format_args!("tuning for {machine}"));
         if self.audit {
-            return audit::run(&mut probe, Trial::all(&survey), machine.threads, self.budget);
+            return audit::run(&mut harness, Trial::all(&survey), machine.threads, self.budget);
         }
 
         // The graph comes first, since it decides which kernels there are.
@@ -70,11 +70,11 @@ impl Tune {
         let mut is_finished = !subgraphs || self.graphs(&mut journal, &plain, shared.path(), until)?;
         let switches = graphs::known(&journal, &plain);
         if !switches.is_empty() {
-            (probe, survey, _) = Probe::start(&self.target, self.study(&switches), None)?;
+            (harness, survey, _) = Harness::start(&self.target, self.study(&switches), None)?;
         }
         let (threads, deadline) = (machine.threads, start + self.budget);
         let orders = Orders { searches: plain.searches, threads, deadline, is_review: false };
-        let (summary, has_all_gears) = gears(&mut probe, &survey, &mut journal, orders)?;
+        let (summary, has_all_gears) = gears(&mut harness, &survey, &mut journal, orders)?;
         is_finished &= has_all_gears;
 
         let of_cases =
@@ -101,17 +101,22 @@ impl Tune {
 }
 
 /// Tunes each gear that the journal has not finished. Returns a summary, and whether none is left.
-fn gears(probe: &mut Probe, survey: &Survey, journal: &mut Journal, orders: Orders) -> anyhow::Result<(String, bool)> {
+fn gears(
+    harness: &mut Harness,
+    survey: &Survey,
+    journal: &mut Journal,
+    orders: Orders,
+) -> anyhow::Result<(String, bool)> {
     let trials: Vec<Trial<'_>> = Trial::all(survey).filter(|trial| trial.case.gear.is_some()).collect();
     let mut tune = |journal: &mut Journal, index: usize, is_review: bool| {
         let (trial, orders) = (trials[index], Orders { is_review, ..orders });
         let place = format!("[{}/{}] {trial}{}", index + 1, trials.len(), if is_review { ", again" } else { "" });
         if Instant::now() > orders.deadline {
             return Ok(Err(OutOfTime));
-        } else if probe.load(trial, &[])?.is_none() {
+        } else if harness.load(trial, &[])?.is_none() {
             return Ok(Ok(None));
         }
-        let outcome = console::with_progress(&place, || Loaded { probe, trial }.tune(journal, orders))?;
+        let outcome = console::with_progress(&place, || Loaded { harness, trial }.tune(journal, orders))?;
         outcome.iter().for_each(|outcome| console::say(format_args!("{place}: {outcome}")));
         anyhow::Ok(outcome.map(Some).ok_or(OutOfTime))
     };

@@ -7,8 +7,8 @@ use syn::{Ident, Lit, Token, bracketed, parenthesized, token};
 
 use super::tile::TileArguments;
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::places::Places;
-use crate::value::{Kind, Table, Value};
 
 pub(super) struct Declared {
     pub table: Table,

@@ -3,8 +3,8 @@
 use std::fmt::Write;
 
 use super::standard_operators;
+use crate::document::Kind;
 use crate::ir::operator::{Attribute, Form, Input, Operator, RowBody};
-use crate::value::Kind;
 
 const INTRODUCTION: &str = "\
 # Standard operators

@@ -9,10 +9,10 @@ use super::attribute::Declared;
 use super::parameters::{Parameters, named_parameters, type_parts};
 use super::tile;
 use crate::diagnostics::Diagnostics;
+use crate::document::Table;
 use crate::ir::operator::{Attribute, AttributeKind, Body, Form, Input, Operator, Output, RowBody};
 use crate::places::Places;
 use crate::source::Text;
-use crate::value::Table;
 
 const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
     ("f32", AttributeKind::Scalar),

@@ -8,12 +8,12 @@ use gearsmith_core::limits;
 use super::node::{Node, Outcome, Outputs};
 use super::{Model, is_standard, operators, proto};
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table};
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
 use crate::ir::builder::{GraphBuilder, Tensor};
 use crate::options::{Label, Options};
 use crate::source::Text;
-use crate::value::{Kind, Table};
 
 /// A node that cannot be imported, and why.
 pub(super) struct Fault {
@@ -256,11 +256,11 @@ fn mapped<'g>(node: &Node<'_, 'g>, kernel: &Text, registry: &Registry, options: 
             3 => Kind::Text(String::from_utf8_lossy(&it.text).into()),
             _ => Kind::List(Vec::new()),
         };
-        (Text { value: name.into(), place: place.clone() }, crate::value::Value { kind, place: place.clone() })
+        (Text { value: name.into(), place: place.clone() }, crate::document::Value { kind, place: place.clone() })
     };
     let attrs = Kind::Table(Table { entries: node.attributes.take().into_iter().map(attribute).collect() });
     let found = registry.find(kernel, options.load_priority(), &[], &mut diagnostics).and_then(|operator| {
-        let attrs = crate::value::Value { kind: attrs, place: place.clone() };
+        let attrs = crate::document::Value { kind: attrs, place: place.clone() };
         Some((attributes::settle(&operator, Some(&attrs), &[], place, &mut diagnostics)?.0, operator))
     });
     let messages = || diagnostics.errors().map(|error| &*error.message).collect::<Vec<_>>().join("; ");

@@ -6,10 +6,10 @@ use gearsmith_core::limits;
 
 use super::Shapes;
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::ascend::parse_range;
 use crate::ir::{Gear, Range, describe_range};
 use crate::source::Text;
-use crate::value::{Kind, Table, Value};
 
 /// A number, or a string such as "2~16".
 pub(super) fn range(value: &Value, what: &str, expected: &str, diagnostics: &mut Diagnostics) -> Option<Range> {

@@ -8,11 +8,11 @@ use gearsmith_core::{DType, Dim, OnMiss, limits};
 
 use super::attributes;
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::ascend::{self, Notation};
 use crate::ir::{self, Entry, Expr, Gear, Graph, Symbol, Weight};
 use crate::options::Options;
 use crate::source::Text;
-use crate::value::{Kind, Table, Value};
 
 pub(crate) const KEYS: &[&str] = &["inputs", "gears", "bounds"];
 

@@ -10,12 +10,12 @@ use gearsmith_core::{Contraction, Move, Role};
 
 use super::fixed::Fixed;
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
 use crate::ir::operator::{Form, Input, Operator};
 use crate::ir::{self, Expr, Graph, Kernel, Measure, Node, Op, ValueId};
 use crate::source::{Place, Text};
-use crate::value::{Kind, Table, Value};
 
 pub(super) struct Builtin {
     /// Its name, then its aliases.

@@ -10,6 +10,7 @@ use super::builtin::{Builtin, Site};
 use super::nodes::applied;
 use super::weights;
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::ascend::Notation;
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
@@ -18,7 +19,6 @@ use crate::ir::operator::{Form, Input, Operator};
 use crate::ir::{self, Entry, Graph, Node, ValueId};
 use crate::options::Options;
 use crate::source::{Files, Text};
-use crate::value::{Kind, Table, Value};
 
 const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs", "weights"];
 const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs", "weights"];

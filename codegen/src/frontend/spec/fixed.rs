@@ -1,8 +1,8 @@
 //! The attributes of a contraction, which are all settled at build time.
 
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::source::Place;
-use crate::value::{Kind, Table, Value};
 
 /// Each getter takes the attribute with any of the given names, and gives `None` if it is missing or has a fault.
 pub(super) struct Fixed<'a> {

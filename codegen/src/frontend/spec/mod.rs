@@ -14,11 +14,11 @@ use std::sync::Arc;
 use super::registry::{Package, Registry};
 use crate::bank::{Study, Switches};
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::ascend::{Arguments, Config};
 use crate::ir::Entry;
 use crate::options::Options;
 use crate::source::{Files, Place, Source, Text};
-use crate::value::{Kind, Table, Value};
 
 pub(crate) use entry::from_attribute;
 

@@ -1,10 +1,10 @@
 //! Reads `[model.*]`, and a model that is given on the command line as if it were one.
 
 use super::entry::Reader;
+use crate::document::Table;
 use crate::frontend::ascend::Arguments;
 use crate::ir::Entry;
 use crate::source::Text;
-use crate::value::Table;
 
 #[cfg(feature = "onnx")]
 impl Reader<'_> {

@@ -6,11 +6,11 @@ use gearsmith_core::{DType, limits};
 
 use super::builtin::{Builtin, Site, part};
 use super::entry::Reader;
+use crate::document::{Table, Value};
 use crate::frontend::attributes;
 use crate::frontend::shapes::Shapes;
 use crate::ir::{self, Entry, Graph, Node, Op, Setting, ValueId};
 use crate::source::{Place, Text};
-use crate::value::{Table, Value};
 
 /// A graph while it is read. Its values are in the order in which they arise.
 struct Chain {

@@ -3,11 +3,11 @@
 use gearsmith_core::{DType, Listed, element_count, limits};
 
 use crate::diagnostics::Diagnostics;
+use crate::document::{Kind, Table, Value};
 use crate::frontend::attributes;
 use crate::frontend::shapes::{Input, Shapes};
 use crate::ir::{Expr, Weight};
 use crate::source::{Files, Text};
-use crate::value::{Kind, Table, Value};
 
 /// Takes the key, and adds each weight to the inputs. `None` comes with an error.
 pub(super) fn take(

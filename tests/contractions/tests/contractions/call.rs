@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use fastrand::Rng;
-use gearsmith::probe::Trial;
+use gearsmith::measure::Trial;
 use gearsmith::{DType, Device, Entry, Input, Plan, Result, Session, Tensor, TensorSpec, Weights};
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 

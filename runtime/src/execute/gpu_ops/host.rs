@@ -4,10 +4,10 @@ use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::Device;
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Launch, Site, TileWork, Work};
+use crate::execute::{GpuCall, GpuOp, Launch, Site, TileWork, Work};
 use crate::memory::{Address, Memory};
 
-pub(super) struct HostJob {
+pub(super) struct HostOp {
     work: TileWork,
     alignment: usize,
     mover: Mover,
@@ -17,7 +17,7 @@ pub(super) struct HostJob {
     room: Room,
 }
 
-impl HostJob {
+impl HostOp {
     pub fn new(site: &mut Site<'_>, work: TileWork) -> Result<Self> {
         let (node, mut room) = (site.node, Room::default());
         let is_aligned = Launch::new(node, &Work::Tiles(work), &|value| site.spec(value).without_gaps()).needs.aligned;
@@ -28,7 +28,7 @@ impl HostJob {
     }
 }
 
-impl Job for HostJob {
+impl GpuOp for HostOp {
     fn symbol(&self) -> &'static str {
         self.work.kernels[self.alignment].symbol
     }
@@ -41,7 +41,7 @@ impl Job for HostJob {
         true
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (gpu, mover, stream) = (self.mover.gpu(), &self.mover, call.stream);
         let copies = self.stages.iter().map(|stage| Memory::zeroed(Device::Cpu, stage.wanted.bytes()));
         let copies = copies.collect::<Result<Vec<_>>>()?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-/// The options that bear on a [`Timetable`].
+/// The options that bear on a [`StreamSchedule`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scheduling {
     /// Whether a step on the host waits only for those that it reads.
@@ -13,7 +13,7 @@ pub struct Scheduling {
     pub least_graph: usize,
 }
 
-/// What a timetable needs to know of a step.
+/// What a stream schedule needs to know of a step.
 #[derive(Debug)]
 pub struct Task {
     pub stream: usize,
@@ -27,7 +27,7 @@ pub struct Task {
 
 /// To run the steps one by one in their order is always right too.
 #[derive(Clone, Debug, Default)]
-pub struct Timetable {
+pub struct StreamSchedule {
     /// Steps that overlap on the host have the last.
     pub streams: usize,
     /// One per step.
@@ -69,7 +69,7 @@ impl Scheduling {
     pub const DEFAULT: Self = Self { overlaps_host: false, least_part: Some(4), least_graph: 0 };
 }
 
-impl Timetable {
+impl StreamSchedule {
     /// Each task comes after those that write what it reads, which are values below `values`.
     pub fn new(tasks: &[Task], values: usize, scheduling: Scheduling) -> Self {
         let on_device = tasks.iter().filter(|task| !task.on_host).map(|task| task.stream + 1).max().unwrap_or(1);

@@ -1,8 +1,8 @@
-//! The routine that moves elements of any dtype and strides.
+//! The built-in kernel that moves elements of any dtype and strides.
 
-use gearsmith_core::{Alignment, DType, GpuRoutine, limits};
+use gearsmith_core::{Alignment, DType, GpuBuiltin, limits};
 
-use super::routine::{Operand, Routine};
+use super::builtin::{Builtin, Operand};
 use crate::cuda::{Gpu, Handle};
 use crate::error::Result;
 use crate::execute::{Reporter, Site};
@@ -28,7 +28,7 @@ pub(super) enum Op {
     Top,
 }
 
-/// The routine's parameter.
+/// The built-in kernel's parameter.
 #[repr(C)]
 pub(super) struct Moving {
     op: Op,
@@ -86,13 +86,13 @@ impl Moving {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Mover(Routine);
+pub(super) struct Mover(Builtin);
 
 /// # Safety
 /// For each method, the operands are valid on the GPU until the stream has run it, and what it writes overlaps no other.
 impl Mover {
     pub fn new(site: &Site<'_>) -> Result<Self> {
-        Routine::new(site, GpuRoutine::Move).map(Self)
+        Builtin::new(site, GpuBuiltin::Move).map(Self)
     }
 
     pub fn gpu(&self) -> &'static dyn Gpu {
@@ -100,9 +100,9 @@ impl Mover {
     }
 
     pub unsafe fn launch(&self, moving: Moving, stream: Handle) -> Result<()> {
-        let threads = Routine::threads_for(moving.counts[0] as usize);
+        let threads = Builtin::threads_for(moving.counts[0] as usize);
         // SAFETY: the caller's promise.
-        unsafe { self.0.launch(&Moving { threads: threads as u64, ..moving }, [threads, GpuRoutine::THREADS], stream) }
+        unsafe { self.0.launch(&Moving { threads: threads as u64, ..moving }, [threads, GpuBuiltin::THREADS], stream) }
     }
 
     /// Broadcasts and converts. With nothing to copy it writes zeros.

@@ -2,7 +2,7 @@
 
 use std::ffi::CString;
 
-use gearsmith_core::{DType, GpuRoutine, GpuTiling};
+use gearsmith_core::{DType, GpuBuiltin, GpuTiling};
 
 use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
@@ -10,12 +10,12 @@ use crate::execute::Site;
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]
-pub(super) struct Routine {
+pub(super) struct Builtin {
     pub gpu: &'static dyn Gpu,
     function: Handle,
 }
 
-/// An operand of a routine, as `elements.cuh` declares it. Steps count bytes.
+/// An operand of a built-in kernel, as `elements.cuh` declares it. Steps count bytes.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Operand<const DIMS: usize> {
@@ -35,21 +35,21 @@ impl<const DIMS: usize> Operand<DIMS> {
     }
 }
 
-impl Routine {
-    pub fn new(site: &Site<'_>, routine: GpuRoutine) -> Result<Self> {
-        let (gpu, symbol) = (site.gpu(), CString::new(routine.to_string()).unwrap_or_default());
+impl Builtin {
+    pub fn new(site: &Site<'_>, builtin: GpuBuiltin) -> Result<Self> {
+        let (gpu, symbol) = (site.gpu(), CString::new(builtin.to_string()).unwrap_or_default());
         Ok(Self { gpu, function: site.code.function(site.session.device(), gpu, &symbol)? })
     }
 
-    /// The threads for a routine in which each takes every so-manyth of `count` elements.
+    /// The threads for a built-in kernel in which each takes every so-manyth of `count` elements.
     pub fn threads_for(count: usize) -> usize {
-        count.min(1 << 24).next_multiple_of(GpuRoutine::THREADS)
+        count.min(1 << 24).next_multiple_of(GpuBuiltin::THREADS)
     }
 
     /// Launches at least so many threads, in blocks of `each`.
     ///
     /// # Safety
-    /// `parameter` is the routine's, and its operands are valid on the GPU until the stream has run it.
+    /// `parameter` is the built-in kernel's, and its operands are valid on the GPU until the stream has run it.
     pub unsafe fn launch<T>(&self, parameter: &T, [threads, each]: [usize; 2], stream: Handle) -> Result<()> {
         match threads.div_ceil(each) as u64 {
             0 => Ok(()),

@@ -6,17 +6,17 @@ use crate::DType;
 
 /// It prints as its symbol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum GpuRoutine {
+pub enum GpuBuiltin {
     /// Every move, and the copies around a library's call.
     Move,
     Pooling,
     /// For any dtypes and sizes.
     Attention,
-    /// For a 16-bit dtype, and heads of up to one of [`GpuRoutine::HEAD_SIZES`].
+    /// For a 16-bit dtype, and heads of up to one of [`GpuBuiltin::HEAD_SIZES`].
     TensorAttention(DType, usize),
 }
 
-impl GpuRoutine {
+impl GpuBuiltin {
     /// The most in a block.
     pub const THREADS: usize = 128;
     pub const HEAD_SIZES: [usize; 3] = [32, 64, 128];
@@ -30,7 +30,7 @@ impl GpuRoutine {
     }
 }
 
-impl fmt::Display for GpuRoutine {
+impl fmt::Display for GpuBuiltin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Move => f.write_str("gearsmith_move"),

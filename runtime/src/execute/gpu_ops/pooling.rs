@@ -1,15 +1,15 @@
 //! Pooling on a GPU: a thread for each output.
 
-use gearsmith_core::GpuRoutine;
+use gearsmith_core::GpuBuiltin;
 use gearsmith_core::contraction::Pooling;
 
-use super::routine::{Operand, Routine};
+use super::builtin::{Builtin, Operand};
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Site};
+use crate::execute::{GpuCall, GpuOp, Site};
 
-pub(super) struct PoolingJob {
+pub(super) struct PoolingOp {
     pooling: &'static Pooling,
-    routine: Routine,
+    builtin: Builtin,
 }
 
 /// As `pooling.cuh` declares it. Dims are in the order NCHW.
@@ -35,13 +35,13 @@ struct Axis {
     after: i64,
 }
 
-impl PoolingJob {
+impl PoolingOp {
     pub fn new(site: &Site<'_>, pooling: &'static Pooling) -> Result<Self> {
-        Ok(Self { pooling, routine: Routine::new(site, GpuRoutine::Pooling)? })
+        Ok(Self { pooling, builtin: Builtin::new(site, GpuBuiltin::Pooling)? })
     }
 }
 
-impl Job for PoolingJob {
+impl GpuOp for PoolingOp {
     fn symbol(&self) -> &'static str {
         "pooling"
     }
@@ -50,7 +50,7 @@ impl Job for PoolingJob {
         0
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (Pooling { window, kernel, statistic }, x, y) = (self.pooling, call.input(0), call.output());
         let axis = |axis: usize| {
             let pixels = window.image(x.spec.shape())[2 + axis];
@@ -59,7 +59,7 @@ impl Job for PoolingJob {
                 [pixels, kernel[axis], window.strides[axis], window.dilations[axis], before, after].map(|it| it as i64);
             Axis { pixels, taps, stride, dilation, before, after }
         };
-        let (threads, strides) = (Routine::threads_for(y.spec.len()), window.image(y.spec.strides()));
+        let (threads, strides) = (Builtin::threads_for(y.spec.len()), window.image(y.spec.strides()));
         let parameter = Parameter {
             count: y.spec.len() as u64,
             threads: threads as u64,
@@ -71,6 +71,6 @@ impl Job for PoolingJob {
             channels_last: (strides[1].abs() < strides[3].abs()).into(),
         };
         // SAFETY: the caller's promise.
-        unsafe { self.routine.launch(&parameter, [threads, GpuRoutine::THREADS], call.stream) }
+        unsafe { self.builtin.launch(&parameter, [threads, GpuBuiltin::THREADS], call.stream) }
     }
 }

@@ -1,9 +1,9 @@
-//! Queues the parts of a timetable on a GPU: node by node or as graphs, on several streams, and around the host's steps.
+//! Queues the parts of a stream schedule on a GPU: node by node or as graphs, on several streams, and around the host's steps.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use gearsmith_core::{Part, PartKind, Timetable};
+use gearsmith_core::{Part, PartKind, StreamSchedule};
 
 use super::{Fault, Program, Work};
 use crate::cuda::{Gpu, Handle};
@@ -13,9 +13,9 @@ use crate::error::Result;
 pub(super) type Queue<'a> = dyn Fn(usize, Handle) -> Result<()> + 'a;
 
 /// What a program needs of the driver beside the caller's stream. For one stream and no graphs, that is nothing.
-pub(crate) struct Rig {
+pub(crate) struct GpuQueue {
     gpu: &'static dyn Gpu,
-    /// Every stream of the timetable but the first, which is the caller's.
+    /// Every stream of the stream schedule but the first, which is the caller's.
     streams: Vec<Handle>,
     /// By step: its end if it is awaited, or for one on the host, the point at which it may begin.
     events: Vec<Option<Handle>>,
@@ -26,40 +26,44 @@ pub(crate) struct Rig {
     pub fault: Option<Arc<Fault>>,
 }
 
-impl Rig {
+impl GpuQueue {
     /// `fault` is asked only if a step can fail.
     pub fn new(gpu: &'static dyn Gpu, program: &Program, fault: impl FnOnce() -> Result<Arc<Fault>>) -> Result<Self> {
         let can_fail = program.steps.iter().any(|step| match &step.work {
-            Work::Job(job) => job.can_fail(),
+            Work::GpuOp(gpu_op) => gpu_op.can_fail(),
             Work::Cuda(work) => work.wiring.profile.has_integers,
             _ => false,
         });
-        let (Timetable { streams, turns, parts }, fault) = (&program.timetable, can_fail.then(fault).transpose()?);
-        let mut rig = Self { gpu, streams: Vec::new(), events: Vec::new(), junction: None, graphs: Vec::new(), fault };
+        let (StreamSchedule { streams, turns, parts }, fault) =
+            (&program.stream_schedule, can_fail.then(fault).transpose()?);
+        let mut gpu_queue =
+            Self { gpu, streams: Vec::new(), events: Vec::new(), junction: None, graphs: Vec::new(), fault };
         if *streams > 1 {
-            rig.junction = Some(gpu.create_event()?);
-            (1..*streams).try_for_each(|_| gpu.create_stream().map(|stream| rig.streams.push(stream)))?;
+            gpu_queue.junction = Some(gpu.create_event()?);
+            (1..*streams).try_for_each(|_| gpu.create_stream().map(|stream| gpu_queue.streams.push(stream)))?;
             for Part { steps, kind } in parts {
                 for turn in &turns[steps.clone()] {
                     let is_needed = turn.is_awaited || matches!(kind, PartKind::OnHost { .. });
-                    rig.events.push(is_needed.then(|| gpu.create_event()).transpose()?);
+                    gpu_queue.events.push(is_needed.then(|| gpu.create_event()).transpose()?);
                 }
             }
         }
-        Ok(rig)
+        Ok(gpu_queue)
     }
 
-    /// Whether [`Rig::record`] is still to be called.
+    /// Whether [`GpuQueue::record`] is still to be called.
     pub fn is_unrecorded(&self) -> bool {
         self.graphs.is_empty()
     }
 
     /// Makes a graph of each part that is to be one, and runs nothing.
-    pub(super) fn record(&mut self, timetable: &Timetable, queue: &Queue<'_>) -> Result<()> {
-        self.graphs.resize(timetable.parts.len(), None);
-        for (index, part) in timetable.parts.iter().enumerate().filter(|(_, part)| part.kind == PartKind::Recorded) {
+    pub(super) fn record(&mut self, stream_schedule: &StreamSchedule, queue: &Queue<'_>) -> Result<()> {
+        self.graphs.resize(stream_schedule.parts.len(), None);
+        for (index, part) in
+            stream_schedule.parts.iter().enumerate().filter(|(_, part)| part.kind == PartKind::Recorded)
+        {
             // SAFETY: the stream is the recording's.
-            let steps = |stream| unsafe { self.queue_steps(timetable, part.steps.clone(), stream, queue) };
+            let steps = |stream| unsafe { self.queue_steps(stream_schedule, part.steps.clone(), stream, queue) };
             self.graphs[index] = Some(self.gpu.record(&steps)?);
         }
         Ok(())
@@ -68,24 +72,24 @@ impl Rig {
     /// Queues it all, so that it ends before any later work of `main`. It waits only for the steps on the host.
     ///
     /// # Safety
-    /// `main` is a stream of this GPU, and the rig is for this timetable.
-    pub(super) unsafe fn queue(&self, timetable: &Timetable, main: Handle, queue: &Queue<'_>) -> Result<()> {
+    /// `main` is a stream of this GPU, and the GPU queue is for this stream schedule.
+    pub(super) unsafe fn queue(&self, stream_schedule: &StreamSchedule, main: Handle, queue: &Queue<'_>) -> Result<()> {
         // SAFETY, throughout: the caller's promise.
-        for (index, Part { steps, kind }) in timetable.parts.iter().enumerate() {
+        for (index, Part { steps, kind }) in stream_schedule.parts.iter().enumerate() {
             let is_freed = |later: &&Part| later.kind == PartKind::OnHost { after: steps.start };
-            for later in timetable.parts[index..].iter().filter(|_| !self.events.is_empty()).filter(is_freed) {
+            for later in stream_schedule.parts[index..].iter().filter(|_| !self.events.is_empty()).filter(is_freed) {
                 unsafe { self.gpu.signal(self.event(later.steps.start), main) }?;
             }
             match (kind, self.graphs.get(index)) {
                 (_, Some(&Some(graph))) => unsafe { self.gpu.replay(graph, main) }?,
                 (PartKind::OnHost { .. }, _) => {
-                    let own = self.stream(timetable.turns[steps.start].stream, main);
+                    let own = self.stream(stream_schedule.turns[steps.start].stream, main);
                     if own != main {
                         unsafe { self.gpu.await_event(own, self.event(steps.start)) }?;
                     }
                     queue(steps.start, own)?;
                 }
-                _ => unsafe { self.queue_steps(timetable, steps.clone(), main, queue) }?,
+                _ => unsafe { self.queue_steps(stream_schedule, steps.clone(), main, queue) }?,
             }
         }
         Ok(())
@@ -94,7 +98,7 @@ impl Rig {
     /// The other streams part from `main` before the steps and meet it after them, even if one fails.
     unsafe fn queue_steps(
         &self,
-        Timetable { turns, .. }: &Timetable,
+        StreamSchedule { turns, .. }: &StreamSchedule,
         mut steps: Range<usize>,
         main: Handle,
         queue: &Queue<'_>,
@@ -130,9 +134,9 @@ impl Rig {
 }
 
 /// The driver keeps each of these until the work that uses it has ended.
-impl Drop for Rig {
+impl Drop for GpuQueue {
     fn drop(&mut self) {
-        // SAFETY: they are this rig's.
+        // SAFETY: they are this GPU queue's.
         unsafe {
             self.graphs.iter().flatten().for_each(|&graph| self.gpu.destroy_graph(graph));
             self.events.iter().chain([&self.junction]).flatten().for_each(|&event| self.gpu.destroy_event(event));

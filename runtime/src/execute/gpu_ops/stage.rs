@@ -1,15 +1,15 @@
-//! Brings an operand into the dtype, the strides and the alignment that a job was planned for.
+//! Brings an operand into the dtype, the strides and the alignment that a GPU op was planned for.
 
 use gearsmith_core::Alignment;
 
 use super::mover::Mover;
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{JobCall, Site};
+use crate::execute::{GpuCall, Site};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
 
-/// The scratch of a job, while it is shared out.
+/// The scratch of a GPU op, while it is shared out.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Room(pub usize);
 
@@ -36,7 +36,7 @@ impl Room {
         self.take(if bytes == 0 { 0 } else { bytes.saturating_add(Self::ALIGN) })
     }
 
-    pub fn workspace(call: &JobCall<'_>, at: usize) -> *mut u8 {
+    pub fn workspace(call: &GpuCall<'_>, at: usize) -> *mut u8 {
         call.scratch.wrapping_add(at).map_addr(|address| address.next_multiple_of(Self::ALIGN))
     }
 
@@ -54,8 +54,8 @@ impl Room {
 }
 
 impl Stage {
-    /// Where the job is to read or write it.
-    pub fn place(&self, call: &JobCall<'_>) -> Raw {
+    /// Where the GPU op is to read or write it.
+    pub fn place(&self, call: &GpuCall<'_>) -> Raw {
         match (call.raw)(self.value) {
             own if own.spec == self.wanted && own.start.addr().is_multiple_of(Alignment::BYTES) => own,
             _ => Raw::new(self.wanted, call.scratch.wrapping_add(self.at)),
@@ -63,15 +63,15 @@ impl Stage {
     }
 
     /// Whether the value lies elsewhere than at its place.
-    fn is_copied(&self, call: &JobCall<'_>) -> bool {
+    fn is_copied(&self, call: &GpuCall<'_>) -> bool {
         self.place(call).start != (call.raw)(self.value).start
     }
 
     /// Has an input at its place, and returns that.
     ///
     /// # Safety
-    /// As for [`Job::queue`](crate::execute::Job::queue).
-    pub unsafe fn enter(&self, mover: &Mover, call: &JobCall<'_>) -> Result<Raw> {
+    /// As for [`GpuOp::queue`](crate::execute::GpuOp::queue).
+    pub unsafe fn enter(&self, mover: &Mover, call: &GpuCall<'_>) -> Result<Raw> {
         let place = self.place(call);
         if self.is_copied(call) {
             // SAFETY: the caller's promise.
@@ -84,7 +84,7 @@ impl Stage {
     ///
     /// # Safety
     /// The same.
-    pub unsafe fn leave(&self, mover: &Mover, call: &JobCall<'_>) -> Result<()> {
+    pub unsafe fn leave(&self, mover: &Mover, call: &GpuCall<'_>) -> Result<()> {
         if !self.is_copied(call) {
             return Ok(());
         }

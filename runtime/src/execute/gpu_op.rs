@@ -1,6 +1,6 @@
 //! A step on a GPU that is not a formula, as the planner and the executor see it.
 
-#![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only `jobs` reads the fields"))]
+#![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only `gpu_ops` reads the fields"))]
 
 use gearsmith_core::{Contraction, Move};
 
@@ -12,7 +12,7 @@ use crate::kernel::CudaCode;
 use crate::tensor::Raw;
 use crate::{Session, TensorSpec};
 
-pub(crate) trait Job: Send + Sync {
+pub(crate) trait GpuOp: Send + Sync {
     fn symbol(&self) -> &'static str;
 
     /// The bytes that it needs, whatever the strides and addresses of the call's inputs and outputs.
@@ -20,9 +20,9 @@ pub(crate) trait Job: Send + Sync {
 
     /// # Safety
     /// The operands are valid on the GPU, no output overlaps another operand, and the scratch is aligned and enough.
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()>;
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()>;
 
-    /// If so, it has ended when [`Job::queue`] returns.
+    /// If so, it has ended when [`GpuOp::queue`] returns.
     fn is_on_host(&self) -> bool {
         false
     }
@@ -37,7 +37,7 @@ pub(crate) trait Job: Send + Sync {
     }
 }
 
-/// What a job is to do.
+/// What a GPU op is to do.
 pub(crate) enum Task {
     Contraction(&'static Contraction),
     /// With its sizes.
@@ -45,19 +45,19 @@ pub(crate) enum Task {
     Tiles(TileWork),
 }
 
-/// A node whose shapes are known, while its job is planned.
+/// A node whose shapes are known, while its GPU op is planned.
 pub(crate) struct Site<'a> {
     pub definition: &'static Definition,
     pub session: &'a Session,
     pub node: &'static Node,
     pub code: &'static CudaCode,
-    /// A job may change the layout of a weight that it alone reads.
+    /// A GPU op may change the layout of a weight that it alone reads.
     pub values: &'a mut [Option<TensorSpec>],
     pub readers: &'a [usize],
 }
 
-/// A job in a run.
-pub(crate) struct JobCall<'a> {
+/// A GPU op in a run.
+pub(crate) struct GpuCall<'a> {
     pub program: &'a Program,
     pub index: usize,
     pub session: &'a Session,
@@ -71,7 +71,7 @@ pub(crate) struct JobCall<'a> {
 
 #[cfg(not(feature = "cuda"))]
 impl Site<'_> {
-    pub fn job(self, _: Task) -> Result<std::sync::Arc<dyn Job>> {
+    pub fn gpu_op(self, _: Task) -> Result<std::sync::Arc<dyn GpuOp>> {
         unreachable!("no session is on a GPU")
     }
 }

@@ -8,10 +8,10 @@ use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Site};
+use crate::execute::{GpuCall, GpuOp, Site};
 use crate::tensor::Raw;
 
-pub(super) struct ConvolutionJob {
+pub(super) struct ConvolutionOp {
     window: &'static Window,
     mover: Mover,
     /// There is none if no term is to be summed.
@@ -39,7 +39,7 @@ enum Sums {
     BeforeBias(TensorSpec, usize, Stage),
 }
 
-impl ConvolutionJob {
+impl ConvolutionOp {
     pub fn new(site: &mut Site<'_>, Convolution { window, groups, .. }: &'static Convolution) -> Result<Self> {
         let (mover, mut room, dtype) = (Mover::new(site)?, Room::default(), site.dtype_of_factors());
         let [x, w, y] = [site.input(0), site.input(1), site.output()].map(|value| site.spec(value));
@@ -93,8 +93,8 @@ impl ConvolutionJob {
     }
 
     /// # Safety
-    /// As for [`Job::queue`].
-    unsafe fn enter(&self, image: &Image, call: &JobCall<'_>) -> Result<Raw> {
+    /// As for [`GpuOp::queue`].
+    unsafe fn enter(&self, image: &Image, call: &GpuCall<'_>) -> Result<Raw> {
         // SAFETY, throughout: the caller's promise.
         let (padded, [top, left]) = match *image {
             Image::Staged(stage) => return unsafe { stage.enter(&self.mover, call) },
@@ -111,7 +111,7 @@ impl ConvolutionJob {
     }
 }
 
-impl Job for ConvolutionJob {
+impl GpuOp for ConvolutionOp {
     fn symbol(&self) -> &'static str {
         "cudnn_convolution"
     }
@@ -124,7 +124,7 @@ impl Job for ConvolutionJob {
         self.call.is_some()
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (mover, y) = (&self.mover, call.output());
         // SAFETY: the caller's promise.
         unsafe {

@@ -1,6 +1,6 @@
-//! Timetables of seeded graphs, against the order that follows from their streams and waits alone.
+//! Stream schedules of seeded graphs, against the order that follows from their streams and waits alone.
 
-use gearsmith_core::{Lifetimes, PartKind, Scheduling, Task, Timetable};
+use gearsmith_core::{Liveness, PartKind, Scheduling, StreamSchedule, Task};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -19,7 +19,7 @@ fn tasks() -> impl Strategy<Value = Vec<Task>> {
 }
 
 /// For each step, a bit for every step that has ended before it begins.
-fn ended(table: &Timetable) -> Vec<u64> {
+fn ended(table: &StreamSchedule) -> Vec<u64> {
     let mut ended = Vec::<u64>::new();
     for (index, turn) in table.turns.iter().enumerate() {
         let before = (0..turn.lead).rfind(|&step| table.turns[step].stream == turn.stream);
@@ -38,8 +38,8 @@ proptest! {
 
     #[test]
     fn a_step_follows_what_it_reads_and_shares_no_buffer_with_one_that_may_overlap(tasks in tasks(), overlaps_host: bool) {
-        let table = Timetable::new(&tasks, tasks.len(), Scheduling { overlaps_host, ..Scheduling::DEFAULT });
-        let (ended, mut lifetimes) = (ended(&table), Lifetimes::new(tasks.len()));
+        let table = StreamSchedule::new(&tasks, tasks.len(), Scheduling { overlaps_host, ..Scheduling::DEFAULT });
+        let (ended, mut lifetimes) = (ended(&table), Liveness::new(tasks.len()));
         let precedes = |earlier: usize, later: usize| ended[later] >> earlier & 1 == 1;
         for (index, (task, turn)) in tasks.iter().zip(&table.turns).enumerate() {
             for &value in &task.reads {

@@ -3,7 +3,7 @@
 use crate::Turn;
 
 /// When each value is in use, and which are views of others.
-pub struct Lifetimes(Vec<Life>);
+pub struct Liveness(Vec<Life>);
 
 #[derive(Clone, Copy)]
 struct Life {
@@ -16,17 +16,17 @@ struct Life {
 
 /// The offset of each value, and the size of the whole, which saturates.
 #[derive(Clone, Default)]
-pub struct Placement {
+pub struct Arena {
     pub offsets: Vec<usize>,
     pub bytes: usize,
 }
 
-impl Placement {
+impl Arena {
     /// Each buffer begins on a multiple of this, and a guard zone is as long.
     pub const ALIGN: usize = 64;
 }
 
-impl Lifetimes {
+impl Liveness {
     /// So many values, none of which has a buffer yet.
     pub fn new(values: usize) -> Self {
         Self((0..values).map(|value| Life { home: (value, 0), bytes: 0, first: 0, last: 0 }).collect())
@@ -55,19 +55,19 @@ impl Lifetimes {
 
     /// Gives each buffer the lowest offset that is free during its steps, or for good without `reuse`. With `guards`
     /// there is a zone on each side of it.
-    pub fn place(&self, reuse: bool, guards: bool) -> Placement {
+    pub fn place(&self, reuse: bool, guards: bool) -> Arena {
         struct Live {
             start: usize,
             end: usize,
             last: usize,
         }
-        let zone = if guards { Placement::ALIGN } else { 0 };
+        let zone = if guards { Arena::ALIGN } else { 0 };
         let mut order: Vec<usize> = (0..self.0.len()).filter(|&value| self.0[value].bytes > 0).collect();
         order.sort_by_key(|&value| self.0[value].first);
         let (mut live, mut starts, mut total) = (Vec::<Live>::new(), vec![0; self.0.len()], 0usize);
         for value in order {
             let Life { bytes, first, last, .. } = self.0[value];
-            let bytes = bytes.saturating_add(2 * zone).checked_next_multiple_of(Placement::ALIGN).unwrap_or(usize::MAX);
+            let bytes = bytes.saturating_add(2 * zone).checked_next_multiple_of(Arena::ALIGN).unwrap_or(usize::MAX);
             let (mut start, mut index) = (if reuse { 0 } else { total }, 0);
             live.retain(|other| reuse && other.last >= first);
             while let Some(other) = live.get(index).filter(|other| other.start < start.saturating_add(bytes)) {
@@ -78,6 +78,6 @@ impl Lifetimes {
             (starts[value], total) = (start.saturating_add(zone), total.max(end));
         }
         let offsets = self.0.iter().map(|life| starts[life.home.0].wrapping_add_signed(life.home.1)).collect();
-        Placement { offsets, bytes: total }
+        Arena { offsets, bytes: total }
     }
 }

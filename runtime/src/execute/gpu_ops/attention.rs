@@ -1,23 +1,23 @@
 //! Attention on a GPU. A warp has 16 queries on the tensor cores, or else one query and 128 of its values.
 
 use gearsmith_core::contraction::{Attention, Heads, Undefined};
-use gearsmith_core::{Alignment, Dim, GpuRoutine};
+use gearsmith_core::{Alignment, Dim, GpuBuiltin};
 
+use super::builtin::{Builtin, Operand};
 use super::mover::Mover;
-use super::routine::{Operand, Routine};
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Site};
+use crate::execute::{GpuCall, GpuOp, Site};
 use crate::moves::loops::step;
 use crate::tensor::Raw;
 
 const WARP: usize = 32;
 
-pub(super) struct AttentionJob {
+pub(super) struct AttentionOp {
     attention: &'static Attention,
     heads: Heads,
-    routine: Routine,
+    builtin: Builtin,
     mover: Mover,
     /// `q`, `k` and `v`, if they go to the tensor cores, which read 16 bytes at a time.
     stages: Option<[Stage; 3]>,
@@ -44,23 +44,23 @@ struct Parameter {
     undefined: Undefined,
 }
 
-impl AttentionJob {
+impl AttentionOp {
     pub fn new(site: &mut Site<'_>, attention: &'static Attention) -> Result<Self> {
         let (specs, mut room) = ([0, 1, 2].map(|position| site.spec(site.input(position))), Room::default());
         let heads = attention.heads(&specs.each_ref().map(TensorSpec::shape));
-        let routine = GpuRoutine::attention(specs.map(|spec| spec.dtype()), [heads.key_size, heads.value_size]);
+        let builtin = GpuBuiltin::attention(specs.map(|spec| spec.dtype()), [heads.key_size, heads.value_size]);
         let stage = |position: usize| {
             let spec = specs[position];
             let is_aligned = |&stride: &isize| stride > 0 && (2 * stride as usize).is_multiple_of(Alignment::BYTES);
             let has_rows = matches!(spec.strides(), [outer @ .., 1] if outer.iter().all(is_aligned));
             room.stage(site, site.input(position), if has_rows { spec } else { spec.without_gaps() })
         };
-        let stages = (routine != GpuRoutine::Attention).then(|| [0, 1, 2].map(stage));
-        Ok(Self { attention, heads, routine: Routine::new(site, routine)?, mover: Mover::new(site)?, stages, room })
+        let stages = (builtin != GpuBuiltin::Attention).then(|| [0, 1, 2].map(stage));
+        Ok(Self { attention, heads, builtin: Builtin::new(site, builtin)?, mover: Mover::new(site)?, stages, room })
     }
 }
 
-impl Job for AttentionJob {
+impl GpuOp for AttentionOp {
     fn symbol(&self) -> &'static str {
         if self.stages.is_some() { "attention_tensor_cores" } else { "attention" }
     }
@@ -69,7 +69,7 @@ impl Job for AttentionJob {
         self.room.0
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = self.heads;
         let (Attention { input, output, scale, causal, undefined, .. }, y) = (*self.attention, call.output());
         if y.spec.is_empty() {
@@ -107,8 +107,8 @@ impl Job for AttentionJob {
             undefined,
         };
         // Warps that share a block share its cache, but a few had better spread over the GPU.
-        let each = if warps < 1024 { WARP } else { GpuRoutine::THREADS };
+        let each = if warps < 1024 { WARP } else { GpuBuiltin::THREADS };
         // SAFETY: the caller's promise.
-        unsafe { self.routine.launch(&parameter, [warps.saturating_mul(WARP), each], call.stream) }
+        unsafe { self.builtin.launch(&parameter, [warps.saturating_mul(WARP), each], call.stream) }
     }
 }

@@ -6,13 +6,13 @@ use gearsmith_core::moves::{Indexing, Rearrangement};
 use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::error::Result;
-use crate::execute::{Job, JobCall, Reporter, Site};
+use crate::execute::{GpuCall, GpuOp, Reporter, Site};
 use crate::moves::along::identity;
 use crate::moves::indexed::Picking;
 use crate::moves::loops::{Loops, step};
 use crate::tensor::Raw;
 
-pub(super) struct MoveJob {
+pub(super) struct MoveOp {
     own: &'static Move,
     sizes: Vec<usize>,
     mover: Mover,
@@ -21,7 +21,7 @@ pub(super) struct MoveJob {
     room: Room,
 }
 
-impl MoveJob {
+impl MoveOp {
     pub fn new(site: &mut Site<'_>, own: &'static Move, sizes: Vec<usize>) -> Result<Self> {
         let (mut room, output) = (Room::default(), site.output());
         let reshapes = matches!(own, Move::View(Rearrangement::Reshape | Rearrangement::Unsqueeze(_)));
@@ -29,7 +29,7 @@ impl MoveJob {
         Ok(Self { own, sizes, mover: Mover::new(site)?, reshaped, room })
     }
 
-    unsafe fn rearrange(&self, call: &JobCall<'_>, view: Rearrangement) -> Result<()> {
+    unsafe fn rearrange(&self, call: &GpuCall<'_>, view: Rearrangement) -> Result<()> {
         let (from, to) = (call.input(0), call.output());
         // SAFETY: the caller's promise.
         match (from.seen(view, &self.sizes, to.spec.shape()), self.reshaped) {
@@ -44,7 +44,7 @@ impl MoveJob {
     }
 }
 
-impl Job for MoveJob {
+impl GpuOp for MoveOp {
     fn symbol(&self) -> &'static str {
         self.own.symbol()
     }
@@ -57,7 +57,7 @@ impl Job for MoveJob {
         matches!(self.own, Move::Gather(_) | Move::Scatter(_))
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (output, input) = (call.output(), |position| call.input(position));
         if output.spec.is_empty() {
             return Ok(());

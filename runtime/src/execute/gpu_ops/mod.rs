@@ -1,9 +1,10 @@
-//! The steps on a GPU that are not formulas: our own routines, calls of cuBLASLt and cuDNN, and work for the host.
+//! The steps on a GPU that are not formulas: our own built-in kernels, calls of cuBLASLt and cuDNN, and work for the host.
 //!
-//! Routines take any strides. A library gets each operand in one layout, through a `Stage`, so that its algorithm is
+//! Builtins take any strides. A library gets each operand in one layout, through a `Stage`, so that its algorithm is
 //! fixed with the plan.
 
 mod attention;
+mod builtin;
 mod convolution;
 mod cublas;
 mod cudnn;
@@ -13,29 +14,28 @@ mod mover;
 mod moves;
 mod pooling;
 mod product;
-mod routine;
 mod stage;
 
 use std::sync::Arc;
 
 use gearsmith_core::{Contraction, DType};
 
-use super::{Job, JobCall, Site, Task};
+use super::{GpuCall, GpuOp, Site, Task};
 use crate::TensorSpec;
 use crate::cuda::Gpu;
 use crate::error::Result;
 use crate::tensor::Raw;
 
 impl Site<'_> {
-    pub fn job(mut self, task: Task) -> Result<Arc<dyn Job>> {
+    pub fn gpu_op(mut self, task: Task) -> Result<Arc<dyn GpuOp>> {
         Ok(match task {
-            Task::Move(own, sizes) => Arc::new(moves::MoveJob::new(&mut self, own, sizes)?),
-            Task::Tiles(work) => Arc::new(host::HostJob::new(&mut self, work)?),
-            Task::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingJob::new(&self, own)?),
-            Task::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionJob::new(&mut self, own)?),
-            Task::Contraction(Contraction::Product(own)) => Arc::new(product::ProductJob::new(&mut self, own)?),
+            Task::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
+            Task::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
+            Task::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingOp::new(&self, own)?),
+            Task::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionOp::new(&mut self, own)?),
+            Task::Contraction(Contraction::Product(own)) => Arc::new(product::ProductOp::new(&mut self, own)?),
             Task::Contraction(Contraction::Convolution(own)) => {
-                Arc::new(convolution::ConvolutionJob::new(&mut self, own)?)
+                Arc::new(convolution::ConvolutionOp::new(&mut self, own)?)
             }
         })
     }
@@ -77,7 +77,7 @@ impl Site<'_> {
     }
 }
 
-impl JobCall<'_> {
+impl GpuCall<'_> {
     fn optional(&self, position: usize) -> Option<Raw> {
         let value = self.program.steps[self.index].node.inputs.get(position)?.0;
         self.program.values[value].is_some().then(|| (self.raw)(value))

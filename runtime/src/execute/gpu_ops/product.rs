@@ -9,9 +9,9 @@ use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::{Result, refuse};
-use crate::execute::{Job, JobCall, Site};
+use crate::execute::{GpuCall, GpuOp, Site};
 
-pub(super) struct ProductJob {
+pub(super) struct ProductOp {
     mover: Mover,
     /// There is none if no term is to be summed.
     call: Option<Call>,
@@ -80,7 +80,7 @@ impl Sizes<'_> {
     }
 }
 
-impl ProductJob {
+impl ProductOp {
     pub fn new(site: &mut Site<'_>, product: &Product) -> Result<Self> {
         let (mover, mut room, dtype) = (Mover::new(site)?, Room::default(), site.dtype_of_factors());
         let ([a, b], y) = ([0, 1].map(|position| site.spec(site.input(position))), site.spec(site.output()));
@@ -135,7 +135,7 @@ impl ProductJob {
     }
 }
 
-impl Job for ProductJob {
+impl GpuOp for ProductOp {
     fn symbol(&self) -> &'static str {
         "cublaslt_matmul"
     }
@@ -148,7 +148,7 @@ impl Job for ProductJob {
         self.call.is_some()
     }
 
-    unsafe fn queue(&self, call: &JobCall<'_>) -> Result<()> {
+    unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (mover, addend) = (&self.mover, call.optional(2));
         // SAFETY: the caller's promise.
         unsafe {

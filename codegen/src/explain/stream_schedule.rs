@@ -2,14 +2,14 @@
 
 use std::fmt::Write;
 
-use gearsmith_core::{Part, PartKind, Timetable};
+use gearsmith_core::{Part, PartKind, StreamSchedule};
 
 use crate::Backend;
 use crate::ir::{Entry, Value, ValueId};
 
 /// It is empty where there is nothing to tell: one recorded part on one stream of the CPU, or for one node.
 pub(super) fn of(entry: &Entry, backend: Backend) -> String {
-    let Timetable { streams, turns, parts } = entry.timetable(backend);
+    let StreamSchedule { streams, turns, parts } = entry.stream_schedule(backend);
     let is_plain = streams == 1 && parts.iter().all(|part| part.kind == PartKind::Recorded);
     if is_plain && (backend == Backend::Cpu || turns.len() == 1) {
         return String::new();

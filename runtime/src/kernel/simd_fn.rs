@@ -5,8 +5,9 @@ use crate::Isa;
 use crate::simd::Simd;
 
 /// The arguments of a function that is compiled once per instruction set.
-pub(crate) trait Routine: Sized {
-    const ENTRIES: Entries<Self> = crate::per_isa!(<R: Routine> |simd, routine: &R| routine.run(simd)).only(Isa::BUILT);
+pub(crate) trait SimdFn: Sized {
+    const ENTRIES: Entries<Self> =
+        crate::per_isa!(<R: SimdFn> |simd, function: &R| function.run(simd)).only(Isa::BUILT);
 
     /// It is `#[inline(always)]` and has no closures, as all code under a `#[target_feature]` entry.
     ///
@@ -15,7 +16,7 @@ pub(crate) trait Routine: Sized {
     unsafe fn run<S: Simd>(&self, simd: S);
 
     /// # Safety
-    /// As for [`Routine::run`], and the CPU supports `isa`.
+    /// As for [`SimdFn::run`], and the CPU supports `isa`.
     #[inline]
     unsafe fn call(&self, isa: Isa) {
         // SAFETY: the caller's promise.
