@@ -64,6 +64,28 @@ def decide(g: Graph, x: Value) -> Value:
     return g.node("Cast", g.node("Cast", finite, to=TensorProto.INT32), to=TensorProto.FLOAT)
 
 
+def integers(g: Graph, x: Value) -> Value:
+    """A chain of arithmetic on integers, which may wrap."""
+    if not x.is_exact:
+        raise IllFormedError
+    code, dtype = g.pick((TensorProto.INT32, np.int32), (TensorProto.INT64, np.int64))
+    whole = g.node("Cast", g.node("Clip", g.node("Where", g.node("IsNaN", x), 0.0, x), -1e6, 1e6), to=code)
+    y = whole
+    for _ in range(g.pick(1, 2, 4)):
+        number = g.constant(g.pick(2, 7, -3, 100_003), dtype)
+        match g.pick("pair", "pair", "divide", "unary", "choose"):
+            case "pair":
+                y = g.node(g.pick("Add", "Sub", "Mul", "BitwiseAnd", "BitwiseXor"), y, g.pick(whole, number))
+            case "divide":
+                y = g.node(g.pick("Div", "Mod"), y, number)
+            case "unary":
+                y = g.node(g.pick("Neg", "Abs", "BitwiseNot"), y)
+            case "choose":
+                y = g.node("Where", g.node(g.pick("Less", "GreaterOrEqual", "Equal"), y, whole), number, y)
+    g.outputs.append(y)
+    return g.node("Cast", g.node("Mod", y, g.constant(1000, dtype)), to=TensorProto.FLOAT)
+
+
 def view(g: Graph, x: Value) -> Value:
     axis, small = axis_of(g, x), g.random.randint
     match g.pick("transpose", "flatten", "unsqueeze", "squeeze", "slice", "split", "concat", "pad", "tile", "gather"):
@@ -199,4 +221,4 @@ def window(g: Graph, x: Value) -> Value:
 
 
 STEPS: list[Step] = [unary, binary, multiply_add, decide, decide, view, view, view, computed_shape, computed_shape]
-STEPS += [reduce, product, window, window]
+STEPS += [integers, reduce, product, window, window]

@@ -72,3 +72,19 @@ fn the_best_instruction_set_respects_the_cap() {
     assert_eq!(Isa::best_up_to(Isa::Avx2), middle);
     assert_eq!(Isa::best_up_to(Isa::Avx512), first_supported(&[Isa::Avx512, middle]));
 }
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_next_narrower_instruction_set_stands_in_for_one_that_is_left_out() {
+    use std::cell::Cell;
+
+    let run_for_avx512 = |isas: &[Isa]| {
+        let entries = gearsmith::per_isa!(|simd, ran: &Cell<&'static str>| ran.set(std::any::type_name_of_val(&simd)));
+        let ran = Cell::new("");
+        // SAFETY: the callers below leave out what this CPU lacks, and the body takes any cell.
+        unsafe { (entries.only(isas).avx512)(&ran) };
+        ran.get()
+    };
+    assert!(run_for_avx512(&[Isa::Neon]).ends_with("Portable"));
+    assert!(!Isa::Avx2.is_supported() || run_for_avx512(&[Isa::Avx2]).ends_with("Avx2"));
+}

@@ -88,6 +88,14 @@ fn a_tile_gets_its_rows_its_tiling_and_whole_weights() -> Result<()> {
 }
 
 #[test]
+fn explain_shows_what_the_tiling_function_gave_for_a_gear() {
+    let explained = scan::ENTRY.explain();
+    let (gear, fallback) = explained.split_once("fallback").unwrap();
+    assert!(gear.contains("gear 1: rows=6") && gear.contains("rows_per_tile: 2") && gear.contains("[6, 4, 3]"), "{gear}");
+    assert!(!fallback.contains("rows_per_tile"), "{fallback}");
+}
+
+#[test]
 fn strided_operands_reach_a_tile_as_slices() -> Result<()> {
     let (data, mut y, mut seen) = ([1.0f32, 5.0, 2.0, 6.0, 3.0, 7.0, 4.0, 8.0], [0.0f32; 8], [0i32; 8]);
     let (x, weights) = (View::strided(&data, [2, 4], [1, 2])?, View::strided(&data, [4], [0])?);

@@ -1,13 +1,13 @@
 //! Inputs on which a rewrite, a fast path or a shortcut in the arithmetic of shapes would change the result.
 
 use gearsmith::DType::{Bool, F32};
-use gearsmith::{Entry, ErrorKind, Session, Tensor};
+use gearsmith::{Entry, ErrorKind, Tensor};
 use gearsmith_codegen::Builder;
 use gearsmith_model_tests::exact::*;
 use gearsmith_test_support::{cpu, tensors};
 
 use crate::numbers::{call, plan};
-use crate::{Folder, array, assert_has, gpu};
+use crate::{Folder, array, assert_has, sessions};
 
 const INF: f32 = f32::INFINITY;
 const NAN: f32 = f32::NAN;
@@ -19,10 +19,6 @@ fn floats(shape: &[usize], values: &[f32]) -> Tensor {
 
 fn truths(values: [u8; 4]) -> Tensor {
     tensors::from_fn(Bool, &[2, 2], |at| values[at].into())
-}
-
-fn sessions() -> impl Iterator<Item = &'static Session> {
-    cpu::instruction_sets().iter().map(|sessions| &sessions.threaded).chain(gpu())
 }
 
 /// Each named output must have exactly this shape and these values, on every back end.

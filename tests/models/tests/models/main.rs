@@ -4,6 +4,7 @@ mod calls;
 mod errors;
 mod exact;
 mod gpu;
+mod integers;
 #[cfg(unix)]
 mod memory;
 mod numbers;
@@ -17,7 +18,7 @@ use std::sync::LazyLock;
 use gearsmith::{DType, Device, Session, Tensor};
 use gearsmith_codegen::Builder;
 use gearsmith_test_onnx::{Array, Model};
-use gearsmith_test_support::tensors;
+use gearsmith_test_support::{cpu, tensors};
 use tempfile::TempDir;
 
 const ENCODER: &str = include_str!("../../specs/encoder.txt");
@@ -32,6 +33,11 @@ fn gpu() -> Option<&'static Session> {
         Some(Session::builder().device(Device::Cuda(gpu.id)).build().unwrap())
     });
     GPU.as_ref()
+}
+
+/// One for each instruction set, and the GPU's.
+fn sessions() -> impl Iterator<Item = &'static Session> {
+    cpu::instruction_sets().iter().map(|sessions| &sessions.threaded).chain(gpu())
 }
 
 /// Ids, some of them negative, and a mask that leaves each sequence shorter than the one before, down to nothing.
