@@ -34,6 +34,7 @@ pub struct SoftmaxFormula<T>(PhantomData<T>);
 
 impl<T: Storage> Formula<1, 2> for SoftmaxFormula<T> {
     const KEPT: usize = 1;
+    const REDUCES: bool = true;
     #[inline(always)]
     fn passes(driver: &mut impl Driver) {
         driver.pass::<Self, 0, 1>();
@@ -91,6 +92,7 @@ impl<T: Storage> Pass<2, 0> for SoftmaxFormula<T> {
 pub struct SoftmaxKeepInOutputFormula<T>(PhantomData<T>);
 
 impl<T: Storage> Formula<1, 2> for SoftmaxKeepInOutputFormula<T> {
+    const REDUCES: bool = true;
     #[inline(always)]
     fn passes(driver: &mut impl Driver) {
         driver.pass::<Self, 0, 1>();

@@ -4,6 +4,8 @@
 
 use ::gearsmith::__private::*;
 use super::formulas::*;
+use super::tables;
+const ISAS: &[Isa] = &[Isa::Neon, Isa::Avx2, Isa::Avx512];
 
 declare_kernel!(geglu_tanh_f32_rows, Rows, GegluTanhFormula<f32>);
 declare_kernel!(geglu_tanh_f16_rows, Rows, GegluTanhFormula<F16>);
@@ -11,15 +13,17 @@ declare_kernel!(geglu_tanh_bf16_rows, Rows, GegluTanhFormula<Bf16>);
 declare_kernel!(geglu_tanh_f32_streamed, Streamed, GegluTanhFormula<f32>);
 declare_kernel!(geglu_tanh_f16_streamed, Streamed, GegluTanhFormula<F16>);
 declare_kernel!(geglu_tanh_bf16_streamed, Streamed, GegluTanhFormula<Bf16>);
-declare_kernel!(softmax_f32_registers5, Registers(5), SoftmaxFormula<f32>);
-declare_kernel!(softmax_f32_registers8, Registers(8), SoftmaxFormula<f32>);
+declare_kernel!(softmax_f32_registers5_w77, Registers(5), SoftmaxFormula<f32>, Width<77>);
+declare_kernel!(softmax_f32_registers8_w128, Registers(8), SoftmaxFormula<f32>, Width<128>);
 declare_kernel!(softmax_f32_narrow, Narrow, SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers1, Registers(1), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers2, Registers(2), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers3, Registers(3), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers4, Registers(4), SoftmaxFormula<f32>);
+declare_kernel!(softmax_f32_registers5, Registers(5), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers6, Registers(6), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_registers7, Registers(7), SoftmaxFormula<f32>);
+declare_kernel!(softmax_f32_registers8, Registers(8), SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_rows, Rows, SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_streamed, Streamed, SoftmaxFormula<f32>);
 declare_kernel!(softmax_f32_tiles, Tiles, SoftmaxKeepInOutputFormula<f32>);

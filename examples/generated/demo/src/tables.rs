@@ -79,7 +79,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -89,7 +89,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -99,7 +99,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -109,7 +109,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -119,7 +119,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -129,7 +129,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_rows::KERNEL,
-                    &FF_GATE_GEAR1_TILING,
+                    &FfGateGear1::TILING,
                 ),
             ],
         ),
@@ -139,7 +139,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_streamed::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -149,7 +149,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_rows::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -159,7 +159,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_rows::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -169,7 +169,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_rows::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -179,7 +179,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_rows::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -189,7 +189,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_rows::KERNEL,
-                    &FF_GATE_GEAR2_TILING,
+                    &FfGateGear2::TILING,
                 ),
             ],
         ),
@@ -199,7 +199,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_streamed::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -209,7 +209,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F32_WIRING,
                     &geglu_tanh_f32_rows::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -219,7 +219,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_streamed::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -229,7 +229,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_f16_rows::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -239,7 +239,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_streamed::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -249,7 +249,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
                 Step::Exact(
                     &GEGLU_TANH_F16_WIRING,
                     &geglu_tanh_bf16_rows::KERNEL,
-                    &FF_GATE_GEAR3_TILING,
+                    &FfGateGear3::TILING,
                 ),
             ],
         ),
@@ -383,8 +383,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers5::KERNEL,
-                    &SCORES_GEAR1_TILING,
+                    &softmax_f32_registers5_w77::KERNEL,
+                    &ScoresGear1::TILING,
                 ),
             ],
         ),
@@ -393,8 +393,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers5::KERNEL,
-                    &SCORES_GEAR1_TILING,
+                    &softmax_f32_registers5_w77::KERNEL,
+                    &ScoresGear1::TILING,
                 ),
             ],
         ),
@@ -403,8 +403,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers8::KERNEL,
-                    &SCORES_GEAR2_TILING,
+                    &softmax_f32_registers8_w128::KERNEL,
+                    &ScoresGear2::TILING,
                 ),
             ],
         ),
@@ -413,8 +413,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers8::KERNEL,
-                    &SCORES_GEAR2_TILING,
+                    &softmax_f32_registers8_w128::KERNEL,
+                    &ScoresGear2::TILING,
                 ),
             ],
         ),
@@ -423,8 +423,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers5::KERNEL,
-                    &SCORES_GEAR3_TILING,
+                    &softmax_f32_registers5_w77::KERNEL,
+                    &ScoresGear3::TILING,
                 ),
             ],
         ),
@@ -433,8 +433,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers5::KERNEL,
-                    &SCORES_GEAR3_TILING,
+                    &softmax_f32_registers5_w77::KERNEL,
+                    &ScoresGear3::TILING,
                 ),
             ],
         ),
@@ -443,8 +443,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers8::KERNEL,
-                    &SCORES_GEAR4_TILING,
+                    &softmax_f32_registers8_w128::KERNEL,
+                    &ScoresGear4::TILING,
                 ),
             ],
         ),
@@ -453,8 +453,8 @@ pub static SCORES_ENTRY: Definition = Definition {
             &[
                 Step::Exact(
                     &SOFTMAX_F32_WIRING,
-                    &softmax_f32_registers8::KERNEL,
-                    &SCORES_GEAR4_TILING,
+                    &softmax_f32_registers8_w128::KERNEL,
+                    &ScoresGear4::TILING,
                 ),
             ],
         ),
@@ -505,75 +505,82 @@ pub static SCORES_ENTRY: Definition = Definition {
     cuda_variants: &[],
 };
 
-const FF_GATE_GEAR1_TILING: Tiling = Tiling {
-    outer: 154,
-    axis: 1280,
-    inner: 1,
-    segment: 1280,
-    tile: 1280,
-    batch: 16,
-    threads: 19,
-};
+pub struct FfGateGear1;
+impl RowTiling for FfGateGear1 {
+    const OUTER: u64 = 154;
+    const AXIS: u64 = 1280;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 1280;
+    const TILE: u64 = 1280;
+    const BATCH: u32 = 16;
+    const THREADS: u32 = 19;
+}
 
-const FF_GATE_GEAR2_TILING: Tiling = Tiling {
-    outer: 2048,
-    axis: 1280,
-    inner: 1,
-    segment: 1280,
-    tile: 1280,
-    batch: 16,
-    threads: 262,
-};
+pub struct FfGateGear2;
+impl RowTiling for FfGateGear2 {
+    const OUTER: u64 = 2048;
+    const AXIS: u64 = 1280;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 1280;
+    const TILE: u64 = 1280;
+    const BATCH: u32 = 16;
+    const THREADS: u32 = 262;
+}
 
-const FF_GATE_GEAR3_TILING: Tiling = Tiling {
-    outer: 8192,
-    axis: 1280,
-    inner: 1,
-    segment: 1280,
-    tile: 1280,
-    batch: 16,
-    threads: 1024,
-};
+pub struct FfGateGear3;
+impl RowTiling for FfGateGear3 {
+    const OUTER: u64 = 8192;
+    const AXIS: u64 = 1280;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 1280;
+    const TILE: u64 = 1280;
+    const BATCH: u32 = 16;
+    const THREADS: u32 = 1024;
+}
 
-const SCORES_GEAR1_TILING: Tiling = Tiling {
-    outer: 924,
-    axis: 77,
-    inner: 1,
-    segment: 77,
-    tile: 77,
-    batch: 1,
-    threads: 5,
-};
+pub struct ScoresGear1;
+impl RowTiling for ScoresGear1 {
+    const OUTER: u64 = 924;
+    const AXIS: u64 = 77;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 77;
+    const TILE: u64 = 77;
+    const BATCH: u32 = 1;
+    const THREADS: u32 = 5;
+}
 
-const SCORES_GEAR2_TILING: Tiling = Tiling {
-    outer: 1536,
-    axis: 128,
-    inner: 1,
-    segment: 128,
-    tile: 128,
-    batch: 1,
-    threads: 16,
-};
+pub struct ScoresGear2;
+impl RowTiling for ScoresGear2 {
+    const OUTER: u64 = 1536;
+    const AXIS: u64 = 128;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 128;
+    const TILE: u64 = 128;
+    const BATCH: u32 = 1;
+    const THREADS: u32 = 16;
+}
 
-const SCORES_GEAR3_TILING: Tiling = Tiling {
-    outer: 7392,
-    axis: 77,
-    inner: 1,
-    segment: 77,
-    tile: 77,
-    batch: 1,
-    threads: 47,
-};
+pub struct ScoresGear3;
+impl RowTiling for ScoresGear3 {
+    const OUTER: u64 = 7392;
+    const AXIS: u64 = 77;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 77;
+    const TILE: u64 = 77;
+    const BATCH: u32 = 1;
+    const THREADS: u32 = 47;
+}
 
-const SCORES_GEAR4_TILING: Tiling = Tiling {
-    outer: 12288,
-    axis: 128,
-    inner: 1,
-    segment: 128,
-    tile: 128,
-    batch: 1,
-    threads: 131,
-};
+pub struct ScoresGear4;
+impl RowTiling for ScoresGear4 {
+    const OUTER: u64 = 12288;
+    const AXIS: u64 = 128;
+    const INNER: u64 = 1;
+    const SEGMENT: u64 = 128;
+    const TILE: u64 = 128;
+    const BATCH: u32 = 1;
+    const THREADS: u32 = 131;
+}
 
 static GEGLU_TANH_F32_WIRING: Wiring = Wiring {
     operands: &[
@@ -591,6 +598,7 @@ static GEGLU_TANH_F32_WIRING: Wiring = Wiring {
         inputs: 2,
         pack: 4,
         deterministic: false,
+        has_integers: false,
     },
 };
 
@@ -610,6 +618,7 @@ static GEGLU_TANH_F16_WIRING: Wiring = Wiring {
         inputs: 2,
         pack: 8,
         deterministic: false,
+        has_integers: false,
     },
 };
 
@@ -627,5 +636,6 @@ static SOFTMAX_F32_WIRING: Wiring = Wiring {
         inputs: 1,
         pack: 4,
         deterministic: false,
+        has_integers: false,
     },
 };

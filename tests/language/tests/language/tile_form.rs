@@ -91,7 +91,10 @@ fn a_tile_gets_its_rows_its_tiling_and_whole_weights() -> Result<()> {
 fn explain_shows_what_the_tiling_function_gave_for_a_gear() {
     let explained = scan::ENTRY.explain();
     let (gear, fallback) = explained.split_once("fallback").unwrap();
-    assert!(gear.contains("gear 1: rows=6") && gear.contains("rows_per_tile: 2") && gear.contains("[6, 4, 3]"), "{gear}");
+    assert!(
+        gear.contains("gear 1: rows=6") && gear.contains("rows_per_tile: 2") && gear.contains("[6, 4, 3]"),
+        "{gear}"
+    );
     assert!(!fallback.contains("rows_per_tile"), "{fallback}");
 }
 

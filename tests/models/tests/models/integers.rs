@@ -42,7 +42,8 @@ fn inputs(a: &[i64], b: &[i64], f: &[f32]) -> [Tensor; 3] {
 fn integers_wrap_and_casts_saturate_in_rows_of_any_length() {
     let mut random = fastrand::Rng::with_seed(1);
     for (rows, length) in [(1, 1), (70, 1), (9, 3), (5, 15), (4, 16), (3, 17), (2, 100), (40, 4099)] {
-        let mut draw = |_| if random.bool() { EDGES[random.usize(..EDGES.len())] } else { random.i64(..) >> random.u8(..64) };
+        let mut draw =
+            |_| if random.bool() { EDGES[random.usize(..EDGES.len())] } else { random.i64(..) >> random.u8(..64) };
         let a = Vec::from_iter((0..rows * length).map(&mut draw));
         let b = Vec::from_iter((0..length).map(draw).map(|value| if value == 0 { -1 } else { value }));
         let f = Vec::from_iter(FLOATS.into_iter().cycle().take(a.len()));
