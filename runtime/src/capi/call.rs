@@ -46,7 +46,7 @@ pub(super) struct Request {
 
 impl Request {
     pub unsafe fn by_name(Library { entries, required, .. }: &Library, call: *const CCall) -> Outcome<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes NULL or a whole call, whose names end in NUL and whose lists have their counts.
         unsafe {
             let call = reference(call, "call")?;
             let entry = entry(entries, call.entry)?;
@@ -74,7 +74,7 @@ impl Request {
 
     /// The outputs of the call that it was read from.
     pub unsafe fn outputs(&self, call: *const CCall) -> Outcome<Vec<*const CTensor>> {
-        // SAFETY: the caller's promise.
+        // SAFETY: `call` is NULL or a whole call, whose list of outputs has its count.
         let given = unsafe { reference(call, "call").and_then(|it| operands(it.outputs, it.output_count, "outputs")) }?;
         let outputs = self.entry.arrange("output", self.entry.outputs(), given)?;
         let output = |(name, output): (&str, Option<_>)| match output {
@@ -86,7 +86,7 @@ impl Request {
 
     /// Goes by the inputs' layouts, and ignores their addresses.
     pub unsafe fn plan(&self, session: &Session) -> Outcome<Plan> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the inputs are the C program's tensors, whose shapes and strides can be read.
         let specs = unsafe { self.each_input(|tensor| tensor.spec()) }?;
         Ok(self.entry.plan(session, &specs, &self.attributes)?)
     }
@@ -96,12 +96,12 @@ impl Request {
         if count != self.entry.outputs().len() {
             invalid!("{}: it has {}, but `count` is {count}", self.entry.name(), names("output", self.entry.outputs()));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: `plan` needs the same of the inputs.
         unsafe { self.plan(session) }
     }
 
     pub unsafe fn executor(&self, session: &Session, outputs: &[*const CTensor]) -> Outcome<Executor> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the operands are the C program's tensors, and it keeps their memory while the executor lives.
         unsafe {
             let inputs = self.each_input(|tensor| tensor.view())?;
             let output = |(name, &tensor)| self.read("output", name, tensor, |tensor| tensor.view());
@@ -113,7 +113,7 @@ impl Request {
     unsafe fn each_input<T>(&self, read: impl Fn(&CTensor) -> Outcome<T>) -> Outcome<Vec<Option<T>>> {
         let input = |(index, (name, &tensor)): (usize, (&str, &*const CTensor))| {
             let is_left_out = tensor.is_null() && self.entry.is_optional(index);
-            // SAFETY: the caller's promise.
+            // SAFETY: `tensor` is an input as the C program passed it.
             (!is_left_out).then(|| unsafe { self.read("input", name, tensor, &read) }).transpose()
         };
         self.entry.inputs().zip(&self.inputs).enumerate().map(input).collect()
@@ -127,7 +127,7 @@ impl Request {
         read: impl Fn(&CTensor) -> Outcome<T>,
     ) -> Outcome<T> {
         let place = format_args!("{}: {noun} `{name}`", self.entry.name());
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes NULL or a tensor that outlives the call.
         read(unsafe { tensor.as_ref() }.ok_or_else(|| Failure::null(place))?).map_err(|failure| failure.within(place))
     }
 }
@@ -147,7 +147,7 @@ pub(super) unsafe fn settings<'a>(
     count: usize,
     name: &str,
 ) -> Outcome<Vec<(&'a str, &'a str)>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the C program passes `count` settings, whose texts end in NUL.
     unsafe {
         let read = |it: &CSetting| Ok((text(it.name, "a setting's name")?, text(it.value, "a setting's value")?));
         list(first, count, name)?.iter().map(read).collect()
@@ -159,12 +159,12 @@ pub(super) unsafe fn operands<'a>(
     count: usize,
     name: &str,
 ) -> Outcome<Vec<(&'a str, *const CTensor)>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the C program passes `count` operands, whose names end in NUL.
     unsafe { list(first, count, name)?.iter().map(|it| Ok((text(it.name, "an operand's name")?, it.tensor))).collect() }
 }
 
 pub(super) unsafe fn entry(entries: &[&'static Entry], name: *const c_char) -> Outcome<&'static Entry> {
-    // SAFETY: the caller's promise.
+    // SAFETY: the C program passes NULL or a name that ends in NUL.
     let name = unsafe { text(name, "the entry's name") }?;
     let Some(entry) = entries.iter().find(|entry| entry.name() == name) else {
         let known: Vec<&str> = entries.iter().map(|entry| entry.name()).collect();
@@ -175,10 +175,10 @@ pub(super) unsafe fn entry(entries: &[&'static Entry], name: *const c_char) -> O
 
 pub(super) unsafe fn views<'a>(given: *const COperand, count: usize, what: &str) -> Outcome<Vec<(&'a str, View<'a>)>> {
     let view = |(name, tensor)| {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes NULL or a tensor, and keeps its memory during the call.
         let view = unsafe { reference::<CTensor>(tensor, name)?.view() };
         Ok((name, view.map_err(|failure| failure.within(format_args!("`{name}`")))?))
     };
-    // SAFETY: the caller's promise.
+    // SAFETY: the C program passes `count` operands.
     unsafe { operands(given, count, what) }?.into_iter().map(view).collect()
 }

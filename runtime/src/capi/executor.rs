@@ -57,7 +57,7 @@ impl Executor {
         let (mut inputs, mut outputs) = (as_inputs(&self.inputs), as_outputs(&self.outputs));
         let size = size.try_into().unwrap_or(usize::MAX);
         match stream {
-            // SAFETY: the caller's promise.
+            // SAFETY: the C program keeps the workspace and the operands until it has synchronised the stream.
             Some(stream) => unsafe { self.plan.launch(stream, &mut inputs[..], &mut outputs[..], workspace, size) }?,
             None => self.plan.run(&mut inputs[..], &mut outputs[..], &mut Borrowed(workspace, size))?,
         };

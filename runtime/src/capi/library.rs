@@ -255,7 +255,7 @@ pub(super) unsafe fn first_phase(
     handle: *mut Handle,
     make: impl FnOnce() -> Outcome<Executor>,
 ) -> Outcome {
-    // SAFETY: the caller's promise.
+    // SAFETY: the C program passes NULL or a place for each result.
     let (handle, size) =
         unsafe { (result(handle, "executor")?.write(Handle::NULL), result(size, "workspace_size")?.write(0)) };
     let executor = make()?;

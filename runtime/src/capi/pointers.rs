@@ -6,13 +6,13 @@ use std::mem::MaybeUninit;
 use super::status::{Failure, Outcome, invalid};
 
 pub(super) unsafe fn reference<'a, T>(pointer: *const T, name: &str) -> Outcome<&'a T> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a pointer that is not NULL points to a `T` that lives for `'a`.
     unsafe { pointer.as_ref() }.ok_or_else(|| Failure::null(format_args!("`{name}`")))
 }
 
 /// A place for a result.
 pub(super) unsafe fn result<'a, T>(pointer: *mut T, name: &str) -> Outcome<&'a mut MaybeUninit<T>> {
-    // SAFETY: the caller's promise.
+    // SAFETY: a pointer that is not NULL has room for a `T`, which nothing else uses for `'a`.
     unsafe { pointer.cast::<MaybeUninit<T>>().as_mut() }.ok_or_else(|| Failure::null(format_args!("`{name}`")))
 }
 
@@ -22,7 +22,7 @@ pub(super) unsafe fn list<'a, T>(pointer: *const T, count: usize, name: &str) ->
         0 => Ok(&[]),
         _ if pointer.is_null() => Err(Failure::null(format_args!("`{name}`"))),
         _ if count > isize::MAX as usize / size_of::<T>() => invalid!("`{name}` cannot have {count} items"),
-        // SAFETY: the caller's promise.
+        // SAFETY: the pointer is not NULL, so it has `count` items, and their bytes fit an `isize`.
         _ => Ok(unsafe { std::slice::from_raw_parts(pointer, count) }),
     }
 }
@@ -31,7 +31,7 @@ pub(super) unsafe fn text<'a>(pointer: *const c_char, what: &str) -> Outcome<&'a
     if pointer.is_null() {
         return Err(Failure::null(what));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the pointer is not NULL, so its text ends in NUL and lives for `'a`.
     let text = unsafe { CStr::from_ptr(pointer) };
     text.to_str().or_else(|_| invalid!("{what}, {text:?}, is not UTF-8"))
 }

@@ -52,7 +52,7 @@ impl CTensor {
         let Some(rank) = usize::try_from(self.rank).ok().filter(|&rank| rank <= RANK) else {
             invalid!("its rank is {}, but must be 0 to {RANK}", self.rank);
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: a C tensor's shape has `rank` items, and so have its strides unless they are NULL.
         unsafe {
             let strides = (!self.strides.is_null()).then(|| pointers::list(self.strides, rank, "strides"));
             layout(dtype, pointers::list(self.shape, rank, "shape")?, strides.transpose()?)
@@ -67,7 +67,7 @@ impl CTensor {
                 invalid!("its device, of kind {kind} and id {}, is neither the CPU nor a CUDA GPU", self.device_id)
             }
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: a C tensor's elements lie in its data, which the C program keeps.
         unsafe { view(device, self.data, self.byte_offset as usize, self.spec()?) }
     }
 }
@@ -103,7 +103,7 @@ pub(super) unsafe fn view(device: Device, data: *mut u8, offset: usize, spec: Te
     if data.is_null() && !spec.is_empty() {
         return Err(Failure::null("its data"));
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `data` holds every element of `spec` from `offset` on, and outlives the view.
     Ok(unsafe { View::from_device_parts(device, data.wrapping_add(offset), spec) }?)
 }
 

@@ -123,7 +123,8 @@ impl<'a> Heads<'a> {
         let left = |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms };
         let is_first = keys.start == 0;
 
-        // SAFETY: the caller's promise.
+        // SAFETY: the rows and the keys lie in the call's operands, and the scores and the state in this thread's
+        // buffers.
         unsafe {
             let (blocks, keys) = (self.hiding_blocks(), keys.start..keys.start + columns);
             let [mask, hidden] = [blocks.min(1), blocks].map(|block| scores.at(block * count, 0));
@@ -181,7 +182,7 @@ impl<'a> Heads<'a> {
         let (keys, values) = (Panels::packed(k.cast(), DType::F32, key_size), self.v.at(first, 0));
         let (from, to) = (self.k.at(first, 0), Plane::floats(k, LANES).transposed());
         let repeat = Repeat { count: count / LANES, from: LANES as isize * from.row, to: keys.panel };
-        // SAFETY: the caller's promise. The keys of a head are one stride apart.
+        // SAFETY: `k` has room for the panels of `count` keys, and the keys of a head are one stride apart.
         unsafe {
             transfer_each(isa, from, to, [LANES, key_size], repeat);
             let (from, to) = (from.at(repeat.count * LANES, 0), to.offset(repeat.count as isize * repeat.to));
@@ -194,7 +195,7 @@ impl<'a> Heads<'a> {
             return (keys, Panels::of(values));
         }
         let to = Plane::floats(v, self.pitches()[1]);
-        // SAFETY: as above.
+        // SAFETY: `v` has room for `count` rows, and the values of a head are one stride apart.
         unsafe { transfer(isa, values, to, count, value_size) };
         (keys, Panels::of(to))
     }

@@ -111,7 +111,7 @@ impl Bands {
     /// # Safety
     /// `to` has [`Bands::floats`].
     pub unsafe fn frame(&self, fill: f32, to: *mut f32) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `to` is this thread's buffer of `floats()` floats.
         let (inside, band) = (self.inside(), unsafe { slice::from_raw_parts_mut(to, self.floats()) });
         for line in band.chunks_exact_mut((self.width * self.pitch).max(1)).take_while(|_| inside.len() < self.width) {
             line[..inside.start * self.pitch].fill(fill);
@@ -127,7 +127,7 @@ impl Bands {
         let (stride, count, line) = (self.window.strides[0], self.reach(0, lines.len()), self.width * self.pitch);
         let (top, pad, inside) = (lines.start * stride, self.pads[0][0], self.inside());
         let [first, end] = [pad, pad + self.input[0]].map(|edge| edge.saturating_sub(top).min(count));
-        // SAFETY: the caller's promise.
+        // SAFETY: `to` is this thread's buffer, and a band has at most `floats()` floats.
         let band = unsafe { slice::from_raw_parts_mut(to, count * line) };
         band[..first * line].fill(fill);
         band[end * line..].fill(fill);
@@ -139,7 +139,7 @@ impl Bands {
         let to = Plane::floats(to.wrapping_add(first * line), self.pitch).at(inside.start, 0);
         let count = end.saturating_sub(first).div_ceil(step);
         let repeat = Repeat { count, from: self.line_stride.wrapping_mul(step as isize), to: (line * step) as isize };
-        // SAFETY: the caller's promise.
+        // SAFETY: these lines and columns are inside the image, and their places are inside the band.
         unsafe { transfer_each(self.isa, from, to, [inside.len(), channels.len()], repeat) };
     }
 }

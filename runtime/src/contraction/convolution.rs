@@ -46,7 +46,7 @@ struct Pixels(*const f32, [isize; 2]);
 /// It has these elements, and `to` has room for them.
 pub(super) unsafe fn bias(call: &Call<'_>, filters: Range<usize>, to: *mut f32) -> Option<Plane> {
     let (bias, to) = (call.inputs.get(2)?, Plane::floats(to, 0));
-    // SAFETY: the caller's promise.
+    // SAFETY: `filters` lies within the bias, and `to` has a float for each.
     unsafe { Matrix::new(bias, [], bias.spec.strides()[0]).read(call.isa, 0..1, filters, to) };
     Some(to)
 }
@@ -89,7 +89,7 @@ impl<'a> Convolver<'a> {
                 return Pixels(source.start.cast(), [line, source.row]);
             }
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: a unit's channels and lines lie in its image, and `buffer` is this thread's framed band.
         unsafe { self.bands.stage(*image, lines, channels.clone(), 0.0, buffer) };
         Pixels(buffer, [(width * pitch) as isize, pitch as isize])
     }
@@ -135,7 +135,8 @@ impl<'a> Convolver<'a> {
                 addend,
                 then: then.filter(|_| index + 1 == blocks).map(Right::Ready),
             };
-            // SAFETY: the caller's promise.
+            // SAFETY: the rows lie in the band or the image, and the sums in this thread's buffer or in this unit's
+            // part of the output.
             unsafe {
                 sum.run(self.call);
                 if direct.is_none() {

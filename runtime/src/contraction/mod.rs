@@ -156,7 +156,8 @@ unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
     if let Some((packing, bytes)) = call.packing() {
         let mut inputs: ArrayVec<Raw, 3> = call.inputs.iter().copied().collect();
         let filters = &mut inputs[Contraction::PACKED];
-        // SAFETY: the caller's promise. An `f32` has room for any float.
+        // SAFETY: the filters can be read, and the scratch begins with `bytes` for them. An `f32` has room for any
+        // float.
         unsafe {
             _ = filters.pack(&packing, DType::F32, std::slice::from_raw_parts_mut(scratch, bytes));
             *filters = Raw::new(filters.spec.with_dtype(DType::F32), scratch);
@@ -181,7 +182,7 @@ unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
                 next = next.wrapping_add(bytes(floats));
                 start.cast()
             });
-            // SAFETY: the caller's promise, and each part has other units and other buffers.
+            // SAFETY: the operands are valid during `run`, and each part has other units and other buffers.
             unsafe { family.run(Units::new(stretches, part, count), buffers) };
         });
     });

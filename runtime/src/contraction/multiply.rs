@@ -63,14 +63,14 @@ impl Multiply<'_> {
     /// # Safety
     /// The operands have the elements that the counts say, and the CPU supports the call's instruction set.
     pub unsafe fn run(&self, call: &Call<'_>) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the CPU supports `call.isa`.
         let (rows, accumulators) = (self.left.rows.len(), unsafe { tile::accumulators(call.isa) });
         let widest = (accumulators / rows.clamp(1, 6)).clamp(1, Blocking::MOST_PANELS);
         let widest = if widest == 4 && rows > 6 && self.panels.is_multiple_of(3) { 3 } else { widest };
         let mut panel = 0;
         while panel < self.panels && rows > 0 {
             let width = widest.min(self.panels - panel);
-            // SAFETY: the caller's promise.
+            // SAFETY: the panels `panel..panel + width` exist, and no tile has more sums than there are accumulators.
             unsafe { self.column(call, panel, width, rows.div_ceil((accumulators / width).min(MOST_ROWS))) };
             panel += width;
         }

@@ -105,7 +105,7 @@ impl<'a> Output<'a> {
         if let (Some(output), []) = (&self.tensors[0], self.maps) {
             for (index, &sums) in sums.iter().enumerate() {
                 let columns = columns.start + index * half..columns.end + index * half;
-                // SAFETY: the caller's promise.
+                // SAFETY: the block lies in the output, and no other thread has it.
                 unsafe { output.write(self.isa, rows.clone(), columns, sums) };
             }
             return;
@@ -115,7 +115,7 @@ impl<'a> Output<'a> {
             let mut halves = [0, sums.len() - 1].map(|index| sums[index].at(rows.start - all.start, 0));
             for (index, half) in halves.iter_mut().enumerate().take(if self.is_planar { sums.len() } else { 0 }) {
                 let planes = Plane::floats(spare.wrapping_add(index * room), self.rows).transposed();
-                // SAFETY: the caller's promise.
+                // SAFETY: `spare` has `room` floats for each half.
                 unsafe { transfer(self.isa, std::mem::replace(half, planes), planes, rows.len(), columns.len()) };
             }
             while !rows.is_empty() {
@@ -124,7 +124,7 @@ impl<'a> Output<'a> {
                 for map in self.maps {
                     let own = tensors.split_off(..map.wires.len()).expect("each wire has an operand");
                     let spare = spare.wrapping_add(2 * room);
-                    // SAFETY: the caller's promise, and each tensor has one stride between these rows.
+                    // SAFETY: the block lies in each tensor, which has one stride between these rows.
                     unsafe { self.apply(map, own, halves, rows.start..rows.start + count, &columns, spare) };
                 }
                 rows.start += count;
@@ -144,7 +144,7 @@ impl<'a> Output<'a> {
     ) {
         let dims = if self.is_planar { [columns.len(), rows.len()] } else { [rows.len(), columns.len()] };
         let mut block = Block { isa: self.isa, rows: dims[0], width: dims[1], scalars: map.scalars, ..Block::EMPTY };
-        // SAFETY: the caller's promise, and the spare has room for each operand.
+        // SAFETY: one plane is the block within its tensor, and the other is that operand's room in `spare`.
         let between = |from: Plane, to: Plane| unsafe {
             copy(&dims, from.dtype.size(), (from.start, &[from.row, from.column]), (to.start, &[to.row, to.column]));
         };

@@ -224,7 +224,7 @@ struct Line<R, T: Taps> {
     taps: [usize; 2],
 }
 
-// SAFETY, throughout: as above.
+// SAFETY, throughout: the line's source, weights and target have the pixels and taps that it counts.
 impl<R: Register, T: Taps> Line<R, T> {
     #[inline(always)]
     unsafe fn weight(&self, tap: usize) -> R {

@@ -120,7 +120,7 @@ impl Matrix {
     pub unsafe fn read(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>, to: Plane) {
         for run in self.runs(rows.clone()) {
             let (from, to) = (self.at(run.start, columns.start), to.at(run.start - rows.start, 0));
-            // SAFETY: the caller's promise.
+            // SAFETY: the run's rows are one stride apart in the matrix, and have their places in `to`.
             unsafe { transfer(isa, from, to, run.len(), columns.len()) };
         }
     }
@@ -130,7 +130,7 @@ impl Matrix {
     pub unsafe fn write(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>, from: Plane) {
         for run in self.runs(rows.clone()) {
             let (from, to) = (from.at(run.start - rows.start, 0), self.at(run.start, columns.start));
-            // SAFETY: the caller's promise.
+            // SAFETY: the run's rows are one stride apart in the matrix, and `from` has them all.
             unsafe { transfer(isa, from, to, run.len(), columns.len()) };
         }
     }

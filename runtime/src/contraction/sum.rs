@@ -52,14 +52,14 @@ impl Sum<'_> {
                 Right::Ready(panels) => panels.at(done, 0),
                 Right::Loose(plane, buffer) => {
                     let packed = Plane::floats(buffer, panels * LANES);
-                    // SAFETY: the caller's promise.
+                    // SAFETY: the plane has these terms, and `count` is at most the buffer's `depth`.
                     unsafe { transfer(call.isa, plane.at(done, 0), packed, count, self.columns) };
                     Panels::of(packed)
                 }
             };
             done += count;
             let ahead = if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
-            // SAFETY: the caller's promise.
+            // SAFETY: `left` and `right` are the same terms of the whole sum's factors.
             unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(call) };
             addend = Some(self.sums);
         };

@@ -75,7 +75,7 @@ pub(super) unsafe fn accumulators(isa: Isa) -> usize {
     }
 
     let ask = Ask(Cell::new(0));
-    // SAFETY: the caller's promise.
+    // SAFETY: the CPU supports `isa`, and `Ask` uses no pointer.
     unsafe { ask.call(isa) };
     ask.0.get()
 }
@@ -99,7 +99,7 @@ impl<T: Storage> Kernels<T> {
     }
 
     unsafe fn call<const ROWS: usize, const PANELS: usize>(tile: &Tile, isa: Isa) {
-        // SAFETY: the caller's promise.
+        // SAFETY: a `Kernel` is called with a valid tile, on a CPU that supports `isa`.
         unsafe { Shaped::<T, ROWS, PANELS>(tile, PhantomData).call(isa) }
     }
 }

@@ -15,7 +15,7 @@ use crate::simd::{LANES, Register, Simd, Storage, Vector, prefetch};
 /// Both sides have so many rows and columns, and do not overlap.
 #[inline]
 pub(crate) unsafe fn transfer(isa: Isa, from: Plane, to: Plane, rows: usize, columns: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: one repeat covers just the two blocks, which are valid and apart.
     unsafe { transfer_each(isa, from, to, [rows, columns], Repeat { count: 1, from: 0, to: 0 }) }
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Repeat {
 pub(super) unsafe fn transfer_each(isa: Isa, from: Plane, to: Plane, [rows, columns]: [usize; 2], repeat: Repeat) {
     let block = Block { from, to, rows, columns };
     let block = if to.column == 1 && (columns > 1 || to.row != 1) { block } else { block.transposed() };
-    // SAFETY: the caller's promise.
+    // SAFETY: every repeat of the two blocks is valid, and each arm has their dtypes.
     unsafe {
         match (from.dtype, to.dtype) {
             (DType::Bool, _) => Unmask(block, repeat).call(isa),

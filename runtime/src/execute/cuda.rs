@@ -190,7 +190,7 @@ impl Call {
         let last = if tiles > 1 { reducing } else { 0 };
         for pass in (0..=last).filter(|_| blocks > 0) {
             (self.pass, self.is_last) = (pass, (pass == last).into());
-            // SAFETY: the caller's promise.
+            // SAFETY: `self` is the function's one parameter, and its addresses are valid on this GPU.
             unsafe { gpu.launch(work.functions[alignment], blocks as u32, threads, (&raw const self).cast(), stream) }?;
         }
         Ok(())

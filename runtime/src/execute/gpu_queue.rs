@@ -74,7 +74,7 @@ impl GpuQueue {
     /// # Safety
     /// `main` is a stream of this GPU, and the GPU queue is for this stream schedule.
     pub(super) unsafe fn queue(&self, stream_schedule: &StreamSchedule, main: Handle, queue: &Queue<'_>) -> Result<()> {
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: `main` and the queue's own streams, events and graphs all belong to this GPU.
         for (index, Part { steps, kind }) in stream_schedule.parts.iter().enumerate() {
             let is_freed = |later: &&Part| later.kind == PartKind::OnHost { after: steps.start };
             for later in stream_schedule.parts[index..].iter().filter(|_| !self.events.is_empty()).filter(is_freed) {
@@ -106,7 +106,7 @@ impl GpuQueue {
         let (gpu, Some(junction)) = (self.gpu, self.junction) else { return steps.try_for_each(|it| queue(it, main)) };
         let is_used = |&stream: &usize| turns[steps.clone()].iter().any(|turn| turn.stream == stream);
         let others = || (1..=self.streams.len()).filter(is_used).map(|stream| self.stream(stream, main));
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: the streams and the events belong to this GPU, and live as long as the queue.
         let follow = |later, earlier| unsafe { gpu.signal(junction, earlier).and(gpu.await_event(later, junction)) };
         others().try_for_each(|other| follow(other, main))?;
         let queued = steps.clone().try_for_each(|step| {

@@ -306,7 +306,7 @@ impl Mapped {
         let start = self.first(start);
         let Some(Staged { at, dims, outside, inside }) = &self.staged else { return start };
         if self.access != Access::Store {
-            // SAFETY: the caller's promise.
+            // SAFETY: `outside` has the value's strides, and the launch gave the copy its own room at `at`.
             unsafe { copy(dims, self.dtype.size(), (start, outside), (scratch.add(*at), inside)) };
         }
         scratch.wrapping_add(*at)
@@ -328,7 +328,7 @@ impl Mapped {
     /// As for [`Mapped::enter`].
     pub unsafe fn leave(&self, start: *mut u8, scratch: *mut u8) {
         if let Some(Staged { at, dims, outside, inside }) = &self.staged {
-            // SAFETY: the caller's promise.
+            // SAFETY: the launch gave the copy its own room at `at`, and `outside` has the output's strides.
             unsafe { copy(dims, self.dtype.size(), (scratch.add(*at), inside), (start, outside)) };
         }
     }

@@ -199,7 +199,7 @@ impl<'a> Run<'a> {
     /// nothing except in place, and `workspace` is aligned and has [`Run::workspace_bytes`] initialised bytes.
     #[inline]
     pub unsafe fn execute(&self, workspace: *mut u8) -> Result<TilingKey> {
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: both paths need of the operands and the workspace what this function does.
         let Some(gpu) = self.session.gpu() else { return unsafe { self.on_cpu(workspace) }.map(|()| self.key()) };
         let gpu_queue = GpuQueue::new(gpu, self.program, || Fault::new(gpu, self.program.definition))?;
         unsafe { self.execute_with(&gpu_queue, workspace) }
@@ -207,7 +207,7 @@ impl<'a> Run<'a> {
 
     /// The same on a GPU, with a GPU queue that is for this run.
     pub unsafe fn execute_with(&self, gpu_queue: &GpuQueue, workspace: *mut u8) -> Result<TilingKey> {
-        // SAFETY: the caller's promise. Even after a failure, what was queued must end before its buffers do.
+        // SAFETY: the buffers are valid until this returns, and even after a failure it waits for what was queued.
         unsafe {
             let queued = self.queue(gpu_queue, workspace, Handle::THREAD_STREAM);
             let waited = self.session.gpu().map_or(Ok(()), |gpu| gpu.synchronize(Handle::THREAD_STREAM));
@@ -221,7 +221,7 @@ impl<'a> Run<'a> {
     /// As for [`Run::execute`], until the steps have ended.
     pub unsafe fn queue(&self, gpu_queue: &GpuQueue, workspace: *mut u8, stream: Handle) -> Result<()> {
         let fault = gpu_queue.fault.as_deref();
-        // SAFETY: the caller's promise.
+        // SAFETY: the GPU queue was made for this program, and the buffers outlive the steps.
         unsafe {
             gpu_queue
                 .queue(&self.program.stream_schedule, stream, &|step, on| self.queue_step(step, workspace, on, fault))
@@ -239,7 +239,7 @@ impl<'a> Run<'a> {
     #[inline]
     unsafe fn on_cpu(&self, workspace: *mut u8) -> Result<()> {
         let (Program { definition, stream_schedule, .. }, workspace) = (self.program, &Address(workspace));
-        // SAFETY: the caller's promise, and steps that may overlap have buffers apart.
+        // SAFETY: the buffers are valid during the call, and steps that may overlap have buffers apart.
         let step = move |index| unsafe {
             match definition.guard_zones {
                 true => self.between_guards(index, workspace.0),
@@ -255,7 +255,7 @@ impl<'a> Run<'a> {
 
     #[inline]
     unsafe fn run_step(&self, index: usize, workspace: *mut u8) -> Result<()> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the operands and the workspace are as `execute` needs them.
         unsafe { self.queue_step(index, workspace, Handle::THREAD_STREAM, None) }
     }
 
@@ -264,7 +264,8 @@ impl<'a> Run<'a> {
         let (program, step) = (self.program, &self.program.steps[index]);
         let scratch =
             workspace.wrapping_add(program.scratch_of(program.stream_schedule.turns[index].stream, self.needs));
-        // SAFETY: the caller's promise, and the launch is for these strides.
+        // SAFETY: the scratch is this stream's part of the workspace, and a launch is used only with the strides it was
+        // made for.
         let done = match &step.launch {
             Some(launch) if self.as_planned => unsafe {
                 self.launch(index, launch, [workspace, scratch], stream, fault)
@@ -285,7 +286,8 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let Self { program, session, arguments, .. } = *self;
         let (step, raw) = (&program.steps[index], &|value| self.raw(value, workspace));
-        // SAFETY: the caller's promise.
+        // SAFETY: `raw` gives each value in the shape that the step was planned for, and the scratch has the bytes it
+        // asked for.
         match &step.work {
             _ if step.is_fused => Ok(()),
             Work::View { .. } => Ok(()),
@@ -383,7 +385,7 @@ impl<'a> Run<'a> {
         }
 
         for operand in launch.operands.iter().filter(|operand| operand.is_copied_out()) {
-            // SAFETY: as above.
+            // SAFETY: the operand was mapped from this value, and `scratch` is the one that it entered with.
             unsafe { operand.leave(self.start(operand.value, workspace), scratch) };
         }
         Ok(())

@@ -35,7 +35,7 @@ impl TileWork {
         let shapes = node.inputs.iter().chain(node.outputs).map(|port| program.spec(port.0).shape()).collect();
         let (scalars, cores) = (scalars(node, arguments), program.definition.cores);
         let call = TileCall { addresses, shapes, scalars, sizes, rows: self.rows, cores, isa: session.isa() };
-        // SAFETY: the caller's promise, and each part takes other rows.
+        // SAFETY: `call` has the operands that these kernels were chosen for, and each part takes other rows.
         session.split(self.threads, &|part, parts| unsafe { self.kernels[alignment].run(&call, part, parts) });
     }
 }

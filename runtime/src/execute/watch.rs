@@ -38,7 +38,7 @@ impl Run<'_> {
                 },
             )
         };
-        // SAFETY: the caller's promise, and the arena has left room for the zones.
+        // SAFETY: the arena has left room for each zone beside its buffer, within the workspace.
         let broken = unsafe {
             zones().for_each(|(.., zone)| zone.write_bytes(GUARD, Arena::ALIGN));
             self.run_step(index, workspace)?;
@@ -56,7 +56,7 @@ impl Run<'_> {
     pub unsafe fn time_steps(&self, workspace: *mut u8, seconds: &mut [f64]) -> Result<()> {
         for (index, seconds) in (0..self.program.steps.len()).zip(seconds) {
             let start = self.written(index).next().map(|_| Instant::now());
-            // SAFETY: the caller's promise.
+            // SAFETY: the steps run in order, on buffers as `execute` needs them.
             unsafe { self.run_step(index, workspace) }?;
             *seconds = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
         }
@@ -69,7 +69,8 @@ impl Run<'_> {
     /// As for [`Run::execute`].
     pub unsafe fn find_overflow(&self, workspace: *mut u8) -> Result<Option<(&'static str, f32)>> {
         for index in 0..self.program.steps.len() {
-            // SAFETY, throughout: the caller's promise.
+            // SAFETY, throughout: the steps run in order, on buffers as `execute` needs them, and a value is read just
+            // after it is written.
             unsafe { self.run_step(index, workspace) }?;
             for (Planned { node, .. }, value) in self.written(index) {
                 if let Some(found) = unsafe { moves::find_overflow(&self.raw(value, workspace)) } {

@@ -54,7 +54,7 @@ impl<A> Entries<A> {
             Isa::Avx512 => self.avx512,
             _ => self.portable,
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: `entry` needs no more of the CPU than `isa` has.
         unsafe { entry(argument) }
     }
 }

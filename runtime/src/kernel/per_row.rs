@@ -91,7 +91,7 @@ impl<V: Vector, const VALUES: usize> PerRow for Batch<'_, V, VALUES> {
 /// The operand has rows `first..first + count`, and `count` is at least 1.
 unsafe fn gather<T: Storage>(slot: &Slot, first: usize, count: usize, lanes: &mut [f32]) {
     for (row, lane) in lanes[..count].iter_mut().enumerate() {
-        // SAFETY: the caller's promise.
+        // SAFETY: `row < count`, so the operand has this row.
         *lane = unsafe { *slot.at::<T>((first + row) as isize * slot.row) }.to_f32();
     }
     let last = lanes[count - 1];

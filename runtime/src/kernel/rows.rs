@@ -126,7 +126,7 @@ unsafe fn fold_rows<R: Register>(zero: R, rows: &mut [MaybeUninit<R>; LANES], co
     if count <= 4 {
         let mut totals = zero;
         for (lane, row) in rows[..count].iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the loop ends with the `count` rows that are initialised.
             totals = totals.fill_from(lane, unsafe { row.assume_init() }.fold_lanes(fold).first());
         }
         return totals;

@@ -38,12 +38,12 @@ pub(super) static ROW_OF: [[Pick; BATCH]; LANES] = {
 #[inline]
 pub(super) unsafe fn pack<C: Constants>(block: &Block, slot: &Slot, first: usize, rows: usize, to: *mut Flat) {
     unsafe fn open(job: Pack<Open>, isa: Isa) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the job's rows and buffer are valid, and the CPU supports `isa`.
         unsafe { job.call(isa) }
     }
     let start = slot.at::<u8>(first as isize * slot.row * slot.dtype.size() as isize);
     let (slot, width, to) = (Slot { start, ..*slot }, block.width, to.cast());
-    // SAFETY: the caller's promise.
+    // SAFETY: the slot has these rows, `to` has room for them, and the CPU supports the block's instruction set.
     match const { C::AXIS.is_some() } {
         true => unsafe { Pack::<C> { slot, rows, width, to, constants: PhantomData }.call(block.isa) },
         false => unsafe { open(Pack { slot, rows, width, to, constants: PhantomData }, block.isa) },
@@ -124,11 +124,11 @@ pub(super) unsafe fn fold<C: Constants>(
     totals: &mut [f32; BATCH],
 ) {
     unsafe fn open(job: FoldRows<Open>, isa: Isa) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the job's terms and totals are valid, and the CPU supports `isa`.
         unsafe { job.call(isa) }
     }
     let (terms, width, totals) = (terms.cast(), block.width, totals.as_mut_ptr());
-    // SAFETY: the caller's promise.
+    // SAFETY: `terms` has `rows` rows of `width`, and the CPU supports the block's instruction set.
     match const { C::AXIS.is_some() } {
         true => unsafe { FoldRows::<C> { terms, rows, width, fold, totals, constants: PhantomData }.call(block.isa) },
         false => unsafe { open(FoldRows { terms, rows, width, fold, totals, constants: PhantomData }, block.isa) },
@@ -147,7 +147,7 @@ struct FoldRows<C> {
 impl<C: Constants> SimdFn for FoldRows<C> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        // SAFETY: the caller's promise. Each arm is compiled for its constant.
+        // SAFETY: the terms and the totals have the job's rows. Each arm is compiled for its constant.
         unsafe {
             match self.fold {
                 Fold::Sum => self.fold_with(simd.zero(), Fold::Sum),

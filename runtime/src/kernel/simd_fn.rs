@@ -19,7 +19,7 @@ pub(crate) trait SimdFn: Sized {
     /// As for [`SimdFn::run`], and the CPU supports `isa`.
     #[inline]
     unsafe fn call(&self, isa: Isa) {
-        // SAFETY: the caller's promise.
+        // SAFETY: every entry is `run`, compiled for one instruction set, and the CPU supports `isa`.
         unsafe { Self::ENTRIES.call(isa, self) }
     }
 }

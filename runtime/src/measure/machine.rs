@@ -86,7 +86,7 @@ unsafe fn read<S: Simd>(simd: S, [start, end]: &[Address; 2]) {
     let (mut sums, mut next) = ([simd.zero(); 4], start.0.cast::<f32>());
     while next < end.0.cast() {
         for sum in &mut sums {
-            // SAFETY: the caller's promise.
+            // SAFETY: a page is a whole number of these rounds, so `next` stays between the ends.
             (*sum, next) = unsafe { (*sum + sum.load(next), next.add(LANES)) };
         }
     }

@@ -34,7 +34,7 @@ pub(crate) fn identity(op: Integer, dtype: DType) -> i64 {
 /// The input may be read, and the output, which has the shape that inference gave, written.
 pub(super) unsafe fn scan(input: &Raw, axis: usize, op: Integer, running: bool, output: &Raw) {
     let first = identity(op, output.spec.dtype());
-    // SAFETY: the caller's promise.
+    // SAFETY: `fold` reads the input and writes the output within their shapes.
     unsafe {
         if input.spec.dtype().is_float() {
             fold([input, output], axis, running, first as f64, |a, b| if op == Integer::Mul { a * b } else { a + b });
@@ -56,7 +56,7 @@ unsafe fn fold<T: Number>(
         Loops::over(output.spec.shape(), [input, output], Some(axis)).positions([input.start, output.start])
     {
         let (from, to, mut total) = (Line::along(input, from, axis), Line::along(output, to, axis), first);
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: each chunk lies within one line along the axis.
         for start in (0..length).step_by(CHUNK) {
             let values = &mut values[..CHUNK.min(length - start)];
             unsafe { T::load(from.from(start), values) };
@@ -80,7 +80,8 @@ unsafe fn fold<T: Number>(
 /// As for [`scan`], and the scratch has room to rank a line.
 pub(super) unsafe fn top(input: &Raw, axis: usize, [largest, last]: [bool; 2], output: &Raw, scratch: *mut u8) {
     let (count, inverted) = (output.spec.shape()[axis], |value: i64, invert: bool| if invert { !value } else { value });
-    // SAFETY, throughout: the caller's promise.
+    // SAFETY, throughout: the scratch has a `Ranked` for each element of a line, and every position lies within its
+    // tensor.
     let ranked = unsafe { slice::from_raw_parts_mut(scratch.cast::<Ranked>(), input.spec.shape()[axis]) };
     for [from, to] in
         Loops::over(output.spec.shape(), [input, output], Some(axis)).positions([input.start, output.start])
@@ -101,7 +102,7 @@ pub(super) unsafe fn top(input: &Raw, axis: usize, [largest, last]: [bool; 2], o
 
 /// Integers that are ordered as the elements are.
 unsafe fn load_orders(line: Line, orders: &mut [i64]) {
-    // SAFETY, throughout: the caller's promise.
+    // SAFETY, throughout: the line has an element for each of `orders`.
     if !line.dtype.is_float() {
         return unsafe { i64::load(line, orders) };
     }

@@ -34,7 +34,7 @@ impl Line {
     #[inline]
     unsafe fn read<T: Copy, U>(self, values: &mut [U], convert: impl Fn(T) -> U) {
         for (index, value) in values.iter_mut().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the line has a `T` for each of `values`.
             *value = convert(unsafe { self.from(index).start.cast::<T>().read() });
         }
     }
@@ -42,7 +42,7 @@ impl Line {
     #[inline]
     unsafe fn write<T, U: Copy>(self, values: &[U], convert: impl Fn(U) -> T) {
         for (index, &value) in values.iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the line has room for a `T` for each of `values`.
             unsafe { self.from(index).start.cast::<T>().write(convert(value)) };
         }
     }
@@ -66,7 +66,7 @@ impl Line {
             (0..count).for_each(|index| unsafe { *to.from(index).start.cast::<T>() = *from.from(index).start.cast() });
         }
         let size = self.dtype.size();
-        // SAFETY: the caller's promise. A caller's bool may be any byte, so it is never copied as it is.
+        // SAFETY: both lines have `count` elements. A caller's bool may be any byte, so it is never copied as it is.
         unsafe {
             match (self.dtype == to.dtype && to.dtype != DType::Bool, size) {
                 (true, _) if [self.step, to.step] == [size as isize; 2] => {
@@ -97,7 +97,7 @@ macro_rules! number {
         #[allow(clippy::unnecessary_cast, reason = "one of the dtypes is the type itself")]
         impl Number for $type {
             unsafe fn load(line: Line, values: &mut [Self]) {
-                // SAFETY: the caller's promise.
+                // SAFETY: the line has an element for each of `values`, and each arm reads its dtype.
                 unsafe {
                     match line.dtype {
                         DType::F16 => line.read(values, |half| from_f16(half) as Self),
@@ -112,7 +112,7 @@ macro_rules! number {
             }
 
             unsafe fn store(line: Line, values: &[Self]) {
-                // SAFETY: the caller's promise.
+                // SAFETY: the line has room for each of `values`, and each arm writes its dtype.
                 unsafe {
                     match line.dtype {
                         DType::F16 => line.write(values, |value| to_f16(value as f32)),
@@ -138,7 +138,7 @@ pub(crate) unsafe fn find_overflow(raw: &Raw) -> Option<f32> {
     let dtype = Some(raw.spec.dtype()).filter(|dtype| dtype.is_float())?;
     Loops::over(raw.spec.shape(), [raw], None).positions([raw.start]).find_map(|[at]| {
         let mut value = [0.0];
-        // SAFETY: the caller's promise.
+        // SAFETY: `at` is an element of `raw`.
         unsafe { f64::load(Line::new(raw, at, 0), &mut value) };
         let is_mask = dtype == DType::F32 && value[0] < 0.0;
         (!value[0].is_finite() && !is_mask).then_some(value[0] as f32)

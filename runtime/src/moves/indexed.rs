@@ -13,14 +13,14 @@ use crate::tensor::Raw;
 /// # Safety
 /// `picked` has the shape that inference gave and may be written. The others may be read.
 pub(super) unsafe fn gather(indexing: Indexing, data: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.
     unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| data.copy_to(picked, count)) }
 }
 
 /// # Safety
 /// The same, but `data` is written.
 pub(super) unsafe fn scatter(indexing: Indexing, data: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.
     unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| picked.copy_to(data, count)) }
 }
 
@@ -72,7 +72,7 @@ unsafe fn each_line(
 
     for [mut source, mut at, target] in outer.positions([data.start, indexes.start, picked.start]) {
         for dim in indexed.clone() {
-            // SAFETY: the caller's promise.
+            // SAFETY: `at` is an element of `indexes`, whose dtype is `i64` or `i32`.
             let index =
                 unsafe { if indexes.spec.dtype() == DType::I64 { *at.cast() } else { i64::from(*at.cast::<i32>()) } };
             let length = data.spec.shape()[dim] as i64;

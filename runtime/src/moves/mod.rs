@@ -47,7 +47,8 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
     if output.spec.is_empty() {
         return Ok(());
     }
-    // SAFETY, throughout: the caller's promise.
+    // SAFETY, throughout: the operands have the shapes that inference gave this move, and the scratch has the bytes it
+    // asked for.
     match *own {
         Move::View(view) => unsafe { rearrange(call, view) },
         Move::Concat { axis, parts } => {
@@ -74,7 +75,7 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
 
 unsafe fn rearrange(call: &Call<'_>, view: Rearrangement) {
     let (from, to) = ((call.input)(0), call.output);
-    // SAFETY: the caller's promise.
+    // SAFETY: a view stays inside the input, and the output lies apart from it.
     unsafe {
         if let Some(from) = from.seen(view, call.sizes, to.spec.shape()) {
             transfer(call.threads, &from, &to);
@@ -93,7 +94,7 @@ unsafe fn list(output: &Raw, value: impl Fn(usize) -> i64) {
         let mut values = [0; CHUNK];
         let values = &mut values[..CHUNK.min(length - first)];
         values.iter_mut().zip(first..).for_each(|(slot, index)| *slot = value(index));
-        // SAFETY: the caller's promise.
+        // SAFETY: the chunk lies within the vector.
         unsafe { i64::store(line.from(first), values) };
     }
 }

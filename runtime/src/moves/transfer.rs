@@ -21,7 +21,7 @@ pub(crate) unsafe fn transfer(threads: &dyn Threads, from: &Raw, to: &Raw) {
     threads.split(wanted, &|part, parts| {
         let own = |raw: &Raw, axis: usize| raw.slice(axis, share(shape[axis], parts, part));
         let [from, to] = [from, to].map(|raw| outermost.filter(|_| parts > 1).map_or(*raw, |axis| own(raw, axis)));
-        // SAFETY: the caller's promise, and each part has other elements.
+        // SAFETY: the slices lie inside the two tensors, and each part has other elements.
         unsafe { on_one_thread(threads.isa(), &from, &to) };
     });
 }
@@ -37,13 +37,13 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
                 let (dtype, size) = (dtypes[side], dtypes[side].size() as isize);
                 Plane { start: starts[side], dtype, row: across[side] / size, column: along[side] / size }
             });
-            // SAFETY: the caller's promise.
+            // SAFETY: the planes are the two innermost loops of the tensors, at one position of the outer ones.
             unsafe { contraction::transfer(isa, from, to, rows, columns) };
         }
         return;
     }
     for [source, target] in loops.positions([from.start, to.start]) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the lines are the innermost loop of the tensors, at one position of the outer ones.
         unsafe { Line::new(from, source, along[0]).copy_to(Line::new(to, target, along[1]), columns) };
     }
 }
@@ -55,7 +55,7 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
 pub(super) unsafe fn one_by_one(from: &Raw, to: &Raw) {
     let [sources, targets] = [from, to].map(|raw| Loops::over(raw.spec.shape(), [raw], None));
     for ([source], [target]) in sources.positions([from.start]).zip(targets.positions([to.start])) {
-        // SAFETY: the caller's promise.
+        // SAFETY: each position is an element of its tensor.
         unsafe { Line::new(from, source, 0).copy_to(Line::new(to, target, 0), 1) };
     }
 }

@@ -92,7 +92,7 @@ impl Plan {
     #[inline]
     unsafe fn execute(&self, run: &Run<'_>, reserve: &mut Reserve<'_>) -> Result<TilingKey> {
         let workspace = reserve(self.program.device, self.workspace_size(), with_slack(run.workspace_bytes()))?;
-        // SAFETY: the caller's promise, and the workspace is long enough.
+        // SAFETY: the run's operands are valid, and `reserve` gave an aligned workspace that is long enough.
         self.observed(|| unsafe { run.execute(workspace) })
     }
 
@@ -159,7 +159,7 @@ impl Plan {
     ) -> Result<TilingKey> {
         let (mut inputs, mut outputs) = (inputs.into_list(), outputs.into_list());
         let buffers = Buffers { program: &self.program, inputs: inputs.as_mut(), outputs: outputs.as_mut() };
-        // SAFETY: the caller's promise.
+        // SAFETY: the workspace and the operands stay valid until the stream has been synchronised.
         self.within_entry(unsafe { self.launch_on(stream, buffers, workspace, workspace_size) })
     }
 
@@ -197,7 +197,7 @@ impl Plan {
         let plan = self.clone();
         stream.push(self.program.definition.name, move || {
             let workspace = workspace;
-            // SAFETY: the caller's promise.
+            // SAFETY: the operands and the workspace stay valid until the stream has run this.
             plan.observed(|| unsafe { plan.prepare(as_planned, External::Listed(&operands)).execute(workspace.0) })
                 .map(drop)
         });

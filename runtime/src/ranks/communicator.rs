@@ -105,7 +105,7 @@ impl Ranks for Communicator {
         if link.is_lost {
             refuse!(Ranks, "an earlier call lost touch with the other ranks");
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the call's operands are valid, and the lock makes the link this thread's.
         unsafe { super::tiles::all_reduce(&mut link, call, threads) }
     }
 }
@@ -140,7 +140,7 @@ impl Link {
     /// Both lie in the buffer and apart, and are left alone until [`Link::finish`] has seen the end.
     pub unsafe fn sum(&mut self, from: *const f32, to: *mut f32, count: usize) -> Pending<f32> {
         self.is_lost = true;
-        // SAFETY: the caller's promise.
+        // SAFETY: both stretches lie apart in the buffer, and nothing else uses them until the request ends.
         let (from, to) =
             unsafe { (std::slice::from_raw_parts(from, count), std::slice::from_raw_parts_mut(to, count)) };
         let request =

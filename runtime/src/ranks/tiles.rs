@@ -112,7 +112,7 @@ pub(super) unsafe fn all_reduce(link: &mut Link, call: &Call<'_>, threads: &dyn 
     let [own, sums, scratch] = [0, 1, 2].map(|index| start.wrapping_add(index * each).cast::<f32>());
 
     let mut pending = ArrayVec::<Pending<f32>, MOST_TILES>::new();
-    // SAFETY: the caller's promise, and each tile has its own stretch of the buffer.
+    // SAFETY: the tiles lie inside the call's operands, and each has its own stretch of the buffer.
     unsafe {
         for tile in 0..tiles.count {
             tiles.with_call(tile, own, |call| (loops.run)(&[*call], threads, scratch.cast()));

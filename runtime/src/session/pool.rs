@@ -138,7 +138,7 @@ impl Worker {
     /// # Safety
     /// This thread moved the state on from `POSTED`.
     unsafe fn run_job(&self) {
-        // SAFETY: the caller's promise.
+        // SAFETY: only the thread that moved the state on from `POSTED` uses the job.
         unsafe { &mut *self.job.get() }.iter_mut().for_each(Job::run);
     }
 

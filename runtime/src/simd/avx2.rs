@@ -183,7 +183,7 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn store_short<T: Storage>(self, to: *mut T, count: usize) {
-        // SAFETY: the caller's promise. Masked stores would do too, but are very slow on AMD.
+        // SAFETY: `to` has room for `count` elements. Masked stores would do too, but are very slow on AMD.
         unsafe { short::store(self, to, count) }
     }
 
@@ -230,7 +230,7 @@ impl Register for Floats {
 
     #[inline(always)]
     unsafe fn spread(self, values: *const f32, lanes: &[u8; LANES]) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the 16 values can be read, and each half takes 8 of the 16 lanes.
         unsafe { Self(self.spread_half(values, lanes.as_ptr()), self.spread_half(values, lanes.as_ptr().add(8))) }
     }
 

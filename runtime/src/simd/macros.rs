@@ -23,7 +23,7 @@ macro_rules! single_register {
 
         #[inline(always)]
         unsafe fn pick(self, values: *const f32, picks: *const $crate::simd::Pick) -> Self {
-            // SAFETY: the caller's promise.
+            // SAFETY: `picks` points to a pick, and 16 values can be read from its start.
             unsafe { self.spread(values.add((*picks).start.into()), &(*picks).lanes) }
         }
 

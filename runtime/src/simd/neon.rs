@@ -140,7 +140,7 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn load_short<T: Storage>(self, from: *const T, count: usize) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: `from` has `count` elements.
         unsafe { short::load(self, from, count) }
     }
 
@@ -157,13 +157,13 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn store_short<T: Storage>(self, to: *mut T, count: usize) {
-        // SAFETY: the caller's promise.
+        // SAFETY: `to` has room for `count` elements.
         unsafe { short::store(self, to, count) }
     }
 
     #[inline(always)]
     unsafe fn stream<T: Storage>(self, to: *mut T) {
-        // SAFETY: the caller's promise covers a plain store.
+        // SAFETY: `to` has room for a whole vector.
         unsafe { self.store(to) }
     }
 }
@@ -301,7 +301,7 @@ const QUARTER_STARTS: (usize, usize, usize, usize) = (0, 4, 8, 12);
 /// The CPU has NEON, and `from` is valid for reading four elements.
 #[inline(always)]
 unsafe fn load_quarter<T: Storage>(from: *const T) -> float32x4_t {
-    // SAFETY: the caller's promise.
+    // SAFETY: each arm reads four elements of its type.
     unsafe {
         if T::IS_F32 {
             vld1q_f32(from.cast())
@@ -323,7 +323,7 @@ unsafe fn load_quarter<T: Storage>(from: *const T) -> float32x4_t {
 /// The CPU has NEON, and `to` is valid for writing four elements.
 #[inline(always)]
 unsafe fn store_quarter<T: Storage>(to: *mut T, wide: float32x4_t) {
-    // SAFETY: the caller's promise.
+    // SAFETY: each arm writes four elements of its type.
     unsafe {
         if T::IS_F32 {
             vst1q_f32(to.cast(), wide);

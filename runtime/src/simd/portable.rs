@@ -172,7 +172,7 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn load_short<T: Storage>(self, from: *const T, count: usize) -> Self {
-        // SAFETY: the caller's promise, and the constants tell the type.
+        // SAFETY: `from` has `count` elements, and the constants tell their type.
         unsafe {
             if T::IS_F32 {
                 load_short_f32(from.cast(), count)
@@ -200,7 +200,7 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn store_short<T: Storage>(self, to: *mut T, count: usize) {
-        // SAFETY: the caller's promise, and the constants tell the type.
+        // SAFETY: `to` has room for `count` elements, and the constants tell their type.
         unsafe {
             if T::IS_F32 {
                 store_short_f32(self, to.cast(), count);
@@ -214,7 +214,7 @@ impl Vector for Floats {
 
     #[inline(always)]
     unsafe fn stream<T: Storage>(self, to: *mut T) {
-        // SAFETY: the caller's promise covers a plain store.
+        // SAFETY: `to` has room for a whole vector.
         unsafe { self.store(to) }
     }
 }
@@ -325,13 +325,13 @@ macro_rules! short_accesses {
     ($T:ty: $load:ident, $store:ident) => {
         #[inline(never)]
         unsafe fn $load(from: *const $T, count: usize) -> Floats {
-            // SAFETY: the caller's promise.
+            // SAFETY: `from` has `count` elements.
             unsafe { short::load(Portable(()).zero(), from, count) }
         }
 
         #[inline(never)]
         unsafe fn $store(floats: Floats, to: *mut $T, count: usize) {
-            // SAFETY: the caller's promise.
+            // SAFETY: `to` has room for `count` elements.
             unsafe { short::store(floats, to, count) }
         }
     };

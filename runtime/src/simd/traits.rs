@@ -247,7 +247,7 @@ pub trait Register: Vector<Register = Self> {
     /// The 16 values can be read.
     #[inline(always)]
     unsafe fn spread(self, values: *const f32, lanes: &[u8; LANES]) -> Self {
-        // SAFETY: the caller's promise.
+        // SAFETY: the load takes just the 16 values.
         unsafe { self.load(values) }.lookup(self.indices(lanes))
     }
     /// Folds the lanes and puts the result in all of them. On every instruction set, lane `i` meets lane `i + 8`,

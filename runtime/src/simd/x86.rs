@@ -15,7 +15,7 @@ pub const ODD: i32 = 0b11_01_11_01;
 /// The CPU has AVX2. `to` is aligned to 16 bytes and valid for writing 32, and a fence follows.
 #[inline(always)]
 pub unsafe fn stream_halves(to: *mut __m256i, bytes: __m256i) {
-    // SAFETY: the caller's promise.
+    // SAFETY: each half is aligned to 16 bytes, and lies within the 32 of `to`.
     unsafe {
         // `_mm_stream_si128` is always encoded as legacy SSE, which can stall Intel CPUs in the middle of AVX code.
         asm!(

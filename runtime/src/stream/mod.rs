@@ -48,7 +48,7 @@ impl Stream {
     pub unsafe fn from_cuda(session: &Session, stream: *mut c_void) -> Result<Self> {
         let (device, handle) = (session.device(), Handle(stream));
         let Some(gpu) = session.gpu() else { refuse!(Device, "a session on {device} cannot use a CUDA stream") };
-        // SAFETY: the caller's promise.
+        // SAFETY: `handle` is null or a live stream.
         if !unsafe { gpu.has_stream(handle) }? {
             refuse!(Device, "the stream is not of the primary context of {device}");
         }

@@ -32,7 +32,7 @@ pub(crate) unsafe fn copy(dims: &[usize], size: usize, from: (*mut u8, &[isize])
     let writes = axes.pop().unwrap_or(ONCE);
     let reads =
         (0..axes.len()).min_by_key(|&index| axes[index].from.unsigned_abs()).map_or(ONCE, |index| axes.remove(index));
-    // SAFETY: the caller's promise.
+    // SAFETY: the axes are those of the two sides in another order, and each arm's type has `size` bytes.
     unsafe {
         match size {
             1 => nest::<u8>(&axes, reads, writes, from.0.cast(), to.0.cast()),
@@ -49,7 +49,7 @@ unsafe fn nest<T: Copy>(outer: &[Axis], reads: Axis, writes: Axis, from: *const 
     };
     if let Some((&axis, rest)) = outer.split_first() {
         for (from, to) in (0..axis.size).map(|index| step(axis, index, (from, to))) {
-            // SAFETY: the caller's promise.
+            // SAFETY: `index` is within the axis, so the inner loops stay in bounds.
             unsafe { nest(rest, reads, writes, from, to) };
         }
         return;
@@ -59,7 +59,7 @@ unsafe fn nest<T: Copy>(outer: &[Axis], reads: Axis, writes: Axis, from: *const 
     for start in (0..writes.size).step_by(band) {
         let count = band.min(writes.size - start);
         for line in (0..reads.size).map(|index| step(reads, index, step(writes, start, (from, to)))) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the `count` elements lie within one line of each side.
             unsafe {
                 match (writes.from, writes.to) {
                     (1, 1) => line.1.copy_from_nonoverlapping(line.0, count),

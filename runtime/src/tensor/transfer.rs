@@ -16,7 +16,7 @@ impl Raw {
     /// The elements are on the host and may be read, and `packing` is for their strides.
     pub(crate) unsafe fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
         let (from, size) = (self.spec.dtype(), self.spec.dtype().size());
-        // SAFETY: the caller's promise.
+        // SAFETY: the packing follows the tensor's strides, and so asks only for its elements.
         let read =
             |at: isize, count| unsafe { slice::from_raw_parts(self.start.offset(at * size as isize), count * size) };
         packing.pack((from, read), dtype, to)
@@ -27,7 +27,7 @@ impl Raw {
     /// # Safety
     /// The elements may be read.
     pub(crate) unsafe fn copied_to(&self, device: Device) -> Result<Tensor> {
-        // SAFETY: the caller's promise, and the copy writes every element.
+        // SAFETY: the new tensor lies apart from these elements, and the copy writes all of it.
         unsafe {
             let tensor = Tensor::uninit(device, &self.spec)?;
             self.copy_to(&tensor.raw()).map(|()| tensor)
@@ -45,7 +45,7 @@ impl Raw {
         if let Some(side) = [self, to].iter().find(|side| side.device != Device::Cpu && !side.spec.is_contiguous()) {
             refuse!(Shape, "cannot copy {} on {}, which is not contiguous", side.spec, side.device);
         }
-        // SAFETY: the caller's promise. Strides are followed on the host alone.
+        // SAFETY: both sides are valid and apart. Strides are followed on the host alone.
         unsafe {
             match self.device.gpu()?.or(to.device.gpu()?) {
                 None => {

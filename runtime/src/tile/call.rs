@@ -87,7 +87,7 @@ impl TileKernel {
     /// # Safety
     /// The call's operands are this kernel's, and no other thread runs the same part.
     pub(crate) unsafe fn run(&self, call: &TileCall<'_>, part: usize, parts: usize) {
-        // SAFETY: the caller's promise. The part does not outlive the call.
+        // SAFETY: the entries are this kernel's, as are the call's operands. The part does not outlive the call.
         unsafe { self.entries.call(call.isa, &TilePart { call: std::ptr::from_ref(call).cast(), part, parts }) }
     }
 }
@@ -106,7 +106,7 @@ where
     T: Tiler,
     F: TileFunction<T::Data>,
 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `TileKernel::run` borrows the call while the part runs.
     let call = unsafe { &*call };
     let computed;
     let tiling = match T::TILING {
@@ -121,7 +121,7 @@ where
     for tile in share(call.rows.div_ceil(length), parts, part) {
         let rows = tile * length..call.rows.min((tile + 1) * length);
         let tile = Tile { tiling, rows: rows.clone(), aligned: ALIGNED, isa: call.isa };
-        // SAFETY: the caller's promise.
+        // SAFETY: the operands are those of `F`, and no other part has these rows.
         unsafe { F::run(tile, &Operands { call, rows }) };
     }
 }

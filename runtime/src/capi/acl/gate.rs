@@ -30,7 +30,7 @@ impl Acl {
         size: *mut u64,
         executor: *mut Handle,
     ) -> Outcome {
-        // SAFETY: the caller's promise.
+        // SAFETY: `plan` needs the same of these pointers.
         unsafe { self.plan(x, dim, approximate, false, out, gelu, size, executor) }
     }
 
@@ -46,7 +46,8 @@ impl Acl {
         executor: *mut Handle,
     ) -> Outcome {
         let tensors = [("`self`", x), ("`out`", out), ("`outGelu`", gelu)];
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes places for the two results, and keeps the tensors' memory while the executor
+        // lives.
         unsafe {
             first_phase(&self.executors, size, executor, || self.executor(tensors, dim, approximate, activate_left))
         }
@@ -54,7 +55,7 @@ impl Acl {
 
     /// Consumes the executor, unless it refuses to run.
     pub unsafe fn run(&self, workspace: *mut u8, size: u64, executor: Handle, stream: Handle) -> Outcome {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program keeps the workspace and the tensors' memory until the stream has run the executor.
         unsafe { self.executors.get(executor)?.run(workspace, size, self.streams.optional(stream)?.as_deref()) }?;
         self.executors.remove(executor).map(drop)
     }
@@ -70,7 +71,7 @@ impl Acl {
         if let Some((name, _)) = tensors.iter().find(|(_, tensor)| tensor.is_null()) {
             return Err(Failure::null(name));
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program keeps the tensors' memory while the executor lives.
         let [x, out, gelu] = tensors.map(|(name, tensor)| unsafe { self.view(tensor) }.map_err(|it| it.within(name)));
         let (x, out, gelu, session) = (x?, out?, gelu?, self.session()?);
         let form = from_number((ATTRIBUTES[1], Approximate::Tanh.into()), approximate.into())?;
@@ -82,7 +83,7 @@ impl Acl {
             let value = |(name, _)| ATTRIBUTES.iter().zip(given).find(|(known, _)| **known == name).map(|it| it.1);
             let attributes: Vec<Attribute> = entry.attributes().filter_map(value).collect();
             let outputs = entry.outputs().map(|name| if name == "out" { out } else { gelu }).collect();
-            // SAFETY: the caller's promise.
+            // SAFETY: the views are of that memory.
             match unsafe { Executor::new(entry, &session, vec![Some(x)], &attributes, outputs) } {
                 Ok(executor) => return Ok(executor),
                 Err(failure) => refusal = refusal.or(Some(failure)),

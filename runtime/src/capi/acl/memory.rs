@@ -37,7 +37,7 @@ impl Allocations {
 
 impl Acl {
     pub unsafe fn allocate(&self, address: *mut *mut u8, size: usize, _policy: i32) -> Outcome {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes NULL or a place for an address.
         let address = unsafe { result(address, "devPtr") }?.write(std::ptr::null_mut());
         // Even an empty allocation needs an address of its own.
         let memory = Memory::zeroed(Device::Cpu, size.max(1))?;
@@ -76,7 +76,7 @@ impl Acl {
             self.allocations.check(name, address, address..address.saturating_add(count))?;
         }
         self.wait();
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes `count` bytes on each side, and no queued work uses them any more.
         unsafe { to.copy_from(from, count) };
         Ok(())
     }

@@ -84,7 +84,7 @@ impl Acl {
     }
 
     pub unsafe fn create_stream(&self, stream: *mut Handle) -> Outcome {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes NULL or a place for a handle.
         let stream = unsafe { result(stream, "stream") }?.write(Handle::NULL);
         *stream = self.streams.insert(Stream::new(&self.session()?)?);
         Ok(())

@@ -34,7 +34,7 @@ impl AclLayout {
         offset: i64,
         storage: (*const i64, u64),
     ) -> Outcome<Self> {
-        // SAFETY: the caller's promise.
+        // SAFETY: the C program passes each array with its length.
         let read = |first, count: u64, name| unsafe { list(first, count.try_into().unwrap_or(usize::MAX), name) };
         let strides = (!strides.is_null()).then(|| read(strides, dims.1, "stride")).transpose()?;
         let storage = if storage.0.is_null() { &[][..] } else { read(storage.0, storage.1, "storageDims")? };
@@ -75,7 +75,7 @@ impl Acl {
             let [low, high] = [low, high].map(|element| data.addr().saturating_add(bytes(element)));
             self.allocations.check("it", data.addr(), low..high)?;
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the elements lie in the tensor's memory, which the C program keeps.
         unsafe { view(Device::Cpu, data, bytes(offset), spec) }
     }
 }

@@ -77,7 +77,7 @@ impl GpuOp for AttentionOp {
         }
         let mut inputs = [Operand::ABSENT; 3];
         for (position, size) in [key_size, key_size, value_size].into_iter().enumerate() {
-            // SAFETY: the caller's promise.
+            // SAFETY: the call's operands and scratch stay valid until the stream has run the step.
             let staged = self.stages.map(|stages| unsafe { stages[position].enter(&self.mover, call) });
             let raw = staged.unwrap_or_else(|| Ok(call.input(position)))?;
             inputs[position] = Operand::new(&raw, input.strides(raw.spec.strides(), size));
@@ -108,7 +108,7 @@ impl GpuOp for AttentionOp {
         };
         // Warps that share a block share its cache, but a few had better spread over the GPU.
         let each = if warps < 1024 { WARP } else { GpuBuiltin::THREADS };
-        // SAFETY: the caller's promise.
+        // SAFETY: the parameter is that of this kernel, and has only the call's operands and their staged copies.
         unsafe { self.builtin.launch(&parameter, [warps.saturating_mul(WARP), each], call.stream) }
     }
 }

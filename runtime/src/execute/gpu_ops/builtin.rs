@@ -53,7 +53,7 @@ impl Builtin {
     pub unsafe fn launch<T>(&self, parameter: &T, [threads, each]: [usize; 2], stream: Handle) -> Result<()> {
         match threads.div_ceil(each) as u64 {
             0 => Ok(()),
-            // SAFETY: the caller's promise.
+            // SAFETY: `parameter` is the function's one argument, and the grid is within the GPU's limit.
             blocks @ ..=GpuTiling::MOST_BLOCKS => unsafe {
                 self.gpu.launch(self.function, blocks as u32, each as u32, std::ptr::from_ref(parameter).cast(), stream)
             },

@@ -95,7 +95,7 @@ impl ConvolutionOp {
     /// # Safety
     /// As for [`GpuOp::queue`].
     unsafe fn enter(&self, image: &Image, call: &GpuCall<'_>) -> Result<Raw> {
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: the image is the call's input, and the plan gave its copy room in the call's scratch.
         let (padded, [top, left]) = match *image {
             Image::Staged(stage) => return unsafe { stage.enter(&self.mover, call) },
             Image::Padded(spec, at, before) => (Raw::new(spec, call.scratch.wrapping_add(at)), before),
@@ -126,7 +126,8 @@ impl GpuOp for ConvolutionOp {
 
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (mover, y) = (&self.mover, call.output());
-        // SAFETY: the caller's promise.
+        // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
+        // scratch.
         unsafe {
             let Some(Call { forward, x, w, sums, workspace }) = &self.call else {
                 return mover.fill(&y, call.optional(2).map(|bias| self.per_channel(bias)).as_ref(), call.stream);

@@ -47,7 +47,8 @@ impl GpuOp for HostOp {
         let copies = copies.collect::<Result<Vec<_>>>()?;
         let pairs = || self.stages.iter().zip(&copies);
         let is_needed = |(_, copy): &(&Stage, &Memory)| copy.len() > 0;
-        // SAFETY: the caller's promise. Even after a failure, the stream is done with the copies before they are freed.
+        // SAFETY: each copy has the bytes of its stage. Even after a failure, the stream is done with the copies before
+        // they are freed.
         unsafe {
             let fetched = pairs().take(self.inputs).filter(is_needed).try_for_each(|(stage, copy)| {
                 gpu.copy(stage.enter(mover, call)?.start, copy.start(), copy.len(), stream)

@@ -101,7 +101,7 @@ impl Mover {
 
     pub unsafe fn launch(&self, moving: Moving, stream: Handle) -> Result<()> {
         let threads = Builtin::threads_for(moving.counts[0] as usize);
-        // SAFETY: the caller's promise.
+        // SAFETY: `Moving` is the parameter of this kernel, and its operands are valid until the stream has run it.
         unsafe { self.0.launch(&Moving { threads: threads as u64, ..moving }, [threads, GpuBuiltin::THREADS], stream) }
     }
 
@@ -109,7 +109,7 @@ impl Mover {
     pub unsafe fn fill(&self, to: &Raw, from: Option<&Raw>, stream: Handle) -> Result<()> {
         let moving =
             from.map_or_else(|| Moving::over(Op::Zero, [to], None), |it| Moving::over(Op::Copy, [to, it], None));
-        // SAFETY: the caller's promise.
+        // SAFETY: the move covers just `to` and `from`, which are valid until the stream has run it.
         unsafe { self.launch(moving, stream) }
     }
 }

@@ -31,7 +31,7 @@ impl MoveOp {
 
     unsafe fn rearrange(&self, call: &GpuCall<'_>, view: Rearrangement) -> Result<()> {
         let (from, to) = (call.input(0), call.output());
-        // SAFETY: the caller's promise.
+        // SAFETY: `from` and `to` are the call's operands or views of them, and the stage lies in its scratch.
         match (from.seen(view, &self.sizes, to.spec.shape()), self.reshaped) {
             (Some(from), _) => unsafe { self.mover.fill(&to, Some(&from), call.stream) },
             (None, Some(stage)) => unsafe {
@@ -62,7 +62,7 @@ impl GpuOp for MoveOp {
         if output.spec.is_empty() {
             return Ok(());
         }
-        // SAFETY, throughout: the caller's promise.
+        // SAFETY, throughout: each move covers only the call's operands, which are valid until the stream has run it.
         let launch = |mut moving: Moving| {
             moving.reporter = Reporter::new(call.fault, call.index);
             unsafe { self.mover.launch(moving, call.stream) }

@@ -70,7 +70,7 @@ impl GpuOp for PoolingOp {
             statistic: *statistic as u32,
             channels_last: (strides[1].abs() < strides[3].abs()).into(),
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the parameter is that of this kernel, and has only the call's operands.
         unsafe { self.builtin.launch(&parameter, [threads, GpuBuiltin::THREADS], call.stream) }
     }
 }

@@ -150,7 +150,8 @@ impl GpuOp for ProductOp {
 
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let (mover, addend) = (&self.mover, call.optional(2));
-        // SAFETY: the caller's promise.
+        // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
+        // scratch.
         unsafe {
             let Some(Call { matmul, stages: [a, b, y], bias, workspace }) = &self.call else {
                 return mover.fill(&call.output(), addend.as_ref(), call.stream);

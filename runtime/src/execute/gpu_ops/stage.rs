@@ -74,7 +74,7 @@ impl Stage {
     pub unsafe fn enter(&self, mover: &Mover, call: &GpuCall<'_>) -> Result<Raw> {
         let place = self.place(call);
         if self.is_copied(call) {
-            // SAFETY: the caller's promise.
+            // SAFETY: the value is an operand of the call, and its place lies in the call's scratch.
             unsafe { mover.fill(&place, Some(&(call.raw)(self.value)), call.stream) }?;
         }
         Ok(place)
@@ -88,7 +88,7 @@ impl Stage {
         if !self.is_copied(call) {
             return Ok(());
         }
-        // SAFETY: the caller's promise.
+        // SAFETY: the value is an output of the call, and its place lies in the call's scratch.
         unsafe { mover.fill(&(call.raw)(self.value), Some(&self.place(call)), call.stream) }
     }
 }
