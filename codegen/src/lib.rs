@@ -52,27 +52,29 @@ pub use driver::{CacheMode, CacheOptions, HardwareChoice, Inputs, Package, Start
 pub use frontend::ascend;
 
 use frontend::registry::Package as KernelPackage;
-use frontend::spec::{Job, SpecFiles};
+use frontend::spec::{Compilation, SpecFiles};
 use library::Library;
 
 /// Compiles a spec, and reports all of its faults at once. The library then emits each text that is asked of it.
 fn compile(
-    job: &Job<'_>,
+    compilation: &Compilation<'_>,
     packages: &[KernelPackage],
     backends: &[Backend],
     files: &mut dyn SpecFiles,
 ) -> Result<Library, Diagnostics> {
-    let (mut spec, mut tuning, mut diagnostics) = frontend::read(job, packages, files)?;
+    let (mut spec, mut tuning, mut diagnostics) = frontend::read(compilation, packages, files)?;
     spec.entries.iter_mut().for_each(passes::optimize);
 
     let (name, max_kernels) = (names::crate_name(&spec.name.value), spec.options.max_kernels());
-    let (bank, is_searching) = ((!tuning.keys.is_empty()).then_some(&tuning.lookup), job.searched().is_some());
+    let (bank, is_searching) = ((!tuning.keys.is_empty()).then_some(&tuning.lookup), compilation.searched().is_some());
     let goal = lower::Goal { name: &name, backends, max_kernels, bank, is_searching };
     let lowered =
         lower::lower(spec.entries, &goal, &mut diagnostics).map_err(|error| diagnostics.clone().and(error))?;
 
     // A build of a part cannot tell what is stale.
-    if backends.contains(&Backend::Cpu) && job.study.is_none_or(|study| study.only.is_none() && study.gears.is_none()) {
+    if backends.contains(&Backend::Cpu)
+        && compilation.study.is_none_or(|study| study.only.is_none() && study.gears.is_none())
+    {
         diagnostics.extend(std::mem::take(&mut tuning.lookup).into_notes());
     }
     if name != spec.name.value.replace('-', "_") && spec.name.place != source::Place::Nowhere {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::compile;
 use crate::frontend::registry::Package;
-use crate::frontend::spec::{Job, SpecFiles, Target};
+use crate::frontend::spec::{Compilation, SpecFiles, Target};
 use crate::ir::Graph;
 use crate::source::{Files, Source};
 
@@ -27,8 +27,8 @@ fn resolve(kind: &str, packages: &[&str], priority: &str) -> Result<String, Stri
     let spec = Source::new("spec.toml", format!("{priority}\n[op.a]\nkind = '{kind}'\ninputs.x = [40]"));
     let packages: Vec<_> = packages.iter().enumerate().map(package).collect();
     let arguments = Default::default();
-    let job = Job::new(Target::Spec(&spec), "spec", &arguments);
-    let library = compile(&job, &packages, &[crate::Backend::Cpu], &mut NoFiles);
+    let compilation = Compilation::new(Target::Spec(&spec), "spec", &arguments);
+    let library = compile(&compilation, &packages, &[crate::Backend::Cpu], &mut NoFiles);
     library.map(|library| library.snapshot()).map_err(|errors| errors.to_string())
 }
 
@@ -53,7 +53,7 @@ fn the_verifier_names_what_a_faulty_pass_has_broken() {
         { kind = 'softmax', inputs = ['h'], outputs = ['y'] },
     ]";
     let (spec, arguments) = (Source::new("spec.toml", spec), Default::default());
-    let library = compile(&Job::new(Target::Spec(&spec), "spec", &arguments), &[], &[], &mut NoFiles).unwrap();
+    let library = compile(&Compilation::new(Target::Spec(&spec), "spec", &arguments), &[], &[], &mut NoFiles).unwrap();
     let fault = |pass: fn(&mut Graph)| {
         let mut entry = library.entries().next().unwrap().clone();
         pass(&mut entry.graph);

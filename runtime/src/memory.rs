@@ -13,7 +13,7 @@ pub(crate) const CACHE_LINE: usize = 64;
 #[derive(Clone, Copy)]
 pub(crate) struct Address(pub *mut u8);
 
-// SAFETY: see above.
+// SAFETY: the threads of a step write different elements, and the step waits for them all.
 unsafe impl Send for Address {}
 unsafe impl Sync for Address {}
 

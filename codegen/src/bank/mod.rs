@@ -11,7 +11,7 @@ use std::path::Path;
 use gearsmith_core::{Contraction, Listed};
 
 pub use self::format::{Bank, Key, Kind, Line};
-pub use self::survey::{Buffer, Case, Site, Study, Subject, Survey};
+pub use self::survey::{Buffer, Case, StepGroup, Study, Subject, Survey};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::ir::{Entry, Expr, Layout, Op};
 pub use crate::options::Switch;

@@ -51,7 +51,7 @@ pub struct Case {
     pub sizes: Vec<usize>,
     pub dtype: DType,
     pub key: Key,
-    pub sites: Vec<Site>,
+    pub sites: Vec<StepGroup>,
     /// Its time in the bank.
     pub tuned_micros: Option<f64>,
     /// What its variants add to the library: the kernels that nothing else needs, and steps.
@@ -63,7 +63,7 @@ pub struct Case {
 
 /// The steps of a case that have one kernel and one shape.
 #[derive(Clone)]
-pub struct Site {
+pub struct StepGroup {
     pub key: Key,
     pub name: String,
     pub steps: Vec<usize>,

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use gearsmith_templates::{Additions, Dependency, Manifest, Root};
 
+use super::destination::{Destination, UNFORMATTED};
 use super::files::shown;
 use super::origin::Origin;
 use super::output::Output;
 use super::project::Project;
-use super::site::{Site, UNFORMATTED};
 use super::sources::{self, COPY};
 use super::{Builder, Compiled, Use, VERSION};
 use crate::diagnostics::Diagnostics;
@@ -17,13 +17,14 @@ use crate::source::Place;
 /// A library, and the place where its crate goes.
 pub(super) struct Layout<'a> {
     compiled: &'a Compiled,
-    site: Site,
+    destination: Destination,
 }
 
 impl<'a> Layout<'a> {
     pub fn new(compiled: &'a Compiled, dir: &Path) -> Result<Self, Diagnostics> {
-        let site = Site::new(compiled.library.name(), dir, compiled.linked_runtime(), "give the spec another `name`")?;
-        Ok(Self { compiled, site })
+        let destination =
+            Destination::new(compiled.library.name(), dir, compiled.linked_runtime(), "give the spec another `name`")?;
+        Ok(Self { compiled, destination })
     }
 
     pub fn output(&self, builder: &Builder) -> Result<Output, Diagnostics> {
@@ -31,19 +32,19 @@ impl<'a> Layout<'a> {
         self.compiled.add_code(&mut output, Use::Crate);
         output.add("Cargo.toml", &self.manifest().to_string());
         output.add("rustfmt.toml", UNFORMATTED);
-        if self.site.carries_copy() {
-            self.site.add_copy(&builder.load_sources()?, &mut output);
+        if self.destination.carries_copy() {
+            self.destination.add_copy(&builder.load_sources()?, &mut output);
         }
         Ok(output)
     }
 
     /// Adds a warning if the runtime is another crate's copy, and not the one that this generator's code is for.
     pub fn warn(&self, builder: &Builder, warnings: &mut Diagnostics) {
-        let is_copy =
-            self.site.project.as_ref().and_then(Project::copy_of_runtime).as_ref() == Some(&self.site.runtime);
+        let is_copy = self.destination.project.as_ref().and_then(Project::copy_of_runtime).as_ref()
+            == Some(&self.destination.runtime);
         if is_copy
-            && let Origin::Path(runtime) = &self.site.runtime
-            && let Some(holder) = runtime.ancestors().nth(2).filter(|holder| *holder != self.site.dir)
+            && let Origin::Path(runtime) = &self.destination.runtime
+            && let Some(holder) = runtime.ancestors().nth(2).filter(|holder| *holder != self.destination.dir)
             && let Ok(sources) = builder.load_sources()
         {
             let mut expected = Output::default();
@@ -56,20 +57,21 @@ impl<'a> Layout<'a> {
     }
 
     fn manifest(&self) -> Manifest {
-        let mut manifest = standalone(self.compiled, self.compiled.library.name(), &self.site.runtime, &self.site.dir);
-        let Some(project) = &self.site.project else { return manifest };
+        let mut manifest =
+            standalone(self.compiled, self.compiled.library.name(), &self.destination.runtime, &self.destination.dir);
+        let Some(project) = &self.destination.project else { return manifest };
         // A dependency that is inherited can have no version of its own, so this spells out the workspace's.
         if let Some((origin, features)) = project.shared_runtime() {
-            manifest.runtime = origin.pinned("gearsmith", &self.site.dir);
+            manifest.runtime = origin.pinned("gearsmith", &self.destination.dir);
             manifest.features.extend(features);
         } else if project.root.is_workspace() && (project.patch("gearsmith").is_some() || project.needs_patch()) {
-            manifest.runtime = Origin::Version(VERSION.into()).pinned("gearsmith", &self.site.dir);
+            manifest.runtime = Origin::Version(VERSION.into()).pinned("gearsmith", &self.destination.dir);
         }
         Manifest { root: None, ..manifest }
     }
 
     pub fn additions(&self) -> Additions {
-        self.site.additions(hashers(self.compiled))
+        self.destination.additions(hashers(self.compiled))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bank;
 mod claim;
+mod destination;
 mod device_code;
 mod files;
 mod inputs;
@@ -14,7 +15,6 @@ mod packages;
 mod program;
 mod project;
 mod reader;
-mod site;
 mod sources;
 mod starter;
 mod tensors;
@@ -28,7 +28,7 @@ use crate::Backend;
 use crate::bank::Study;
 use crate::diagnostics::Diagnostics;
 use crate::frontend::ascend::Arguments;
-use crate::frontend::spec::{Job, Target};
+use crate::frontend::spec::{Compilation, Target};
 use crate::library::Library;
 use claim::Claim;
 use device_code::DeviceCode;
@@ -269,8 +269,12 @@ impl Builder {
         let stem = self.spec.file_stem().unwrap_or_default().to_string_lossy();
         let target = spec.as_ref().map_or(Target::Model(&path), Target::Spec);
         let (bank_folder, study) = (crate::bank::folder_from_environment(), self.study.as_ref());
-        let job = Job { bank_folder: bank_folder.as_deref(), study, ..Job::new(target, &stem, &self.arguments) };
-        match crate::compile(&job, &packages, &self.backends, &mut reader) {
+        let compilation = Compilation {
+            bank_folder: bank_folder.as_deref(),
+            study,
+            ..Compilation::new(target, &stem, &self.arguments)
+        };
+        match crate::compile(&compilation, &packages, &self.backends, &mut reader) {
             Ok(library) => {
                 let inputs = Inputs(reader.read.into_iter().chain(self.inputs.0.clone()).collect());
                 self.write_dumps(&library, &inputs)?;

@@ -20,9 +20,9 @@ pub(crate) fn tiling_header(
     let mut nodes = Vec::new();
     for (entry, variants) in &lowered.entries {
         let hardware = hardware(entry, diagnostics);
-        nodes.extend((0..entry.graph.nodes.len()).map(|index| Node { entry, variants, index, hardware }));
+        nodes.extend((0..entry.graph.nodes.len()).map(|index| TiledNode { entry, variants, index, hardware }));
     }
-    let labels: Vec<String> = nodes.iter().map(Node::label).collect();
+    let labels: Vec<String> = nodes.iter().map(TiledNode::label).collect();
     let op_types = stems(labels.iter().map(String::as_str)).into_iter().map(|stem| op_type(&stem));
     let operators = nodes.iter().zip(op_types).filter_map(|(node, name)| node.export(&lowered.pool, name, diagnostics));
     TilingHeader { name: library.name().into(), operators: operators.collect() }
@@ -38,14 +38,14 @@ fn op_type(stem: &str) -> String {
     }
 }
 
-struct Node<'a> {
+struct TiledNode<'a> {
     entry: &'a Entry,
     variants: &'a [Variant],
     index: usize,
     hardware: AscendHardware,
 }
 
-impl Node<'_> {
+impl TiledNode<'_> {
     fn label(&self) -> String {
         let name = &self.entry.name.value;
         if self.entry.graph.nodes.len() == 1 { name.clone() } else { format!("{name} node{}", self.index) }
@@ -53,7 +53,7 @@ impl Node<'_> {
 
     fn export(&self, pool: &Pool, op_type: String, diagnostics: &mut Diagnostics) -> Option<TilingOperator> {
         let (entry, node, name) = (self.entry, &self.entry.graph.nodes[self.index], format!("{op_type}TilingData"));
-        let mut notes = vec![format!("Node {} of `{}`: {}.", self.index, entry.name.value, node.kind)];
+        let mut notes = vec![format!("TiledNode {} of `{}`: {}.", self.index, entry.name.value, node.kind)];
         let (nested, data, gears) = match (node.op.kernel(), node.op.tile()) {
             (Some(_), None) => (Vec::new(), standard_struct(name), self.gears(pool, diagnostics)?),
             (None, _) => {

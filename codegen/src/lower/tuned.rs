@@ -4,13 +4,13 @@ use gearsmith_core::{Alignment, DType, Space, Tuning};
 
 use super::steps::{Case, Steps};
 use crate::Backend;
-use crate::bank::{self, Key, Kind, Line, Site};
+use crate::bank::{self, Key, Kind, Line, StepGroup};
 use crate::ir::{Choice, Entry, Layout, ValueId};
 
 /// What a variant has to do with the bank.
 pub(crate) struct Tuned {
     pub key: Key,
-    pub sites: Vec<Site>,
+    pub sites: Vec<StepGroup>,
     pub micros: Option<f64>,
     most_threads: usize,
 }
@@ -74,7 +74,7 @@ impl Steps<'_> {
             Some(site) => site.steps.push(node),
             None => {
                 let name = format!("{}: {} {}", entry.name.value, entry.graph.nodes[node].kind, case.dtype);
-                sites.push(Site { key, name, steps: vec![node], space: space.clone() });
+                sites.push(StepGroup { key, name, steps: vec![node], space: space.clone() });
             }
         }
         Some((space, if case.alignment == Alignment::Aligned { tuning } else { tuning.unaligned() }))

@@ -11,7 +11,7 @@ use crate::Backend;
 use crate::compile;
 use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
-use crate::frontend::spec::{Job, Target};
+use crate::frontend::spec::{Compilation, Target};
 use crate::source::Source;
 
 /// The spec's module. The path is relative to the crate's manifest.
@@ -74,8 +74,11 @@ impl Files {
         let source = self.read(spec)?;
         let (folder, stem) = (spec.parent().unwrap_or(spec), spec.file_stem().unwrap_or_default().to_string_lossy());
         let (arguments, bank_folder) = (Default::default(), crate::bank::folder_from_environment());
-        let job = Job { bank_folder: bank_folder.as_deref(), ..Job::new(Target::Spec(&source), &stem, &arguments) };
-        let library = compile(&job, &[], &[Backend::Cpu], &mut Beside(self, folder))?;
+        let compilation = Compilation {
+            bank_folder: bank_folder.as_deref(),
+            ..Compilation::new(Target::Spec(&source), &stem, &arguments)
+        };
+        let library = compile(&compilation, &[], &[Backend::Cpu], &mut Beside(self, folder))?;
         Ok((library.rust_inline(), library.warnings().clone()))
     }
 

@@ -1,6 +1,6 @@
 //! The fusions, and which of them the options allow.
 
-use super::values::Value;
+use super::values::OptionValue;
 use super::{Label, Options};
 use crate::span::Span;
 
@@ -94,7 +94,7 @@ impl Options {
         let own = switches.iter().rfind(|row| fusion.is_called(&row.key.value));
         let switch = own.or_else(|| switches.iter().rfind(|row| row.key.value.eq_ignore_ascii_case("all")));
         let plugin = match (self.get("plugin_custom_ops"), fusion.in_all_plugins()) {
-            (Some(Value::List(names)), Some(is_in_all)) => {
+            (Some(OptionValue::List(names)), Some(is_in_all)) => {
                 names.iter().any(|name| name == fusion.name() || (name == "All" && is_in_all))
             }
             _ => true,

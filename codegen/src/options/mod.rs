@@ -23,7 +23,7 @@ pub(crate) use self::nodes::Label;
 pub(crate) use self::table::{Entry, Fate, entries};
 pub use self::tuning::Switch;
 pub(crate) use self::tuning::UNTUNED;
-use self::values::Value;
+use self::values::OptionValue;
 #[cfg(feature = "onnx")]
 pub(crate) use self::values::blocks;
 pub(crate) use self::values::not_a_value;
@@ -34,7 +34,7 @@ use crate::span::{Span, fold};
 /// The options that have been set, each validated. A getter gives the default for one that has not.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Options {
-    values: BTreeMap<&'static str, Value>,
+    values: BTreeMap<&'static str, OptionValue>,
     /// The key and the value of each, as they were written.
     written: BTreeMap<&'static str, [Text; 2]>,
     /// The content of each file that has been read.
@@ -87,7 +87,7 @@ impl Options {
 
     /// What holds for an imported config unless it says otherwise.
     pub fn of_a_config() -> Self {
-        Self { values: [("on_miss", Value::Word("error"))].into(), ..Self::default() }
+        Self { values: [("on_miss", OptionValue::Word("error"))].into(), ..Self::default() }
     }
 
     /// These, with those of `other` in place of any that both have.
@@ -190,7 +190,7 @@ impl Options {
 
     /// Whether `isas` has this one of [`ISAS`].
     pub fn has_isa(&self, isa: &str) -> bool {
-        !matches!(self.get("isas"), Some(Value::List(isas)) if !isas.iter().any(|own| isa.eq_ignore_ascii_case(own)))
+        !matches!(self.get("isas"), Some(OptionValue::List(isas)) if !isas.iter().any(|own| isa.eq_ignore_ascii_case(own)))
     }
 
     pub fn max_kernels(&self) -> usize {
@@ -200,7 +200,7 @@ impl Options {
     /// Operator packages, with the one that wins a name first.
     pub fn load_priority(&self) -> &[String] {
         match self.get("load_priority") {
-            Some(Value::List(packages)) => packages,
+            Some(OptionValue::List(packages)) => packages,
             _ => &[],
         }
     }
@@ -218,7 +218,7 @@ impl Options {
     /// Compute capabilities, as 90 for 9.0.
     pub fn cuda_architectures(&self) -> Vec<u32> {
         match self.get("cuda_arch") {
-            Some(Value::List(names)) if !names.is_empty() => {
+            Some(OptionValue::List(names)) if !names.is_empty() => {
                 names.iter().filter_map(|name| name.strip_prefix("sm_")?.parse().ok()).collect()
             }
             _ => vec![80, 90],
@@ -266,13 +266,13 @@ impl Options {
 
     fn text(&self, key: &str) -> Option<&str> {
         match self.get(key)? {
-            Value::Word(word) => Some(word),
-            Value::Text(text) => Some(text),
-            Value::Number(_) | Value::List(_) => None,
+            OptionValue::Word(word) => Some(word),
+            OptionValue::Text(text) => Some(text),
+            OptionValue::Number(_) | OptionValue::List(_) => None,
         }
     }
 
-    fn get(&self, key: &str) -> Option<&Value> {
+    fn get(&self, key: &str) -> Option<&OptionValue> {
         debug_assert!(
             entries().any(|entry| entry.key() == key && matches!(entry.fate, Fate::Honoured | Fate::ForModels)),
             "`{key}` is not honoured"
@@ -285,7 +285,7 @@ impl Options {
     }
 
     fn count(&self, key: &str) -> Option<usize> {
-        let Some(Value::Number(count)) = self.get(key) else { return None };
+        let Some(OptionValue::Number(count)) = self.get(key) else { return None };
         Some(usize::try_from(*count).unwrap_or(usize::MAX))
     }
 }

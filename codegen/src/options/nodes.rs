@@ -3,7 +3,7 @@
 use gearsmith_core::DType;
 
 use super::Options;
-use super::values::Value;
+use super::values::OptionValue;
 use crate::source::Text;
 
 /// A node of a model.
@@ -39,7 +39,9 @@ impl Options {
         let by_name = nodes.iter().filter_map(of_node).max_by_key(|row| row.key.place.start());
         let by_type = || types.iter().rfind(|row| names_type(&row.key.value, nodes, operator));
         let is_listed = match self.get("ge.optypelistForImplmode") {
-            Some(Value::List(types)) if !types.is_empty() => types.iter().any(|kind| names_type(kind, nodes, operator)),
+            Some(OptionValue::List(types)) if !types.is_empty() => {
+                types.iter().any(|kind| names_type(kind, nodes, operator))
+            }
             _ => true,
         };
         let for_all = is_listed && self.is("op_select_impl_mode", "high_performance");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::values::Value;
+use super::values::OptionValue;
 use super::{Fusion, Options};
 use crate::span::Span;
 
@@ -81,7 +81,7 @@ impl Options {
 
     /// Whether `aoe_mode` asks for operator tuning and for subgraph tuning, if it is set.
     pub fn searches(&self) -> Option<[bool; 2]> {
-        let Some(Value::List(kinds)) = self.get("aoe_mode") else { return None };
+        let Some(OptionValue::List(kinds)) = self.get("aoe_mode") else { return None };
         Some(["operator tuning", "subgraph tuning"].map(|kind| kinds.iter().any(|own| own == kind)))
     }
 }

@@ -29,7 +29,7 @@ pub(crate) enum Values {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub(super) enum OptionValue {
     /// The usual spelling of a choice; "true" or "false" for a switch.
     Word(&'static str),
     Number(i64),
@@ -39,7 +39,7 @@ pub(super) enum Value {
 
 const SWITCH: Choices = &[&["true", "1", "on", "yes"], &["false", "0", "off", "no"]];
 
-impl Value {
+impl OptionValue {
     /// Whether this is the word or the number that is usually spelt `spelling`.
     pub fn is(&self, spelling: &str) -> bool {
         match self {
@@ -51,7 +51,7 @@ impl Value {
 }
 
 impl Values {
-    pub(super) fn parse(self, key: Span, value: Span, diagnostics: &mut Diagnostics) -> Option<Value> {
+    pub(super) fn parse(self, key: Span, value: Span, diagnostics: &mut Diagnostics) -> Option<OptionValue> {
         let fault = match self.read(value) {
             Ok(value) => return Some(value),
             Err(fault) => fault,
@@ -68,20 +68,22 @@ impl Values {
     }
 
     /// The value, or the part of it that is wrong.
-    fn read(self, value: Span<'_>) -> Result<Value, Span<'_>> {
-        let text = Value::Text(value.as_str().into());
+    fn read(self, value: Span<'_>) -> Result<OptionValue, Span<'_>> {
+        let text = OptionValue::Text(value.as_str().into());
         let items = |mark| value.split(mark).filter(|item| !item.is_empty());
         match self {
             Self::Any => Ok(text),
-            Self::Names => Ok(Value::List(items(',').map(|name| name.as_str().into()).collect())),
+            Self::Names => Ok(OptionValue::List(items(',').map(|name| name.as_str().into()).collect())),
             _ if value.is_empty() => Err(value),
-            Self::Switch => choose(SWITCH, value).map(Value::Word),
-            Self::AtLeast(min) => value.folded().parse().ok().filter(|n| *n >= min).map(Value::Number).ok_or(value),
-            Self::OneOf(choices) => choose(choices, value).map(Value::Word),
+            Self::Switch => choose(SWITCH, value).map(OptionValue::Word),
+            Self::AtLeast(min) => {
+                value.folded().parse().ok().filter(|n| *n >= min).map(OptionValue::Number).ok_or(value)
+            }
+            Self::OneOf(choices) => choose(choices, value).map(OptionValue::Word),
             Self::SomeOf(choices) => items(',')
                 .map(|item| choose(choices, item).map(String::from))
                 .collect::<Result<_, _>>()
-                .map(Value::List),
+                .map(OptionValue::List),
             Self::Text(_) => Ok(text),
             Self::Items(_, fits) => {
                 let parts = |item: Span| item.split(':').map(|part| part.folded().to_lowercase()).collect::<Vec<_>>();

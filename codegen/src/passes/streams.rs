@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gearsmith_core::{Move, StreamSchedule, Task};
+use gearsmith_core::{Move, StepAccess, StreamSchedule};
 
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
@@ -44,9 +44,9 @@ impl Entry {
         let task = |(node, in_epilogue): (&Node, bool)| {
             let is_fused = (in_epilogue || node.is_joined) && backend == Backend::Cpu;
             let [reads, writes] = [&node.reads(), &node.outputs].map(|values| values.iter().map(|it| it.0).collect());
-            Task { stream: node.stream, on_host: node.is_on_host(backend), is_fused, reads, writes }
+            StepAccess { stream: node.stream, on_host: node.is_on_host(backend), is_fused, reads, writes }
         };
-        let tasks: Vec<Task> = self.graph.nodes.iter().zip(self.graph.in_epilogue()).map(task).collect();
+        let tasks: Vec<StepAccess> = self.graph.nodes.iter().zip(self.graph.in_epilogue()).map(task).collect();
         StreamSchedule::new(&tasks, self.graph.values.len(), self.options.scheduling())
     }
 }

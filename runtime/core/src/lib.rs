@@ -50,7 +50,7 @@ pub use pattern::{Pattern, Patterns, Requirement, Term};
 pub use recipe::{Arithmetic, Recipe};
 pub use schedule::{Bounds, Profile, Schedule};
 pub use sort::sort_few;
-pub use stream_schedule::{Part, PartKind, Scheduling, StreamSchedule, Task, Turn};
+pub use stream_schedule::{Part, PartKind, Scheduling, StepAccess, StreamSchedule, Turn};
 pub use tiling::{RowTiling, Tiling, share};
 pub use tuning::{Knob, Space, Tuning};
 

@@ -15,7 +15,7 @@ pub struct Scheduling {
 
 /// What a stream schedule needs to know of a step.
 #[derive(Debug)]
-pub struct Task {
+pub struct StepAccess {
     pub stream: usize,
     /// Whether it runs on the host, in a graph that runs on a GPU.
     pub on_host: bool,
@@ -71,7 +71,7 @@ impl Scheduling {
 
 impl StreamSchedule {
     /// Each task comes after those that write what it reads, which are values below `values`.
-    pub fn new(tasks: &[Task], values: usize, scheduling: Scheduling) -> Self {
+    pub fn new(tasks: &[StepAccess], values: usize, scheduling: Scheduling) -> Self {
         let on_device = tasks.iter().filter(|task| !task.on_host).map(|task| task.stream + 1).max().unwrap_or(1);
         let overlaps = scheduling.overlaps_host && tasks.iter().any(|task| task.on_host);
         let (mut turns, mut writers) = (Vec::<Turn>::with_capacity(tasks.len()), vec![None; values]);
@@ -124,7 +124,7 @@ impl StreamSchedule {
         }
     }
 
-    fn cut(&mut self, tasks: &[Task], overlaps: bool, Scheduling { least_part, least_graph, .. }: Scheduling) {
+    fn cut(&mut self, tasks: &[StepAccess], overlaps: bool, Scheduling { least_part, least_graph, .. }: Scheduling) {
         let end_of = |step: usize| step + 1 + tasks[step + 1..].iter().take_while(|task| task.is_fused).count();
         let after = |step: usize| match overlaps {
             true => self.turns[step].waits.first().map_or(0, |&last| end_of(last)),

@@ -1,18 +1,18 @@
 //! Stream schedules of seeded graphs, against the order that follows from their streams and waits alone.
 
-use gearsmith_core::{Liveness, PartKind, Scheduling, StreamSchedule, Task};
+use gearsmith_core::{Liveness, PartKind, Scheduling, StepAccess, StreamSchedule};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 /// Each task writes the value of its number, and reads some of the few before it.
-fn tasks() -> impl Strategy<Value = Vec<Task>> {
+fn tasks() -> impl Strategy<Value = Vec<StepAccess>> {
     let drawn = (0..4usize, 0..8, prop::collection::vec(1..7usize, 0..3));
     prop::collection::vec(drawn, 1..40).prop_map(|drawn| {
-        let mut tasks = Vec::<Task>::new();
+        let mut tasks = Vec::<StepAccess>::new();
         for (index, (stream, kind, back)) in drawn.into_iter().enumerate() {
             let reads = back.into_iter().filter_map(|back| index.checked_sub(back)).collect();
             let is_fused = kind == 1 && tasks.last().is_some_and(|last| !last.on_host);
-            tasks.push(Task { stream, on_host: kind == 0, is_fused, reads, writes: vec![index] });
+            tasks.push(StepAccess { stream, on_host: kind == 0, is_fused, reads, writes: vec![index] });
         }
         tasks
     })

@@ -91,7 +91,7 @@ impl Executor {
     }
 
     pub fn bind(&self) -> Outcome<Binding> {
-        // SAFETY: the promise that it was made with.
+        // SAFETY: the C program keeps the operands' memory while the executor and its bindings live.
         Ok(unsafe { self.plan.bind_to(&mut as_inputs(&self.inputs)[..], &mut as_outputs(&self.outputs)[..]) }?)
     }
 }

@@ -12,9 +12,10 @@ use super::multiply::{Left, Multiply, Panels};
 use super::plane::{Matrix, Plane, broadcast};
 use super::softmax::{Hide, Softmax, Weigh};
 use super::sum::{Right, Sum};
+use super::tile::Loop;
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::units::Units;
-use super::{BUFFERS, Buffers, Call, Family, chunks, piece};
+use super::{BUFFERS, Buffers, ContractionCall, Family, chunks, piece};
 use crate::kernel::SimdFn;
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
@@ -24,7 +25,7 @@ use crate::tensor::Raw;
 const ROWS: usize = 96;
 
 pub(super) struct Heads<'a> {
-    call: &'a Call<'a>,
+    call: &'a ContractionCall<'a>,
     attention: &'a Attention,
     sizes: contraction::Heads,
     q: Matrix,
@@ -50,7 +51,7 @@ struct State {
 }
 
 impl<'a> Heads<'a> {
-    pub fn new(call: &'a Call<'a>, attention: &'a Attention) -> Self {
+    pub fn new(call: &'a ContractionCall<'a>, attention: &'a Attention) -> Self {
         let sizes = attention.heads(&[0, 1, 2].map(|input| call.inputs[input].spec.shape()));
         let contraction::Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = sizes;
         let matrix = |raw: &Raw, layout: Layout, heads, length, size| {
@@ -120,7 +121,7 @@ impl<'a> Heads<'a> {
         let offsets = |plane: Plane| std::array::from_fn::<_, ROWS, _>(|row| row as isize * plane.row);
         let (State { scores, .. }, queries, results) = (state, state.queries.at(first, 0), state.results.at(first, 0));
         let (query_rows, score_rows) = (offsets(queries), offsets(scores));
-        let left = |plane: Plane, rows, terms| Left { start: plane.start.cast(), rows, segments: (1, 0), terms };
+        let left = |plane: Plane, rows, k| Left { start: plane.start.cast(), rows, segments: Loop::ONCE, k };
         let is_first = keys.start == 0;
 
         // SAFETY: the rows and the keys lie in the call's operands, and the scores and the state in this thread's
@@ -132,7 +133,7 @@ impl<'a> Heads<'a> {
             self.seen.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), hidden));
             let addend = (self.mask.is_some() && blocks == 0).then_some(scores);
             let (queries, right) = (left(queries, &query_rows[..count], key_size), Right::Ready(k));
-            Sum { left: queries, lines: (1, 0), right, columns, depth: 256, sums: scores, addend, then: None }
+            Sum { left: queries, lines: Loop::ONCE, right, columns, depth: 256, sums: scores, addend, then: None }
                 .run(self.call);
             if blocks > 0 {
                 Hide { scores, mask, hidden, rows: count, keys: columns }.call(isa);
@@ -154,7 +155,7 @@ impl<'a> Heads<'a> {
 
             let (weights, panels) = (left(scores, &score_rows[..count], columns), value_size.div_ceil(LANES));
             let addend = (!is_first).then_some(results);
-            Multiply { left: weights, right: v, panels, sums: results, addend, ahead: None }.run(self.call);
+            Multiply { left: weights, right: v, panels, sums: results, addend, prefetch: None }.run(self.call);
         }
     }
 

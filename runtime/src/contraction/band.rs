@@ -10,7 +10,7 @@ use gearsmith_core::contraction::Window;
 
 use super::plane::Plane;
 use super::transfer::{Repeat, transfer_each};
-use super::{Call, piece};
+use super::{ContractionCall, piece};
 use crate::Isa;
 use crate::simd::LANES;
 
@@ -37,7 +37,7 @@ pub(super) struct Bands {
 }
 
 impl Bands {
-    pub fn new(call: &Call<'_>, window: &Window, kernel: [usize; 2], pitch: usize, tile: usize) -> Self {
+    pub fn new(call: &ContractionCall<'_>, window: &Window, kernel: [usize; 2], pitch: usize, tile: usize) -> Self {
         let x = &call.inputs[0];
         let [images, _, input @ ..] = window.image(x.spec.shape());
         let [image_stride, column, line_stride, row] = window.image(x.spec.strides());

@@ -12,13 +12,14 @@ use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
+use super::tile::Loop;
 use super::units::Units;
 use super::winograd::Winograd;
-use super::{BUFFERS, Buffers, Call, Family, piece, strip};
+use super::{BUFFERS, Buffers, ContractionCall, Family, piece, strip};
 use crate::simd::LANES;
 
 pub(super) struct Convolver<'a> {
-    call: &'a Call<'a>,
+    call: &'a ContractionCall<'a>,
     bands: Bands,
     output: Output<'a>,
     groups: usize,
@@ -44,7 +45,7 @@ struct Pixels(*const f32, [isize; 2]);
 ///
 /// # Safety
 /// It has these elements, and `to` has room for them.
-pub(super) unsafe fn bias(call: &Call<'_>, filters: Range<usize>, to: *mut f32) -> Option<Plane> {
+pub(super) unsafe fn bias(call: &ContractionCall<'_>, filters: Range<usize>, to: *mut f32) -> Option<Plane> {
     let (bias, to) = (call.inputs.get(2)?, Plane::floats(to, 0));
     // SAFETY: `filters` lies within the bias, and `to` has a float for each.
     unsafe { Matrix::new(bias, [], bias.spec.strides()[0]).read(call.isa, 0..1, filters, to) };
@@ -52,7 +53,7 @@ pub(super) unsafe fn bias(call: &Call<'_>, filters: Range<usize>, to: *mut f32) 
 }
 
 impl<'a> Convolver<'a> {
-    pub fn new(call: &'a Call<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
+    pub fn new(call: &'a ContractionCall<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
         let (w, groups) = (call.inputs[1].spec.shape(), convolution.groups);
         let tile = if call.blocking.path == Path::Winograd { Blocking::TILE } else { 1 };
         let bands = Bands::new(call, &convolution.window, [w[2], w[3]], w[1], tile);
@@ -103,12 +104,13 @@ impl<'a> Convolver<'a> {
         buffers: Buffers,
     ) {
         let (Pixels(start, [line, pixel]), [_, block, _, spare, ..]) = (pixels, buffers);
-        let (Bands { window, kernel, output, .. }, Call { blocking, .. }) = (&self.bands, *self.call);
+        let (Bands { window, kernel, output, .. }, ContractionCall { blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
-        let (lines, segments, terms) = match window.dilations[1] {
-            1 => ((1, 0), (kernel[0], down), kernel[1] * self.channels),
-            _ => ((kernel[0], down), (kernel[1], across), self.channels),
+        let window_lines = Loop { count: kernel[0], stride: down };
+        let (lines, segments, k) = match window.dilations[1] {
+            1 => (Loop::ONCE, window_lines, kernel[1] * self.channels),
+            _ => (window_lines, Loop { count: kernel[1], stride: across }, self.channels),
         };
         let all = self.bands.rows(unit.image, &unit.lines);
         let (blocks, mut offsets) = (all.len().div_ceil(blocking.rows as usize), [0; Blocking::MOST_ROWS]);
@@ -122,7 +124,7 @@ impl<'a> Convolver<'a> {
             }
             let direct = self.output.direct(&rows, &unit.filters);
             let sum = Sum {
-                left: Left { start, rows: offsets, segments, terms },
+                left: Left { start, rows: offsets, segments, k },
                 lines,
                 right: Right::Ready(unit.weights),
                 columns: unit.filters.len(),

@@ -56,23 +56,23 @@ pub struct Runner {
 /// The loops of one kind of contraction. They take one call, or several products that share their `a`.
 pub struct Loops {
     /// The bytes of scratch that the calls need on so many threads, whatever their strides and addresses.
-    pub(crate) scratch: fn(&[Call<'_>], usize) -> usize,
+    pub(crate) scratch: fn(&[ContractionCall<'_>], usize) -> usize,
     /// # Safety
     /// The operands are valid, no output overlaps another operand, and the scratch is aligned and has enough
     /// initialised bytes.
-    pub(crate) run: unsafe fn(&[Call<'_>], &dyn Threads, *mut u8),
-    lend: for<'a> fn(&'a [Call<'a>], &'a mut [Tensors], &mut Borrower<'_>),
+    pub(crate) run: unsafe fn(&[ContractionCall<'_>], &dyn Threads, *mut u8),
+    lend: for<'a> fn(&'a [ContractionCall<'a>], &'a mut [Tensors], &mut Borrower<'_>),
 }
 
 type Borrower<'a> = dyn FnMut(&dyn Family) + 'a;
 
-fn with_family(calls: &[Call<'_>], borrower: &mut Borrower<'_>) {
+fn with_family(calls: &[ContractionCall<'_>], borrower: &mut Borrower<'_>) {
     (calls[0].runner.loops.lend)(calls, &mut <[Tensors; MOST_JOINED]>::default(), borrower);
 }
 
 /// A contraction and its operands.
 #[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
+pub(crate) struct ContractionCall<'a> {
     pub runner: Runner,
     pub contraction: &'a Contraction,
     pub blocking: &'a Blocking,
@@ -106,10 +106,10 @@ trait Family {
 /// Lets threads share a family, which holds addresses that they only read or write apart.
 struct Shared<'a>(&'a dyn Family);
 
-// SAFETY: see above.
+// SAFETY: threads only read the inputs, and each unit writes other elements of the output.
 unsafe impl Sync for Shared<'_> {}
 
-impl Call<'_> {
+impl ContractionCall<'_> {
     /// Those for a right factor of this dtype.
     fn micro_kernels(&self, dtype: DType) -> &'static MicroKernels {
         let half = || self.runner.half.expect("the generator names those for a factor of 16 bits");
@@ -127,7 +127,7 @@ impl Call<'_> {
 }
 
 /// How many threads share the work.
-fn parts(calls: &[Call<'_>], family: &dyn Family, threads: usize) -> usize {
+fn parts(calls: &[ContractionCall<'_>], family: &dyn Family, threads: usize) -> usize {
     threads.min(calls.iter().map(|call| call.blocking.threads as usize).sum()).min(family.units())
 }
 
@@ -139,7 +139,7 @@ fn bytes_per_thread(family: &dyn Family) -> usize {
     family.buffers().map(bytes).into_iter().fold(size_of::<Stretch>(), usize::saturating_add)
 }
 
-fn scratch(calls: &[Call<'_>], threads: usize) -> usize {
+fn scratch(calls: &[ContractionCall<'_>], threads: usize) -> usize {
     let (call, mut own) = (&calls[0], 0);
     if call.output.spec.is_empty() {
         return 0;
@@ -148,7 +148,7 @@ fn scratch(calls: &[Call<'_>], threads: usize) -> usize {
     own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
 }
 
-unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
+unsafe fn run(calls: &[ContractionCall<'_>], threads: &dyn Threads, scratch: *mut u8) {
     let call = &calls[0];
     if call.output.spec.is_empty() {
         return;
@@ -161,7 +161,7 @@ unsafe fn run(calls: &[Call<'_>], threads: &dyn Threads, scratch: *mut u8) {
         unsafe {
             _ = filters.pack(&packing, DType::F32, std::slice::from_raw_parts_mut(scratch, bytes));
             *filters = Raw::new(filters.spec.with_dtype(DType::F32), scratch);
-            return run(&[Call { inputs: &inputs, is_packed: true, ..*call }], threads, scratch.add(bytes));
+            return run(&[ContractionCall { inputs: &inputs, is_packed: true, ..*call }], threads, scratch.add(bytes));
         }
     }
     with_family(calls, &mut |family| {

@@ -2,9 +2,9 @@
 
 use gearsmith_core::{Blocking, DType, Hardware};
 
-use super::Call;
+use super::ContractionCall;
 use super::plane::Plane;
-use super::tile::{self, MOST_ROWS, Tile};
+use super::tile::{self, Loop, MOST_ROWS, Strided, Tile};
 use crate::memory::CACHE_LINE;
 use crate::simd::{LANES, prefetch};
 
@@ -14,9 +14,9 @@ pub(super) struct Left<'a> {
     pub start: *const f32,
     /// Where each row begins.
     pub rows: &'a [isize],
-    /// The count and the stride of a row's segments, and the terms of each, which are neighbours.
-    pub segments: (usize, isize),
-    pub terms: usize,
+    /// A row is in segments of `k` neighbouring elements, as the lines of a convolution's window are.
+    pub segments: Loop,
+    pub k: usize,
 }
 
 /// The right factor: for each term, a register's worth of columns in each panel. Strides count elements.
@@ -56,13 +56,13 @@ pub(super) struct Multiply<'a> {
     /// Floats too, which may be `sums`.
     pub addend: Option<Plane>,
     /// The next right factor, which is fetched meanwhile. It is never read, so it need not be valid.
-    pub ahead: Option<Panels>,
+    pub prefetch: Option<Panels>,
 }
 
 impl Multiply<'_> {
     /// # Safety
     /// The operands have the elements that the counts say, and the CPU supports the call's instruction set.
-    pub unsafe fn run(&self, call: &Call<'_>) {
+    pub unsafe fn run(&self, call: &ContractionCall<'_>) {
         // SAFETY: the CPU supports `call.isa`.
         let (rows, accumulators) = (self.left.rows.len(), unsafe { tile::accumulators(call.isa) });
         let widest = (accumulators / rows.clamp(1, 6)).clamp(1, Blocking::MOST_PANELS);
@@ -79,43 +79,44 @@ impl Multiply<'_> {
     /// Runs `count` tiles below each other. Their heights differ by at most one, since a low last tile would wait on
     /// its few chains of additions.
     #[inline]
-    unsafe fn column(&self, call: &Call<'_>, panel: usize, width: usize, count: usize) {
-        let Self { left: Left { start, rows, segments, terms }, right, .. } = *self;
-        let corner = |floats: Plane| (floats.start.cast::<f32>().wrapping_add(panel * LANES), floats.row);
+    unsafe fn column(&self, call: &ContractionCall<'_>, panel: usize, width: usize, count: usize) {
+        let Self { left: Left { start, rows, segments, k }, right, .. } = *self;
+        let corner = |floats: Plane| floats.start.cast::<f32>().wrapping_add(panel * LANES);
         let mut tile = Tile {
             count: 1,
             left: start,
             rows: rows.as_ptr(),
             segments,
-            terms,
-            right: (right.at(0, panel).start, right.term),
-            panel: right.panel,
-            ahead: None,
-            sums: corner(self.sums),
-            addend: self.addend.map(corner).map(|(start, pitch)| (start.cast_const(), pitch)),
+            k,
+            right: Strided { start: right.at(0, panel).start, stride: right.term },
+            panel_stride: right.panel,
+            prefetch: None,
+            sums: Strided { start: corner(self.sums), stride: self.sums.row },
+            addend: self.addend.map(|addend| Strided { start: corner(addend).cast_const(), stride: addend.row }),
         };
-        let (depth, kernels) = (segments.0 * terms, call.micro_kernels(right.dtype));
+        let (depth, kernels) = (segments.count * k, call.micro_kernels(right.dtype));
         let outgrows_cache = depth * width > Hardware::CPU.local_bytes / CACHE_LINE;
 
         // The first tiles each fetch a panel of the next factor; or if they are many and deep, a stretch of one.
-        let spreads = outgrows_cache && self.ahead.is_some_and(|ahead| ahead.term == LANES as isize);
+        let spreads = outgrows_cache && self.prefetch.is_some_and(|ahead| ahead.term == LANES as isize);
         let halvings = if spreads { (count / width).clamp(1, 8).ilog2() } else { 0 };
         let (mut index, mut stretch, mut own) = (0, 0, 0);
         let (low, higher) = (rows.len() / count, rows.len() % count);
         while index < count {
             let (height, alike) = if index < higher { (low + 1, higher - index) } else { (low, count - index) };
-            tile.ahead = match self.ahead.filter(|_| stretch < 1 << halvings) {
+            tile.prefetch = match self.prefetch.filter(|_| stretch < 1 << halvings) {
                 Some(ahead) => {
                     let bytes = ahead.term * ahead.dtype.size() as isize;
-                    Some((ahead.at((stretch * depth) >> halvings, panel + own).start, bytes >> halvings))
+                    let start = ahead.at((stretch * depth) >> halvings, panel + own).start;
+                    Some(Strided { start, stride: bytes >> halvings })
                 }
-                None => outgrows_cache.then_some((rows.as_ptr().cast(), 0)),
+                None => outgrows_cache.then_some(Strided { start: rows.as_ptr().cast(), stride: 0 }),
             };
-            tile.count = if tile.ahead.is_some() { 1 } else { alike };
+            tile.count = if tile.prefetch.is_some() { 1 } else { alike };
             (stretch, own) = if own + 1 < width { (stretch, own + 1) } else { (stretch + 1, 0) };
             // A deep tile has time to fetch the lines that it ends in.
             for row in 0..if outgrows_cache { height as isize } else { 0 } {
-                let first = tile.sums.0.wrapping_offset(row * tile.sums.1);
+                let first = tile.sums.start.wrapping_offset(row * tile.sums.stride);
                 (0..width).for_each(|panel| prefetch(first.wrapping_add(panel * LANES).cast()));
             }
 
@@ -123,8 +124,8 @@ impl Multiply<'_> {
             unsafe { kernels.get(height, width)(&tile, call.isa) };
             let done = (height * tile.count) as isize;
             (index, tile.rows) = (index + tile.count, tile.rows.wrapping_offset(done));
-            tile.sums.0 = tile.sums.0.wrapping_offset(done * tile.sums.1);
-            tile.addend = tile.addend.map(|(start, pitch)| (start.wrapping_offset(done * pitch), pitch));
+            tile.sums.start = tile.sums.start.wrapping_offset(done * tile.sums.stride);
+            tile.addend = tile.addend.map(|it| Strided { start: it.start.wrapping_offset(done * it.stride), ..it });
         }
     }
 }

@@ -7,7 +7,7 @@ use gearsmith_core::{Blocking, Frame, Role, limits};
 
 use super::plane::{Matrix, Plane};
 use super::transfer::transfer;
-use super::{Call, chunks};
+use super::{ContractionCall, chunks};
 use crate::Isa;
 use crate::kernel::{Access, Block, Kernel, Slot, Wire, index_map};
 use crate::simd::LANES;
@@ -57,7 +57,7 @@ pub(super) struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// `columns` is the dim of the output along which a block has its columns. The others number its rows.
-    pub fn new(call: &Call<'a>, columns: Option<usize>, tensors: &'a mut Tensors) -> Self {
+    pub fn new(call: &ContractionCall<'a>, columns: Option<usize>, tensors: &'a mut Tensors) -> Self {
         let (Epilogue { maps, operands, .. }, spec) = (call.epilogue, &call.output.spec);
         let wires = maps.iter().flat_map(|map| map.wires.iter().map(|wire| (map.frame, wire)));
         let tensor = |((frame, wire), operand): ((&Frame, &Wire), &Operand)| {

@@ -15,12 +15,12 @@ use super::output::{Output, Tensors};
 use super::plane::Plane;
 use super::transfer::Scale;
 use super::units::Units;
-use super::{BUFFERS, Buffers, Call, Family, chunks};
+use super::{BUFFERS, Buffers, ContractionCall, Family, chunks};
 use crate::kernel::{SimdFn, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 pub(super) struct PerChannel<'a> {
-    call: &'a Call<'a>,
+    call: &'a ContractionCall<'a>,
     bands: Bands,
     output: Output<'a>,
     /// `None` is a convolution.
@@ -29,17 +29,17 @@ pub(super) struct PerChannel<'a> {
 }
 
 impl<'a> PerChannel<'a> {
-    pub fn depthwise(call: &'a Call<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
+    pub fn depthwise(call: &'a ContractionCall<'a>, convolution: &Convolution, tensors: &'a mut Tensors) -> Self {
         let w = call.inputs[1].spec.shape();
         Self::new(call, &convolution.window, [w[2], w[3]], None, tensors)
     }
 
-    pub fn pooling(call: &'a Call<'a>, pooling: &Pooling, tensors: &'a mut Tensors) -> Self {
+    pub fn pooling(call: &'a ContractionCall<'a>, pooling: &Pooling, tensors: &'a mut Tensors) -> Self {
         Self::new(call, &pooling.window, pooling.kernel, Some(pooling.statistic), tensors)
     }
 
     fn new(
-        call: &'a Call<'a>,
+        call: &'a ContractionCall<'a>,
         window: &Window,
         kernel: [usize; 2],
         statistic: Option<Statistic>,

@@ -10,8 +10,9 @@ use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
+use super::tile::Loop;
 use super::units::Units;
-use super::{BUFFERS, Buffers, Call, Family, piece, strip};
+use super::{BUFFERS, Buffers, ContractionCall, Family, piece, strip};
 use crate::simd::LANES;
 
 /// The most products that run as one step.
@@ -34,7 +35,7 @@ pub(super) struct Products<'a> {
 
 /// One product, but for its `a`.
 struct Branch<'a> {
-    call: &'a Call<'a>,
+    call: &'a ContractionCall<'a>,
     bias: Option<Matrix>,
     /// With a row for each matrix of the batch, where its `b` begins. A packed one is measured in whole matrices.
     b: Matrix,
@@ -48,7 +49,7 @@ struct Branch<'a> {
 }
 
 /// The dims of the output that number its matrices, and the product's attributes.
-fn batch<'a>(call: &Call<'a>) -> (&'a [usize], &'a Product) {
+fn batch<'a>(call: &ContractionCall<'a>) -> (&'a [usize], &'a Product) {
     let Contraction::Product(product) = call.contraction else { unreachable!("only products have these loops") };
     let rank = |input: usize| call.inputs[input].spec.shape().len().saturating_sub(2);
     (&call.output.spec.shape()[..rank(0).max(rank(1))], product)
@@ -61,7 +62,7 @@ fn over_batch(batch: &[usize], own: &[usize], strides: &[isize]) -> impl Iterato
 const SCALAR: &str = "inference refuses scalars";
 
 impl<'a> Branch<'a> {
-    fn new(call: &'a Call<'a>, tensors: &'a mut Tensors) -> Self {
+    fn new(call: &'a ContractionCall<'a>, tensors: &'a mut Tensors) -> Self {
         let ((batch, product), b, shape) = (batch(call), &call.inputs[1], call.output.spec.shape());
         let dims = (product.right(b.spec.shape()), product.right(b.spec.strides()));
         let (Some((own, columns, _)), Some((strides, column, &term))) = dims else { unreachable!("{SCALAR}") };
@@ -94,7 +95,7 @@ impl<'a> Branch<'a> {
 
 impl<'a> Products<'a> {
     /// Several calls have weights for `b`, and outputs with the same rows.
-    pub fn new(calls: &'a [Call<'a>], tensors: &'a mut [Tensors]) -> Self {
+    pub fn new(calls: &'a [ContractionCall<'a>], tensors: &'a mut [Tensors]) -> Self {
         let ((batch, product), [a, b, ..]) = (batch(&calls[0]), calls[0].inputs) else { unreachable!("it has both") };
         let dims = (product.left(a.spec.shape()), product.left(a.spec.strides()));
         let (Some((own, rows, &depth)), Some((strides, row, &term))) = dims else { unreachable!("{SCALAR}") };
@@ -185,7 +186,7 @@ impl Family for Products<'_> {
                 rows = matrix * self.rows + within.start..matrix * self.rows + within.end;
                 start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
             }
-            let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: self.depth };
+            let left = Left { start, rows: &offsets[..rows.len()], segments: Loop::ONCE, k: self.depth };
             let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
             let direct = branch.output.direct(&rows, &columns).filter(|_| halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));
@@ -201,7 +202,7 @@ impl Family for Products<'_> {
                 let then = (next < end).then(|| self.right(next, next_half, b));
                 let (right, depth) =
                     (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
-                let sum = Sum { left, lines: (1, 0), right, columns: columns.len(), depth, sums, addend, then };
+                let sum = Sum { left, lines: Loop::ONCE, right, columns: columns.len(), depth, sums, addend, then };
                 unsafe { sum.run(call) };
             }
             if direct.is_none() {

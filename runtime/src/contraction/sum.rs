@@ -4,8 +4,9 @@
 
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::Plane;
+use super::tile::Loop;
 use super::transfer::transfer;
-use super::{Call, chunks};
+use super::{ContractionCall, chunks};
 use crate::simd::LANES;
 
 /// The right factor of a [`Sum`].
@@ -19,7 +20,7 @@ pub(super) enum Right {
 pub(super) struct Sum<'a> {
     pub left: Left<'a>,
     /// A third loop over the terms, around the two of `left`.
-    pub lines: (usize, isize),
+    pub lines: Loop,
     pub right: Right,
     pub columns: usize,
     /// The most terms of a part.
@@ -42,12 +43,12 @@ impl Right {
 impl Sum<'_> {
     /// # Safety
     /// As for [`Multiply::run`]. A buffer has `depth` rows of whole panels.
-    pub unsafe fn run(&self, call: &Call<'_>) {
-        let (Left { segments, terms, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
-        let total = self.lines.0 * segments.0 * terms;
+    pub unsafe fn run(&self, call: &ContractionCall<'_>) {
+        let (Left { segments, k, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
+        let total = self.lines.count * segments.count * k;
         let (mut done, mut addend) = (0, self.addend);
         let mut part = |left: Left<'_>| {
-            let count = left.segments.0 * left.terms;
+            let count = left.segments.count * left.k;
             let right = match self.right {
                 Right::Ready(panels) => panels.at(done, 0),
                 Right::Loose(plane, buffer) => {
@@ -58,24 +59,26 @@ impl Sum<'_> {
                 }
             };
             done += count;
-            let ahead = if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
+            let prefetch =
+                if done < total { self.right.to_fetch(done) } else { self.then.and_then(|it| it.to_fetch(0)) };
             // SAFETY: `left` and `right` are the same terms of the whole sum's factors.
-            unsafe { Multiply { left, right, panels, sums: self.sums, addend, ahead }.run(call) };
+            unsafe { Multiply { left, right, panels, sums: self.sums, addend, prefetch }.run(call) };
             addend = Some(self.sums);
         };
-        if total == 0 || (self.lines.0 == 1 && total <= self.depth) {
+        if total == 0 || (self.lines.count == 1 && total <= self.depth) {
             return part(self.left);
         }
 
         let even = |length: usize, most: usize| length.div_ceil(length.div_ceil(most.max(1)));
-        let (some_segments, some_terms) = (even(segments.0, self.depth / terms), even(terms, self.depth));
-        for line in 0..self.lines.0 {
-            for these in chunks(0..segments.0, some_segments) {
-                for those in chunks(0..terms, some_terms) {
-                    let offset =
-                        line as isize * self.lines.1 + these.start as isize * segments.1 + those.start as isize;
-                    let (segments, terms) = ((these.len(), segments.1), those.len());
-                    part(Left { start: self.left.start.wrapping_offset(offset), segments, terms, ..self.left });
+        let (some_segments, some_k) = (even(segments.count, self.depth / k), even(k, self.depth));
+        for line in 0..self.lines.count {
+            for these in chunks(0..segments.count, some_segments) {
+                for those in chunks(0..k, some_k) {
+                    let offset = line as isize * self.lines.stride
+                        + these.start as isize * segments.stride
+                        + those.start as isize;
+                    let (segments, k) = (Loop { count: these.len(), ..segments }, those.len());
+                    part(Left { start: self.left.start.wrapping_offset(offset), segments, k, ..self.left });
                 }
             }
         }

@@ -21,23 +21,40 @@ pub(super) const MOST_ROWS: usize = 8;
 /// guesses are too late.
 const EARLY: usize = 8 * LANES;
 
-/// `sums = left × right + addend`. An address comes with the elements from one row, or one term, to the next.
+/// A loop around the innermost one over `k`: how often it runs, and how many elements it advances.
+#[derive(Clone, Copy)]
+pub(super) struct Loop {
+    pub count: usize,
+    pub stride: isize,
+}
+
+impl Loop {
+    pub const ONCE: Self = Self { count: 1, stride: 0 };
+}
+
+/// An address, and the elements from one row, or from one step of `k`, to the next.
+#[derive(Clone, Copy)]
+pub(super) struct Strided<P> {
+    pub start: P,
+    pub stride: isize,
+}
+
+/// `sums = left × right + addend`, over `segments.count * k` steps.
 pub(super) struct Tile {
     /// How many such tiles lie below each other.
     pub count: usize,
     pub left: *const f32,
     /// Where in `left` each row begins.
     pub rows: *const isize,
-    pub segments: (usize, isize),
-    pub terms: usize,
-    pub right: (*const u8, isize),
-    /// The elements between the panels of `right`.
-    pub panel: isize,
-    /// With this the tile streams: it asks the first cache for `right` a few terms early, and the second for a line
-    /// of this with each term. The stride counts bytes.
-    pub ahead: Option<(*const u8, isize)>,
-    pub sums: (*mut f32, isize),
-    pub addend: Option<(*const f32, isize)>,
+    pub segments: Loop,
+    pub k: usize,
+    pub right: Strided<*const u8>,
+    pub panel_stride: isize,
+    /// With this the tile streams: it asks the first cache for `right` a few steps early, and the second for a line
+    /// of this with each step. The stride counts bytes.
+    pub prefetch: Option<Strided<*const u8>>,
+    pub sums: Strided<*mut f32>,
+    pub addend: Option<Strided<*const f32>>,
 }
 
 /// # Safety
@@ -117,7 +134,7 @@ macro_rules! each {
     }};
 }
 
-// SAFETY, throughout: the caller vouches for the tile.
+// SAFETY, throughout: the tile's addresses are valid for its counts, as `Kernel` requires.
 impl<T: Storage, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, T, ROWS, PANELS> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
@@ -132,15 +149,15 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, T
 impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PANELS> {
     #[inline(always)]
     unsafe fn tile<R: Register>(tile: &Tile, zero: R) {
-        let Tile { mut rows, sums: (mut to, pitch), mut addend, .. } = *tile;
+        let Tile { mut rows, sums: Strided { start: mut to, stride: pitch }, mut addend, .. } = *tile;
         each!(_tile < tile.count, {
             // Only a factor of `f32` is ever small enough, and used often enough, to repay a loop that does not stream.
-            let mut sums = if const { T::IS_F32 } && tile.ahead.is_none() {
+            let mut sums = if const { T::IS_F32 } && tile.prefetch.is_none() {
                 unsafe { Self::sums::<R, false>(tile, rows, zero) }
             } else {
                 unsafe { Self::sums::<R, true>(tile, rows, zero) }
             };
-            if let Some((from, pitch)) = &mut addend {
+            if let Some(Strided { start: from, stride: pitch }) = &mut addend {
                 each!(row < ROWS, {
                     each!(panel < PANELS, {
                         let term = unsafe { zero.load(from.wrapping_add(panel.wrapping_mul(LANES))) };
@@ -163,21 +180,22 @@ impl<T: Storage, const ROWS: usize, const PANELS: usize> Shaped<'_, T, ROWS, PAN
         offsets: *const isize,
         zero: R,
     ) -> [[R; PANELS]; ROWS] {
-        let Tile { segments, terms, right: (right, next), panel: apart, .. } = *tile;
-        let (mut right, (mut ahead, stride)) = (right.cast::<T>(), tile.ahead.unwrap_or((right, 0)));
+        let Tile { segments, k, right: Strided { start, stride: next }, panel_stride, .. } = *tile;
+        let Strided { start: mut ahead, stride } = tile.prefetch.unwrap_or(Strided { start, stride: 0 });
+        let mut right = start.cast::<T>();
         let (mut rows, mut sums) = ([tile.left; ROWS], [[zero; PANELS]; ROWS]);
         each!(row < ROWS, rows[row] = tile.left.wrapping_offset(unsafe { offsets.wrapping_add(row).read() }));
-        if terms == 0 {
+        if k == 0 {
             return sums;
         }
-        each!(segment < segments.0, {
-            let mut term = (segment as isize).wrapping_mul(segments.1);
-            let end = term.wrapping_add_unsigned(terms);
+        each!(segment < segments.count, {
+            let mut term = (segment as isize).wrapping_mul(segments.stride);
+            let end = term.wrapping_add_unsigned(k);
             loop_alignment::align(&mut term);
             loop {
                 let mut factors = [zero; PANELS];
                 each!(panel < PANELS, {
-                    let at = right.wrapping_offset((panel as isize).wrapping_mul(apart));
+                    let at = right.wrapping_offset((panel as isize).wrapping_mul(panel_stride));
                     factors[panel] = unsafe { zero.load(at) };
                     if STREAMS {
                         prefetch_near(at.wrapping_add(EARLY).cast());

@@ -12,7 +12,8 @@ use super::band::Bands;
 use super::multiply::{Left, Multiply, Panels};
 use super::output::STRIP;
 use super::plane::Plane;
-use super::{Call, chunks};
+use super::tile::Loop;
+use super::{ContractionCall, chunks};
 use crate::kernel::{SimdFn, with_storage};
 use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
@@ -33,7 +34,7 @@ const MOST_TILES: usize = 48;
 
 pub(super) struct Winograd<'a> {
     /// Its blocking's `depth` is the most channels whose weights are transformed at once.
-    pub call: &'a Call<'a>,
+    pub call: &'a ContractionCall<'a>,
     pub bands: &'a Bands,
 }
 
@@ -101,13 +102,13 @@ impl Winograd<'_> {
                     unsafe { with_storage!(from.dtype, T => Stored::<T>(weights, PhantomData).call(self.call.isa)) };
                 }
                 let right = Panels::of(Plane::floats(line.at(point % SIDE, 0), line.tile));
-                let ahead = next.filter(|_| point % 4 == 0).map(|next| next.at(point / 4 * channels, 0));
+                let prefetch = next.filter(|_| point % 4 == 0).map(|next| next.at(point / 4 * channels, 0));
                 for rows in chunks(0..count, MOST_TILES) {
                     let start = tiles.at(point, rows.start).wrapping_add(part.start);
-                    let left = Left { start, rows: &offsets[..rows.len()], segments: (1, 0), terms: part.len() };
+                    let left = Left { start, rows: &offsets[..rows.len()], segments: Loop::ONCE, k: part.len() };
                     let sums = Plane::floats(products.at(point, rows.start), products.tile);
                     let addend = (part.start > 0).then_some(sums);
-                    unsafe { Multiply { left, right, panels, sums, addend, ahead }.run(self.call) };
+                    unsafe { Multiply { left, right, panels, sums, addend, prefetch }.run(self.call) };
                 }
             }
         }

@@ -5,7 +5,7 @@ use gearsmith_core::{Blocking, Contraction};
 
 use super::{Program, Work, scalars};
 use crate::Isa;
-use crate::contraction::{Call, Epilogue, MOST_JOINED, Map, Operand, Runner};
+use crate::contraction::{ContractionCall, Epilogue, MOST_JOINED, Map, Operand, Runner};
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ impl Program {
         index: usize,
         (isa, arguments): (Isa, &[f32]),
         raw: &dyn Fn(usize) -> Raw,
-        then: impl FnOnce(&[Call<'_>]) -> T,
+        then: impl FnOnce(&[ContractionCall<'_>]) -> T,
     ) -> T {
         let steps = self.with_fused(index);
         let works = || {
@@ -51,7 +51,7 @@ impl Program {
             let values = node.outputs.iter().chain(node.inputs).map(|port| port.0);
             tensors.extend(values.filter(|&value| self.values[value].is_some()).map(raw));
         }
-        let calls = works().zip(&operands).map(|((node, work, _), (tensors, epilogue))| Call {
+        let calls = works().zip(&operands).map(|((node, work, _), (tensors, epilogue))| ContractionCall {
             runner: work.runner,
             contraction: work.contraction,
             blocking: &work.blocking,

@@ -108,7 +108,7 @@ impl Launch {
 
 /// The parameter of every kernel, as `threads.cuh` declares it. A kernel takes only as many slots as it has operands.
 #[repr(C)]
-pub(super) struct Call {
+pub(super) struct KernelParameter {
     tiling: GpuTiling,
     sizes: [u64; DIMS],
     row_dims: u32,
@@ -131,7 +131,7 @@ struct Slot {
     strides: [i64; DIMS],
 }
 
-impl Call {
+impl KernelParameter {
     pub fn new(
         work: &CudaWork,
         launch: &Launch,

@@ -38,7 +38,7 @@ pub(crate) trait GpuOp: Send + Sync {
 }
 
 /// What a GPU op is to do.
-pub(crate) enum Task {
+pub(crate) enum GpuWork {
     Contraction(&'static Contraction),
     /// With its sizes.
     Move(&'static Move, Vec<usize>),
@@ -46,7 +46,7 @@ pub(crate) enum Task {
 }
 
 /// A node whose shapes are known, while its GPU op is planned.
-pub(crate) struct Site<'a> {
+pub(crate) struct GpuNode<'a> {
     pub definition: &'static Definition,
     pub session: &'a Session,
     pub node: &'static Node,
@@ -70,8 +70,8 @@ pub(crate) struct GpuCall<'a> {
 }
 
 #[cfg(not(feature = "cuda"))]
-impl Site<'_> {
-    pub fn gpu_op(self, _: Task) -> Result<std::sync::Arc<dyn GpuOp>> {
+impl GpuNode<'_> {
+    pub fn gpu_op(self, _: GpuWork) -> Result<std::sync::Arc<dyn GpuOp>> {
         unreachable!("no session is on a GPU")
     }
 }

@@ -36,7 +36,7 @@ pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
 pub(crate) use fault::Fault;
 use fault::Reporter;
-use gpu_op::{GpuCall, GpuOp, Site, Task};
+use gpu_op::{GpuCall, GpuNode, GpuOp, GpuWork};
 pub(crate) use gpu_queue::GpuQueue;
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
@@ -303,7 +303,7 @@ impl<'a> Run<'a> {
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
-                unsafe { (mover.run)(&moves::Call { own, sizes, input, output, threads: session }, scratch) }
+                unsafe { (mover.run)(&moves::MoveCall { own, sizes, input, output, threads: session }, scratch) }
             }
             Work::GpuOp(gpu_op) => unsafe {
                 gpu_op.queue(&GpuCall { program, index, session, arguments, raw, scratch, stream, fault })
@@ -371,7 +371,7 @@ impl<'a> Run<'a> {
                 let is_aligned = |address: &Address| address.0.addr().is_multiple_of(Alignment::BYTES);
                 let is_fit = self.needs.aligned || (launch.needs.aligned && addresses.iter().all(is_aligned));
                 let (scalars, reporter) = (scalars(node, self.arguments), Reporter::new(fault, index));
-                let call = cuda::Call::new(work, launch, &addresses, scalars, scratch, reporter);
+                let call = cuda::KernelParameter::new(work, launch, &addresses, scalars, scratch, reporter);
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }

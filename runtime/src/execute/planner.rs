@@ -5,7 +5,7 @@ use gearsmith_core::{
 };
 use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Space, Term, Tiling, Tuning};
 
-use super::{ContractionWork, CudaWork, MoveWork, Site, Task, TileWork, Work};
+use super::{ContractionWork, CudaWork, GpuNode, GpuWork, MoveWork, TileWork, Work};
 use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::kernel::{CudaCode, CudaKernel, Kernel, Wiring, index_map};
@@ -44,7 +44,7 @@ impl Planner<'_> {
             }
             (ShapeRule::Patterns { patterns, sizes }, [Step::OnHost(code, aligned), Step::OnHost(_, unaligned)]) => {
                 let work = self.tile_work(node, patterns, sizes, [aligned, unaligned])?;
-                self.gpu_op(node, code, Task::Tiles(work))
+                self.gpu_op(node, code, GpuWork::Tiles(work))
             }
             (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
                 Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
@@ -86,13 +86,13 @@ impl Planner<'_> {
             (ShapeRule::Contraction(contraction), [Step::OnGpu(code), _]) => {
                 self.contract(node, contraction)?;
                 self.prefer_channels_last(node.outputs[0].0, contraction);
-                self.gpu_op(node, code, Task::Contraction(contraction))
+                self.gpu_op(node, code, GpuWork::Contraction(contraction))
             }
             (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => {
                 self.move_work(node, own, sizes, |_, sizes| Ok(Work::Move(MoveWork { mover, own, sizes })))
             }
             (ShapeRule::Move(own, sizes), [Step::OnGpu(code), _]) => {
-                self.move_work(node, own, sizes, |planner, sizes| planner.gpu_op(node, code, Task::Move(own, sizes)))
+                self.move_work(node, own, sizes, |planner, sizes| planner.gpu_op(node, code, GpuWork::Move(own, sizes)))
             }
             _ => unreachable!("the generator gives both alignments the same kind of step"),
         }
@@ -137,9 +137,9 @@ impl Planner<'_> {
         })
     }
 
-    fn gpu_op(&mut self, node: &'static Node, code: &'static CudaCode, task: Task) -> Result<Work> {
+    fn gpu_op(&mut self, node: &'static Node, code: &'static CudaCode, task: GpuWork) -> Result<Work> {
         let Self { definition, session, values, readers, .. } = self;
-        Site { definition, session, node, code, values, readers }.gpu_op(task).map(Work::GpuOp)
+        GpuNode { definition, session, node, code, values, readers }.gpu_op(task).map(Work::GpuOp)
     }
 
     /// A GPU runs no epilogue inside a window, so the image between the two lies as the others do.

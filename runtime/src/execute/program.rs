@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, StreamSchedule, Task, TilingKey};
+use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, StepAccess, StreamSchedule, TilingKey};
 
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -143,7 +143,7 @@ impl Program {
 
     fn order_steps(&self) -> StreamSchedule {
         let Definition { streams, scheduling, .. } = *self.definition;
-        let task = |(index, Planned { node, work, is_fused, .. }): (usize, &Planned)| Task {
+        let task = |(index, Planned { node, work, is_fused, .. }): (usize, &Planned)| StepAccess {
             stream: streams.get(index).map_or(0, |&stream| stream.into()),
             on_host: matches!(work, Work::GpuOp(gpu_op) if gpu_op.is_on_host()),
             is_fused: *is_fused,

@@ -22,13 +22,13 @@ pub(crate) use transfer::transfer;
 pub struct Mover {
     /// # Safety
     /// The operands are valid, the output overlaps none, and the scratch is aligned and has [`scratch`] bytes.
-    pub(crate) run: unsafe fn(&Call<'_>, *mut u8) -> Result<()>,
+    pub(crate) run: unsafe fn(&MoveCall<'_>, *mut u8) -> Result<()>,
 }
 
 pub static MOVER: Mover = Mover { run };
 
 /// A move and its operands.
-pub(crate) struct Call<'a> {
+pub(crate) struct MoveCall<'a> {
     pub own: &'a Move,
     pub sizes: &'a [usize],
     /// By position.
@@ -42,8 +42,8 @@ pub(crate) fn scratch(own: &Move, shape: &[usize]) -> usize {
     if let Move::Top { axis, .. } = *own { shape[axis] * size_of::<along::Ranked>() } else { 0 }
 }
 
-unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
-    let Call { own, sizes, input, output, threads } = *call;
+unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
+    let MoveCall { own, sizes, input, output, threads } = *call;
     if output.spec.is_empty() {
         return Ok(());
     }
@@ -73,7 +73,7 @@ unsafe fn run(call: &Call<'_>, scratch: *mut u8) -> Result<()> {
     Ok(())
 }
 
-unsafe fn rearrange(call: &Call<'_>, view: Rearrangement) {
+unsafe fn rearrange(call: &MoveCall<'_>, view: Rearrangement) {
     let (from, to) = ((call.input)(0), call.output);
     // SAFETY: a view stays inside the input, and the output lies apart from it.
     unsafe {

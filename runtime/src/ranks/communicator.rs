@@ -15,7 +15,7 @@ use mpi::traits::FromRaw;
 
 use super::Ranks;
 use crate::Device;
-use crate::contraction::Call;
+use crate::contraction::ContractionCall;
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
 use crate::threads::Threads;
@@ -91,7 +91,7 @@ impl Communicator {
 }
 
 impl Ranks for Communicator {
-    unsafe fn all_reduce(&self, call: &Call<'_>, threads: &dyn Threads) -> Result<()> {
+    unsafe fn all_reduce(&self, call: &ContractionCall<'_>, threads: &dyn Threads) -> Result<()> {
         if !self.is_on_its_thread() {
             refuse!(
                 Ranks,

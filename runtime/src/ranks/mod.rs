@@ -10,7 +10,7 @@ use std::fmt;
 #[cfg(feature = "mpi")]
 pub(crate) use communicator::Communicator;
 
-use crate::contraction::Call;
+use crate::contraction::ContractionCall;
 use crate::error::Result;
 use crate::threads::Threads;
 
@@ -20,5 +20,5 @@ pub(crate) trait Ranks: fmt::Debug + Send + Sync {
     ///
     /// # Safety
     /// The call is a product with valid operands and no epilogue.
-    unsafe fn all_reduce(&self, call: &Call<'_>, threads: &dyn Threads) -> Result<()>;
+    unsafe fn all_reduce(&self, call: &ContractionCall<'_>, threads: &dyn Threads) -> Result<()>;
 }

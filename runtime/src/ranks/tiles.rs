@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Contraction, DType, limits, share};
 
 use super::communicator::{Link, Pending};
-use crate::contraction::Call;
+use crate::contraction::ContractionCall;
 use crate::error::{Result, refuse};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
@@ -19,7 +19,7 @@ const MOST_TILES: usize = 8;
 
 /// A product and how it is cut.
 struct Tiles<'a> {
-    call: &'a Call<'a>,
+    call: &'a ContractionCall<'a>,
     /// The dim of the rows in `a` and in the output, counted from the end, unless `a` is a vector.
     dims: Option<[usize; 2]>,
     rows: usize,
@@ -27,7 +27,7 @@ struct Tiles<'a> {
 }
 
 impl<'a> Tiles<'a> {
-    fn new(call: &'a Call<'a>) -> Self {
+    fn new(call: &'a ContractionCall<'a>) -> Self {
         let Contraction::Product(product) = call.contraction else {
             unreachable!("only a product is summed over ranks")
         };
@@ -57,11 +57,11 @@ impl<'a> Tiles<'a> {
         Raw::new(part.spec.without_gaps().with_dtype(DType::F32), floats.wrapping_add(range.start).cast())
     }
 
-    fn with_call<T>(&self, tile: usize, floats: *mut f32, then: impl FnOnce(&Call<'_>) -> T) -> T {
+    fn with_call<T>(&self, tile: usize, floats: *mut f32, then: impl FnOnce(&ContractionCall<'_>) -> T) -> T {
         let (rows, mut inputs) = (share(self.rows, self.count, tile), ArrayVec::<Raw, 3>::new());
         let dims = [self.dims.map(|dims| dims[0]), None, self.dims.map(|dims| dims[1])];
         inputs.extend(self.call.inputs.iter().zip(dims).map(|(input, dim)| self.part(input, dim, &rows)));
-        then(&Call { inputs: &inputs, output: &self.within(tile, floats), ..*self.call })
+        then(&ContractionCall { inputs: &inputs, output: &self.within(tile, floats), ..*self.call })
     }
 }
 
@@ -97,7 +97,7 @@ fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
 
 /// # Safety
 /// As for [`Ranks::all_reduce`](super::Ranks::all_reduce).
-pub(super) unsafe fn all_reduce(link: &mut Link, call: &Call<'_>, threads: &dyn Threads) -> Result<()> {
+pub(super) unsafe fn all_reduce(link: &mut Link, call: &ContractionCall<'_>, threads: &dyn Threads) -> Result<()> {
     let (tiles, length, loops) = (Tiles::new(call), call.output.spec.len(), call.runner.loops);
     agree(link, &tiles)?;
     if length == 0 {

@@ -7,13 +7,13 @@ use std::thread::{self, JoinHandle};
 
 use crate::error::{Error, ErrorKind, Result};
 
-type Job = Box<dyn FnOnce() -> Result<()> + Send>;
+type QueuedWork = Box<dyn FnOnce() -> Result<()> + Send>;
 
 /// Not a channel, whose receiver would leave the waiting thread an allocation that leak checks report.
 type Reply = Arc<OnceLock<Result<()>>>;
 
 enum Message {
-    Run(&'static str, Job),
+    Run(&'static str, QueuedWork),
     /// Asks for an answer once all before it is done: with the first failure since the last such, or without.
     Synchronize(Reply),
     Wait(Reply),
@@ -34,7 +34,7 @@ impl HostQueue {
         Ok(Self { messages, thread: Some(thread) })
     }
 
-    pub fn push(&self, entry: &'static str, job: Job) {
+    pub fn push(&self, entry: &'static str, job: QueuedWork) {
         self.send(Message::Run(entry, job));
     }
 

@@ -2,7 +2,7 @@
 
 use gearsmith_codegen::bank::Case;
 
-use super::report::{Bound, Gear, Machine, Node};
+use super::report::{Bound, Gear, Machine, NodeTiming};
 use crate::measure::duration;
 
 /// What starting a step may take.
@@ -40,7 +40,7 @@ pub fn diagnose(gear: &mut Gear, machine: &Machine, case: &Case) {
 }
 
 /// All weights pass through the caches between two uses of one, so they come as quickly as data of their total size.
-fn judge(node: &mut Node, machine: &Machine, all_weights: usize) {
+fn judge(node: &mut NodeTiming, machine: &Machine, all_weights: usize) {
     let others = (node.bytes - node.weight_bytes) as f64 / machine.bandwidth(node.bytes);
     node.share_of_bandwidth =
         (others + node.weight_bytes as f64 / machine.bandwidth(all_weights.max(node.bytes))) / node.seconds;
@@ -58,13 +58,14 @@ fn judge(node: &mut Node, machine: &Machine, all_weights: usize) {
 
 fn suggestion(gear: &Gear, bound: Bound, machine: &Machine) -> String {
     let nodes = || gear.nodes.iter().filter(|node| node.bound == bound);
-    let sum = |of: fn(&Node) -> f64| nodes().map(of).sum::<f64>();
-    let percent = |of: fn(&Node) -> f64| {
+    let sum = |of: fn(&NodeTiming) -> f64| nodes().map(of).sum::<f64>();
+    let percent = |of: fn(&NodeTiming) -> f64| {
         100.0 * nodes().map(|node| of(node) * node.seconds).sum::<f64>() / sum(|node| node.seconds)
     };
     let (finding, advice) = match bound {
         Bound::Arithmetic => {
-            let is_product = |node: &Node| ["matmul", "conv"].iter().any(|family| node.kernel.starts_with(family));
+            let is_product =
+                |node: &NodeTiming| ["matmul", "conv"].iter().any(|family| node.kernel.starts_with(family));
             let in_products: f64 = nodes().filter(|node| is_product(node)).map(|node| node.seconds).sum();
             let advice = match 2.0 * in_products > sum(|node| node.seconds) {
                 true => "Use more threads, batch calls if they have few rows, or add gears so that callers pad less.",
@@ -119,17 +120,25 @@ fn each_bound_is_told_from_the_others() {
     let bandwidths =
         [(1 << 10, 100e9), (1 << 24, 10e9)].map(|(bytes, bytes_per_second)| Bandwidth { bytes, bytes_per_second });
     let machine = Machine { name: String::new(), threads: 4, peak_flops: 100e9, bandwidths: bandwidths.into() };
-    let bound = |mut node: Node, all_weights| {
+    let bound = |mut node: NodeTiming, all_weights| {
         judge(&mut node, &machine, all_weights);
         node.bound
     };
-    let node =
-        || Node { seconds: 1e-3, one_thread_seconds: 3.5e-3, flops: 40_000_000, bytes: 8_000_000, ..Node::default() };
+    let node = || NodeTiming {
+        seconds: 1e-3,
+        one_thread_seconds: 3.5e-3,
+        flops: 40_000_000,
+        bytes: 8_000_000,
+        ..NodeTiming::default()
+    };
     assert_eq!(bound(node(), 0), Bound::Arithmetic);
     // The same step, in a model whose weights outgrow the cache.
-    assert_eq!(bound(Node { weight_bytes: 7_000_000, ..node() }, 1 << 26), Bound::Memory);
-    assert_eq!(bound(Node { one_thread_seconds: 1.1e-3, ..node() }, 0), Bound::Imbalance);
-    assert_eq!(bound(Node { one_thread_seconds: 1.1e-3, weight_bytes: 7_000_000, ..node() }, 1 << 26), Bound::Memory);
-    assert_eq!(bound(Node { copied_bytes: 4_000_000, ..node() }, 0), Bound::Layout);
-    assert_eq!(bound(Node { seconds: 1e-7, flops: 64, bytes: 128, ..node() }, 0), Bound::Dispatch);
+    assert_eq!(bound(NodeTiming { weight_bytes: 7_000_000, ..node() }, 1 << 26), Bound::Memory);
+    assert_eq!(bound(NodeTiming { one_thread_seconds: 1.1e-3, ..node() }, 0), Bound::Imbalance);
+    assert_eq!(
+        bound(NodeTiming { one_thread_seconds: 1.1e-3, weight_bytes: 7_000_000, ..node() }, 1 << 26),
+        Bound::Memory
+    );
+    assert_eq!(bound(NodeTiming { copied_bytes: 4_000_000, ..node() }, 0), Bound::Layout);
+    assert_eq!(bound(NodeTiming { seconds: 1e-7, flops: 64, bytes: 128, ..node() }, 0), Bound::Dispatch);
 }

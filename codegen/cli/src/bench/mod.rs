@@ -18,7 +18,7 @@ use object::{Object, ObjectSymbol};
 use crate::console;
 use crate::generate::Target;
 use crate::measure::{self, AFTER_HELP, FALLBACK, GEAR, Harness, ONE_THREAD, Trial, turns};
-use report::{Bandwidth, Gear, Machine, Node, Report};
+use report::{Bandwidth, Gear, Machine, NodeTiming, Report};
 
 /// Time each gear and node, and say what limits it and what to do
 #[derive(Args)]
@@ -113,7 +113,7 @@ fn gear(
             [1, 2, 3, 4].map(|field| cost[field].parse::<usize>().unwrap_or(0));
         let [seconds, one_thread_seconds] = [0, 1].map(|lane| steps[lane][step].median());
         let (name, operator, kernel) = (name.clone(), operator.clone(), cost[0].clone());
-        let node = Node {
+        let node = NodeTiming {
             step,
             name,
             operator,
@@ -124,7 +124,7 @@ fn gear(
             bytes,
             weight_bytes,
             copied_bytes,
-            ..Node::default()
+            ..NodeTiming::default()
         };
         // A view does nothing, and an epilogue is part of its contraction.
         nodes.extend((seconds > 0.0).then_some(node));

@@ -3,7 +3,7 @@
 use gearsmith_codegen::bank::{Buffer, Case};
 use gearsmith_templates::bench::{Block, Column, MemoryPlan, Page, Point, Roof, Roofline, Row, Section, Tick};
 
-use super::report::{Bound, Gear, Node, Report};
+use super::report::{Bound, Gear, NodeTiming, Report};
 use super::text::{self, GEAR_COLUMNS, NODE_COLUMNS, bytes};
 use crate::measure::duration;
 
@@ -14,7 +14,7 @@ pub fn of(report: &Report, cases: &[&Case]) -> Page {
     let section = |(gear, case): (&Gear, &&Case)| {
         let (longest, mut nodes) = (longest(gear), Vec::from_iter(&gear.nodes));
         nodes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        let row = |node: &Node| Row {
+        let row = |node: &NodeTiming| Row {
             cells: text::node_row(gear, node),
             bound: node.bound.name(),
             bar: percent(node.seconds / longest),
@@ -107,7 +107,7 @@ fn roofline(Report { machine, gears, .. }: &Report) -> Roofline {
         label_at: [start, y(peak) - 2.0],
         label: format!("peak, {peak:.0} GFLOP/s"),
     };
-    let point = |&(gear, node, intensity, speed): &(&Gear, &Node, f64, f64)| Point {
+    let point = |&(gear, node, intensity, speed): &(&Gear, &NodeTiming, f64, f64)| Point {
         at: [x(intensity), y(speed)],
         bound: node.bound.name(),
         title: format!(

@@ -48,11 +48,11 @@ pub struct Gear {
     pub pays: bool,
     pub bound: Bound,
     pub suggestions: Vec<String>,
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<NodeTiming>,
 }
 
 #[derive(Default, Serialize)]
-pub struct Node {
+pub struct NodeTiming {
     pub step: usize,
     pub name: String,
     pub operator: String,
@@ -102,7 +102,7 @@ impl Gear {
     }
 
     /// The mean over its nodes, each weighted by its time.
-    pub fn mean(&self, of: impl Fn(&Node) -> f64) -> f64 {
+    pub fn mean(&self, of: impl Fn(&NodeTiming) -> f64) -> f64 {
         let total = self.nodes.iter().map(|node| node.seconds).sum::<f64>().max(f64::MIN_POSITIVE);
         self.nodes.iter().fold(0.0, |sum, node| sum + of(node) * node.seconds) / total
     }

@@ -1,6 +1,6 @@
 //! A report as tables for a terminal. The page has the same cells.
 
-use super::report::{Gear, Machine, Node, Report};
+use super::report::{Gear, Machine, NodeTiming, Report};
 use crate::measure::duration;
 
 /// Each column's title, and whether it holds numbers.
@@ -39,7 +39,7 @@ pub fn of(report: &Report) -> String {
     for gear in &report.gears {
         text += &format!("\n{}, on {}\n", plain(&gear.title()), gear.shapes);
         if gear.nodes.len() > 1 {
-            let mut nodes: Vec<&Node> = gear.nodes.iter().collect();
+            let mut nodes: Vec<&NodeTiming> = gear.nodes.iter().collect();
             nodes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
             text += &table(&NODE_COLUMNS, nodes.iter().take(MOST_NODES).map(|node| node_row(gear, node)), "  ");
             if let Some(rest @ [_, ..]) = nodes.get(MOST_NODES..) {
@@ -76,7 +76,7 @@ pub fn gear_row(gear: &Gear) -> Vec<String> {
     ]
 }
 
-pub fn node_row(gear: &Gear, node: &Node) -> Vec<String> {
+pub fn node_row(gear: &Gear, node: &NodeTiming) -> Vec<String> {
     let share = node.seconds / gear.nodes.iter().map(|node| node.seconds).sum::<f64>();
     let (share, [peak, bandwidth]) =
         (format!("{:.1}%", 100.0 * share), [node.share_of_peak, node.share_of_bandwidth].map(percent));

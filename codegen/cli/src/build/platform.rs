@@ -11,7 +11,7 @@ use cargo_metadata::Artifact;
 use serde::{Deserialize, Serialize};
 
 use super::archive::weaken_rust_symbols;
-use crate::cache::Job;
+use crate::cache::CargoBuild;
 
 #[derive(Serialize, Deserialize)]
 pub struct Platform {
@@ -52,7 +52,7 @@ impl Platform {
         Ok(Self { foreign: (triple != host).then_some(triple), shared, compiler })
     }
 
-    pub fn job(&self) -> Job {
+    pub fn job(&self) -> CargoBuild {
         // Panics are caught at the boundary. The manifest asks for link-time optimisation, after which only archives of
         // ELF objects can be mended to share a program.
         let apart = (!self.shared.ends_with(".so")).then(|| "profile.release.lto=false".into());
@@ -64,7 +64,7 @@ impl Platform {
         let is_flag = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_RELEASE_");
         let flags: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_flag)).collect();
         let label = format!("library-{:016x}", digest((&self.compiler, &self.foreign, &arguments, flags)));
-        Job { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
+        CargoBuild { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
     }
 
     /// GNU's cross compiler for another Linux, if it is installed and the environment names no linker.

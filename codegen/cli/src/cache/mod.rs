@@ -32,7 +32,7 @@ pub struct Cache {
 }
 
 /// A way to build a package.
-pub struct Job {
+pub struct CargoBuild {
     /// The package's subfolder for the products. It differs wherever they may.
     pub label: String,
     /// The triple to build for. `None` is this machine's, whatever Cargo's configuration says.
@@ -46,7 +46,7 @@ pub struct Job {
     pub products: fn(Artifact) -> anyhow::Result<Vec<PathBuf>>,
 }
 
-impl Job {
+impl CargoBuild {
     /// An executable for this machine.
     pub fn program() -> Self {
         let products = |artifact: Artifact| Ok(artifact.executable.into_iter().map(PathBuf::from).collect());
@@ -91,7 +91,7 @@ impl Cache {
     }
 
     /// The products of a job. A self-contained package is built only once, and then needs no Cargo.
-    pub fn build(&self, package: &Package, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
+    pub fn build(&self, package: &Package, job: &CargoBuild) -> anyhow::Result<Vec<PathBuf>> {
         let dir = package.dir.join(&job.label);
         [&package.dir, &package.runtime_dir].into_iter().for_each(|item| contents::touch(item));
         let kept = || listed(&dir).filter(|_| package.self_contained && self.mode != CacheMode::Force);
@@ -167,12 +167,12 @@ fn cargo(dir: &Path, target: &Path, arguments: &[&str]) -> anyhow::Result<Output
 }
 
 /// Removes a package's own files from the target folder, where they would outlive it. A failure only costs space.
-fn clean(dir: &Path, target: &Path, job: &Job) {
+fn clean(dir: &Path, target: &Path, job: &CargoBuild) {
     let (name, triple) = (dir.file_name().unwrap_or_default().to_string_lossy(), job.triple());
     let _ = cargo(dir, target, &["clean", "--release", "--offline", "--target", triple, "--package", &name]);
 }
 
-fn compile(dir: &Path, target: &Path, job: &Job) -> anyhow::Result<Vec<PathBuf>> {
+fn compile(dir: &Path, target: &Path, job: &CargoBuild) -> anyhow::Result<Vec<PathBuf>> {
     let cargo = |arguments: &[&str]| cargo(dir, target, arguments);
     let mut arguments = vec![job.subcommand, "--release", "--message-format=json-render-diagnostics"];
     arguments.extend(["--target", job.triple()]);

@@ -14,7 +14,7 @@ use gearsmith_codegen::bank::{Case, Study, Subject, Survey};
 use gearsmith_codegen::{Diagnostics, Inputs};
 use tempfile::TempDir;
 
-use crate::cache::{Cache, Job};
+use crate::cache::{Cache, CargoBuild};
 use crate::console;
 use crate::generate::Target;
 
@@ -58,7 +58,7 @@ impl Harness {
         let (cache, folder) =
             (Cache::open(prepared.cache())?, tempfile::tempdir().context("cannot create a temporary folder")?);
         let package = prepared.write_program(cache.dir(), None, include_str!("server.rs"))?;
-        let program = cache.build(&package, &Job::program())?.pop().context("Cargo built no program")?;
+        let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
 
         let mut command = Command::new(&program);
         if let Some(weights) = prepared.weights() {

@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use gearsmith::{DType, Device, Tensor};
 
-use super::{AFTER_HELP, Call, Program, assignment, runner};
+use super::{AFTER_HELP, CallArgs, Program, assignment, runner};
 use crate::console;
 use crate::flags::AscendFlags;
 use crate::measure::turns;
@@ -14,7 +14,7 @@ use crate::measure::turns;
 #[command(after_help = AFTER_HELP)]
 pub struct Compare {
     #[command(flatten)]
-    call: Call,
+    call: CallArgs,
 
     /// An option of the second build, as in `precision_mode=enforce_fp16`
     #[arg(long, value_name = "OPTION=VALUE", value_parser = option, required = true)]

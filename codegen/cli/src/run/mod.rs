@@ -15,7 +15,7 @@ use gearsmith::{Device, Tensor};
 use gearsmith_codegen::{Backend, Inputs, TensorFiles};
 use tempfile::TempDir;
 
-use crate::cache::{Cache, Job};
+use crate::cache::{Cache, CargoBuild};
 use crate::console;
 use crate::generate::Target;
 use crate::measure::AFTER_HELP;
@@ -27,7 +27,7 @@ use runner::Exchange;
 #[command(after_help = AFTER_HELP)]
 pub struct Run {
     #[command(flatten)]
-    call: Call,
+    call: CallArgs,
 
     /// Where to run: cpu, or cuda:0 and so on
     #[arg(long, default_value = "cpu")]
@@ -40,7 +40,7 @@ pub struct Run {
 
 /// An entry and its operands.
 #[derive(Args)]
-struct Call {
+struct CallArgs {
     #[command(flatten)]
     target: Target,
 
@@ -59,7 +59,7 @@ struct Call {
 
 /// A built program, and the folder that has its inputs.
 struct Program<'a> {
-    call: &'a Call,
+    call: &'a CallArgs,
     path: PathBuf,
     folder: TempDir,
     inputs: Inputs,
@@ -82,7 +82,7 @@ impl Run {
     }
 }
 
-impl Call {
+impl CallArgs {
     /// Keeps every write away from the files of `--input`.
     fn note_inputs(&mut self) {
         self.target.inputs.extend(self.inputs.iter().map(|(_, file)| TensorFiles::locate(file).0.into()));
@@ -107,7 +107,7 @@ impl Call {
         if let Some(weights) = prepared.weights() {
             fs::write(folder.path().join(runner::WEIGHTS), weights).context("cannot write a temporary file")?;
         }
-        let path = cache.build(&package, &Job::program())?.pop().context("Cargo built no program")?;
+        let path = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
         Ok(Program { call: self, path, folder, inputs: prepared.inputs().clone(), _cache: cache })
     }
 }

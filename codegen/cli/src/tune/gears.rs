@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::time::Instant;
 
-use gearsmith_codegen::bank::{Line, Site};
+use gearsmith_codegen::bank::{Line, StepGroup};
 use gearsmith_core::Tuning;
 
 use super::journal::Journal;
@@ -69,7 +69,7 @@ impl Track for Loaded<'_> {
 }
 
 impl<'a> Loaded<'a> {
-    pub fn sites(&self) -> &'a [Site] {
+    pub fn sites(&self) -> &'a [StepGroup] {
         &self.trial.case.sites
     }
 
@@ -96,10 +96,10 @@ impl<'a> Loaded<'a> {
         let Orders { searches, threads, deadline, is_review } = orders;
         let (sites, Trial { subject, case, .. }) = (self.sites(), self.trial);
         let defaults: Vec<Tuning> = sites.iter().map(|site| site.space.default_tuning()).collect();
-        let known = |site: &Site| journal.line(&site.key).and_then(|line| site.space.parse(&line.tuning).ok());
+        let known = |site: &StepGroup| journal.line(&site.key).and_then(|line| site.space.parse(&line.tuning).ok());
         let before: Vec<Tuning> =
             sites.iter().zip(&defaults).map(|(site, &default)| known(site).unwrap_or(default)).collect();
-        let round = |site: &Site| {
+        let round = |site: &StepGroup| {
             if is_review { journal.is_fresh(&site.key).then_some(ROUNDS) } else { journal.next_round(&site.key) }
         };
         let joins: Vec<_> = sites.iter().map(|site| round(site).filter(|_| searches[0])).collect();

@@ -6,16 +6,16 @@ use std::{fmt, fs};
 use gearsmith_templates::Additions;
 use gearsmith_templates::starter::{GITIGNORE, Manifest, Snapshot, Spec};
 
+use super::destination::{Destination, UNFORMATTED};
 use super::files::{cannot, resolve, shown};
 use super::inputs::Inputs;
 use super::origin::Origin;
 use super::output::Output;
 use super::reader::Reader;
-use super::site::{Site, UNFORMATTED};
 use super::sources::{COPY, CRATES, GENERATOR, Sources};
 use crate::Backend;
 use crate::diagnostics::Diagnostics;
-use crate::frontend::spec::{Job, Target};
+use crate::frontend::spec::{Compilation, Target};
 use crate::names::crate_name;
 
 const SPEC: &str = "ops";
@@ -32,7 +32,7 @@ const RUST: [(&str, &str); 4] = [
 /// A crate with a spec, a kernel and their tests, fitted to the project around it. Its files are the user's, and bear
 /// no mark.
 pub struct Starter {
-    site: Site,
+    destination: Destination,
     generator: Origin,
 }
 
@@ -41,17 +41,18 @@ impl Starter {
     pub fn new(dir: &Path, name: Option<&str>) -> Result<Self, Diagnostics> {
         let dir = resolve(dir);
         let folder = dir.file_name().unwrap_or_default().to_string_lossy();
-        let site = Site::new(checked(name.unwrap_or(&folder))?, &dir, None, "give another with `--name`")?;
-        Ok(Self { generator: generator(&site)?, site })
+        let destination =
+            Destination::new(checked(name.unwrap_or(&folder))?, &dir, None, "give another with `--name`")?;
+        Ok(Self { generator: generator(&destination)?, destination })
     }
 
     pub fn name(&self) -> &str {
-        &self.site.name
+        &self.destination.name
     }
 
     /// Its absolute path.
     pub fn dir(&self) -> &Path {
-        &self.site.dir
+        &self.destination.dir
     }
 
     /// Writes it into `staging`, from where the caller moves it to [`Starter::dir`].
@@ -69,9 +70,9 @@ impl Starter {
         }
         write("tests/snapshots/snapshot__generated_code.snap", &snapshot(staging)?)?;
 
-        if self.site.carries_copy() {
+        if self.destination.carries_copy() {
             let mut copy = Output::default();
-            self.site.add_copy(sources, &mut copy);
+            self.destination.add_copy(sources, &mut copy);
             copy.add(format!("{COPY}/rustfmt.toml"), UNFORMATTED);
             copy.write(staging, &Inputs::default())?;
         }
@@ -80,21 +81,21 @@ impl Starter {
 
     /// The lines that the root of the workspace around it lacks.
     pub fn additions(&self) -> impl fmt::Display {
-        let additions = Additions { dependencies: Vec::new(), ..self.site.additions(&[]) };
+        let additions = Additions { dependencies: Vec::new(), ..self.destination.additions(&[]) };
         if self.is_member() { additions } else { Additions::default() }
     }
 
     fn is_member(&self) -> bool {
-        self.site.project.as_ref().is_some_and(|project| project.root.is_workspace())
+        self.destination.project.as_ref().is_some_and(|project| project.root.is_workspace())
     }
 
     fn manifest(&self) -> Manifest {
         Manifest {
             name: self.name().into(),
-            runtime: self.site.runtime.pinned("gearsmith", self.dir()),
+            runtime: self.destination.runtime.pinned("gearsmith", self.dir()),
             generator: self.generator.pinned("gearsmith-codegen", self.dir()),
-            copy: self.site.carries_copy().then(|| COPY.into()),
-            is_workspace: self.site.project.is_none(),
+            copy: self.destination.carries_copy().then(|| COPY.into()),
+            is_workspace: self.destination.project.is_none(),
             has_profile: !self.is_member(),
         }
     }
@@ -115,14 +116,15 @@ fn checked(name: &str) -> Result<&str, Diagnostics> {
         .help(format!("give another name, as with `--name {other}`")))
 }
 
-/// The source of `gearsmith-codegen` that goes with the site's runtime.
-fn generator(site: &Site) -> Result<Origin, Diagnostics> {
-    if site.carries_copy() {
-        return Ok(Origin::Path(site.dir.join(COPY).join(GENERATOR)));
+/// The source of `gearsmith-codegen` that goes with the destination's runtime.
+fn generator(destination: &Destination) -> Result<Origin, Diagnostics> {
+    if destination.carries_copy() {
+        return Ok(Origin::Path(destination.dir.join(COPY).join(GENERATOR)));
     }
-    let chosen = || site.project.as_ref()?.source("gearsmith-codegen");
-    site.runtime.sibling(GENERATOR).or_else(chosen).ok_or_else(|| {
-        let root = site.project.as_ref().map_or(&site.dir, |project| &project.root.dir).join("Cargo.toml");
+    let chosen = || destination.project.as_ref()?.source("gearsmith-codegen");
+    destination.runtime.sibling(GENERATOR).or_else(chosen).ok_or_else(|| {
+        let root =
+            destination.project.as_ref().map_or(&destination.dir, |project| &project.root.dir).join("Cargo.toml");
         Diagnostics::of("the project has a `gearsmith`, but no `gearsmith-codegen` lies beside it")
             .help(format!("name its source under `[patch.crates-io]` in `{}`", shown(&root)))
     })
@@ -132,6 +134,7 @@ fn generator(site: &Site) -> Result<Origin, Diagnostics> {
 fn snapshot(dir: &Path) -> Result<Snapshot, Diagnostics> {
     let (mut reader, arguments) = (Reader::new(dir), Default::default());
     let spec = reader.load(&dir.join(format!("{SPEC}.toml")))?;
-    let library = crate::compile(&Job::new(Target::Spec(&spec), SPEC, &arguments), &[], &[Backend::Cpu], &mut reader)?;
+    let library =
+        crate::compile(&Compilation::new(Target::Spec(&spec), SPEC, &arguments), &[], &[Backend::Cpu], &mut reader)?;
     Ok(Snapshot { source: SNAPSHOT_TEST.into(), text: library.snapshot().trim_end().into() })
 }

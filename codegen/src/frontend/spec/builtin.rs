@@ -53,7 +53,7 @@ const fn builtin(
 const X: ValueId = ValueId(0);
 
 /// Where a builtin is used.
-pub(super) struct Site<'a> {
+pub(super) struct Invocation<'a> {
     pub place: &'a Place,
     pub attrs: Option<&'a Value>,
     /// Whether each input is given.
@@ -85,7 +85,7 @@ impl Builtin {
     }
 
     /// Its nodes, over its inputs and the output `y`. `None` comes with an error.
-    pub fn expand(&self, site: &Site<'_>, registry: &Registry, diagnostics: &mut Diagnostics) -> Option<Graph> {
+    pub fn expand(&self, site: &Invocation<'_>, registry: &Registry, diagnostics: &mut Diagnostics) -> Option<Graph> {
         let errors = diagnostics.errors().count();
         let rest = site.attrs.and_then(|attrs| attrs.table("`attrs`", diagnostics)).cloned().unwrap_or_default();
         let graph = part(&self.inputs(site.place), ["y"].into_iter());
@@ -118,7 +118,7 @@ fn text(value: &str, place: &Place) -> Text {
 /// A builtin while its nodes are added. The last one writes the output.
 struct Expansion<'a> {
     kind: &'static str,
-    site: &'a Site<'a>,
+    site: &'a Invocation<'a>,
     registry: &'a Registry,
     attrs: Fixed<'a>,
     graph: Graph,

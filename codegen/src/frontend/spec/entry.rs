@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use gearsmith_core::DType;
 
-use super::builtin::{Builtin, Site};
+use super::builtin::{Builtin, Invocation};
 use super::nodes::applied;
 use super::weights;
 use crate::diagnostics::Diagnostics;
@@ -112,8 +112,13 @@ impl<'a> Reader<'a> {
         let (dtypes, shapes) = operands?;
         let (graph, reads) = bind_inputs(name, kind, &builtin.inputs(&name.place), &shapes, false, self.diagnostics)?;
         let (present, priority) = (&reads.iter().map(Option::is_some).collect::<Vec<_>>(), options.load_priority());
-        let site =
-            Site { place: &name.place, attrs: attrs.as_ref(), present, channels_last: shapes.channels_last, priority };
+        let site = Invocation {
+            place: &name.place,
+            attrs: attrs.as_ref(),
+            present,
+            channels_last: shapes.channels_last,
+            priority,
+        };
         let graph = applied(builtin.expand(&site, self.registry, self.diagnostics)?, graph, &reads, &name.place);
         assemble(shapes.entry(name, graph, dtypes, options), self.diagnostics)
     }

@@ -47,7 +47,7 @@ pub(crate) struct Spec {
 }
 
 /// What to compile.
-pub(crate) struct Job<'a> {
+pub(crate) struct Compilation<'a> {
     pub target: Target<'a>,
     /// The library's, unless a spec gives one.
     pub name: &'a str,
@@ -58,7 +58,7 @@ pub(crate) struct Job<'a> {
     pub study: Option<&'a Study>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Compilation<'a> {
     pub fn new(target: Target<'a>, name: &'a str, arguments: &'a Arguments) -> Self {
         Self { target, name, arguments, bank_folder: None, study: None }
     }
@@ -76,24 +76,24 @@ pub(crate) enum Target<'a> {
 }
 
 pub(crate) fn read(
-    job: &Job<'_>,
+    compilation: &Compilation<'_>,
     switches: &Switches,
     packages: &[Package],
     files: &mut dyn SpecFiles,
     diagnostics: &mut Diagnostics,
 ) -> Option<Spec> {
     let mut forced = Options::default();
-    if let Target::Spec(_) = job.target {
-        let notation = Config::default().with(job.arguments, diagnostics).apply(&mut forced, diagnostics);
+    if let Target::Spec(_) = compilation.target {
+        let notation = Config::default().with(compilation.arguments, diagnostics).apply(&mut forced, diagnostics);
         if !notation.is_empty() {
             diagnostics
                 .error(&notation.gear_place(), "a spec has its own shapes")
                 .help("give these in an entry, or with `--model`");
         }
     }
-    Config::of_changes(job.arguments, diagnostics).apply(&mut forced, diagnostics);
-    let spec = match job.target {
-        Target::Spec(source) => read_spec(source, job.name, (&forced, switches), packages, files, diagnostics)?,
+    Config::of_changes(compilation.arguments, diagnostics).apply(&mut forced, diagnostics);
+    let spec = match compilation.target {
+        Target::Spec(source) => read_spec(source, compilation.name, (&forced, switches), packages, files, diagnostics)?,
         Target::Model(path) => {
             let source = Source::new("<command line>", format!("--model={path}"));
             let text =
@@ -103,9 +103,9 @@ pub(crate) fn read(
             let (registry, options) = (&Registry::new(&[], files, packages, diagnostics), &Options::default());
             let mut reader =
                 Reader { registry, options, forced: &forced, switches, files, diagnostics, earlier: HashMap::new() };
-            let entries = reader.model(&text("model"), table, Some(job.arguments))?;
+            let entries = reader.model(&text("model"), table, Some(compilation.arguments))?;
             Spec {
-                name: Text { value: job.name.into(), place: Place::Nowhere },
+                name: Text { value: compilation.name.into(), place: Place::Nowhere },
                 options: entries[0].options.clone(),
                 entries,
             }

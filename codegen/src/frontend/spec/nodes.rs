@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use gearsmith_core::{DType, limits};
 
-use super::builtin::{Builtin, Site, part};
+use super::builtin::{Builtin, Invocation, part};
 use super::entry::Reader;
 use crate::document::{Table, Value};
 use crate::frontend::attributes;
@@ -101,7 +101,7 @@ impl Reader<'_> {
         let part = match (Builtin::named(&kind.value, self.registry), earlier) {
             (Some(builtin), _) => {
                 let present = &input_names.iter().map(|name| !name.value.is_empty()).collect::<Vec<_>>();
-                let site = Site { place: &kind.place, attrs: attrs.as_ref(), present, channels_last, priority };
+                let site = Invocation { place: &kind.place, attrs: attrs.as_ref(), present, channels_last, priority };
                 builtin.expand(&site, self.registry, self.diagnostics)?
             }
             (_, Some(entry)) => self.entry_as_part(entry.clone()?, attrs, &kind.place)?,

@@ -8,7 +8,7 @@ use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{GpuCall, GpuOp, Site};
+use crate::execute::{GpuCall, GpuNode, GpuOp};
 use crate::moves::loops::step;
 use crate::tensor::Raw;
 
@@ -45,18 +45,25 @@ struct Parameter {
 }
 
 impl AttentionOp {
-    pub fn new(site: &mut Site<'_>, attention: &'static Attention) -> Result<Self> {
-        let (specs, mut room) = ([0, 1, 2].map(|position| site.spec(site.input(position))), Room::default());
+    pub fn new(gpu_node: &mut GpuNode<'_>, attention: &'static Attention) -> Result<Self> {
+        let (specs, mut room) = ([0, 1, 2].map(|position| gpu_node.spec(gpu_node.input(position))), Room::default());
         let heads = attention.heads(&specs.each_ref().map(TensorSpec::shape));
         let builtin = GpuBuiltin::attention(specs.map(|spec| spec.dtype()), [heads.key_size, heads.value_size]);
         let stage = |position: usize| {
             let spec = specs[position];
             let is_aligned = |&stride: &isize| stride > 0 && (2 * stride as usize).is_multiple_of(Alignment::BYTES);
             let has_rows = matches!(spec.strides(), [outer @ .., 1] if outer.iter().all(is_aligned));
-            room.stage(site, site.input(position), if has_rows { spec } else { spec.without_gaps() })
+            room.stage(gpu_node, gpu_node.input(position), if has_rows { spec } else { spec.without_gaps() })
         };
         let stages = (builtin != GpuBuiltin::Attention).then(|| [0, 1, 2].map(stage));
-        Ok(Self { attention, heads, builtin: Builtin::new(site, builtin)?, mover: Mover::new(site)?, stages, room })
+        Ok(Self {
+            attention,
+            heads,
+            builtin: Builtin::new(gpu_node, builtin)?,
+            mover: Mover::new(gpu_node)?,
+            stages,
+            room,
+        })
     }
 }
 

@@ -6,7 +6,7 @@ use gearsmith_core::{DType, GpuBuiltin, GpuTiling};
 
 use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
-use crate::execute::Site;
+use crate::execute::GpuNode;
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]
@@ -36,9 +36,9 @@ impl<const DIMS: usize> Operand<DIMS> {
 }
 
 impl Builtin {
-    pub fn new(site: &Site<'_>, builtin: GpuBuiltin) -> Result<Self> {
-        let (gpu, symbol) = (site.gpu(), CString::new(builtin.to_string()).unwrap_or_default());
-        Ok(Self { gpu, function: site.code.function(site.session.device(), gpu, &symbol)? })
+    pub fn new(gpu_node: &GpuNode<'_>, builtin: GpuBuiltin) -> Result<Self> {
+        let (gpu, symbol) = (gpu_node.gpu(), CString::new(builtin.to_string()).unwrap_or_default());
+        Ok(Self { gpu, function: gpu_node.code.function(gpu_node.session.device(), gpu, &symbol)? })
     }
 
     /// The threads for a built-in kernel in which each takes every so-manyth of `count` elements.

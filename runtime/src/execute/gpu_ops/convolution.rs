@@ -8,18 +8,18 @@ use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{GpuCall, GpuOp, Site};
+use crate::execute::{GpuCall, GpuNode, GpuOp};
 use crate::tensor::Raw;
 
 pub(super) struct ConvolutionOp {
     window: &'static Window,
     mover: Mover,
     /// There is none if no term is to be summed.
-    call: Option<Call>,
+    call: Option<CudnnPlan>,
     room: Room,
 }
 
-struct Call {
+struct CudnnPlan {
     forward: Forward,
     x: Image,
     w: Stage,
@@ -40,20 +40,20 @@ enum Sums {
 }
 
 impl ConvolutionOp {
-    pub fn new(site: &mut Site<'_>, Convolution { window, groups, .. }: &'static Convolution) -> Result<Self> {
-        let (mover, mut room, dtype) = (Mover::new(site)?, Room::default(), site.dtype_of_factors());
-        let [x, w, y] = [site.input(0), site.input(1), site.output()].map(|value| site.spec(value));
+    pub fn new(gpu_node: &mut GpuNode<'_>, Convolution { window, groups, .. }: &'static Convolution) -> Result<Self> {
+        let (mover, mut room, dtype) = (Mover::new(gpu_node)?, Room::default(), gpu_node.dtype_of_factors());
+        let [x, w, y] = [gpu_node.input(0), gpu_node.input(1), gpu_node.output()].map(|value| gpu_node.spec(value));
         if y.is_empty() || w.is_empty() || x.is_empty() {
             return Ok(Self { window, mover, call: None, room });
         }
-        let channels_last = window.channels_last || site.definition.prefer_nhwc;
+        let channels_last = window.channels_last || gpu_node.definition.prefer_nhwc;
         let layout = |shape: &[usize], is_nchw: bool| {
             TensorSpec::new(dtype, shape).map(|spec| if channels_last && is_nchw { spec.channels_last() } else { spec })
         };
         let [batch, channels, height, width] = window.image(x.shape());
         let [down, across] = [(0, height), (1, width)].map(|(axis, size)| window.pads(axis, size, w.shape()[2 + axis]));
         let (image, pads, x) = if down[0] == down[1] && across[0] == across[1] {
-            let stage = room.stage(site, site.input(0), layout(x.shape(), !window.channels_last)?);
+            let stage = room.stage(gpu_node, gpu_node.input(0), layout(x.shape(), !window.channels_last)?);
             ([batch, channels, height, width], [down[0], across[0]], Image::Staged(stage))
         } else {
             let padded = [batch, channels, height + down[0] + down[1], width + across[0] + across[1]];
@@ -69,21 +69,24 @@ impl ConvolutionOp {
             strides: window.strides,
             dilations: window.dilations,
             groups: *groups,
-            allow_tf32: site.definition.allow_tf32,
+            allow_tf32: gpu_node.definition.allow_tf32,
         };
-        let (forward, of_sums) =
-            (Forward::new(site.gpu(), site.session.device(), &problem)?, layout(y.shape(), !window.channels_last)?);
-        let sums = match site.optional(2) {
+        let (forward, of_sums) = (
+            Forward::new(gpu_node.gpu(), gpu_node.session.device(), &problem)?,
+            layout(y.shape(), !window.channels_last)?,
+        );
+        let sums = match gpu_node.optional(2) {
             Some(bias) => {
-                let own = site.spec(bias).without_gaps();
-                let bias = room.stage(site, bias, if site.may_sum_in(dtype) { own.with_dtype(dtype) } else { own });
+                let own = gpu_node.spec(bias).without_gaps();
+                let bias =
+                    room.stage(gpu_node, bias, if gpu_node.may_sum_in(dtype) { own.with_dtype(dtype) } else { own });
                 Sums::BeforeBias(of_sums, room.take(of_sums.bytes()), bias)
             }
-            None => Sums::Staged(room.stage(site, site.output(), of_sums)),
+            None => Sums::Staged(room.stage(gpu_node, gpu_node.output(), of_sums)),
         };
         let (w, workspace) =
-            (room.stage(site, site.input(1), layout(w.shape(), true)?), room.take_workspace(forward.workspace));
-        Ok(Self { window, mover, call: Some(Call { forward, x, w, sums, workspace }), room })
+            (room.stage(gpu_node, gpu_node.input(1), layout(w.shape(), true)?), room.take_workspace(forward.workspace));
+        Ok(Self { window, mover, call: Some(CudnnPlan { forward, x, w, sums, workspace }), room })
     }
 
     /// The bias, so that it broadcasts to the output.
@@ -129,7 +132,7 @@ impl GpuOp for ConvolutionOp {
         // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
         // scratch.
         unsafe {
-            let Some(Call { forward, x, w, sums, workspace }) = &self.call else {
+            let Some(CudnnPlan { forward, x, w, sums, workspace }) = &self.call else {
                 return mover.fill(&y, call.optional(2).map(|bias| self.per_channel(bias)).as_ref(), call.stream);
             };
             let place = match *sums {

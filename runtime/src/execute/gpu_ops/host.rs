@@ -4,7 +4,7 @@ use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::Device;
 use crate::error::Result;
-use crate::execute::{GpuCall, GpuOp, Launch, Site, TileWork, Work};
+use crate::execute::{GpuCall, GpuNode, GpuOp, Launch, TileWork, Work};
 use crate::memory::{Address, Memory};
 
 pub(super) struct HostOp {
@@ -18,12 +18,14 @@ pub(super) struct HostOp {
 }
 
 impl HostOp {
-    pub fn new(site: &mut Site<'_>, work: TileWork) -> Result<Self> {
-        let (node, mut room) = (site.node, Room::default());
-        let is_aligned = Launch::new(node, &Work::Tiles(work), &|value| site.spec(value).without_gaps()).needs.aligned;
+    pub fn new(gpu_node: &mut GpuNode<'_>, work: TileWork) -> Result<Self> {
+        let (node, mut room) = (gpu_node.node, Room::default());
+        let is_aligned =
+            Launch::new(node, &Work::Tiles(work), &|value| gpu_node.spec(value).without_gaps()).needs.aligned;
         let ports = node.inputs.iter().chain(node.outputs);
-        let stages = ports.map(|&(value, _)| room.stage(site, value, site.spec(value).without_gaps())).collect();
-        let (alignment, mover) = (usize::from(!is_aligned), Mover::new(site)?);
+        let stages =
+            ports.map(|&(value, _)| room.stage(gpu_node, value, gpu_node.spec(value).without_gaps())).collect();
+        let (alignment, mover) = (usize::from(!is_aligned), Mover::new(gpu_node)?);
         Ok(Self { work, alignment, mover, stages, inputs: node.inputs.len(), room })
     }
 }

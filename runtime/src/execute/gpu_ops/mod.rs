@@ -20,21 +20,21 @@ use std::sync::Arc;
 
 use gearsmith_core::{Contraction, DType};
 
-use super::{GpuCall, GpuOp, Site, Task};
+use super::{GpuCall, GpuNode, GpuOp, GpuWork};
 use crate::TensorSpec;
 use crate::cuda::Gpu;
 use crate::error::Result;
 use crate::tensor::Raw;
 
-impl Site<'_> {
-    pub fn gpu_op(mut self, task: Task) -> Result<Arc<dyn GpuOp>> {
+impl GpuNode<'_> {
+    pub fn gpu_op(mut self, task: GpuWork) -> Result<Arc<dyn GpuOp>> {
         Ok(match task {
-            Task::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
-            Task::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
-            Task::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingOp::new(&self, own)?),
-            Task::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionOp::new(&mut self, own)?),
-            Task::Contraction(Contraction::Product(own)) => Arc::new(product::ProductOp::new(&mut self, own)?),
-            Task::Contraction(Contraction::Convolution(own)) => {
+            GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
+            GpuWork::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
+            GpuWork::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingOp::new(&self, own)?),
+            GpuWork::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionOp::new(&mut self, own)?),
+            GpuWork::Contraction(Contraction::Product(own)) => Arc::new(product::ProductOp::new(&mut self, own)?),
+            GpuWork::Contraction(Contraction::Convolution(own)) => {
                 Arc::new(convolution::ConvolutionOp::new(&mut self, own)?)
             }
         })

@@ -5,7 +5,7 @@ use gearsmith_core::{Alignment, DType, GpuBuiltin, limits};
 use super::builtin::{Builtin, Operand};
 use crate::cuda::{Gpu, Handle};
 use crate::error::Result;
-use crate::execute::{Reporter, Site};
+use crate::execute::{GpuNode, Reporter};
 use crate::moves::loops::Loops;
 use crate::tensor::Raw;
 
@@ -91,8 +91,8 @@ pub(super) struct Mover(Builtin);
 /// # Safety
 /// For each method, the operands are valid on the GPU until the stream has run it, and what it writes overlaps no other.
 impl Mover {
-    pub fn new(site: &Site<'_>) -> Result<Self> {
-        Builtin::new(site, GpuBuiltin::Move).map(Self)
+    pub fn new(gpu_node: &GpuNode<'_>) -> Result<Self> {
+        Builtin::new(gpu_node, GpuBuiltin::Move).map(Self)
     }
 
     pub fn gpu(&self) -> &'static dyn Gpu {

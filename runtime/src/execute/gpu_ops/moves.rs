@@ -6,7 +6,7 @@ use gearsmith_core::moves::{Indexing, Rearrangement};
 use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::error::Result;
-use crate::execute::{GpuCall, GpuOp, Reporter, Site};
+use crate::execute::{GpuCall, GpuNode, GpuOp, Reporter};
 use crate::moves::along::identity;
 use crate::moves::indexed::Picking;
 use crate::moves::loops::{Loops, step};
@@ -22,11 +22,11 @@ pub(super) struct MoveOp {
 }
 
 impl MoveOp {
-    pub fn new(site: &mut Site<'_>, own: &'static Move, sizes: Vec<usize>) -> Result<Self> {
-        let (mut room, output) = (Room::default(), site.output());
+    pub fn new(gpu_node: &mut GpuNode<'_>, own: &'static Move, sizes: Vec<usize>) -> Result<Self> {
+        let (mut room, output) = (Room::default(), gpu_node.output());
         let reshapes = matches!(own, Move::View(Rearrangement::Reshape | Rearrangement::Unsqueeze(_)));
-        let reshaped = reshapes.then(|| room.stage(site, output, site.spec(output).without_gaps()));
-        Ok(Self { own, sizes, mover: Mover::new(site)?, reshaped, room })
+        let reshaped = reshapes.then(|| room.stage(gpu_node, output, gpu_node.spec(output).without_gaps()));
+        Ok(Self { own, sizes, mover: Mover::new(gpu_node)?, reshaped, room })
     }
 
     unsafe fn rearrange(&self, call: &GpuCall<'_>, view: Rearrangement) -> Result<()> {

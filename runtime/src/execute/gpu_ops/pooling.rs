@@ -5,7 +5,7 @@ use gearsmith_core::contraction::Pooling;
 
 use super::builtin::{Builtin, Operand};
 use crate::error::Result;
-use crate::execute::{GpuCall, GpuOp, Site};
+use crate::execute::{GpuCall, GpuNode, GpuOp};
 
 pub(super) struct PoolingOp {
     pooling: &'static Pooling,
@@ -36,8 +36,8 @@ struct Axis {
 }
 
 impl PoolingOp {
-    pub fn new(site: &Site<'_>, pooling: &'static Pooling) -> Result<Self> {
-        Ok(Self { pooling, builtin: Builtin::new(site, GpuBuiltin::Pooling)? })
+    pub fn new(gpu_node: &GpuNode<'_>, pooling: &'static Pooling) -> Result<Self> {
+        Ok(Self { pooling, builtin: Builtin::new(gpu_node, GpuBuiltin::Pooling)? })
     }
 }
 

@@ -9,16 +9,16 @@ use super::mover::Mover;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::{Result, refuse};
-use crate::execute::{GpuCall, GpuOp, Site};
+use crate::execute::{GpuCall, GpuNode, GpuOp};
 
 pub(super) struct ProductOp {
     mover: Mover,
     /// There is none if no term is to be summed.
-    call: Option<Call>,
+    call: Option<CublasPlan>,
     room: Room,
 }
 
-struct Call {
+struct CublasPlan {
     matmul: Matmul,
     /// `a`, `b` and `y`.
     stages: [Stage; 3],
@@ -81,9 +81,10 @@ impl Sizes<'_> {
 }
 
 impl ProductOp {
-    pub fn new(site: &mut Site<'_>, product: &Product) -> Result<Self> {
-        let (mover, mut room, dtype) = (Mover::new(site)?, Room::default(), site.dtype_of_factors());
-        let ([a, b], y) = ([0, 1].map(|position| site.spec(site.input(position))), site.spec(site.output()));
+    pub fn new(gpu_node: &mut GpuNode<'_>, product: &Product) -> Result<Self> {
+        let (mover, mut room, dtype) = (Mover::new(gpu_node)?, Room::default(), gpu_node.dtype_of_factors());
+        let ([a, b], y) =
+            ([0, 1].map(|position| gpu_node.spec(gpu_node.input(position))), gpu_node.spec(gpu_node.output()));
         let Some(((left, rows, &depth), (right, columns, _))) = product.left(a.shape()).zip(product.right(b.shape()))
         else {
             unreachable!("inference refuses scalars")
@@ -104,8 +105,8 @@ impl ProductOp {
         let ((of_a, a), (of_b, b)) =
             (sizes.layout(product, converted(a), true)?, sizes.layout(product, converted(b), false)?);
 
-        let bias = site.optional(2).map(|value| (value, site.spec(value)));
-        let of_y = y.without_gaps().with_dtype(if site.may_sum_in(dtype) { dtype } else { DType::F32 });
+        let bias = gpu_node.optional(2).map(|value| (value, gpu_node.spec(value)));
+        let of_y = y.without_gaps().with_dtype(if gpu_node.may_sum_in(dtype) { dtype } else { DType::F32 });
         let (batch, length) = (if sizes.is_one { 1 } else { Dim::product(sizes.batch) }, sizes.columns);
         let y = Matrices {
             dtype: of_y.dtype(),
@@ -117,8 +118,8 @@ impl ProductOp {
         };
         let Ok(batch) = batch.try_into() else { refuse!(Shape, "cuBLASLt cannot take a batch of {batch} products") };
         let matmul = |has_bias| {
-            let problem = Problem { operands: [a, b, y], batch, has_bias, allow_tf32: site.definition.allow_tf32 };
-            Matmul::new(site.gpu(), site.session.device(), &problem)
+            let problem = Problem { operands: [a, b, y], batch, has_bias, allow_tf32: gpu_node.definition.allow_tf32 };
+            Matmul::new(gpu_node.gpu(), gpu_node.session.device(), &problem)
         };
         let row =
             bias.filter(|(_, bias)| columns.is_some() && bias.shape().last() == Some(&length) && bias.len() == length);
@@ -127,11 +128,11 @@ impl ProductOp {
             _ => (matmul(false)?, None),
         };
 
-        let layouts = [(site.input(0), of_a), (site.input(1), of_b), (site.output(), of_y)];
-        let stages = layouts.map(|(value, layout)| room.stage(site, value, layout));
-        let bias = row.map(|(value, spec)| room.stage(site, value, spec.without_gaps().with_dtype(of_y.dtype())));
+        let layouts = [(gpu_node.input(0), of_a), (gpu_node.input(1), of_b), (gpu_node.output(), of_y)];
+        let stages = layouts.map(|(value, layout)| room.stage(gpu_node, value, layout));
+        let bias = row.map(|(value, spec)| room.stage(gpu_node, value, spec.without_gaps().with_dtype(of_y.dtype())));
         let workspace = room.take_workspace(matmul.workspace());
-        Ok(Self { mover, call: Some(Call { matmul, stages, bias, workspace }), room })
+        Ok(Self { mover, call: Some(CublasPlan { matmul, stages, bias, workspace }), room })
     }
 }
 
@@ -153,7 +154,7 @@ impl GpuOp for ProductOp {
         // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
         // scratch.
         unsafe {
-            let Some(Call { matmul, stages: [a, b, y], bias, workspace }) = &self.call else {
+            let Some(CublasPlan { matmul, stages: [a, b, y], bias, workspace }) = &self.call else {
                 return mover.fill(&call.output(), addend.as_ref(), call.stream);
             };
             let (sums, adds) = (y.place(call), addend.is_some() && bias.is_none());

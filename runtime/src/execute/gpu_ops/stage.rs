@@ -5,7 +5,7 @@ use gearsmith_core::Alignment;
 use super::mover::Mover;
 use crate::TensorSpec;
 use crate::error::Result;
-use crate::execute::{GpuCall, Site};
+use crate::execute::{GpuCall, GpuNode};
 use crate::memory::CACHE_LINE;
 use crate::tensor::Raw;
 
@@ -41,14 +41,15 @@ impl Room {
     }
 
     /// `wanted` has a shape that the value broadcasts to. It has no gaps, unless it is the value's own layout.
-    pub fn stage(&mut self, site: &mut Site<'_>, value: usize, wanted: TensorSpec) -> Stage {
-        let is_weight = site.definition.weight(value).is_some();
-        if is_weight && site.readers[value] == 1 && site.spec(value).shape() == wanted.shape() {
-            site.values[value] = Some(wanted);
+    pub fn stage(&mut self, gpu_node: &mut GpuNode<'_>, value: usize, wanted: TensorSpec) -> Stage {
+        let is_weight = gpu_node.definition.weight(value).is_some();
+        if is_weight && gpu_node.readers[value] == 1 && gpu_node.spec(value).shape() == wanted.shape() {
+            gpu_node.values[value] = Some(wanted);
         }
         // What the caller passes, and a view, may turn out to be unaligned.
-        let is_written = site.definition.is_intermediate(value) && site.node.outputs.iter().any(|port| port.0 == value);
-        let is_sure = (is_weight || is_written) && site.spec(value) == wanted;
+        let is_written =
+            gpu_node.definition.is_intermediate(value) && gpu_node.node.outputs.iter().any(|port| port.0 == value);
+        let is_sure = (is_weight || is_written) && gpu_node.spec(value) == wanted;
         Stage { value, wanted, at: self.take(if is_sure { 0 } else { wanted.span().len() * wanted.dtype().size() }) }
     }
 }

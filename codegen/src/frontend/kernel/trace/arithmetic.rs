@@ -2,32 +2,32 @@
 
 use syn::{BinOp, UnOp};
 
-use super::value::Value;
+use super::value::Symbolic;
 use super::{SHADOW, Tracer};
 use crate::ir::dag::{Binary, Compare, Id, Op, Type, Unary};
 
 impl<'a> Tracer<'a> {
-    pub fn unary(&mut self, unary: &'a syn::ExprUnary) -> Value {
+    pub fn unary(&mut self, unary: &'a syn::ExprUnary) -> Symbolic {
         match (&unary.op, self.eval(&unary.expr)) {
-            (UnOp::Not(_), Value::Switch(value)) => Value::Switch(!value),
+            (UnOp::Not(_), Symbolic::Switch(value)) => Symbolic::Switch(!value),
             (UnOp::Not(_), value) => {
-                self.mask(value, &unary.expr).map_or(Value::Poison, |id| Value::Mask(self.dag.add(Op::Not(id))))
+                self.mask(value, &unary.expr).map_or(Symbolic::Poison, |id| Symbolic::Mask(self.dag.add(Op::Not(id))))
             }
             (UnOp::Neg(_), value) => self
                 .number(value, &unary.expr)
-                .map_or(Value::Poison, |id| Value::Number(self.dag.add(Op::Unary(Unary::Neg, id)))),
+                .map_or(Symbolic::Poison, |id| Symbolic::Number(self.dag.add(Op::Unary(Unary::Neg, id)))),
             (other, _) => {
                 self.refuse(other, "references are not part of the row form", "a `Row` is `Copy`: use it as it is")
             }
         }
     }
 
-    pub fn binary(&mut self, binary: &'a syn::ExprBinary) -> Value {
+    pub fn binary(&mut self, binary: &'a syn::ExprBinary) -> Symbolic {
         let (left, right) = (self.eval(&binary.left), self.eval(&binary.right));
         let make: fn([Id; 2]) -> Op = match (&binary.op, &left, &right) {
-            (BinOp::Eq(_) | BinOp::Ne(_), Value::Approximate(a), Value::Approximate(b))
-            | (BinOp::Eq(_) | BinOp::Ne(_), Value::Switch(a), Value::Switch(b)) => {
-                return Value::Switch((a == b) == matches!(binary.op, BinOp::Eq(_)));
+            (BinOp::Eq(_) | BinOp::Ne(_), Symbolic::Approximate(a), Symbolic::Approximate(b))
+            | (BinOp::Eq(_) | BinOp::Ne(_), Symbolic::Switch(a), Symbolic::Switch(b)) => {
+                return Symbolic::Switch((a == b) == matches!(binary.op, BinOp::Eq(_)));
             }
             (BinOp::And(_) | BinOp::BitAnd(_), ..) => return self.logic(binary, left, right, true),
             (BinOp::Or(_) | BinOp::BitOr(_), ..) => return self.logic(binary, left, right, false),
@@ -50,25 +50,25 @@ impl<'a> Tracer<'a> {
             }
         };
         let (Some(a), Some(b)) = (self.number(left, &binary.left), self.number(right, &binary.right)) else {
-            return Value::Poison;
+            return Symbolic::Poison;
         };
         let op = make([a, b]);
-        (if op.ty() == Type::Mask { Value::Mask } else { Value::Number })(self.dag.add(op))
+        (if op.ty() == Type::Mask { Symbolic::Mask } else { Symbolic::Number })(self.dag.add(op))
     }
 
-    fn logic(&mut self, binary: &syn::ExprBinary, left: Value, right: Value, and: bool) -> Value {
+    fn logic(&mut self, binary: &syn::ExprBinary, left: Symbolic, right: Symbolic, and: bool) -> Symbolic {
         match (left, right) {
-            (Value::Switch(known), other @ (Value::Switch(_) | Value::Mask(_)))
-            | (other @ Value::Mask(_), Value::Switch(known)) => {
+            (Symbolic::Switch(known), other @ (Symbolic::Switch(_) | Symbolic::Mask(_)))
+            | (other @ Symbolic::Mask(_), Symbolic::Switch(known)) => {
                 if known == and {
                     other
                 } else {
-                    Value::Switch(known)
+                    Symbolic::Switch(known)
                 }
             }
             (left, right) => match (self.mask(left, &binary.left), self.mask(right, &binary.right)) {
-                (Some(a), Some(b)) => Value::Mask(self.dag.add(if and { Op::And([a, b]) } else { Op::Or([a, b]) })),
-                _ => Value::Poison,
+                (Some(a), Some(b)) => Symbolic::Mask(self.dag.add(if and { Op::And([a, b]) } else { Op::Or([a, b]) })),
+                _ => Symbolic::Poison,
             },
         }
     }

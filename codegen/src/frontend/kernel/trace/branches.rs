@@ -4,11 +4,11 @@ use quote::ToTokens;
 use syn::{Expr, Lit, Pat};
 
 use super::Tracer;
-use super::value::Value;
+use super::value::Symbolic;
 use crate::ir::dag::{Id, Op};
 
 impl<'a> Tracer<'a> {
-    pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Value {
+    pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Symbolic {
         let Some((_, otherwise)) = &branches.else_branch else {
             return self.refuse(&branches.if_token, "this `if` has no `else`", "every element needs a value");
         };
@@ -16,14 +16,14 @@ impl<'a> Tracer<'a> {
         let condition = match &*branches.cond {
             Expr::Let(test) => {
                 let value = self.eval(&test.expr);
-                self.matches(&test.pat, &value).map_or(Value::Poison, Value::Switch)
+                self.matches(&test.pat, &value).map_or(Symbolic::Poison, Symbolic::Switch)
             }
             other => self.eval(other),
         };
         let value = match condition {
-            Value::Switch(true) => self.block(&branches.then_branch),
-            Value::Switch(false) => self.eval(otherwise),
-            Value::Poison => Value::Poison,
+            Symbolic::Switch(true) => self.block(&branches.then_branch),
+            Symbolic::Switch(false) => self.eval(otherwise),
+            Symbolic::Poison => Symbolic::Poison,
             condition => {
                 let (holds, fails) = (self.block(&branches.then_branch), self.eval(otherwise));
                 self.select(condition, &branches.cond, holds, fails, &branches.if_token)
@@ -33,11 +33,12 @@ impl<'a> Tracer<'a> {
         value
     }
 
-    pub fn arms(&mut self, arms: &'a syn::ExprMatch) -> Value {
+    pub fn arms(&mut self, arms: &'a syn::ExprMatch) -> Symbolic {
         let (value, outer) = (self.eval(&arms.expr), self.scope.len());
         for arm in &arms.arms {
-            let result =
-                self.matches(&arm.pat, &value).map_or(Some(Value::Poison), |taken| taken.then(|| self.eval(&arm.body)));
+            let result = self
+                .matches(&arm.pat, &value)
+                .map_or(Some(Symbolic::Poison), |taken| taken.then(|| self.eval(&arm.body)));
             self.scope.truncate(outer);
             if let Some(result) = result {
                 return result;
@@ -47,22 +48,24 @@ impl<'a> Tracer<'a> {
     }
 
     /// Whether a value that is known while tracing fits a pattern, whose names are then bound. `None` after an error.
-    fn matches(&mut self, pattern: &Pat, value: &Value) -> Option<bool> {
+    fn matches(&mut self, pattern: &Pat, value: &Symbolic) -> Option<bool> {
         let last = |path: &syn::Path| path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default();
         match (pattern, value) {
-            (_, Value::Poison) => None,
+            (_, Symbolic::Poison) => None,
             (Pat::Wild(_), _) => Some(true),
-            (Pat::Lit(syn::ExprLit { lit: Lit::Bool(literal), .. }), Value::Switch(value)) => {
+            (Pat::Lit(syn::ExprLit { lit: Lit::Bool(literal), .. }), Symbolic::Switch(value)) => {
                 Some(literal.value == *value)
             }
-            (Pat::Path(form), Value::Approximate(erf)) if matches!(&*last(&form.path), "Tanh" | "Erf") => {
+            (Pat::Path(form), Symbolic::Approximate(erf)) if matches!(&*last(&form.path), "Tanh" | "Erf") => {
                 Some((last(&form.path) == "Erf") == *erf)
             }
-            (Pat::Ident(none), Value::Optional(inner)) if none.ident == "None" => Some(inner.is_none()),
-            (Pat::TupleStruct(some), Value::Optional(inner)) if last(&some.path) == "Some" && some.elems.len() == 1 => {
+            (Pat::Ident(none), Symbolic::Optional(inner)) if none.ident == "None" => Some(inner.is_none()),
+            (Pat::TupleStruct(some), Symbolic::Optional(inner))
+                if last(&some.path) == "Some" && some.elems.len() == 1 =>
+            {
                 Some(inner.clone().map(|inner| self.bind(&some.elems[0], *inner)).is_some())
             }
-            (Pat::Tuple(tuple), Value::Tuple(values)) if tuple.elems.len() == values.len() => tuple
+            (Pat::Tuple(tuple), Symbolic::Tuple(values)) if tuple.elems.len() == values.len() => tuple
                 .elems
                 .iter()
                 .zip(values)
@@ -78,30 +81,30 @@ impl<'a> Tracer<'a> {
 
     pub fn select(
         &mut self,
-        condition: Value,
+        condition: Symbolic,
         written: &Expr,
-        holds: Value,
-        fails: Value,
+        holds: Symbolic,
+        fails: Symbolic,
         whole: &impl ToTokens,
-    ) -> Value {
+    ) -> Symbolic {
         match condition {
-            Value::Switch(known) => {
+            Symbolic::Switch(known) => {
                 if known {
                     holds
                 } else {
                     fails
                 }
             }
-            other => self.mask(other, written).map_or(Value::Poison, |mask| self.blend(mask, holds, fails, whole)),
+            other => self.mask(other, written).map_or(Symbolic::Poison, |mask| self.blend(mask, holds, fails, whole)),
         }
     }
 
-    fn blend(&mut self, mask: Id, holds: Value, fails: Value, whole: &impl ToTokens) -> Value {
+    fn blend(&mut self, mask: Id, holds: Symbolic, fails: Symbolic, whole: &impl ToTokens) -> Symbolic {
         match (holds, fails) {
-            (Value::Poison, _) | (_, Value::Poison) => Value::Poison,
-            (Value::Number(a), Value::Number(b)) => Value::Number(self.dag.add(Op::Select([mask, a, b]))),
-            (Value::Tuple(a), Value::Tuple(b)) if a.len() == b.len() => {
-                Value::Tuple(a.into_iter().zip(b).map(|(a, b)| self.blend(mask, a, b, whole)).collect())
+            (Symbolic::Poison, _) | (_, Symbolic::Poison) => Symbolic::Poison,
+            (Symbolic::Number(a), Symbolic::Number(b)) => Symbolic::Number(self.dag.add(Op::Select([mask, a, b]))),
+            (Symbolic::Tuple(a), Symbolic::Tuple(b)) if a.len() == b.len() => {
+                Symbolic::Tuple(a.into_iter().zip(b).map(|(a, b)| self.blend(mask, a, b, whole)).collect())
             }
             (a, b) => {
                 let message = format!("data cannot choose between {} and {}", a.kind(), b.kind());

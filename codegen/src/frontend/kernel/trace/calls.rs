@@ -4,7 +4,7 @@ use quote::ToTokens;
 use syn::{Expr, FnArg, Item, ItemFn, Lit, Pat, UnOp};
 
 use super::scope::Binding;
-use super::value::Value;
+use super::value::Symbolic;
 use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
 use crate::frontend::kernel::builtins::{Builtin, FUNCTIONS};
@@ -20,7 +20,7 @@ fn callee(call: &syn::ExprCall) -> Option<&syn::Ident> {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn call(&mut self, call: &'a syn::ExprCall) -> Value {
+    pub fn call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
         let Some(ident) = callee(call) else {
             return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
         };
@@ -29,7 +29,7 @@ impl<'a> Tracer<'a> {
             return self.helper(function, sees, ident, &arguments);
         }
         match (&*name, &arguments[..]) {
-            ("Some", [inner]) => Value::Optional(Some(self.eval(inner).into())),
+            ("Some", [inner]) => Symbolic::Optional(Some(self.eval(inner).into())),
             ("select", [condition, holds, fails]) => {
                 let [value, holds, fails] = [condition, holds, fails].map(|argument| self.eval(argument));
                 self.select(value, condition, holds, fails, ident)
@@ -60,16 +60,18 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn method(&mut self, call: &'a syn::ExprMethodCall) -> Value {
+    pub fn method(&mut self, call: &'a syn::ExprMethodCall) -> Symbolic {
         let (ident, name) = (&call.method, call.method.to_string());
         let arguments: Vec<&Expr> = [&*call.receiver].into_iter().chain(&call.args).collect();
         match (&*name, &arguments[..]) {
             ("powi", _) => self.powi(ident, &arguments),
             ("is_nan", _) => self.is_nan(ident, &arguments),
             ("unwrap_or", [receiver, _]) | ("is_some" | "is_none", [receiver]) => match self.eval(receiver) {
-                Value::Optional(inner) if name != "unwrap_or" => Value::Switch(inner.is_some() == (name == "is_some")),
-                Value::Optional(inner) => inner.map_or_else(|| self.eval(arguments[1]), |inner| *inner),
-                Value::Poison => Value::Poison,
+                Symbolic::Optional(inner) if name != "unwrap_or" => {
+                    Symbolic::Switch(inner.is_some() == (name == "is_some"))
+                }
+                Symbolic::Optional(inner) => inner.map_or_else(|| self.eval(arguments[1]), |inner| *inner),
+                Symbolic::Poison => Symbolic::Poison,
                 other => self.refuse(
                     ident,
                     format!("`{name}` needs an `Option`, but this is {}", other.kind()),
@@ -98,7 +100,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// `None` unless this is the `split` of `let (a, b) = split(x)`.
-    pub fn split(&mut self, expression: &'a Expr, pattern: &Pat) -> Option<Value> {
+    pub fn split(&mut self, expression: &'a Expr, pattern: &Pat) -> Option<Symbolic> {
         let (Expr::Call(call), Pat::Tuple(parts)) = (expression, pattern) else { return None };
         let ident = callee(call).filter(|ident| *ident == "split" && self.function("split").is_none())?;
         if call.args.len() != 1 {
@@ -112,16 +114,17 @@ impl<'a> Tracer<'a> {
                 "each name takes one part",
             ),
             Some(Op::Element { input, part: None }) => {
-                let part =
-                    |index| Value::Number(self.dag.add(Op::Element { input, part: Some((index as u8, count as u8)) }));
-                Value::Tuple((0..count).map(part).collect())
+                let part = |index| {
+                    Symbolic::Number(self.dag.add(Op::Element { input, part: Some((index as u8, count as u8)) }))
+                };
+                Symbolic::Tuple((0..count).map(part).collect())
             }
             Some(_) => self.refuse(
                 &call.args[0],
                 "only a `Row` parameter can be split",
                 "split first, then compute with the parts",
             ),
-            None => Value::Poison,
+            None => Symbolic::Poison,
         })
     }
 
@@ -138,7 +141,7 @@ impl<'a> Tracer<'a> {
         own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))
     }
 
-    fn helper(&mut self, function: &'a ItemFn, sees: usize, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+    fn helper(&mut self, function: &'a ItemFn, sees: usize, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
         if self.calls.iter().any(|&caller| std::ptr::eq(caller, function)) {
             return self.refuse(
                 ident,
@@ -149,14 +152,14 @@ impl<'a> Tracer<'a> {
         if function.sig.inputs.len() != arguments.len() {
             return self.wrong_count(ident, function.sig.inputs.len(), arguments.len());
         }
-        let mut values: Vec<Value> = arguments.iter().map(|argument| self.eval(argument)).collect();
+        let mut values: Vec<Symbolic> = arguments.iter().map(|argument| self.eval(argument)).collect();
         // The prelude is not the user's text, so a fault in an argument must be found here.
         if self.prelude_functions().any(|each| std::ptr::eq(each, function)) {
             for ((value, argument), parameter) in values.iter_mut().zip(arguments).zip(&function.sig.inputs) {
                 let is_form = parameter.to_token_stream().to_string().ends_with("Approximate");
                 *value = match (is_form, value.clone()) {
-                    (false, number) => self.number(number, argument).map_or(Value::Poison, Value::Number),
-                    (_, form @ (Value::Approximate(_) | Value::Poison)) => form,
+                    (false, number) => self.number(number, argument).map_or(Symbolic::Poison, Symbolic::Number),
+                    (_, form @ (Symbolic::Approximate(_) | Symbolic::Poison)) => form,
                     (_, other) => self.refuse(
                         argument,
                         format!("expected a form of GELU, but this is {}", other.kind()),
@@ -180,7 +183,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    fn builtin(&mut self, builtin: Builtin, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+    fn builtin(&mut self, builtin: Builtin, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
         if builtin.arity() != arguments.len() {
             return self.wrong_count(ident, builtin.arity(), arguments.len());
         }
@@ -189,33 +192,33 @@ impl<'a> Tracer<'a> {
             self.number(value, argument)
         };
         let numbers: Option<Vec<_>> = arguments.iter().map(number).collect::<Vec<_>>().into_iter().collect();
-        numbers.map_or(Value::Poison, |numbers| Value::Number(builtin.apply(&mut self.dag, &numbers)))
+        numbers.map_or(Symbolic::Poison, |numbers| Symbolic::Number(builtin.apply(&mut self.dag, &numbers)))
     }
 
-    fn powi(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+    fn powi(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
         let [base, exponent] = arguments else { return self.wrong_count(ident, 2, arguments.len()) };
         let Some(exponent) = whole_number(exponent) else {
             return self.refuse(exponent, "`powi` needs a whole number written here", "`powf` takes any exponent");
         };
         let value = self.eval(base);
-        self.number(value, base).map_or(Value::Poison, |base| Value::Number(powi(&mut self.dag, base, exponent)))
+        self.number(value, base).map_or(Symbolic::Poison, |base| Symbolic::Number(powi(&mut self.dag, base, exponent)))
     }
 
-    fn is_nan(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Value {
+    fn is_nan(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
         match self.builtin(
             Builtin::Composed(1, |dag, x| dag.add(Op::Compare(Compare::Ne, [x[0], x[0]]))),
             ident,
             arguments,
         ) {
-            Value::Number(id) => Value::Mask(id),
+            Symbolic::Number(id) => Symbolic::Mask(id),
             poison => poison,
         }
     }
 
-    fn wrong_count(&mut self, ident: &impl ToTokens, expected: usize, given: usize) -> Value {
+    fn wrong_count(&mut self, ident: &impl ToTokens, expected: usize, given: usize) -> Symbolic {
         let plural = if expected == 1 { "" } else { "s" };
         self.error(ident, format!("`{}` takes {expected} argument{plural}, but got {given}", ident.to_token_stream()));
-        Value::Poison
+        Symbolic::Poison
     }
 }
 

@@ -5,7 +5,7 @@ use quote::ToTokens;
 use syn::{Item, UseTree};
 
 use super::scope::Binding;
-use super::value::Value;
+use super::value::Symbolic;
 use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
 use crate::ir::operator::Body;
@@ -31,7 +31,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Runs `work` with the items that were in scope where an item was declared, and with no variables.
-    pub fn within_item(&mut self, sees: usize, work: impl FnOnce(&mut Self) -> Value) -> Value {
+    pub fn within_item(&mut self, sees: usize, work: impl FnOnce(&mut Self) -> Symbolic) -> Symbolic {
         let outer = self.scope.len();
         self.scope.hidden.push(sees..outer);
         let value = work(self);
@@ -40,7 +40,7 @@ impl<'a> Tracer<'a> {
         value
     }
 
-    pub fn variable(&mut self, name: &str, path: &syn::Path) -> Value {
+    pub fn variable(&mut self, name: &str, path: &syn::Path) -> Symbolic {
         let found = self.scope.find(name).find(|binding| !matches!(binding, Binding::Function(..)));
         match found {
             Some(Binding::Variable(value)) => value.clone(),

@@ -22,7 +22,7 @@ use crate::ir::dag::{Compare, Dag, Id, Op};
 use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, Statics, Traced};
 use crate::places::Places;
 use scope::{Binding, Scope};
-use value::Value;
+use value::Symbolic;
 
 struct Tracer<'a> {
     dag: Dag,
@@ -79,10 +79,10 @@ pub(super) fn run(
     tracer.declare_parameters(operator, statics);
 
     let result = tracer.block(&body.function.block);
-    let values = if let Value::Tuple(values) = result { values } else { vec![result] };
+    let values = if let Symbolic::Tuple(values) = result { values } else { vec![result] };
     let last =
         body.function.block.stmts.last().map_or(body.function.sig.ident.to_token_stream(), ToTokens::to_token_stream);
-    if values.len() != operator.outputs.len() && !matches!(values[..], [Value::Poison]) {
+    if values.len() != operator.outputs.len() && !matches!(values[..], [Symbolic::Poison]) {
         tracer.error(
             &last,
             format!("the kernel declares {} outputs, but this has {}", operator.outputs.len(), values.len()),
@@ -97,9 +97,9 @@ impl<'a> Tracer<'a> {
         self.diagnostics.error(&self.places.of(tokens), message)
     }
 
-    fn refuse(&mut self, tokens: &impl ToTokens, message: impl Into<String>, help: impl Into<String>) -> Value {
+    fn refuse(&mut self, tokens: &impl ToTokens, message: impl Into<String>, help: impl Into<String>) -> Symbolic {
         self.error(tokens, message).help(help);
-        Value::Poison
+        Symbolic::Poison
     }
 
     fn declare_parameters(&mut self, operator: &Operator, statics: &Statics) {
@@ -109,19 +109,19 @@ impl<'a> Tracer<'a> {
             } else {
                 Op::Element { input: index, part: None }
             };
-            let number = Value::Number(self.dag.add(op));
+            let number = Symbolic::Number(self.dag.add(op));
             self.name(&number, &input.name.value);
             let value =
-                if input.optional { Value::Optional(statics.present[index].then(|| number.into())) } else { number };
+                if input.optional { Symbolic::Optional(statics.present[index].then(|| number.into())) } else { number };
             self.scope.push(input.name.value.clone(), Binding::Variable(value));
         }
         let (mut scalars, mut choices) = (0.., (0..).map(|bit| statics.choices >> bit & 1 == 1));
         for attribute in &operator.attributes {
             let value = match attribute.kind {
-                AttributeKind::Scalar => Value::Number(self.dag.add(Op::Scalar(scalars.next().unwrap_or(0)))),
-                AttributeKind::Switch => Value::Switch(choices.next() == Some(true)),
-                AttributeKind::Approximate => Value::Approximate(choices.next() == Some(true)),
-                _ => Value::Shaping,
+                AttributeKind::Scalar => Symbolic::Number(self.dag.add(Op::Scalar(scalars.next().unwrap_or(0)))),
+                AttributeKind::Switch => Symbolic::Switch(choices.next() == Some(true)),
+                AttributeKind::Approximate => Symbolic::Approximate(choices.next() == Some(true)),
+                _ => Symbolic::Shaping,
             };
             self.name(&value, &attribute.name.value);
             self.scope.push(attribute.name.value.clone(), Binding::Variable(value));
@@ -129,19 +129,19 @@ impl<'a> Tracer<'a> {
     }
 
     /// The kernel's own last name for a value wins over any that a helper gave it.
-    fn name(&mut self, value: &Value, name: &str) {
-        if let Value::Number(id) | Value::Mask(id) = *value
+    fn name(&mut self, value: &Symbolic, name: &str) {
+        if let Symbolic::Number(id) | Symbolic::Mask(id) = *value
             && (self.calls.is_empty() || self.dag.nodes[id].name.is_none())
         {
             self.dag.nodes[id].name = Some(name.into());
         }
     }
 
-    fn block(&mut self, block: &'a syn::Block) -> Value {
+    fn block(&mut self, block: &'a syn::Block) -> Symbolic {
         // A helper's statements are gone through at each call, whether or not they compute anything.
         self.statements += block.stmts.len();
         if self.is_over_the_limits(block) {
-            return Value::Poison;
+            return Symbolic::Poison;
         }
         let outer = self.scope.len();
         self.declare(block.stmts.iter().filter_map(|it| if let Stmt::Item(item) = it { Some(item) } else { None }));
@@ -153,7 +153,7 @@ impl<'a> Tracer<'a> {
                 Stmt::Local(local) => self.local(local),
                 Stmt::Expr(expression, None) if index + 1 == block.stmts.len() => result = Some(self.eval(expression)),
                 Stmt::Expr(expression, _) => match self.eval(expression) {
-                    Value::Poison => {}
+                    Symbolic::Poison => {}
                     _ => {
                         _ = self.refuse(
                             statement,
@@ -170,7 +170,7 @@ impl<'a> Tracer<'a> {
         self.scope.truncate(outer);
         result.unwrap_or_else(|| match self.diagnostics.errors().count() == errors {
             true => self.refuse(block, "this block has no value", "end it with an expression"),
-            false => Value::Poison,
+            false => Symbolic::Poison,
         })
     }
 
@@ -186,7 +186,7 @@ impl<'a> Tracer<'a> {
         self.bind(pattern, value);
     }
 
-    fn bind(&mut self, pattern: &Pat, value: Value) {
+    fn bind(&mut self, pattern: &Pat, value: Symbolic) {
         match (pattern, value) {
             (Pat::Wild(_), _) => {}
             (Pat::Type(syn::PatType { pat, .. }) | Pat::Paren(syn::PatParen { pat, .. }), value) => {
@@ -197,11 +197,11 @@ impl<'a> Tracer<'a> {
                 self.name(&value, &name);
                 self.scope.push(name, Binding::Variable(value));
             }
-            (Pat::Tuple(tuple), Value::Tuple(values)) if tuple.elems.len() == values.len() => {
+            (Pat::Tuple(tuple), Symbolic::Tuple(values)) if tuple.elems.len() == values.len() => {
                 tuple.elems.iter().zip(values).for_each(|(pattern, value)| self.bind(pattern, value));
             }
             (Pat::Tuple(tuple), value) => {
-                if !matches!(value, Value::Poison) {
+                if !matches!(value, Symbolic::Poison) {
                     self.error(
                         tuple,
                         format!(
@@ -211,7 +211,7 @@ impl<'a> Tracer<'a> {
                         ),
                     );
                 }
-                tuple.elems.iter().for_each(|pattern| self.bind(pattern, Value::Poison));
+                tuple.elems.iter().for_each(|pattern| self.bind(pattern, Symbolic::Poison));
             }
             _ => {
                 _ = self.refuse(
@@ -223,9 +223,9 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn eval(&mut self, expression: &'a Expr) -> Value {
+    fn eval(&mut self, expression: &'a Expr) -> Symbolic {
         (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
-        let value = if self.is_over_the_limits(expression) { Value::Poison } else { self.expression(expression) };
+        let value = if self.is_over_the_limits(expression) { Symbolic::Poison } else { self.expression(expression) };
         self.depth -= 1;
         // Each `let` could double a tuple.
         if value.parts() > limits::DEPTH {
@@ -249,7 +249,7 @@ impl<'a> Tracer<'a> {
         self.has_stopped
     }
 
-    fn expression(&mut self, expression: &'a Expr) -> Value {
+    fn expression(&mut self, expression: &'a Expr) -> Symbolic {
         match expression {
             Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => self.eval(expr),
             Expr::Lit(literal) => self.literal(&literal.lit),
@@ -261,12 +261,12 @@ impl<'a> Tracer<'a> {
             Expr::If(branches) => self.branches(branches),
             Expr::Match(arms) => self.arms(arms),
             Expr::Block(block) => self.block(&block.block),
-            Expr::Tuple(tuple) => Value::Tuple(tuple.elems.iter().map(|element| self.eval(element)).collect()),
+            Expr::Tuple(tuple) => Symbolic::Tuple(tuple.elems.iter().map(|element| self.eval(element)).collect()),
             Expr::Field(field) => match (self.eval(&field.base), &field.member) {
-                (Value::Tuple(values), syn::Member::Unnamed(at)) if (at.index as usize) < values.len() => {
+                (Symbolic::Tuple(values), syn::Member::Unnamed(at)) if (at.index as usize) < values.len() => {
                     values[at.index as usize].clone()
                 }
-                (Value::Poison, _) => Value::Poison,
+                (Symbolic::Poison, _) => Symbolic::Poison,
                 (other, member) => {
                     self.refuse(member, format!("{} has no such field", other.kind()), "only tuples have fields")
                 }
@@ -275,7 +275,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn outside_the_subset(&mut self, expression: &Expr) -> Value {
+    fn outside_the_subset(&mut self, expression: &Expr) -> Symbolic {
         const LOOPS: &str = "an expression already applies to each element; reduce with `sum`, `mean`, `max` or `min`, or use the tile form";
         let (tokens, what, help): (&dyn ToTokens, _, _) = match expression {
             Expr::ForLoop(it) => (&it.for_token, "loops are", LOOPS),
@@ -305,9 +305,9 @@ impl<'a> Tracer<'a> {
         self.refuse(&tokens, format!("{what} not part of the row form"), help)
     }
 
-    fn literal(&mut self, literal: &Lit) -> Value {
+    fn literal(&mut self, literal: &Lit) -> Symbolic {
         let digits = match literal {
-            Lit::Bool(value) => return Value::Switch(value.value),
+            Lit::Bool(value) => return Symbolic::Switch(value.value),
             Lit::Float(number) if matches!(number.suffix(), "" | "f32") => number.base10_digits(),
             Lit::Int(number) if number.suffix() == "f32" => number.base10_digits(),
             Lit::Int(number) => {
@@ -325,50 +325,50 @@ impl<'a> Tracer<'a> {
                 );
             }
         };
-        Value::Number(self.dag.constant(digits.parse().unwrap_or(f64::NAN)))
+        Symbolic::Number(self.dag.constant(digits.parse().unwrap_or(f64::NAN)))
     }
 
-    fn path(&mut self, path: &syn::Path) -> Value {
+    fn path(&mut self, path: &syn::Path) -> Symbolic {
         let names: Vec<String> = path.segments.iter().map(|segment| self.places.text(&segment.ident).value).collect();
         match &names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            [.., "Approximate", form @ ("Tanh" | "Erf")] => Value::Approximate(*form == "Erf"),
+            [.., "Approximate", form @ ("Tanh" | "Erf")] => Symbolic::Approximate(*form == "Erf"),
             [.., "f32" | "consts", name] => match CONSTANTS.iter().find(|(known, _)| known == name) {
-                Some(&(_, value)) => Value::Number(self.dag.constant(value)),
+                Some(&(_, value)) => Symbolic::Number(self.dag.constant(value)),
                 None => {
                     self.error(path, format!("the row form has no constant `{name}`"))
                         .suggest(name, CONSTANTS.iter().map(|each| each.0));
-                    Value::Poison
+                    Symbolic::Poison
                 }
             },
-            ["None"] => Value::Optional(None),
+            ["None"] => Symbolic::Optional(None),
             [name] => self.variable(name, path),
             _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
         }
     }
 
-    fn number(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+    fn number(&mut self, value: Symbolic, tokens: &impl ToTokens) -> Option<Id> {
         let help = match value {
-            Value::Number(id) => return Some(id),
-            Value::Poison => return None,
-            Value::Mask(_) | Value::Switch(_) => "`select(condition, 1.0, 0.0)` makes a number of it",
-            Value::Optional(_) => "give it a default with `unwrap_or`, or use `if let Some(…)`",
-            Value::Shaping => "it says how tensors are read and stored, and has no value in the body",
-            Value::Approximate(_) => "`match` on it, or pass it to `gelu`",
-            Value::Tuple(_) => "take it apart with `let (a, b) = …`",
+            Symbolic::Number(id) => return Some(id),
+            Symbolic::Poison => return None,
+            Symbolic::Mask(_) | Symbolic::Switch(_) => "`select(condition, 1.0, 0.0)` makes a number of it",
+            Symbolic::Optional(_) => "give it a default with `unwrap_or`, or use `if let Some(…)`",
+            Symbolic::Shaping => "it says how tensors are read and stored, and has no value in the body",
+            Symbolic::Approximate(_) => "`match` on it, or pass it to `gelu`",
+            Symbolic::Tuple(_) => "take it apart with `let (a, b) = …`",
         };
         self.refuse(tokens, format!("expected a number, but this is {}", value.kind()), help);
         None
     }
 
     /// A switch becomes a mask that holds everywhere or nowhere.
-    fn mask(&mut self, value: Value, tokens: &impl ToTokens) -> Option<Id> {
+    fn mask(&mut self, value: Symbolic, tokens: &impl ToTokens) -> Option<Id> {
         match value {
-            Value::Mask(id) => return Some(id),
-            Value::Switch(holds) => {
+            Symbolic::Mask(id) => return Some(id),
+            Symbolic::Switch(holds) => {
                 let zero = self.dag.constant(0.0);
                 return Some(self.dag.add(Op::Compare(if holds { Compare::Eq } else { Compare::Ne }, [zero, zero])));
             }
-            Value::Poison => {}
+            Symbolic::Poison => {}
             other => {
                 _ = self.refuse(
                     tokens,

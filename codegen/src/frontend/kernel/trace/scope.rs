@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use syn::{Expr, ItemFn};
 
-use super::value::Value;
+use super::value::Symbolic;
 
 /// An item comes with how much of the scope it sees.
 pub(super) enum Binding<'a> {
-    Variable(Value),
+    Variable(Symbolic),
     Constant(&'a Expr, usize),
     Function(&'a ItemFn, usize),
 }

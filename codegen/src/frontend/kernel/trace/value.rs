@@ -3,21 +3,21 @@
 use crate::ir::dag::Id;
 
 #[derive(Clone, Debug)]
-pub(super) enum Value {
+pub(super) enum Symbolic {
     Number(Id),
     Mask(Id),
     Switch(bool),
     /// True for erf.
     Approximate(bool),
-    Optional(Option<Box<Value>>),
-    Tuple(Vec<Value>),
+    Optional(Option<Box<Symbolic>>),
+    Tuple(Vec<Symbolic>),
     /// An attribute that shapes the rows or the outputs, and has no value in the body.
     Shaping,
     /// What an error left. It causes no further ones.
     Poison,
 }
 
-impl Value {
+impl Symbolic {
     pub fn parts(&self) -> usize {
         1 + match self {
             Self::Tuple(values) => values.iter().map(Self::parts).sum(),

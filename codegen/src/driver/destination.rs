@@ -14,7 +14,7 @@ use crate::diagnostics::Diagnostics;
 /// A `rustfmt.toml` that keeps `cargo fmt --all` from making generated files stale.
 pub(super) const UNFORMATTED: &str = "disable_all_formatting = true\n";
 
-pub(super) struct Site {
+pub(super) struct Destination {
     /// The package's.
     pub name: String,
     pub dir: PathBuf,
@@ -22,7 +22,7 @@ pub(super) struct Site {
     pub runtime: Origin,
 }
 
-impl Site {
+impl Destination {
     /// `linked` is the runtime that the crate's operator packages use. `renaming` says how to choose another name.
     pub fn new(name: &str, dir: &Path, linked: Option<Origin>, renaming: &str) -> Result<Self, Diagnostics> {
         let dir = resolve(dir);
