@@ -68,7 +68,7 @@ fn a_tuning_that_would_overrun_a_buffer_is_refused() {
         ("tiles tile=100", "`tiles` cannot take `tile=100` here"),
         ("registers8", "`registers8` cannot run this kernel at this shape"),
     ] {
-        let trial = Trial { takes_fallback: true, tunings: &[(0, tuning)] };
+        let trial = Trial { takes_fallback: true, tunings: &[(0, tuning)], ..Trial::default() };
         let error = rows::softmax::ENTRY.plan_trial(machine::best(), &[Some(x)], &[1_i64.into()], trial).unwrap_err();
         assert_eq!(error.to_string(), cause);
     }
