@@ -26,7 +26,7 @@ fn not_inlined(functions: &[String]) -> Vec<&str> {
 #[cfg_attr(windows, ignore = "a program's symbols are in a file of their own")]
 fn no_kernel_calls_an_intrinsic() {
     let functions = functions(env!("CARGO_BIN_EXE_every_kernel"));
-    for within in ["::softmax_f32_", "::contraction::"] {
+    for within in ["::softmax_f32_", "::SimdFn::"] {
         let is_there = functions.iter().any(|name| name.contains(within) && name.ends_with(WIDEST));
         assert!(is_there, "the symbol table has no entry for {WIDEST} in `{within}`");
     }

@@ -56,7 +56,7 @@ fn each_kind_of_line_changes_the_build() {
     let outcome = folder.gearsmith("explain demo.toml");
     outcome
         .prints("batch=4 threads=7")
-        .prints("Rows softmax_f32_rows")
+        .prints("Rows with axis=96 constant: softmax_f32_rows_w96")
         .prints("rows=32 panels=3 depth=128 lines=1 threads=3");
     assert_eq!(folder.gearsmith("gen demo.toml --out crate").succeeds().stderr, "");
     assert!(folder.read("crate/src/tables.rs").contains("tuned: &[(0, DType::F32, 1)]"));

@@ -96,3 +96,13 @@ fn messages_are_coloured_only_where_that_is_wanted() {
     assert!(!folder.gearsmith("check absent.toml").stderr.contains('\x1b'));
     Outcome::of(folder.gearsmith_command("check absent.toml").env("CLICOLOR_FORCE", "1")).fails("\x1b[");
 }
+
+#[test]
+fn kernels_are_compiled_for_the_instruction_sets_that_any_entry_asks_for() {
+    let entry = |name, isas| format!("[op.{name}]\nkind = 'relu'\ninputs.x = [64]\nisas = {isas}\n");
+    let folder = Folder::new();
+    folder.write("demo.toml", entry("a", "'AVX2'") + &entry("b", "['neon']"));
+    folder.gearsmith("gen demo.toml --out crate").succeeds();
+    let kernels = folder.read("crate/src/kernels.rs");
+    assert!(kernels.contains("const ISAS: &[Isa] = &[Isa::Neon, Isa::Avx2];"), "{kernels}");
+}

@@ -88,9 +88,13 @@ impl Folder {
         command
     }
 
+    fn users_command(&self, line: &str) -> Command {
+        self.command(env!("CARGO_BIN_EXE_gearsmith"), line)
+    }
+
     /// It optimises less than for a user, which takes a third of the time.
     fn gearsmith_command(&self, line: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_gearsmith"), line);
+        let mut command = self.users_command(line);
         command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1").env("CARGO_PROFILE_RELEASE_LTO", "off");
         command
     }

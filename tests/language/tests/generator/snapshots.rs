@@ -54,16 +54,8 @@ fn gears_of_different_widths_share_kernels() {
         "[op.s]\nkind = 'softmax'\ndtypes = ['f32', 'f16', 'bf16']\ninputs.x = [64, 'n']\ngears.n = [{}]",
         widths.join(", ")
     );
-    for (specialize, kernels) in [("never", 33), ("auto", 78)] {
+    for (specialize, kernels) in [("never", 33), ("auto", 54)] {
         let summary = crate::summary(&format!("{spec}\nspecialize = '{specialize}'"), "").unwrap();
         assert!(summary.ends_with(&format!("100 gears, 606 variants, {kernels} kernels")), "{summary}");
     }
-}
-
-#[test]
-fn kernels_are_compiled_for_the_instruction_sets_that_any_entry_asks_for() {
-    let entry = |name, isas| format!("[op.{name}]\nkind = 'relu'\ninputs.x = [64]\nisas = {isas}\n");
-    let text = with_spec(entry("a", "'AVX2'") + &entry("b", "['neon']"), "", |builder| builder.snapshot()).unwrap();
-    let line = text.lines().find(|line| line.contains("const ISAS")).unwrap();
-    assert_eq!(["Avx512", "Avx2", "Neon"].map(|isa| line.contains(isa)), [false, true, true], "{line}");
 }

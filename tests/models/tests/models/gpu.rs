@@ -42,7 +42,7 @@ fn every_move_gives_the_bits_of_the_cpu() {
         }
     }
     let kernels: Vec<&str> = plan(&edges::ENTRY, gpu, &inputs_of_moves(5)).kernels().collect();
-    for kind in "convert reshape concat gather scatter sizes count integer select scan top".split(' ') {
+    for kind in "convert reshape concat gather scatter sizes count scan top".split(' ') {
         assert!(kernels.contains(&kind), "no `{kind}` is among {kernels:?}");
     }
 }

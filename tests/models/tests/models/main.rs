@@ -90,7 +90,7 @@ impl Folder {
         let explained = self.explain(keys).replace("+ epilogue ", "+").replace("+ joined ", "&");
         let nodes = explained.lines().filter(|line| line.starts_with("    ") && line.contains(" -> "));
         let kinds = nodes.filter_map(|line| line.split_whitespace().nth(1)?.split('(').next());
-        let moves = ["reshape", "transpose", "slice", "convert", "sizes", "count", "integer", "expand", "require"];
+        let moves = ["reshape", "transpose", "slice", "convert", "sizes", "count", "expand", "require"];
         kinds.filter(|kind| !moves.contains(kind)).collect::<Vec<_>>().join(" ")
     }
 

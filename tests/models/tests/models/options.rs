@@ -5,7 +5,7 @@ use std::fs;
 use crate::{DECODER, ENCODER, Folder, ROTARY, UNET, assert_has};
 
 const FUSED: &str =
-    "gather add matmul &matmul &matmul sub_mul flash_attention matmul add_layer_norm matmul +gelu matmul";
+    "gather add matmul &matmul &matmul cast_sub_mul flash_attention matmul add_layer_norm matmul +gelu matmul";
 
 #[test]
 fn written_out_operators_are_recognised() {

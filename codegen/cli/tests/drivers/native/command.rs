@@ -27,10 +27,12 @@ fn faults_are_found_before_anything_is_written() {
 #[test]
 fn only_its_own_files_are_replaced() {
     let (folder, shared) = (Folder::with_libraries(), format!("lib/{DLL_PREFIX}odd{DLL_SUFFIX}"));
-    folder.gearsmith("build odd.toml --out lib").prints("up to date in `lib`");
+    let build = || Outcome::of(&mut folder.users_command("build odd.toml --out lib"));
+    build().prints("up to date in `lib`");
 
     std::fs::remove_file(folder.path("lib/odd.h")).unwrap();
-    folder.write(&shared, "mine").gearsmith("build odd.toml --out lib").fails("Gearsmith did not write it");
+    folder.write(&shared, "mine");
+    build().fails("Gearsmith did not write it");
     assert_eq!((folder.read(&shared).as_str(), folder.has("lib/odd.h")), ("mine", false));
 }
 
@@ -64,7 +66,7 @@ fn the_spec_says_how_the_cache_is_used() {
     let folder = Folder::with_libraries();
     let without_cargo = |option: &str, keeps_cache: bool| {
         folder.write("again.toml", format!("name = \"odd\"\noptions = {{ {option} }}\n{}", folder.read("odd.toml")));
-        let mut command = folder.gearsmith_command("build again.toml --out lib");
+        let mut command = folder.users_command("build again.toml --out lib");
         if !keeps_cache {
             command.env_remove("GEARSMITH_CACHE");
         }

@@ -24,7 +24,7 @@ impl Folder {
     /// The libraries `odd`, `layers` and `geglu`, in `lib`, which is not where they were written. Each is compiled only once.
     fn with_libraries() -> Self {
         let folder = Self::with_fixtures(&["odd.toml"]);
-        let as_a_user = |line| Outcome::of(&mut folder.command(env!("CARGO_BIN_EXE_gearsmith"), line));
+        let as_a_user = |line| Outcome::of(&mut folder.users_command(line));
         as_a_user("build odd.toml --out first").prints("written to `first`");
         as_a_user("build --aclnn --out first").prints("acl/acl.h, aclnnop/aclnn_geglu.h, geglu.h, geglu.py");
         folder.with_layers().gearsmith("build layers.toml --out first").prints("layers.py, layers.weights");
