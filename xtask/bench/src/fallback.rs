@@ -1,7 +1,8 @@
-//! Gears against the fallback, on a random sample of shapes.
+//! Gears against the fallback, on a random sample of shapes and on short rows.
 
 use anyhow::Result;
 use bench_kernels::sample::{geglu, geglu_fallback, softmax, softmax_fallback};
+use bench_kernels::short;
 use gearsmith::{DType, Entry, Session};
 
 use crate::Options;
@@ -25,30 +26,54 @@ struct Comparison {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let pairs = [(&geglu::ENTRY, &geglu_fallback::ENTRY), (&softmax::ENTRY, &softmax_fallback::ENTRY)];
+    compare_all(options, "fallback", &pairs, print_reach)
+}
+
+pub fn short_rows(options: &Options) -> Result<()> {
+    let pairs = [
+        (&short::softmax::ENTRY, &softmax_fallback::ENTRY),
+        (&short::geglu::ENTRY, &geglu_fallback::ENTRY),
+        (&short::layer_norm::ENTRY, &short::layer_norm_fallback::ENTRY),
+    ];
+    compare_all(options, "gears", &pairs, print_gain)
+}
+
+/// Each pair is an entry with gears, and the same without.
+fn compare_all(
+    options: &Options,
+    group: &str,
+    pairs: &[(&'static Entry, &'static Entry)],
+    print: fn(&[Comparison]),
+) -> Result<()> {
     for &threads in &options.threads {
-        println!("\n## fallback: f32, {}, µs", markdown::threads(threads));
+        println!("\n## {group}: f32, {}, µs", markdown::threads(threads));
         let session = options.session(threads)?;
-        let mut comparisons = Vec::new();
-        for (geared, open) in [(&geglu::ENTRY, &geglu_fallback::ENTRY), (&softmax::ENTRY, &softmax_fallback::ENTRY)] {
-            for case in Case::per_gear(geared) {
-                comparisons.push(compare(options, &session, &case, open)?);
-            }
-        }
-        print(&comparisons);
+        let cases = pairs.iter().flat_map(|&(geared, open)| Case::per_gear(geared).map(move |case| (case, open)));
+        print(&cases.map(|(case, open)| compare(options, &session, &case, open)).collect::<Result<Vec<_>>>()?);
     }
     Ok(())
 }
 
 fn compare(options: &Options, session: &Session, case: &Case, open: &'static Entry) -> Result<Comparison> {
     let mut call = Call::new(session, case, DType::F32)?;
-    let (gear, fallback) = (call.plan.clone(), open.plan(session, &[Some(call.inputs[0].spec())], &[])?);
+    let specs: Vec<_> = call.inputs.iter().map(|input| Some(input.spec())).collect();
+    let (gear, fallback) = (call.plan.clone(), open.plan(session, &specs, &[])?);
     let (gear, fallback): (Vec<f64>, Vec<f64>) =
         (0..options.turns).map(|_| (call.turn_with(&gear), call.turn_with(&fallback))).unzip();
     let reaches = gear.iter().zip(&fallback).map(|(gear, fallback)| gear / fallback).collect();
     Ok(Comparison { case: case.name.clone(), gear: median(&gear), fallback: median(&fallback), reaches })
 }
 
-fn print(comparisons: &[Comparison]) {
+fn print_gain(comparisons: &[Comparison]) {
+    let row = |each: &Comparison| {
+        let gain = format!("{:.2}×", 1.0 / median(&each.reaches));
+        vec![each.case.clone(), number(each.gear), number(each.fallback), gain]
+    };
+    markdown::table(&["Case", "Gear", "Fallback", "Gain"], &Vec::from_iter(comparisons.iter().map(row)));
+}
+
+fn print_reach(comparisons: &[Comparison]) {
     let percent = |share: f64| format!("{:.0}%", share * 100.0);
     let row = |each: &Comparison| {
         vec![each.case.clone(), number(each.gear), number(each.fallback), percent(median(&each.reaches))]

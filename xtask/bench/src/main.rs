@@ -23,8 +23,8 @@ use gearsmith::{DType, Device, Isa, Session};
 #[command(bin_name = "cargo xtask bench", about)]
 #[command(after_help = "The peers run in the Python that GEARSMITH_PYTHON names, or else in python3.")]
 struct Options {
-    /// A group (rows, norms, fused, matmul, conv, attention, precision, fallback, dispatch, scale), or part
-    /// of a case's name such as "softmax 4096x10"
+    /// A group (rows, norms, fused, matmul, conv, attention, precision, fallback, gears, dispatch, scale), or
+    /// part of a case's name such as "softmax 4096x10"
     filter: Vec<String>,
     /// `cuda:0` and so on time the group gpu, in bf16, in place of the others
     #[arg(long, default_value = "cpu")]
@@ -49,9 +49,10 @@ struct Options {
 
 type Run = fn(&Options) -> Result<()>;
 
-const WITHOUT_PEERS: [(&str, Run); 4] = [
+const WITHOUT_PEERS: [(&str, Run); 5] = [
     ("precision", contractions::precision),
     ("fallback", fallback::run),
+    ("gears", fallback::short_rows),
     ("dispatch", dispatch::run),
     ("scale", scale::run),
 ];
