@@ -12,7 +12,7 @@ fn written_out_operators_are_recognised() {
     assert_eq!(Folder::new(ENCODER).kinds(""), FUSED);
     assert_eq!(
         Folder::new(DECODER).kinds(""),
-        "rms_norm matmul concat concat select flash_attention matmul +swiglu matmul +add"
+        "rms_norm matmul concat concat add less_equal cast_select flash_attention matmul +swiglu matmul +add"
     );
     assert_eq!(
         Folder::new(UNET).kinds(""),
