@@ -72,10 +72,17 @@ impl Halves {
     /// `None` if it takes a call to tell whether the dim of `x` is broadcast.
     fn view<'g>(&self, x: Tensor<'g>) -> Option<Tensor<'g>> {
         let Some(axis) = x.rank().checked_sub(self.from_end) else { return Some(x) };
-        let dims = [Expr::constant(2), self.half.clone()];
+        let dims = match x.shape[axis].known() {
+            Some(1) => [1, 1].map(Expr::constant),
+            _ if x.shape[axis] == self.whole => [Expr::constant(2), self.half.clone()],
+            _ => return None,
+        };
         let halved = match x.view() {
-            _ if x.shape[axis].known() == Some(1) => x.unsqueeze(axis, 1),
-            _ if x.shape[axis] != self.whole => return None,
+            // A table is not folded, so that it keeps its name and shape in the weights file.
+            None if x.data().is_some() && !x.is_scalar() => {
+                let shape = [&x.shape[..axis], &dims, &x.shape[axis + 1..]].concat();
+                Ok(x.graph.shared(Op::Move(Move::View(Reshape), shape.clone()), &[x], x.dtype, shape))
+            }
             // Ahead of the transposition, it joins the reshape that made the heads.
             Some((Permute(order), heads)) if matches!(heads.view(), Some((Reshape, _))) => {
                 let own = usize::from(order[axis]);

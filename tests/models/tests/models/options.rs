@@ -16,7 +16,7 @@ fn written_out_operators_are_recognised() {
     );
     assert_eq!(
         Folder::new(UNET).kinds(""),
-        "conv2d +relu conv2d group_norm_silu add_div_ceil_add gather add_div_ceil_add gather concat conv2d +gelu"
+        "conv2d +relu conv2d group_norm_silu cast_add_max_min gather cast_add_max_min gather concat conv2d +gelu"
     );
 }
 
@@ -25,6 +25,14 @@ fn a_rotary_embedding_is_one_kernel_after_the_products_of_its_input() {
     let folder = Folder::new(ROTARY);
     assert_eq!(folder.kinds(""), "matmul &matmul &matmul mul_add mul mul_sub concat neg concat concat");
     assert!(folder.kinds("custom_fusion_pattern = 'RotaryEmbedding:disable'").contains("neg concat mul_add"));
+}
+
+/// A weights file that was written without the fusion has the table so.
+#[test]
+fn a_rotary_embedding_reads_a_constant_table_as_the_model_has_it() {
+    let folder = Folder::new(&ROTARY.replace("input cos f32 batch 1 tokens 8", "weight cos 8"));
+    assert!(folder.kinds("").starts_with("matmul &matmul &matmul mul_add "));
+    assert_has(&folder.explain(""), &["weight cos: f32[8], row-major"]);
 }
 
 #[test]
