@@ -52,3 +52,10 @@ fn a_traffic_log_of_version_1() {
     advise("block").prints("match 94.0% of 50 calls").prints("dynamic_dims=[1,8],[2,9],[4,64]");
     advise("norm").prints("match 90.0% of 30 calls").prints("dynamic_dims=[1,1],[2,40]");
 }
+
+#[test]
+fn the_weights_of_a_spec_of_version_1_migrate_to_version_2() {
+    let (old, new) = (Folder::with_stored("v1"), Folder::with_stored("v2"));
+    old.gearsmith("build stored.toml --weights-only --tuned_for none --out migrated").succeeds();
+    assert!(fs::read(old.path("migrated/stored.weights")).unwrap() == fs::read(new.path("stored.weights")).unwrap());
+}

@@ -23,6 +23,8 @@ pub(super) fn open(file: &[u8], checksum: u64, needs: &[Need<'_>]) -> Result<Off
     }
     let lines = index(file).ok_or("it is damaged: its index is wrong")?;
     let distinct = || needs.iter().enumerate().filter(|(index, need)| need.first == Some(*index));
+    // Filters that the library needs in another form, as a `ConvTranspose`'s may be, have no line for that reason.
+    let are_all_read = lines.iter().all(|line| !line.in_panels || distinct().any(|(_, need)| line.could_hold(need)));
     let offset = |first: usize| {
         let need = &needs[first];
         let alike: Vec<&Line<'_>> = lines.iter().filter(|line| line.could_hold(need)).collect();
@@ -37,9 +39,11 @@ pub(super) fn open(file: &[u8], checksum: u64, needs: &[Need<'_>]) -> Result<Off
         // Tensors of one name are in the order of their entries. One that has no line was equal to another.
         match alike[..] {
             _ if named.len() == namesakes.len() => Ok(named[namesakes.partition_point(|&index| index < first)].offset),
-            [only] if peers().any(|(_, peer)| peer.format == need.format && only.is_named(peer)) => Ok(only.offset),
+            [only] if are_all_read && peers().any(|(_, peer)| peer.format == need.format && only.is_named(peer)) => {
+                Ok(only.offset)
+            }
             _ => Err(format!(
-                "it is of version 1, and has no tensor that is certain to be weight `{}` of `{}`; build the weights again",
+                "it is of version 1, and has no tensor that is certain to be weight `{}` of `{}`; write it again with `build --weights-only`",
                 need.name, need.entry
             )),
         }
