@@ -37,6 +37,7 @@ LONGEST = 20
 NARROWER = [
     r"size != 0 .* Input shape:\{(\d+,)*0[,}]",
     "to pad dimension with a value of 0",
+    "Pad node.* Unexpected mode of 3",
     "Pad reflect(: .* exceeds maximum| requires axis length >= 2)",
     "(KV sequence length|Batch size|Q sequence length) must be greater than 0",
     "Computed output dimension is <= 0",
@@ -101,6 +102,9 @@ def difference(g: Graph, ours: Results, theirs: Results, nearby: list[Array] | N
         if (got.dtype, got.shape) != (wanted.dtype, wanted.shape):
             return f"{output.name} is {got.dtype}{list(got.shape)}, not {wanted.dtype}{list(wanted.shape)}"
         is_right = (got == wanted) | (np.isnan(got) & np.isnan(wanted))
+        if any(node.op_type == "MaxPool" for node in g.nodes):
+            # ONNX Runtime starts each window at the lowest finite float.
+            is_right |= (got == -np.inf) & (wanted == np.finfo(np.float32).min)
         if (has_sums or not output.is_exact) and wanted.dtype.kind == "f":
             others = nearby[index] if nearby else wanted[None]
             bound = 2e-5 * abs(wanted) + 1e-5 + 4 * np.nan_to_num(np.ptp(others, axis=0), nan=0.0)
