@@ -7,7 +7,7 @@ use super::cursor::{Across, Cursor};
 use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
-use super::{Block, Constants, Formula, Pass};
+use super::{Block, Constants, Formula, Pass, set_up_frame};
 use crate::simd::{LANES, Simd, Vector};
 
 /// Runs the formula over a block whose rows lie side by side.
@@ -19,6 +19,7 @@ where
     C: Constants,
 {
     const { assert!(F::KEPT == 0, "columns have no local buffer") };
+    set_up_frame();
     let (width, mut first) = (if TILED { block.width } else { C::width(block) }, 0);
     while S::Unrolled::LANES > LANES && first + S::Unrolled::LANES <= block.rows {
         let batch = Batch::new::<C>(simd.zero(), block, first..first + S::Unrolled::LANES, width);

@@ -68,6 +68,15 @@ pub struct Kernel {
     pub entries: Entries<Block>,
 }
 
+/// Makes a function set up its stack frame before anything else. Every kernel begins with it.
+///
+/// LLVM may otherwise do that after an early return. On x86-64 it probes a frame of over 32 KiB with a loop that
+/// overwrites `r11`, even if that holds a value by then.
+#[inline(always)]
+pub(crate) fn set_up_frame() {
+    std::hint::black_box(0_u8);
+}
+
 /// Runs portable loops in a function of their own, which all instances of their kernel share.
 #[inline(never)]
 pub fn out_of_line(loops: impl Fn(Portable, &Block), simd: Portable, block: &Block) {

@@ -29,6 +29,7 @@ pub use block::{Ahead, Block, Slot};
 pub use columns::columns;
 pub use constants::{Constants, Exact, Open, Width};
 pub use cuda::{CudaCode, CudaKernel};
+pub(crate) use entries::set_up_frame;
 pub use entries::{Entries, Kernel, out_of_line};
 pub use formula::{Driver, Formula, Lanes, Pass, PerRow};
 pub use integers::{Bool, Ints, Span};

@@ -11,7 +11,7 @@ use gearsmith_core::limits;
 use super::per_row::Batch;
 use super::shuffle::{self, BATCH, Flat};
 use super::sweep::{self, Sweep};
-use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass, Span};
+use super::{Block, Constants, Formula, Held, Holds, Lanes, Pass, Span, set_up_frame};
 use crate::simd::{LANES, Simd, Storage, Vector};
 
 type PerRow<S> = <Held<{ BATCH / LANES }> as Holds>::Of<<S as Simd>::Register>;
@@ -24,6 +24,7 @@ where
     S: Simd,
     C: Constants,
 {
+    set_up_frame();
     let width = C::width(block);
     let mut inputs = MaybeUninit::<[Flat; INPUTS]>::uninit();
     let mut kept = MaybeUninit::<[Flat; limits::KEPT_ROWS]>::uninit();

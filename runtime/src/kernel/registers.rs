@@ -8,7 +8,7 @@ use super::cursor::Along;
 use super::per_row::Batch;
 use super::rows::{Row, Walk, in_batches};
 use super::sweep::{self, Sweep};
-use super::{Block, Constants, Formula, Pass};
+use super::{Block, Constants, Formula, Pass, set_up_frame};
 use crate::simd::{Join, LANES, Register, Simd, Vector};
 
 /// A number of registers, as a type.
@@ -43,6 +43,7 @@ where
     C: Constants,
     H: Holds,
 {
+    set_up_frame();
     let width = C::width(block);
     // A batch shares its shuffles and its per-row math. Only a CPU that can hold a longer row does better without one.
     if const { C::AXIS.is_some() && (H::Of::<S::Register>::LANES <= 2 * LANES || S::ACCUMULATORS < 16) } {

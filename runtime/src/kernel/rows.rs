@@ -12,7 +12,7 @@ use super::cursor::{Access, Along, Cursor};
 use super::per_row::Batch;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
-use super::{Ahead, Block, Constants, Formula, Pass};
+use super::{Ahead, Block, Constants, Formula, Pass, set_up_frame};
 use crate::simd::{Fold, LANES, Register, Simd, Vector, prefetch, prefetch_near};
 
 const LOCAL: usize = Hardware::CPU.local_bytes / 4;
@@ -30,6 +30,7 @@ pub fn rows<F, S, C, const STREAM: bool, const TILED: bool, const INPUTS: usize,
     S: Simd,
     C: Constants,
 {
+    set_up_frame();
     let width = if F::REDUCES && !TILED { C::width(block) } else { block.width };
     let batch = C::BATCH.unwrap_or(block.batch);
     if const { F::HAS_INTEGERS } {

@@ -1,13 +1,16 @@
 //! The runtime's own SIMD functions.
 
-use super::Entries;
+use super::{Entries, set_up_frame};
 use crate::Isa;
 use crate::simd::Simd;
 
 /// The arguments of a function that is compiled once per instruction set.
 pub(crate) trait SimdFn: Sized {
-    const ENTRIES: Entries<Self> =
-        crate::per_isa!(<R: SimdFn> |simd, function: &R| function.run(simd)).only(Isa::BUILT);
+    const ENTRIES: Entries<Self> = crate::per_isa!(<R: SimdFn> |simd, function: &R| {
+        set_up_frame();
+        function.run(simd)
+    })
+    .only(Isa::BUILT);
 
     /// It is `#[inline(always)]` and has no closures, as all code under a `#[target_feature]` entry.
     ///

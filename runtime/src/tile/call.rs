@@ -8,7 +8,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Hardware, limits, share};
 
 use super::Tile;
-use crate::kernel::Entries;
+use crate::kernel::{Entries, set_up_frame};
 use crate::memory::Address;
 use crate::{Element, Isa, TensorSpec};
 
@@ -106,6 +106,7 @@ where
     T: Tiler,
     F: TileFunction<T::Data>,
 {
+    set_up_frame();
     // SAFETY: `TileKernel::run` borrows the call while the part runs.
     let call = unsafe { &*call };
     let computed;

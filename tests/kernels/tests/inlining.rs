@@ -41,3 +41,22 @@ fn a_kernel_that_calls_one_is_found() {
     let called = not_inlined(&functions);
     assert!(called.iter().any(|name| name.ends_with(intrinsic)), "{called:?}");
 }
+
+/// A frame that is probed after other code has run may cost that code a register, and so write out of bounds.
+#[test]
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+fn a_large_frame_is_set_up_before_anything_else() {
+    use object::ObjectSection;
+    /// `mov r11, rsp; sub r11, …`
+    const PROBE: [u8; 6] = [0x49, 0x89, 0xe3, 0x49, 0x81, 0xeb];
+    let bytes = std::fs::read(env!("CARGO_BIN_EXE_every_kernel")).unwrap();
+    let file = object::File::parse(&*bytes).unwrap();
+    let text = file.section_by_name(".text").unwrap();
+    let code = file.symbols().filter_map(|it| Some((it.name().ok()?, text.data_range(it.address(), it.size()).ok()??)));
+    let large: Vec<_> = code.filter(|(_, code)| code.windows(PROBE.len()).any(|window| window == PROBE)).collect();
+    assert!(large.iter().any(|(name, _)| name.contains("softmax")));
+    for (name, code) in large {
+        let begins_with_push = matches!(code, [0x50..=0x57, ..] | [0x41, 0x50..=0x57, ..]);
+        assert!(begins_with_push || code.starts_with(&PROBE), "{:#}", rustc_demangle::demangle(name));
+    }
+}
