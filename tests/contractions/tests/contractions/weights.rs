@@ -69,7 +69,10 @@ fn a_truncated_damaged_or_foreign_file_is_refused() {
         (changed(0), "it is not a weights file of Gearsmith's".into()),
         (FILES[0].to_vec(), format!("as f32[40, 21], {PANELS}, but the library needs f16[40, 21], {PANELS}")),
         (VERSIONS[1].to_vec(), "it belongs to another library: it has no weight `b` of `up`".into()),
-        (VERSIONS[0].to_vec(), "certain to be weight `b` of `up`; write it again with `build --weights-only`".into()),
+        (
+            VERSIONS[0].to_vec(),
+            "no tensor that is certain to be weight `b` of `up`; write it again with `build --weights-only`".into(),
+        ),
     ] {
         refused(Weights::from_bytes(external::ENTRIES, &bytes), ErrorKind::Weights, &message);
     }
