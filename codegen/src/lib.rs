@@ -25,6 +25,7 @@ mod explain;
 #[cfg(feature = "driver")]
 mod foreign;
 mod frontend;
+mod grid;
 mod ir;
 mod library;
 mod lower;

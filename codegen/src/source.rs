@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gearsmith_core::{DType, Listed, element_count, limits};
+use gearsmith_core::{DType, Listed, element_count, limits, widen};
+
+use crate::grid::Grid;
 
 /// A file, or the value of a flag, with the name that messages give it.
 #[derive(Debug, PartialEq, Eq)]
@@ -30,9 +32,38 @@ pub struct TensorData {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub bytes: Vec<u8>,
+    /// If its floats were integers in a model.
+    pub grid: Option<Rc<Grid>>,
 }
 
 impl TensorData {
+    pub(crate) fn new(dtype: DType, shape: Vec<usize>, bytes: Vec<u8>) -> Self {
+        Self { dtype, shape, bytes, grid: None }
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.bytes.len() / self.dtype.size()
+    }
+
+    pub(crate) fn float(&self, index: usize) -> f32 {
+        if self.dtype.is_float() {
+            widen(self.dtype, &self.bytes[index * self.dtype.size()..])
+        } else {
+            self.int(index) as f32
+        }
+    }
+
+    pub(crate) fn int(&self, index: usize) -> i64 {
+        match self.dtype {
+            DType::I64 => i64::from_ne_bytes(self.bytes.as_chunks().0[index]),
+            DType::I32 => i32::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
+            DType::Bool => self.bytes[index].min(1).into(),
+            DType::I8 => self.bytes[index].cast_signed().into(),
+            dtype if dtype.is_float() => self.float(index) as i64,
+            _ => self.bytes[index].into(),
+        }
+    }
+
     /// The elements of a shape that a file declares, if a tensor can have it.
     pub(crate) fn checked_count(shape: &[usize]) -> Result<usize, String> {
         if shape.len() > limits::RANK {

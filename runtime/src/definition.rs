@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::OnceLock;
 
+use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::weights_file::{Need, Offsets};
 use gearsmith_core::{
     Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Recipe, Role, Scheduling, Term,
@@ -74,6 +75,8 @@ pub struct Value {
 pub struct Weight {
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
+    /// The integers that its panels hold, unless they hold its dtype.
+    pub format: Option<WeightFormat>,
     pub supply: Supply,
     /// The constant whose value it has, if that is among the entry's.
     pub constant: Option<usize>,
@@ -222,6 +225,11 @@ impl Definition {
     pub(crate) fn is_packed(&self, node: &Node) -> bool {
         let weight = node.inputs.get(Contraction::PACKED).and_then(|port| self.weight(port.0));
         weight.is_some_and(|weight| weight.packed_for.is_some())
+    }
+
+    /// That of one of a node's inputs, if it is a weight that is stored as integers.
+    pub(crate) fn format(&self, node: &Node, position: usize) -> Option<WeightFormat> {
+        self.weight(node.inputs.get(position)?.0)?.format
     }
 
     /// The value of each weight.

@@ -62,6 +62,8 @@ def distilgpt2(batch: int, tokens: int, past: int, total: int, padded: bool = Fa
 INPUTS: dict[str, tuple[Callable[..., Inputs], tuple[str, ...]]] = {
     "minilm": (minilm, ("batch_size", "sequence_length")),
     "flan_t5_encoder": (flan_t5_encoder, ("batch", "tokens")),
+    "distilbert": (flan_t5_encoder, ("batch", "tokens")),
+    "mobilenet_v2": (resnet18, ("batch", "height", "width")),
     "resnet18": (resnet18, ("batch", "height", "width")),
     "distilgpt2": (distilgpt2, ("batch", "tokens", "past", "total")),
 }

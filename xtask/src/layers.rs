@@ -17,15 +17,15 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "codegen/src/lib.rs",
-        "pages source diagnostics decode names backend span document places options ir passes bank frontend lower emit \
+        "pages grid source diagnostics decode names backend span document places options ir passes bank frontend lower emit \
          explain library foreign macros driver",
     ),
-    ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify builder"),
-    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops"),
+    ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify precision builder"),
+    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops quantized"),
     ("codegen/src/passes/mod.rs", "rewrite streams exact merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",
-        "pattern activations norms attention weights rotary exact layout precision linearize",
+        "pattern activations norms attention weights rotary exact integers layout precision linearize",
     ),
     ("codegen/src/frontend/mod.rs", "kernel ascend attributes registry shapes onnx spec"),
     (

@@ -36,7 +36,7 @@ pub(super) fn read(file: &[u8]) -> Result<TensorData, String> {
     if descr.starts_with(if cfg!(target_endian = "little") { '>' } else { '<' }) {
         bytes.chunks_exact_mut(size).for_each(<[u8]>::reverse);
     }
-    Ok(TensorData { dtype, shape, bytes })
+    Ok(TensorData::new(dtype, shape, bytes))
 }
 
 /// The header, and what follows it.
@@ -64,9 +64,10 @@ fn dtype_of(descr: &str) -> Result<DType, String> {
         "i8" => Ok(DType::I64),
         "b1" => Ok(DType::Bool),
         "u1" => Ok(DType::U8),
+        "i1" => Ok(DType::I8),
         "f8" => Err("it holds float64, which kernels do not take; save it with `.astype(\"float32\")`".into()),
         "V2" => Err(format!("it holds `{descr}`; if that is bf16, save it as .safetensors")),
-        _ => Err(format!("it holds `{descr}`, but kernels take float16, float32, int32, int64, uint8 and bool")),
+        _ => Err(format!("it holds `{descr}`, but kernels take float16, float32, int8, int32, int64, uint8 and bool")),
     }
 }
 

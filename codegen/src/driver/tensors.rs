@@ -64,9 +64,13 @@ fn safetensor(bytes: &[u8], chosen: Option<&str>, name: &str) -> Result<TensorDa
         Dtype::I64 => DType::I64,
         Dtype::BOOL => DType::Bool,
         Dtype::U8 => DType::U8,
-        other => return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I32, I64, U8 and BOOL")),
+        Dtype::I8 => DType::I8,
+        other => {
+            return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I8, I32, I64, U8 and BOOL"));
+        }
     };
     TensorData::checked_count(view.shape()).map(|_| TensorData {
+        grid: None,
         dtype,
         shape: view.shape().into(),
         bytes: view.data().into(),

@@ -48,11 +48,11 @@ impl WeightsFile {
     pub fn module(library: &Library, embeds: bool) -> String {
         let (name, mut needs) = (Self::name(library), String::new());
         for needed in &library.lowered().pool.weights.needs {
-            let Need { entry, name, dtype, shape, format, bytes, first } = needed.need();
+            let Need { entry, name, dtype, shape, format, bytes, as_floats, first } = needed.need();
             let _ = writeln!(
                 needs,
                 "    Need {{ entry: {entry:?}, name: {name:?}, dtype: DType::{dtype:?}, shape: &{shape:?}, \
-                 format: {format:?}, bytes: {bytes}, first: {first:?} }},"
+                 format: {format:?}, bytes: {bytes}, as_floats: {as_floats:?}, first: {first:?} }},"
             );
         }
         let embedded = if embeds { format!("Some(&Aligned(*include_bytes!({name:?})))") } else { "None".into() };

@@ -90,7 +90,7 @@ impl Writer<'_> {
         let operands = self.formula.operands.iter().enumerate().map(|(index, operand)| {
             let dtype = operand.dtype.map_or("T", element);
             let class = match (operand.per_row, operand.access) {
-                _ if operand.dtype.is_some_and(|dtype| !dtype.is_float()) => format!("Integers<{dtype}, Thread>"),
+                _ if self.has_integers(index) => format!("Integers<{dtype}, Thread>"),
                 (true, _) => format!("PerRow<{dtype}, Thread>"),
                 (false, Access::Broadcast) => format!("Elements<{dtype}, Thread, true>"),
                 (false, Access::Dense | Access::Part | Access::Store) => format!("Elements<{dtype}, Thread>"),
@@ -107,10 +107,17 @@ impl Writer<'_> {
         }
     }
 
+    fn has_integers(&self, operand: usize) -> bool {
+        self.formula.operands[operand].dtype.is_some_and(|dtype| !dtype.is_float())
+    }
+
     fn pass(&self, index: usize, pass: &Pass) -> text::Pass {
         let nodes = &self.formula.dag.nodes;
         let computed = pass.element.nodes.iter().map(|&(id, _)| id).filter(|&id| nodes[id].level == Level::Element);
-        let load = |id: Id| if let Op::Element { input, .. } = nodes[id].op { Some(self.operand(input)) } else { None };
+        let load = |id: Id| match nodes[id].op {
+            Op::Element { input, .. } if !self.has_integers(input) => Some(self.operand(input)),
+            _ => None,
+        };
         let stores = pass.element.writes.iter().filter_map(|&(id, target)| match target {
             Target::Operand(operand) => Some((self.operand(operand), id)),
             Target::Value | Target::Kept => None,
@@ -175,6 +182,7 @@ impl Writer<'_> {
             Op::Constant(_) => self.value(id),
             Op::Scalar(index) => format!("thread.grid.scalars[{index}]"),
             Op::Length => "float(typename Thread::Index(thread.grid.axis))".into(),
+            Op::Element { input, .. } if self.has_integers(input) => format!("float({}[i])", self.operand(input)),
             Op::Element { input, .. } | Op::IntElement { input, .. } => format!("{}[i]", self.operand(input)),
             Op::PerRow { input } => format!("{}.get()", self.operand(input)),
             Op::Unary(Unary::Neg, _) => format!("-{}", operands[0]),

@@ -1,5 +1,6 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
+use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{Dim, Hardware, Role, Scheduling, Term, Tiling};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
@@ -70,7 +71,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         let (Value { name, optional, .. }, channels_last) = (value, value.ty.layout == Layout::ChannelsLast);
         let dtype = option(value.ty.dtype.map(|dtype| variant("DType", dtype)));
         if dims.is_none() && !optional && !channels_last {
-            let on_gpu = value.unfused.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
+            let on_gpu = value.on_gpu.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
             return quote!(Value::of(#name, #dtype) #on_gpu);
         }
         let dims = option(dims.map(|dims| quote!(&[#(#dims),*])));
@@ -90,7 +91,11 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             }
         };
         let [packed_for, constant] = [value.packed_for(), *constant].map(|index| option(index.map(number)));
-        quote!(Weight { packed_for: #packed_for, supply: #supply, constant: #constant })
+        let format = option(value.format().map(|WeightFormat { bits, group, has_zeros, is_balanced, rounds }| {
+            let (bits, group) = (variant("Bits", bits), number(group));
+            quote!(WeightFormat { bits: #bits, group: #group, has_zeros: #has_zeros, is_balanced: #is_balanced, rounds: #rounds })
+        }));
+        quote!(Weight { packed_for: #packed_for, format: #format, supply: #supply, constant: #constant })
     });
     let constants = constants.iter().map(|(constant, kept)| model_constant(constant, *kept));
     let mut mentions = vec![Vec::new(); entry.symbols.len()];
@@ -333,10 +338,11 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
     }
 }
 
-fn runner(Runner { loops, half }: &Runner) -> TokenStream {
-    let half = half.map(|dtype| constant(dtype.name(), "KERNELS"));
-    let (loops, half) = (ident(loops), option(half.map(|kernels| quote!(&#kernels))));
-    quote!(&Runner { loops: &#loops, half: #half })
+fn runner(Runner { loops, half, integers }: &Runner) -> TokenStream {
+    let names = [half.map(|dtype| dtype.to_string()), integers.map(|bits| format!("int{}", bits.count()))];
+    let [half, integers] = names.map(|name| option(name.map(|name| constant(&name, "KERNELS")).map(|it| quote!(&#it))));
+    let loops = ident(loops);
+    quote!(&Runner { loops: &#loops, half: #half, integers: #integers })
 }
 
 fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {

@@ -20,7 +20,18 @@ pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String 
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
     let EntryWeights { weights, constants } = pool.weights.of(entry);
     for ((value, _), (supply, _)) in entry.graph.weights().zip(weights) {
-        let form = if value.packed_for().is_some() { "in panels" } else { "row-major" };
+        let form = match value.ty.layout {
+            Layout::Panels(_, Some(format)) => {
+                let on_gpu =
+                    value.dtype_on(Backend::Cuda).filter(|_| variants.iter().any(|it| it.backend == Backend::Cuda));
+                format!(
+                    "in panels of {format}{}",
+                    on_gpu.map(|dtype| format!(", widened to {dtype} on a GPU")).unwrap_or_default()
+                )
+            }
+            Layout::Panels(..) => "in panels".into(),
+            Layout::RowMajor | Layout::ChannelsLast => "row-major".into(),
+        };
         let place = match supply {
             Supply::Given => "given at run time".into(),
             Supply::File(need) => format!("at byte {}", pool.weights.needs[*need].offset),

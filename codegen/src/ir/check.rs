@@ -86,7 +86,10 @@ impl Entry {
                 Op::Contract(Contraction::Attention(_)) if is_optional => {
                     dtypes.iter().any(|&dtype| !dtype.is_float() && dtype != DType::Bool).then_some("a float or bool")
                 }
-                Op::Move(..) | Op::Map(Map::Integer(_) | Map::IntSelect | Map::Cast) => {
+                Op::Contract(_) if node.origin.is_none() => unless_like(DType::F32),
+                Op::Move(..)
+                | Op::Contract(_)
+                | Op::Map(Map::Integer(_) | Map::IntSelect | Map::Cast | Map::Dequantize) => {
                     node.origin.as_ref().and_then(|origin| unless_like(*origin.inputs.get(position)?))
                 }
                 _ => unless_like(DType::F32),

@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
+use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{DType, Move, Recipe, Role, Term};
 
 use super::dim::Expr;
@@ -37,8 +38,9 @@ pub(crate) struct Value {
     pub optional: bool,
     /// If it is one, it has a dtype and fixed dims.
     pub weight: Option<Weight>,
-    /// The 16-bit dtype that it had before it became the `f32` block of an epilogue. A GPU stores it, and so keeps that.
-    pub unfused: Option<DType>,
+    /// Its 16-bit dtype there: the one that it had before it became the `f32` block of an epilogue, which a GPU stores;
+    /// or the one that a weight of integers is widened to.
+    pub on_gpu: Option<DType>,
 }
 
 #[derive(Clone, Default)]
@@ -56,8 +58,8 @@ pub(crate) enum Layout {
     RowMajor,
     /// An intermediate image whose dim 1 lies innermost.
     ChannelsLast,
-    /// A weight that is packed for this node.
-    Panels(usize),
+    /// A weight that is packed for this node, and maybe as integers.
+    Panels(usize, Option<WeightFormat>),
 }
 
 #[derive(Clone)]
@@ -261,11 +263,16 @@ impl Value {
 
     /// The node whose panels it is stored in.
     pub fn packed_for(&self) -> Option<usize> {
-        if let Layout::Panels(node) = self.ty.layout { Some(node) } else { None }
+        if let Layout::Panels(node, _) = self.ty.layout { Some(node) } else { None }
+    }
+
+    /// The integers that it is stored as.
+    pub fn format(&self) -> Option<WeightFormat> {
+        if let Layout::Panels(_, format) = self.ty.layout { format } else { None }
     }
 
     pub fn dtype_on(&self, backend: Backend) -> Option<DType> {
-        self.unfused.filter(|_| backend != Backend::Cpu).or(self.ty.dtype)
+        self.on_gpu.filter(|_| backend != Backend::Cpu).or(self.ty.dtype)
     }
 }
 

@@ -14,6 +14,7 @@ mod infer;
 mod int;
 mod op;
 pub(crate) mod operator;
+pub(crate) mod precision;
 mod print;
 mod verify;
 

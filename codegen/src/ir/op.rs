@@ -37,6 +37,11 @@ pub(crate) enum Map {
     IntSelect,
     /// To the dtype of its result. That or its input is no float.
     Cast,
+    /// Of `x`, a scale and a zero point: `x / scale` rounded to even, plus that point, within these bounds. NaN gives
+    /// the lower. Its result may be bytes, and unlike other integers those pass through the registers as floats.
+    Quantize([i32; 2]),
+    /// Of the same, where `x` may be bytes: `(x − zero) · scale`.
+    Dequantize,
 }
 
 /// A call of a standard operator, of a user's kernel, or of one that was merged from others.
@@ -165,6 +170,8 @@ impl Map {
             Self::Integer(op) => format!("{op:?}"),
             Self::Select | Self::IntSelect => "Select".into(),
             Self::Cast => "Cast".into(),
+            Self::Quantize(_) => "Quantize".into(),
+            Self::Dequantize => "Dequantize".into(),
         };
         name.to_lowercase()
     }
@@ -172,7 +179,7 @@ impl Map {
     /// Adds it to a DAG, with a result of this type.
     pub fn record(self, dag: &mut Dag, operands: &[Id], ty: Type) -> Id {
         let result = self.record_wide(dag, operands);
-        dag.add(dag::Op::Cast(ty, result))
+        if matches!(self, Self::Quantize(_)) { result } else { dag.add(dag::Op::Cast(ty, result)) }
     }
 
     fn record_wide(self, dag: &mut Dag, operands: &[Id]) -> Id {
@@ -184,6 +191,23 @@ impl Map {
             Self::Integer(op) => return dag.add(dag::Op::Integer(op, [operands[0], operands[1]])),
             Self::IntSelect => return dag.add(dag::Op::IntSelect([operands[0], operands[1], operands[2]])),
             Self::Cast => return operands[0],
+            Self::Dequantize => {
+                let steps = dag.binary(Binary::Sub, operands[0], operands[2]);
+                return dag.binary(Binary::Mul, steps, operands[1]);
+            }
+            Self::Quantize(bounds) => {
+                let ([least, most], steps) =
+                    (bounds.map(|it| dag.constant(it.into())), dag.binary(Binary::Div, operands[0], operands[1]));
+                let steps = dag.add(dag::Op::Unary(Unary::RoundTiesEven, steps));
+                let x = if dag.value_of(operands[2]) == Some(0.0) {
+                    steps
+                } else {
+                    dag.binary(Binary::Add, steps, operands[2])
+                };
+                let is_above = dag.add(dag::Op::Compare(Compare::Lt, [least, x]));
+                let x = dag.add(dag::Op::Select([is_above, x, least]));
+                (Compare::Lt, [x, most], [x, most])
+            }
             Self::Compare(op) => (op, [operands[0], operands[1]], [one, zero]),
             Self::Select => (Compare::Ne, [operands[0], zero], [operands[1], operands[2]]),
         };

@@ -1,5 +1,6 @@
 //! The steps of contractions.
 
+use gearsmith_core::contraction::Bits;
 use gearsmith_core::{Contraction, DType, Dims, Listed, Space, Tuning};
 
 use super::Step;
@@ -13,6 +14,8 @@ pub(crate) struct Runner {
     pub loops: &'static str,
     /// The dtype of its right factor, if the micro-kernels read one of 16 bits.
     pub half: Option<DType>,
+    /// The bits of its weight, if that is stored as integers.
+    pub integers: Option<Bits>,
 }
 
 impl Steps<'_> {
@@ -42,8 +45,12 @@ impl Steps<'_> {
             Contraction::Pooling(_) => ("POOLING", None),
             Contraction::Attention(_) => ("ATTENTION", Some(node.inputs[2])),
         };
-        let right = right.map(|value| self.entry.graph.values[value].ty.dtype.unwrap_or(case.dtype));
-        let runner = Runner { loops, half: right.filter(|&dtype| dtype != DType::F32) };
+        let right = right.map(|value| &self.entry.graph.values[value]);
+        let integers = right.and_then(|value| Some(value.format()?.bits));
+        let half = right
+            .map(|value| value.ty.dtype.unwrap_or(case.dtype))
+            .filter(|&it| it != DType::F32 && integers.is_none());
+        let runner = Runner { loops, half, integers };
         match node.over_ranks {
             true => Step::AllReduce { runner, blocking },
             false => Step::Contract { runner, blocking, maps: node.epilogue },

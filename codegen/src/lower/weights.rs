@@ -5,8 +5,9 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use gearsmith_core::contraction::Spacing;
 use gearsmith_core::weights_file::{CODE, HEADER, Need};
-use gearsmith_core::{DType, Packing, contiguous_strides};
+use gearsmith_core::{Contraction, DType, Packing, contiguous_strides};
 
 use crate::ir::{Constant, Entry, Value, Weight};
 use crate::source::{Place, TensorData};
@@ -54,6 +55,7 @@ pub(crate) struct Needed {
     shape: Vec<usize>,
     format: String,
     bytes: usize,
+    as_floats: Option<usize>,
     first: Option<usize>,
     pub offset: usize,
 }
@@ -107,10 +109,10 @@ impl Weights {
     fn supply(&mut self, entry: &Entry, value: &Value, weight: &Weight) -> Supply {
         let Some((data, dtype)) = weight.data.as_ref().zip(value.ty.dtype) else { return Supply::Given };
         let strides = contiguous_strides(&data.shape);
-        let in_panels = value
-            .packed_for()
-            .and_then(|node| entry.graph.nodes[node].op.contraction()?.packing(&data.shape, &strides));
-        let packing = in_panels.unwrap_or_else(|| Packing::plain(&data.shape, &strides));
+        let reader =
+            value.packed_for().map(|node| entry.graph.nodes[node].op.contraction().unwrap_or(Contraction::OF_TABLE));
+        let in_panels = |format| reader?.packing(&data.shape, &strides, format);
+        let packing = in_panels(value.format()).unwrap_or_else(|| Packing::plain(&data.shape, &strides));
         if weight.is_literal && packing.bytes(dtype) <= MOST_IN_CODE {
             let mut bytes = vec![0; packing.bytes(dtype)];
             // One that does not fit its dtype is reported when the file is packed.
@@ -120,6 +122,7 @@ impl Weights {
         }
         let need = self.store(entry, (&value.name, &weight.place), data, packing, dtype);
         self.needs[need].first = Some(self.first(need, data, &weight.place));
+        self.needs[need].as_floats = value.format().and(in_panels(None)).map(|floats| floats.bytes(dtype));
         Supply::File(need)
     }
 
@@ -189,6 +192,12 @@ fn constants(entry: &Entry) -> (Vec<Constant>, Vec<Option<usize>>) {
 impl TensorData {
     /// Fails with a finite value that `dtype` has no room for.
     pub(crate) fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
+        if let Some((grid, stripes)) = self.grid.as_ref().zip(packing.stripes()) {
+            let known = |at: isize| grid.at(at as usize);
+            let known = |at| Some(Spacing { zero: known(at).zero + stripes.format.bits.zero(), ..known(at) });
+            packing.quantize(|at| self.float(at as usize), &known, to);
+            return Ok(());
+        }
         let size = self.dtype.size();
         let read = |index: isize, count: usize| &self.bytes[index as usize * size..][..count * size];
         packing.pack((self.dtype, read), dtype, to)
@@ -199,11 +208,11 @@ impl Needed {
     /// One that takes no bytes.
     fn new(entry: &Entry, name: &str, data: &TensorData, dtype: DType, format: String) -> Self {
         let (entry, name, shape) = (entry.name.value.clone(), name.into(), data.shape.clone());
-        Self { entry, name, dtype, shape, format, bytes: 0, first: None, offset: HEADER }
+        Self { entry, name, dtype, shape, format, bytes: 0, as_floats: None, first: None, offset: HEADER }
     }
 
     pub fn need(&self) -> Need<'_> {
-        let Self { entry, name, dtype, shape, format, bytes, first, .. } = self;
-        Need { entry, name, dtype: *dtype, shape, format, bytes: *bytes, first: *first }
+        let Self { entry, name, dtype, shape, format, bytes, as_floats, first, .. } = self;
+        Need { entry, name, dtype: *dtype, shape, format, bytes: *bytes, as_floats: *as_floats, first: *first }
     }
 }

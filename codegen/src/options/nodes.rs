@@ -1,6 +1,7 @@
 //! The options that speak of single nodes, by name or by type.
 
 use gearsmith_core::DType;
+use gearsmith_core::contraction::Bits;
 
 use super::Options;
 use super::values::OptionValue;
@@ -48,17 +49,34 @@ impl Options {
         by_name.or_else(by_type).map_or(for_all, |row| row.value.value.eq_ignore_ascii_case("high_performance"))
     }
 
+    fn mixlist_has(&self, list: &str, change: &str, nodes: &[Label], operator: &str) -> bool {
+        let rows = self.rows("ge.exec.modify_mixlist").iter();
+        rows.filter(|row| row.section == list && row.key.value == change)
+            .any(|row| names_type(&row.value.value, nodes, operator))
+    }
+
+    fn keeps_precision(&self, nodes: &[Label], operator: &str) -> bool {
+        let has = |list, change| self.mixlist_has(list, change, nodes, operator);
+        (has("black-list", "to-add") && !has("black-list", "to-remove")) || has("white-list", "to-remove")
+    }
+
+    /// The integers that `quantize` asks for in the weights of such an operator.
+    pub fn quantize(&self, nodes: &[Label], operator: &str) -> Option<Bits> {
+        match self.text("quantize").filter(|_| !self.keeps_precision(nodes, operator))? {
+            "int8" => Some(Bits::Eight),
+            "int4" => Some(Bits::Four),
+            _ => None,
+        }
+    }
+
+    pub fn group_size(&self) -> Option<usize> {
+        self.text("group_size")?.parse().ok()
+    }
+
     /// The 16-bit dtype that the weights of such an operator are lowered to, and then that of its result.
     pub fn lowered(&self, nodes: &[Label], operator: &str) -> [Option<DType>; 2] {
-        let has = |list: &str, change: &str| {
-            let rows = self.rows("ge.exec.modify_mixlist").iter();
-            rows.filter(|row| row.section == list && row.key.value == change)
-                .any(|row| names_type(&row.value.value, nodes, operator))
-        };
-        let is_kept =
-            (has("black-list", "to-add") && !has("black-list", "to-remove")) || has("white-list", "to-remove");
-        let dtype = self.weight_dtype().filter(|dtype| dtype.size() == 2 && !is_kept);
-        let is_lowered = self.activation_dtype().is_some() || has("white-list", "to-add");
+        let dtype = self.weight_dtype().filter(|dtype| dtype.size() == 2 && !self.keeps_precision(nodes, operator));
+        let is_lowered = self.activation_dtype().is_some() || self.mixlist_has("white-list", "to-add", nodes, operator);
         [dtype.filter(|_| is_lowered || ["matmul", "conv2d"].contains(&operator)), dtype.filter(|_| is_lowered)]
     }
 

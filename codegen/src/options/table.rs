@@ -134,6 +134,10 @@ static TABLE: &[Entry] = &[
 
     entry(&["precision_mode", "ge.exec.precision_mode"], PRECISIONS, Honoured,
         "How weights and a model's activations are stored. In order: as they come; f32; f32; f16; f16 for the weights of contractions alone; bf16"),
+    entry(&["quantize"], OneOf(&[&["none"], &["int8"], &["int4"]]), Honoured,
+        "Stores the weights of products, convolutions and large tables as [integers](precision.md), and rounds what meets them"),
+    entry(&["group_size"], OneOf(&[&["16"], &["32"], &["64"], &["128"], &["256"], &["512"], &["1024"]]), Honoured,
+        "The terms of a product that share a scale under `quantize`; the default is 64 for `int8` and 32 for `int4`"),
     entry(&["ge.exec.modify_mixlist", "modify_mixlist"], FILE, ForModels,
         "JSON whose `black-list` keeps operators' precision and whose `white-list` lets it be lowered"),
     entry(&["op_select_impl_mode", "ge.opSelectImplmode", "op_select_implmode"],

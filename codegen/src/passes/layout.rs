@@ -1,33 +1,96 @@
 //! Chooses the [`Layout`] of each value.
 
-use gearsmith_core::{Contraction, contiguous_strides};
+use gearsmith_core::contraction::{Bits, WeightFormat};
+use gearsmith_core::moves::Indexing;
+use gearsmith_core::{Contraction, DType, Dim, Move, contiguous_strides};
 
-use crate::ir::{Entry, Layout};
+use crate::ir::{Entry, Graph, Layout, Node, Op, Weight, precision};
+use crate::options::Options;
+
+/// A smaller table is not worth the digits that it would lose.
+const LEAST_TABLE: usize = 1 << 18;
 
 /// A weight is stored once for each form that its readers want, and `precision_mode` applies to those in panels.
 pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
     for (value, readers) in graph.ids().zip(graph.readers()) {
         let (declared, mut forms) = (graph.values[value].clone(), Vec::new());
         let Some((weight, shape)) = declared.weight.as_ref().zip(declared.fixed_shape()) else { continue };
-        for (node, position) in readers {
+        let looks_up = |&(node, position): &(usize, usize)| {
+            matches!(graph.nodes[node].op, Op::Move(Move::Gather(Indexing::Slices(0)), _))
+                && (position, shape.len()) == (0, 2)
+        };
+        let lookups: Vec<bool> = readers.iter().map(looks_up).collect();
+        let is_table = lookups.contains(&true);
+        let is_only_a_table = !lookups.contains(&false);
+        let dtype = options.weight_dtype().filter(|_| !weight.is_typed).or(declared.ty.dtype);
+        for ((node, position), looks_up) in readers.into_iter().zip(lookups) {
             let contraction = graph.nodes[node].op.contraction().filter(|_| position == Contraction::PACKED);
-            let packing = contraction.and_then(|contraction| contraction.packing(&shape, &contiguous_strides(&shape)));
+            let reader = contraction.or(looks_up.then_some(Contraction::OF_TABLE));
+            let candidate =
+                Candidate { graph, options, node: &graph.nodes[node], weight, shape: &shape, dtype, is_table };
+            let format = reader.and_then(|reader| candidate.format(&reader));
+            let format = format.map(|it| WeightFormat { rounds: it.rounds && !is_only_a_table, ..it });
+            let reader = reader.filter(|_| !looks_up || format.is_some());
+            let packing = reader.and_then(|reader| reader.packing(&shape, &contiguous_strides(&shape), format));
             let stored = forms.iter().find(|(form, _)| *form == packing).map(|form| form.1).unwrap_or_else(|| {
                 let stored = if forms.is_empty() { value } else { graph.add(declared.clone()) };
                 if packing.is_some() {
-                    let ty = &mut graph.values[stored].ty;
-                    ty.layout = Layout::Panels(node);
-                    ty.dtype = options.weight_dtype().filter(|_| !weight.is_typed).or(ty.dtype);
+                    let own = &mut graph.values[stored];
+                    (own.ty.layout, own.ty.dtype) = (Layout::Panels(node, format), dtype);
+                    own.on_gpu = format.filter(|_| dtype == Some(DType::F32)).map(|_| DType::BF16);
                 }
                 forms.push((packing, stored));
                 stored
             });
             let node = &mut graph.nodes[node];
+            if let Op::Contract(Contraction::Convolution(convolution)) = &mut node.op {
+                convolution.direct |= format.is_some();
+            }
             node.inputs.get_mut(position).into_iter().for_each(|input| *input = stored);
             node.measures.iter_mut().filter(|it| it.value == value).for_each(|it| it.value = stored);
         }
     }
     graph.sort_values();
+}
+
+/// A weight, and a node that could read it as integers.
+struct Candidate<'a> {
+    graph: &'a Graph,
+    options: &'a Options,
+    node: &'a Node,
+    weight: &'a Weight,
+    shape: &'a [usize],
+    dtype: Option<DType>,
+    /// Whether any node looks up its rows.
+    is_table: bool,
+}
+
+impl Candidate<'_> {
+    fn format(&self, reader: &Contraction) -> Option<WeightFormat> {
+        let Self { options, node, weight, shape, .. } = *self;
+        let (asked, data) = (options.quantize(node.labels(), &node.kind), weight.data.as_deref());
+        let looks_up = node.op.contraction().is_none();
+        let meets_bytes = !looks_up && self.graph.values[node.inputs[0]].ty.dtype == Some(DType::U8);
+        let published = data.and_then(|data| data.format_as_published(reader, meets_bytes));
+        if meets_bytes || data.is_some_and(|data| data.grid.is_some()) {
+            return published.map(|format| WeightFormat { rounds: format.rounds || asked.is_some(), ..format });
+        }
+        let is_lowered = match node.origin {
+            Some(_) => options.lowered(node.labels(), &node.kind)[0].is_some(),
+            None => !weight.is_typed,
+        };
+        let is_half = is_lowered && options.activation_dtype().is_some() && self.dtype.is_some_and(|it| it.size() == 2);
+        let bits = match asked {
+            _ if !self.dtype.is_some_and(DType::is_float) => return None,
+            Some(_) if self.is_table => (Dim::product(shape) >= LEAST_TABLE).then_some(Bits::Eight)?,
+            Some(bits) => bits,
+            None => (is_half && !self.is_table).then_some(Bits::Sixteen)?,
+        };
+        // Integers have no infinity, and would spoil a product with whole numbers, which is exact in floats.
+        let all = |test: fn(f32) -> bool| data.map(|data| (0..data.count()).all(|index| test(data.float(index))));
+        let suits = all(f32::is_finite) != Some(false) && all(|weight| weight == weight as i32 as f32) != Some(true);
+        precision::format(reader, shape, bits, options.group_size()).filter(|_| suits)
+    }
 }
 
 /// An image that only passes from one sliding window to others, or to their epilogues, lies as they stage it.

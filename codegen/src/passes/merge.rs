@@ -174,13 +174,15 @@ fn record(
     dag: &mut Dag,
 ) -> Vec<Id> {
     let ty = |value: ValueId| graph.values[value].ty.dtype.map_or(Type::Float, Type::of);
+    let as_floats = node.op == Op::Map(Map::Dequantize);
+    let wanted = |value: ValueId| if as_floats { Type::Float } else { ty(value) };
     let load = |read: (ValueId, Role)| match reads.iter().position(|&own| own == read) {
         Some(input) if read.1 == Role::PerRow => dag.add(dag::Op::PerRow { input }),
-        Some(input) => dag.add(match ty(read.0) {
+        Some(input) => dag.add(match wanted(read.0) {
             Type::Int(dtype) => dag::Op::IntElement { input, dtype },
             Type::Float | Type::Mask => dag::Op::Element { input, part: None },
         }),
-        None => computed[&read.0],
+        None => dag.add(dag::Op::Cast(wanted(read.0), computed[&read.0])),
     };
     let mut operands: Vec<Id> = node.operands().map(load).collect();
     let kernel = match &node.op {

@@ -56,7 +56,8 @@ pub(super) fn join_products(Entry { graph, .. }: &mut Entry) {
             group.clear();
             continue;
         };
-        let left = (lead.inputs[0], product.transpose_a, lead.stream);
+        let left =
+            (lead.inputs[0], lead.inputs.get(3..).unwrap_or_default().to_vec(), product.transpose_a, lead.stream);
         let chained: Vec<_> = maps.iter().flat_map(Node::operands).filter(|it| written.contains(&it.0)).collect();
         let can_chain = !product.gated
             && group.iter().all(|(_, own, is_gated): &(_, _, bool)| own == shape && !is_gated)

@@ -18,11 +18,13 @@ pub enum DType {
     Bool,
     /// An unsigned byte, as in an image.
     U8,
+    /// A signed byte, as in a quantised model.
+    I8,
 }
 
 impl DType {
     /// Every dtype.
-    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool, Self::U8];
+    pub const ALL: &[Self] = &[Self::F16, Self::BF16, Self::F32, Self::I32, Self::I64, Self::Bool, Self::U8, Self::I8];
 
     /// Bytes per element.
     #[inline]
@@ -31,13 +33,18 @@ impl DType {
             Self::F16 | Self::BF16 => 2,
             Self::F32 | Self::I32 => 4,
             Self::I64 => 8,
-            Self::Bool | Self::U8 => 1,
+            Self::Bool | Self::U8 | Self::I8 => 1,
         }
     }
 
     /// Whether this is `f16`, `bf16` or `f32`.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32)
+    }
+
+    /// Whether this is `u8` or `i8`.
+    pub const fn is_byte(self) -> bool {
+        matches!(self, Self::U8 | Self::I8)
     }
 
     /// The name that specs use, which is also the Rust type's.
@@ -50,6 +57,7 @@ impl DType {
             Self::I64 => "i64",
             Self::Bool => "bool",
             Self::U8 => "u8",
+            Self::I8 => "i8",
         }
     }
 
@@ -63,6 +71,7 @@ impl DType {
             "i64" | "int64" => Self::I64,
             "bool" => Self::Bool,
             "u8" | "uint8" => Self::U8,
+            "i8" | "int8" => Self::I8,
             _ => return None,
         })
     }

@@ -4,7 +4,16 @@ use gearsmith_core::DType;
 use gearsmith_core::weights_file::{self, HEADER, Need, Offsets, checksum};
 
 fn need(entry: &'static str, name: &'static str, first: usize) -> Need<'static> {
-    Need { entry, name, dtype: DType::F32, shape: &[4], format: "row-major", bytes: 16, first: Some(first) }
+    Need {
+        entry,
+        name,
+        dtype: DType::F32,
+        shape: &[4],
+        format: "row-major",
+        bytes: 16,
+        as_floats: None,
+        first: Some(first),
+    }
 }
 
 fn open(file: &[u8], needs: &[Need<'_>]) -> Result<Offsets, String> {

@@ -29,7 +29,7 @@ pub struct CShape {
 }
 
 /// From the lowest byte: the kind, the bits, and one lane.
-const DTYPES: [(u32, DType); 7] = [
+const DTYPES: [(u32, DType); 8] = [
     (0x11002, DType::F16),
     (0x11004, DType::BF16),
     (0x12002, DType::F32),
@@ -37,6 +37,7 @@ const DTYPES: [(u32, DType); 7] = [
     (0x14000, DType::I64),
     (0x10806, DType::Bool),
     (0x10801, DType::U8),
+    (0x10800, DType::I8),
 ];
 
 const CPU: i32 = 1;

@@ -211,11 +211,11 @@ impl Family for Heads<'_> {
         let ([query, result, keys], rows) = (self.pitches(), self.most_rows());
         let statistics = rows.next_multiple_of(LANES) * (2 + LANES);
         let scores = rows.min(ROWS) * (1 + self.hiding_blocks());
-        [[rows, query], [rows, result], [statistics, 1], [scores, keys], [keys, query], [keys, result]]
+        [[rows, query], [rows, result], [statistics, 1], [scores, keys], [keys, query], [keys, result], [0; 2], [0; 2]]
             .map(|sides| Dim::product(&sides))
     }
 
-    unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v, ..]: Buffers) {
         let (isa, contraction::Heads { keys, key_size, value_size, .. }) = (self.call.isa, self.sizes);
         let ([query, result, score], most) = (self.pitches(), self.most_rows().next_multiple_of(LANES));
         let state = State {

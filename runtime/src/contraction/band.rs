@@ -1,22 +1,23 @@
-//! The input of a sliding window, some lines at a time: as `f32`, padded, and with the channels of a pixel together.
+//! The input of a sliding window, some lines at a time: as `f32` or bytes, padded, and with the channels of a pixel together.
 //!
 //! Every layout and dtype so becomes one, and no loop over a window meets an edge.
 
 use std::ops::Range;
 use std::slice;
 
-use gearsmith_core::Dim;
 use gearsmith_core::contraction::Window;
+use gearsmith_core::{DType, Dim};
 
 use super::plane::Plane;
-use super::transfer::{Repeat, transfer_each};
+use super::transfer::{Dequantize, Repeat, transfer_each};
 use super::{ContractionCall, piece};
-use crate::Isa;
-use crate::simd::LANES;
+use crate::kernel::SimdFn;
+use crate::simd::{LANES, Storage};
+use crate::tensor::copy;
 
 /// Pairs are for the height, then the width.
-pub(super) struct Bands {
-    isa: Isa,
+pub(super) struct Bands<'a> {
+    call: &'a ContractionCall<'a>,
     /// The first line of the first image, with a row per pixel and a column per channel.
     line: Plane,
     image_stride: isize,
@@ -36,14 +37,14 @@ pub(super) struct Bands {
     pub pitch: usize,
 }
 
-impl Bands {
-    pub fn new(call: &ContractionCall<'_>, window: &Window, kernel: [usize; 2], pitch: usize, tile: usize) -> Self {
+impl<'a> Bands<'a> {
+    pub fn new(call: &'a ContractionCall<'a>, window: &Window, kernel: [usize; 2], pitch: usize, tile: usize) -> Self {
         let x = &call.inputs[0];
         let [images, _, input @ ..] = window.image(x.spec.shape());
         let [image_stride, column, line_stride, row] = window.image(x.spec.strides());
         let [_, _, output @ ..] = window.image(call.output.spec.shape());
         let mut bands = Self {
-            isa: call.isa,
+            call,
             line: Plane { start: x.start, dtype: x.spec.dtype(), row, column },
             image_stride,
             line_stride,
@@ -89,9 +90,14 @@ impl Bands {
         row(lines.start)..row(lines.end)
     }
 
-    /// The floats of a staged band. A register may be loaded from any channel of its last pixel.
+    /// The elements that some output lines read.
+    pub fn staged(&self, lines: usize) -> usize {
+        Dim::product(&[self.reach(0, lines), self.width, self.pitch])
+    }
+
+    /// The elements of a staged band. A register may be loaded from any channel of its last pixel.
     pub fn floats(&self) -> usize {
-        Dim::product(&[self.reach(0, self.most_lines()), self.width, self.pitch]).saturating_add(LANES)
+        self.staged(self.most_lines()).saturating_add(LANES)
     }
 
     /// Some channels of an input line, with a row per pixel; and the stride between lines.
@@ -110,7 +116,7 @@ impl Bands {
     ///
     /// # Safety
     /// `to` has [`Bands::floats`].
-    pub unsafe fn frame(&self, fill: f32, to: *mut f32) {
+    pub unsafe fn frame<T: Storage>(&self, fill: T, to: *mut T) {
         // SAFETY: `to` is this thread's buffer of `floats()` floats.
         let (inside, band) = (self.inside(), unsafe { slice::from_raw_parts_mut(to, self.floats()) });
         for line in band.chunks_exact_mut((self.width * self.pitch).max(1)).take_while(|_| inside.len() < self.width) {
@@ -123,7 +129,14 @@ impl Bands {
     ///
     /// # Safety
     /// The image has these channels, a pixel has room for them, and `to` has been framed.
-    pub unsafe fn stage(&self, image: usize, lines: &Range<usize>, channels: Range<usize>, fill: f32, to: *mut f32) {
+    pub unsafe fn stage<T: Storage>(
+        &self,
+        image: usize,
+        lines: &Range<usize>,
+        channels: Range<usize>,
+        fill: T,
+        to: *mut T,
+    ) {
         let (stride, count, line) = (self.window.strides[0], self.reach(0, lines.len()), self.width * self.pitch);
         let (top, pad, inside) = (lines.start * stride, self.pads[0][0], self.inside());
         let [first, end] = [pad, pad + self.input[0]].map(|edge| edge.saturating_sub(top).min(count));
@@ -132,14 +145,25 @@ impl Bands {
         band[..first * line].fill(fill);
         band[end * line..].fill(fill);
 
-        // A window of one line skips those between its strides.
-        let step = if self.kernel[0] == 1 { stride } else { 1 };
+        // A window of one line skips those between its strides, unless the band is rounded as a whole.
+        let is_rounded = self.call.stripes.is_some() && !self.call.has_bytes();
+        let step = if self.kernel[0] == 1 && !is_rounded { stride } else { 1 };
         let first = first.next_multiple_of(step);
         let from = self.source(image, (top + first).saturating_sub(pad), channels.start).0;
-        let to = Plane::floats(to.wrapping_add(first * line), self.pitch).at(inside.start, 0);
+        let to = Plane { dtype: T::DTYPE, ..Plane::floats(to.wrapping_add(first * line).cast(), self.pitch) };
+        let (to, block) = (to.at(inside.start, 0), [inside.len(), channels.len()]);
         let count = end.saturating_sub(first).div_ceil(step);
         let repeat = Repeat { count, from: self.line_stride.wrapping_mul(step as isize), to: (line * step) as isize };
         // SAFETY: these lines and columns are inside the image, and their places are inside the band.
-        unsafe { transfer_each(self.isa, from, to, [inside.len(), channels.len()], repeat) };
+        unsafe {
+            match self.call.spacing() {
+                None => transfer_each(self.call.isa, from, to, block, repeat),
+                Some(_) if T::DTYPE == DType::U8 => {
+                    let [read, written] = [[repeat.from, from.row, from.column], [repeat.to, to.row, to.column]];
+                    copy(&[count, block[0], block[1]], 1, (from.start, &read), (to.start, &written));
+                }
+                Some(spacing) => Dequantize { from, to, block, repeat, spacing }.call(self.call.isa),
+            }
+        }
     }
 }

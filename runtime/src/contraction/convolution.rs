@@ -3,16 +3,18 @@
 //! A unit is one strip of filters over one band of one group of one image.
 
 use std::ops::Range;
+use std::slice;
 
 use gearsmith_core::Blocking;
-use gearsmith_core::contraction::{Convolution, Path};
+use gearsmith_core::contraction::{Convolution, Path, Stripes};
 
 use super::band::Bands;
+use super::integer::{Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
-use super::tile::Loop;
+use super::tile::{Loop, Strided};
 use super::units::Units;
 use super::winograd::Winograd;
 use super::{BUFFERS, Buffers, ContractionCall, Family, piece, strip};
@@ -20,7 +22,7 @@ use crate::simd::LANES;
 
 pub(super) struct Convolver<'a> {
     call: &'a ContractionCall<'a>,
-    bands: Bands,
+    bands: Bands<'a>,
     output: Output<'a>,
     groups: usize,
     /// Those of one group.
@@ -34,12 +36,19 @@ struct Unit {
     channels: Range<usize>,
     lines: Range<usize>,
     filters: Range<usize>,
-    weights: Panels,
+    /// The first of their panels.
+    panel: usize,
 }
 
-/// The pixels that a band's windows read, and the strides between lines and between pixels.
+/// The pixels that a band's windows read.
 #[derive(Clone, Copy)]
-struct Pixels(*const f32, [isize; 2]);
+struct Pixels {
+    floats: *const f32,
+    /// The same as bytes, if they meet the weights so.
+    bytes: Option<(*const u8, Spacing)>,
+    /// The elements between lines, and between pixels.
+    strides: [isize; 2],
+}
 
 /// Reads some elements of a convolution's bias, if it has one, into a row that repeats.
 ///
@@ -70,29 +79,49 @@ impl<'a> Convolver<'a> {
         let (filters, band) = (strip(self.filters, self.strips, index % self.strips), index / self.strips);
         let (band, group) = (band % self.bands.count, band / self.bands.count);
         let (image, group) = (group / self.groups, group % self.groups);
-        let w = &self.call.inputs[1];
-        let (first, depth) = (group * self.filters, self.channels * self.bands.kernel[0] * self.bands.kernel[1]);
-        let panel = group * self.filters.div_ceil(LANES) + filters.start / LANES;
+        let first = group * self.filters;
         Unit {
             image,
             channels: group * self.channels..(group + 1) * self.channels,
             lines: self.bands.lines(band),
             filters: first + filters.start..first + filters.end,
-            weights: Panels::packed(w.start, w.spec.dtype(), depth).at(0, panel),
+            panel: group * self.filters.div_ceil(LANES) + filters.start / LANES,
         }
     }
 
-    unsafe fn pixels(&self, Unit { image, channels, lines, .. }: &Unit, buffer: *mut f32) -> Pixels {
-        let Bands { width, pitch, window, .. } = self.bands;
-        if self.call.blocking.path == Path::Pointwise {
-            let (source, line) = self.bands.source(*image, lines.start * window.strides[0], channels.start);
-            if source.is_floats() {
-                return Pixels(source.start.cast(), [line, source.row]);
+    fn weights(&self, unit: &Unit) -> Panels {
+        let (w, depth) = (&self.call.inputs[1], self.channels * self.bands.kernel[0] * self.bands.kernel[1]);
+        Panels::packed(w.start, w.spec.dtype(), depth).at(0, unit.panel)
+    }
+
+    // SAFETY, throughout: a unit's channels and lines lie in its image, and the buffers are this thread's. The band
+    // among them is framed.
+    unsafe fn pixels(&self, Unit { image, channels, lines, .. }: &Unit, [band, .., bytes, _, _, _]: Buffers) -> Pixels {
+        let (&Bands { width, pitch, window, .. }, call) = (&self.bands, self.call);
+        let (source, line) = self.bands.source(*image, lines.start * window.strides[0], channels.start);
+        let is_ready = call.blocking.path == Path::Pointwise && source.column == 1;
+        let (own, strides) = ([line, source.row], [(width * pitch) as isize, pitch as isize]);
+        if let Some(spacing) = unsafe { call.spacing() } {
+            if is_ready && call.stripes.is_some_and(|stripes| stripes.run == stripes.padded) {
+                return Pixels { floats: band, bytes: Some((source.start, spacing)), strides: own };
             }
+            unsafe { self.bands.stage(*image, lines, channels.clone(), -spacing.minus_zero as u8, bytes.cast()) };
+            return Pixels { floats: band, bytes: Some((bytes.cast(), spacing)), strides };
         }
-        // SAFETY: a unit's channels and lines lie in its image, and `buffer` is this thread's framed band.
-        unsafe { self.bands.stage(*image, lines, channels.clone(), 0.0, buffer) };
-        Pixels(buffer, [(width * pitch) as isize, pitch as isize])
+        let format = call.stripes.map(|stripes| stripes.format).filter(|format| format.rounds);
+        if is_ready && source.is_floats() && format.is_none() {
+            return Pixels { floats: source.start.cast(), bytes: None, strides: own };
+        }
+        unsafe { self.bands.stage(*image, lines, channels.clone(), 0.0, band) };
+        // A window may lie anywhere in the band, so all of that has one spacing.
+        let bytes = format.map(|format| {
+            let (stripes, mut spacing) = (Stripes::of_rows(format, self.bands.staged(lines.len())), Spacing::default());
+            let to = (bytes.cast(), 0);
+            let rounding = Rounding { from: band, rows: &[0], stripes, factors: band, to, spacings: &raw mut spacing };
+            unsafe { (call.integer_kernels().round)(&rounding, call.isa) };
+            (bytes.cast_const().cast(), spacing)
+        });
+        Pixels { floats: band, bytes, strides }
     }
 
     unsafe fn direct(
@@ -103,7 +132,8 @@ impl<'a> Convolver<'a> {
         then: Option<Panels>,
         buffers: Buffers,
     ) {
-        let (Pixels(start, [line, pixel]), [_, block, _, spare, ..]) = (pixels, buffers);
+        let (Pixels { floats: start, bytes, strides: [line, pixel] }, call) = (pixels, self.call);
+        let [_, block, _, spare, _, widened, spacings, runs] = buffers;
         let (Bands { window, kernel, output, .. }, ContractionCall { blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
@@ -112,6 +142,18 @@ impl<'a> Convolver<'a> {
             1 => (Loop::ONCE, window_lines, kernel[1] * self.channels),
             _ => (window_lines, Loop { count: kernel[1], stride: across }, self.channels),
         };
+        let right = match &call.stripes {
+            Some(stripes) => {
+                Right::Stored(Stored { tensor: call.inputs[1].start, stripes, first: unit.panel }, widened)
+            }
+            None => Right::Ready(self.weights(unit)),
+        };
+        // SAFETY: the buffer has room for an offset for each run.
+        let runs = unsafe { slice::from_raw_parts_mut(runs.cast(), call.stripes.map_or(0, |stripes| stripes.runs)) };
+        for (index, run) in runs.iter_mut().enumerate() {
+            *run =
+                (index / segments.count) as isize * lines.stride + (index % segments.count) as isize * segments.stride;
+        }
         let all = self.bands.rows(unit.image, &unit.lines);
         let (blocks, mut offsets) = (all.len().div_ceil(blocking.rows as usize), [0; Blocking::MOST_ROWS]);
         let (mut y, mut x) = (0, 0);
@@ -126,7 +168,7 @@ impl<'a> Convolver<'a> {
             let sum = Sum {
                 left: Left { start, rows: offsets, segments, k },
                 lines,
-                right: Right::Ready(unit.weights),
+                right,
                 columns: unit.filters.len(),
                 depth: if blocking.path == Path::Winograd {
                     3 * self.channels.min(128)
@@ -140,7 +182,14 @@ impl<'a> Convolver<'a> {
             // SAFETY: the rows lie in the band or the image, and the sums in this thread's buffer or in this unit's
             // part of the output.
             unsafe {
-                sum.run(self.call);
+                if let Some(((start, common), stripes)) = bytes.zip(call.stripes.as_ref()) {
+                    let mut integers =
+                        Integers { start, rows: offsets, runs, spacings: Strided { start: &common, stride: 0 } };
+                    integers.space(common, stripes, spacings.cast());
+                    (call.integer_kernels().sum)(call, &sum, integers);
+                } else {
+                    sum.run(call);
+                }
                 if direct.is_none() {
                     self.output.finish(&[sum.sums], 0, rows, unit.filters.clone(), spare);
                 }
@@ -157,28 +206,41 @@ impl Family for Convolver<'_> {
     fn buffers(&self) -> [usize; BUFFERS] {
         let (pixels, winograd) = (self.bands.most_lines() * self.bands.output[1], self.winograd());
         let rows = if winograd.is_some() { pixels } else { pixels.min(self.call.blocking.rows as usize) };
-        let [tiles, products] = winograd.map_or([0; 2], |winograd| winograd.floats());
-        [self.bands.floats(), rows * STRIP, STRIP, self.output.spare(), tiles, products]
+        let (band, [tiles, products]) = (self.bands.floats(), winograd.map_or([0; 2], |winograd| winograd.floats()));
+        let Some(stripes) = self.call.stripes else {
+            return [band, rows * STRIP, STRIP, self.output.spare(), tiles, products, 0, 0];
+        };
+        let (floats, widened) =
+            (if self.call.has_bytes() { 0 } else { band }, self.call.blocking.depth as usize * STRIP);
+        let (bytes, runs) = (band.div_ceil(size_of::<f32>()), stripes.runs * size_of::<isize>() / size_of::<f32>());
+        [floats, rows * STRIP, STRIP, self.output.spare(), bytes, widened, Spacing::floats(rows), runs]
     }
 
     unsafe fn run(&self, units: Units<'_>, buffers: Buffers) {
-        let [band, block, biases, spare, tiles, products] = buffers;
-        let (winograd, mut pixels, mut staged) = (self.winograd(), Pixels(band, [0; 2]), None);
+        let [band, block, biases, spare, tiles, products, ..] = buffers;
+        let (winograd, mut staged) = (self.winograd(), None);
+        let mut pixels = Pixels { floats: band, bytes: None, strides: [0; 2] };
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
-        unsafe { self.bands.frame(0.0, band) };
+        unsafe {
+            match self.call.spacing() {
+                Some(spacing) => self.bands.frame(-spacing.minus_zero as u8, tiles.cast()),
+                None => self.bands.frame(0.0, band),
+            }
+        }
         units.for_each(|index| unsafe {
             let unit = self.unit(index);
             if staged.replace(index / self.strips) != Some(index / self.strips) {
-                pixels = self.pixels(&unit, band);
+                pixels = self.pixels(&unit, buffers);
                 winograd.iter().for_each(|winograd| winograd.take(band, unit.lines.len(), tiles));
             }
             let addend = bias(self.call, unit.filters.clone(), biases);
-            let then = (index + 1 < self.units()).then(|| self.unit(index + 1).weights);
+            let then =
+                (index + 1 < self.units() && self.call.stripes.is_none()).then(|| self.weights(&self.unit(index + 1)));
             if let Some(winograd) = &winograd {
                 let rows = self.bands.rows(unit.image, &unit.lines);
                 let (direct, panels) = (self.output.direct(&rows, &unit.filters), unit.filters.len().div_ceil(LANES));
                 let sums = direct.unwrap_or(Plane::floats(block, STRIP));
-                winograd.multiply(tiles, unit.lines.len(), (unit.weights, then), panels, products);
+                winograd.multiply(tiles, unit.lines.len(), (self.weights(&unit), then), panels, products);
                 if winograd.give(products, unit.lines.len(), unit.filters.len(), addend, sums) {
                     if direct.is_none() {
                         self.output.finish(&[sums], 0, rows, unit.filters, spare);

@@ -11,6 +11,7 @@
 mod attention;
 mod band;
 mod convolution;
+mod integer;
 mod loop_alignment;
 mod multiply;
 mod output;
@@ -29,13 +30,15 @@ mod winograd;
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::contraction::PANEL;
-use gearsmith_core::{Blocking, Contraction, DType, Packing};
+use gearsmith_core::contraction::{PANEL, Stripes};
+use gearsmith_core::{Blocking, Contraction, DType, Packing, widen};
 
 use crate::Isa;
 use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
 use crate::threads::Threads;
+pub use integer::IntegerKernels;
+use integer::Spacing;
 use output::Tensors;
 pub(crate) use output::{Epilogue, Map, Operand};
 pub(crate) use plane::Plane;
@@ -51,6 +54,8 @@ pub struct Runner {
     pub loops: &'static Loops,
     /// The micro-kernels for its right factor, if that has 16 bits.
     pub half: Option<&'static MicroKernels>,
+    /// Those for a weight that is stored as integers.
+    pub integers: Option<&'static IntegerKernels>,
 }
 
 /// The loops of one kind of contraction. They take one call, or several products that share their `a`.
@@ -76,17 +81,22 @@ pub(crate) struct ContractionCall<'a> {
     pub runner: Runner,
     pub contraction: &'a Contraction,
     pub blocking: &'a Blocking,
-    /// Those that are present.
+    /// Those that are present, but for the scale and the zero point that come with bytes.
     pub inputs: &'a [Raw],
+    pub scale_and_zero: &'a [Raw],
     /// Whether input [`Contraction::PACKED`] is.
     pub is_packed: bool,
+    /// Its form, if that is one of integers.
+    pub stripes: Option<Stripes>,
+    /// Whether the output has the sums of those as they are. It passes for floats.
+    pub is_exact: bool,
     /// With an epilogue, it has only a shape.
     pub output: &'a Raw,
     pub epilogue: &'a Epilogue<'a>,
     pub isa: Isa,
 }
 
-const BUFFERS: usize = 6;
+const BUFFERS: usize = 8;
 
 /// The buffers of one thread, each on a cache line.
 type Buffers = [*mut f32; BUFFERS];
@@ -116,11 +126,31 @@ impl ContractionCall<'_> {
         if dtype == DType::F32 { &F32_KERNELS } else { half() }
     }
 
+    fn integer_kernels(&self) -> &'static IntegerKernels {
+        self.runner.integers.expect("the generator names those for a weight of integers")
+    }
+
+    /// What the first input stands for, if that has bytes.
+    ///
+    /// # Safety
+    /// The operands are valid.
+    unsafe fn spacing(&self) -> Option<Spacing> {
+        let [scale, zero] = <&[Raw; 2]>::try_from(self.scale_and_zero).ok()?.map(|raw| {
+            // SAFETY: it has one float.
+            widen(raw.spec.dtype(), unsafe { std::slice::from_raw_parts(raw.start, raw.spec.dtype().size()) })
+        });
+        Some(Spacing { scale, minus_zero: -i32::from(zero as u8), minus_sum: 0, length: 0.0 })
+    }
+
+    fn has_bytes(&self) -> bool {
+        !self.scale_and_zero.is_empty()
+    }
+
     /// Filters that come with the call are packed first, at the start of the scratch.
     fn packing(&self) -> Option<(Packing, usize)> {
         let is_wanted = matches!(self.contraction, Contraction::Convolution(_)) && !self.is_packed;
         let filters = &self.inputs.get(Contraction::PACKED).filter(|_| is_wanted)?.spec;
-        let packing = self.contraction.packing(filters.shape(), filters.strides())?;
+        let packing = self.contraction.packing(filters.shape(), filters.strides(), None)?;
         let bytes = packing.bytes(DType::F32);
         Some((packing, bytes))
     }

@@ -124,8 +124,7 @@ impl Multiply<'_> {
             unsafe { kernels.get(height, width)(&tile, call.isa) };
             let done = (height * tile.count) as isize;
             (index, tile.rows) = (index + tile.count, tile.rows.wrapping_offset(done));
-            tile.sums.start = tile.sums.start.wrapping_offset(done * tile.sums.stride);
-            tile.addend = tile.addend.map(|it| Strided { start: it.start.wrapping_offset(done * it.stride), ..it });
+            (tile.sums, tile.addend) = (tile.sums.at(done), tile.addend.map(|it| it.at(done)));
         }
     }
 }

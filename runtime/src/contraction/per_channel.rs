@@ -21,7 +21,7 @@ use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
 
 pub(super) struct PerChannel<'a> {
     call: &'a ContractionCall<'a>,
-    bands: Bands,
+    bands: Bands<'a>,
     output: Output<'a>,
     /// `None` is a convolution.
     statistic: Option<Statistic>,
@@ -97,10 +97,10 @@ impl Family for PerChannel<'_> {
 
     fn buffers(&self) -> [usize; BUFFERS] {
         let Bands { pitch, output: [_, width], .. } = self.bands;
-        [self.bands.floats(), self.some_lines() * width * pitch, pitch, self.output.spare(), width, 0]
+        [self.bands.floats(), self.some_lines() * width * pitch, pitch, self.output.spare(), width, 0, 0, 0]
     }
 
-    unsafe fn run(&self, units: Units<'_>, [band, block, biases, spare, factors, _]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [band, block, biases, spare, factors, ..]: Buffers) {
         let (bands, isa) = (&self.bands, self.call.isa);
         let fold = if self.statistic == Some(Statistic::Max) { Fold::Max } else { Fold::Sum };
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
@@ -165,7 +165,7 @@ impl Taps for Total {
 /// Some lines of outputs, whose first window is at `start` in a staged band.
 #[derive(Clone, Copy)]
 struct Windows<'a> {
-    bands: &'a Bands,
+    bands: &'a Bands<'a>,
     start: *const f32,
     lines: usize,
     panels: usize,

@@ -110,6 +110,14 @@ impl Matrix {
         })
     }
 
+    /// How many elements lie before each of some rows.
+    pub fn offsets(&self, rows: Range<usize>, offsets: &mut [isize]) {
+        for run in self.runs(rows.clone()) {
+            let (first, offsets) = (self.offset(run.start), offsets[run.start - rows.start..][..run.len()].iter_mut());
+            offsets.zip(0..).for_each(|(offset, row)| *offset = first + row * self.first.row);
+        }
+    }
+
     /// Whether all rows are one.
     pub fn repeats_a_row(&self) -> bool {
         self.rows.iter().all(|&(_, stride)| stride == 0)

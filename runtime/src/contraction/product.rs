@@ -3,17 +3,20 @@
 use std::ops::Range;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::contraction::{Path, Product};
+use gearsmith_core::contraction::{Bits, Path, Product, Stripes};
 use gearsmith_core::{Blocking, Contraction, Dims};
 
+use super::integer::{Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
-use super::tile::Loop;
+use super::tile::{Loop, Strided};
 use super::units::Units;
 use super::{BUFFERS, Buffers, ContractionCall, Family, piece, strip};
+use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
+use crate::tensor::copy;
 
 /// The most products that run as one step.
 pub(crate) const MOST_JOINED: usize = 3;
@@ -77,11 +80,14 @@ impl<'a> Branch<'a> {
         Self { call, bias, b, term, output: Output::new(call, along, tensors), halves, columns, strips }
     }
 
-    fn right(&self, matrix: usize, columns: &Range<usize>, half: usize, depth: usize, buffer: *mut f32) -> Right {
+    fn right(&self, matrix: usize, columns: &Range<usize>, half: usize, depth: usize, buffer: *mut f32) -> Right<'a> {
         if self.call.is_packed {
             let group = self.b.offset(matrix) as usize * self.halves + half;
             let panel = group * self.columns.div_ceil(LANES) + columns.start / LANES;
-            return Right::Ready(Panels::packed(self.b.first.start, self.b.first.dtype, depth).at(0, panel));
+            return match &self.call.stripes {
+                Some(stripes) => Right::Stored(Stored { tensor: self.b.first.start, stripes, first: panel }, buffer),
+                None => Right::Ready(Panels::packed(self.b.first.start, self.b.first.dtype, depth).at(0, panel)),
+            };
         }
         let plane = Plane { row: self.term, ..self.b.at(matrix, half * self.columns + columns.start) };
         let has_panels = plane.column == 1 && columns.len().is_multiple_of(LANES);
@@ -90,6 +96,11 @@ impl<'a> Branch<'a> {
         } else {
             Right::Loose(plane, buffer)
         }
+    }
+
+    /// The form of `b`, if `a` meets it as integers.
+    fn integers(&self) -> Option<&'a Stripes> {
+        self.call.stripes.as_ref().filter(|stripes| stripes.format.rounds || self.call.has_bytes())
     }
 }
 
@@ -143,12 +154,9 @@ impl<'a> Products<'a> {
     unsafe fn left(&self, rows: Range<usize>, offsets: &mut [isize], buffer: *mut f32) -> *const f32 {
         // Rows that lie a multiple of 2 KiB apart would crowd a few sets of the cache, once for every strip.
         let crowds = self.a.first.row % 512 == 0 && rows.len() > 4 && self.strips > 4;
-        if self.a.first.is_floats() && !crowds {
-            for run in self.a.runs(rows.clone()) {
-                let first = self.a.offset(run.start);
-                let offsets = offsets[run.start - rows.start..][..run.len()].iter_mut();
-                offsets.zip(0..).for_each(|(offset, row)| *offset = first + row * self.a.first.row);
-            }
+        let crowds = crowds && self.branches.iter().any(|branch| branch.integers().is_none());
+        if self.branches[0].call.has_bytes() || (self.a.first.is_floats() && !crowds) {
+            self.a.offsets(rows, offsets);
             return self.a.first.start.cast();
         }
         // SAFETY: the buffer has room for a block.
@@ -157,10 +165,56 @@ impl<'a> Products<'a> {
         buffer
     }
 
-    fn right(&self, number: usize, half: usize, buffer: *mut f32) -> Right {
+    /// The same rows as the integers that meet a branch's `b`. They are rounded from `floats`, unless they are bytes.
+    unsafe fn integers<'b>(
+        &self,
+        (Branch { call, b, .. }, stripes): (&Branch<'a>, &Stripes),
+        (rows, floats): (Range<usize>, Left<'_>),
+        offsets: &'b mut [isize],
+        [buffer, spacings]: [*mut f32; 2],
+    ) -> Integers<'b> {
+        let (pitch, first, spacings) = (integer_pitch(stripes), self.a.first, spacings.cast());
+        let (mut start, common) = (buffer.cast::<u8>(), unsafe { call.spacing() });
+        offsets.iter_mut().zip(0..).for_each(|(offset, row)| *offset = row * pitch as isize);
+        if common.is_none() {
+            let (from, factors) = (floats.start, b.first.start.cast_const().cast());
+            let rounding =
+                Rounding { from, rows: floats.rows, stripes: *stripes, factors, to: (start, pitch), spacings };
+            // SAFETY: the buffers have room for a block.
+            unsafe { (call.integer_kernels().round)(&rounding, call.isa) };
+        } else if first.column == 1 && stripes.run == stripes.padded && first.row % 2048 != 0 {
+            start = first.start;
+            self.a.offsets(rows, offsets);
+        } else {
+            for run in self.a.runs(rows.clone()) {
+                let (from, to) = (self.a.at(run.start, 0), start.wrapping_add((run.start - rows.start) * pitch));
+                // SAFETY: likewise.
+                unsafe {
+                    copy(
+                        &[run.len(), self.depth],
+                        1,
+                        (from.start, &[from.row, from.column]),
+                        (to, &[pitch as isize, 1]),
+                    )
+                };
+            }
+        }
+        let strided = Strided { start: spacings.cast_const(), stride: stripes.groups as isize };
+        let mut integers = Integers { start, rows: offsets, runs: &[0], spacings: strided };
+        // SAFETY: likewise.
+        common.inspect(|&common| unsafe { integers.space(common, stripes, spacings) });
+        integers
+    }
+
+    fn right(&self, number: usize, half: usize, buffer: *mut f32) -> Right<'a> {
         let (branch, columns) = self.strip(number);
         branch.right(number / self.strips / self.blocks, &columns, half, self.depth, buffer)
     }
+}
+
+/// The bytes between rows of integers: an odd number of cache lines.
+fn integer_pitch(stripes: &Stripes) -> usize {
+    (stripes.depth() << usize::from(stripes.format.bits == Bits::Sixteen)).next_multiple_of(CACHE_LINE) | CACHE_LINE
 }
 
 impl Family for Products<'_> {
@@ -170,40 +224,62 @@ impl Family for Products<'_> {
 
     fn buffers(&self) -> [usize; BUFFERS] {
         let most = |floats: &dyn Fn(&Branch<'_>) -> usize| self.branches.iter().map(floats).fold(0, usize::max);
-        let packed = most(&|Branch { call, .. }| if call.is_packed { 0 } else { call.blocking.depth as usize });
+        let is_ready = |call: &ContractionCall<'_>| call.is_packed && call.stripes.is_none();
+        let packed = most(&|Branch { call, .. }| if is_ready(call) { 0 } else { call.blocking.depth as usize });
         let (rows, halves, spare) = (self.most_rows(), most(&|it| it.halves), most(&|it| it.output.spare()));
-        [rows * self.pitch(), packed * STRIP, halves * rows * STRIP, STRIP, spare, 0]
+        let floats = if self.branches[0].call.has_bytes() { 0 } else { rows * self.pitch() };
+        let integers = rows * most(&|it| it.integers().map_or(0, integer_pitch)) / size_of::<f32>();
+        let spacings = Spacing::floats(rows * most(&|it| it.integers().map_or(0, |stripes| stripes.groups)));
+        let biases = if integers > 0 { rows } else { 1 };
+        [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, integers, spacings, 0]
     }
 
-    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, _]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, rounded, spacings, _]: Buffers) {
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
         let (mut ready, end) = (None, self.matrices * self.blocks * self.strips);
+        // The block as integers, and what they were made for: a form, and the factors of a weight that is balanced.
+        let (mut integer_offsets, mut integers) = ([0; Blocking::MOST_ROWS], None);
         // SAFETY, throughout: a strip lies inside the operands, and the buffers have room for one.
         for number in units.flat_map(|unit| unit * self.chained..(unit + 1) * self.chained) {
             let (matrix, index) = (number / self.strips / self.blocks, number / self.strips % self.blocks);
             if ready.replace((matrix, index)) != Some((matrix, index)) {
                 let within = piece(self.rows, self.blocks, index);
                 rows = matrix * self.rows + within.start..matrix * self.rows + within.end;
-                start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
+                (start, integers) = (unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) }, None);
             }
             let left = Left { start, rows: &offsets[..rows.len()], segments: Loop::ONCE, k: self.depth };
             let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
+            let purpose = branch.integers().map(|it| (it, it.format.is_balanced.then_some(branch.b.first.start)));
+            if let Some(purpose) = purpose.filter(|&purpose| integers.is_none_or(|(_, own)| own != purpose)) {
+                let (offsets, buffers) = (&mut integer_offsets[..rows.len()], [rounded, spacings]);
+                integers = Some((
+                    unsafe { self.integers((branch, purpose.0), (rows.clone(), left), offsets, buffers) },
+                    purpose,
+                ));
+            }
             let direct = branch.output.direct(&rows, &columns).filter(|_| halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));
             for (half, &sums) in sums[..halves].iter().enumerate() {
                 let addend = branch.bias.as_ref().map(|bias| {
                     let columns = columns.start + half * branch.columns..columns.end + half * branch.columns;
-                    let (rows, to) =
-                        if bias.repeats_a_row() { (0..1, Plane::floats(biases, 0)) } else { (rows.clone(), sums) };
+                    let (rows, to) = match purpose {
+                        _ if bias.repeats_a_row() => (0..1, Plane::floats(biases, 0)),
+                        // The guard may need it again.
+                        Some(_) => (rows.clone(), Plane::floats(biases, STRIP)),
+                        None => (rows.clone(), sums),
+                    };
                     unsafe { bias.read(call.isa, rows, columns, to) };
                     to
                 });
                 let (next, next_half) = if half + 1 < halves { (number, half + 1) } else { (number + 1, 0) };
-                let then = (next < end).then(|| self.right(next, next_half, b));
+                let then = (next < end && purpose.is_none()).then(|| self.right(next, next_half, b));
                 let (right, depth) =
                     (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
                 let sum = Sum { left, lines: Loop::ONCE, right, columns: columns.len(), depth, sums, addend, then };
-                unsafe { sum.run(call) };
+                match purpose.and(integers) {
+                    Some((integers, _)) => unsafe { (call.integer_kernels().sum)(call, &sum, integers) },
+                    None => unsafe { sum.run(call) },
+                }
             }
             if direct.is_none() {
                 unsafe { branch.output.finish(&sums[..halves], branch.columns, rows.clone(), columns, spare) };

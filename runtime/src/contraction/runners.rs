@@ -6,7 +6,7 @@ use gearsmith_core::contraction::Path;
 
 use super::per_channel::PerChannel;
 use super::tile::MicroKernels;
-use super::{Loops, attention, convolution, product, run, scratch};
+use super::{IntegerKernels, Loops, attention, convolution, product, run, scratch};
 use crate::simd::{Bf16, F16};
 
 pub static PRODUCT: Loops =
@@ -44,3 +44,7 @@ const MISMATCH: &str = "the generator gives each contraction its own loops";
 
 pub static F16_KERNELS: MicroKernels = MicroKernels::of::<F16>();
 pub static BF16_KERNELS: MicroKernels = MicroKernels::of::<Bf16>();
+
+pub static INT4_KERNELS: IntegerKernels = IntegerKernels::of::<4>();
+pub static INT8_KERNELS: IntegerKernels = IntegerKernels::of::<8>();
+pub static INT16_KERNELS: IntegerKernels = IntegerKernels::of::<16>();

@@ -2,6 +2,7 @@
 //!
 //! Each begins at zero, which keeps the error near that of a short sum. Meanwhile the next one's weights are fetched.
 
+use super::integer::{Stored, Widening};
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::Plane;
 use super::tile::Loop;
@@ -11,31 +12,35 @@ use crate::simd::LANES;
 
 /// The right factor of a [`Sum`].
 #[derive(Clone, Copy)]
-pub(super) enum Right {
+pub(super) enum Right<'a> {
     Ready(Panels),
     /// A row per term, in any layout; and a buffer to pack it into, part by part.
     Loose(Plane, *mut f32),
+    /// Integers, and a buffer to widen them into, part by part.
+    Stored(Stored<'a>, *mut f32),
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Sum<'a> {
     pub left: Left<'a>,
     /// A third loop over the terms, around the two of `left`.
     pub lines: Loop,
-    pub right: Right,
+    pub right: Right<'a>,
     pub columns: usize,
     /// The most terms of a part.
     pub depth: usize,
     pub sums: Plane,
     pub addend: Option<Plane>,
     /// The right factor of the next sum.
-    pub then: Option<Right>,
+    pub then: Option<Right<'a>>,
 }
 
-impl Right {
+impl Right<'_> {
     fn to_fetch(self, term: usize) -> Option<Panels> {
         match self {
             Self::Ready(panels) => Some(panels.at(term, 0)),
             Self::Loose(plane, _) => (plane.column == 1).then(|| Panels::of(plane).at(term, 0)),
+            Self::Stored(..) => None,
         }
     }
 }
@@ -56,6 +61,12 @@ impl Sum<'_> {
                     // SAFETY: the plane has these terms, and `count` is at most the buffer's `depth`.
                     unsafe { transfer(call.isa, plane.at(done, 0), packed, count, self.columns) };
                     Panels::of(packed)
+                }
+                Right::Stored(from, to) => {
+                    let widening = Widening { from, terms: done..done + count, panels, to };
+                    // SAFETY: likewise.
+                    unsafe { (call.integer_kernels().widen)(&widening, call.isa) };
+                    Panels::of(Plane::floats(to, panels * LANES))
                 }
             };
             done += count;

@@ -39,6 +39,19 @@ pub(super) struct Strided<P> {
     pub stride: isize,
 }
 
+macro_rules! strided {
+    ($($mutability:tt),*) => {$(
+        impl<T> Strided<*$mutability T> {
+            /// From this row or step on.
+            #[inline(always)]
+            pub fn at(self, index: isize) -> Self {
+                Self { start: self.start.wrapping_offset(index.wrapping_mul(self.stride)), ..self }
+            }
+        }
+    )*};
+}
+strided!(const, mut);
+
 /// `sums = left × right + addend`, over `segments.count * k` steps.
 pub(super) struct Tile {
     /// How many such tiles lie below each other.
@@ -133,6 +146,7 @@ macro_rules! each {
         }
     }};
 }
+pub(super) use each;
 
 // SAFETY, throughout: the tile's addresses are valid for its counts, as `Kernel` requires.
 impl<T: Storage, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, T, ROWS, PANELS> {

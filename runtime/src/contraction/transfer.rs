@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use gearsmith_core::{DType, Hardware};
 
+use super::integer::Spacing;
 use super::plane::Plane;
 use crate::Isa;
 use crate::kernel::{SimdFn, with_storage};
@@ -197,6 +198,36 @@ impl Unmask {
                 unsafe {
                     *to.offset(column * written) =
                         if *from.offset(column * read) != 0 { 0.0 } else { f32::NEG_INFINITY };
+                }
+            }
+        }
+    }
+}
+
+/// Gives blocks of bytes as the floats that they stand for. The columns of `to` are neighbours.
+pub(super) struct Dequantize {
+    pub from: Plane,
+    pub to: Plane,
+    /// Its rows and columns.
+    pub block: [usize; 2],
+    pub repeat: Repeat,
+    pub spacing: Spacing,
+}
+
+impl SimdFn for Dequantize {
+    #[inline(always)]
+    unsafe fn run<S: Simd>(&self, simd: S) {
+        let Self { from, to, block: [rows, columns], repeat, spacing: Spacing { scale, minus_zero, .. } } = *self;
+        let (whole, shift) = (if from.column == 1 { columns / LANES } else { 0 }, minus_zero as f32);
+        let (scales, shifts) = (simd.zero().splat(scale), simd.zero().splat(shift));
+        for index in 0..repeat.count {
+            for row in 0..rows {
+                let (bytes, floats) = Block { from, to, rows, columns }.repeated(repeat, index).at::<u8, f32>(row, 0);
+                for at in 0..whole {
+                    unsafe { ((shifts.load(bytes.add(at * LANES)) + shifts) * scales).store(floats.add(at * LANES)) };
+                }
+                for at in whole * LANES..columns {
+                    unsafe { *floats.add(at) = (f32::from(*bytes.offset(at as isize * from.column)) + shift) * scale };
                 }
             }
         }

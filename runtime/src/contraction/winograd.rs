@@ -35,7 +35,7 @@ const MOST_TILES: usize = 48;
 pub(super) struct Winograd<'a> {
     /// Its blocking's `depth` is the most channels whose weights are transformed at once.
     pub call: &'a ContractionCall<'a>,
-    pub bands: &'a Bands,
+    pub bands: &'a Bands<'a>,
 }
 
 /// For each point, a matrix with a row per tile.

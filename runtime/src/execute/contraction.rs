@@ -1,7 +1,7 @@
 //! Gathers the operands of a contraction, of its epilogue, and of the products that are joined to it.
 
 use arrayvec::ArrayVec;
-use gearsmith_core::{Blocking, Contraction};
+use gearsmith_core::{Blocking, Contraction, DType};
 
 use super::{Program, Work, scalars};
 use crate::Isa;
@@ -51,15 +51,26 @@ impl Program {
             let values = node.outputs.iter().chain(node.inputs).map(|port| port.0);
             tensors.extend(values.filter(|&value| self.values[value].is_some()).map(raw));
         }
-        let calls = works().zip(&operands).map(|((node, work, _), (tensors, epilogue))| ContractionCall {
-            runner: work.runner,
-            contraction: work.contraction,
-            blocking: &work.blocking,
-            inputs: &tensors[1..],
-            is_packed: self.definition.is_packed(node),
-            output: &tensors[0],
-            epilogue,
-            isa,
+        let calls = works().zip(&mut operands).map(|((node, work, _), (tensors, epilogue))| {
+            let is_exact = tensors[0].spec.dtype() == DType::I32;
+            if is_exact {
+                tensors[0].spec = tensors[0].spec.with_dtype(DType::F32);
+            }
+            let count = tensors.len() - if tensors[1].spec.dtype() == DType::U8 { 2 } else { 0 };
+            let format = self.definition.format(node, Contraction::PACKED);
+            ContractionCall {
+                runner: work.runner,
+                contraction: work.contraction,
+                blocking: &work.blocking,
+                inputs: &tensors[1..count],
+                scale_and_zero: &tensors[count..],
+                is_packed: self.definition.is_packed(node),
+                stripes: format.and_then(|format| work.contraction.stripes(tensors[2].spec.shape(), format)),
+                is_exact,
+                output: &tensors[0],
+                epilogue,
+                isa,
+            }
         });
         then(&calls.collect::<ArrayVec<_, MOST_JOINED>>())
     }

@@ -91,7 +91,9 @@ impl Program {
         };
         let (output, b) = (self.spec(node.outputs[0].0), self.spec(node.inputs[1].0));
         let is_plain = self.definition.is_packed(node) && b.shape().len() == 2 && !output.is_empty();
-        let (left, &columns) = ((node.inputs[0].0, product.transpose_a), output.shape().last().filter(|_| is_plain)?);
+        let spacing = [3, 4].map(|position| node.inputs.get(position).map(|port| port.0));
+        let left = (node.inputs[0].0, spacing, product.transpose_a);
+        let &columns = output.shape().last().filter(|_| is_plain)?;
         Some(Joinable { left, columns, strips: blocking.strips(columns), is_gated: product.gated, is_chained })
     }
 
@@ -104,8 +106,8 @@ impl Program {
 
 /// A product with a matrix of weights.
 struct Joinable {
-    /// The value that is its `a`, and whether that is transposed.
-    left: (usize, bool),
+    /// The value that is its `a`, those of any scale and zero point, and whether it is transposed.
+    left: (usize, [Option<usize>; 2], bool),
     columns: usize,
     strips: usize,
     is_gated: bool,

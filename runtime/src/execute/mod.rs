@@ -303,7 +303,10 @@ impl<'a> Run<'a> {
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
-                unsafe { (mover.run)(&moves::MoveCall { own, sizes, input, output, threads: session }, scratch) }
+                let format = program.definition.format(step.node, 0);
+                unsafe {
+                    (mover.run)(&moves::MoveCall { own, sizes, input, format, output, threads: session }, scratch)
+                }
             }
             Work::GpuOp(gpu_op) => unsafe {
                 gpu_op.queue(&GpuCall { program, index, session, arguments, raw, scratch, stream, fault })

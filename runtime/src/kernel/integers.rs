@@ -36,7 +36,7 @@ macro_rules! ints {
         }
     )*};
 }
-ints!(u8, i32, i64);
+ints!(u8, i8, i32, i64);
 
 /// A caller's boolean may be any byte. Whatever is not 0 is true.
 #[derive(Clone, Copy)]

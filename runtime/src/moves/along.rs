@@ -17,6 +17,7 @@ pub(crate) fn identity(op: Integer, dtype: DType) -> i64 {
     let (least, most) = match dtype {
         DType::Bool => (0, 1),
         DType::U8 => (0, u8::MAX.into()),
+        DType::I8 => (i8::MIN.into(), i8::MAX.into()),
         DType::I32 => (i32::MIN.into(), i32::MAX.into()),
         _ => (i64::MIN, i64::MAX),
     };

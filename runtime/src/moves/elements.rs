@@ -106,6 +106,7 @@ macro_rules! number {
                         DType::I32 => line.read(values, |value: i32| value as Self),
                         DType::I64 => line.read(values, |value: i64| value as Self),
                         DType::Bool => line.read(values, |byte: u8| byte.min(1).into()),
+                        DType::I8 => line.read(values, |byte: i8| byte.into()),
                         _ => line.read(values, |byte: u8| byte.into()),
                     }
                 }
@@ -121,6 +122,7 @@ macro_rules! number {
                         DType::I32 => line.write(values, |value| value as i32),
                         DType::I64 => line.write(values, |value| value as i64),
                         DType::Bool => line.write(values, |value| value != Self::default()),
+                        DType::I8 => line.write(values, |value| value as i8),
                         _ => line.write(values, |value| value as u8),
                     }
                 }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
+use gearsmith_core::contraction::{PANEL, Stripes, WeightFormat};
 use gearsmith_core::moves::Indexing;
 use gearsmith_core::{DType, Dims};
 
-use super::elements::Line;
+use super::elements::{CHUNK, Line, Number};
 use super::loops::{Loop, Loops, step};
 use crate::error::{Error, Result};
 use crate::tensor::Raw;
@@ -22,6 +23,34 @@ pub(super) unsafe fn gather(indexing: Indexing, data: &Raw, indexes: &Raw, picke
 pub(super) unsafe fn scatter(indexing: Indexing, data: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
     // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.
     unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| picked.copy_to(data, count)) }
+}
+
+/// Gathers rows of a matrix that is stored as integers.
+///
+/// # Safety
+/// As for [`gather`]. The table is a weight in this format.
+pub(super) unsafe fn look_up(format: WeightFormat, table: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
+    let (&[rows, length], size) = (table.spec.shape(), table.spec.dtype().size()) else {
+        unreachable!("it is a matrix")
+    };
+    let stripes = Stripes::of_rows(format, length);
+    // SAFETY: the weight has a panel for so many rows.
+    let stored = unsafe { std::slice::from_raw_parts(table.start, stripes.panel_start(rows.div_ceil(PANEL))) };
+    let each = |from: Line, to: Line, _| {
+        // The line is where the row would lie in a table of floats.
+        let row = (from.start.addr() - table.start.addr()) / (length * size);
+        let (mut values, mut count, mut to) = ([0.0; CHUNK], 0, to);
+        stripes.column(stored, row / PANEL, row % PANEL, |weight| {
+            (values[count % CHUNK], count) = (weight.into(), count + 1);
+            if count % CHUNK == 0 || count == length {
+                // SAFETY: these elements lie in the line.
+                unsafe { f64::store(to, &values[..(count - 1) % CHUNK + 1]) };
+                to = to.from(CHUNK);
+            }
+        });
+    };
+    // SAFETY: `each_line` checks every index, and reads nothing of the table.
+    unsafe { each_line(Indexing::Slices(0), table, indexes, picked, each) }
 }
 
 /// How the elements that are picked lie in the data.

@@ -9,6 +9,7 @@ pub(crate) mod loops;
 mod transfer;
 
 use gearsmith_core::Move;
+use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::moves::Rearrangement;
 
 use crate::error::Result;
@@ -33,6 +34,8 @@ pub(crate) struct MoveCall<'a> {
     pub sizes: &'a [usize],
     /// By position.
     pub input: &'a dyn Fn(usize) -> Raw,
+    /// That of the first input, if it is a table of integers.
+    pub format: Option<WeightFormat>,
     pub output: Raw,
     pub threads: &'a dyn Threads,
 }
@@ -43,7 +46,7 @@ pub(crate) fn scratch(own: &Move, shape: &[usize]) -> usize {
 }
 
 unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
-    let MoveCall { own, sizes, input, output, threads } = *call;
+    let MoveCall { own, sizes, input, format, output, threads } = *call;
     if output.spec.is_empty() {
         return Ok(());
     }
@@ -59,7 +62,12 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
                 first = end;
             }
         }
-        Move::Gather(indexing) => return unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
+        Move::Gather(indexing) => {
+            return match format {
+                Some(format) => unsafe { indexed::look_up(format, &input(0), &input(1), &output) },
+                None => unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
+            };
+        }
         Move::Scatter(indexing) => unsafe {
             transfer(threads, &input(0), &output);
             return indexed::scatter(indexing, &output, &input(1), &input(2));

@@ -139,6 +139,13 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 Self(_mm256_loadu_ps(from.cast()), _mm256_loadu_ps(from.add(8).cast()))
+            } else if T::IS_BYTE {
+                let (low, high) = (_mm_loadl_epi64(from.cast()), _mm_loadl_epi64(from.add(8).cast()));
+                let (low, high) = match T::IS_I8 {
+                    true => (_mm256_cvtepi8_epi32(low), _mm256_cvtepi8_epi32(high)),
+                    false => (_mm256_cvtepu8_epi32(low), _mm256_cvtepu8_epi32(high)),
+                };
+                Self(_mm256_cvtepi32_ps(low), _mm256_cvtepi32_ps(high))
             } else {
                 self.widen::<T>(_mm_loadu_si128(from.cast()), _mm_loadu_si128(from.add(8).cast()))
             }
@@ -154,6 +161,8 @@ impl Vector for Floats {
             } else if T::IS_F32 {
                 let low = _mm256_maskload_ps(from.cast(), self.first_lanes(count as i32));
                 Self(low, _mm256_maskload_ps(from.wrapping_add(8).cast(), self.first_lanes(count as i32 - 8)))
+            } else if T::IS_BYTE {
+                short::load(self, from, count)
             } else {
                 // Masks have no lanes of 16 bits, so whole pairs are loaded, and an odd element alone.
                 let pairs = self.first_lanes(count as i32 >> 1);
@@ -175,6 +184,11 @@ impl Vector for Floats {
             if T::IS_F32 {
                 _mm256_storeu_ps(to.cast(), self.0);
                 _mm256_storeu_ps(to.add(8).cast(), self.1);
+            } else if T::IS_BYTE {
+                let words = _mm256_packs_epi32(_mm256_cvttps_epi32(self.0), _mm256_cvttps_epi32(self.1));
+                let (low, high) = (_mm256_castsi256_si128(words), _mm256_extracti128_si256::<1>(words));
+                let bytes = if T::IS_I8 { _mm_packs_epi16(low, high) } else { _mm_packus_epi16(low, high) };
+                _mm_storeu_si128(to.cast(), _mm_shuffle_epi32::<0b11_01_10_00>(bytes));
             } else {
                 _mm256_storeu_si256(to.cast(), self.narrow::<T>());
             }
@@ -195,6 +209,8 @@ impl Vector for Floats {
             if T::IS_F32 {
                 stream_halves(to.cast(), _mm256_castps_si256(self.0));
                 stream_halves(to.add(8).cast(), _mm256_castps_si256(self.1));
+            } else if T::IS_BYTE {
+                self.store(to);
             } else {
                 stream_halves(to.cast(), self.narrow::<T>());
             }

@@ -136,6 +136,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 Self(_mm512_loadu_ps(from.cast()))
+            } else if T::IS_BYTE {
+                self.widen_bytes::<T>(_mm_loadu_si128(from.cast()))
             } else {
                 self.widen::<T>(_mm256_loadu_si256(from.cast()))
             }
@@ -148,6 +150,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 Self(_mm512_maskz_loadu_ps(first_lanes(count), from.cast()))
+            } else if T::IS_BYTE {
+                self.widen_bytes::<T>(_mm_maskz_loadu_epi8(first_lanes(count), from.cast()))
             } else {
                 self.widen::<T>(_mm256_maskz_loadu_epi16(first_lanes(count), from.cast()))
             }
@@ -160,6 +164,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 _mm512_storeu_ps(to.cast(), self.0)
+            } else if T::IS_BYTE {
+                _mm_storeu_si128(to.cast(), _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(self.0)))
             } else {
                 _mm256_storeu_si256(to.cast(), self.narrow::<T>())
             }
@@ -172,6 +178,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 _mm512_mask_storeu_ps(to.cast(), first_lanes(count), self.0);
+            } else if T::IS_BYTE {
+                _mm_mask_storeu_epi8(to.cast(), first_lanes(count), _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(self.0)));
             } else {
                 _mm256_mask_storeu_epi16(to.cast(), first_lanes(count), self.narrow::<T>());
             }
@@ -183,7 +191,9 @@ impl Vector for Floats {
         // SAFETY: `self` proves the instruction set, and the caller vouches for 16 elements, their alignment to
         // 16 bytes and the fence.
         unsafe {
-            if !T::IS_F32 {
+            if T::IS_BYTE {
+                self.store(to);
+            } else if !T::IS_F32 {
                 stream_halves(to.cast(), self.narrow::<T>());
             } else if to.addr() & 63 == 0 {
                 _mm512_stream_ps(to.cast(), self.0);
@@ -302,6 +312,14 @@ impl Primitives for Floats {
 }
 
 impl Floats {
+    #[inline(always)]
+    fn widen_bytes<T: Storage>(self, bytes: __m128i) -> Self {
+        // SAFETY: `self` proves the instruction set.
+        unsafe {
+            Self(_mm512_cvtepi32_ps(if T::IS_I8 { _mm512_cvtepi8_epi32(bytes) } else { _mm512_cvtepu8_epi32(bytes) }))
+        }
+    }
+
     /// Converts 16 elements of a 16-bit type.
     #[inline(always)]
     fn widen<T: Storage>(self, bits: __m256i) -> Self {

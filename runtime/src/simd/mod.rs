@@ -9,6 +9,12 @@
 mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+#[cfg_attr(feature = "without-contractions", allow(dead_code, reason = "nothing leads here"))]
+pub(crate) mod dot;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod dot_neon;
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod dot_x86;
 mod join;
 mod macros;
 mod math;
@@ -30,6 +36,7 @@ pub use join::Join;
 #[cfg(target_arch = "aarch64")]
 pub use neon::Neon;
 pub use portable::Portable;
+pub(crate) use primitives::Primitives;
 pub use storage::{Bf16, F16};
 pub use traits::*;
 

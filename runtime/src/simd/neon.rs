@@ -311,6 +311,11 @@ unsafe fn load_quarter<T: Storage>(from: *const T) -> float32x4_t {
             narrow = vld1_u16(from.cast());
             asm!("fcvtl {:v}.4s, {:v}.4h", lateout(vreg) wide, in(vreg) narrow, options(pure, nomem, nostack));
             wide
+        } else if T::IS_BYTE {
+            let bytes = vcreate_u8(from.cast::<u32>().read_unaligned().into());
+            let words =
+                if T::IS_I8 { vmovl_s8(vreinterpret_s8_u8(bytes)) } else { vreinterpretq_s16_u16(vmovl_u8(bytes)) };
+            vcvtq_f32_s32(vmovl_s16(vget_low_s16(words)))
         } else {
             vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from.cast())))
         }
@@ -331,6 +336,10 @@ unsafe fn store_quarter<T: Storage>(to: *mut T, wide: float32x4_t) {
             let narrow: uint16x4_t;
             asm!("fcvtn {:v}.4h, {:v}.4s", lateout(vreg) narrow, in(vreg) wide, options(pure, nomem, nostack));
             vst1_u16(to.cast(), narrow);
+        } else if T::IS_BYTE {
+            let words = vmovn_s32(vcvtq_s32_f32(wide));
+            to.cast::<u32>()
+                .write_unaligned(vget_lane_u32::<0>(vreinterpret_u32_s8(vmovn_s16(vcombine_s16(words, words)))));
         } else {
             // Rounding a NaN's payload could carry into the sign, or leave an infinity.
             let bits = vreinterpretq_u32_f32(vbslq_f32(vceqq_f32(wide, wide), wide, vdupq_n_f32(f32::NAN)));

@@ -162,6 +162,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 Self(*from.cast())
+            } else if T::IS_BYTE {
+                Self((*from.cast::<[T; LANES]>()).map(T::to_f32))
             } else if T::IS_F16 {
                 widen_f16(&*from.cast())
             } else {
@@ -176,6 +178,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 load_short_f32(from.cast(), count)
+            } else if T::IS_BYTE {
+                short::load(self, from, count)
             } else if T::IS_F16 {
                 load_short_f16(from.cast(), count)
             } else {
@@ -190,6 +194,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 *to.cast() = self.0;
+            } else if T::IS_BYTE {
+                *to.cast() = self.0.map(T::from_f32);
             } else if T::IS_F16 {
                 *to.cast() = narrow_f16(self);
             } else {
@@ -204,6 +210,8 @@ impl Vector for Floats {
         unsafe {
             if T::IS_F32 {
                 store_short_f32(self, to.cast(), count);
+            } else if T::IS_BYTE {
+                short::store(self, to, count);
             } else if T::IS_F16 {
                 store_short_f16(self, to.cast(), count);
             } else {

@@ -27,7 +27,9 @@ pub trait Simd: Copy {
     fn fence(self);
 }
 
-/// A float type in memory: `f32`, `F16` or `Bf16`. Sealed, as loads and stores take the layout from `DTYPE`.
+/// A type in memory: `f32`, `F16`, `Bf16`, `u8` or `i8`. Sealed, as loads and stores take the layout from `DTYPE`.
+///
+/// A byte takes only the whole numbers that it has room for. What else is stored there may become any byte.
 pub trait Storage: Copy + Sealed + 'static {
     /// Which one.
     const DTYPE: DType;

@@ -28,7 +28,7 @@ macro_rules! elements {
         }
     )*};
 }
-elements!(f32 => F32, i32 => I32, i64 => I64, u8 => U8, bool => Bool);
+elements!(f32 => F32, i32 => I32, i64 => I64, u8 => U8, i8 => I8, bool => Bool);
 
 impl Float for f32 {
     #[inline(always)]

@@ -80,6 +80,12 @@ impl<'a> Contents<'a> {
         }
     }
 
+    /// Those of a need for integers, if the file is of a version that has it as floats.
+    pub fn floats(self, need: usize) -> Option<&'a [u8]> {
+        let bytes = self.library.needs[need].as_floats.filter(|_| weights_file::lacks_integers(self.bytes))?;
+        Some(&self.bytes[self.offsets[need]?..][..bytes])
+    }
+
     /// The bytes of one of the library's needs.
     pub fn tensor(self, need: usize) -> Option<&'a [u8]> {
         Some(&self.bytes[self.offsets[need]?..][..self.library.needs[need].bytes])

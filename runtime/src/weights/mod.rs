@@ -10,7 +10,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, ptr};
 
-use crate::definition::{Definition, Supply, WeightsFile};
+use crate::definition::{Definition, Supply, Weight, WeightsFile};
 use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
 use crate::tensor::Raw;
@@ -127,7 +127,9 @@ impl Weights {
     }
 
     fn refolded(&self, definition: &'static Definition) -> Result<Option<Refolded>> {
-        if !self.given.iter().any(|&(own, part, _)| ptr::eq(own, definition) && matches!(part, Part::Constant(_))) {
+        if !self.given.iter().any(|&(own, part, _)| ptr::eq(own, definition) && matches!(part, Part::Constant(_)))
+            && (0..definition.weights.len()).all(|index| self.as_floats(definition, index).is_none())
+        {
             return Ok(None);
         }
         let (mut all, key) = (self.refolded.lock().unwrap_or_else(PoisonError::into_inner), ptr::from_ref(definition));
@@ -153,6 +155,15 @@ impl Weights {
             }
             Supply::Code(bytes) => Ok((&bytes.0, &uploads::OF_EMBEDDED)),
         }
+    }
+
+    /// The panels of a weight of integers, if it is to come from a file that has it as floats.
+    fn as_floats(&self, definition: &Definition, index: usize) -> Option<&[u8]> {
+        let Weight { supply: Supply::File(library, need), format: Some(_), .. } = definition.weights[index] else {
+            return None;
+        };
+        let (_, loaded) = self.files.iter().find(|(own, _)| ptr::eq(*own, library))?;
+        loaded.contents(library).floats(need).filter(|_| self.given(definition, Part::Weight(index)).is_none())
     }
 
     /// A tensor of the caller's, after its place among them.

@@ -3,7 +3,8 @@
 use std::slice;
 use std::sync::Arc;
 
-use gearsmith_core::{Listed, Packing};
+use gearsmith_core::contraction::WeightFormat;
+use gearsmith_core::{Contraction, Listed, Packing};
 
 use super::uploads::Uploads;
 use crate::definition::{Definition, ShapeRule};
@@ -60,9 +61,19 @@ impl Packed {
 
 /// The way from a tensor with this layout to the stored form of one of an entry's weights.
 pub(super) fn packing(definition: &Definition, index: usize, given: &TensorSpec) -> Packing {
-    let in_panels = definition.weights[index].packed_for.and_then(|node| match &definition.nodes[node].shapes {
-        ShapeRule::Contraction(contraction) => contraction.packing(given.shape(), given.strides()),
-        _ => None,
+    packing_as(definition, index, given, definition.weights[index].format)
+}
+
+pub(super) fn packing_as(
+    definition: &Definition,
+    index: usize,
+    given: &TensorSpec,
+    format: Option<WeightFormat>,
+) -> Packing {
+    let reader = definition.weights[index].packed_for.map(|node| match definition.nodes[node].shapes {
+        ShapeRule::Contraction(contraction) => contraction,
+        _ => Contraction::OF_TABLE,
     });
+    let in_panels = reader.and_then(|reader| reader.packing(given.shape(), given.strides(), format));
     in_panels.unwrap_or_else(|| Packing::plain(given.shape(), given.strides()))
 }

@@ -1,4 +1,5 @@
-//! Folds a model's weights again, where a session has replaced a constant that they were folded from.
+//! Folds a model's weights again, where a session has replaced a constant that they were folded from; and
+//! rounds those that its file has as floats, but the library reads as integers.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use gearsmith_core::weights_file::checksum;
 use gearsmith_core::widen;
 
-use super::packed::Packed;
+use super::packed::{Packed, packing_as};
 use super::{Part, Weights};
 use crate::Tensor;
 use crate::definition::{Constant, Definition};
@@ -39,7 +40,17 @@ pub(super) fn refold(weights: &Weights, definition: &'static Definition) -> Resu
         latest.push(inherited.chain(own).max());
     }
     let replaced = Replaced { weights, definition, latest };
-    (0..definition.weights.len()).map(|index| replaced.weight(index)).collect()
+    let weight = |index| replaced.weight(index).transpose().or_else(|| rounded(weights, definition, index)).transpose();
+    (0..definition.weights.len()).map(weight).collect()
+}
+
+fn rounded(weights: &Weights, definition: &'static Definition, index: usize) -> Option<Result<Arc<Packed>>> {
+    let floats = weights.as_floats(definition, index)?;
+    Some(definition.weight_values()[index].of_a_weight().and_then(|spec| {
+        let mut tensor = Tensor::zeros(spec.dtype(), spec.shape())?;
+        packing_as(definition, index, &spec, None).unpack(spec.dtype(), floats, tensor.as_bytes_mut()?);
+        Packed::weight(definition, index, tensor.view())
+    }))
 }
 
 /// Refuses row-major bytes for a constant that the library's code would be wrong for.

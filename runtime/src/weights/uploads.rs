@@ -41,7 +41,7 @@ impl Uploads {
         let (dtype, shape) = (stored.spec.dtype(), stored.spec.shape());
         let mut plain = vec![0; stored.spec.bytes()];
         // SAFETY: a weight that is stored in this packing has so many bytes.
-        packing.unpack(dtype.size(), unsafe { slice::from_raw_parts(stored.start, packing.bytes(dtype)) }, &mut plain);
+        packing.unpack(dtype, unsafe { slice::from_raw_parts(stored.start, packing.bytes(dtype)) }, &mut plain);
 
         let mut order: Dims = (0..shape.len()).collect();
         sort_few(&mut order, |&dim| -layout.strides()[dim]);

@@ -7,7 +7,7 @@ use gearsmith_core::weights_file::{self, HEADER, Need, checksum};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let need =
-        Need { entry: "e", name: "w", dtype: DType::U8, shape: &[36], format: "row-major", bytes: 36, first: Some(0) };
+        Need { entry: "e", name: "w", dtype: DType::U8, shape: &[36], format: "row-major", bytes: 36, as_floats: None, first: Some(0) };
     let mut own: Vec<u8> = (0..128).collect();
     weights_file::seal(&mut own, [(need, HEADER)].into_iter());
     // The input says which bits are flipped, and how long the file is.

@@ -6,12 +6,12 @@ use std::rc::Rc;
 use gearsmith_core::limits;
 
 use super::node::{Node, Outcome, Outputs};
-use super::{Model, is_standard, operators, proto};
+use super::{Model, is_standard, narrow, operators, proto};
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table};
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
-use crate::ir::builder::{GraphBuilder, Tensor};
+use crate::ir::builder::{GraphBuilder, Span, Tensor};
 use crate::options::{Label, Options};
 use crate::source::Text;
 
@@ -39,6 +39,8 @@ pub(super) struct Importer<'a, 'g> {
 struct Scope<'a, 'g> {
     opset: i64,
     values: HashMap<&'a str, Named<'a, 'g>>,
+    /// Those that have integers of 4 or 16 bits, which the graph holds in a wider dtype.
+    spans: HashMap<&'a str, Span>,
     attributes: Vec<(&'a str, &'a proto::Attribute)>,
     /// What stands before the name of each node.
     path: String,
@@ -90,6 +92,9 @@ impl<'a, 'g> Importer<'a, 'g> {
 
     fn declare(&mut self, graph: &'a proto::Graph) {
         self.scope.values.extend(graph.initializers.iter().map(|tensor| (&*tensor.name, Named::Stored(tensor))));
+        let inputs = graph.inputs.iter().filter_map(|it| Some((&*it.name, it.kind.as_ref()?.tensor.as_ref()?.dtype)));
+        let codes = inputs.chain(graph.initializers.iter().map(|tensor| (&*tensor.name, tensor.dtype)));
+        self.scope.spans.extend(codes.filter_map(|(name, code)| Some((name, narrow(code.into())?.1))));
     }
 
     fn find(&mut self, name: &str) -> Outcome<Named<'a, 'g>> {
@@ -140,6 +145,17 @@ impl<'a, 'g> Importer<'a, 'g> {
         let attributes: Vec<_> = written.attributes.iter().filter_map(attribute).collect();
 
         let kernel = self.options.kernel_for(kind);
+        let spans: Vec<_> = written.inputs.iter().map(|name| self.scope.spans.get(&**name).copied()).collect();
+        let passes_on = MOVES.contains(&kind) && is_standard(domain);
+        if let Some((name, _)) = written.inputs.iter().zip(&spans).find(|(_, span)| span.is_some())
+            && !(passes_on || kind.contains("uantize") || kind.starts_with("QLinear") || kind == "Cast")
+        {
+            return Err(format!(
+                "`{name}` has integers of 4 or 16 bits, which can only be moved, cast and dequantised"
+            ));
+        }
+        let of_value = attributes.iter().find_map(|(_, it)| narrow(it.tensor.as_ref()?.dtype.into()));
+        let span_of_result = spans.first().copied().flatten().filter(|_| passes_on).or(of_value.map(|it| it.1)).into();
         let function = self.model.functions.get(&[domain.clone(), kind.into(), written.overload.clone()]);
         if let Some(function) = function.filter(|_| kernel.is_none()) {
             return self.call(function, named?, attributes, &label.name);
@@ -147,7 +163,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         if kernel.is_none() && !written.overload.is_empty() {
             return Err(format!("the model has no function with its overload `{}`", written.overload));
         }
-        let operator = operators::find(kind).filter(|_| is_standard(domain));
+        let operator = operators::find(kind, domain);
         if kernel.is_none() && operator.is_none() && (kind != "If" || !is_standard(domain)) {
             return Err(operators::refusal(kind, domain));
         }
@@ -162,6 +178,8 @@ impl<'a, 'g> Importer<'a, 'g> {
             opset: self.scope.opset,
             feeds_product: self.feeds_product,
             inputs,
+            spans,
+            span_of_result,
             outputs: &written.outputs,
             attributes: attributes.into(),
         };
@@ -174,6 +192,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         if let Some((name, _)) = node.attributes.borrow().first() {
             return Err(format!("its attribute `{name}` is not supported"));
         }
+        self.scope.spans.extend(written.outputs.first().map(String::as_str).zip(node.span_of_result.get()));
         match (outputs.len()..written.outputs.len()).find(|&output| node.wants(output)) {
             Some(output) => Err(format!("its output {output} is not supported")),
             None => Ok(outputs.into_iter().map(Some).collect()),
@@ -209,7 +228,7 @@ impl<'a, 'g> Importer<'a, 'g> {
             function.inputs.iter().map(String::as_str).zip(inputs.into_iter().chain(std::iter::repeat(Named::Absent)));
         let outer = std::mem::replace(
             &mut self.scope,
-            Scope { opset, values: values.collect(), attributes, path: format!("{name}/") },
+            Scope { opset, values: values.collect(), spans: HashMap::new(), attributes, path: format!("{name}/") },
         );
         let outputs = self.nested(&function.nodes, function.outputs.iter().map(String::as_str));
         self.scope = outer;
@@ -233,12 +252,16 @@ impl<'a, 'g> Importer<'a, 'g> {
     }
 }
 
+/// The operators that only move the elements of their first input.
+const MOVES: [&str; 9] =
+    ["Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice", "Gather", "Concat"];
+
 /// The names of the tensors that reach a product, a convolution or a function.
 fn feeding_products<'a>(nodes: &[&'a proto::Node]) -> HashSet<&'a String> {
-    const PRODUCTS: [&str; 6] = ["MatMul", "Gemm", "Einsum", "Conv", "ConvTranspose", "Attention"];
+    const PRODUCTS: [&str; 5] = ["MatMul", "Gemm", "Einsum", "Conv", "Attention"];
     let mut names = HashSet::new();
     for node in nodes.iter().rev() {
-        let is_product = PRODUCTS.contains(&&*node.kind) || !is_standard(&node.domain);
+        let is_product = PRODUCTS.iter().any(|product| node.kind.contains(product)) || !is_standard(&node.domain);
         if is_product || node.outputs.iter().any(|name| names.contains(name)) {
             names.extend(&node.inputs);
         }

@@ -17,6 +17,7 @@ use prost::Message;
 use prost::bytes::Bytes;
 
 pub(super) use self::entries::Request;
+use crate::ir::builder::Span;
 use crate::source::TensorData;
 
 /// The opsets whose operators are known.
@@ -107,7 +108,7 @@ impl proto::Tensor {
 
     fn data(&self) -> Result<TensorData, String> {
         let (dtype, shape) =
-            (dtype(self.dtype)?, self.dims.iter().map(|&dim| usize::try_from(dim).ok()).collect::<Option<Vec<_>>>());
+            (widened(self.dtype)?, self.dims.iter().map(|&dim| usize::try_from(dim).ok()).collect::<Option<Vec<_>>>());
         let counted =
             shape.filter(|shape| shape.len() <= limits::RANK).and_then(|shape| Some((element_count(&shape)?, shape)));
         let (count, shape) =
@@ -115,27 +116,48 @@ impl proto::Tensor {
         let mut bytes = self.raw.to_vec();
         bytes.extend(self.floats.iter().flat_map(|value| value.to_le_bytes()));
         bytes.extend(self.longs.iter().flat_map(|value| value.to_le_bytes()));
-        bytes.extend(self.ints.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())));
-        if bytes.len() != count * dtype.size() {
-            return Err(format!(
-                "has {} bytes, but {dtype}{} takes {}",
-                bytes.len(),
-                Listed(&shape),
-                count * dtype.size()
-            ));
+        let span = narrow(self.dtype.into()).map(|(_, span)| span);
+        let bits = span.map_or(8 * dtype.size(), |[least, most]| (most - least).count_ones() as usize);
+        bytes.extend(self.ints.iter().flat_map(|value| value.to_le_bytes().into_iter().take(bits.div_ceil(8))));
+        let size = if bits < 8 { count.div_ceil(2) } else { count * (bits / 8) };
+        if bytes.len() != size {
+            return Err(format!("has {} bytes, but {dtype}{} takes {size}", bytes.len(), Listed(&shape)));
+        }
+        if let Some([_, most]) = span {
+            let raw = |at: usize| match bits {
+                4 => i32::from(bytes[at / 2] >> (at % 2 * 4) & 15),
+                _ => u16::from_le_bytes(bytes.as_chunks().0[at]).into(),
+            };
+            let integers = (0..count).map(raw).map(|raw| if raw > most { raw - (1 << bits) } else { raw }.into());
+            return Ok(TensorData::of_ints(dtype, shape, integers));
         }
         if cfg!(target_endian = "big") {
             bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
         }
-        Ok(TensorData { dtype, shape, bytes })
+        Ok(TensorData::new(dtype, shape, bytes))
     }
 }
 
 impl proto::ValueInfo {
     fn tensor(&self) -> Result<(DType, Option<&[proto::Dimension]>), String> {
         let tensor = self.kind.as_ref().and_then(|kind| kind.tensor.as_ref()).ok_or("is not a tensor")?;
-        Ok((dtype(tensor.dtype)?, tensor.shape.as_ref().map(|shape| &shape.dims[..])))
+        Ok((widened(tensor.dtype)?, tensor.shape.as_ref().map(|shape| &shape.dims[..])))
     }
+}
+
+/// For the integers that only quantised tensors may have, the dtype that holds them and their span.
+fn narrow(code: i64) -> Option<(DType, Span)> {
+    match code {
+        4 => Some((DType::I32, [0, 65535])),
+        5 => Some((DType::I32, [-32768, 32767])),
+        21 => Some((DType::U8, [0, 15])),
+        22 => Some((DType::I8, [-8, 7])),
+        _ => None,
+    }
+}
+
+fn widened(code: i32) -> Result<DType, String> {
+    narrow(code.into()).map_or_else(|| dtype(code), |(dtype, _)| Ok(dtype))
 }
 
 /// An error goes on from the tensor's name.
@@ -143,12 +165,12 @@ fn dtype(code: i32) -> Result<DType, String> {
     let name = match code {
         1 => return Ok(DType::F32),
         2 => return Ok(DType::U8),
+        3 => return Ok(DType::I8),
         6 => return Ok(DType::I32),
         7 => return Ok(DType::I64),
         9 => return Ok(DType::Bool),
         10 => return Ok(DType::F16),
         16 => return Ok(DType::BF16),
-        3 => "int8".into(),
         4 => "uint16".into(),
         5 => "int16".into(),
         8 => "string".into(),

@@ -1,11 +1,11 @@
 //! A node of a model, as the function of its operator sees it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use gearsmith_core::{DType, Listed};
 
 use super::proto::Attribute;
-use crate::ir::builder::{Built, GraphBuilder, Tensor};
+use crate::ir::builder::{Built, GraphBuilder, Span, Tensor};
 use crate::ir::{Expr, Int};
 
 pub(super) type Outcome<T> = Result<T, String>;
@@ -19,6 +19,9 @@ pub(super) struct Node<'a, 'g> {
     /// Whether its results reach a product or a convolution.
     pub feeds_product: bool,
     pub inputs: Vec<Option<Tensor<'g>>>,
+    /// For each, its span if it has integers of 4 or 16 bits; and the same for the first output.
+    pub spans: Vec<Option<Span>>,
+    pub span_of_result: Cell<Option<Span>>,
     /// Their names, which are empty where one is left out.
     pub outputs: &'a [String],
     /// Those that the operator has not asked for yet. It must ask for each, so that none is ignored.
@@ -26,6 +29,12 @@ pub(super) struct Node<'a, 'g> {
 }
 
 impl<'a, 'g> Node<'a, 'g> {
+    /// The same node with other inputs. It takes over the attributes.
+    pub fn with_inputs(&self, inputs: Vec<Option<Tensor<'g>>>) -> Self {
+        let (spans, attributes) = (self.spans.clone(), self.attributes.take().into());
+        Self { inputs, spans, span_of_result: Cell::new(None), attributes, ..*self }
+    }
+
     pub fn optional(&self, position: usize) -> Option<Tensor<'g>> {
         self.inputs.get(position).copied().flatten()
     }

@@ -9,7 +9,7 @@ fn page() -> String {
     let mut page = format!(
         "<!-- Generated from codegen/src/frontend/onnx/operators by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->\n\n\
          # ONNX operators and fusions\n\n\
-         A [model](models.md) may use these, of opsets {first} to {last}, on `f32`, `f16`, `bf16`, `i32`, `i64`, `u8` and `bool`.\n\
+         A [model](models.md) may use these, of opsets {first} to {last}, on `f32`, `f16`, `bf16`, `i32`, `i64`, `i8`, `u8` and `bool`.\n\
          Its own functions are inlined, and so is an `If` whose condition the build can decide. An input that sets a shape\n\
          or an axis must follow from constants and input shapes.\n\n\
          | Group | Operators |\n|---|---|\n"

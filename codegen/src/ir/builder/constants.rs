@@ -1,6 +1,6 @@
 //! The elements of tensors that the build knows.
 
-use gearsmith_core::{DType, narrow, widen};
+use gearsmith_core::{DType, narrow};
 
 use super::tensor::{GraphBuilder, Tensor, TensorDef};
 use crate::ir::{Expr, Int, Op};
@@ -13,7 +13,7 @@ impl TensorData {
     pub(crate) fn of_floats(dtype: DType, shape: Vec<usize>, values: impl ExactSizeIterator<Item = f32>) -> Self {
         let mut bytes = vec![0; values.len() * dtype.size()];
         bytes.chunks_exact_mut(dtype.size()).zip(values).for_each(|(element, value)| _ = narrow(value, dtype, element));
-        Self { dtype, shape, bytes }
+        Self::new(dtype, shape, bytes)
     }
 
     /// They wrap around, as in a cast.
@@ -25,29 +25,7 @@ impl TensorData {
             DType::Bool => bytes.push((value != 0).into()),
             _ => bytes.push(value as u8),
         });
-        Self { dtype, shape, bytes }
-    }
-
-    pub(crate) fn count(&self) -> usize {
-        self.bytes.len() / self.dtype.size()
-    }
-
-    pub(crate) fn float(&self, index: usize) -> f32 {
-        if self.dtype.is_float() {
-            widen(self.dtype, &self.bytes[index * self.dtype.size()..])
-        } else {
-            self.int(index) as f32
-        }
-    }
-
-    pub(crate) fn int(&self, index: usize) -> i64 {
-        match self.dtype {
-            DType::I64 => i64::from_ne_bytes(self.bytes.as_chunks().0[index]),
-            DType::I32 => i32::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
-            DType::Bool => self.bytes[index].min(1).into(),
-            dtype if dtype.is_float() => self.float(index) as i64,
-            _ => self.bytes[index].into(),
-        }
+        Self::new(dtype, shape, bytes)
     }
 }
 

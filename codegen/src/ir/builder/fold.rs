@@ -26,6 +26,19 @@ pub(crate) fn eagerly<'g>(
         {
             Ok(None)
         }
+        // A weight on a grid stays wide, and keeps its grid if it can.
+        (Op::Move(Move::View(Rearrangement::Cast | Rearrangement::Reshape), _), [x])
+            if let Some((data, shape)) = x.data().zip(Expr::all_known::<Vec<_>>(shape))
+                && data.grid.as_ref().is_some_and(|grid| grid.fits(&shape) && dtype.is_float()) =>
+        {
+            let (bytes, grid) = (data.bytes.clone(), data.grid.clone());
+            let is_same = shape == data.shape;
+            Ok(Some(if is_same {
+                x
+            } else {
+                graph.derived(TensorData { dtype: data.dtype, shape, bytes, grid }, inputs)
+            }))
+        }
         (Op::Move(Move::View(Rearrangement::Cast), _), [x])
             if x.dtype.is_float() && x.data().is_none() && dtype.size() > 1 && !dtype.is_float() =>
         {
@@ -87,6 +100,7 @@ fn provided<'g>(op: &Op, inputs: &[Tensor<'g>], folded: Tensor<'g>, mut assumed:
         let most = match folded.dtype {
             DType::I32 => i32::MAX as usize,
             DType::U8 => u8::MAX.into(),
+            DType::I8 => i8::MAX as usize,
             _ => i64::MAX as usize,
         };
         assumed.limit(graph, most);
@@ -148,7 +162,7 @@ impl<'g> Folder<'_, 'g> {
             runs.for_each(|(input, first, count)| {
                 bytes.extend_from_slice(&all[input].bytes[first * size..][..count * size])
             });
-            return Some(self.graph.constant(TensorData { dtype: self.dtype, shape, bytes }));
+            return Some(self.graph.constant(TensorData::new(self.dtype, shape, bytes)));
         }
         let all: Vec<Vec<Int>> = inputs.iter().map(|input| ints(input)).collect::<Option<_>>()?;
         self.ints(runs.flat_map(|(input, first, count)| &all[input][first..][..count]).map(|int| Some(int.clone())))
@@ -232,6 +246,9 @@ impl<'g> Folder<'_, 'g> {
             DType::I32 if data.dtype.is_float() => {
                 TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as i32).into()))
             }
+            DType::I8 if data.dtype.is_float() => {
+                TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as i8).into()))
+            }
             DType::U8 if data.dtype.is_float() => {
                 TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as u8).into()))
             }
@@ -258,7 +275,7 @@ impl<'g> Folder<'_, 'g> {
         let (recipe, count) = recipe(&Op::Map(map), self.inputs, dtype)?;
         let operands: Vec<_> = all[..count].iter().map(|data| (data.dtype, &data.shape[..], &data.bytes[..])).collect();
         let bytes = recipe.apply(&operands, dtype, &shape).expect("the operands broadcast");
-        Some(self.graph.constant(TensorData { dtype, shape, bytes }))
+        Some(self.graph.constant(TensorData::new(dtype, shape, bytes)))
     }
 }
 

@@ -30,6 +30,13 @@ impl<'g> GraphBuilder<'g> {
         self.lineage.learned.borrow_mut().insert(tensor.id, Learned { tensor, recipe: None });
         tensor
     }
+
+    /// A weight that no session can make again from its sources. It counts as stored, and they do not unless they are
+    /// read otherwise.
+    pub fn derived(&'g self, data: TensorData, sources: &[Tensor<'g>]) -> Tensor<'g> {
+        self.lineage.absorbed.borrow_mut().extend(sources.iter().map(|source| source.id));
+        self.stored(data, true)
+    }
 }
 
 impl TensorDef<'_> {
@@ -118,7 +125,8 @@ impl<'g> Lineage<'g> {
         let finite = HashSet::<usize>::from_iter(relied_on(Reliance::Finiteness));
         // A stored tensor that no weight stands for can have had no effect but on the code.
         let stored = || learned.values().filter(|it| it.recipe.is_none()).map(|it| it.tensor);
-        fixed.extend(stored().map(|tensor| tensor.id).filter(|id| !reached.contains(id)));
+        let absorbed = with_ancestors(self.absorbed.borrow().iter().copied().collect());
+        fixed.extend(stored().map(|tensor| tensor.id).filter(|id| !reached.contains(id) && !absorbed.contains(id)));
 
         let recipe = |id: usize| recipe(id).filter(|_| !fixed.contains(&id));
         let mut pending: Vec<Tensor<'g>> = (weights.iter().copied().chain(stored()))
@@ -174,6 +182,7 @@ pub(super) fn recipe(op: &Op, inputs: &[Tensor<'_>], dtype: DType) -> Option<(Re
         Map::Binary(Binary::Minimum) => Some(Arithmetic::Minimum),
         Map::Select => Some(Arithmetic::Select),
         Map::Unary(_) | Map::Binary(_) | Map::Compare(_) | Map::Integer(_) | Map::IntSelect | Map::Cast => None,
+        Map::Quantize(_) | Map::Dequantize => None,
     };
     let recipe = match *op {
         Op::Map(Map::Binary(Binary::Pow)) => {

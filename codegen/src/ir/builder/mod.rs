@@ -8,9 +8,11 @@ mod constants;
 mod fold;
 mod lineage;
 mod ops;
+mod quantized;
 mod simplify;
 mod tensor;
 
 pub(crate) use fold::fold;
 pub(crate) use ops::check_length;
+pub(crate) use quantized::{Affine, SIGNED, Span, UNSIGNED};
 pub(crate) use tensor::{Built, GraphBuilder, Tensor, TensorDef, live};

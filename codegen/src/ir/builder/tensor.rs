@@ -73,6 +73,8 @@ pub(crate) struct Lineage<'g> {
     pub(super) small: RefCell<HashMap<Vec<usize>, Vec<Folded<'g>>>>,
     /// The ids of the other initializers, which are short lists of integers.
     pub(super) initializers: RefCell<HashSet<usize>>,
+    /// The ids of those that weights were [derived](GraphBuilder::derived) from.
+    pub(super) absorbed: RefCell<HashSet<usize>>,
     /// What the graph relies on in constants, by their ids.
     pub(super) fixed: RefCell<Vec<(Reliance, usize)>>,
     /// Whether the next constant is a learned one, which must stay apart from any that happens to equal it.

@@ -5,6 +5,7 @@
 mod activations;
 mod attention;
 mod exact;
+mod integers;
 mod layout;
 mod linearize;
 mod norms;
@@ -28,6 +29,8 @@ type Rule = for<'a, 'g> fn(&Match<'a>, Tensor<'g>) -> Option<Tensor<'g>>;
 /// Those without a fusion cannot be turned off. The other fusions happen later, for every entry.
 const PASSES: &[(Option<Fusion>, Rule)] = &[
     (None, layout::tidy),
+    (None, integers::sums_as_floats),
+    (None, integers::scale_of_bytes),
     (Some(Fusion::BatchMatmulToMatmul), weights::whole_batch),
     (Some(Fusion::Gelu), activations::gelu),
     (Some(Fusion::Silu), activations::silu),
@@ -43,6 +46,8 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::FoldBias), weights::bias),
     (Some(Fusion::Rotary), rotary::rotary),
     (None, exact::direct),
+    (None, integers::contraction),
+    (None, integers::requantize),
     (Some(Fusion::ChannelsLast), layout::channels_last),
     (None, layout::widening),
 ];

@@ -63,7 +63,7 @@ fn meeting<'g>(it: &Match<'_>, root: Tensor<'g>, op: Binary) -> Option<Meeting<'
             Contraction::Convolution(_) => 1,
             _ => return None,
         };
-        let is_constant = bias.iter().all(|bias| bias.data().is_some());
+        let is_constant = x.dtype.is_float() && bias.iter().all(|bias| bias.data().is_some());
         let list = other.along(&result.shape, channels).filter(|_| is_constant && result.alone().is_some())?;
         Some(Meeting { own, x, w, bias: bias.first().copied(), list })
     })
@@ -83,8 +83,13 @@ pub(super) fn scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> 
         Contraction::Product(product) => product.transpose_b.into(),
         _ => 3,
     };
-    let scaled = |own: Tensor<'g>, after| {
-        let result = own.times(list.unsqueeze(1, after).ok()?).ok()?;
+    let scaled = |own: Tensor<'g>, after: usize| {
+        let result = match own.data()?.grid {
+            Some(_) => {
+                own.rescaled(list, own.rank().checked_sub(after + 1).filter(|&axis| own.shape[axis] == list.shape[0])?)?
+            }
+            None => own.times(list.unsqueeze(1, after).ok()?).ok()?,
+        };
         // The original keeps its name, under which a replacement is scaled again.
         _ = result.name.set(format!("{}.scaled", own.name()));
         // A weight that overflows would make NaN of an input of 0.

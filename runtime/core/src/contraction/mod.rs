@@ -2,14 +2,18 @@
 
 mod attention;
 mod blocking;
+mod format;
 mod packing;
 mod product;
+mod quantize;
 mod window;
 
 pub use attention::{Attention, Heads, Layout, Undefined};
 pub use blocking::{Blocking, Path};
+pub use format::{Bits, LINE, OCTET, Risk, Stripes, WeightFormat};
 pub use packing::Packing;
 pub use product::Product;
+pub use quantize::Spacing;
 pub use window::{Convolution, Padding, Pooling, Statistic, Window};
 
 use crate::{Dim, Dims, Hardware, Operand};
@@ -18,6 +22,9 @@ use crate::{Dim, Dims, Hardware, Operand};
 pub const PANEL: usize = 16;
 
 /// An operator whose loops are in the runtime, with its attributes. It has one output.
+///
+/// The first input of all but attention may be `u8`. It then stands for `(x − zero) · scale`, and those two numbers
+/// follow the other inputs, among which there is a bias. An output of `i32` has just the sums of the integers.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Contraction {
     /// Of `a`, `b` and maybe a bias.
@@ -34,6 +41,9 @@ pub enum Contraction {
 impl Contraction {
     /// The position of the input that is packed if it is a weight.
     pub const PACKED: usize = 1;
+
+    /// A table that is stored as integers lies as this product would have it, so that an output head can share it.
+    pub const OF_TABLE: Self = Self::Product(Product { transpose_a: false, transpose_b: true, gated: false });
 
     pub fn window(&self) -> Option<&Window> {
         match self {
@@ -77,12 +87,21 @@ impl Contraction {
         Dim::product(output).saturating_mul(each)
     }
 
+    /// A format for input [`Contraction::PACKED`], if that is a weight of this shape to it.
+    pub fn stripes(&self, shape: &[usize], format: WeightFormat) -> Option<Stripes> {
+        match self {
+            Self::Product(product) => product.right(shape).map(|(.., &depth)| Stripes::of_rows(format, depth)),
+            Self::Convolution(convolution) => Some(convolution.stripes(shape, format)),
+            Self::Pooling(_) | Self::Attention(_) => None,
+        }
+    }
+
     /// How to pack input [`Contraction::PACKED`] from these strides. `None` if that input is no weight to this
     /// operator, or has a shape that it refuses.
-    pub fn packing(&self, shape: &[usize], strides: &[isize]) -> Option<Packing> {
+    pub fn packing(&self, shape: &[usize], strides: &[isize], format: Option<WeightFormat>) -> Option<Packing> {
         match self {
-            Self::Product(product) => product.packing(shape, strides),
-            Self::Convolution(convolution) => convolution.packing(shape, strides),
+            Self::Product(product) => product.packing(shape, strides, format),
+            Self::Convolution(convolution) => convolution.packing(shape, strides, format),
             Self::Pooling(_) | Self::Attention(_) => None,
         }
     }

@@ -1,8 +1,10 @@
 //! How weights are stored.
 
+use std::cell::Cell;
 use std::fmt;
 
-use super::PANEL;
+use super::quantize::{Spacing, factors};
+use super::{PANEL, Stripes};
 use crate::{DType, Dim, Dims, narrow, widen};
 
 /// A dim and its stride.
@@ -18,6 +20,8 @@ pub struct Packing {
     columns: Axis,
     depth: Dims<Axis>,
     lanes: usize,
+    /// If it is stored as integers, how each panel is.
+    stripes: Option<Stripes>,
 }
 
 impl Packing {
@@ -28,14 +32,16 @@ impl Packing {
         groups: impl IntoIterator<Item = Axis>,
         columns: Axis,
         depth: impl IntoIterator<Item = Axis>,
+        stripes: Option<Stripes>,
     ) -> Self {
-        Self { groups: groups.into_iter().collect(), columns, depth: depth.into_iter().collect(), lanes: PANEL }
+        let (groups, depth) = (groups.into_iter().collect(), depth.into_iter().collect());
+        Self { groups, columns, depth, lanes: PANEL, stripes }
     }
 
     /// Row-major order.
     pub fn plain(shape: &[usize], strides: &[isize]) -> Self {
         let depth = shape.iter().copied().zip(strides.iter().copied()).collect();
-        Self { groups: Dims::new(), columns: (1, 0), depth, lanes: 1 }
+        Self { groups: Dims::new(), columns: (1, 0), depth, lanes: 1, stripes: None }
     }
 
     /// The dims of the stored form.
@@ -45,7 +51,54 @@ impl Packing {
     }
 
     pub fn bytes(&self, dtype: DType) -> usize {
-        Dim::product(&self.shape()).saturating_mul(dtype.size())
+        let shape = self.shape();
+        let of_floats = Dim::product(&shape).saturating_mul(dtype.size());
+        self.stripes.map_or(of_floats, |stripes| stripes.panel_start(Dim::product(&shape[..2])))
+    }
+
+    pub fn stripes(&self) -> Option<&Stripes> {
+        self.stripes.as_ref()
+    }
+
+    /// Where a term of a column lies in the tensor, if the panel has that column.
+    fn element(&self, panel: usize, lane: usize, term: usize) -> Option<isize> {
+        let panels = self.columns.0.div_ceil(self.lanes);
+        let column = Some(panel % panels * self.lanes + lane).filter(|&column| column < self.columns.0)?;
+        Some(offset(&self.groups, panel / panels) + column as isize * self.columns.1 + offset(&self.depth, term))
+    }
+
+    /// Fills `to` with the integers of a packing that has [stripes](Self::stripes). `read` gives the weight at an offset
+    /// into the tensor, and `known` its step, if it was an integer before. That is the same throughout a group.
+    pub fn quantize(&self, read: impl Fn(isize) -> f32, known: &dyn Fn(isize) -> Option<Spacing>, to: &mut [u8]) {
+        let ([groups, panels, depth, _], Some(stripes)) = (self.shape(), self.stripes) else { return };
+        let (mut weights, terms) = (vec![[0.0; PANEL]; stripes.depth()], (0..depth).map(|it| offset(&self.depth, it)));
+        let places =
+            Vec::from_iter(terms.zip((0..depth).map(|it| it / stripes.run * stripes.padded + it % stripes.run)));
+        let gather = |panel: usize, weights: &mut [[f32; PANEL]]| {
+            let firsts: [_; PANEL] = std::array::from_fn(|lane| self.element(panel, lane, 0));
+            for &(offset, place) in &places {
+                weights[place] = firsts.map(|first| first.map_or(0.0, |first| read(first + offset)));
+            }
+        };
+        let mut inverses = Vec::new();
+        if stripes.format.is_balanced {
+            let mut squares = vec![0.0; stripes.depth()];
+            for panel in 0..groups * panels {
+                gather(panel, &mut weights);
+                let of_term = |row: &[f32; PANEL]| row.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>();
+                squares.iter_mut().zip(&weights).for_each(|(sum, row)| *sum += of_term(row));
+            }
+            for (factor, word) in factors(&squares).zip(to.as_chunks_mut().0) {
+                *word = factor.to_le_bytes();
+                inverses.push(if factor == 0.0 { 0.0 } else { factor.recip() });
+            }
+        }
+        for panel in 0..groups * panels {
+            gather(panel, &mut weights);
+            weights.iter_mut().zip(&inverses).for_each(|(row, inverse)| *row = row.map(|weight| weight * inverse));
+            let known = |lane, group| known(self.element(panel, lane, group * stripes.group)?);
+            stripes.write_panel(&weights, known, &mut to[stripes.panel_start(panel)..stripes.panel_start(panel + 1)]);
+        }
     }
 
     /// Fills `to`, which has [`Packing::bytes`], from a tensor of dtype `from`. `read` gives the bytes of so many
@@ -60,6 +113,17 @@ impl Packing {
         to: &mut [u8],
     ) -> Result<(), f32> {
         let ([_, panels, depth, lanes], size, mut result) = (self.shape(), dtype.size(), Ok(()));
+        if self.stripes.is_some() {
+            let largest = Cell::new(0f32);
+            let weight = |at| {
+                let value = widen(from, read(at, 1));
+                largest.update(|it| if value.is_finite() && value.abs() > it.abs() { value } else { it });
+                value
+            };
+            self.quantize(weight, &|_| None, to);
+            let fits = narrow(largest.get(), dtype, &mut [0; 4][..size]).is_finite();
+            return if fits { Ok(()) } else { Err(largest.get()) };
+        }
         let mut fill = |first: isize, stride: isize, line: &mut [u8]| {
             let offsets = (0..).map(|index| first + index * stride);
             match (from == dtype, size) {
@@ -103,9 +167,18 @@ impl Packing {
         result
     }
 
-    /// The way back, for elements of `size` bytes and strides that are not negative.
-    pub fn unpack(&self, size: usize, from: &[u8], to: &mut [u8]) {
-        let [_, panels, depth, lanes] = self.shape();
+    /// The way back, for strides that are not negative.
+    pub fn unpack(&self, dtype: DType, from: &[u8], to: &mut [u8]) {
+        let ([groups, panels, depth, lanes], size) = (self.shape(), dtype.size());
+        if let Some(stripes) = &self.stripes {
+            for (panel, lane) in (0..groups * panels).flat_map(|panel| (0..lanes).map(move |lane| (panel, lane))) {
+                let mut elements = (0..depth).map_while(|term| self.element(panel, lane, term));
+                stripes.column(from, panel, lane, |weight| {
+                    elements.next().inspect(|&at| _ = narrow(weight, dtype, &mut to[at as usize * size..][..size]));
+                });
+            }
+            return;
+        }
         for (index, line) in from.chunks_exact(lanes * size).enumerate() {
             let (panel, term) = (index / depth, index % depth);
             let first = offset(&self.groups, panel / panels) + offset(&self.depth, term);
@@ -128,7 +201,7 @@ impl fmt::Display for Packing {
                 axes.iter().filter(|axis| axis.0 != 1).map(|(size, stride)| format!("{size}:{stride}")).collect();
             write!(f, " {name}[{}]", axes.join(" "))?;
         }
-        Ok(())
+        self.stripes.map_or(Ok(()), |it| write!(f, " of {}, runs of {}", it.format, it.run))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Matrix products, with NumPy's rules for vectors and batches.
 
-use super::Packing;
+use super::{Packing, Stripes, WeightFormat};
 use crate::frame::broadcast;
 use crate::{Dim, Dims, Listed, Operand};
 
@@ -58,13 +58,13 @@ impl Product {
         }
     }
 
-    pub(super) fn packing(&self, shape: &[usize], strides: &[isize]) -> Option<Packing> {
+    pub(super) fn packing(&self, shape: &[usize], strides: &[isize], format: Option<WeightFormat>) -> Option<Packing> {
         let dims: Dims<(usize, isize)> = shape.iter().copied().zip(strides.iter().copied()).collect();
         let (batch, columns, &depth) = self.right(&dims)?;
         let (columns, stride) = columns.copied().unwrap_or((1, 0));
         let half = columns / self.halves(shape);
         let groups = batch.iter().copied().chain([(self.halves(shape), half as isize * stride)]);
-        Some(Packing::in_panels(groups, (half, stride), [depth]))
+        Some(Packing::in_panels(groups, (half, stride), [depth], format.map(|it| Stripes::of_rows(it, depth.0))))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Convolution and pooling: a window that slides over an image, with the attributes of ONNX.
 
-use super::Packing;
+use super::{Packing, Stripes, WeightFormat};
 use crate::DimOp::{Add, Div, Min, Mul, Sub};
 use crate::{Dim, Dims, Listed, Operand};
 
@@ -154,12 +154,21 @@ impl Convolution {
         self.window.infer(x, w.shape[0].clone(), kernel)
     }
 
+    /// Without gaps, a line of the window is one run of terms in an image whose channels lie innermost.
+    pub(super) fn stripes(&self, weights: &[usize], format: WeightFormat) -> Stripes {
+        match self.window.dilations[1] {
+            1 => Stripes::of_windows(format, weights[2], weights[3] * weights[1]),
+            _ => Stripes::of_windows(format, weights[2] * weights[3], weights[1]),
+        }
+    }
+
     /// A depthwise convolution has its channels along the lanes, and so is one group.
-    pub(super) fn packing(&self, shape: &[usize], strides: &[isize]) -> Option<Packing> {
+    pub(super) fn packing(&self, shape: &[usize], strides: &[isize], format: Option<WeightFormat>) -> Option<Packing> {
         let &[filters, _, _, _] = shape else { return None };
         let groups = if self.is_depthwise(shape) { 1 } else { self.groups };
         let (each, depth) = (filters / groups, [2, 3, 1].map(|dim| (shape[dim], strides[dim])));
-        Some(Packing::in_panels([(groups, each as isize * strides[0])], (each, strides[0]), depth))
+        let stripes = format.map(|format| self.stripes(shape, format));
+        Some(Packing::in_panels([(groups, each as isize * strides[0])], (each, strides[0]), depth, stripes))
     }
 }
 

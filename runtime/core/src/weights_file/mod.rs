@@ -46,6 +46,8 @@ pub struct Need<'a> {
     pub shape: &'a [usize],
     pub format: &'a str,
     pub bytes: usize,
+    /// If its format is one of integers, the bytes that its panels would take in its dtype.
+    pub as_floats: Option<usize>,
     /// If kernels read it, the first need that is the same tensor of the user's in the same format.
     pub first: Option<usize>,
 }
@@ -65,6 +67,11 @@ impl Need<'_> {
 
 pub fn checksum(bytes: &[u8]) -> u64 {
     xxh3_64(bytes)
+}
+
+/// Whether a file that has opened has floats for the needs that are for integers, as version 1 does.
+pub fn lacks_integers(file: &[u8]) -> bool {
+    file[MAGIC.len()..].starts_with(&1u64.to_le_bytes())
 }
 
 fn of_blocks(checksums: impl Iterator<Item = u64>) -> u64 {

@@ -73,7 +73,7 @@ impl<'a> Line<'a> {
     }
 
     fn could_hold(&self, need: &Need<'_>) -> bool {
-        (self.bytes, self.in_panels) == (need.bytes, need.format != Packing::PLAIN)
+        (self.bytes, self.in_panels) == (need.as_floats.unwrap_or(need.bytes), need.format != Packing::PLAIN)
             && self.declared == format!("{}{}", need.dtype, Listed(need.shape))
     }
 

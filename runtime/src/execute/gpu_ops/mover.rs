@@ -26,6 +26,8 @@ pub(super) enum Op {
     Scatter,
     Scan,
     Top,
+    Dequantize,
+    Round,
 }
 
 /// The built-in kernel's parameter.

@@ -84,8 +84,16 @@ fn a_truncated_damaged_or_foreign_file_is_refused() {
 #[test]
 fn damage_is_found_at_any_size() {
     const BYTES: usize = 20 << 20;
-    let need =
-        |name, dtype, shape, format, bytes| Need { entry: "block", name, dtype, shape, format, bytes, first: None };
+    let need = |name, dtype, shape, format, bytes| Need {
+        entry: "block",
+        name,
+        dtype,
+        shape,
+        format,
+        bytes,
+        as_floats: None,
+        first: None,
+    };
     let panels = "panels of 16 groups[] columns[20:1] depth[24:20]";
     let needs = [
         (need("w", F32, &[24, 20], panels, 3072), 64),

@@ -3,8 +3,11 @@
 mod attention;
 mod elementwise;
 mod indexing;
+mod linear;
+mod microsoft;
 mod norms;
 mod products;
+mod quantized;
 mod reductions;
 mod resize;
 mod shapes;
@@ -12,14 +15,14 @@ mod transposed;
 mod windows;
 
 use super::node::{Node, Outputs};
-use crate::ir::builder::Tensor;
+use crate::ir::builder::{Built, Tensor};
 
 type Import = for<'a, 'g> fn(&Node<'a, 'g>) -> Outputs<'g>;
 
 /// A name, what is not supported of it, and its function.
 type Operator = (&'static str, &'static str, Import);
 
-pub(super) const GROUPS: [(&str, &[Operator]); 9] = [
+pub(super) const GROUPS: [(&str, &[Operator]); 11] = [
     ("Elementwise", elementwise::OPERATORS),
     ("Shapes", shapes::OPERATORS),
     ("Indexing", indexing::OPERATORS),
@@ -29,10 +32,24 @@ pub(super) const GROUPS: [(&str, &[Operator]); 9] = [
     ("Products", products::OPERATORS),
     ("Windows", windows::OPERATORS),
     ("Attention", attention::OPERATORS),
+    ("Quantised", quantized::OPERATORS),
+    (microsoft::DOMAIN, microsoft::OPERATORS),
 ];
 
-pub(super) fn find(kind: &str) -> Option<Import> {
-    GROUPS.iter().flat_map(|group| group.1).find(|operator| operator.0 == kind).map(|operator| operator.2)
+pub(super) fn find(kind: &str, domain: &str) -> Option<Import> {
+    let is_of_domain = |name: &str| if name == microsoft::DOMAIN { name == domain } else { super::is_standard(domain) };
+    let operators = GROUPS.iter().filter(|group| is_of_domain(group.0)).flat_map(|group| group.1);
+    operators.into_iter().find(|operator| operator.0 == kind).map(|operator| operator.2)
+}
+
+impl<'g> Node<'_, 'g> {
+    /// The first result of a standard operator that has its attributes, but these inputs.
+    fn as_if(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Built<'g> {
+        let node = self.with_inputs(inputs);
+        let outputs = find(kind, "").expect("it is a standard operator")(&node);
+        self.attributes.swap(&node.attributes);
+        Ok(outputs?[0])
+    }
 }
 
 /// Gives a node's first result the float type of its first float input, as ONNX does. What an operator is composed of
@@ -40,7 +57,7 @@ pub(super) fn find(kind: &str) -> Option<Import> {
 pub(super) fn typed<'g>(kind: &str, node: &Node<'_, 'g>, mut outputs: Vec<Tensor<'g>>) -> Outputs<'g> {
     let mut floats = node.inputs.iter().flatten().filter(|input| input.dtype.is_float());
     let lead = match kind {
-        "Cast" | "CastLike" => None,
+        "Cast" | "CastLike" | "DequantizeLinear" => None,
         "RMSNormalization" => floats.next_back(),
         _ => floats.next(),
     };

@@ -1,13 +1,13 @@
 //! Convolution and pooling. A line is an image of height 1.
 
+use gearsmith_core::Contraction;
 use gearsmith_core::contraction::{Convolution, Padding, Pooling, Statistic, Window};
 use gearsmith_core::moves::Integer;
-use gearsmith_core::{Contraction, DType};
 
 use super::Operator;
 use super::reductions::{combined, mean};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
-use crate::ir::builder::{Built, Tensor};
+use crate::ir::builder::{Affine, Built, Tensor};
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("Conv", "three dims", convolution),
@@ -57,11 +57,14 @@ pub(super) fn window(node: &Node<'_, '_>, ceil_mode: bool) -> Outcome<Window> {
     Ok(Window { strides, dilations, padding, ceil_mode: ceil_mode && mode == "NOTSET", channels_last: false })
 }
 
+pub(super) fn convolution_of(node: &Node<'_, '_>) -> Outcome<Contraction> {
+    let (groups, window) = (node.positive("group", node.int("group", 1))?, window(node, false)?);
+    Ok(Contraction::Convolution(Convolution { window, groups, kernel: sides(node, "kernel_shape", 1)?, direct: false }))
+}
+
 fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, w, groups) = (image(node, 0)?, image(node, 1)?, node.positive("group", node.int("group", 1))?);
-    let own =
-        Convolution { window: window(node, false)?, groups, kernel: sides(node, "kernel_shape", 1)?, direct: false };
-    like_the_input(node, x.contract(Contraction::Convolution(own), &[Some(w), node.optional(2)])?)
+    let (x, w) = (image(node, 0)?, image(node, 1)?);
+    like_the_input(node, x.contract(convolution_of(node)?, &[Some(w), node.optional(2)])?)
 }
 
 fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
@@ -71,9 +74,10 @@ fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
     {
         return Err("its pads are as large as its window".into());
     }
-    let floats = if x.dtype == DType::U8 { x.cast(DType::F32)? } else { x };
-    like_the_input(
-        node,
-        floats.contract(Contraction::Pooling(Pooling { window, kernel, statistic }), &[])?.cast(x.dtype)?,
-    )
+    let own = Contraction::Pooling(Pooling { window, kernel, statistic });
+    if !x.dtype.is_byte() {
+        return like_the_input(node, x.contract(own, &[])?);
+    }
+    let whole = Affine { scale: node.graph.float(1.0), zero: node.graph.float(0.0) };
+    like_the_input(node, x.widened()?.contract(own, &[])?.quantize(whole, node.span(0)?)?)
 }

@@ -1,0 +1,50 @@
+//! Which weights are stored as integers, and in which format.
+
+use gearsmith_core::contraction::{Bits, PANEL, WeightFormat};
+use gearsmith_core::{Contraction, Dim};
+
+use crate::source::TensorData;
+
+impl TensorData {
+    /// The format that keeps the integers which it had in its model, as a weight of this contraction.
+    pub(crate) fn format_as_published(&self, reader: &Contraction, meets_bytes: bool) -> Option<WeightFormat> {
+        let (grid, shape) = (self.grid.as_ref()?, &self.shape);
+        let blocks = grid.blocks(shape);
+        let (depth, group) = match reader {
+            Contraction::Product(product) => (*product.right(shape)?.2, *product.right(&blocks)?.2),
+            Contraction::Convolution(own) if meets_bytes && !own.is_depthwise(shape) && blocks[1..] == shape[1..] => {
+                (Dim::product(&shape[1..]), Dim::product(&shape[1..]))
+            }
+            _ => return None,
+        };
+        let has_zeros = grid.spacings.iter().any(|spacing| spacing.zero != 0);
+        let (bits, rounds) = if meets_bytes { (Bits::Eight, true) } else { (grid.bits, grid.rounds) };
+        let fits = (1..=WeightFormat::MOST_TERMS).contains(&group) && (group == depth || group % PANEL == 0);
+        let group = if group == depth { 0 } else { group };
+        fits.then_some(WeightFormat { bits, group, has_zeros, is_balanced: false, rounds })
+    }
+}
+
+/// The format for a weight of this shape that is to have so many bits, if it gains by any. `group` is the user's.
+pub(crate) fn format(reader: &Contraction, shape: &[usize], bits: Bits, group: Option<usize>) -> Option<WeightFormat> {
+    let plain = WeightFormat { bits, group: 0, has_zeros: false, is_balanced: false, rounds: true };
+    match (reader, bits) {
+        _ if shape.contains(&0) => None,
+        // Rounding a row costs as much as its products with some twenty columns gain.
+        (Contraction::Product(product), Bits::Sixteen) => {
+            let (_, columns, &depth) = product.right(shape)?;
+            let group = depth.div_ceil(depth.div_ceil(384)).next_multiple_of(PANEL);
+            (depth >= 32 && *columns? >= 48).then_some(WeightFormat { group, is_balanced: true, ..plain })
+        }
+        (Contraction::Product(_), _) => {
+            let group = group.unwrap_or(if bits == Bits::Four { 32 } else { 64 });
+            Some(WeightFormat { group, is_balanced: std::env::var_os("BALANCE").is_some(), ..plain })
+        }
+        // With 16 bits it would lose Winograd's path, and with few channels it has little but the image's own digits.
+        (Contraction::Convolution(_), Bits::Four | Bits::Eight) => {
+            let fits = shape[1] >= 8 && Dim::product(&shape[1..]) <= WeightFormat::MOST_TERMS;
+            fits.then_some(WeightFormat { bits: Bits::Eight, ..plain })
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,141 @@
+//! Rounds weights to a [`WeightFormat`].
+
+use super::PANEL;
+use super::format::{Bits, OCTET, Risk, Stripes, WeightFormat};
+
+/// The step between the integers of some weights, and the integer that stands for 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spacing {
+    pub scale: f32,
+    pub zero: i32,
+}
+
+/// The most that the weights of one sign may add up to, if their products with bytes are to fit 16 bits.
+const SAFE_SUM: i32 = i16::MAX as i32 / 255;
+
+impl Stripes {
+    /// Writes a panel from its weights, which have a row for each term and zeros for filling. `known` gives the step of
+    /// a column in a group, if the weights were integers before.
+    pub(super) fn write_panel(
+        &self,
+        weights: &[[f32; PANEL]],
+        known: impl Fn(usize, usize) -> Option<Spacing>,
+        to: &mut [u8],
+    ) {
+        let (bits, mut column, mut integers) = (self.format.bits, Vec::new(), Vec::new());
+        let (least, most) = match bits {
+            Bits::Four => (0, 15),
+            Bits::Eight => (-128, 127),
+            Bits::Sixteen => (-32767, 32767),
+        };
+        to.fill(0);
+        for (group, lane) in (0..self.groups).flat_map(|group| (0..PANEL).map(move |lane| (group, lane))) {
+            let first = group * self.group;
+            column.clear();
+            column.extend(weights[first..][..self.group].iter().map(|row| row[lane]));
+            let Spacing { scale, zero } = known(lane, group).unwrap_or_else(|| choose(self.format, &column));
+            let dither = if bits == Bits::Sixteen { WeightFormat::DITHER } else { [0.0; 16] };
+            let integer =
+                |(term, weight): (usize, &f32)| nearest(weight / scale + dither[(term + term / 16) % 16]) + zero;
+            integers.clear();
+            integers.extend(column.iter().enumerate().map(integer).map(|integer| integer.clamp(least, most)));
+            // Filling meets whatever follows a run, so it has to be 0 and not the zero point.
+            if self.padded > self.run {
+                let is_filling = |term: usize| (first + term) % self.padded >= self.run;
+                (0..self.group).filter(|&term| is_filling(term)).for_each(|term| integers[term] = 0);
+            }
+
+            let words = to[self.group_start(group)..].as_chunks_mut::<4>().0;
+            let mut add = |line: usize, value: i32| {
+                let word = &mut words[line * PANEL + lane];
+                *word = (i32::from_le_bytes(*word) | value).to_le_bytes();
+            };
+            add(0, scale.to_bits().cast_signed());
+            if bits == Bits::Eight {
+                add(1, integers.iter().fold(0, |sum, &integer| sum.wrapping_add(integer)));
+            }
+            if self.format.has_zeros {
+                add(self.header() - 1, zero);
+            }
+            for (term, integer) in integers.iter().enumerate() {
+                let (line, bit) = self.place(term);
+                add(self.header() + line, (integer & ((1 << bits.count()) - 1)) << bit);
+            }
+            if bits == Bits::Eight {
+                let risks = to[first / OCTET..].iter_mut().zip(integers.as_chunks().0);
+                risks.for_each(|(worst, octet)| *worst = (risk(octet) as u8).max(*worst));
+            }
+        }
+    }
+}
+
+/// Rounds to nearest, ties to even, without the call that a CPU of any age would need. NaN gives 0.
+fn nearest(value: f32) -> i32 {
+    const WHOLE: f32 = 12_582_912.0;
+    (value.clamp(-65536.0, 65536.0) + WHOLE - WHOLE) as i32
+}
+
+/// The greater of what the positive values add up to, and the negative.
+fn one_sided(values: impl IntoIterator<Item = f32>) -> f32 {
+    let (up, down) = values.into_iter().fold((0.0, 0.0), |(up, down), it: f32| (up + it.max(0.0), down - it.min(0.0)));
+    f32::max(up, down)
+}
+
+/// The terms of an octet that plain AVX2 adds in 16 bits.
+const QUARTETS: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
+
+fn risk(octet: &[i32; OCTET]) -> Risk {
+    let is_safe = |terms: &[usize]| one_sided(terms.iter().map(|&term| octet[term] as f32)) <= SAFE_SUM as f32;
+    if QUARTETS.iter().all(|terms| is_safe(terms)) {
+        Risk::None
+    } else if QUARTETS.as_flattened().chunks(2).all(is_safe) {
+        Risk::BetweenLines
+    } else {
+        Risk::WithinLines
+    }
+}
+
+/// The step for a group of one column. Its scale is NaN if a weight is not finite.
+fn choose(WeightFormat { bits, rounds, .. }: WeightFormat, weights: &[f32]) -> Spacing {
+    let extreme = weights.iter().fold(0.0, |most: f32, &weight| if weight.abs() > most.abs() { weight } else { most });
+    let scale = match bits {
+        _ if !weights.iter().all(|weight| weight.is_finite()) => f32::NAN,
+        // The largest weight takes the side that has 8 steps. Cutting it off a little may serve the others better.
+        Bits::Four => {
+            let error = |scale: f32| {
+                let steps = weights.iter().map(|weight| weight / scale);
+                steps.map(|steps| (steps - nearest(steps).clamp(-8, 7) as f32).powi(2)).sum::<f32>()
+                    * (scale / extreme).powi(2)
+            };
+            let candidates = [8.0, 7.5, 8.4, 8.8, 7.0].map(|steps| extreme / -steps).map(|scale| (error(scale), scale));
+            candidates.into_iter().reduce(|best, next| if next.0 < best.0 { next } else { best }).unwrap_or_default().1
+        }
+        Bits::Eight if !rounds => extreme.abs() / 127.0,
+        // This costs most of a bit, and leaves no octet a risk. Four roundings add at most 2.
+        Bits::Eight => {
+            let quartets = |octet: &[f32; OCTET]| QUARTETS.map(|terms| one_sided(terms.map(|term| octet[term] / 4.0)));
+            weights.as_chunks().0.iter().flat_map(quartets).fold(0.0, f32::max) / ((SAFE_SUM - 2) as f32 / 4.0)
+        }
+        Bits::Sixteen => {
+            let length = weights.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>().sqrt();
+            ((length / f64::from(WeightFormat::LENGTH)) as f32).max(extreme.abs() / 32766.0)
+        }
+    };
+    // A subnormal scale has too few digits to keep the integers within their bounds.
+    Spacing { scale: if scale.is_subnormal() { f32::MIN_POSITIVE.copysign(scale) } else { scale }, zero: bits.zero() }
+}
+
+/// The factor of each term, from the sum of the squares of its weights. That of a term without weights is 0.
+pub(super) fn factors(squares: &[f64]) -> impl Iterator<Item = f32> {
+    let mut sorted: Vec<u64> = squares.iter().filter(|square| square.is_normal()).map(|it| it.to_bits()).collect();
+    sorted.sort_unstable();
+    let median = sorted.get(sorted.len() / 2).map_or(1.0, |&bits| f64::from_bits(bits));
+    squares.iter().map(move |&square| match square {
+        0.0 => 0.0,
+        _ if !square.is_finite() => 1.0,
+        _ => {
+            let exponent = ((square / median).to_bits() >> 52) as i32 - 1023;
+            f32::from_bits((((exponent + 1) >> 1).clamp(-60, 60) + 127).cast_unsigned() << 23)
+        }
+    })
+}

@@ -1,0 +1,187 @@
+//! Products with weights that are stored as integers.
+//!
+//! The left factor comes as bytes, or is rounded as it is staged. Its sums with a group of weights are exact, on every
+//! instruction set. Where floats must not or cannot be rounded, the weights are widened for them instead.
+
+mod guard;
+mod multiply;
+mod round;
+#[cfg(test)]
+mod tests;
+mod tile;
+mod widen;
+
+use arrayvec::ArrayVec;
+use gearsmith_core::Blocking;
+use gearsmith_core::contraction::{Bits, Stripes};
+
+use super::ContractionCall;
+use super::multiply::Left;
+use super::output::STRIP;
+use super::plane::Plane;
+use super::sum::{Right, Sum};
+use super::tile::Strided;
+use crate::Isa;
+use crate::kernel::SimdFn;
+use crate::simd::LANES;
+use crate::simd::dot::WithDot;
+use guard::Guard;
+use multiply::Multiply;
+pub(super) use round::Rounding;
+pub(super) use widen::Widening;
+
+/// The loops for weights of so many bits.
+pub struct IntegerKernels {
+    pub(super) round: unsafe fn(&Rounding<'_>, Isa),
+    pub(super) widen: unsafe fn(&Widening<'_>, Isa),
+    /// Runs a sum whose right factor is stored, with these integers for its left. See [`run`].
+    pub(super) sum: unsafe fn(&ContractionCall<'_>, &Sum<'_>, Integers<'_>),
+    multiply: unsafe fn(&Multiply<'_>, Isa),
+}
+
+impl IntegerKernels {
+    pub(super) const fn of<const BITS: usize>() -> Self {
+        // SAFETY, throughout: the caller of each vouches for its argument and its instruction set.
+        Self {
+            round: |rounding, isa| unsafe { round::Of::<BITS>(rounding).call(isa) },
+            widen: |widening, isa| unsafe { widen::Of::<BITS>(widening).call(isa) },
+            sum: run,
+            multiply: |multiply, isa| unsafe { multiply::Of::<BITS>(multiply).with_best(isa) },
+        }
+    }
+}
+
+/// What the integers of one group of one row stand for: `(integer − zero) · scale`.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Spacing {
+    pub scale: f32,
+    pub minus_zero: i32,
+    /// Of `integer − zero` over the group, if the weights have zero points or 4 bits.
+    pub minus_sum: i32,
+    /// In the first group, that of the whole row before it was rounded. NaN if it could not be, and 0 if it is exact.
+    pub length: f32,
+}
+
+/// A left factor of integers. Offsets count bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Integers<'a> {
+    pub start: *const u8,
+    /// Where each row begins, and where in a row each run. The filling of a run can be read.
+    pub rows: &'a [isize],
+    pub runs: &'a [isize],
+    pub spacings: Strided<*const Spacing>,
+}
+
+/// A stored weight, from one of its panels on.
+#[derive(Clone, Copy)]
+pub(super) struct Stored<'a> {
+    pub tensor: *const u8,
+    pub stripes: &'a Stripes,
+    pub first: usize,
+}
+
+impl Stored<'_> {
+    #[inline(always)]
+    fn at(self, panel: usize) -> Self {
+        Self { first: self.first + panel, ..self }
+    }
+
+    #[inline(always)]
+    fn panel(&self) -> *const u8 {
+        self.tensor.wrapping_add(self.stripes.panel_start(self.first))
+    }
+
+    fn panel_stride(&self) -> usize {
+        self.stripes.group_start(self.stripes.groups)
+    }
+
+    #[inline(always)]
+    pub fn factors(&self) -> *const f32 {
+        self.tensor.cast()
+    }
+}
+
+impl Spacing {
+    /// The floats that so many take.
+    pub const fn floats(count: usize) -> usize {
+        count.saturating_mul(size_of::<Self>() / size_of::<f32>())
+    }
+}
+
+impl Integers<'_> {
+    /// Gives rows that all have one spacing the sums that the weights' zero points need, if they have any.
+    ///
+    /// # Safety
+    /// The rows are bytes with the terms of `stripes`, and `to` has room for a spacing for each group of each.
+    pub unsafe fn space(&mut self, common: Spacing, stripes: &Stripes, to: *mut Spacing) {
+        let rows = if stripes.format.has_zeros { self.rows } else { &[0] };
+        for (index, &row) in rows.iter().enumerate() {
+            for group in 0..stripes.groups {
+                let first = group * stripes.group;
+                let count =
+                    if stripes.format.has_zeros { stripes.run.saturating_sub(first).min(stripes.group) } else { 0 };
+                let sum = |&run: &isize| {
+                    // SAFETY: these terms lie in the run.
+                    let bytes = unsafe { std::slice::from_raw_parts(self.start.offset(row + run).add(first), count) };
+                    bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(byte.into()))
+                        + count as i32 * common.minus_zero
+                };
+                let minus_sum = -self.runs.iter().map(sum).sum::<i32>();
+                // SAFETY: there is room for it.
+                unsafe { to.add(index * stripes.groups + group).write(Spacing { minus_sum, ..common }) };
+            }
+        }
+        self.spacings =
+            Strided { start: to, stride: if stripes.format.has_zeros { stripes.groups as isize } else { 0 } };
+    }
+}
+
+/// # Safety
+/// As for [`Sum::run`], but its left factor is read only if the call's is of floats. Its addend is not its sums.
+unsafe fn run(call: &ContractionCall<'_>, sum: &Sum<'_>, left: Integers<'_>) {
+    static ZEROS: [f32; STRIP] = [0.0; STRIP];
+    let Right::Stored(right, buffer) = sum.right else { unreachable!("integers meet a stored weight") };
+    let (panels, addend) =
+        (sum.columns.div_ceil(LANES), sum.addend.unwrap_or(Plane::floats(ZEROS.as_ptr().cast_mut(), 0)));
+    let multiply = Multiply { left, right, panels, sums: sum.sums, addend: (!call.is_exact).then_some(addend) };
+    // SAFETY: the operands are those of `sum`.
+    unsafe { (call.integer_kernels().multiply)(&multiply, call.isa) };
+
+    // SAFETY: each row has a spacing.
+    let is_wild = |row: usize| unsafe { (*left.spacings.at(row as isize).start).length.is_nan() };
+    if call.has_bytes() || !(right.stripes.format.bits == Bits::Sixteen || (0..left.rows.len()).any(is_wild)) {
+        return;
+    }
+    let mut is_spoilt = [false; Blocking::MOST_ROWS];
+    for panel in 0..panels {
+        let (right, [sums, addend]) = (right.at(panel), [sum.sums, addend].map(|plane| plane.at(0, panel * LANES)));
+        // SAFETY: the panel is one of those that were just summed.
+        unsafe { Guard { left, right, sums, is_spoilt: &raw mut is_spoilt }.call(call.isa) };
+        if is_spoilt.iter().fold(false, |any, &one| any | one) {
+            // SAFETY: it is a part of `sum`.
+            unsafe { again(call, &Sum { right: Right::Stored(right, buffer), sums, ..*sum }, addend, &is_spoilt) };
+        }
+    }
+}
+
+/// Sums the marked rows of the first panel in floats.
+#[cold]
+unsafe fn again(call: &ContractionCall<'_>, sum: &Sum<'_>, addend: Plane, marks: &[bool]) {
+    let marked = || (0..sum.left.rows.len()).filter(|&row| marks[row]);
+    let rows: ArrayVec<isize, { Blocking::MOST_ROWS }> = marked().map(|row| sum.left.rows[row]).collect();
+    let mut block = [[0f32; LANES]; Blocking::MOST_ROWS];
+    let (left, sums) = (Left { rows: &rows, ..sum.left }, Plane::floats(block.as_mut_ptr().cast(), LANES));
+    // SAFETY: the rows are some of the sum's, the block has room for them, and both planes have a panel for each.
+    unsafe {
+        Sum { left, columns: LANES, sums, addend: None, then: None, ..*sum }.run(call);
+        for (row, sums) in marked().zip(&block) {
+            let addend = addend.at(row, 0).start.cast::<[f32; LANES]>().read();
+            sum.sums
+                .at(row, 0)
+                .start
+                .cast::<[f32; LANES]>()
+                .write(std::array::from_fn(|lane| sums[lane] + addend[lane]));
+        }
+    }
+}
