@@ -43,6 +43,7 @@ def with_onnx_runtime(path: Path, inputs: models.Inputs, threads: int) -> Callab
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
+    ort.set_default_logger_severity(3)
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
     session = ort.InferenceSession(str(path), options)

@@ -3,13 +3,12 @@
 //! A unit is one strip of filters over one band of one group of one image.
 
 use std::ops::Range;
-use std::slice;
 
 use gearsmith_core::Blocking;
 use gearsmith_core::contraction::{Convolution, Path, Stripes};
 
 use super::band::Bands;
-use super::integer::{Integers, Rounding, Spacing, Stored};
+use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane};
@@ -133,7 +132,7 @@ impl<'a> Convolver<'a> {
         buffers: Buffers,
     ) {
         let (Pixels { floats: start, bytes, strides: [line, pixel] }, call) = (pixels, self.call);
-        let [_, block, _, spare, _, widened, spacings, runs] = buffers;
+        let [_, block, _, spare, _, widened, spacings, places] = buffers;
         let (Bands { window, kernel, output, .. }, ContractionCall { blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
@@ -148,12 +147,11 @@ impl<'a> Convolver<'a> {
             }
             None => Right::Ready(self.weights(unit)),
         };
-        // SAFETY: the buffer has room for an offset for each run.
-        let runs = unsafe { slice::from_raw_parts_mut(runs.cast(), call.stripes.map_or(0, |stripes| stripes.runs)) };
-        for (index, run) in runs.iter_mut().enumerate() {
-            *run =
-                (index / segments.count) as isize * lines.stride + (index % segments.count) as isize * segments.stride;
-        }
+        let run = |index: usize| {
+            (index / segments.count) as isize * lines.stride + (index % segments.count) as isize * segments.stride
+        };
+        // SAFETY: the buffer has room for them.
+        let places = call.stripes.map_or(&[][..], |stripes| unsafe { integer::places(&stripes, run, places) });
         let all = self.bands.rows(unit.image, &unit.lines);
         let (blocks, mut offsets) = (all.len().div_ceil(blocking.rows as usize), [0; Blocking::MOST_ROWS]);
         let (mut y, mut x) = (0, 0);
@@ -184,7 +182,7 @@ impl<'a> Convolver<'a> {
             unsafe {
                 if let Some(((start, common), stripes)) = bytes.zip(call.stripes.as_ref()) {
                     let mut integers =
-                        Integers { start, rows: offsets, runs, spacings: Strided { start: &common, stride: 0 } };
+                        Integers { start, rows: offsets, places, spacings: Strided { start: &common, stride: 0 } };
                     integers.space(common, stripes, spacings.cast());
                     (call.integer_kernels().sum)(call, &sum, integers);
                 } else {
@@ -212,8 +210,8 @@ impl Family for Convolver<'_> {
         };
         let (floats, widened) =
             (if self.call.has_bytes() { 0 } else { band }, self.call.blocking.depth as usize * STRIP);
-        let (bytes, runs) = (band.div_ceil(size_of::<f32>()), stripes.runs * size_of::<isize>() / size_of::<f32>());
-        [floats, rows * STRIP, STRIP, self.output.spare(), bytes, widened, Spacing::floats(rows), runs]
+        let (bytes, places) = (band.div_ceil(size_of::<f32>()), integer::floats_for_places(&stripes));
+        [floats, rows * STRIP, STRIP, self.output.spare(), bytes, widened, Spacing::floats(rows), places]
     }
 
     unsafe fn run(&self, units: Units<'_>, buffers: Buffers) {

@@ -6,7 +6,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::contraction::{Bits, Path, Product, Stripes};
 use gearsmith_core::{Blocking, Contraction, Dims};
 
-use super::integer::{Integers, Rounding, Spacing, Stored};
+use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
 use super::plane::{Matrix, Plane, broadcast};
@@ -171,7 +171,7 @@ impl<'a> Products<'a> {
         (Branch { call, b, .. }, stripes): (&Branch<'a>, &Stripes),
         (rows, floats): (Range<usize>, Left<'_>),
         offsets: &'b mut [isize],
-        [buffer, spacings]: [*mut f32; 2],
+        [buffer, spacings, places]: [*mut f32; 3],
     ) -> Integers<'b> {
         let (pitch, first, spacings) = (integer_pitch(stripes), self.a.first, spacings.cast());
         let (mut start, common) = (buffer.cast::<u8>(), unsafe { call.spacing() });
@@ -200,7 +200,9 @@ impl<'a> Products<'a> {
             }
         }
         let strided = Strided { start: spacings.cast_const(), stride: stripes.groups as isize };
-        let mut integers = Integers { start, rows: offsets, runs: &[0], spacings: strided };
+        // SAFETY: likewise.
+        let places = unsafe { integer::places(stripes, |_| 0, places) };
+        let mut integers = Integers { start, rows: offsets, places, spacings: strided };
         // SAFETY: likewise.
         common.inspect(|&common| unsafe { integers.space(common, stripes, spacings) });
         integers
@@ -231,10 +233,11 @@ impl Family for Products<'_> {
         let integers = rows * most(&|it| it.integers().map_or(0, integer_pitch)) / size_of::<f32>();
         let spacings = Spacing::floats(rows * most(&|it| it.integers().map_or(0, |stripes| stripes.groups)));
         let biases = if integers > 0 { rows } else { 1 };
-        [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, integers, spacings, 0]
+        let places = most(&|it| it.integers().map_or(0, integer::floats_for_places));
+        [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, integers, spacings, places]
     }
 
-    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, rounded, spacings, _]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, rounded, spacings, places]: Buffers) {
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
         let (mut ready, end) = (None, self.matrices * self.blocks * self.strips);
         // The block as integers, and what they were made for: a form, and the factors of a weight that is balanced.
@@ -251,7 +254,7 @@ impl Family for Products<'_> {
             let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
             let purpose = branch.integers().map(|it| (it, it.format.is_balanced.then_some(branch.b.first.start)));
             if let Some(purpose) = purpose.filter(|&purpose| integers.is_none_or(|(_, own)| own != purpose)) {
-                let (offsets, buffers) = (&mut integer_offsets[..rows.len()], [rounded, spacings]);
+                let (offsets, buffers) = (&mut integer_offsets[..rows.len()], [rounded, spacings, places]);
                 integers = Some((
                     unsafe { self.integers((branch, purpose.0), (rows.clone(), left), offsets, buffers) },
                     purpose,

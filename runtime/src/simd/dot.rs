@@ -5,8 +5,6 @@
 use std::array;
 use std::mem::transmute;
 
-use gearsmith_core::contraction::Risk;
-
 use super::{Isa, LANES, Portable, Register, Simd};
 
 /// Proof that the CPU has a set of such instructions. All sums wrap around.
@@ -15,8 +13,8 @@ pub(crate) trait Dot: Copy {
 
     /// How many registers of sums a product of bytes can hold beside its factors, and one of halves.
     const ACCUMULATORS: [usize; 2];
-    /// Whether [`Dot::octet`] is the quicker way to add two lines.
-    const TAKES_RISKS: bool = false;
+    /// Whether products of bytes are summed in 16 bits that saturate, so that an octet's risk decides how to add it.
+    const SATURATES: bool = false;
     /// What [`Dot::bytes`] takes from each unsigned byte.
     const OFFSET: i32 = 0;
 
@@ -27,7 +25,7 @@ pub(crate) trait Dot: Copy {
     unsafe fn call(function: &impl DotFn);
 
     fn zero(self) -> Self::Register;
-    /// Adds to each sum the four products of its bytes.
+    /// Adds to each sum the four products of its bytes. If it saturates, that is in each pair.
     fn bytes(self, sums: Self::Register, unsigned: Self::Register, signed: Self::Register) -> Self::Register;
     /// Adds to each sum the two products of its halves.
     fn halves(self, sums: Self::Register, a: Self::Register, b: Self::Register) -> Self::Register;
@@ -42,10 +40,15 @@ pub(crate) trait Dot: Copy {
         self.bytes(sums, small, signed)
     }
 
-    /// As [`Dot::bytes`] twice, for factors that run no greater risk.
-    #[inline(always)]
-    fn octet(self, sums: Self::Register, a: [Self::Register; 2], b: [Self::Register; 2], _: Risk) -> Self::Register {
-        self.bytes(self.bytes(sums, a[0], b[0]), a[1], b[1])
+    /// As [`Dot::bytes`] for two lines, times a factor. Only what saturates has it, which it then does in each pair of
+    /// one line together with that of the other.
+    fn octet(self, _sums: Self::Register, _a: [Self::Register; 2], _b: [Self::Register; 2], _: i16) -> Self::Register {
+        unreachable!("these instructions do not saturate")
+    }
+
+    /// Shifts each signed byte right by 2. Only what saturates has it.
+    fn quarter(self, _bytes: Self::Register) -> Self::Register {
+        unreachable!("these instructions do not saturate")
     }
 }
 

@@ -4,8 +4,6 @@
 
 use std::arch::x86_64::*;
 
-use gearsmith_core::contraction::Risk;
-
 use super::dot::{Dot, DotFn, each_vector, entry, wordwise};
 use super::{Avx2, Avx512, Simd};
 
@@ -31,41 +29,35 @@ macro_rules! words_of_avx2 {
     };
 }
 
-/// Adds both halves of each word to its sum.
-#[inline(always)]
-unsafe fn gather(sums: __m256i, halves: __m256i) -> __m256i {
-    // SAFETY: the caller has AVX2.
-    unsafe { _mm256_add_epi32(sums, _mm256_madd_epi16(halves, _mm256_set1_epi16(1))) }
-}
-
 impl Dot for Madd {
     const ACCUMULATORS: [usize; 2] = [4, 6];
-    const TAKES_RISKS: bool = true;
+    const SATURATES: bool = true;
 
     entry!(Avx2, "avx2,fma,f16c");
     words_of_avx2!();
 
     wordwise! { [__m256i; 2]:
-        // A pair with one term cleared cannot saturate.
-        fn bytes(sums, a, b) => {
-            let even = _mm256_and_si256(b, _mm256_set1_epi16(0xff));
-            gather(gather(sums, _mm256_maddubs_epi16(a, even)), _mm256_maddubs_epi16(a, _mm256_xor_si256(b, even)))
-        };
+        fn bytes(sums, a, b) => _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)));
         fn halves(sums, a, b) => _mm256_add_epi32(sums, _mm256_madd_epi16(a, b));
+        fn quarter(a) => {
+            let unsigned = _mm256_srli_epi16::<2>(_mm256_xor_si256(a, _mm256_set1_epi8(-128)));
+            _mm256_sub_epi8(_mm256_and_si256(unsigned, _mm256_set1_epi8(63)), _mm256_set1_epi8(32))
+        };
     }
 
     #[inline(always)]
-    fn octet(self, sums: Self::Register, a: [Self::Register; 2], b: [Self::Register; 2], risk: Risk) -> Self::Register {
+    fn octet(
+        self,
+        sums: Self::Register,
+        a: [Self::Register; 2],
+        b: [Self::Register; 2],
+        factor: i16,
+    ) -> Self::Register {
         let ([a, c], [b, d]) = (a, b);
-        match risk {
-            Risk::None => each_vector!([__m256i; 2]: sums, a, b, c, d => {
-                gather(sums, _mm256_add_epi16(_mm256_maddubs_epi16(a, b), _mm256_maddubs_epi16(c, d)))
-            }),
-            Risk::BetweenLines => each_vector!([__m256i; 2]: sums, a, b, c, d => {
-                gather(gather(sums, _mm256_maddubs_epi16(a, b)), _mm256_maddubs_epi16(c, d))
-            }),
-            Risk::WithinLines => self.bytes(self.bytes(sums, a, b), c, d),
-        }
+        each_vector!([__m256i; 2]: sums, a, b, c, d => {
+            let quartets = _mm256_add_epi16(_mm256_maddubs_epi16(a, b), _mm256_maddubs_epi16(c, d));
+            _mm256_add_epi32(sums, _mm256_madd_epi16(quartets, _mm256_set1_epi16(factor)))
+        })
     }
 }
 

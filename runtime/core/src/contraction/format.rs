@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! tensor = term factors, if it is balanced; then each panel
-//! panel  = a risk for each octet, with 8 bits; then each group
+//! panel  = its risks, with 8 bits; then each group
 //! group  = a line of scales; with 8 bits one of sums; maybe one of zero points; then the lines of integers
 //! ```
 //!
@@ -86,16 +86,16 @@ impl fmt::Display for WeightFormat {
     }
 }
 
-/// How much of an octet can be summed in 16 bits, whatever unsigned bytes it meets. Plain AVX2 saturates past that.
+/// What in an octet may overflow the 16 bits in which plain AVX2 sums its products with unsigned bytes. A panel has a
+/// row of bits for each, with one for each octet, the first lowest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[repr(u8)]
 pub enum Risk {
-    /// A pair of terms of one line, and the same pair of the other.
-    None,
-    /// A pair.
-    BetweenLines,
-    /// Only a term.
-    WithinLines,
+    /// A pair of terms of one line, together with the same pair of the other.
+    Quartets,
+    /// The same even with bytes below 128, which most are after a ReLU.
+    SmallQuartets,
+    /// A pair alone.
+    Pairs,
 }
 
 /// A format for a depth. Offsets count bytes.
@@ -137,10 +137,16 @@ impl Stripes {
         1 + usize::from(self.format.bits == Bits::Eight) + usize::from(self.format.has_zeros)
     }
 
+    /// The bytes of a row of [`Risk`]s.
+    #[inline]
+    pub fn risk_bytes(&self) -> usize {
+        (self.depth() / OCTET).div_ceil(8)
+    }
+
     /// Where a group begins in its panel.
     #[inline]
     pub fn group_start(&self, group: usize) -> usize {
-        let risks = if self.format.bits == Bits::Eight { (self.depth() / OCTET).next_multiple_of(LINE) } else { 0 };
+        let risks = if self.format.bits == Bits::Eight { (3 * self.risk_bytes()).next_multiple_of(LINE) } else { 0 };
         risks + group * (self.header() + self.group * self.format.bits.count() / 32) * LINE
     }
 

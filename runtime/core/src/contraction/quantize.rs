@@ -62,8 +62,11 @@ impl Stripes {
                 add(self.header() + line, (integer & ((1 << bits.count()) - 1)) << bit);
             }
             if bits == Bits::Eight {
-                let risks = to[first / OCTET..].iter_mut().zip(integers.as_chunks().0);
-                risks.for_each(|(worst, octet)| *worst = (risk(octet) as u8).max(*worst));
+                for (index, octet) in (first / OCTET..).zip(integers.as_chunks().0) {
+                    for risk in [Risk::Quartets, Risk::SmallQuartets, Risk::Pairs] {
+                        to[risk as usize * self.risk_bytes() + index / 8] |= u8::from(runs(risk, octet)) << (index % 8);
+                    }
+                }
             }
         }
     }
@@ -84,15 +87,10 @@ fn one_sided(values: impl IntoIterator<Item = f32>) -> f32 {
 /// The terms of an octet that plain AVX2 adds in 16 bits.
 const QUARTETS: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
 
-fn risk(octet: &[i32; OCTET]) -> Risk {
-    let is_safe = |terms: &[usize]| one_sided(terms.iter().map(|&term| octet[term] as f32)) <= SAFE_SUM as f32;
-    if QUARTETS.iter().all(|terms| is_safe(terms)) {
-        Risk::None
-    } else if QUARTETS.as_flattened().chunks(2).all(is_safe) {
-        Risk::BetweenLines
-    } else {
-        Risk::WithinLines
-    }
+fn runs(risk: Risk, octet: &[i32; OCTET]) -> bool {
+    let most = i32::from(i16::MAX) / if risk == Risk::SmallQuartets { 127 } else { 255 };
+    let mut sums = QUARTETS.as_flattened().chunks(if risk == Risk::Pairs { 2 } else { 4 });
+    sums.any(|terms| one_sided(terms.iter().map(|&term| octet[term] as f32)) > most as f32)
 }
 
 /// The step for a group of one column. Its scale is NaN if a weight is not finite.

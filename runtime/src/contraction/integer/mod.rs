@@ -5,6 +5,7 @@
 
 mod guard;
 mod multiply;
+mod risks;
 mod round;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ mod widen;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::Blocking;
-use gearsmith_core::contraction::{Bits, Stripes};
+use gearsmith_core::contraction::{Bits, OCTET, Stripes};
 
 use super::ContractionCall;
 use super::multiply::Left;
@@ -67,9 +68,9 @@ pub(super) struct Spacing {
 #[derive(Clone, Copy)]
 pub(super) struct Integers<'a> {
     pub start: *const u8,
-    /// Where each row begins, and where in a row each run. The filling of a run can be read.
+    /// Where each row begins, and where in a row each step, as [`places`] gives them. Filling can be read.
     pub rows: &'a [isize],
-    pub runs: &'a [isize],
+    pub places: &'a [isize],
     pub spacings: Strided<*const Spacing>,
 }
 
@@ -102,6 +103,30 @@ impl Stored<'_> {
     }
 }
 
+/// The terms that a micro-kernel takes at once. They are 8 bytes of a row.
+fn step(stripes: &Stripes) -> usize {
+    if stripes.format.bits == Bits::Sixteen { OCTET / 2 } else { OCTET }
+}
+
+/// The floats that [`places`] needs.
+pub(super) fn floats_for_places(stripes: &Stripes) -> usize {
+    stripes.depth() / step(stripes) * size_of::<isize>() / size_of::<f32>()
+}
+
+/// Where in a row each step lies, given where each run does.
+///
+/// # Safety
+/// `to` has room for them, and is used for nothing else while they are.
+pub(super) unsafe fn places<'a>(stripes: &Stripes, run: impl Fn(usize) -> isize, to: *mut f32) -> &'a [isize] {
+    let each = stripes.padded / step(stripes);
+    // SAFETY: the caller vouches for the room.
+    let places = unsafe { std::slice::from_raw_parts_mut(to.cast(), stripes.runs * each) };
+    for (index, steps) in places.chunks_exact_mut(each).enumerate() {
+        steps.iter_mut().zip((run(index)..).step_by(8)).for_each(|(step, place)| *step = place);
+    }
+    places
+}
+
 impl Spacing {
     /// The floats that so many take.
     pub const fn floats(count: usize) -> usize {
@@ -127,7 +152,7 @@ impl Integers<'_> {
                     bytes.iter().fold(0i32, |sum, &byte| sum.wrapping_add(byte.into()))
                         + count as i32 * common.minus_zero
                 };
-                let minus_sum = -self.runs.iter().map(sum).sum::<i32>();
+                let minus_sum = -self.places.iter().step_by(stripes.padded / OCTET).map(sum).sum::<i32>();
                 // SAFETY: there is room for it.
                 unsafe { to.add(index * stripes.groups + group).write(Spacing { minus_sum, ..common }) };
             }

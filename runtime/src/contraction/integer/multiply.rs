@@ -1,10 +1,11 @@
 //! Cuts a product of integers into register tiles.
 
-use gearsmith_core::contraction::{LINE, OCTET};
+use gearsmith_core::contraction::LINE;
 use gearsmith_core::{Blocking, Hardware};
 
+use super::risks::Risks;
 use super::tile::{HEIGHTS, Tile, accumulators, kernels};
-use super::{Integers, Stored};
+use super::{Integers, Stored, step};
 use crate::contraction::chunks;
 use crate::contraction::plane::Plane;
 use crate::contraction::tile::Strided;
@@ -28,13 +29,16 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
 
     unsafe fn with<D: Dot>(&self) {
         let Multiply { left, right: right @ Stored { stripes, .. }, panels, sums, addend } = *self.0;
-        let (room, size) = (accumulators::<D>(BITS), if BITS == 16 { 2 } else { 1 });
+        // SAFETY: the first row has a spacing.
+        let (room, are_small) = (accumulators::<D>(BITS), unsafe { (*left.spacings.start).minus_zero } > -64);
         let (group_bytes, panel_stride) = (stripes.group_start(1) - stripes.group_start(0), right.panel_stride());
-        let (kernels, steps, mut panel) = (const { &kernels::<D, BITS>() }, stripes.group * size / 8, 0);
+        let (kernels, steps, mut panel) = (const { &kernels::<D, BITS>() }, stripes.group / step(stripes), 0);
         while panel < panels {
             let width = (room / left.rows.len().clamp(1, 6)).clamp(1, Blocking::MOST_PANELS).min(panels - panel);
             let corner =
                 |floats: Plane| Strided { start: floats.at(0, panel * LANES).start.cast(), stride: floats.row };
+            // SAFETY: the panels exist.
+            let has_risks = D::SATURATES && BITS == 8 && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
             // All tiles meet some groups while those are in the first cache.
             let tiles = left.rows.len().div_ceil((room / width).min(8));
             let some = (Hardware::CPU.local_bytes / 2 / (width * group_bytes)).max(1);
@@ -45,14 +49,14 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
                 let from = if groups.start == 0 { addend } else { Some(sums) }.map(corner);
                 let mut tile = Tile {
                     count: 0,
-                    left: left.start.wrapping_add(groups.start * stripes.group * size),
+                    left: left.start,
                     rows: left.rows.as_ptr(),
-                    runs: left.runs,
-                    run: (stripes.group / stripes.runs * size) as isize,
+                    places: left.places[groups.start * steps..].as_ptr(),
+                    steps,
                     spacings: Strided { start: left.spacings.start.wrapping_add(groups.start), ..left.spacings },
                     groups: groups.len(),
                     right: first.wrapping_add(stripes.group_start(groups.start)),
-                    risks: first.wrapping_add(groups.start * stripes.group / OCTET),
+                    risks: has_risks.then_some(Risks { start: first, pitch: stripes.risk_bytes(), first: groups.start * steps, are_small }),
                     panel_stride,
                     header: stripes.header(),
                     has_zeros: stripes.format.has_zeros,

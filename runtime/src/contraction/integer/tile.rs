@@ -2,9 +2,10 @@
 //!
 //! A *step* is two words of each row: an octet of bytes, or four halves. They meet two lines, or with 4 bits one.
 
-use gearsmith_core::contraction::{LINE, Risk};
+use gearsmith_core::contraction::LINE;
 
 use super::Spacing;
+use super::risks::Risks;
 use crate::contraction::loop_alignment;
 use crate::contraction::tile::{Strided, each};
 use crate::simd::dot::{Dot, DotFn};
@@ -12,20 +13,21 @@ use crate::simd::{LANES, Primitives, Register, Vector, prefetch};
 
 /// `sums = left × right + addend`, over some groups. Addresses are those of the first of them, and strides count bytes
 /// unless they are between floats or spacings.
-pub(super) struct Tile<'a> {
+pub(super) struct Tile {
     /// How many such tiles lie below each other.
     pub count: usize,
     pub left: *const u8,
-    /// Where in `left` each row begins, and where in a row each run.
+    /// Where in `left` each row begins, and where in a row each step.
     pub rows: *const isize,
-    pub runs: &'a [isize],
-    /// The bytes of a run within a group.
-    pub run: isize,
+    pub places: *const isize,
+    /// The steps of a group.
+    pub steps: usize,
     /// For each row, that of each group.
     pub spacings: Strided<*const Spacing>,
     pub groups: usize,
     pub right: *const u8,
-    pub risks: *const u8,
+    /// If there are any.
+    pub risks: Option<Risks>,
     pub panel_stride: usize,
     /// The lines of a group before its integers, and whether the last has zero points.
     pub header: usize,
@@ -37,9 +39,17 @@ pub(super) struct Tile<'a> {
     pub addend: Option<Strided<*const f32>>,
 }
 
+impl Tile {
+    #[inline(always)]
+    unsafe fn line<R: Register>(&self, zero: R, first: *const u8, panel: usize, line: usize) -> R {
+        let offset = panel.wrapping_mul(self.panel_stride).wrapping_add(line.wrapping_mul(LINE));
+        unsafe { zero.load(first.add(offset).cast::<f32>()) }
+    }
+}
+
 /// # Safety
 /// The tile's addresses are valid for its counts, and the CPU has the instructions.
-pub(super) type Kernel = unsafe fn(&Tile<'_>);
+pub(super) type Kernel = unsafe fn(&Tile);
 
 /// The rows that a tile may have.
 pub(super) const HEIGHTS: [usize; 5] = [1, 2, 4, 6, 8];
@@ -56,7 +66,7 @@ pub(super) const fn kernels<D: Dot, const BITS: usize>() -> [[Kernel; 4]; 5] {
     [of::<D, BITS, 1>(), of::<D, BITS, 2>(), of::<D, BITS, 4>(), of::<D, BITS, 6>(), of::<D, BITS, 8>()]
 }
 
-unsafe fn call<D: Dot, const BITS: usize, const ROWS: usize, const PANELS: usize>(tile: &Tile<'_>) {
+unsafe fn call<D: Dot, const BITS: usize, const ROWS: usize, const PANELS: usize>(tile: &Tile) {
     if const { ROWS * PANELS <= accumulators::<D>(BITS) } {
         // SAFETY: a `Kernel` is called with a valid tile, on a CPU that has the instructions.
         unsafe { D::call(&Shaped::<BITS, ROWS, PANELS>(tile)) }
@@ -65,7 +75,7 @@ unsafe fn call<D: Dot, const BITS: usize, const ROWS: usize, const PANELS: usize
     }
 }
 
-struct Shaped<'a, const BITS: usize, const ROWS: usize, const PANELS: usize>(&'a Tile<'a>);
+struct Shaped<'a, const BITS: usize, const ROWS: usize, const PANELS: usize>(&'a Tile);
 
 #[inline(always)]
 fn splat<R: Register>(zero: R, word: i32) -> R {
@@ -76,38 +86,39 @@ fn splat<R: Register>(zero: R, word: i32) -> R {
 impl<const BITS: usize, const ROWS: usize, const PANELS: usize> DotFn for Shaped<'_, BITS, ROWS, PANELS> {
     #[inline(always)]
     unsafe fn run<D: Dot>(&self, dot: D) {
+        match self.0.risks {
+            Some(risks) if const { D::SATURATES && BITS == 8 } => unsafe { self.tiles(dot, Some(&risks)) },
+            _ => unsafe { self.tiles(dot, None) },
+        }
+    }
+}
+
+impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS, ROWS, PANELS> {
+    #[inline(always)]
+    unsafe fn tiles<D: Dot>(&self, dot: D, risks: Option<&Risks>) {
         let (tile, zero, mut ahead) = (self.0, dot.zero(), self.0.prefetch.start);
         each!(index < tile.count, {
             let first = index.wrapping_mul(ROWS) as isize;
             let mut rows = [tile.left; ROWS];
             each!(row < ROWS, rows[row] = tile.left.wrapping_offset(unsafe { *tile.rows.offset(first).add(row) }));
-            let (mut right, mut risks, mut spacings) = (tile.right, tile.risks, tile.spacings.at(first));
-            let (to, mut addend, mut start) = (tile.sums.at(first), None, 0isize);
+            let (mut right, mut spacings) = (tile.right, tile.spacings.at(first));
+            let (to, mut addend, mut step) = (tile.sums.at(first), None, 0usize);
             if let Some(all) = tile.addend {
                 addend = Some(all.at(first));
             }
             each!(_group < tile.groups, {
                 let (header, mut sums) = (right, unsafe { self.corrections(dot, right, spacings) });
                 right = right.wrapping_add(tile.header.wrapping_mul(LINE));
-                each!(run < tile.runs.len(), {
-                    let mut at = start.wrapping_add(unsafe { *tile.runs.as_ptr().add(run) });
-                    let end = at.wrapping_add(tile.run);
-                    loop_alignment::align(&mut at);
-                    loop {
-                        each!(panel < PANELS, prefetch(ahead.wrapping_add(panel.wrapping_mul(tile.panel_stride))));
-                        unsafe { self.step(dot, &mut sums, (&rows, at), right, risks) };
-                        right = right.wrapping_add(if BITS == 4 { LINE } else { 2 * LINE });
-                        (ahead, risks) = (ahead.wrapping_offset(tile.prefetch.stride), risks.wrapping_add(1));
-                        at = at.wrapping_add(8);
-                        loop_alignment::hide(&mut at);
-                        if at == end {
-                            break;
-                        }
-                    }
-                });
+                let mut group = Group { dot, tile, rows: &rows, right, first: step, sums, ahead };
+                match risks {
+                    Some(risks) if const { D::SATURATES && BITS == 8 } => unsafe { group.sum_by_risk(risks) },
+                    _ => unsafe { group.sum::<BITS>() },
+                }
+                (sums, ahead, step) = (group.sums, group.ahead, step.wrapping_add(tile.steps));
+                right = right.wrapping_add(tile.steps.wrapping_mul(if BITS == 4 { LINE } else { 2 * LINE }));
                 if let Some(addend) = addend {
                     each!(panel < PANELS, {
-                        let scales = unsafe { self.line(zero, header, panel, 0) };
+                        let scales = unsafe { self.0.line(zero, header, panel, 0) };
                         each!(row < ROWS, unsafe {
                             let so_far = zero.load(addend.at(row as isize).start.add(panel.wrapping_mul(LANES)));
                             let scale = zero.splat((*spacings.at(row as isize).start).scale);
@@ -120,17 +131,9 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> DotFn for Shaped
                     each!(panel < PANELS, unsafe { sums[row][panel].store(to.add(panel.wrapping_mul(LANES))) });
                 });
                 addend = Some(Strided { start: to.start.cast_const(), stride: to.stride });
-                (start, spacings.start) = (start.wrapping_add(tile.run), spacings.start.wrapping_add(1));
+                spacings.start = spacings.start.wrapping_add(1);
             });
         });
-    }
-}
-
-impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS, ROWS, PANELS> {
-    #[inline(always)]
-    unsafe fn line<R: Register>(&self, zero: R, first: *const u8, panel: usize, line: usize) -> R {
-        let offset = panel.wrapping_mul(self.0.panel_stride).wrapping_add(line.wrapping_mul(LINE));
-        unsafe { zero.load(first.add(offset).cast::<f32>()) }
     }
 
     /// What the zero points of both factors add to the sums of a group.
@@ -146,7 +149,7 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS,
             let spacing = unsafe { &*spacings.at(row as isize).start };
             each!(panel < PANELS, {
                 if BITS == 8 {
-                    let columns = unsafe { self.line(zero, header, panel, 1) };
+                    let columns = unsafe { self.0.line(zero, header, panel, 1) };
                     sums[row][panel] = dot.times(splat(zero, spacing.minus_zero.wrapping_add(D::OFFSET)), columns);
                 } else if BITS == 4 && !self.0.has_zeros {
                     sums[row][panel] = splat(zero, spacing.minus_sum.wrapping_mul(8));
@@ -155,7 +158,7 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS,
         });
         if BITS < 16 && self.0.has_zeros {
             each!(panel < PANELS, {
-                let zeros = unsafe { self.line(zero, header, panel, self.0.header.wrapping_sub(1)) };
+                let zeros = unsafe { self.0.line(zero, header, panel, self.0.header.wrapping_sub(1)) };
                 each!(row < ROWS, {
                     let sum = splat(zero, unsafe { (*spacings.at(row as isize).start).minus_sum });
                     sums[row][panel] = sums[row][panel].add_bits(dot.times(sum, zeros));
@@ -164,69 +167,117 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS,
         }
         sums
     }
+}
+
+/// One group of one tile, while it is summed.
+struct Group<'a, D: Dot, const ROWS: usize, const PANELS: usize> {
+    dot: D,
+    tile: &'a Tile,
+    rows: &'a [*const u8; ROWS],
+    /// Its first line of integers, and its first step.
+    right: *const u8,
+    first: usize,
+    sums: [[D::Register; PANELS]; ROWS],
+    ahead: *const u8,
+}
+
+/// The ways to add a step: line by line, or both lines together; or so, but only some bits of the weights.
+const APART: u8 = 0;
+const TOGETHER: u8 = 1;
+const LOW_BITS: u8 = 2;
+const HIGH_BITS: u8 = 3;
+
+impl<D: Dot, const ROWS: usize, const PANELS: usize> Group<'_, D, ROWS, PANELS> {
+    #[inline(always)]
+    unsafe fn sum<const BITS: usize>(&mut self) {
+        let (steps, mut step) = (self.tile.steps, 0isize);
+        loop_alignment::align(&mut step);
+        loop {
+            match const { D::SATURATES && BITS < 16 } {
+                true => unsafe { self.add::<BITS, TOGETHER>(step as usize) },
+                false => unsafe { self.add::<BITS, APART>(step as usize) },
+            }
+            step = step.wrapping_add(1);
+            loop_alignment::hide(&mut step);
+            if step as usize == steps {
+                return;
+            }
+        }
+    }
+
+    /// The order of integers does not matter, so each way has a loop of its own, which is free of branches.
+    #[inline(always)]
+    unsafe fn sum_by_risk(&mut self, risks: &Risks) {
+        let steps = self.tile.steps;
+        each!(chunk < steps.div_ceil(Risks::OCTETS), unsafe {
+            let first = chunk.wrapping_mul(Risks::OCTETS);
+            let octets = self.first.wrapping_add(first)..self.first.wrapping_add(steps.min(first + Risks::OCTETS));
+            let [safe, pairs, terms] = risks.sort::<PANELS>(octets, self.rows, self.tile);
+            self.add_each::<TOGETHER>(first, safe);
+            if pairs | terms != 0 {
+                self.add_each::<APART>(first, pairs);
+                self.add_each::<LOW_BITS>(first, terms);
+                self.add_each::<HIGH_BITS>(first, terms);
+            }
+        });
+    }
+
+    /// Adds the octets that have a bit.
+    #[inline(always)]
+    unsafe fn add_each<const WAY: u8>(&mut self, first: usize, mut bits: u64) {
+        while bits != 0 {
+            unsafe { self.add::<8, WAY>(first.wrapping_add(bits.trailing_zeros() as usize)) };
+            bits &= bits.wrapping_sub(1);
+        }
+    }
 
     #[inline(always)]
-    unsafe fn step<D: Dot>(
-        &self,
-        dot: D,
-        sums: &mut [[D::Register; PANELS]; ROWS],
-        (rows, at): (&[*const u8; ROWS], isize),
-        right: *const u8,
-        risks: *const u8,
-    ) {
-        let zero = dot.zero();
-        macro_rules! left {
-            ($row:expr, $word:expr) => {
-                zero.splat(unsafe { rows[$row].offset(at).cast::<f32>().add($word).read_unaligned() })
-            };
-        }
-        macro_rules! right {
-            ($panel:expr, $word:expr) => {
-                match (BITS, unsafe { self.line(zero, right, $panel, if BITS == 4 { 0 } else { $word }) }) {
-                    (4, line) => {
-                        if $word == 0 { line } else { dot.next_nibble(line) }.and_bits(splat(zero, 0x0f0f0f0f))
-                    }
-                    (_, line) => line,
-                }
-            };
-        }
-        macro_rules! octets {
-            ($panel:expr, $risk:expr) => {{
-                let b = [right!($panel, 0), right!($panel, 1)];
+    unsafe fn add<const BITS: usize, const WAY: u8>(&mut self, step: usize) {
+        let Self { dot, tile, .. } = *self;
+        let at = unsafe { *tile.places.add(self.first).add(step) };
+        each!(panel < PANELS, prefetch(self.ahead.wrapping_add(panel.wrapping_mul(tile.panel_stride))));
+        self.ahead = self.ahead.wrapping_offset(tile.prefetch.stride);
+        if const { WAY != APART } {
+            each!(panel < PANELS, unsafe {
+                let b = [self.right::<BITS, WAY>(step, panel, 0), self.right::<BITS, WAY>(step, panel, 1)];
                 each!(row < ROWS, {
-                    let (a, sum) = ([left!(row, 0), left!(row, 1)], &mut sums[row][$panel]);
-                    *sum = if BITS == 4 { dot.octet(*sum, b, a, $risk) } else { dot.octet(*sum, a, b, $risk) };
-                });
-            }};
-        }
-        if const { D::TAKES_RISKS && BITS == 4 } {
-            each!(panel < PANELS, octets!(panel, Risk::None));
-        } else if const { D::TAKES_RISKS && BITS == 8 } {
-            each!(panel < PANELS, {
-                let risk = unsafe { *risks.add(panel.wrapping_mul(self.0.panel_stride)) };
-                if risk == Risk::None as u8 {
-                    octets!(panel, Risk::None);
-                } else if risk == Risk::BetweenLines as u8 {
-                    octets!(panel, Risk::BetweenLines);
-                } else {
-                    octets!(panel, Risk::WithinLines);
-                }
-            });
-        } else {
-            each!(word < 2, {
-                let mut b = [zero; PANELS];
-                each!(panel < PANELS, b[panel] = right!(panel, word));
-                each!(row < ROWS, {
-                    let a = left!(row, word);
-                    each!(panel < PANELS, {
-                        sums[row][panel] = match BITS {
-                            4 => dot.nibbles(sums[row][panel], b[panel], a),
-                            8 => dot.bytes(sums[row][panel], a, b[panel]),
-                            _ => dot.halves(sums[row][panel], a, b[panel]),
-                        };
-                    });
+                    let (a, sum) = ([self.left(row, at, 0), self.left(row, at, 1)], self.sums[row][panel]);
+                    let (unsigned, signed) = if BITS == 4 { (b, a) } else { (a, b) };
+                    self.sums[row][panel] = dot.octet(sum, unsigned, signed, if WAY == HIGH_BITS { 4 } else { 1 });
                 });
             });
+            return;
+        }
+        each!(word < 2, unsafe {
+            let mut b = [dot.zero(); PANELS];
+            each!(panel < PANELS, b[panel] = self.right::<BITS, WAY>(step, panel, word));
+            each!(row < ROWS, {
+                let (a, sums) = (self.left(row, at, word), &mut self.sums[row]);
+                each!(panel < PANELS, {
+                    sums[panel] = match BITS {
+                        4 => dot.nibbles(sums[panel], b[panel], a),
+                        8 => dot.bytes(sums[panel], a, b[panel]),
+                        _ => dot.halves(sums[panel], a, b[panel]),
+                    };
+                });
+            });
+        });
+    }
+
+    #[inline(always)]
+    unsafe fn left(&self, row: usize, at: isize, word: usize) -> D::Register {
+        self.dot.zero().splat(unsafe { self.rows[row].offset(at).cast::<f32>().add(word).read_unaligned() })
+    }
+
+    #[inline(always)]
+    unsafe fn right<const BITS: usize, const WAY: u8>(&self, step: usize, panel: usize, word: usize) -> D::Register {
+        let line = if BITS == 4 { step } else { step.wrapping_mul(2).wrapping_add(word) };
+        let words = unsafe { self.tile.line(self.dot.zero(), self.right, panel, line) };
+        match (BITS, WAY) {
+            (4, _) => if word == 0 { words } else { self.dot.next_nibble(words) }.and_bits(splat(words, 0x0f0f_0f0f)),
+            (_, LOW_BITS) => words.and_bits(splat(words, 0x0303_0303)),
+            (_, HIGH_BITS) => self.dot.quarter(words),
+            _ => words,
         }
     }
 }
