@@ -51,6 +51,8 @@ pub use driver::{Builder, Report};
 pub use driver::{CacheMode, CacheOptions, HardwareChoice, Inputs, Package, Starter, TensorFiles};
 #[doc(hidden)]
 pub use frontend::ascend;
+#[doc(hidden)]
+pub use source::TensorData;
 
 use frontend::registry::Package as KernelPackage;
 use frontend::spec::{Compilation, SpecFiles};

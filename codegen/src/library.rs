@@ -59,7 +59,7 @@ impl Library {
     pub fn survey(&self, folder: &Path) -> Survey {
         Survey {
             name: self.name.clone(),
-            subjects: survey(&self.lowered, &self.tuning.keys),
+            subjects: survey(&self.lowered, &self.tuning, folder),
             banks: self.tuning.paths.each_ref().map(|path| folder.join(path)),
             searches: self.entries().find_map(|entry| entry.options.searches()).unwrap_or([true; 2]),
         }

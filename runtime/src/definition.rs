@@ -16,6 +16,7 @@ use crate::moves::Mover;
 use crate::tile::TileKernel;
 use crate::{Attribute, Device, Error, Result, TensorSpec};
 
+#[derive(Clone, Copy)]
 pub struct Definition {
     pub name: &'static str,
     /// What the values without a dtype of their own may be stored as. They all agree in a call.
@@ -72,6 +73,7 @@ pub struct Value {
 }
 
 /// A constant of an entry. Its value has its dtype, and fixed dims.
+#[derive(Clone, Copy)]
 pub struct Weight {
     /// The node whose panels it is stored in, unless it is row-major.
     pub packed_for: Option<usize>,
@@ -160,6 +162,7 @@ pub enum Setting {
     Argument(usize),
 }
 
+#[derive(Clone, Copy)]
 pub struct Node {
     pub kind: &'static str,
     /// That of the model's node which it comes from, or empty.
@@ -170,6 +173,7 @@ pub struct Node {
     pub shapes: ShapeRule,
 }
 
+#[derive(Clone, Copy)]
 pub enum ShapeRule {
     /// The map and row families. `axes` has the attribute's name, its meaning and its value.
     Frame {
@@ -196,6 +200,7 @@ pub struct Variant {
     pub steps: &'static [Step],
 }
 
+#[derive(Clone, Copy)]
 pub enum Step {
     /// An exact gear: nothing is left to decide.
     Exact(&'static Wiring, &'static Kernel, &'static Tiling),

@@ -58,6 +58,29 @@ pub fn say(message: impl Display) {
     let _ = writeln!(anstream::stderr(), "{message}");
 }
 
+/// A model's names could hold a terminal's commands.
+pub fn plain(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
+}
+
+/// Each column has a title, and whether it holds numbers.
+pub fn table(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>, indent: &str) -> String {
+    let titles = columns.iter().map(|column| column.0.to_owned()).collect();
+    let rows: Vec<Vec<String>> =
+        [titles].into_iter().chain(rows.map(|row| row.iter().map(|cell| plain(cell)).collect())).collect();
+    let widths: Vec<usize> = (0..columns.len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(columns).zip(&widths).map(|((cell, column), &width)| match column.1 {
+            true => format!("{cell:>width$}"),
+            false => format!("{cell:width$}"),
+        });
+        format!("{indent}{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+    };
+    rows.iter().map(line).collect()
+}
+
 fn has_colour() -> bool {
     anstream::AutoStream::choice(&io::stderr()) != ColorChoice::Never
 }

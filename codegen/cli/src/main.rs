@@ -4,6 +4,7 @@ mod advise;
 mod bench;
 mod build;
 mod cache;
+mod calibrate;
 mod completions;
 mod console;
 mod flags;
@@ -35,6 +36,7 @@ enum Command {
     Compare(run::Compare),
     Bench(bench::Bench),
     Tune(tune::Tune),
+    Calibrate(calibrate::Calibrate),
     Advise(advise::Advise),
     Gears(gears::Gears),
     Cache(cache::CacheCommand),
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Compare(compare) => compare.run(),
         Command::Bench(bench) => bench.run(),
         Command::Tune(tune) => tune.run(),
+        Command::Calibrate(calibrate) => calibrate.run(),
         Command::Advise(advise) => advise.run(),
         Command::Gears(gears) => gears.run(),
         Command::Cache(cache) => cache.run(),

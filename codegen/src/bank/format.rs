@@ -33,6 +33,8 @@ pub enum Kind {
     Gear,
     /// The schedule and the tiling of a step.
     Kernel,
+    /// The precision of a weight, or the range of what meets it.
+    Weight,
 }
 
 #[derive(Clone)]
@@ -55,10 +57,10 @@ impl Key {
 }
 
 impl Kind {
-    const ALL: [Self; 3] = [Self::Graph, Self::Gear, Self::Kernel];
+    const ALL: [Self; 4] = [Self::Graph, Self::Gear, Self::Kernel, Self::Weight];
 
     fn list(self) -> &'static str {
-        ["graphs", "gears", "kernels"][self as usize]
+        ["graphs", "gears", "kernels", "weights"][self as usize]
     }
 }
 
@@ -100,6 +102,9 @@ impl Line {
 }
 
 impl Bank {
+    /// It stands for a machine in the lines that every build follows.
+    pub const ANY_MACHINE: &str = "any machine";
+
     pub(crate) fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
         let mut diagnostics = Diagnostics::default();
         let bank = Table::parse(source, &mut diagnostics).map(|table| Self::read(table, &mut diagnostics));

@@ -1,5 +1,6 @@
 //! Tuning banks: what a build takes from them, and what the commands that measure need to know of a build.
 
+pub(crate) mod calibration;
 mod format;
 mod survey;
 
@@ -11,14 +12,17 @@ use std::path::Path;
 use gearsmith_core::{Contraction, Listed};
 
 pub use self::format::{Bank, Key, Kind, Line};
-pub use self::survey::{Buffer, Case, StepGroup, Study, Subject, Survey};
+pub use self::survey::{Buffer, Calibrated, Case, Roundable, StepGroup, Study, Subject, Survey};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::ir::{Entry, Expr, Layout, Op};
-pub use crate::options::Switch;
+pub use crate::options::{Precision, Switch};
 use crate::source::{Files, Place};
 
 /// What tuning has changed in each entry, by name.
 pub type Switches = HashMap<String, Vec<Switch>>;
+
+/// What a bank changes in how a spec is read.
+pub(crate) type Banked<'a> = (&'a Switches, &'a calibration::Calibrations);
 
 /// The lines that are for one build.
 #[derive(Default)]
@@ -35,6 +39,8 @@ pub(crate) struct Tuning {
     /// What the banks know each entry by. It is empty if they are, unless the build is for measuring.
     pub keys: HashMap<String, Key>,
     pub lookup: Lookup,
+    /// In a build for `calibrate`, by the name of the entry.
+    pub calibrated: HashMap<String, Calibrated>,
 }
 
 /// It names the folder of the banks where no option does.
@@ -56,15 +62,15 @@ pub(crate) fn paths(name: &str, folder: Option<&str>, entries: &[Entry]) -> [Str
 impl Lookup {
     pub fn load(paths: &[String; 2], entries: &[Entry], files: &mut dyn Files) -> Result<Self, Diagnostics> {
         let (mut lookup, wanted) = (Self::default(), entries.iter().find_map(|entry| entry.options.tuned_for()));
-        if wanted.is_some_and(|wanted| wanted.as_str().eq_ignore_ascii_case("none")) {
-            return Ok(lookup);
-        }
-        let mut has_machine = false;
+        let is_untuned = wanted.is_some_and(|wanted| wanted.as_str().eq_ignore_ascii_case("none"));
+        let mut has_machine = is_untuned;
         for path in &paths[usize::from(paths[0] == paths[1])..] {
             let Some(source) = files.has(path).then(|| files.text(path)).transpose().map_err(Diagnostics::of)? else {
                 continue;
             };
             let Bank { target, mut machines } = Bank::parse(&source)?;
+            lookup.lines.extend(machines.remove(Bank::ANY_MACHINE).into_iter().flatten());
+            machines.retain(|_, _| !is_untuned);
             let named = wanted.map(|wanted| wanted.as_str().to_lowercase());
             let is_meant = |machine: &&String| {
                 named.as_ref().map_or(**machine == target, |part| machine.to_lowercase().contains(part))
@@ -118,9 +124,14 @@ impl Lookup {
     /// What there is to say once the build has asked for all that it has.
     pub fn into_notes(self) -> Diagnostics {
         let (asked, mut notes) = (self.asked.into_inner(), self.said.into_inner());
-        let stale: Vec<&Line> =
-            self.lines.iter().filter(|(key, _)| !asked.contains(key)).map(|(_, line)| line).collect();
-        if let [first, ..] = stale[..] {
+        let unasked = self.lines.iter().filter(|(key, _)| !asked.contains(key));
+        let (weights, stale): (Vec<_>, Vec<_>) = unasked.partition(|(key, _)| key.kind == Kind::Weight);
+        if let Some((_, line)) = weights.first() {
+            let message =
+                format!("`{}` has changed since it was calibrated, so this build passes over that", line.name);
+            notes.warning(&line.place, message).help("run `gearsmith calibrate` again");
+        }
+        if let [(_, first), ..] = stale[..] {
             let message = format!(
                 "the bank has {} for code or shapes that have changed, which this build passes over",
                 counted(stale.len())

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{DType, OnMiss, Space};
 
 use super::{Key, Switches};
@@ -17,6 +18,8 @@ pub struct Study {
     pub switches: Option<Switches>,
     /// Some dims, and their sizes in the gears that replace those of the entry. Ill-formed ones are left out.
     pub gears: Option<(Vec<String>, Vec<Vec<usize>>)>,
+    /// For `calibrate`: it has no gears, and rounds no weight.
+    pub is_calibrating: bool,
 }
 
 pub struct Survey {
@@ -40,6 +43,41 @@ pub struct Subject {
     /// The name and the operator of each step.
     pub nodes: Vec<(String, String)>,
     pub cases: Vec<Case>,
+    pub calibrated: Option<Calibrated>,
+}
+
+/// What `calibrate` needs to know of an entry.
+#[derive(Clone)]
+pub struct Calibrated {
+    /// With no shape.
+    pub key: Key,
+    /// Whether `precision_mode` narrows it; whether `quantize` does, if that is set; and `calibration`.
+    pub is_lowered: bool,
+    pub is_quantized: Option<bool>,
+    pub folder: Option<PathBuf>,
+    pub weights: Vec<Roundable>,
+}
+
+/// A stored weight that only contractions read, and that could be integers.
+#[derive(Clone)]
+pub struct Roundable {
+    pub name: String,
+    /// Among the entry's weights.
+    pub place: usize,
+    pub steps: Vec<usize>,
+    /// The widest first.
+    pub formats: Vec<WeightFormat>,
+}
+
+impl Calibrated {
+    /// Takes the options that round weights from an entry.
+    pub(crate) fn take(entry: &mut Entry) -> Self {
+        let (key, options) = (super::calibration::key(entry), &mut entry.options);
+        let (is_lowered, is_quantized) =
+            (options.weight_dtype().is_some_and(|it| it != DType::F32), options.is_quantized());
+        let (is_quantized, folder) = (options.unset("quantize").map(|_| is_quantized), options.unset("calibration"));
+        Self { key, is_lowered, is_quantized, folder: folder.map(PathBuf::from), weights: Vec::new() }
+    }
 }
 
 /// A gear in one dtype, with every optional input and the attributes of the spec.
@@ -88,6 +126,7 @@ impl Study {
             entries.retain(|entry| entry.name.value == *name);
         }
         entries.iter_mut().for_each(|entry| entry.on_miss = OnMiss::Fallback);
+        entries.iter_mut().filter(|_| self.is_calibrating).for_each(|entry| entry.gears.clear());
         let Some((dims, gears)) = &self.gears else { return Ok(()) };
         let [entry] = &mut entries[..] else {
             return Err(Diagnostics::of("the spec has several entries; choose one with `--op`"));

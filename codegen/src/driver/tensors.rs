@@ -29,6 +29,16 @@ impl TensorFiles {
         }
     }
 
+    pub fn of_npy(bytes: &[u8]) -> Result<TensorData, String> {
+        npy::read(bytes)
+    }
+
+    /// Each tensor of a file, with its name.
+    pub fn of_safetensors(bytes: &[u8]) -> Result<Vec<(TensorData, String)>, String> {
+        let names = open(bytes)?.names().into_iter().map(String::from).collect::<Vec<_>>();
+        names.into_iter().map(|name| Ok((safetensor(bytes, Some(&name), &name)?, name))).collect()
+    }
+
     /// The tensor that `reference` names from `folder`. Where it leaves a choice, the one called `name` is taken.
     pub fn read(&mut self, folder: &Path, reference: &str, name: &str) -> Result<Rc<TensorData>, String> {
         let (file, chosen) = Self::locate(reference);
@@ -45,9 +55,12 @@ impl TensorFiles {
     }
 }
 
+fn open(bytes: &[u8]) -> Result<SafeTensors<'_>, String> {
+    SafeTensors::deserialize(bytes).map_err(|cause| format!("it is not a valid safetensors file: {cause}"))
+}
+
 fn safetensor(bytes: &[u8], chosen: Option<&str>, name: &str) -> Result<TensorData, String> {
-    let file =
-        SafeTensors::deserialize(bytes).map_err(|cause| format!("it is not a valid safetensors file: {cause}"))?;
+    let file = open(bytes)?;
     let mut names = file.names();
     names.sort_unstable();
     let wanted = chosen.unwrap_or(if let [only] = names[..] { only } else { name });
@@ -69,10 +82,5 @@ fn safetensor(bytes: &[u8], chosen: Option<&str>, name: &str) -> Result<TensorDa
             return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I8, I32, I64, U8 and BOOL"));
         }
     };
-    TensorData::checked_count(view.shape()).map(|_| TensorData {
-        grid: None,
-        dtype,
-        shape: view.shape().into(),
-        bytes: view.data().into(),
-    })
+    TensorData::checked_count(view.shape()).map(|_| TensorData::new(dtype, view.shape().into(), view.data().into()))
 }

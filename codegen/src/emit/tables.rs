@@ -70,12 +70,12 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         let dims: Option<Vec<_>> = shape.map(|dims| dims.iter().map(|dim| extent(dim, value.is_declared)).collect());
         let (Value { name, optional, .. }, channels_last) = (value, value.ty.layout == Layout::ChannelsLast);
         let dtype = option(value.ty.dtype.map(|dtype| variant("DType", dtype)));
+        let on_gpu = value.on_gpu.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
         if dims.is_none() && !optional && !channels_last {
-            let on_gpu = value.on_gpu.map(|dtype| variant("DType", dtype)).map(|dtype| quote!(.on_gpu(#dtype)));
             return quote!(Value::of(#name, #dtype) #on_gpu);
         }
         let dims = option(dims.map(|dims| quote!(&[#(#dims),*])));
-        quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) })
+        quote!(Value { dims: #dims, optional: #optional, channels_last: #channels_last, ..Value::of(#name, #dtype) #on_gpu })
     });
     let EntryWeights { weights, constants } = pool.weights.of(entry);
     let weights = entry.graph.weights().zip(weights).map(|((value, _), (supply, constant))| {

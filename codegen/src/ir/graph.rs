@@ -38,8 +38,7 @@ pub(crate) struct Value {
     pub optional: bool,
     /// If it is one, it has a dtype and fixed dims.
     pub weight: Option<Weight>,
-    /// Its 16-bit dtype there: the one that it had before it became the `f32` block of an epilogue, which a GPU stores;
-    /// or the one that a weight of integers is widened to.
+    /// Its dtype of 16 bits there, where a CPU has it as `f32` or as integers.
     pub on_gpu: Option<DType>,
 }
 

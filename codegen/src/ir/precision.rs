@@ -6,6 +6,14 @@ use gearsmith_core::{Contraction, Dim};
 use crate::source::TensorData;
 
 impl TensorData {
+    /// Integers have no infinity, and would spoil a product with whole numbers, which is exact in floats.
+    pub(crate) fn can_be_rounded(&self) -> bool {
+        let mut weights = (0..self.count()).map(|index| self.float(index));
+        self.grid.is_none()
+            && weights.clone().all(f32::is_finite)
+            && weights.any(|weight| weight != weight as i32 as f32)
+    }
+
     /// The format that keeps the integers which it had in its model, as a weight of this contraction.
     pub(crate) fn format_as_published(&self, reader: &Contraction, meets_bytes: bool) -> Option<WeightFormat> {
         let (grid, shape) = (self.grid.as_ref()?, &self.shape);
@@ -37,8 +45,8 @@ pub(crate) fn format(reader: &Contraction, shape: &[usize], bits: Bits, group: O
             (depth >= 32 && *columns? >= 48).then_some(WeightFormat { group, is_balanced: true, ..plain })
         }
         (Contraction::Product(_), _) => {
-            let group = group.unwrap_or(if bits == Bits::Four { 32 } else { 64 });
-            Some(WeightFormat { group, is_balanced: std::env::var_os("BALANCE").is_some(), ..plain })
+            let group = group.unwrap_or(if bits == Bits::Four { 32 } else { 128 });
+            Some(WeightFormat { group, is_balanced: true, ..plain })
         }
         // With 16 bits it would lose Winograd's path, and with few channels it has little but the image's own digits.
         (Contraction::Convolution(_), Bits::Four | Bits::Eight) => {

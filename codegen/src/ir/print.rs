@@ -15,7 +15,8 @@ impl Display for Entry {
         let name = |&value: &ValueId| graph.values[value].name.escape_debug().to_string();
         let result = |value: &ValueId| {
             let dtype = graph.values[*value].ty.dtype.unwrap_or(self.dtypes[0]);
-            format!("{}: {dtype}{}", name(value), graph.values[*value].describe_shape())
+            let on_gpu = graph.values[*value].on_gpu.map(|dtype| format!(" ({dtype} on a GPU)")).unwrap_or_default();
+            format!("{}: {dtype}{}{on_gpu}", name(value), graph.values[*value].describe_shape())
         };
         for (index, node) in graph.nodes.iter().enumerate() {
             let mut inputs: Vec<String> = node.inputs.iter().map(name).collect();

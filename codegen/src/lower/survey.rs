@@ -1,14 +1,21 @@
 //! Describes a build to the commands that measure it.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
+use gearsmith_core::contraction::Bits;
 
 use super::{Lowered, Pool, Step, Variant};
-use crate::bank::{self, Buffer, Case, Key, Kind, Subject};
-use crate::ir::{Entry, Expr, Value};
+use crate::bank::{self, Buffer, Calibrated, Case, Key, Kind, Roundable, Subject, Tuning};
+use crate::ir::{Entry, Expr, Value, Weight, precision};
 use crate::passes::Memory;
 
-/// `keys` are those of the entries before tuning changed them.
-pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String, Key>) -> Vec<Subject> {
+/// `folder` is where the spec's paths start.
+pub(crate) fn survey(
+    Lowered { pool, entries }: &Lowered,
+    Tuning { keys, calibrated, .. }: &Tuning,
+    folder: &Path,
+) -> Vec<Subject> {
     let mut users = HashMap::<usize, BTreeSet<(usize, Option<usize>)>>::new();
     for (index, (_, variants)) in entries.iter().enumerate() {
         for (variant, kernel) in
@@ -35,10 +42,31 @@ pub(crate) fn survey(Lowered { pool, entries }: &Lowered, keys: &HashMap<String,
             symbols: entry.symbols.iter().map(|symbol| symbol.name.clone()).collect(),
             inputs: entry.graph.inputs().iter().map(symbols).collect(),
             nodes: nodes.collect(),
+            calibrated: calibrated.get(&entry.name.value).cloned().map(|own| Calibrated {
+                folder: own.folder.map(|own| folder.join(own)),
+                weights: roundable(entry),
+                ..own
+            }),
             cases: groups.filter_map(|group| case(pool, entry, group, &|kernel| users[&kernel].len() == 1)).collect(),
         }
     };
     entries.iter().map(subject).collect()
+}
+
+fn roundable(Entry { graph, options, .. }: &Entry) -> Vec<Roundable> {
+    let (readers, first) = (graph.readers(), graph.inputs + graph.outputs);
+    let of = |(place, (value, weight)): (usize, (&Value, &Weight))| {
+        let (data, node) = (weight.data.as_ref()?, &graph.nodes[value.packed_for()?]);
+        let is_alone = graph.weights().filter(|(other, _)| other.name == value.name).count() == 1;
+        let is_free = is_alone && value.format().is_none() && !options.keeps_precision(node.labels(), &node.kind);
+        let reader = node.op.contraction().filter(|_| is_free && !node.over_ranks && data.can_be_rounded())?;
+        let formats = [Bits::Sixteen, Bits::Eight]
+            .map(|bits| precision::format(&reader, &data.shape, bits, options.group_size()));
+        let (formats, steps) =
+            (Vec::from_iter(formats.into_iter().flatten()), readers[first + place].iter().map(|it| it.0).collect());
+        (!formats.is_empty()).then(|| Roundable { name: value.name.clone(), place, steps, formats })
+    };
+    graph.weights().enumerate().filter_map(of).collect()
 }
 
 fn kernels(variant: &Variant) -> impl Iterator<Item = usize> {

@@ -5,6 +5,7 @@ mod fusions;
 mod nodes;
 #[cfg(test)]
 mod page;
+mod precision;
 mod streams;
 mod table;
 #[cfg(test)]
@@ -20,6 +21,8 @@ use gearsmith_core::{DType, OnMiss, limits};
 use self::files::Row;
 pub(crate) use self::fusions::Fusion;
 pub(crate) use self::nodes::Label;
+pub(crate) use self::precision::Calibration;
+pub use self::precision::Precision;
 pub(crate) use self::table::{Entry, Fate, entries};
 pub use self::tuning::Switch;
 pub(crate) use self::tuning::UNTUNED;
@@ -41,6 +44,7 @@ pub(crate) struct Options {
     files: BTreeMap<&'static str, Rc<[Row]>>,
     /// What subgraph tuning has changed.
     pub switches: Vec<Switch>,
+    pub calibration: Calibration,
 }
 
 /// The instruction sets that can be left out, as the runtime's `Isa` names them.
@@ -109,6 +113,11 @@ impl Options {
         entries()
             .filter(|entry| entry.fate == Fate::ForModels)
             .filter_map(|entry| Some(&self.written.get(entry.key())?[0]))
+    }
+
+    /// Makes an option as if it had not been set. Returns what it was.
+    pub fn unset(&mut self, key: &str) -> Option<String> {
+        self.values.remove(key).and(self.written.remove(key)).map(|[_, value]| value.value)
     }
 
     pub fn is_known(key: &str) -> bool {

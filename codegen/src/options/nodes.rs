@@ -1,7 +1,6 @@
 //! The options that speak of single nodes, by name or by type.
 
 use gearsmith_core::DType;
-use gearsmith_core::contraction::Bits;
 
 use super::Options;
 use super::values::OptionValue;
@@ -55,22 +54,9 @@ impl Options {
             .any(|row| names_type(&row.value.value, nodes, operator))
     }
 
-    fn keeps_precision(&self, nodes: &[Label], operator: &str) -> bool {
+    pub(crate) fn keeps_precision(&self, nodes: &[Label], operator: &str) -> bool {
         let has = |list, change| self.mixlist_has(list, change, nodes, operator);
         (has("black-list", "to-add") && !has("black-list", "to-remove")) || has("white-list", "to-remove")
-    }
-
-    /// The integers that `quantize` asks for in the weights of such an operator.
-    pub fn quantize(&self, nodes: &[Label], operator: &str) -> Option<Bits> {
-        match self.text("quantize").filter(|_| !self.keeps_precision(nodes, operator))? {
-            "int8" => Some(Bits::Eight),
-            "int4" => Some(Bits::Four),
-            _ => None,
-        }
-    }
-
-    pub fn group_size(&self) -> Option<usize> {
-        self.text("group_size")?.parse().ok()
     }
 
     /// The 16-bit dtype that the weights of such an operator are lowered to, and then that of its result.

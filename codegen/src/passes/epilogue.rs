@@ -25,7 +25,7 @@ pub(super) fn fuse_epilogues(entry: &mut Entry) {
                 _ => break,
             }
             let passed = &mut entry.graph.values[entry.graph.nodes[last].outputs[0]];
-            passed.on_gpu = passed.ty.dtype.replace(DType::F32).filter(|&dtype| dtype != DType::F32);
+            passed.on_gpu = passed.ty.dtype.replace(DType::F32).filter(|&dtype| dtype != DType::F32).or(passed.on_gpu);
             (is_claimed[next], last) = (true, next);
             chain.push(next);
         }

@@ -26,8 +26,16 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
         for ((node, position), looks_up) in readers.into_iter().zip(lookups) {
             let contraction = graph.nodes[node].op.contraction().filter(|_| position == Contraction::PACKED);
             let reader = contraction.or(looks_up.then_some(Contraction::OF_TABLE));
-            let candidate =
-                Candidate { graph, options, node: &graph.nodes[node], weight, shape: &shape, dtype, is_table };
+            let candidate = Candidate {
+                graph,
+                options,
+                node: &graph.nodes[node],
+                name: &declared.name,
+                weight,
+                shape: &shape,
+                dtype,
+                is_table,
+            };
             let format = reader.and_then(|reader| candidate.format(&reader));
             let format = format.map(|it| WeightFormat { rounds: it.rounds && !is_only_a_table, ..it });
             let reader = reader.filter(|_| !looks_up || format.is_some());
@@ -58,6 +66,7 @@ struct Candidate<'a> {
     graph: &'a Graph,
     options: &'a Options,
     node: &'a Node,
+    name: &'a str,
     weight: &'a Weight,
     shape: &'a [usize],
     dtype: Option<DType>,
@@ -68,12 +77,16 @@ struct Candidate<'a> {
 impl Candidate<'_> {
     fn format(&self, reader: &Contraction) -> Option<WeightFormat> {
         let Self { options, node, weight, shape, .. } = *self;
-        let (asked, data) = (options.quantize(node.labels(), &node.kind), weight.data.as_deref());
+        let (asked, data) = (options.bits(self.name, node.labels(), &node.kind), weight.data.as_deref());
         let looks_up = node.op.contraction().is_none();
         let meets_bytes = !looks_up && self.graph.values[node.inputs[0]].ty.dtype == Some(DType::U8);
         let published = data.and_then(|data| data.format_as_published(reader, meets_bytes));
-        if meets_bytes || data.is_some_and(|data| data.grid.is_some()) {
+        if data.is_some_and(|data| data.grid.is_some()) {
             return published.map(|format| WeightFormat { rounds: format.rounds || asked.is_some(), ..format });
+        }
+        if meets_bytes {
+            let format = precision::format(reader, shape, Bits::Eight, options.group_size());
+            return format.map(|format| WeightFormat { is_balanced: false, ..format });
         }
         let is_lowered = match node.origin {
             Some(_) => options.lowered(node.labels(), &node.kind)[0].is_some(),
@@ -86,10 +99,8 @@ impl Candidate<'_> {
             Some(bits) => bits,
             None => (is_half && !self.is_table).then_some(Bits::Sixteen)?,
         };
-        // Integers have no infinity, and would spoil a product with whole numbers, which is exact in floats.
-        let all = |test: fn(f32) -> bool| data.map(|data| (0..data.count()).all(|index| test(data.float(index))));
-        let suits = all(f32::is_finite) != Some(false) && all(|weight| weight == weight as i32 as f32) != Some(true);
-        precision::format(reader, shape, bits, options.group_size()).filter(|_| suits)
+        precision::format(reader, shape, bits, options.group_size())
+            .filter(|_| data.is_none_or(|it| it.can_be_rounded()))
     }
 }
 

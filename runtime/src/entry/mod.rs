@@ -68,6 +68,11 @@ impl Entry {
         Self { definition, loader, tables: OnceLock::new(), misses: AtomicU64::new(0) }
     }
 
+    #[doc(hidden)]
+    pub fn definition(&self) -> &'static Definition {
+        self.definition
+    }
+
     /// Checks a call, finds its gear and key, and works out its output shapes and workspace.
     ///
     /// `inputs` and `attributes` are in the order of [`Entry::inputs`] and [`Entry::attributes`]; `None` leaves out an

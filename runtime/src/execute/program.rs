@@ -92,7 +92,8 @@ impl Program {
         for (spec, weight) in
             values[definition.inputs + definition.outputs..].iter_mut().zip(definition.weight_values())
         {
-            *spec = Some(weight.of_a_weight()?);
+            let (own, on_gpu) = (weight.of_a_weight()?, weight.on_gpu.filter(|_| session.gpu().is_some()));
+            *spec = Some(on_gpu.map_or(own, |dtype| own.with_dtype(dtype)));
         }
         let hardware = Hardware::CPU.with_cores(definition.cores);
         let mut readers = Vec::new();

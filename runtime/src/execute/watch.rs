@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use gearsmith_core::Arena;
 
-use super::{Planned, Run};
+use super::{Planned, Run, Work};
 use crate::error::{Error, ErrorKind, Result};
 use crate::moves;
 
@@ -61,6 +61,23 @@ impl Run<'_> {
             *seconds = start.map_or(0.0, |start| start.elapsed().as_secs_f64());
         }
         Ok(())
+    }
+
+    /// Runs the steps, and notes the range of the first input of each contraction. No products are joined.
+    ///
+    /// # Safety
+    /// As for [`Run::execute`].
+    pub unsafe fn find_ranges(&self, workspace: *mut u8) -> Result<Vec<[f64; 2]>> {
+        let mut ranges = vec![[0f64; 2]; self.program.steps.len()];
+        for (index, (Planned { node, work, .. }, range)) in self.program.steps.iter().zip(&mut ranges).enumerate() {
+            // SAFETY, throughout: the steps run in order, and a value is read just before its step reads it.
+            if let Work::Contraction(_) = work {
+                let values = unsafe { moves::floats(&self.raw(node.inputs[0].0, workspace)) };
+                *range = values.fold(*range, |[least, most], value| [least.min(value), most.max(value)]);
+            }
+            unsafe { self.run_step(index, workspace) }?;
+        }
+        Ok(ranges)
     }
 
     /// Runs as far as the first node that writes a NaN or an infinity, and returns its name and that value.

@@ -8,18 +8,25 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::turn;
 use crate::kernel::Entries;
 use crate::memory::Address;
+use crate::simd::dot::{Dot, DotFn, WithDot};
 use crate::simd::{LANES, Simd, Vector};
 use crate::threads::Threads;
 use crate::{DType, Result, Session, Tensor};
 
-/// Multiply-adds a second, in one turn.
-pub fn peak(session: &Session) -> Result<f64> {
+/// Multiply-adds a second in one turn: of integers of 8 or 16 bits, or else of floats.
+pub fn peak(session: &Session, bits: usize) -> Result<f64> {
     const ENTRIES: Entries<Cell<usize>> = crate::per_isa!(|simd, done: &Cell<usize>| done.set(chains(simd)));
     let each = AtomicUsize::new(0);
     let seconds = on_each_thread(session, &|_| {
         let done = Cell::new(0);
         // SAFETY: a session's instruction set is supported.
-        unsafe { ENTRIES.call(session.isa(), &done) };
+        unsafe {
+            match bits {
+                8 => IntegerChains::<8>(&done).with_best(session.isa()),
+                16 => IntegerChains::<16>(&done).with_best(session.isa()),
+                _ => ENTRIES.call(session.isa(), &done),
+            }
+        }
         each.store(done.get(), Relaxed);
     })?;
     Ok((each.into_inner() * session.threads()) as f64 / seconds)
@@ -77,6 +84,50 @@ unsafe fn chains<S: Simd>(simd: S) -> usize {
     }
     black_box(total);
     STEPS * S::ACCUMULATORS * LANES
+}
+
+/// The same for integers. One factor comes from memory, as in a product, so that no multiplication can be left out.
+struct IntegerChains<'a, const BITS: usize>(&'a Cell<usize>);
+
+impl<const BITS: usize> WithDot for IntegerChains<'_, BITS> {
+    type Output = ();
+
+    unsafe fn with<D: Dot>(&self) {
+        // SAFETY: the caller vouches for the instructions.
+        unsafe { D::call(self) }
+    }
+}
+
+impl<const BITS: usize> DotFn for IntegerChains<'_, BITS> {
+    #[inline(always)]
+    unsafe fn run<D: Dot>(&self, dot: D) {
+        const STEPS: usize = 5_000;
+        let (words, count) = (black_box([0f32; 64]), D::ACCUMULATORS[usize::from(BITS == 16)]);
+        // SAFETY, throughout: there are so many words.
+        let (mut sums, b) =
+            ([dot.zero(); 24], unsafe { [dot.zero().load(words.as_ptr()), dot.zero().load(words[LANES..].as_ptr())] });
+        for _ in 0..STEPS {
+            for (index, sum) in sums[..count].iter_mut().enumerate() {
+                let a = unsafe {
+                    [
+                        sum.splat((&raw const words[2 * index]).read_volatile()),
+                        sum.splat((&raw const words[2 * index + 1]).read_volatile()),
+                    ]
+                };
+                *sum = match BITS {
+                    8 if D::SATURATES => dot.octet(*sum, a, b, 1),
+                    8 => dot.bytes(dot.bytes(*sum, a[0], b[0]), a[1], b[1]),
+                    _ => dot.halves(dot.halves(*sum, a[0], b[0]), a[1], b[1]),
+                };
+            }
+        }
+        let mut total = b[0];
+        for &sum in &sums[..count] {
+            total = total + sum;
+        }
+        black_box(total);
+        self.0.set(STEPS * count * LANES * 64 / BITS);
+    }
 }
 
 /// # Safety

@@ -1,8 +1,9 @@
-//! What the programs of `gearsmith tune`, `bench` and `advise` measure with. It is no part of the interface.
+//! What the programs of `gearsmith tune`, `bench`, `advise` and `calibrate` measure with. It is no part of the interface.
 
 #![allow(missing_docs)]
 
 mod machine;
+mod rounding;
 
 use std::time::{Duration, Instant};
 
@@ -11,6 +12,15 @@ use gearsmith_core::narrow;
 use crate::{DType, ErrorKind, Result, Tensor, TensorSpec};
 pub use gearsmith_core::widen;
 pub use machine::{bandwidth, peak};
+#[cfg(not(feature = "without-contractions"))]
+pub use rounding::Rounded;
+
+/// Begins the line of a program's answer, among any that users' tile functions print.
+pub const ANSWER: &str = "\0";
+/// Begins an answer that is an error.
+pub const FAILED: &str = "! ";
+/// The variable that names the folder through which a program gets tensors, or passes them to another.
+pub const SHARED: &str = "GEARSMITH_PROBE_FOLDER";
 
 /// How a plan departs from what the library was built to do.
 #[derive(Clone, Copy, Default)]
@@ -28,6 +38,8 @@ pub struct Cost {
     pub kernel: &'static str,
     /// Multiply-adds, or other operations that take a lane as long.
     pub operations: usize,
+    /// The bits of the integers that it multiplies, or 32 for floats.
+    pub bits: usize,
     /// Read and written, with the weights, which are also counted apart.
     pub bytes: usize,
     pub weights: usize,

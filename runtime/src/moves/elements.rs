@@ -138,11 +138,19 @@ number!(i64, f64);
 /// The elements may be read.
 pub(crate) unsafe fn find_overflow(raw: &Raw) -> Option<f32> {
     let dtype = Some(raw.spec.dtype()).filter(|dtype| dtype.is_float())?;
-    Loops::over(raw.spec.shape(), [raw], None).positions([raw.start]).find_map(|[at]| {
+    let is_mask = |value: f64| dtype == DType::F32 && value < 0.0;
+    // SAFETY: the caller vouches for the elements.
+    unsafe { floats(raw) }.find(|&value| !value.is_finite() && !is_mask(value)).map(|value| value as f32)
+}
+
+/// # Safety
+/// The elements may be read for as long as the result is.
+pub(crate) unsafe fn floats(raw: &Raw) -> impl Iterator<Item = f64> + use<> {
+    let (raw, places) = (*raw, Vec::from_iter(Loops::over(raw.spec.shape(), [raw], None).positions([raw.start])));
+    places.into_iter().map(move |[at]| {
         let mut value = [0.0];
         // SAFETY: `at` is an element of `raw`.
-        unsafe { f64::load(Line::new(raw, at, 0), &mut value) };
-        let is_mask = dtype == DType::F32 && value[0] < 0.0;
-        (!value[0].is_finite() && !is_mask).then_some(value[0] as f32)
+        unsafe { f64::load(Line::new(&raw, at, 0), &mut value) };
+        value[0]
     })
 }

@@ -15,8 +15,8 @@ use gearsmith_core::moves::Rearrangement;
 use crate::error::Result;
 use crate::tensor::Raw;
 use crate::threads::Threads;
-pub(crate) use elements::find_overflow;
 use elements::{CHUNK, Line, Number};
+pub(crate) use elements::{find_overflow, floats};
 pub(crate) use transfer::transfer;
 
 /// The way into this module. Only generated code names it, so a program without moves links none of it.

@@ -1,11 +1,11 @@
 //! What each step of a plan has to do, and how long it takes.
 
-use gearsmith_core::{Dim, Hardware, Move, Space};
+use gearsmith_core::{Contraction, Dim, Hardware, Move, Space};
 
 use super::buffers::Buffers;
 use super::{Plan, Planned};
 use crate::error::{Result, refuse};
-use crate::execute::{External, Work};
+use crate::execute::{External, Run, Work};
 use crate::measure::Cost;
 use crate::workspace::{sealed::Scratch, with_slack};
 use crate::{Device, Input, Output, Workspace};
@@ -17,9 +17,13 @@ impl Plan {
         let (program, mut costs, mut lead) = (&*self.program, Vec::new(), 0);
         for (Planned { node, work, launch, is_fused, .. }, kernel) in program.steps.iter().zip(self.kernels()) {
             lead = if *is_fused { lead } else { costs.len() };
-            costs.push(Cost { kernel, ..Cost::default() });
+            costs.push(Cost { kernel, bits: 32, ..Cost::default() });
             let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
-            let bytes = |value: usize| program.spec(value).bytes();
+            let format = program.definition.format(node, Contraction::PACKED);
+            let bytes = |value: usize| match program.definition.weight(value).and_then(|weight| weight.format) {
+                Some(format) => program.spec(value).len() * format.bits.count() / 8,
+                None => program.spec(value).bytes(),
+            };
             let reads = node.inputs.iter().map(|port| port.0).filter(is_stored);
             let written: usize = node.outputs.iter().map(|port| port.0).filter(is_stored).map(bytes).sum();
             let cost = &mut costs[lead];
@@ -35,6 +39,7 @@ impl Plan {
                     cost.operations += Dim::product(&frame.domain) * wiring.profile.cost
                 }
                 Work::Contraction(work) => {
+                    cost.bits = format.filter(|format| format.rounds).map_or(32, |format| format.bits.count().max(8));
                     let shapes: Vec<_> = reads.clone().map(|value| program.spec(value).shape()).collect();
                     cost.operations +=
                         work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
@@ -83,15 +88,38 @@ impl Plan {
         workspace: &mut Workspace,
         seconds: &mut [f64],
     ) -> Result<()> {
+        // SAFETY: `watch` vouches for the buffers.
+        self.watch(inputs, outputs, workspace, |run, workspace| unsafe { run.time_steps(workspace, seconds) })
+    }
+
+    /// [`Plan::run`], which also gives for each step that is a contraction the least and the most of its first input.
+    #[doc(hidden)]
+    pub fn ranges(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &mut [Output<'_>],
+        workspace: &mut Workspace,
+    ) -> Result<Vec<[f64; 2]>> {
+        // SAFETY: `watch` vouches for the buffers.
+        self.watch(inputs, outputs, workspace, |run, workspace| unsafe { run.find_ranges(workspace) })
+    }
+
+    /// Gives `then` a run whose buffers are borrowed and were checked, and a workspace that is long enough.
+    fn watch<T>(
+        &self,
+        inputs: &[Input<'_>],
+        outputs: &mut [Output<'_>],
+        workspace: &mut Workspace,
+        then: impl FnOnce(&Run<'_>, *mut u8) -> Result<T>,
+    ) -> Result<T> {
         if self.program.device != Device::Cpu {
-            refuse!(Device, "only a plan on the CPU can be timed step by step");
+            refuse!(Device, "only a plan on the CPU can be watched step by step");
         }
         let buffers = Buffers { program: &self.program, inputs, outputs };
         let as_planned = buffers.check()?;
         buffers.check_devices(false)?;
         let run = self.prepare(as_planned, External::Given(&buffers));
         let workspace = workspace.reserve(Device::Cpu, self.workspace_size(), with_slack(run.workspace_bytes()))?;
-        // SAFETY: the buffers are borrowed and were checked, and the workspace is long enough.
-        unsafe { run.time_steps(workspace, seconds) }
+        then(&run, workspace)
     }
 }

@@ -10,7 +10,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, ptr};
 
-use crate::definition::{Definition, Supply, Weight, WeightsFile};
+use gearsmith_core::contraction::WeightFormat;
+
+use crate::definition::{Aligned, Definition, Supply, Weight, WeightsFile};
 use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
 use crate::tensor::Raw;
@@ -124,6 +126,20 @@ impl Weights {
             found.map_err(|error| error.within(format_args!("weight `{}`", value.name)))
         };
         (0..definition.weights.len()).map(address).collect()
+    }
+
+    /// A weight of floats in a format of integers. It is never freed.
+    #[cfg_attr(feature = "without-contractions", allow(dead_code, reason = "nothing leads here"))]
+    pub(crate) fn leak_as(
+        &self,
+        definition: &'static Definition,
+        index: usize,
+        format: WeightFormat,
+    ) -> Result<&'static Aligned<[u8]>> {
+        let packed = Packed::rounded(definition, index, self.find(definition, index)?.0, Some(format))?;
+        let bytes: *const [u8] = Box::leak(Box::new(packed)).bytes();
+        // SAFETY: the memory is aligned, has whole lines, and is never freed.
+        Ok(unsafe { &*(bytes as *const Aligned<[u8]>) })
     }
 
     fn refolded(&self, definition: &'static Definition) -> Result<Option<Refolded>> {

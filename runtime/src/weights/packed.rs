@@ -10,7 +10,7 @@ use super::uploads::Uploads;
 use crate::definition::{Definition, ShapeRule};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
-use crate::{Device, TensorSpec, View};
+use crate::{Device, Tensor, TensorSpec, View};
 
 /// A tensor on the host, and the copies that GPUs have of it.
 pub(super) struct Packed {
@@ -23,6 +23,19 @@ impl Packed {
     pub fn weight(definition: &Definition, index: usize, view: View<'_>) -> Result<Arc<Self>> {
         let declared = definition.weight_values()[index].of_a_weight()?;
         Self::new(&declared, view, |given| packing(definition, index, given))
+    }
+
+    /// In a format of integers, from the panels that such a weight has in its dtype.
+    pub fn rounded(
+        definition: &Definition,
+        index: usize,
+        floats: &[u8],
+        format: Option<WeightFormat>,
+    ) -> Result<Arc<Self>> {
+        let declared = definition.weight_values()[index].of_a_weight()?;
+        let mut tensor = Tensor::zeros(declared.dtype(), declared.shape())?;
+        packing_as(definition, index, &declared, None).unpack(declared.dtype(), floats, tensor.as_bytes_mut()?);
+        Self::new(&declared, tensor.view(), |given| packing_as(definition, index, given, format))
     }
 
     /// Row-major.
@@ -64,12 +77,7 @@ pub(super) fn packing(definition: &Definition, index: usize, given: &TensorSpec)
     packing_as(definition, index, given, definition.weights[index].format)
 }
 
-pub(super) fn packing_as(
-    definition: &Definition,
-    index: usize,
-    given: &TensorSpec,
-    format: Option<WeightFormat>,
-) -> Packing {
+fn packing_as(definition: &Definition, index: usize, given: &TensorSpec, format: Option<WeightFormat>) -> Packing {
     let reader = definition.weights[index].packed_for.map(|node| match definition.nodes[node].shapes {
         ShapeRule::Contraction(contraction) => contraction,
         _ => Contraction::OF_TABLE,

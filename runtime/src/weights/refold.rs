@@ -8,7 +8,7 @@ use std::sync::Arc;
 use gearsmith_core::weights_file::checksum;
 use gearsmith_core::widen;
 
-use super::packed::{Packed, packing_as};
+use super::packed::Packed;
 use super::{Part, Weights};
 use crate::Tensor;
 use crate::definition::{Constant, Definition};
@@ -40,17 +40,12 @@ pub(super) fn refold(weights: &Weights, definition: &'static Definition) -> Resu
         latest.push(inherited.chain(own).max());
     }
     let replaced = Replaced { weights, definition, latest };
-    let weight = |index| replaced.weight(index).transpose().or_else(|| rounded(weights, definition, index)).transpose();
+    let rounded = |index: usize| {
+        let floats = weights.as_floats(definition, index)?;
+        Some(Packed::rounded(definition, index, floats, definition.weights[index].format))
+    };
+    let weight = |index| replaced.weight(index).transpose().or_else(|| rounded(index)).transpose();
     (0..definition.weights.len()).map(weight).collect()
-}
-
-fn rounded(weights: &Weights, definition: &'static Definition, index: usize) -> Option<Result<Arc<Packed>>> {
-    let floats = weights.as_floats(definition, index)?;
-    Some(definition.weight_values()[index].of_a_weight().and_then(|spec| {
-        let mut tensor = Tensor::zeros(spec.dtype(), spec.shape())?;
-        packing_as(definition, index, &spec, None).unpack(spec.dtype(), floats, tensor.as_bytes_mut()?);
-        Packed::weight(definition, index, tensor.view())
-    }))
 }
 
 /// Refuses row-major bytes for a constant that the library's code would be wrong for.

@@ -55,7 +55,7 @@ fn race(options: &Options, session: &Session, case: &Case, dtype: DType, peers: 
     for _ in 0..options.turns {
         ours.push(call.turn());
         limit.push(if case.products > 0 {
-            case.products as f64 / gearsmith::measure::peak(session).expect("it only counts") * 1e6
+            case.products as f64 / gearsmith::measure::peak(session, 32).expect("it only counts") * 1e6
         } else {
             call.copy_turn(&mut copied)
         });

@@ -91,7 +91,7 @@ impl Advise {
     /// The entry that the log is of, with these shapes for gears.
     fn study(&self, log: &Log, shapes: &[&(Shape, u64)]) -> Study {
         let sizes = shapes.iter().map(|(shape, _)| shape.iter().map(|&size| size as usize).collect());
-        Study { only: log.entry.clone(), switches: None, gears: Some((log.dims.clone(), sizes.collect())) }
+        Study { only: log.entry.clone(), gears: Some((log.dims.clone(), sizes.collect())), ..Study::default() }
     }
 
     fn subject(&self, log: &Log) -> anyhow::Result<Subject> {

@@ -44,7 +44,7 @@ fn judge(node: &mut NodeTiming, machine: &Machine, all_weights: usize) {
     let others = (node.bytes - node.weight_bytes) as f64 / machine.bandwidth(node.bytes);
     node.share_of_bandwidth =
         (others + node.weight_bytes as f64 / machine.bandwidth(all_weights.max(node.bytes))) / node.seconds;
-    node.share_of_peak = node.flops as f64 / machine.peak_flops / node.seconds;
+    node.share_of_peak = node.flops as f64 / machine.peak(node.bits) / node.seconds;
     let efficiency = node.one_thread_seconds / node.seconds / machine.threads as f64;
     let nearest = node.share_of_peak.max(node.share_of_bandwidth);
     node.bound = match node.seconds {
@@ -78,7 +78,9 @@ fn suggestion(gear: &Gear, bound: Bound, machine: &Machine) -> String {
         Bound::Memory => {
             let advice = match (2.0 * sum(|node| node.weight_bytes as f64) > sum(|node| node.bytes as f64), gear.dtype)
             {
-                (true, _) => "Most of it is weights. Batch calls, or store them in 16 bits with `precision_mode`.",
+                (true, _) => {
+                    "Most of it is weights. Batch calls, or store them in fewer bits with `precision_mode` or `quantize`."
+                }
                 (false, "f32") => {
                     "Move fewer bytes: use `f16` or `bf16`, or fuse it with its neighbours in a `[graph.*]`."
                 }
@@ -119,7 +121,14 @@ fn each_bound_is_told_from_the_others() {
 
     let bandwidths =
         [(1 << 10, 100e9), (1 << 24, 10e9)].map(|(bytes, bytes_per_second)| Bandwidth { bytes, bytes_per_second });
-    let machine = Machine { name: String::new(), threads: 4, peak_flops: 100e9, bandwidths: bandwidths.into() };
+    let machine = Machine {
+        name: String::new(),
+        threads: 4,
+        peak_flops: 100e9,
+        peak_int16_ops: 200e9,
+        peak_int8_ops: 400e9,
+        bandwidths: bandwidths.into(),
+    };
     let bound = |mut node: NodeTiming, all_weights| {
         judge(&mut node, &machine, all_weights);
         node.bound
@@ -132,6 +141,7 @@ fn each_bound_is_told_from_the_others() {
         ..NodeTiming::default()
     };
     assert_eq!(bound(node(), 0), Bound::Arithmetic);
+    assert_eq!(bound(NodeTiming { bits: 8, bytes: 12_000_000, ..node() }, 0), Bound::Memory);
     // The same step, in a model whose weights outgrow the cache.
     assert_eq!(bound(NodeTiming { weight_bytes: 7_000_000, ..node() }, 1 << 26), Bound::Memory);
     assert_eq!(bound(NodeTiming { one_thread_seconds: 1.1e-3, ..node() }, 0), Bound::Imbalance);

@@ -87,14 +87,17 @@ impl Bench {
 }
 
 fn machine(harness: &mut Harness) -> anyhow::Result<Machine> {
-    let (own, mut peak) = (harness.machine()?, 0.0);
+    let (own, mut peaks) = (harness.machine()?, [0.0; 3]);
     for _ in 0..TURNS {
-        peak = harness.number("peak", "")?.max(peak);
+        for (peak, bits) in peaks.iter_mut().zip(["32", "16", "8"]) {
+            *peak = (2.0 * harness.number("peak", bits)?).max(*peak);
+        }
     }
+    let [peak_flops, peak_int16_ops, peak_int8_ops] = peaks;
     let bandwidth =
         |bytes: usize| Ok(Bandwidth { bytes, bytes_per_second: harness.number("bandwidth", &bytes.to_string())? });
     let bandwidths = (14..=28).map(|power| 1 << power).map(bandwidth).collect::<anyhow::Result<_>>()?;
-    Ok(Machine { name: own.to_string(), threads: own.threads, peak_flops: 2.0 * peak, bandwidths })
+    Ok(Machine { name: own.to_string(), threads: own.threads, peak_flops, peak_int16_ops, peak_int8_ops, bandwidths })
 }
 
 fn gear(
@@ -108,9 +111,9 @@ fn gear(
     let (runs, plans) = (against_fallback("time", TURNS)?, against_fallback("planning", 3)?);
     let steps = turns::race(2, 3, |lane| harness.list("steps", [GEAR, ONE_THREAD][lane]))?;
     let (costs, mut nodes) = (harness.list::<String>("costs", GEAR)?, Vec::new());
-    for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(5)).enumerate() {
-        let [operations, bytes, weight_bytes, copied_bytes] =
-            [1, 2, 3, 4].map(|field| cost[field].parse::<usize>().unwrap_or(0));
+    for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(6)).enumerate() {
+        let [operations, bytes, weight_bytes, copied_bytes, bits] =
+            [1, 2, 3, 4, 5].map(|field| cost[field].parse::<usize>().unwrap_or(0));
         let [seconds, one_thread_seconds] = [0, 1].map(|lane| steps[lane][step].median());
         let (name, operator, kernel) = (name.clone(), operator.clone(), cost[0].clone());
         let node = NodeTiming {
@@ -121,6 +124,7 @@ fn gear(
             seconds,
             one_thread_seconds,
             flops: 2 * operations,
+            bits,
             bytes,
             weight_bytes,
             copied_bytes,

@@ -16,6 +16,8 @@ pub struct Machine {
     pub name: String,
     pub threads: usize,
     pub peak_flops: f64,
+    pub peak_int16_ops: f64,
+    pub peak_int8_ops: f64,
     /// From the smallest data to the largest.
     pub bandwidths: Vec<Bandwidth>,
 }
@@ -60,6 +62,8 @@ pub struct NodeTiming {
     pub seconds: f64,
     pub one_thread_seconds: f64,
     pub flops: usize,
+    /// The bits of the integers that it multiplies, or 32 for floats. Its share is of their peak.
+    pub bits: usize,
     /// All that it reads and writes; and of that, the weights and what is only copied into another layout.
     pub bytes: usize,
     pub weight_bytes: usize,
@@ -90,6 +94,14 @@ impl Bound {
 }
 
 impl Machine {
+    pub fn peak(&self, bits: usize) -> f64 {
+        match bits {
+            8 => self.peak_int8_ops,
+            16 => self.peak_int16_ops,
+            _ => self.peak_flops,
+        }
+    }
+
     /// For data of this size, as measured at the next smaller one.
     pub fn bandwidth(&self, bytes: usize) -> f64 {
         self.bandwidths.iter().rfind(|step| step.bytes <= bytes).unwrap_or(&self.bandwidths[0]).bytes_per_second

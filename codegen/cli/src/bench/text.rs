@@ -1,6 +1,7 @@
 //! A report as tables for a terminal. The page has the same cells.
 
 use super::report::{Gear, Machine, NodeTiming, Report};
+use crate::console::{plain, table};
 use crate::measure::duration;
 
 /// Each column's title, and whether it holds numbers.
@@ -56,7 +57,11 @@ pub fn limits(machine: &Machine) -> String {
     let steps = machine.bandwidths.iter().rev().step_by(4).rev();
     let steps: Vec<String> =
         steps.map(|step| format!("{:.0} for {}", step.bytes_per_second / 1e9, bytes(step.bytes))).collect();
-    format!("Peak: {:.0} GFLOP/s. Bandwidth in GB/s: {}.", machine.peak_flops / 1e9, steps.join(", "))
+    let [floats, halves, bytes] = [32, 16, 8].map(|bits| machine.peak(bits) / 1e9);
+    format!(
+        "Peak: {floats:.0} GFLOP/s; {halves:.0} in int16, {bytes:.0} in int8. Bandwidth in GB/s: {}.",
+        steps.join(", ")
+    )
 }
 
 pub fn gear_row(gear: &Gear) -> Vec<String> {
@@ -82,7 +87,7 @@ pub fn node_row(gear: &Gear, node: &NodeTiming) -> Vec<String> {
         (format!("{:.1}%", 100.0 * share), [node.share_of_peak, node.share_of_bandwidth].map(percent));
     vec![
         node.name.clone(),
-        node.kernel.clone(),
+        if node.bits < 32 { format!("{} in int{}", node.kernel, node.bits) } else { node.kernel.clone() },
         duration(node.seconds),
         share,
         peak,
@@ -100,26 +105,4 @@ pub fn bytes(count: usize) -> String {
         [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|unit| count >> unit.0 > 0).unwrap_or((0, "B"));
     let value = count as f64 / (1_u64 << shift) as f64;
     format!("{value:.*} {unit}", usize::from(value < 10.0 && value.fract() != 0.0))
-}
-
-/// A model's names could hold a terminal's commands.
-fn plain(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.into() }).collect()
-}
-
-fn table(columns: &[(&str, bool)], rows: impl Iterator<Item = Vec<String>>, indent: &str) -> String {
-    let titles = columns.iter().map(|column| column.0.to_owned()).collect();
-    let rows: Vec<Vec<String>> =
-        [titles].into_iter().chain(rows.map(|row| row.iter().map(|cell| plain(cell)).collect())).collect();
-    let widths: Vec<usize> = (0..columns.len())
-        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
-        .collect();
-    let line = |row: &Vec<String>| {
-        let cells = row.iter().zip(columns).zip(&widths).map(|((cell, column), &width)| match column.1 {
-            true => format!("{cell:>width$}"),
-            false => format!("{cell:width$}"),
-        });
-        format!("{indent}{}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
-    };
-    rows.iter().map(line).collect()
 }

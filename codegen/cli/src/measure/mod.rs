@@ -10,6 +10,7 @@ use std::str::FromStr;
 use std::{fmt, fs};
 
 use anyhow::{Context, anyhow, bail, ensure};
+use gearsmith::measure;
 use gearsmith_codegen::bank::{Case, Study, Subject, Survey};
 use gearsmith_codegen::{Diagnostics, Inputs};
 use tempfile::TempDir;
@@ -53,11 +54,21 @@ pub struct Trial<'a> {
 impl Harness {
     /// Programs that share a folder can hold one's results to the other's.
     pub fn start(target: &Target, study: Study, shared: Option<&Path>) -> anyhow::Result<(Self, Survey, Diagnostics)> {
+        Self::of(include_str!("server.rs"), target, study, shared)
+    }
+
+    /// The same for another program, from the text of its module.
+    pub fn of(
+        module: &str,
+        target: &Target,
+        study: Study,
+        shared: Option<&Path>,
+    ) -> anyhow::Result<(Self, Survey, Diagnostics)> {
         let builder = target.builder()?.study(study);
         let prepared = console::with_progress("generating", || builder.prepare())?;
         let (cache, folder) =
             (Cache::open(prepared.cache())?, tempfile::tempdir().context("cannot create a temporary folder")?);
-        let package = prepared.write_program(cache.dir(), None, include_str!("server.rs"))?;
+        let package = prepared.write_program(cache.dir(), None, module)?;
         let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
 
         let mut command = Command::new(&program);
@@ -66,7 +77,7 @@ impl Harness {
             fs::write(&file, weights).context("cannot write a temporary file")?;
             command.arg(file);
         }
-        command.envs(shared.map(|folder| (server::SHARED, folder))).stdin(Stdio::piped()).stdout(Stdio::piped());
+        command.envs(shared.map(|folder| (measure::SHARED, folder))).stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().with_context(|| format!("cannot start `{}`", program.display()))?;
         let answers = BufReader::new(child.stdout.take().context("the program has no output")?);
         Ok((
@@ -81,8 +92,8 @@ impl Harness {
         // A program that has ended is noticed when its answer is missing.
         let _ = self.child.stdin.as_mut().map(|input| input.write_all(format!("{request}\n").as_bytes()));
         for line in (&mut self.answers).split(b'\n').map_while(Result::ok) {
-            if let Some(answer) = String::from_utf8_lossy(&line).strip_prefix(server::ANSWER) {
-                return Ok(answer.strip_prefix(server::FAILED).map_or(Ok(answer.into()), |cause| Err(cause.into())));
+            if let Some(answer) = String::from_utf8_lossy(&line).strip_prefix(measure::ANSWER) {
+                return Ok(answer.strip_prefix(measure::FAILED).map_or(Ok(answer.into()), |cause| Err(cause.into())));
             }
         }
         bail!("the kernels' program failed ({})", self.child.wait()?)

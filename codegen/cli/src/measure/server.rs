@@ -10,15 +10,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs, io};
 
-use gearsmith::measure::{self, Trial};
+use gearsmith::measure::{self, ANSWER, FAILED, SHARED, Trial};
 use gearsmith::{
     Attribute, DType, Dimension, Entry, Input, Output, Plan, Session, Tensor, TensorSpec, Weights, Workspace,
 };
-
-/// Begins the line of an answer, among any that users' tile functions print.
-pub const ANSWER: &str = "\0";
-/// Begins an answer that is an error.
-pub const FAILED: &str = "! ";
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
 
@@ -67,7 +62,7 @@ impl<'a> Server<'a> {
         let (session, (verb, rest)) = (&self.sessions[0], request.split_once(' ').unwrap_or((request, "")));
         Ok(match verb {
             "machine" => format!("{} {}", session.isa(), session.threads()),
-            "peak" => measure::peak(session)?.to_string(),
+            "peak" => measure::peak(session, rest.parse()?)?.to_string(),
             "bandwidth" => measure::bandwidth(session, rest.parse()?)?.to_string(),
             "load" => {
                 self.case = None;
@@ -154,11 +149,9 @@ impl Case {
             "steps" => joined(measure::turn_of(plan.kernels().len(), |seconds| {
                 plan.run_timed(&inputs, &mut outputs, workspace, seconds)
             })?),
-            "costs" => joined(
-                plan.costs()
-                    .iter()
-                    .map(|it| format!("{} {} {} {} {}", it.kernel, it.operations, it.bytes, it.weights, it.copied)),
-            ),
+            "costs" => joined(plan.costs().iter().map(|it| {
+                format!("{} {} {} {} {} {}", it.kernel, it.operations, it.bytes, it.weights, it.copied, it.bits)
+            })),
             "workspace" => plan.workspace_size().to_string(),
             "error" => {
                 plan.run(&mut inputs[..], &mut outputs[..], workspace)?;
@@ -173,9 +166,6 @@ impl Case {
         })
     }
 }
-
-/// The variable that names the folder through which two programs pass results.
-pub const SHARED: &str = "GEARSMITH_PROBE_FOLDER";
 
 /// For those that the spec gives only a shape.
 fn made_up_weights(entry: &'static Entry) -> Fallible<Weights> {

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use gearsmith::{DType, Device, Tensor};
+use gearsmith::Device;
 
 use super::{AFTER_HELP, CallArgs, Program, assignment, runner};
+use crate::calibrate::program::values;
 use crate::console;
 use crate::flags::AscendFlags;
 use crate::measure::turns;
@@ -72,18 +73,6 @@ fn times(programs: &[Program<'_>; 2]) -> anyhow::Result<[f64; 2]> {
     let times = turns::race_whole(2, 5, turn)?;
     ensure!(times.iter().all(|times| times.median() > 0.0), "the clock is too coarse to time this");
     Ok([0, 1].map(|side| times[side].median()))
-}
-
-fn values(tensor: &Tensor) -> anyhow::Result<Vec<f64>> {
-    let (dtype, bytes) = (tensor.dtype(), tensor.as_bytes()?);
-    Ok(match dtype {
-        DType::I64 => tensor.as_slice::<i64>()?.iter().map(|&value| value as f64).collect(),
-        DType::I32 => tensor.as_slice::<i32>()?.iter().map(|&value| value.into()).collect(),
-        _ if dtype.is_float() => {
-            bytes.chunks(dtype.size()).map(|element| gearsmith_core::widen(dtype, element).into()).collect()
-        }
-        _ => bytes.iter().map(|&byte| byte.into()).collect(),
-    })
 }
 
 fn difference(first: &[f64], second: &[f64]) -> String {

@@ -3,7 +3,7 @@
 mod compare;
 mod npy;
 mod runner;
-mod tensors;
+pub mod tensors;
 
 use std::fs;
 use std::path::PathBuf;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use gearsmith::{DType, Tensor};
-use gearsmith_codegen::{Inputs, TensorFiles};
+use gearsmith_codegen::{Inputs, TensorData, TensorFiles};
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -16,7 +16,10 @@ const SAFETENSORS: &str = ".safetensors";
 
 /// Reads the input `name` from the file that `argument` names.
 pub fn read(name: &str, argument: &str) -> anyhow::Result<Tensor> {
-    let data = TensorFiles::default().read(Path::new(""), argument, name).map_err(anyhow::Error::msg)?;
+    tensor_of(&*TensorFiles::default().read(Path::new(""), argument, name).map_err(anyhow::Error::msg)?)
+}
+
+pub fn tensor_of(data: &TensorData) -> anyhow::Result<Tensor> {
     let mut tensor = Tensor::zeros(data.dtype, &data.shape)?;
     tensor.as_bytes_mut()?.copy_from_slice(&data.bytes);
     Ok(tensor)

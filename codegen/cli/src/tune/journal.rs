@@ -72,7 +72,7 @@ impl Journal {
 
     /// Makes this machine the target of the banks that have lines of it. With `live`, removes all lines for other keys.
     pub fn close(&mut self, live: Option<&HashSet<&Key>>) -> anyhow::Result<()> {
-        let is_stale = |key: &Key| live.is_some_and(|live| !live.contains(key));
+        let is_stale = |key: &Key| key.kind != Kind::Weight && live.is_some_and(|live| !live.contains(key));
         let is_foreign = |bank: &Bank| bank.target != self.machine && bank.machines.contains_key(&self.machine);
         for path in &self.files {
             let bank = Bank::open(path)?;

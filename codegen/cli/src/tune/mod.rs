@@ -96,7 +96,7 @@ impl Tune {
     }
 
     fn study(&self, switches: &Switches) -> Study {
-        Study { only: self.op.clone(), switches: Some(switches.clone()), gears: None }
+        Study { only: self.op.clone(), switches: Some(switches.clone()), ..Study::default() }
     }
 }
 

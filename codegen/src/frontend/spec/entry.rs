@@ -29,7 +29,7 @@ pub(super) struct Reader<'a> {
     pub options: &'a Options,
     /// Those of the command line, which outrank all others.
     pub forced: &'a Options,
-    pub switches: &'a crate::bank::Switches,
+    pub banked: crate::bank::Banked<'a>,
     pub files: &'a mut dyn super::SpecFiles,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.
@@ -63,7 +63,8 @@ impl<'a> Reader<'a> {
     pub fn options(&mut self, name: &Text, table: &mut Table, outer: &Options, folder: &Path) -> Options {
         let mut options = take_options(table, outer, self.diagnostics).and(self.forced);
         options.read_files(folder, self.files, self.diagnostics);
-        options.switches = self.switches.get(&name.value).cloned().unwrap_or_default();
+        options.switches = self.banked.0.get(&name.value).cloned().unwrap_or_default();
+        options.calibration = self.banked.1.get(&name.value).cloned().unwrap_or_default();
         options
     }
 

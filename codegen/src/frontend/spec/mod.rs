@@ -12,7 +12,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::registry::{Package, Registry};
-use crate::bank::{Study, Switches};
+use crate::bank::{Banked, Study, Switches};
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table, Value};
 use crate::frontend::ascend::{Arguments, Config};
@@ -77,7 +77,7 @@ pub(crate) enum Target<'a> {
 
 pub(crate) fn read(
     compilation: &Compilation<'_>,
-    switches: &Switches,
+    banked: Banked<'_>,
     packages: &[Package],
     files: &mut dyn SpecFiles,
     diagnostics: &mut Diagnostics,
@@ -93,7 +93,7 @@ pub(crate) fn read(
     }
     Config::of_changes(compilation.arguments, diagnostics).apply(&mut forced, diagnostics);
     let spec = match compilation.target {
-        Target::Spec(source) => read_spec(source, compilation.name, (&forced, switches), packages, files, diagnostics)?,
+        Target::Spec(source) => read_spec(source, compilation.name, (&forced, banked), packages, files, diagnostics)?,
         Target::Model(path) => {
             let source = Source::new("<command line>", format!("--model={path}"));
             let text =
@@ -102,7 +102,7 @@ pub(crate) fn read(
                 Table { entries: vec![(text("onnx"), Value { kind: Kind::Text(path.into()), place: text("").place })] };
             let (registry, options) = (&Registry::new(&[], files, packages, diagnostics), &Options::default());
             let mut reader =
-                Reader { registry, options, forced: &forced, switches, files, diagnostics, earlier: HashMap::new() };
+                Reader { registry, options, forced: &forced, banked, files, diagnostics, earlier: HashMap::new() };
             let entries = reader.model(&text("model"), table, Some(compilation.arguments))?;
             Spec {
                 name: Text { value: compilation.name.into(), place: Place::Nowhere },
@@ -128,7 +128,7 @@ pub(crate) fn read(
 fn read_spec(
     source: &Arc<Source>,
     default_name: &str,
-    (forced, switches): (&Options, &Switches),
+    (forced, banked): (&Options, Banked<'_>),
     packages: &[Package],
     files: &mut dyn SpecFiles,
     diagnostics: &mut Diagnostics,
@@ -161,7 +161,7 @@ fn read_spec(
     }
 
     let (mut reader, mut entries) = (
-        Reader { registry, options: &options, forced, switches, files, diagnostics, earlier: HashMap::new() },
+        Reader { registry, options: &options, forced, banked, files, diagnostics, earlier: HashMap::new() },
         Vec::new(),
     );
     let mut nodes = 0;

@@ -1,12 +1,13 @@
 //! Contractions of quantised tensors, which become contractions of their integers.
 
+use gearsmith_core::contraction::Bits;
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, DType};
 
 use super::pattern::Match;
-use crate::ir::builder::{Affine, Tensor};
+use crate::ir::builder::{Affine, Tensor, UNSIGNED};
 use crate::ir::dag::Binary;
-use crate::ir::{Map, Op};
+use crate::ir::{Map, Op, precision};
 
 /// The bytes that a tensor stands for, if they have one scale and one zero point.
 fn bytes<'g>(x: Tensor<'g>) -> Option<(Tensor<'g>, Affine<'g>)> {
@@ -49,6 +50,19 @@ pub(super) fn scale_of_bytes<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tens
             x.dequantize(Affine { scale, zero }).and_then(|x| x.contract(own, &[Some(w)])?.times(others)).ok()
         })
     })
+}
+
+/// What meets a weight that has a range from calibration is rounded with the one scale that spans that.
+pub(super) fn static_scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let (&Op::Contract(own), &[x, w, ..]) = (&root.op, &root.inputs[..]) else { return None };
+    let [least, most] =
+        it.options.range(w.name.get()?).filter(|_| w.data().is_some_and(|data| data.can_be_rounded()))?;
+    precision::format(&own, &w.data()?.shape, Bits::Eight, None).filter(|_| x.dtype.is_float())?;
+    let scale = Some((most - least) / 255.0).filter(|scale| scale.is_normal())?;
+    let [scale, zero] = [scale, (-least / scale).round()].map(|value| root.graph.float(value));
+    let bytes =
+        x.times(1.0 / scale.scalar()?).and_then(|x| x.quantize(Affine { scale: x.number(1.0), zero }, UNSIGNED));
+    bytes.and_then(|bytes| bytes.contract_bytes(own, Affine { scale, zero }, &root.inputs[1..], root.dtype)).ok()
 }
 
 pub(super) fn contraction<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {

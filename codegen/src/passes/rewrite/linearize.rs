@@ -89,7 +89,12 @@ impl Writer<'_> {
                 let weight = Some(Weight::new(Some(data.clone()), true, self.place.clone()));
                 Value { weight, ..Value::declared(&name, dtype, Some(tensor.shape.clone())) }
             }
-            _ => Value::computed(tensor.name.get().unwrap_or(&format!("%{}", self.graph.values.len())), dtype),
+            _ => {
+                let name = tensor.name.get().cloned().unwrap_or_else(|| format!("%{}", self.graph.values.len()));
+                // A CPU widens them for every use, and would gain nothing but the overflows that T5 is known for.
+                let on_gpu = dtype.filter(|&dtype| tensor.dtype == DType::F32 && dtype != DType::F32);
+                Value { on_gpu, ..Value::computed(&name, on_gpu.and(Some(DType::F32)).or(dtype)) }
+            }
         };
         *self.values.entry(tensor.id).or_insert(self.graph.add(value))
     }

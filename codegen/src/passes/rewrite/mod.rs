@@ -47,6 +47,7 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::Rotary), rotary::rotary),
     (None, exact::direct),
     (None, integers::contraction),
+    (None, integers::static_scale),
     (None, integers::requantize),
     (Some(Fusion::ChannelsLast), layout::channels_last),
     (None, layout::widening),

@@ -38,7 +38,8 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
             let corner =
                 |floats: Plane| Strided { start: floats.at(0, panel * LANES).start.cast(), stride: floats.row };
             // SAFETY: the panels exist.
-            let has_risks = D::SATURATES && BITS == 8 && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
+            let has_risks =
+                D::SATURATES && BITS == 8 && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
             // All tiles meet some groups while those are in the first cache.
             let tiles = left.rows.len().div_ceil((room / width).min(8));
             let some = (Hardware::CPU.local_bytes / 2 / (width * group_bytes)).max(1);
@@ -56,7 +57,12 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
                     spacings: Strided { start: left.spacings.start.wrapping_add(groups.start), ..left.spacings },
                     groups: groups.len(),
                     right: first.wrapping_add(stripes.group_start(groups.start)),
-                    risks: has_risks.then_some(Risks { start: first, pitch: stripes.risk_bytes(), first: groups.start * steps, are_small }),
+                    risks: has_risks.then_some(Risks {
+                        start: first,
+                        pitch: stripes.risk_bytes(),
+                        first: groups.start * steps,
+                        are_small,
+                    }),
                     panel_stride,
                     header: stripes.header(),
                     has_zeros: stripes.format.has_zeros,

@@ -5,6 +5,7 @@
 
 mod attention;
 mod builtin;
+mod bytes;
 mod convolution;
 mod cublas;
 mod cudnn;
@@ -31,12 +32,19 @@ impl GpuNode<'_> {
         Ok(match task {
             GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
             GpuWork::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
-            GpuWork::Contraction(Contraction::Pooling(own)) => Arc::new(pooling::PoolingOp::new(&self, own)?),
-            GpuWork::Contraction(Contraction::Attention(own)) => Arc::new(attention::AttentionOp::new(&mut self, own)?),
-            GpuWork::Contraction(Contraction::Product(own)) => Arc::new(product::ProductOp::new(&mut self, own)?),
-            GpuWork::Contraction(Contraction::Convolution(own)) => {
-                Arc::new(convolution::ConvolutionOp::new(&mut self, own)?)
+            GpuWork::Contraction(own) if self.spec(self.input(0)).dtype() == DType::U8 => {
+                Arc::new(bytes::BytesOp::new(&mut self, |floats| floats.contraction(own))?)
             }
+            GpuWork::Contraction(own) => self.contraction(own)?,
+        })
+    }
+
+    fn contraction(&mut self, own: &'static Contraction) -> Result<Arc<dyn GpuOp>> {
+        Ok(match own {
+            Contraction::Pooling(own) => Arc::new(pooling::PoolingOp::new(self, own)?),
+            Contraction::Attention(own) => Arc::new(attention::AttentionOp::new(self, own)?),
+            Contraction::Product(own) => Arc::new(product::ProductOp::new(self, own)?),
+            Contraction::Convolution(own) => Arc::new(convolution::ConvolutionOp::new(self, own)?),
         })
     }
 
@@ -70,10 +78,15 @@ impl GpuNode<'_> {
             && self.optional(2).is_none_or(|bias| has_it(bias) || self.definition.weight(bias).is_some())
     }
 
-    /// The dtype in which a library multiplies the first two inputs: theirs, or `f32` if they differ.
+    /// The dtype in which a library multiplies the first two inputs: theirs, or `f32` if they differ. A weight of
+    /// integers has no more digits than the dtype that it is widened to.
     fn dtype_of_factors(&self) -> DType {
         let [a, b] = [0, 1].map(|position| self.spec(self.input(position)).dtype());
-        if a == b { a } else { DType::F32 }
+        if a == b || (b == DType::BF16 && self.definition.format(self.node, Contraction::PACKED).is_some()) {
+            b
+        } else {
+            DType::F32
+        }
     }
 }
 
