@@ -23,9 +23,32 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(drawn, "pool{index} = {{ {DTYPES}, inputs.x = 'any', {} }}", pooling(&mut random, index))?;
         writeln!(drawn, "matmul{index} = {{ kind = 'matmul', {DTYPES}, {} }}", product(&mut random, index))?;
     }
+    let precisions = [
+        "quantize = 'int8'",
+        "precision_mode = 'enforce_fp16'",
+        "quantize = 'int4'",
+        "quantize = 'int8', group_size = 16",
+    ];
+    for index in 0..8 {
+        let (depth, columns, transposed) = (random.usize(32..=900), random.usize(48..=100), random.bool());
+        let shape = [&[2][..index / 6], &if transposed { [columns, depth] } else { [depth, columns] }].concat();
+        let inputs = format!("inputs.a = [2, 'm', {depth}], inputs.bias.optional = true, weights.b.shape = {shape:?}");
+        let precision = precisions[index % 4];
+        writeln!(
+            drawn,
+            "rounded_matmul{index} = {{ kind = 'matmul', {inputs}, attrs.transpose_b = {transposed}, {precision} }}"
+        )?;
+    }
+    for index in [5, 2, 3, 10, 17, 15] {
+        writeln!(
+            drawn,
+            "rounded_conv{index} = {{ kind = 'conv2d', {DTYPES}, {}, quantize = 'int8' }}",
+            convolution(&mut random, index)
+        )?;
+    }
     write(&out.join("drawn.toml"), drawn)?;
 
-    for (name, shape) in [("w", [40, 21]), ("filters", [6, 2 * 3 * 3]), ("gamma", [1, 21])] {
+    for (name, shape) in [("w", [40, 21]), ("filters", [6, 2 * 3 * 3]), ("gamma", [1, 21]), ("wide", [40, 50])] {
         let dims = if name == "filters" { "(6, 2, 3, 3)".into() } else { format!("({}, {})", shape[0], shape[1]) };
         write(&out.join(format!("{name}.npy")), npy(&dims, shape[0] * shape[1]))?;
     }
@@ -35,6 +58,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     write(&out.join("external.toml"), format!("{stored}external_weight = true\nprecision_mode = 'enforce_fp16'"))?;
 
     gearsmith_codegen::Builder::new("specs/formats.toml").build_script()?;
+    write(&out.join("halves.toml"), fs::read("../formats/v1_halves/halves.toml")?)?;
+    gearsmith_codegen::Builder::new(out.join("halves.toml")).build_script()?;
     let made = ["drawn", "embedded", "external"].map(|name| out.join(format!("{name}.toml")));
     build_spec::build(&[&["specs/written.toml".into()], &made[..]].concat())
 }

@@ -39,7 +39,10 @@ class Test:
 
 
 def array(value: Any) -> Any:
-    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    """Integers of 4 and 16 bits pass in a wider dtype."""
+    value = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+    wider = {"int4": "i1", "uint4": "u1", "int16": "i4", "uint16": "i4"}.get(str(getattr(value, "dtype", "")))
+    return value.astype(wider) if wider else value
 
 
 def prepare(case: Any, folder: Path, command: str, opens: bool) -> Test:
@@ -73,7 +76,7 @@ def excuse(test: Test, opens: bool) -> str | None:
     kind = re.search(r"` \((\w+)\): ", test.refusal)
     if not is_claimed(test.case.model.graph):
         return "an operator that is not claimed"
-    if re.search("the supported dtypes are|is not a tensor|it has opset", test.refusal):
+    if re.search("the supported dtypes are|integers of 4 or 16 bits|is not a tensor|it has opset", test.refusal):
         return "a dtype or an opset that is not claimed"
     if kind and kind[1] in WITH_LIMITS:
         return f"a listed form of {kind[1]}"
@@ -114,7 +117,7 @@ def main() -> int:
             reason = excuse(test, opens) if test.refusal else None
             problem = None if reason else test.refusal or fault(test, session)
             tally["FAILED" if problem else f"refused, for {reason}" if reason else "passed"] += 1
-            if problem or (reason and "listed" in reason and pattern):
+            if problem or (reason and pattern):
                 print(f"{test.case.name}: {problem or test.refusal}")
     print("\n".join(f"{count:5} {outcome}" for outcome, count in tally.most_common()))
     return int("FAILED" in tally)

@@ -5,6 +5,7 @@ include!(concat!(env!("OUT_DIR"), "/drawn.rs"));
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 include!(concat!(env!("OUT_DIR"), "/external.rs"));
 include!(concat!(env!("OUT_DIR"), "/formats.rs"));
+include!(concat!(env!("OUT_DIR"), "/halves.rs"));
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/contractions.md")]

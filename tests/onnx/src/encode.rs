@@ -17,15 +17,20 @@ fn bytes(tag: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
 impl Model {
     pub fn encode(&self) -> Vec<u8> {
         let constants = self.constants.iter().enumerate().map(|(index, (name, array, is_int))| {
+            let (dtype, size) = code(self.dtype(name).unwrap_or(if *is_int { "i64" } else { "f32" }));
             let element = |&value: &f64| {
-                if *is_int { (value as i64).to_le_bytes().to_vec() } else { (value as f32).to_le_bytes().into() }
+                if *is_int {
+                    (value as i64).to_le_bytes()[..size].to_vec()
+                } else {
+                    (value as f32).to_le_bytes().into()
+                }
             };
             let data = match self.external.as_ref().filter(|_| index == 0) {
                 Some(file) => [bytes(13, [bytes(1, "location"), bytes(2, file)].concat()), number(14, 1)].concat(),
                 None => bytes(9, array.values.iter().flat_map(element).collect::<Vec<u8>>()),
             };
             let dims = array.shape.iter().flat_map(|&size| number(1, size as i64)).collect();
-            bytes(5, [dims, number(2, if *is_int { 7 } else { 1 }), bytes(8, name), data].concat())
+            bytes(5, [dims, number(2, dtype), bytes(8, name), data].concat())
         });
         let ends = [(11, &self.inputs), (12, &self.outputs)]
             .map(|(tag, all)| all.iter().flat_map(|words| bytes(tag, value(words))).collect());
@@ -41,12 +46,23 @@ impl Model {
     }
 }
 
+/// ONNX's number for a dtype, and its bytes.
+fn code(dtype: &str) -> (i64, usize) {
+    let all = [
+        ("f32", 1, 4),
+        ("u8", 2, 1),
+        ("i8", 3, 1),
+        ("i32", 6, 4),
+        ("i64", 7, 8),
+        ("bool", 9, 1),
+        ("f16", 10, 2),
+        ("f64", 11, 8),
+    ];
+    all.into_iter().find(|it| it.0 == dtype).map(|it| (it.1, it.2)).unwrap()
+}
+
 fn value(words: &[String]) -> Vec<u8> {
-    let dtype = [("f32", 1), ("i32", 6), ("i64", 7), ("bool", 9), ("f16", 10), ("f64", 11)]
-        .into_iter()
-        .find(|(name, _)| *name == words[1])
-        .unwrap()
-        .1;
+    let dtype = code(&words[1]).0;
     let dims: Vec<u8> =
         words[2..].iter().flat_map(|dim| bytes(1, dim.parse().map_or(bytes(2, dim), |size| number(1, size)))).collect();
     [bytes(1, &words[0]), bytes(2, bytes(1, [number(1, dtype), bytes(2, dims)].concat()))].concat()

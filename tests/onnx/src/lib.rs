@@ -3,6 +3,8 @@
 //! ```text
 //! input x f32 batch 32        # a name, a dtype, and dims
 //! weight w 32 8               # seeded values from -0.5 to 0.5
+//! integers q i8 32 8          # seeded bytes, as `i8`, `u8`, `i32` or `f32`
+//! typed zero u8 128           # one value of such a dtype, for any dims that follow
 //! y = MatMul x w              # the node is called `y_node`
 //! z = Reshape y [-1,2,4]      # 2.0 is a float constant, and 2 and [2] are i64
 //! t = Transpose z perm=[0,2,1]
@@ -24,6 +26,8 @@ pub struct Model {
     outputs: Vec<Vec<String>>,
     /// Each with whether it holds integers.
     pub constants: Vec<(String, Array, bool)>,
+    /// The dtypes of those that are neither `f32` nor `i64`.
+    dtypes: Vec<(String, String)>,
     nodes: Vec<Node>,
     opset: Option<i64>,
     /// Each with its overload and its opset.
@@ -50,6 +54,10 @@ fn literal(text: &str) -> Option<Array> {
 }
 
 impl Model {
+    fn dtype(&self, constant: &str) -> Option<&str> {
+        self.dtypes.iter().find(|(name, _)| name == constant).map(|(_, dtype)| &**dtype)
+    }
+
     pub fn parse(text: &str) -> Self {
         let (mut model, mut random) = (Self::default(), fastrand::Rng::with_seed(7));
         for line in text.lines().flat_map(|line| line.split('#').next().unwrap().split(';')) {
@@ -70,6 +78,16 @@ impl Model {
                         Array::from_fn(&shape, |_| f64::from(random.f32() - 0.5)),
                         false,
                     ));
+                }
+                Some(kind @ ("integers" | "typed")) => {
+                    let (only, dims) = words[3..].split_at(usize::from(kind == "typed"));
+                    let shape: Vec<usize> = dims.iter().map(|dim| dim.parse().unwrap()).collect();
+                    let least = if words[2] == "u8" { 0 } else { -128 };
+                    let value = |_: &_| {
+                        only.first().map_or_else(|| random.i32(least..least + 256).into(), |it| it.parse().unwrap())
+                    };
+                    model.constants.push((words[1].clone(), Array::from_fn(&shape, value), words[2] != "f32"));
+                    model.dtypes.push((words[1].clone(), words[2].clone()));
                 }
                 Some(output) => {
                     let (attributes, inputs): (Vec<_>, Vec<_>) =

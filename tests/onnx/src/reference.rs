@@ -12,7 +12,11 @@ impl Model {
         let mut values: HashMap<_, _> =
             given.chain(self.constants.iter().map(|it| (it.0.clone(), it.1.clone()))).collect();
         for node in &self.nodes {
-            let result = node.evaluate(&node.inputs.iter().filter_map(|name| values.get(name)).collect::<Vec<_>>());
+            let mut result = node.evaluate(&node.inputs.iter().filter_map(|name| values.get(name)).collect::<Vec<_>>());
+            if node.kind == "QuantizeLinear" {
+                let least = if self.dtype(&node.inputs[2]) == Some("i8") { -128.0 } else { 0.0 };
+                result = result.map(|value| value.clamp(least, least + 255.0));
+            }
             values.insert(node.output.clone(), result);
         }
         values
@@ -34,7 +38,26 @@ impl Node {
             Vec::from_iter(inputs[input].values.iter().map(|&it| it as usize))
         });
         let axis = self.attribute("axis", 0.0)[0] as usize;
+        let only = |input: usize| inputs.get(input).map_or(0.0, |array| array.values[0]);
+        let centred = |input: usize| inputs[input].map(|value| value - only(input + 2));
+        let convolved = |x: &Array, w: &Array| {
+            let [stride, pad] =
+                [("strides", 1.0), ("pads", 0.0)].map(|(name, default)| self.attribute(name, default)[0]);
+            convolution(x, w, stride as usize, pad as usize)
+        };
         match &*self.kind {
+            "QuantizeLinear" => x.map(|x| (x / only(1)).round_ties_even() + only(2)),
+            "DequantizeLinear" => x.map(|x| (x - only(2)) * only(1)),
+            "MatMulInteger" => matmul(&centred(0), &centred(1)),
+            "ConvInteger" => convolved(&centred(0), &centred(1)),
+            "com.microsoft::MatMulNBits" => {
+                let (bytes, block) = (inputs[1], 2 * shapes[1][2]);
+                let weight = |at: &[usize]| {
+                    let byte = bytes.at(&[at[1], at[0] / block, at[0] % block / 2]) as u8;
+                    (f64::from(byte >> (at[0] % 2 * 4) & 15) - 8.0) * only(2)
+                };
+                matmul(x, &Array::from_fn(&[x.shape[last], bytes.shape[0]], weight))
+            }
             "Add" => both(|a, b| a + b),
             "Sub" => both(|a, b| a - b),
             "Mul" => both(|a, b| a * b),
@@ -56,12 +79,10 @@ impl Node {
                 Array::from_fn(&x.shape, |at| 1.0 / x.line(at, last).map(|other| (other - x.at(at)).exp()).sum::<f64>())
             }
             "MatMul" => matmul(x, inputs[1]),
-            "Conv" => convolution(
-                x,
-                inputs[1],
-                self.attribute("strides", 1.0)[0] as usize,
-                self.attribute("pads", 0.0)[0] as usize,
-            ),
+            "Conv" => {
+                let sums = convolved(x, inputs[1]);
+                Array::from_fn(&sums.shape, |at| sums.at(at) + inputs.get(2).map_or(0.0, |bias| bias.values[at[1]]))
+            }
             "BatchNormalization" => Array::from_fn(&x.shape, |at| {
                 let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|input| inputs[input].values[at[1]]);
                 (x.at(at) - mean) / (variance + 1e-5).sqrt() * gamma + beta
@@ -131,7 +152,8 @@ fn convolution(x: &Array, w: &Array, stride: usize, pad: usize) -> Array {
             let [row, column] =
                 [2, 3].map(|dim| (at[dim] * stride + tap[dim - 1]).checked_sub(pad).filter(|&it| it < x.shape[dim]));
             row.zip(column).map_or(0.0, |(row, column)| {
-                x.at(&[at[0], tap[0], row, column]) * w.at(&[at[1], tap[0], tap[1], tap[2]])
+                x.at(&[at[0], at[1] / (w.shape[0] * w.shape[1] / x.shape[1]) * w.shape[1] + tap[0], row, column])
+                    * w.at(&[at[1], tap[0], tap[1], tap[2]])
             })
         });
         terms.values.iter().sum()

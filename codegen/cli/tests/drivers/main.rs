@@ -4,6 +4,7 @@ mod advise;
 mod bank;
 mod bench;
 mod cache;
+mod calibrate;
 mod commands;
 mod completions;
 mod formats;

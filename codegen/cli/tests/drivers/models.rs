@@ -54,10 +54,10 @@ fn compare_shows_the_time_the_change_and_the_first_overflow() {
         .prints("output  `y` changes by ")
         .prints("e-4 of its norm")
         .prints("in the second, no node overflows");
-    let outcome = folder.with_rows(4, 1e8).gearsmith(&format!("{compare} --with precision_mode=force_fp16"));
+    let outcome = folder.with_rows(4, 1e8).gearsmith(&format!("{compare} --with output_type=FP16"));
     outcome
         .prints("in the first, no node overflows")
-        .prints("in the second, the first node that overflows is `h_node`");
+        .prints("in the second, the first node that overflows is `y_node`");
     assert_eq!(
         folder.gearsmith(&format!("{compare} --with precison=1")).says("`precison` is no option").status,
         Some(2)

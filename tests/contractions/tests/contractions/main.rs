@@ -8,5 +8,6 @@ mod errors;
 mod gpu;
 mod products;
 mod reference;
+mod rounded;
 mod weights;
 mod windows;

@@ -53,22 +53,32 @@ fn rounds(prefix: &str, count: usize) -> impl Iterator<Item = (usize, &'static E
 #[test]
 fn convolutions_with_any_window() {
     let mut draw = Draw::new(11);
-    for (round, entry, table) in rounds("conv", 3) {
+    convolutions(&mut draw, "conv", None);
+    draw.reached(&["conv_depthwise", "conv_direct", "conv_pointwise", "conv_winograd"]);
+}
+
+#[test]
+fn convolutions_in_int8_with_a_nan_in_every_third_image() {
+    convolutions(&mut Draw::new(15), "rounded_conv", Some(crate::rounded::INT8));
+}
+
+fn convolutions(draw: &mut Draw, prefix: &str, bound: Option<f64>) {
+    for (round, entry, table) in rounds(prefix, 3) {
         let (dtype, attrs) = (FLOATS[round % 3], &table["attrs"]);
         let w = draw.second(&table, "w", dtype);
         let (filters, channels) = (w.shape()[0], w.shape()[1] * attrs["groups"].as_integer().unwrap() as usize);
-        let image = Image::new(&mut draw, attrs, channels, if w.shape()[2..] == [3, 3] { 8 } else { 1 });
+        let image = Image::new(draw, attrs, channels, if w.shape()[2..] == [3, 3] { 8 } else { 1 });
         let (x, bias) = (draw.tensor(dtype, &image.shape), draw.random.bool().then(|| draw.tensor(dtype, &[filters])));
         let (weights, biases) =
             (Array::from(&w), bias.as_ref().map(|bias| Array::from(bias).reshaped(&[filters, 1, 1])));
-        let call = Call::new(
-            entry,
-            if entry.weights().len() == 1 { [Some(x), bias, Some(w)] } else { [Some(x), Some(w), bias] },
-        );
+        let operands = if entry.weights().len() == 1 { [Some(x), bias, Some(w)] } else { [Some(x), Some(w), bias] };
+        let mut call = Call { bound, ..Call::new(entry, operands) };
+        if bound.is_some() && dtype == F32 {
+            call.elements(0)[0] = f32::NAN;
+        }
         let sums = image.apply(&call.array(0), |x| convolve(x, &weights, image.axes).plus(biases.as_ref()));
         draw.verify(&call, &if attrs["activation"].as_str() == Some("relu") { sums.map(relu) } else { sums });
     }
-    draw.reached(&["conv_depthwise", "conv_direct", "conv_pointwise", "conv_winograd"]);
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod integers;
 mod memory;
 mod numbers;
 mod options;
+mod quantized;
 mod streams;
 mod weights;
 

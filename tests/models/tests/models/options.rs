@@ -145,7 +145,8 @@ fn precision_modes_and_their_lists_set_how_tensors_are_stored() {
             .write("lists.json", lists)
             .explain(&format!("precision_mode = '{mode}'\nmodify_mixlist = 'lists.json'"));
         ["weight wq", "weight words", "-> q1", "-> normed", "weight gamma", "-> bias"]
-            .map(|name| u8::from(explained.contains(&format!("{name}: f16"))))
+            .map(|name| explained.split(&format!("{name}: ")).nth(1).unwrap().lines().next().unwrap())
+            .map(|rest| u8::from(rest.starts_with("f16") || rest.contains("(f16 on a GPU)")))
     };
     assert_eq!(narrow("enforce_origin", "{}"), [0; 6]);
     assert_eq!(narrow("enforce_fp16", "{}"), [1, 1, 1, 1, 0, 0]);
