@@ -6,6 +6,7 @@ use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuBuiltin, GpuSched
 use super::passes::{Keep, Passes};
 use super::steps::{Case, Cut, Known, Steps};
 use super::{CudaKernel, Step};
+use crate::Backend;
 use crate::ir::{Node, Op};
 
 impl Steps<'_> {
@@ -34,7 +35,7 @@ impl Steps<'_> {
     /// Adds each built-in kernel that the node's head sizes may call for.
     fn attention(&mut self, node: &Node, attention: &Attention, case: &Case<'_>) -> &'static str {
         let inputs = [0, 1, 2].map(|position| node.inputs[position]);
-        let dtypes = inputs.map(|value| self.entry.graph.values[value].ty.dtype.unwrap_or(case.dtype));
+        let dtypes = inputs.map(|value| self.entry.graph.values[value].dtype_on(Backend::Cuda).unwrap_or(case.dtype));
         let shapes: Option<Vec<&[_]>> = inputs.iter().map(|&value| case.inferred.shapes[value].as_deref()).collect();
         let heads = shapes.map(|shapes| attention.heads(&shapes));
         let sizes = match heads.and_then(|heads| heads.key_size.known().zip(heads.value_size.known())) {

@@ -45,7 +45,9 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
                 if packing.is_some() {
                     let own = &mut graph.values[stored];
                     (own.ty.layout, own.ty.dtype) = (Layout::Panels(node, format), dtype);
-                    own.on_gpu = format.filter(|_| dtype == Some(DType::F32)).map(|_| DType::BF16);
+                    // cuDNN would store the sums of a convolution in the dtype of its filters.
+                    let is_matrix = reader.is_some_and(|reader| reader.window().is_none());
+                    own.on_gpu = format.filter(|_| is_matrix && dtype == Some(DType::F32)).map(|_| DType::BF16);
                 }
                 forms.push((packing, stored));
                 stored

@@ -26,8 +26,9 @@ pub(super) fn decisive(order: &[Tensor<'_>]) -> HashSet<usize> {
 }
 
 fn decides(x: Tensor<'_>) -> bool {
-    // These compare only to pick between two sides that meet.
-    let is_continuous = x.labels.first().is_some_and(|label| ["PRelu", "Celu"].contains(&&*label.kind));
+    // These compare only to pick between two sides that give the same where they meet.
+    const CONTINUOUS: [&str; 4] = ["PRelu", "Celu", "DynamicQuantizeLinear", "DynamicQuantizeMatMul"];
+    let is_continuous = x.labels.first().is_some_and(|label| CONTINUOUS.contains(&&*label.kind));
     match x.op {
         Op::Map(Map::Compare(Compare::Ne)) => x.inputs[0] != x.inputs[1],
         Op::Map(Map::Compare(_)) => !is_continuous && x.inputs[1].scalar().is_none_or(f32::is_finite),

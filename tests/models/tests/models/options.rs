@@ -224,7 +224,7 @@ fn the_passes_are_logged_and_dumped() {
             && debug.contains("`erf_node`")
     );
     let read = |name: &str| fs::read_to_string(folder.0.path().join("dump").join(name)).unwrap();
-    assert_eq!(["m_00_Import.txt", "m_03_Gelu.txt"].map(|name| read(name).contains(" erf(")), [true, false]);
+    assert_eq!(["m_00_Import.txt", "m_05_Gelu.txt"].map(|name| read(name).contains(" erf(")), [true, false]);
 }
 
 #[test]

@@ -37,7 +37,10 @@ impl<'g> Node<'_, 'g> {
     pub(super) fn linear(&self, x: Tensor<'g>, [scale, zero]: [usize; 2], along: i64) -> Outcome<Linear<'g>> {
         let placed = |list: Tensor<'g>| match list.rank() {
             _ if list.is_single() => list.reshape(&[]),
-            1 => list.unsqueeze(1, x.rank() - 1 - axis(along, x.rank())?),
+            1 => {
+                let after = axis(along, x.rank()).map(|axis| x.rank() - 1 - axis)?;
+                list.unsqueeze(1, after).inspect(|placed| _ = placed.name.set(list.name().into()))
+            }
             _ => Ok(list),
         };
         let scale = self.optional(scale).map_or(Ok(self.graph.float(1.0)), placed)?;
