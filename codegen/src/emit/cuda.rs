@@ -186,6 +186,9 @@ impl Writer<'_> {
             Op::Element { input, .. } | Op::IntElement { input, .. } => format!("{}[i]", self.operand(input)),
             Op::PerRow { input } => format!("{}.get()", self.operand(input)),
             Op::Unary(Unary::Neg, _) => format!("-{}", operands[0]),
+            Op::Unary(Unary::Within([least, most]), _) => {
+                format!("fminf(fmaxf({}, {least}.0f), {most}.0f)", operands[0])
+            }
             Op::Unary(Unary::Abs, _) => call("fabsf"),
             Op::Unary(Unary::Sqrt, _) => call("sqrtf"),
             Op::Unary(Unary::Floor, _) => call("floorf"),

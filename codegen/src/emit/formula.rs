@@ -256,6 +256,10 @@ impl Writer<'_> {
             Op::Unary(Unary::Ceil, _) => method("ceil"),
             Op::Unary(Unary::Trunc, _) => method("trunc"),
             Op::Unary(Unary::RoundTiesEven, _) => method("round_ties_even"),
+            Op::Unary(Unary::Within(bounds), _) => {
+                let (receiver, [least, most]) = (operands[0].at_least(Binds::Atom), bounds.map(|it| float(it as f32)));
+                atom(quote!(#receiver.within(at.constant(#least), at.constant(#most))))
+            }
             Op::Unary(Unary::Exp, _) => method("exp"),
             Op::Unary(Unary::QuickExp, _) => method("quick_exp"),
             Op::Unary(Unary::ExpM1, _) => method("exp_m1"),

@@ -75,6 +75,8 @@ pub(crate) enum Unary {
     Ceil,
     Trunc,
     RoundTiesEven,
+    /// The nearest value between these bounds. NaN gives the lower.
+    Within([i32; 2]),
     Exp,
     /// Within 2e-4.
     QuickExp,
@@ -215,6 +217,7 @@ impl Op {
         match self {
             Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::PerRow { .. } => 0,
             Self::Unary(Neg | Abs | Floor | Ceil | Trunc | RoundTiesEven, _) => 1,
+            Self::Unary(Unary::Within(_), _) => 2,
             Self::Unary(Sqrt, _) | Self::Binary(Binary::Div, _) => 6,
             Self::Unary(Unary::QuickExp, _) => 8,
             Self::Unary(Exp, _) => 10,

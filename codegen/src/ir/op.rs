@@ -196,17 +196,10 @@ impl Map {
                 return dag.binary(Binary::Mul, steps, operands[1]);
             }
             Self::Quantize(bounds) => {
-                let ([least, most], steps) =
-                    (bounds.map(|it| dag.constant(it.into())), dag.binary(Binary::Div, operands[0], operands[1]));
-                let steps = dag.add(dag::Op::Unary(Unary::RoundTiesEven, steps));
-                let x = if dag.value_of(operands[2]) == Some(0.0) {
-                    steps
-                } else {
-                    dag.binary(Binary::Add, steps, operands[2])
-                };
-                let is_above = dag.add(dag::Op::Compare(Compare::Lt, [least, x]));
-                let x = dag.add(dag::Op::Select([is_above, x, least]));
-                (Compare::Lt, [x, most], [x, most])
+                let steps = dag.binary(Binary::Div, operands[0], operands[1]);
+                let (steps, zero) = (dag.add(dag::Op::Unary(Unary::RoundTiesEven, steps)), operands[2]);
+                let x = if dag.value_of(zero) == Some(0.0) { steps } else { dag.binary(Binary::Add, steps, zero) };
+                return dag.add(dag::Op::Unary(Unary::Within(bounds), x));
             }
             Self::Compare(op) => (op, [operands[0], operands[1]], [one, zero]),
             Self::Select => (Compare::Ne, [operands[0], zero], [operands[1], operands[2]]),

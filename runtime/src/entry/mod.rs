@@ -100,7 +100,9 @@ impl Entry {
         let (definition, session) = (self.definition, &session.unmonitored());
         let call = Call { definition, inputs, arguments: attributes };
         let dtype = call.check()?;
-        let pair = self.pair(&call, self.gear_of(&call).filter(|_| !trial.takes_fallback), dtype);
+        // An entry whose dims are all fixed has one gear, which leaves nothing for a fallback.
+        let gear = self.gear_of(&call).filter(|_| !trial.takes_fallback || definition.geared.is_empty());
+        let pair = self.pair(&call, gear, dtype);
         let Some([aligned, unaligned, ..]) = definition.variants_on(session.device()).get(2 * pair..) else {
             refuse!(NoGear, "it has no fallback on {}", session.device());
         };

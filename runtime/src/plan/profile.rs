@@ -20,9 +20,15 @@ impl Plan {
             costs.push(Cost { kernel, bits: 32, ..Cost::default() });
             let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
             let format = program.definition.format(node, Contraction::PACKED);
-            let bytes = |value: usize| match program.definition.weight(value).and_then(|weight| weight.format) {
-                Some(format) => program.spec(value).len() * format.bits.count() / 8,
-                None => program.spec(value).bytes(),
+            let bytes = |value: usize| {
+                let (spec, own) = (program.spec(value), program.definition.weight(value).and_then(|it| it.format));
+                let packing = match work {
+                    Work::Contraction(work) if own.is_some() => {
+                        work.contraction.packing(spec.shape(), spec.strides(), own)
+                    }
+                    _ => None,
+                };
+                packing.map_or(spec.bytes(), |packing| packing.bytes(spec.dtype()))
             };
             let reads = node.inputs.iter().map(|port| port.0).filter(is_stored);
             let written: usize = node.outputs.iter().map(|port| port.0).filter(is_stored).map(bytes).sum();

@@ -94,6 +94,7 @@ impl Vector for Floats {
         // These instructions give `b` if either is NaN. For a NaN in `a`, the comparison's ones are a NaN too.
         fn maximum(a, b) => _mm256_or_ps(_mm256_max_ps(a, b), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
         fn minimum(a, b) => _mm256_or_ps(_mm256_min_ps(a, b), _mm256_cmp_ps::<_CMP_UNORD_Q>(a, a));
+        fn within(a, least, most) => _mm256_min_ps(_mm256_max_ps(a, least), most);
         fn abs(a) => _mm256_andnot_ps(_mm256_set1_ps(-0.0), a);
         fn copysign(a, sign) => _mm256_xor_ps(a, _mm256_and_ps(_mm256_xor_ps(a, sign), _mm256_set1_ps(-0.0)));
         fn sqrt(a) => _mm256_sqrt_ps(a);

@@ -93,6 +93,7 @@ impl Vector for Floats {
         // These instructions give `b` if either is NaN, so only a NaN in `a` needs the mask.
         fn maximum(a, b) => _mm512_mask_max_ps(a, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(a, a), a, b);
         fn minimum(a, b) => _mm512_mask_min_ps(a, _mm512_cmp_ps_mask::<_CMP_ORD_Q>(a, a), a, b);
+        fn within(a, least, most) => _mm512_min_ps(_mm512_max_ps(a, least), most);
         fn abs(a) => _mm512_abs_ps(a);
         fn copysign(a, sign) => _mm512_castsi512_ps(_mm512_ternarylogic_epi32::<BIT_SELECT>(
             _mm512_set1_epi32(i32::MAX),

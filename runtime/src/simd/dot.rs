@@ -46,6 +46,11 @@ pub(crate) trait Dot: Copy {
         unreachable!("these instructions do not saturate")
     }
 
+    /// A bit for each 8 bytes, if any of them is 128 or more. Only what saturates has it.
+    fn large(self, _bytes: Self::Register) -> u64 {
+        unreachable!("these instructions do not saturate")
+    }
+
     /// Shifts each signed byte right by 2. Only what saturates has it.
     fn quarter(self, _bytes: Self::Register) -> Self::Register {
         unreachable!("these instructions do not saturate")

@@ -46,6 +46,18 @@ impl Dot for Madd {
     }
 
     #[inline(always)]
+    fn large(self, bytes: Self::Register) -> u64 {
+        // SAFETY: a register is two native vectors, and `self` proves the instructions.
+        unsafe {
+            let [low, high] = std::mem::transmute::<Self::Register, [__m256i; 2]>(bytes);
+            let (signs, zero) = (_mm256_set1_epi8(-128), _mm256_setzero_si256());
+            let low = _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpeq_epi64(_mm256_and_si256(low, signs), zero)));
+            let high = _mm256_movemask_pd(_mm256_castsi256_pd(_mm256_cmpeq_epi64(_mm256_and_si256(high, signs), zero)));
+            u64::from(!(low | high << 4) as u8)
+        }
+    }
+
+    #[inline(always)]
     fn octet(
         self,
         sums: Self::Register,

@@ -50,7 +50,7 @@ impl<A: Vector, B: Vector<Register = A::Register>> Vector for Join<A, B> {
     type Register = A::Register;
     type Mask = Join<A::Mask, B::Mask>;
 
-    partwise!(Self: mul_add(a, b), maximum(other), minimum(other), abs(), copysign(sign), sqrt());
+    partwise!(Self: mul_add(a, b), maximum(other), minimum(other), within(least, most), abs(), copysign(sign), sqrt());
     partwise!(Self: floor(), ceil(), trunc(), round_ties_even());
     partwise!(Self::Mask: lt(other), le(other), eq(other), ne(other));
     functions!(exp(), quick_exp(), exp_m1(), ln(), ln_1p(), tanh(), sigmoid(), erf(), erfc());

@@ -135,6 +135,11 @@ pub trait Vector:
     fn maximum(self, other: Self) -> Self;
     /// The smaller value, or NaN if either is. Of +0 and −0 it may give either.
     fn minimum(self, other: Self) -> Self;
+    /// The nearest value between the bounds, which are not NaN. NaN gives the lower.
+    #[inline(always)]
+    fn within(self, least: Self, most: Self) -> Self {
+        Self::select(least.lt(self), self, least).at_most(most)
+    }
     /// One step of a reduction, lane by lane.
     #[inline(always)]
     fn fold(self, other: Self, fold: Fold) -> Self {

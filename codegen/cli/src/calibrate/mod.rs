@@ -92,7 +92,6 @@ impl Calibrate {
         };
 
         let (bank, keyed) = (&survey.banks[1], calibrated.weights.iter().zip(lines));
-        calibrator.harness.inputs.protect(bank)?;
         let keyed = keyed.map(|(weight, line)| (Key { shape: weight.name.clone(), ..calibrated.key.clone() }, line));
         Bank::update(bank, |bank| {
             let lines = bank.machines.entry(Bank::ANY_MACHINE.into()).or_default();

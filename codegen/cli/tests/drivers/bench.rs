@@ -57,3 +57,15 @@ fn the_figures_the_tables_and_the_page_agree() {
     std::fs::hard_link(folder.path("demo.toml"), folder.path("spec.html")).unwrap();
     folder.spares("bench demo.toml --html spec.html", "demo.toml");
 }
+
+#[test]
+fn integers_are_held_to_their_own_peak_even_where_all_dims_are_fixed() {
+    let spec = "[op.layer]\nkind = 'matmul'\ninputs.a = [8, 256]\nweights.b.shape = [256, 64]\nquantize = 'int4'";
+    let outcome = Folder::new().write("demo.toml", spec).gearsmith("bench demo.toml --json");
+    let report: Value = serde_json::from_str(&outcome.succeeds().stdout).unwrap();
+    let (node, number) = (&report["gears"][0]["nodes"][0], |value: &Value| value.as_f64().unwrap());
+    // Half a byte for each weight, a scale for each 32, and a factor for each term.
+    assert_eq!((&node["bits"], &node["weight_bytes"]), (&8.into(), &(256 * 64 / 2 + 8 * 64 * 4 + 256 * 4).into()));
+    let share = number(&node["flops"]) / number(&node["seconds"]) / number(&report["machine"]["peak_int8_ops"]);
+    assert!((share / number(&node["share_of_peak"]) - 1.0).abs() < 1e-6, "{report}");
+}

@@ -73,7 +73,10 @@ fn static_scales_come_from_the_samples() {
     folder
         .gearsmith(&format!("check {model}"))
         .fails("`gearsmith calibrate` finds them, from the samples in `samples`");
-    folder.gearsmith(&format!("calibrate {model}")).prints("\ny_node    0.000e0");
+    for _ in 0..2 {
+        folder.gearsmith(&format!("calibrate {model}")).prints("\ny_node    0.000e0");
+        assert_eq!(folder.read("layers.bank").matches("tuning = \"from ").count(), 2);
+    }
     folder.gearsmith(&format!("explain {model}")).prints("+ epilogue relu_mul_quantize(");
     assert!((1e-3..0.03).contains(&fresh_error(&folder, "--with quantize=int8 --with calibration=samples")));
 }

@@ -30,7 +30,9 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
     unsafe fn with<D: Dot>(&self) {
         let Multiply { left, right: right @ Stored { stripes, .. }, panels, sums, addend } = *self.0;
         // SAFETY: the first row has a spacing.
-        let (room, are_small) = (accumulators::<D>(BITS), unsafe { (*left.spacings.start).minus_zero } > -64);
+        let are_small = unsafe { (*left.spacings.start).minus_zero } > -64;
+        let (room, are_small) =
+            (accumulators::<D>(BITS), are_small && (stripes.runs == 1 || stripes.padded % LINE == 0));
         let (group_bytes, panel_stride) = (stripes.group_start(1) - stripes.group_start(0), right.panel_stride());
         let (kernels, steps, mut panel) = (const { &kernels::<D, BITS>() }, stripes.group / step(stripes), 0);
         while panel < panels {

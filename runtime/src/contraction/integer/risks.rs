@@ -7,6 +7,8 @@ use gearsmith_core::contraction::Risk;
 use super::Stored;
 use super::tile::Tile;
 use crate::contraction::tile::each;
+use crate::simd::Primitives;
+use crate::simd::dot::Dot;
 
 /// Those of a panel.
 #[derive(Clone, Copy)]
@@ -15,7 +17,7 @@ pub(super) struct Risks {
     /// The bytes that each has, and the octet at which the tile begins.
     pub pitch: usize,
     pub first: usize,
-    /// Whether most bytes of the left factor can be expected to be below 128.
+    /// Whether most bytes of the left factor can be expected to be below 128, and each 8 octets lie together.
     pub are_small: bool,
 }
 
@@ -36,7 +38,13 @@ impl Risks {
     /// # Safety
     /// The tile has these octets, and `rows` are its own.
     #[inline(always)]
-    pub unsafe fn sort<const PANELS: usize>(&self, octets: Range<usize>, rows: &[*const u8], tile: &Tile) -> [u64; 3] {
+    pub unsafe fn sort<D: Dot, const PANELS: usize>(
+        &self,
+        dot: D,
+        octets: Range<usize>,
+        rows: &[*const u8],
+        tile: &Tile,
+    ) -> [u64; 3] {
         let all = (1u64 << octets.end.wrapping_sub(octets.start)).wrapping_sub(1);
         // SAFETY, throughout: the tile has these octets.
         let mut risky = unsafe { self.read::<PANELS>(Risk::Quartets, octets.start, tile) } & all;
@@ -44,14 +52,20 @@ impl Risks {
             return [all, 0, 0];
         }
         if self.are_small {
-            let mut hopeful = risky & !unsafe { self.read::<PANELS>(Risk::SmallQuartets, octets.start, tile) };
-            while hopeful != 0 {
-                let (octet, mut bytes) = (hopeful.trailing_zeros(), 0);
-                let at = unsafe { *tile.places.add(octets.start).add(octet as usize) };
-                each!(row < rows.len(), bytes |= unsafe { rows[row].offset(at).cast::<u64>().read_unaligned() });
-                risky ^= u64::from(bytes & 0x8080_8080_8080_8080 == 0) << octet;
-                hopeful &= hopeful.wrapping_sub(1);
-            }
+            let mut large = unsafe { self.read::<PANELS>(Risk::SmallQuartets, octets.start, tile) };
+            let eights = octets.end.wrapping_sub(octets.start) / 8;
+            each!(eight < eights, unsafe {
+                let (at, mut bytes) = (*tile.places.add(octets.start).add(eight.wrapping_mul(8)), dot.zero());
+                each!(
+                    row < rows.len(),
+                    bytes = {
+                        let own = rows[row].offset(at).cast::<D::Register>().read_unaligned();
+                        bytes.xor_bits(own).xor_bits(bytes.and_bits(own))
+                    }
+                );
+                large |= dot.large(bytes) << eight.wrapping_mul(8);
+            });
+            risky &= large | u64::MAX << eights.wrapping_mul(8);
         }
         let terms = risky & unsafe { self.read::<PANELS>(Risk::Pairs, octets.start, tile) };
         [all ^ risky, risky ^ terms, terms]

@@ -9,7 +9,7 @@ use super::risks::Risks;
 use crate::contraction::loop_alignment;
 use crate::contraction::tile::{Strided, each};
 use crate::simd::dot::{Dot, DotFn};
-use crate::simd::{LANES, Primitives, Register, Vector, prefetch};
+use crate::simd::{LANES, Primitives, Register, Vector, prefetch, prefetch_near};
 
 /// `sums = left × right + addend`, over some groups. Addresses are those of the first of them, and strides count bytes
 /// unless they are between floats or spacings.
@@ -106,6 +106,10 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS,
             if let Some(all) = tile.addend {
                 addend = Some(all.at(first));
             }
+            each!(row < ROWS, {
+                let to = to.at(row as isize).start;
+                each!(panel < PANELS, prefetch_near(to.wrapping_add(panel.wrapping_mul(LANES)).cast()));
+            });
             each!(_group < tile.groups, {
                 let (header, mut sums) = (right, unsafe { self.corrections(dot, right, spacings) });
                 right = right.wrapping_add(tile.header.wrapping_mul(LINE));
@@ -212,7 +216,7 @@ impl<D: Dot, const ROWS: usize, const PANELS: usize> Group<'_, D, ROWS, PANELS> 
         each!(chunk < steps.div_ceil(Risks::OCTETS), unsafe {
             let first = chunk.wrapping_mul(Risks::OCTETS);
             let octets = self.first.wrapping_add(first)..self.first.wrapping_add(steps.min(first + Risks::OCTETS));
-            let [safe, pairs, terms] = risks.sort::<PANELS>(octets, self.rows, self.tile);
+            let [safe, pairs, terms] = risks.sort::<D, PANELS>(self.dot, octets, self.rows, self.tile);
             self.add_each::<TOGETHER>(first, safe);
             if pairs | terms != 0 {
                 self.add_each::<APART>(first, pairs);
