@@ -94,7 +94,10 @@ def round_trip(m: Model) -> str:
     dtype, shape, axis = m.pick("i1", "u1", "i2", "u2", I4, U4), [m.size(4), m.size(40), m.size(20)], m.pick(0, 1, 2)
     block = m.pick(0, 0, 3, 16)
     blocks = [-(-size // block) if dim == axis else size for dim, size in enumerate(shape)] if block else []
-    linear, attributes = m.linear(dtype, 0.1, *(blocks or m.pick([], [shape[axis]]))), {"axis": axis, "block_size": block}
+    linear, attributes = (
+        m.linear(dtype, 0.1, *(blocks or m.pick([], [shape[axis]]))),
+        {"axis": axis, "block_size": block},
+    )
     integers = m.node("QuantizeLinear", m.floats(*shape, is_input=m.pick(True, True, False)), *linear, **attributes)
     return m.node("Add", m.node("DequantizeLinear", integers, *linear, **attributes), m.floats(1, is_input=True))
 
@@ -110,7 +113,9 @@ def qdq_product(m: Model) -> str:
 
 def qdq_convolution(m: Model) -> str:
     (image, filters, attributes), dtype = m.window(), m.byte()
-    w = m.node("DequantizeLinear", m.integers(dtype, *filters), *m.linear(dtype, 0.003, *m.pick([], filters[:1])), axis=0)
+    w = m.node(
+        "DequantizeLinear", m.integers(dtype, *filters), *m.linear(dtype, 0.003, *m.pick([], filters[:1])), axis=0
+    )
     bias = m.node("DequantizeLinear", m.integers("i4", filters[0]), m.scales(1e-4))
     y = m.qdq(m.node("Conv", m.qdq(m.floats(*image, is_input=True), 0.02), w, bias, **attributes), 0.03)
     return m.node(m.pick("MaxPool", "AveragePool"), y, kernel_shape=[1] * (len(image) - 2))
@@ -127,8 +132,13 @@ def dynamic(m: Model) -> str:
 
 def exact_product(m: Model) -> str:
     left, right, depth = m.byte(), m.byte(), m.pick(m.size(40), 700)
-    a, b = m.integers(left, 2, m.size(9), depth, is_input=True), m.integers(right, depth, 19, is_input=m.pick(True, False))
-    return m.node("MatMulInteger", a, b, m.integers(left, is_input=m.pick(True, False)), m.integers(right, *m.pick([], [19])))
+    a, b = (
+        m.integers(left, 2, m.size(9), depth, is_input=True),
+        m.integers(right, depth, 19, is_input=m.pick(True, False)),
+    )
+    return m.node(
+        "MatMulInteger", a, b, m.integers(left, is_input=m.pick(True, False)), m.integers(right, *m.pick([], [19]))
+    )
 
 
 def exact_convolution(m: Model) -> str:
@@ -198,8 +208,32 @@ def own_table(m: Model) -> str:
     return m.node("GatherBlockQuantized", table, picks, m.scales(0.1, 20, blocks), zeros, domain=OWN, block_size=32)
 
 
+def own_encoder(m: Model) -> str:
+    """As ONNX Runtime's optimiser leaves it, and maybe its quantiser."""
+    shape, width, is_quantized = (m.size(3), m.size(20)), 32, m.pick(True, False)
+    ids, segments = (m.tensor(m.random.integers(0, most, shape).astype("i4"), True) for most in (20, 2))
+    mask = m.tensor((np.arange(shape[1]) <= m.random.integers(0, shape[1], (shape[0], 1))).astype("i4"), True)
+    tables = [[20, width], [20, width], [2, width], [width], [width]]
+    attributes = {"domain": OWN, "num_heads": 4, "unidirectional": m.pick(0, 1)}
+    if is_quantized:
+        rest = [*(m.integers("u1", *it) for it in tables), mask, *(m.scales(0.01) for _ in tables)]
+        rest += [m.integers("u1") for _ in tables]
+        x = m.node("QEmbedLayerNormalization", ids, segments, *rest, count=2, domain=OWN)
+        a, scale, zero = m.bytes("u1", *shape, width)
+        rest = [m.integers("i1", width, 3 * width, part=2), m.floats(3 * width), scale, m.scales(0.002)]
+        y = m.node("QAttention", a, *rest, m.pick(mask, f"{x}_", ""), zero, **attributes)
+    else:
+        x = m.node(
+            "EmbedLayerNormalization", ids, segments, *(m.floats(*it) for it in tables), mask, count=2, domain=OWN
+        )
+        w = m.tensor(np.array(m.random.standard_normal((width, 3 * width)) / 8, np.float32))
+        y = m.node("Attention", x, w, m.floats(3 * width), m.pick(mask, f"{x}_", ""), **attributes)
+    y = m.node("SkipLayerNormalization", y, x, *(m.floats(width) for _ in range(m.pick(1, 2, 3))), domain=OWN)
+    return m.node(m.pick("BiasGelu", "FastGelu"), y, m.floats(width), domain=OWN)
+
+
 CASES: list[Callable[[Model], str]] = [round_trip, qdq_product, qdq_convolution, dynamic, exact_product]
-CASES += [exact_convolution, qlinear, own_map, own_map, own_product, own_blocks, own_table]
+CASES += [exact_convolution, qlinear, own_map, own_map, own_product, own_blocks, own_table, own_encoder]
 
 
 def draw(seed: int, path: Path) -> tuple[Model, Array]:
@@ -208,7 +242,9 @@ def draw(seed: int, path: Path) -> tuple[Model, Array]:
     output = helper.make_empty_tensor_value_info(CASES[seed % len(CASES)](m))
     inputs = [declared(name, array, array.shape) for name, array in m.feed.items()]
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid(OWN, 1)]
-    model = helper.make_model(helper.make_graph(m.nodes, "g", inputs, [output], m.weights), ir_version=10, opset_imports=opsets)
+    model = helper.make_model(
+        helper.make_graph(m.nodes, "g", inputs, [output], m.weights), ir_version=10, opset_imports=opsets
+    )
     onnx.save(model, path)
     results: Any = peer.run(model, m.feed)[0] if m.nodes[-1].domain else ReferenceEvaluator(model).run(None, m.feed)
     return m, results[0]

@@ -9,6 +9,7 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ CASES = [
 ]
 
 
-def errors(session: Any, plain: Path, theirs: Path, names: list[str]) -> list[float]:
+def errors(ours: Callable[[models.Inputs], Any], plain: Path, theirs: Path, names: list[str]) -> list[float]:
     """Ours, ONNX Runtime's and OpenVINO's."""
     import onnxruntime as ort
 
@@ -49,7 +50,7 @@ def errors(session: Any, plain: Path, theirs: Path, names: list[str]) -> list[fl
     openvino = peer.core.compile_model(theirs, "CPU", peer.config)
     runs: list[Callable[[models.Inputs], Any]] = [
         lambda each: reference.run(None, each)[0],
-        lambda each: next(iter(session.run("ours", each).values())),
+        lambda each: next(iter(ours(each).values())),
         lambda each: onnx_runtime.run(None, each)[0],
         lambda each: openvino(each)[0],
     ]
@@ -57,27 +58,45 @@ def errors(session: Any, plain: Path, theirs: Path, names: list[str]) -> list[fl
     return [models.relative_error(each, wanted) for each in got]
 
 
-def case(command: str, kept: Path, folder: Path, index: int) -> list[float]:
-    """Prints its rows, and returns its ratios on one thread and on two, in turn."""
-    name, shapes, option = CASES[index]
-    plain, gears = export.fetch(kept, name), [models.dims(name, sizes) for sizes in shapes]
+def files(kept: Path, index: int) -> tuple[Path, Path]:
+    """The model of a case in f32, and the file that the peers run."""
+    name, _, option = CASES[index]
     has_int8 = f"{name}_int8" in export.MODELS and "precision_mode" not in option
-    theirs = export.fetch(kept, f"{name}_int8") if has_int8 else plain
-    spec = models.entry("ours", plain if option else theirs, gears, f"options = {{ {option} }}")
-    library = models.build(command, folder, f"case{index}", spec + models.entry("plain", plain, gears))
+    return export.fetch(kept, name), export.fetch(kept, f"{name}_int8" if has_int8 else name)
+
+
+def entries(kept: Path, index: int) -> str:
+    (name, shapes, option), (plain, theirs) = CASES[index], files(kept, index)
+    gears = [models.dims(name, sizes) for sizes in shapes]
+    ours = models.entry(f"ours{index}", plain if option else theirs, gears, f"options = {{ {option} }}")
+    return ours + models.entry(f"plain{index}", plain, gears)
+
+
+def case(sessions: list[Any], kept: Path, index: int) -> list[float]:
+    """Prints its rows, and returns its ratios on one thread and on two, in turn."""
+    (name, shapes, option), (plain, theirs) = CASES[index], files(kept, index)
     ratios = []
     for sizes in shapes:
-        inputs, cells = models.INPUTS[name][0](*sizes), []
-        for threads in (1, 2):
-            session = library.Session(threads=threads)
-            calls = [session.bind(entry, inputs).replay for entry in ("ours", "plain")]
-            ours, in_f32, *peers = race(calls + [it(theirs, inputs, threads) for it in (with_onnx_runtime, with_openvino)])
+        # On plain AVX2 our time depends on how large the activations are, so images are real ones.
+        inputs, cells = samples.images(1, 2)[0] if shapes == IMAGE else models.INPUTS[name][0](*sizes), []
+        for threads, session in enumerate(sessions, 1):
+            calls = [session.bind(f"{entry}{index}", inputs).replay for entry in ("ours", "plain")]
+            ours, in_f32, *peers = race(
+                calls + [it(theirs, inputs, threads) for it in (with_onnx_runtime, with_openvino)]
+            )
             gain, *over = (statistics.median(map(float.__truediv__, times, ours)) for times in (in_f32, *peers))
             times = " / ".join(f"{statistics.median(times):.1f}" for times in (ours, *peers))
             ratios.append(min(over))
             cells.append(f"{times} | {min(over):.2f}× | {gain:.2f}×")
-        error = " / ".join(f"{it:.1e}" for it in errors(session, plain, theirs, list(inputs))) if sizes == shapes[0] else ""
-        print(f"| {name} {'×'.join(map(str, sizes))} | {option or 'published'} | {' | '.join(cells)} | {error} |", flush=True)
+        error = (
+            " / ".join(f"{it:.1e}" for it in errors(partial(session.run, f"ours{index}"), plain, theirs, list(inputs)))
+            if sizes == shapes[0]
+            else ""
+        )
+        print(
+            f"| {name} {'×'.join(map(str, sizes))} | {option or 'published'} | {' | '.join(cells)} | {error} |",
+            flush=True,
+        )
     return ratios
 
 
@@ -86,14 +105,18 @@ def main() -> None:
     cap.like_gearsmith()
     columns = "ms: ours / ONNX Runtime / OpenVINO | Over the faster | Over our f32"
     print(f"| Model | Precision | 1 thread, {columns} | 2 threads, {columns} | Errors |\n|---|---{'|--:' * 7}|")
+    wanted = [at for at, it in enumerate(CASES) if re.search("".join(pattern), f"{it[0]} {it[2] or 'published'}")]
     published = []
     with tempfile.TemporaryDirectory() as temporary:
-        for index, (name, _, option) in enumerate(CASES):
-            if re.search("".join(pattern), f"{name} {option or 'published'}"):
-                ratios = case(command, Path(kept), Path(temporary), index)
-                published += [] if option else ratios
+        library = models.build(command, Path(temporary), "cases", "".join(entries(Path(kept), at) for at in wanted))
+        sessions = [library.Session(threads=threads) for threads in (1, 2)]
+        for index in wanted:
+            ratios = case(sessions, Path(kept), index)
+            published += [] if CASES[index][2] else ratios
     for threads, ratios in ((1, published[::2]), (2, published[1::2])) if published else ():
-        print(f"\nPublished, {threads} thread(s): mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×")
+        print(
+            f"\nPublished, {threads} thread(s): mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×"
+        )
 
 
 if __name__ == "__main__":

@@ -189,6 +189,10 @@ macro_rules! each_vector {
     };
 }
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[repr(align(64))]
+pub(super) struct Line(#[allow(dead_code, reason = "only its alignment matters")] pub std::mem::MaybeUninit<u8>);
+
 /// The methods of [`Dot`] that follow from its features and its instruction set.
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! entry {
@@ -197,7 +201,8 @@ macro_rules! entry {
 
         #[target_feature(enable = $features)]
         unsafe fn call(function: &impl DotFn) {
-            $crate::kernel::set_up_frame();
+            // It sets up the frame first, and aligns that. A spilt sum that lay across two pages would halve the speed.
+            std::hint::black_box(&mut $crate::simd::dot::Line(std::mem::MaybeUninit::uninit()));
             // SAFETY: the caller vouches for the function's addresses.
             unsafe { function.run(Self(())) }
         }

@@ -36,8 +36,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("QGemm", "", gemm),
     ("DynamicQuantizeMatMul", "", |it| {
         let (bytes, scale, zero) = dynamic(it.input(0)?)?;
-        one(with_bias(
-            it,
+        one(it.plus_optional(
             bytes.dequantize(Affine { scale, zero: zero.widened()? })?.matmul(it.dequantized(1, -1)?)?,
             4,
         ))
@@ -46,7 +45,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         let floats = |at: usize, along| {
             it.linear(it.input(at)?, [at + 2, at + 4], along)?.dequantize(it.input(at)?, it.span(at)?, false)
         };
-        one(with_bias(it, floats(0, -2)?.matmul(floats(1, -1)?)?, 6))
+        one(it.plus_optional(floats(0, -2)?.matmul(floats(1, -1)?)?, 6))
     }),
     ("MatMulNBits", "`g_idx`, and weights that are not constants", in_blocks),
     ("GatherBlockQuantized", "tables that are not constants", gather),
@@ -62,10 +61,6 @@ fn unary<'g>(node: &Node<'_, 'g>, kind: &str) -> Outputs<'g> {
     order.sort_unstable();
     order[turn..].rotate_left(turn);
     one(node.quantized(y.permute(&order)?, 3, 0))
-}
-
-fn with_bias<'g>(node: &Node<'_, 'g>, y: Tensor<'g>, position: usize) -> Built<'g> {
-    node.optional(position).map_or(Ok(y), |bias| y.plus(bias))
 }
 
 fn gemm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {

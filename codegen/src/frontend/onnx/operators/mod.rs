@@ -11,6 +11,7 @@ mod quantized;
 mod reductions;
 mod resize;
 mod shapes;
+mod transformers;
 mod transposed;
 mod windows;
 
@@ -22,7 +23,7 @@ type Import = for<'a, 'g> fn(&Node<'a, 'g>) -> Outputs<'g>;
 /// A name, what is not supported of it, and its function.
 type Operator = (&'static str, &'static str, Import);
 
-pub(super) const GROUPS: [(&str, &[Operator]); 11] = [
+pub(super) const GROUPS: [(&str, &[Operator]); 12] = [
     ("Elementwise", elementwise::OPERATORS),
     ("Shapes", shapes::OPERATORS),
     ("Indexing", indexing::OPERATORS),
@@ -34,6 +35,7 @@ pub(super) const GROUPS: [(&str, &[Operator]); 11] = [
     ("Attention", attention::OPERATORS),
     ("Quantised", quantized::OPERATORS),
     (microsoft::DOMAIN, microsoft::OPERATORS),
+    (microsoft::DOMAIN, transformers::OPERATORS),
 ];
 
 pub(super) fn find(kind: &str, domain: &str) -> Option<Import> {
@@ -43,6 +45,11 @@ pub(super) fn find(kind: &str, domain: &str) -> Option<Import> {
 }
 
 impl<'g> Node<'_, 'g> {
+    /// `x` plus an input, if that is there.
+    fn plus_optional(&self, x: Tensor<'g>, position: usize) -> Built<'g> {
+        self.optional(position).map_or(Ok(x), |bias| x.plus(bias))
+    }
+
     /// The first result of a standard operator that has its attributes, but these inputs.
     fn as_if(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Built<'g> {
         let node = self.with_inputs(inputs);
