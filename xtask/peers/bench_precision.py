@@ -24,7 +24,7 @@ from bench_models import race, with_onnx_runtime, with_openvino
 MINILM: list[tuple[int, ...]] = [(1, 16), (1, 128), (8, 128), (1, 512)]
 IMAGE: list[tuple[int, ...]] = [(1, 224, 224)]
 #: The model in f32, its sizes, and our option. Without one, all run the model's file of int8.
-CASES = [
+CASES: list[tuple[str, list[tuple[int, ...]], str]] = [
     ("minilm", MINILM, ""),
     ("distilbert", [(1, 128)], ""),
     ("resnet18", IMAGE, ""),

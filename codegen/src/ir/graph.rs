@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
+use gearsmith_core::contraction::Bits;
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{DType, Move, Recipe, Role, Term};
 
@@ -129,6 +130,9 @@ pub(crate) struct Origin {
     pub labels: Vec<Label>,
     /// Whether the model's options allow it the looser math.
     pub is_quick: bool,
+    /// What they say of the weight that it reads.
+    pub bits: Option<Bits>,
+    pub group_size: Option<usize>,
     /// The dtypes that its inputs have in the model, and how its results are stored there.
     pub inputs: Vec<DType>,
     pub dtype: Option<DType>,

@@ -6,12 +6,14 @@ use gearsmith_core::{Contraction, Dim};
 use crate::source::TensorData;
 
 impl TensorData {
-    /// Integers have no infinity, and would spoil a product with whole numbers, which is exact in floats.
+    /// Integers have no infinity.
     pub(crate) fn can_be_rounded(&self) -> bool {
-        let mut weights = (0..self.count()).map(|index| self.float(index));
-        self.grid.is_none()
-            && weights.clone().all(f32::is_finite)
-            && weights.any(|weight| weight != weight as i32 as f32)
+        self.grid.is_none() && (0..self.count()).all(|index| self.float(index).is_finite()) && !self.is_whole()
+    }
+
+    /// A product with whole numbers may be exact in floats, which rounding either factor would spoil.
+    pub(crate) fn is_whole(&self) -> bool {
+        (0..self.count()).map(|index| self.float(index)).all(|weight| weight == weight as i32 as f32)
     }
 
     /// The format that keeps the integers which it had in its model, as a weight of this contraction.

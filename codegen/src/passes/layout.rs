@@ -79,15 +79,18 @@ struct Candidate<'a> {
 impl Candidate<'_> {
     fn format(&self, reader: &Contraction) -> Option<WeightFormat> {
         let Self { options, node, weight, shape, .. } = *self;
-        let (asked, data) = (options.bits(self.name, node.labels(), &node.kind), weight.data.as_deref());
+        let (of_model, group) = node.origin.as_ref().map_or((None, None), |origin| (origin.bits, origin.group_size));
+        let (asked, data) = (options.bits(self.name, node.labels(), &node.kind).or(of_model), weight.data.as_deref());
+        let group = options.group_size().or(group);
         let looks_up = node.op.contraction().is_none();
         let meets_bytes = !looks_up && self.graph.values[node.inputs[0]].ty.dtype == Some(DType::U8);
         let published = data.and_then(|data| data.format_as_published(reader, meets_bytes));
-        if data.is_some_and(|data| data.grid.is_some()) {
-            return published.map(|format| WeightFormat { rounds: format.rounds || asked.is_some(), ..format });
+        if let Some(data) = data.filter(|data| data.grid.is_some()) {
+            let rounds = asked.is_some() && !data.is_whole();
+            return published.map(|format| WeightFormat { rounds: format.rounds || rounds, ..format });
         }
         if meets_bytes {
-            let format = precision::format(reader, shape, Bits::Eight, options.group_size());
+            let format = precision::format(reader, shape, Bits::Eight, group);
             return format.map(|format| WeightFormat { is_balanced: false, ..format });
         }
         let is_lowered = match node.origin {
@@ -101,8 +104,7 @@ impl Candidate<'_> {
             Some(bits) => bits,
             None => (is_half && !self.is_table).then_some(Bits::Sixteen)?,
         };
-        precision::format(reader, shape, bits, options.group_size())
-            .filter(|_| data.is_none_or(|it| it.can_be_rounded()))
+        precision::format(reader, shape, bits, group).filter(|_| data.is_none_or(|it| it.can_be_rounded()))
     }
 }
 

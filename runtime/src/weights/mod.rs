@@ -86,6 +86,11 @@ impl Weights {
         }
         for (index, value) in definition.weight_values().iter().enumerate() {
             let Some(view) = find(value.name) else { continue };
+            // It has just been found equal, and rounding it anew could change its integers.
+            let Weight { constant, format, .. } = definition.weights[index];
+            if format.is_some() && constant.is_some_and(|constant| constants[constant].fixed.is_some()) {
+                continue;
+            }
             let packed = Packed::weight(definition, index, view).map_err(within(value.name))?;
             given.push((definition, Part::Weight(index), packed));
         }

@@ -26,18 +26,10 @@ pub(crate) fn eagerly<'g>(
         {
             Ok(None)
         }
-        // A weight on a grid stays wide, and keeps its grid if it can.
         (Op::Move(Move::View(Rearrangement::Cast | Rearrangement::Reshape), _), [x])
-            if let Some((data, shape)) = x.data().zip(Expr::all_known::<Vec<_>>(shape))
-                && data.grid.as_ref().is_some_and(|grid| grid.fits(&shape) && dtype.is_float()) =>
+            if let Some(weight) = Expr::all_known(shape).and_then(|shape| x.still_on_grid(dtype, shape)) =>
         {
-            let (bytes, grid) = (data.bytes.clone(), data.grid.clone());
-            let is_same = shape == data.shape;
-            Ok(Some(if is_same {
-                x
-            } else {
-                graph.derived(TensorData { dtype: data.dtype, shape, bytes, grid }, inputs)
-            }))
+            Ok(Some(weight))
         }
         (Op::Move(Move::View(Rearrangement::Cast), _), [x])
             if x.dtype.is_float() && x.data().is_none() && dtype.size() > 1 && !dtype.is_float() =>

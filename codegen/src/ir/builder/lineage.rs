@@ -120,12 +120,22 @@ impl<'g> Lineage<'g> {
         let weights: Vec<Tensor<'g>> =
             live.iter().copied().filter(|tensor| tensor.data().is_some() && values.contains_key(&tensor.id)).collect();
         let reached = with_ancestors(weights.iter().map(|weight| weight.id).collect());
+        // Sums that stay integers have no scale that could make up for a weight that is rounded anew.
+        live.iter()
+            .filter(|it| it.op.contraction().is_some() && it.dtype == DType::I32)
+            .for_each(|it| it.inputs[1].fix());
+        let absorbed = with_ancestors(self.absorbed.borrow().iter().copied().collect());
+        // A new value would reach only some of its readers.
+        learned
+            .values()
+            .filter(|it| absorbed.contains(&it.tensor.id) && reached.contains(&it.tensor.id))
+            .for_each(|it| it.tensor.fix());
         let relied_on = |wanted| self.fixed.borrow().iter().filter(|it| it.0 == wanted).map(|it| it.1).collect();
         let mut fixed = with_ancestors(relied_on(Reliance::Elements));
-        let finite = HashSet::<usize>::from_iter(relied_on(Reliance::Finiteness));
+        let mut finite = HashSet::<usize>::from_iter(relied_on(Reliance::Finiteness));
+        finite.retain(|id| reached.contains(id) || !absorbed.contains(id));
         // A stored tensor that no weight stands for can have had no effect but on the code.
         let stored = || learned.values().filter(|it| it.recipe.is_none()).map(|it| it.tensor);
-        let absorbed = with_ancestors(self.absorbed.borrow().iter().copied().collect());
         fixed.extend(stored().map(|tensor| tensor.id).filter(|id| !reached.contains(id) && !absorbed.contains(id)));
 
         let recipe = |id: usize| recipe(id).filter(|_| !fixed.contains(&id));

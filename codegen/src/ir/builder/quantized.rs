@@ -112,6 +112,16 @@ impl<'g> TensorDef<'g> {
         self.graph.derived(TensorData { grid, ..data }, &[&[self], sources].concat())
     }
 
+    /// A weight on a grid in another dtype or shape, if its integers can still be told from that.
+    pub fn still_on_grid(&'g self, dtype: DType, shape: Vec<usize>) -> Option<Tensor<'g>> {
+        let data = self.data()?;
+        let grid = data.grid.clone().filter(|grid| grid.fits(&shape) && dtype.is_float())?;
+        let own = TensorData::of_floats(dtype, shape, (0..data.count()).map(|index| data.float(index)));
+        let is_near = |index| (own.float(index) - data.float(index)).abs() <= grid.at(index).scale.abs() / 5.0;
+        (dtype == data.dtype || (0..data.count()).all(is_near))
+            .then(|| self.graph.derived(TensorData { grid: Some(grid.clone()), ..own }, &[self]))
+    }
+
     /// A weight on a grid, times a constant list along one of its dims.
     pub fn rescaled(&'g self, list: Tensor<'g>, axis: usize) -> Option<Tensor<'g>> {
         let (data, factors) = (self.data()?, list.data()?);

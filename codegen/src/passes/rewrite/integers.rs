@@ -17,7 +17,7 @@ fn bytes<'g>(x: Tensor<'g>) -> Option<(Tensor<'g>, Affine<'g>)> {
             fits.then(|| (x.taken().inputs[0], Affine { scale, zero }))
         }
         _ => {
-            let (view, inner) = x.view()?;
+            let (view, inner) = x.view().filter(|_| x.dtype.is_float())?;
             let (bytes, affine) = bytes(inner)?;
             let bytes = if view == Rearrangement::Cast {
                 bytes

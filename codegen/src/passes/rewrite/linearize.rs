@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use gearsmith_core::moves::Rearrangement::{Cast, Reshape};
-use gearsmith_core::{DType, Move};
+use gearsmith_core::{Contraction, DType, Move};
 
 use super::precision;
 use crate::ir::builder::{Tensor, live};
@@ -186,7 +186,11 @@ impl Writer<'_> {
         }
         let (labels, dtype) = (tensor.labels.to_vec(), |&value: &ValueId| self.graph.values[value].ty.dtype);
         let (is_quick, inputs) = (self.options.is_quick(&labels, &node.kind), node.inputs.iter().filter_map(dtype));
-        node.origin = Some(Origin { labels, is_quick, inputs: inputs.collect(), dtype: dtype(&output) }.into());
+        let weight = node.inputs.get(node.op.contraction().map_or(0, |_| Contraction::PACKED));
+        let bits = weight.and_then(|&weight| self.options.bits(&self.graph.values[weight].name, &labels, &node.kind));
+        let group_size = self.options.group_size();
+        node.origin =
+            Some(Origin { labels, is_quick, bits, group_size, inputs: inputs.collect(), dtype: dtype(&output) }.into());
         self.graph.nodes.push(node);
         self.graph.nodes.last_mut().expect("it was just added")
     }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 
-use super::quantize::{Spacing, factors};
+use super::quantize::{Spacing, add_squares, factors};
 use super::{PANEL, Stripes};
 use crate::{DType, Dim, Dims, narrow, widen};
 
@@ -85,8 +85,7 @@ impl Packing {
             let mut squares = vec![0.0; stripes.depth()];
             for panel in 0..groups * panels {
                 gather(panel, &mut weights);
-                let of_term = |row: &[f32; PANEL]| row.iter().map(|&weight| f64::from(weight).powi(2)).sum::<f64>();
-                squares.iter_mut().zip(&weights).for_each(|(sum, row)| *sum += of_term(row));
+                add_squares(&weights, &mut squares);
             }
             for (factor, word) in factors(&squares).zip(to.as_chunks_mut().0) {
                 *word = factor.to_le_bytes();

@@ -123,11 +123,29 @@ fn choose(WeightFormat { bits, rounds, .. }: WeightFormat, weights: &[f32]) -> S
     Spacing { scale: if scale.is_subnormal() { f32::MIN_POSITIVE.copysign(scale) } else { scale }, zero: bits.zero() }
 }
 
-/// The factor of each term, from the sum of the squares of its weights. That of a term without weights is 0.
-pub(super) fn factors(squares: &[f64]) -> impl Iterator<Item = f32> {
+/// Adds the squares of a panel's weights to the sum of each term. A huge column counts as if it were a few times the
+/// panel's usual length, or it would choose the factors for all.
+pub(super) fn add_squares(weights: &[[f32; PANEL]], sums: &mut [f64]) {
+    let square = |weight: f32| f64::from(weight).powi(2);
+    let mut columns = [0.0; PANEL];
+    weights.iter().for_each(|row| columns.iter_mut().zip(row).for_each(|(sum, &weight)| *sum += square(weight)));
+    let most = 16.0 * median(&columns);
+    let shares = columns.map(|column| if column.is_finite() && column > most { most / column } else { 1.0 });
+    for (sum, row) in sums.iter_mut().zip(weights) {
+        *sum += row.iter().zip(shares).map(|(&weight, share)| square(weight) * share).sum::<f64>();
+    }
+}
+
+/// Of the squares that are finite and not 0.
+fn median(squares: &[f64]) -> f64 {
     let mut sorted: Vec<u64> = squares.iter().filter(|square| square.is_normal()).map(|it| it.to_bits()).collect();
     sorted.sort_unstable();
-    let median = sorted.get(sorted.len() / 2).map_or(1.0, |&bits| f64::from_bits(bits));
+    sorted.get(sorted.len() / 2).map_or(1.0, |&bits| f64::from_bits(bits))
+}
+
+/// The factor of each term, from the sum of the squares of its weights. That of a term without weights is 0.
+pub(super) fn factors(squares: &[f64]) -> impl Iterator<Item = f32> {
+    let median = median(squares);
     squares.iter().map(move |&square| match square {
         0.0 => 0.0,
         _ if !square.is_finite() => 1.0,

@@ -80,6 +80,18 @@ fn a_huge_channel_with_tiny_weights_spoils_nothing() {
 }
 
 #[test]
+fn a_huge_column_spoils_no_other() {
+    let later = |all: &Array| Array::from_fn(&[7, 55], |at| all.at(&[at[0], at[1] + 1]));
+    for own in LAYERS {
+        let mut call = layer(&mut Draw::new(77), own, 7);
+        call.elements(1).iter_mut().step_by(56).for_each(|weight| *weight *= 1e6);
+        let ours = later(&(&call.result()).into());
+        let ours = tensors::from_fn(F32, &ours.shape, |index| ours.data[index] as f32);
+        assert!(relative_error(&ours, &later(&call.array(0).matmul(&call.array(1)))) < own.1);
+    }
+}
+
+#[test]
 fn with_16_bits_a_huge_channel_does_not_spoil_the_columns_that_ignore_it() {
     let mut call = layer(&mut Draw::new(75), LAYERS[0], 7);
     call.elements(0).iter_mut().skip(5).step_by(200).for_each(|value| *value *= 1e5);

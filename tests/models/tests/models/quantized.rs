@@ -1,11 +1,11 @@
 //! Quantised models, and models that the build quantises.
 
 use gearsmith::DType::F32;
-use gearsmith::Tensor;
+use gearsmith::{Tensor, Weights};
 use gearsmith_codegen::Backend;
 use gearsmith_model_tests::models::*;
-use gearsmith_test_onnx::Model;
-use gearsmith_test_support::tensors;
+use gearsmith_test_onnx::{Array, Model};
+use gearsmith_test_support::{cpu, tensors};
 
 use crate::numbers::{call, error};
 use crate::{ENCODER, Folder, UNET, array, assert_has, sessions, text};
@@ -42,6 +42,54 @@ fn its_contractions_read_integers_and_requantise_in_their_epilogues() {
     assert_has(&explained, &formats);
     assert_eq!(explained.matches("weight table").count(), 1, "{explained}");
     assert!(!explained.contains("part of the code\n  source stem"), "{explained}");
+}
+
+#[test]
+fn a_replacement_takes_effect_everywhere_or_is_refused() {
+    let (model, entry) = (Model::parse(QUANTIZED), &quantized::ENTRY);
+    let head = &model.constants.iter().find(|it| it.0 == "head").unwrap().1.values;
+    let [same, other] = [1.0, 0.5].map(|factor| tensors::from_fn(F32, &[70, 33], |at| factor * head[at] as f32));
+    let pack = |head: &Tensor| Weights::pack(entry, &[("head.dequantized", head.view())]);
+    assert_has(&pack(&other).unwrap_err().to_string(), &["part of the library's code"]);
+    let [image, rows] = [&[1, 3, 2, 2][..], &[1, 70]].map(|shape| tensors::random(F32, shape, 1));
+    let inputs = [image, rows, Tensor::from_slice(&[0i64], [1]).unwrap()];
+    let [before, after] = [cpu::best(), &cpu::best().with_weights(&pack(&same).unwrap())]
+        .map(|session| Vec::from_iter(call(entry, session, &inputs).iter().map(array)));
+    assert_eq!(before, after);
+
+    assert!(!Folder::new(DYNAMIC).explain("").contains("source scales"));
+    let shared = "input x f32 n 32; integers w i8 32 20; weight gains 20; d = DequantizeLinear w 0.5
+        p = MatMul x d; y = Mul p gains; z = Add y gains; output z f32";
+    let explained = Folder::new(shared).explain("");
+    assert!(explained.lines().any(|line| line.contains("gains") && line.contains("part of the code")), "{explained}");
+}
+
+#[test]
+fn a_quantised_table_keeps_both_its_dtype_and_its_integers() {
+    let table = "input ids i64 n; integers w i8 40 32; d = DequantizeLinear w 0.3; h = Cast d to=10
+        y = Gather h ids; output y f16";
+    assert_has(&Folder::new(table).explain(""), &["of int8"]);
+}
+
+#[test]
+fn quantize_spares_exact_sums() {
+    let (model, mut random) = (Model::parse(include_str!("../../specs/sums.txt")), fastrand::Rng::with_seed(4));
+    let [x, zeros] = [600, 3].map(|count| Vec::from_iter((0..count).map(|_| random.u8(..))));
+    let w = &model.constants[0].1;
+    let term = |at: &[usize], k| (f64::from(x[at[0] * 200 + k]) - f64::from(zeros[at[0]])) * w.values[k * 64 + at[1]];
+    let reference = Array::from_fn(&[3, 64], |at| (0..200).map(|k| term(at, k)).sum());
+    let inputs = [Tensor::from_slice(&x, [3, 200]).unwrap(), Tensor::from_slice(&zeros, [3]).unwrap()];
+    for sessions in cpu::instruction_sets() {
+        assert_eq!(array(&call(&sums::ENTRY, &sessions.single, &inputs)[0]), reference);
+    }
+}
+
+#[test]
+fn a_model_keeps_its_quantize_in_a_graph() {
+    let graph = "quantize = 'int4'\ngroup_size = 64\n[graph.g]\ninputs.x = [5, 64]
+        nodes = [{ kind = 'm', inputs = ['x'], outputs = ['y'] }]\noutputs = ['y']";
+    let folder = Folder::new("input x f32 n 64; weight w 64 64; y = MatMul x w; output y f32");
+    assert_has(&folder.builder(graph).explain(Some("g")).unwrap(), &["of int4 in groups of 64"]);
 }
 
 #[test]
@@ -87,6 +135,7 @@ fn what_does_not_fit_is_named() {
         ("y = DequantizeLinear w scales axis=0", "`scales` [5, 1] does not fit `w` [4, 5]"),
         ("y = DequantizeLinear w scales axis=2", "axis 2 is out of range for rank 2"),
         ("y = DequantizeLinear x 1.0", "`x` is f32, where only integers of up to 32 bits are supported"),
+        ("y = com.microsoft::Attention x scales num_heads=1", "`x` has shape [n, 4], where only rank 3"),
         ("y = MatMulInteger x w", "`x` is f32, where only i8 and u8 are supported"),
         ("y = com.microsoft::MatMulNBits x b scales K=4 N=5 bits=3 block_size=16", "`bits` cannot be 3"),
         (

@@ -65,6 +65,8 @@ fn attention<'g>(
     [mask, past]: [usize; 2],
     bias: Option<Tensor<'g>>,
 ) -> Outputs<'g> {
+    node.ranked(0, 3..=3).and(node.ranked(1, 2..=2))?;
+    node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?;
     let (all, heads) =
         (node.plus_optional(all, 2)?, Expr::constant(node.positive("num_heads", node.int("num_heads", 0))?));
     let (width, tokens) = (all.shape[2].apply(DimOp::Div, &Expr::constant(3)), &all.shape[1]);
