@@ -1,6 +1,7 @@
 //! A build as `tune`, `bench` and `advise` see it, and how theirs differ from a user's.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{DType, OnMiss, Space};
@@ -76,6 +77,8 @@ impl Calibrated {
         let (is_lowered, is_quantized) =
             (options.weight_dtype().is_some_and(|it| it != DType::F32), options.is_quantized());
         let (is_quantized, folder) = (options.unset("quantize").map(|_| is_quantized), options.unset("calibration"));
+        let origins = entry.graph.nodes.iter_mut().filter_map(|node| node.origin.as_mut());
+        origins.filter(|_| is_quantized.is_some()).for_each(|origin| Rc::make_mut(origin).bits = None);
         Self { key, is_lowered, is_quantized, folder: folder.map(PathBuf::from), weights: Vec::new() }
     }
 }

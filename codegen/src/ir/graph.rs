@@ -124,7 +124,7 @@ pub(crate) struct Measure {
 }
 
 /// What a node of a model was made from.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Origin {
     /// The model's nodes. The first gave the result.
     pub labels: Vec<Label>,

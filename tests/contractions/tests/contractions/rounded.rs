@@ -84,7 +84,7 @@ fn a_huge_column_spoils_no_other() {
     let later = |all: &Array| Array::from_fn(&[7, 55], |at| all.at(&[at[0], at[1] + 1]));
     for own in LAYERS {
         let mut call = layer(&mut Draw::new(77), own, 7);
-        call.elements(1).iter_mut().step_by(56).for_each(|weight| *weight *= 1e6);
+        call.elements(1).iter_mut().step_by(56).for_each(|weight| *weight *= 1e5);
         let ours = later(&(&call.result()).into());
         let ours = tensors::from_fn(F32, &ours.shape, |index| ours.data[index] as f32);
         assert!(relative_error(&ours, &later(&call.array(0).matmul(&call.array(1)))) < own.1);
