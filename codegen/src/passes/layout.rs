@@ -22,6 +22,7 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
         let lookups: Vec<bool> = readers.iter().map(looks_up).collect();
         let is_table = lookups.contains(&true);
         let is_only_a_table = !lookups.contains(&false);
+        let meets_bytes = readers.iter().any(|&(node, _)| meets_bytes(graph, &graph.nodes[node]));
         let dtype = options.weight_dtype().filter(|_| !weight.is_typed).or(declared.ty.dtype);
         for ((node, position), looks_up) in readers.into_iter().zip(lookups) {
             let contraction = graph.nodes[node].op.contraction().filter(|_| position == Contraction::PACKED);
@@ -37,7 +38,9 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
                 is_table,
             };
             let format = reader.and_then(|reader| candidate.format(&reader));
-            let format = format.map(|it| WeightFormat { rounds: it.rounds && !is_only_a_table, ..it });
+            // A lookup rounds nothing, so it takes the form that lets it share with a head.
+            let rounds = |own: bool| (own && !is_only_a_table) || (looks_up && meets_bytes);
+            let format = format.map(|it| WeightFormat { rounds: rounds(it.rounds), ..it });
             let reader = reader.filter(|_| !looks_up || format.is_some());
             let packing = reader.and_then(|reader| reader.packing(&shape, &contiguous_strides(&shape), format));
             let stored = forms.iter().find(|(form, _)| *form == packing).map(|form| form.1).unwrap_or_else(|| {
@@ -63,6 +66,10 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
     graph.sort_values();
 }
 
+fn meets_bytes(graph: &Graph, node: &Node) -> bool {
+    node.op.contraction().is_some() && graph.values[node.inputs[0]].ty.dtype == Some(DType::U8)
+}
+
 /// A weight, and a node that could read it as integers.
 struct Candidate<'a> {
     graph: &'a Graph,
@@ -82,8 +89,7 @@ impl Candidate<'_> {
         let (of_model, group) = node.origin.as_ref().map_or((None, None), |origin| (origin.bits, origin.group_size));
         let (asked, data) = (options.bits(self.name, node.labels(), &node.kind).or(of_model), weight.data.as_deref());
         let group = options.group_size().or(group);
-        let looks_up = node.op.contraction().is_none();
-        let meets_bytes = !looks_up && self.graph.values[node.inputs[0]].ty.dtype == Some(DType::U8);
+        let meets_bytes = meets_bytes(self.graph, node);
         let published = data.and_then(|data| data.format_as_published(reader, meets_bytes));
         if let Some(data) = data.filter(|data| data.grid.is_some()) {
             let rounds = asked.is_some() && !data.is_whole();

@@ -26,10 +26,9 @@ pub(crate) fn eagerly<'g>(
         {
             Ok(None)
         }
-        (Op::Move(Move::View(Rearrangement::Cast | Rearrangement::Reshape), _), [x])
-            if let Some(weight) = Expr::all_known(shape).and_then(|shape| x.still_on_grid(dtype, shape)) =>
-        {
-            Ok(Some(weight))
+        (Op::Move(Move::View(Rearrangement::Cast | Rearrangement::Reshape), _), [x]) if x.data().is_some() => {
+            let on_grid = Expr::all_known(shape).and_then(|shape| x.still_on_grid(dtype, shape));
+            on_grid.map_or_else(|| fold(graph, op, inputs, dtype, shape), |weight| Ok(Some(weight)))
         }
         (Op::Move(Move::View(Rearrangement::Cast), _), [x])
             if x.dtype.is_float() && x.data().is_none() && dtype.size() > 1 && !dtype.is_float() =>
