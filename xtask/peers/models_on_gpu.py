@@ -1,16 +1,22 @@
 """Checks MiniLM and ResNet-18 on a GPU against the CPU, and times them beside `torch.compile` with CUDA graphs.
 
-`models_on_gpu.py build GEARSMITH FOLDER OUT` builds their libraries, from the models that `export.py` keeps in FOLDER.
-`models_on_gpu.py run OUT [DEVICE_ID]` needs only those, NumPy and PyTorch, whose cuBLASLt and cuDNN it uses.
+`models_on_gpu.py build GEARSMITH FOLDER` builds their libraries here, from the models that `export.py` keeps in FOLDER.
+`models_on_gpu.py check|time DEVICE_ID` needs only those, the command, NumPy and PyTorch.
+
+The weights are too large to carry, so each large one is drawn anew where it runs, with the real one's mean and spread.
 """
 
 import importlib
+import json
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 import models
 
@@ -21,25 +27,60 @@ CASES: dict[str, dict[tuple[int, ...], float]] = {
 }
 BOUNDS = {"exact": 1e-4, "half": 1e-2}
 TURNS, CALLS = 15, 50
+LARGE_BYTES = 1 << 14
 
 
-def build(command: str, kept: Path, out: Path) -> None:
+def leave_out_weights(source: Path, name: str) -> None:
+    """Writes `NAME.onnx`, whose large weights are to be in `NAME.data`, and `NAME.json`, which describes those."""
+    import onnx
+
+    model, draws, offset = onnx.load(source), [], 0
+    for weight in model.graph.initializer:
+        if (length := len(weight.raw_data)) >= LARGE_BYTES and weight.data_type == onnx.TensorProto.FLOAT:
+            values = onnx.numpy_helper.to_array(weight)
+            draws.append([float(values.mean()), float(values.std()), values.size])
+            onnx.external_data_helper.set_external_data(weight, f"{name}.data", offset, length)
+            weight.ClearField("raw_data")
+            offset += length
+    Path(f"{name}.onnx").write_bytes(model.SerializeToString())
+    Path(f"{name}.json").write_text(json.dumps(draws))
+
+
+def draw_weights(name: str) -> None:
+    random, draws = np.random.default_rng(0), json.loads(Path(f"{name}.json").read_text())
+    np.concatenate([random.normal(*draw).astype("<f4") for draw in draws]).tofile(f"{name}.data")
+
+
+def build(command: str, kept: Path) -> None:
     import export
 
     for name, cases in CASES.items():
-        path, gears = export.fetch(kept, name), [models.dims(name, sizes) for sizes in cases]
+        leave_out_weights(export.fetch(kept, name), name)
+        draw_weights(name)
+        path, gears = Path(f"{name}.onnx"), [models.dims(name, sizes) for sizes in cases]
         spec = "options = { cuda_arch = 'sm_90', on_miss = 'error' }\n" + models.entry("exact", path, gears)
         spec += models.entry("half", path, gears, "precision_mode = 'enforce_fp16'")
-        models.build(command, out, name, spec, "--backend=cpu,cuda")
+        models.build(command, Path.cwd(), name, spec.replace(f"{Path.cwd()}/", ""), "--backend=cpu,cuda")
+        for large in (f"{name}.data", f"{name}/{name}.weights"):
+            Path(large).unlink()
 
 
-def matches_the_cpu(library: Any, device: int, inputs: models.Inputs) -> bool:
+def load(name: str) -> Any:
+    if not Path(f"{name}/{name}.weights").exists():
+        draw_weights(name)
+        subprocess.run(["./gearsmith", "build", f"{name}.toml", "--out", name, "--weights-only"], check=True)
+    sys.path.insert(0, name)
+    return importlib.import_module(name)
+
+
+def matches_the_cpu(name: str, device: int, sizes: tuple[int, ...]) -> bool:
+    library, inputs = load(name), models.INPUTS[name][0](*sizes, padded=True)
     (reference,) = library.Session(options={"device": "cpu"}).run("exact", inputs).values()
     session, matches = library.Session(options={"device_id": device}), True
     for entry, bound in BOUNDS.items():
         (ours,) = session.run(entry, inputs).values()
         error = models.relative_error(ours, reference)
-        print(f"{library.__name__} {reference.shape}, {entry}: off the CPU by {error:.1e}, of {bound:.0e} at most")
+        print(f"{name} {reference.shape}, {entry}: off the CPU by {error:.1e}, of {bound:.0e} at most")
         matches &= error <= bound
     return matches
 
@@ -79,36 +120,34 @@ def microseconds(call: Callable[[], object]) -> float:
     return (time.perf_counter() - start) * 1e6 / CALLS
 
 
-def run(out: Path, device: int) -> bool:
+def print_times(device: int) -> None:
     import torch
 
     torch.cuda.set_device(device)
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
-    matches, table = True, "\n| f16, µs | Ours | torch.compile | Ratio | Target | |\n|---|--:|--:|--:|--:|---|"
+    print("| f16, µs | Ours | torch.compile | Ratio | Target | |\n|---|--:|--:|--:|--:|---|")
     for name, cases in CASES.items():
-        sys.path.insert(0, str(out / name))
-        library = importlib.import_module(name)
+        session = load(name).Session(options={"device_id": device})
         for sizes, target in cases.items():
             inputs = models.INPUTS[name][0](*sizes, padded=True)
-            matches &= matches_the_cpu(library, device, inputs)
             tensors = {key: torch.from_numpy(array).cuda() for key, array in inputs.items()}
-            binding = library.Session(options={"device_id": device}).bind("half", tensors)
-            calls = [binding.replay, peer(name, list(tensors.values()))]
+            calls = [session.bind("half", tensors).replay, peer(name, list(tensors.values()))]
             turns = [list(map(microseconds, calls)) for _ in range(TURNS)]
             ours, theirs = map(statistics.median, zip(*turns, strict=True))
             verdict = f"{theirs / ours:.2f}× | {target}× | {'Met' if theirs / ours >= target else 'Missed'}"
-            table += f"\n| {name} {'×'.join(map(str, sizes))} | {ours:.0f} | {theirs:.0f} | {verdict} |"
-    print(table)
-    return matches
+            print(f"| {name} {'×'.join(map(str, sizes))} | {ours:.0f} | {theirs:.0f} | {verdict} |")
 
 
 def main() -> None:
     match sys.argv[1:]:
-        case ["build", command, kept, out]:
-            build(command, Path(kept), Path(out))
-        case ["run", out, *device]:
-            sys.exit(0 if run(Path(out), int(device[0]) if device else 0) else "a model does not match the CPU")
+        case ["build", command, kept]:
+            build(command, Path(kept))
+        case ["check", device]:
+            matches = [matches_the_cpu(name, int(device), sizes) for name, cases in CASES.items() for sizes in cases]
+            sys.exit(0 if all(matches) else "a model does not match the CPU")
+        case ["time", device]:
+            print_times(int(device))
         case _:
             sys.exit(__doc__)
 
