@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::weights_file::{Need, Offsets};
 use gearsmith_core::{
-    Axes, Blocking, Contraction, DType, Dims, GpuTiling, Move, OnMiss, Patterns, Recipe, Role, Scheduling, Term,
-    Tiling, TilingKey,
+    Axes, Blocking, Contraction, DType, Dims, GpuFusion, GpuTiling, Move, OnMiss, Patterns, Recipe, Role, Scheduling,
+    Term, Tiling, TilingKey,
 };
 
 use crate::contraction::Runner;
@@ -216,7 +216,7 @@ pub enum Step {
     AllReduce(&'static Runner, Option<&'static Blocking>),
     Move(&'static Mover),
     /// A contraction or a move on a GPU.
-    OnGpu(&'static CudaCode),
+    OnGpu(&'static CudaCode, GpuFusion),
     /// A tile function in a graph that is on a GPU.
     OnHost(&'static CudaCode, &'static TileKernel),
 }

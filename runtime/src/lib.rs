@@ -106,8 +106,8 @@ pub mod __private {
     pub use gearsmith_core::moves::*;
     pub use gearsmith_core::weights_file::Need;
     pub use gearsmith_core::{
-        Arithmetic, Axes, DimOp, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Recipe, Requirement, Role,
-        RowTiling, Schedule, Scheduling, Term, Tiling,
+        Arithmetic, Axes, DimOp, GpuFusion, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Recipe,
+        Requirement, Role, RowTiling, Schedule, Scheduling, Term, Tiling,
     };
 
     pub use crate::contraction::Runner;

@@ -61,7 +61,7 @@ def build(command: str, kept: Path) -> None:
         spec = "options = { cuda_arch = 'sm_90', on_miss = 'error' }\n" + models.entry("exact", path, gears)
         spec += models.entry("half", path, gears, "precision_mode = 'enforce_fp16'")
         models.build(command, Path.cwd(), name, spec.replace(f"{Path.cwd()}/", ""), "--backend=cpu,cuda")
-        for large in (f"{name}.data", f"{name}/{name}.weights"):
+        for large in (f"{name}.data", f"{name}/{name}.weights", f"{name}/lib{name}.a"):
             Path(large).unlink()
 
 

@@ -5,11 +5,10 @@
 
 #![doc(hidden)]
 
-mod search;
-
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};
 
+use gearsmith_core::nvidia;
 use libloading::Library;
 
 /// This crate's manifest and `src` folder.
@@ -19,6 +18,16 @@ pub static SOURCES: (&str, include_dir::Dir<'_>) =
 
 /// The variable that names the library, or a folder above it.
 pub const VARIABLE: &str = "GEARSMITH_NVRTC";
+
+/// Machine code from CUDA 12 also runs under the drivers of 13, but not the reverse, so 12 comes first.
+const LIBRARY: nvidia::Library = nvidia::Library {
+    files: if cfg!(windows) {
+        &["nvrtc64_120_0.dll", "nvrtc64_130_0.dll"]
+    } else {
+        &["libnvrtc.so.12", "libnvrtc.so.13"]
+    },
+    package: "cuda_nvrtc",
+};
 
 pub struct Nvrtc(Library);
 
@@ -43,9 +52,18 @@ macro_rules! call {
 }
 
 impl Nvrtc {
-    /// Loads it, or says where it was looked for.
+    /// Loads it, or says where it was looked for. If the variable is set, nothing else is tried.
     pub fn find() -> Result<Self, String> {
-        let (candidates, missing) = search::candidates();
+        let (candidates, missing) = match nvidia::variable(VARIABLE) {
+            Some(path) => {
+                let missing = format!("{VARIABLE} is `{}`, but no NVRTC can be loaded from there", path.display());
+                (if path.is_file() { vec![path] } else { LIBRARY.below(&path) }, missing)
+            }
+            None => {
+                let missing = "NVRTC, which compiles the CUDA kernels, cannot be found".into();
+                ([LIBRARY.in_environment(), LIBRARY.in_system()].concat(), missing)
+            }
+        };
         // SAFETY: this runs the initialisers of a library that the user has installed under NVRTC's name.
         candidates.iter().find_map(|path| unsafe { Library::new(path) }.ok()).map(Self).ok_or(missing)
     }

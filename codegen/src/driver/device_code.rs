@@ -45,7 +45,7 @@ impl DeviceCode {
         }
 
         let (version, nvrtc) = nvrtc.map_err(missing)?;
-        let module = sealed(&compilation, &version, &compile(&nvrtc, &source, architectures)?);
+        let module = sealed(&compilation, &version, &compile(&nvrtc, &version, &source, architectures)?);
         if let Some(folder) = cache {
             let mut output = Output::default();
             output.add(name, &module);
@@ -69,7 +69,7 @@ fn digest(content: &impl Hash) -> String {
     format!("{:016x}", hasher.finish())
 }
 
-fn compile(nvrtc: &Nvrtc, source: &str, architectures: &[u32]) -> Result<String, Diagnostics> {
+fn compile(nvrtc: &Nvrtc, version: &str, source: &str, architectures: &[u32]) -> Result<String, Diagnostics> {
     let for_one = |architecture: u32| {
         let failed = |log| Diagnostics::of(format!("NVRTC cannot compile the kernels for sm_{architecture}: {log}"));
         nvrtc.compile(source, architecture, OPTIONS).map_err(failed)
@@ -86,7 +86,7 @@ fn compile(nvrtc: &Nvrtc, source: &str, architectures: &[u32]) -> Result<String,
     for (architecture, code) in architectures.iter().zip(&compiled) {
         let _ = writeln!(text, "({architecture}, {}),", literal(&code.cubin));
     }
-    Ok(format!("{text}],\n{});\n", literal(&compiled[0].ptx)))
+    Ok(format!("{text}],\n{},\n[{}]);\n", literal(&compiled[0].ptx), version.replace('.', ", ")))
 }
 
 /// A byte string, which rustc reads far more quickly than an array.

@@ -1,6 +1,6 @@
 //! Formulas and kernels as CUDA C++. The templates have the loops.
 
-use gearsmith_core::{DType, GpuBuiltin, GpuSchedule, limits};
+use gearsmith_core::{DType, GpuBuiltin, GpuMask, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
 use crate::ir::dag::{Binary, Compare, Id, Level, Op, Type, Unary};
@@ -21,15 +21,26 @@ pub(crate) fn source(pool: &Pool) -> String {
 
 fn builtins(Pool { builtins, .. }: &Pool) -> text::Builtins {
     let on_tensor_cores = |builtin: &GpuBuiltin| match *builtin {
-        GpuBuiltin::TensorAttention(dtype, size) => {
-            Some(text::Attention { symbol: builtin.to_string(), dtype: dtype.name(), size })
+        GpuBuiltin::TensorAttention(dtype, size, mask) => {
+            let mask = match mask {
+                GpuMask::None => "NoMask",
+                GpuMask::Of(dtype) => element(dtype),
+                GpuMask::Any => "AnyMask",
+            };
+            Some(text::Attention { symbol: builtin.to_string(), dtype: dtype.name(), size, mask })
         }
-        GpuBuiltin::Move | GpuBuiltin::Pooling | GpuBuiltin::Attention => None,
+        GpuBuiltin::Move
+        | GpuBuiltin::Lines
+        | GpuBuiltin::Pooling
+        | GpuBuiltin::Attention
+        | GpuBuiltin::AttentionMerge => None,
     };
     text::Builtins {
         dims: limits::RANK + 1,
         threads: GpuBuiltin::THREADS,
+        line_threads: GpuBuiltin::LINE_THREADS,
         dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
+        has_lines: builtins.contains(&GpuBuiltin::Lines),
         has_pooling: builtins.contains(&GpuBuiltin::Pooling),
         has_attention: builtins.contains(&GpuBuiltin::Attention),
         on_tensor_cores: builtins.iter().filter_map(on_tensor_cores).collect(),
@@ -98,8 +109,10 @@ impl Writer<'_> {
             text::Operand { class, name: self.operand(index) }
         });
         let store = |(operand, id)| format!("{}.set({});", self.operand(operand), self.value(id));
+        let stored = self.formula.operands[self.formula.inputs()..].iter().map(|it| it.dtype.map_or("T", element));
         text::Formula {
             name,
+            stored: stored.collect(),
             operands: operands.collect(),
             start: self.per_row(0),
             passes: self.passes.passes.iter().enumerate().map(|(index, pass)| self.pass(index, pass)).collect(),
@@ -174,6 +187,12 @@ impl Writer<'_> {
         format!("{}{index}", if index < self.formula.inputs() { "in" } else { "out" })
     }
 
+    fn adds_an_exponential(&self, id: Id) -> bool {
+        let nodes = &self.formula.dag.nodes;
+        let is_exponential = |&term: &Id| matches!(nodes[term].op, Op::Unary(Unary::Exp | Unary::QuickExp, _));
+        matches!(&nodes[id].op, Op::Binary(Binary::Add, terms) if terms.iter().any(is_exponential))
+    }
+
     fn expression(&self, id: Id) -> String {
         let nodes = &self.formula.dag.nodes;
         let operands: Vec<String> = nodes[id].op.operands().iter().map(|&id| self.value(id)).collect();
@@ -195,21 +214,22 @@ impl Writer<'_> {
             Op::Unary(Unary::Ceil, _) => call("ceilf"),
             Op::Unary(Unary::Trunc, _) => call("truncf"),
             Op::Unary(Unary::RoundTiesEven, _) => call("rintf"),
-            Op::Unary(Unary::Exp, _) => call("exponential<T>"),
+            Op::Unary(Unary::Exp, _) => call("exponential<QUICK>"),
             Op::Unary(Unary::QuickExp, _) => call("quick_exponential"),
             Op::Unary(Unary::ExpM1, _) => call("expm1f"),
             Op::Unary(Unary::Ln, _) => call("logf"),
             Op::Unary(Unary::Log(base), _) => format!("scaled_ln({}, {:?})", operands[0], base.factor()),
             Op::Unary(Unary::Ln1p, _) => call("log1pf"),
             Op::Unary(Unary::Tanh, _) => call("tanhf"),
-            Op::Unary(Unary::Sigmoid, _) => call("sigmoid<T>"),
+            Op::Unary(Unary::Sigmoid, _) => call("sigmoid<QUICK>"),
             Op::Unary(Unary::Erf, _) => call("erff"),
-            Op::Unary(Unary::Erfc, _) => call("erfcf"),
+            Op::Unary(Unary::Erfc, _) => call("complementary_erf<QUICK>"),
             Op::Unary(Unary::Sin, _) => call("sine"),
             Op::Unary(Unary::Cos, _) => call("cosine"),
             Op::Binary(Binary::Add, _) => infix(" + "),
             Op::Binary(Binary::Sub, _) => infix(" - "),
             Op::Binary(Binary::Mul, _) => infix(" * "),
+            Op::Binary(Binary::Div, [_, divisor]) if self.adds_an_exponential(divisor) => call("quotient<QUICK>"),
             Op::Binary(Binary::Div, _) => infix(" / "),
             Op::Binary(Binary::Maximum, _) => call("maximum"),
             Op::Binary(Binary::Minimum, _) => call("minimum"),

@@ -319,7 +319,10 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
             let (runner, blocking) = (runner(own), of_gear(blocking));
             quote!(Step::AllReduce(#runner, #blocking))
         }
-        Step::OnGpu(_) => quote!(Step::OnGpu(&super::device_code::CODE)),
+        Step::OnGpu(_, fusion) => {
+            let fusion = variant("GpuFusion", fusion);
+            quote!(Step::OnGpu(&super::device_code::CODE, #fusion))
+        }
         Step::OnHost { kernel: only } => {
             let kernel = kernel(only);
             quote!(Step::OnHost(&super::device_code::CODE, #kernel))

@@ -7,6 +7,8 @@ use std::fmt::Write;
 
 use gearsmith_core::Listed;
 
+use gearsmith_core::GpuFusion;
+
 use crate::Backend;
 use crate::ir::operator::AttributeKind;
 use crate::ir::{Choice, Constant, Entry, Layout, Node, Value};
@@ -106,7 +108,7 @@ fn tiling(pool: &Pool, step: &Step) -> Option<String> {
         Step::Contract { blocking, .. } | Step::AllReduce { blocking, .. } => {
             pool.blockings[blocking?].item.fields().to_vec()
         }
-        Step::Open { .. } | Step::Tile { .. } | Step::Move | Step::OnGpu(_) | Step::OnHost { .. } => return None,
+        Step::Open { .. } | Step::Tile { .. } | Step::Move | Step::OnGpu(..) | Step::OnHost { .. } => return None,
     };
     Some(fields.iter().map(|(field, value)| format!("{field}={value}")).collect::<Vec<_>>().join(" "))
 }
@@ -155,11 +157,20 @@ fn step(pool: &Pool, step: &Step, tilings: &[String]) -> String {
         }
         Step::AllReduce { .. } => format!("matmul_all_reduce, {tiled}"),
         Step::Move => "move".into(),
-        Step::OnGpu(runner) => (*runner).into(),
+        Step::OnGpu(runner, fusion) => format!("{runner}{}", fused(*fusion)),
         Step::OnHost { kernel } => format!("{}, on the host", pool.kernels[*kernel].name),
         Step::Tile { kernel } => {
             let is_exact = matches!(pool.kernels[*kernel].item, Kernel::Tile { tiler, .. } if pool.tilers[tiler].item.shapes.is_some());
             describe(vec![on_cpu(kernel)], if is_exact { "tiled by rustc" } else { LATER })
         }
+    }
+}
+
+/// What a library is asked to do beside its own node.
+fn fused(fusion: GpuFusion) -> String {
+    match fusion {
+        GpuFusion::None => String::new(),
+        GpuFusion::Epilogue { .. } => ", with the next step if it can".into(),
+        GpuFusion::Products(count) => format!(", with the next {count} if it can"),
     }
 }

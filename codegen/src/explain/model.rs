@@ -21,7 +21,7 @@ pub(super) fn gear(pool: &Pool, entry: &Entry, variant: &Variant) -> String {
             Step::Open { kernels, .. } => &pool.kernels[kernels[0]].name,
             Step::Contract { blocking: Some(blocking), .. } => pool.blockings[*blocking].item.path.symbol(),
             Step::Cuda { kernels, .. } => &pool.cuda_kernels[kernels[0]].name,
-            Step::OnGpu(runner) => *runner,
+            Step::OnGpu(runner, fusion) => &format!("{runner}{}", super::fused(*fusion)),
             _ => &node.kind,
         };
         let _ = write!(text, "    {index:>4}  {kernel}");

@@ -73,6 +73,11 @@ impl Entry {
         arguments.map(Choice::Argument).chain(optional.map(Choice::Present)).collect()
     }
 
+    /// How a variant with these bits has made a choice, if it is one.
+    pub fn choice(&self, bits: usize, choice: Choice) -> Option<bool> {
+        self.choices().iter().position(|&each| each == choice).map(|bit| bits >> bit & 1 == 1)
+    }
+
     /// The range of each symbol in a gear, or in the fallback.
     pub fn ranges(&self, gear: Option<usize>) -> Vec<Range> {
         let mut ranges: Vec<Range> = self.symbols.iter().map(|symbol| symbol.bounds).collect();

@@ -1,17 +1,21 @@
 //! Gives a node of a variant its kernels and its tiling on a GPU.
 
 use gearsmith_core::contraction::Attention;
-use gearsmith_core::{Alignment, Contraction, Dim, Geometry, GpuBuiltin, GpuSchedule, GpuTiling, TilingKey};
+use gearsmith_core::{
+    Alignment, Contraction, Dim, Geometry, GpuBuiltin, GpuFusion, GpuSchedule, GpuTiling, Move, Role, TilingKey,
+};
 
 use super::passes::{Keep, Passes};
 use super::steps::{Case, Cut, Known, Steps};
 use super::{CudaKernel, Step};
 use crate::Backend;
-use crate::ir::{Node, Op};
+use crate::ir::dag::{self, Binary, Id};
+use crate::ir::{Choice, Node, Op, ValueId};
 
 impl Steps<'_> {
     /// For a node that is no formula. Also returns the last digit of the key.
-    pub fn gpu_step(&mut self, node: &Node, case: &Case<'_>) -> (Step, u8) {
+    pub fn gpu_step(&mut self, index: usize, case: &Case<'_>) -> (Step, u8) {
+        let node = &self.entry.graph.nodes[index];
         self.pool.builtins.insert(GpuBuiltin::Move);
         let runner = match &node.op {
             _ if node.op.tile().is_some() => {
@@ -20,7 +24,12 @@ impl Steps<'_> {
             Op::Input(_) | Op::Constant(_) | Op::Known(_) | Op::Map(_) | Op::Kernel(_) => {
                 unreachable!("it is a formula")
             }
-            Op::Move(own, _) => own.symbol(),
+            Op::Move(own, _) => {
+                self.pool
+                    .builtins
+                    .extend(matches!(own, Move::Scan { .. } | Move::Top { .. }).then_some(GpuBuiltin::Lines));
+                own.symbol()
+            }
             Op::Contract(Contraction::Product(_)) => "cuBLASLt",
             Op::Contract(Contraction::Convolution(_)) => "cuDNN",
             Op::Contract(Contraction::Pooling(_)) => {
@@ -29,21 +38,54 @@ impl Steps<'_> {
             }
             Op::Contract(Contraction::Attention(attention)) => self.attention(node, attention, case),
         };
-        (Step::OnGpu(runner), TilingKey::CONTRACTION_PATH)
+        (Step::OnGpu(runner, self.fusion(index, case).unwrap_or(GpuFusion::None)), TilingKey::CONTRACTION_PATH)
+    }
+
+    fn fusion(&self, index: usize, case: &Case<'_>) -> Option<GpuFusion> {
+        let (node, later) = self.entry.graph.nodes[index..].split_first()?;
+        let has_library = matches!(node.op, Op::Contract(Contraction::Product(_) | Contraction::Convolution(_)));
+        if node.epilogue == 0 || !has_library {
+            let joined = later.iter().take_while(|it| it.is_joined && it.epilogue == 0).count();
+            return (has_library && joined > 0 && !node.is_joined).then_some(GpuFusion::Products(joined));
+        }
+        let cut = self.formulas[case.choice][index + 1].as_ref()?;
+        let (&[result], dag) = (&cut.formula.results[..], &cut.formula.dag) else { return None };
+        let is_zero = |id: Id| dag.value_of(id).is_some_and(|value| value.to_bits() == 0);
+        let (sum, relu) = match dag.nodes[result].op {
+            dag::Op::Binary(Binary::Maximum, [x, zero] | [zero, x]) if is_zero(zero) => (x, true),
+            _ => (result, false),
+        };
+        let whole = |id: Id| match dag.nodes[id].op {
+            dag::Op::Element { input, .. } => {
+                Some(cut.wires[input]).filter(|it| it.role == Role::Row).map(|it| it.value)
+            }
+            _ => None,
+        };
+        let addend = match dag.nodes[sum].op {
+            dag::Op::Binary(Binary::Add, [own, other] | [other, own]) if whole(own) == Some(node.outputs[0]) => {
+                let other = whole(other).filter(|&other| other != node.outputs[0])?;
+                Some(later[0].inputs.iter().position(|&input| input == other)?)
+            }
+            _ if whole(sum) == Some(node.outputs[0]) => None,
+            _ => return None,
+        };
+        Some(GpuFusion::Epilogue { addend, relu })
     }
 
     /// Adds each built-in kernel that the node's head sizes may call for.
     fn attention(&mut self, node: &Node, attention: &Attention, case: &Case<'_>) -> &'static str {
         let inputs = [0, 1, 2].map(|position| node.inputs[position]);
-        let dtypes = inputs.map(|value| self.entry.graph.values[value].dtype_on(Backend::Cuda).unwrap_or(case.dtype));
+        let is_present = |&&value: &&ValueId| self.entry.choice(case.choice, Choice::Present(value)) != Some(false);
+        let dtype = |&value: &ValueId| self.entry.graph.values[value].dtype_on(Backend::Cuda).unwrap_or(case.dtype);
+        let dtypes: Vec<_> = node.inputs.iter().filter(is_present).map(dtype).collect();
         let shapes: Option<Vec<&[_]>> = inputs.iter().map(|&value| case.inferred.shapes[value].as_deref()).collect();
         let heads = shapes.map(|shapes| attention.heads(&shapes));
         let sizes = match heads.and_then(|heads| heads.key_size.known().zip(heads.value_size.known())) {
             Some(sizes) => vec![sizes.into()],
             None => GpuBuiltin::HEAD_SIZES.map(|size| [size; 2]).into(),
         };
-        let builtins: Vec<_> = sizes.into_iter().map(|sizes| GpuBuiltin::attention(dtypes, sizes)).collect();
-        self.pool.builtins.extend(builtins.iter().chain([&GpuBuiltin::Attention]));
+        let builtins: Vec<_> = sizes.into_iter().map(|sizes| GpuBuiltin::attention(&dtypes, sizes)).collect();
+        self.pool.builtins.extend(builtins.iter().chain([&GpuBuiltin::Attention, &GpuBuiltin::AttentionMerge]));
         if builtins[0] == GpuBuiltin::Attention { "attention" } else { "attention, on tensor cores" }
     }
 

@@ -14,7 +14,7 @@ mod weights;
 
 use std::collections::HashSet;
 
-use gearsmith_core::{Alignment, DType, TilingKey};
+use gearsmith_core::{Alignment, DType, GpuFusion, TilingKey};
 
 pub(crate) use self::contraction::Runner;
 pub(crate) use self::formula::{Access, Formula, Wire};
@@ -82,7 +82,7 @@ pub(crate) enum Step {
     },
     Move,
     /// A contraction or a move, and what runs it.
-    OnGpu(&'static str),
+    OnGpu(&'static str, GpuFusion),
     /// A tile function in a variant for a GPU.
     OnHost {
         kernel: usize,

@@ -49,7 +49,7 @@ pub(super) struct Cut {
     pub name: String,
     statics: Statics,
     pub formula: Rc<Formula>,
-    wires: Vec<Wire>,
+    pub wires: Vec<Wire>,
     local: Passes,
 }
 
@@ -96,7 +96,7 @@ impl<'a> Steps<'a> {
         let (nodes, in_epilogue) = (&self.entry.graph.nodes, self.entry.graph.in_epilogue());
         let step = |node: usize| match (self.formulas[case.choice][node].clone(), nodes[node].op.contraction()) {
             (Some(cut), _) => self.formula_step(node, &cut, case, in_epilogue[node] && case.backend == Backend::Cpu),
-            (None, _) if case.backend == Backend::Cuda => self.gpu_step(&nodes[node], case),
+            (None, _) if case.backend == Backend::Cuda => self.gpu_step(node, case),
             (_, Some(contraction)) => (self.contraction_step(node, &contraction, case), TilingKey::CONTRACTION_PATH),
             (None, None) if matches!(nodes[node].op, Op::Move(..)) => (Step::Move, TilingKey::CONTRACTION_PATH),
             (None, None) => (Step::Tile { kernel: self.tile_kernel(&nodes[node], case) }, TilingKey::TILE_PATH),
@@ -280,8 +280,7 @@ fn cut(
     (backend, choice): (Backend, usize),
     open: &Inferred,
 ) -> Result<Option<Rc<Cut>>, Diagnostics> {
-    let (mut node, choices) = (entry.graph.nodes[index].clone(), entry.choices());
-    let bit = |wanted| choices.iter().position(|&each| each == wanted).map(|bit| choice >> bit & 1 == 1);
+    let (mut node, bit) = (entry.graph.nodes[index].clone(), |wanted| entry.choice(choice, wanted));
     node.renumber(|value| (bit(Choice::Present(value)) != Some(false)).then_some(value));
     let Some(kernel) = node.op.kernel() else { return Ok(None) };
     let argument = |index| bit(Choice::Argument(index)) == Some(true);

@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUresult};
 
-use super::{Gpu, Handle};
+use super::{Function, Gpu, Handle};
 use crate::error::{Error, ErrorKind, Result, refuse};
 
 /// Calls the driver, and names the call in the error. With a GPU, that one's context is current for the call alone, so
@@ -50,6 +50,7 @@ fn failure(function: &str, result: CUresult) -> Error {
 struct Driver {
     context: Handle,
     architecture: u32,
+    version: [u32; 2],
 }
 
 pub(crate) fn open(id: u16) -> Result<&'static dyn Gpu> {
@@ -71,14 +72,18 @@ fn count() -> Result<i32> {
     if !unsafe { sys::is_culib_present() } {
         refuse!(Device, "there is no NVIDIA driver: its library (libcuda.so.1, or nvcuda.dll) cannot be loaded");
     }
-    let (mut version, mut count) = (0, 0);
     // An older driver lacks functions, and `cudarc` panics on a missing one.
-    call!(cuDriverGetVersion(&mut version))?;
-    if version < 12_000 {
-        refuse!(Device, "the NVIDIA driver is for CUDA {}, but Gearsmith needs 12 or later", version / 1000);
+    if let [major @ ..12, _] = version()? {
+        refuse!(Device, "the NVIDIA driver is for CUDA {major}, but Gearsmith needs 12 or later");
     }
+    let mut count = 0;
     call!(cuInit(0))?;
     call!(cuDeviceGetCount(&mut count)).map(|()| count)
+}
+
+fn version() -> Result<[u32; 2]> {
+    let mut number = 0;
+    call!(cuDriverGetVersion(&mut number)).map(|()| [number as u32 / 1000, number as u32 % 1000 / 10])
 }
 
 impl Driver {
@@ -89,11 +94,11 @@ impl Driver {
         call!(cuDeviceGetAttribute(&mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device))?;
         call!(cuDeviceGetAttribute(&mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device))?;
         call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
-        Ok(Self { context: Handle(context.cast()), architecture: (10 * major + minor) as u32 })
+        Ok(Self { context: Handle(context.cast()), architecture: (10 * major + minor) as u32, version: version()? })
     }
 
     fn capture(&self, stream: Handle, work: &dyn Fn(Handle) -> Result<()>) -> Result<Handle> {
-        // Only this thread's calls can then spoil the recording.
+        // Of other threads' calls, only one that waits for the whole GPU can then spoil the recording.
         let mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         let (mut graph, mut executable) = (null_mut(), null_mut());
         call!(self, cuStreamBeginCapture_v2(stream.0.cast(), mode))?;
@@ -116,6 +121,10 @@ fn address(pointer: *const u8) -> sys::CUdeviceptr {
 impl Gpu for Driver {
     fn architecture(&self) -> u32 {
         self.architecture
+    }
+
+    fn version(&self) -> [u32; 2] {
+        self.version
     }
 
     fn owner(&self, pointer: *const u8) -> Option<u16> {
@@ -159,17 +168,32 @@ impl Gpu for Driver {
 
     unsafe fn launch(
         &self,
-        function: Handle,
+        function: Function,
         blocks: u32,
         threads: u32,
         parameter: *const u8,
         stream: Handle,
     ) -> Result<()> {
-        let (function, stream, mut parameters) = (function.0.cast(), stream.0.cast(), [parameter.cast_mut().cast()]);
-        call!(
-            self,
-            cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, stream, parameters.as_mut_ptr(), null_mut())
-        )
+        let mut overlap = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue { programmaticStreamSerializationAllowed: 1 },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: blocks,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: 0,
+            hStream: stream.0.cast(),
+            attrs: &mut overlap,
+            // An earlier driver cannot have such a launch in a graph.
+            numAttrs: (function.may_overlap && self.version >= [12, 3]).into(),
+        };
+        let mut parameters = [parameter.cast_mut().cast()];
+        call!(self, cuLaunchKernelEx(&config, function.handle.0.cast(), parameters.as_mut_ptr(), null_mut()))
     }
 
     fn create_stream(&self) -> Result<Handle> {
@@ -183,7 +207,10 @@ impl Gpu for Driver {
     }
 
     unsafe fn synchronize(&self, stream: Handle) -> Result<()> {
-        call!(self, cuStreamSynchronize(stream.0.cast()))
+        // In any other mode, waiting for one stream spoils what the caller is recording on another.
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        call!(cuThreadExchangeStreamCaptureMode(&mut mode))?;
+        call!(self, cuStreamSynchronize(stream.0.cast())).and(call!(cuThreadExchangeStreamCaptureMode(&mut mode)))
     }
 
     unsafe fn destroy_stream(&self, stream: Handle) {
@@ -218,6 +245,11 @@ impl Gpu for Driver {
         // SAFETY: nothing else has this stream.
         unsafe { self.destroy_stream(stream) };
         graph
+    }
+
+    unsafe fn is_recording(&self, stream: Handle) -> Result<bool> {
+        let (idle, mut status) = [sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE; 2].into();
+        call!(self, cuStreamIsCapturing(stream.0.cast(), &mut status)).map(|()| status != idle)
     }
 
     unsafe fn replay(&self, graph: Handle, stream: Handle) -> Result<()> {

@@ -24,6 +24,15 @@ impl Handle {
     pub const THREAD_STREAM: Self = Self(std::ptr::without_provenance_mut(2));
 }
 
+/// A kernel on a GPU.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only the driver reads the fields"))]
+pub(crate) struct Function {
+    pub handle: Handle,
+    /// Whether its code waits for earlier kernels, so that it may be launched before they have ended.
+    pub may_overlap: bool,
+}
+
 /// What the runtime asks of a GPU. Work that is given a stream is only queued.
 ///
 /// # Safety
@@ -31,6 +40,8 @@ impl Handle {
 pub(crate) trait Gpu: Send + Sync {
     /// The compute capability, as 90 for 9.0.
     fn architecture(&self) -> u32;
+    /// The latest CUDA that the driver is for: the major and the minor version.
+    fn version(&self) -> [u32; 2];
     /// The `device_id` of the GPU that an address is on.
     fn owner(&self, address: *const u8) -> Option<u16>;
 
@@ -48,7 +59,7 @@ pub(crate) trait Gpu: Send + Sync {
     /// `parameter` points to the function's one parameter, which is copied.
     unsafe fn launch(
         &self,
-        function: Handle,
+        function: Function,
         blocks: u32,
         threads: u32,
         parameter: *const u8,
@@ -74,6 +85,8 @@ pub(crate) trait Gpu: Send + Sync {
 
     /// Makes a graph of what `work` queues on the stream that it is given, and runs none of it.
     fn record(&self, work: &dyn Fn(Handle) -> Result<()>) -> Result<Handle>;
+    /// Whether the caller is making a graph of what is queued on a stream.
+    unsafe fn is_recording(&self, stream: Handle) -> Result<bool>;
     unsafe fn replay(&self, graph: Handle, stream: Handle) -> Result<()>;
     unsafe fn destroy_graph(&self, graph: Handle);
 }

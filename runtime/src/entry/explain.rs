@@ -48,6 +48,6 @@ fn describe(step: &Step) -> String {
         }
         Step::Contract(_, None, _) | Step::AllReduce(_, None) => "contraction".into(),
         Step::Move(_) => "move".into(),
-        Step::Cuda(..) | Step::OnGpu(_) => unreachable!("these variants are the CPU's"),
+        Step::Cuda(..) | Step::OnGpu(..) => unreachable!("these variants are the CPU's"),
     }
 }

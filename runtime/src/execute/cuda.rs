@@ -10,7 +10,7 @@ use gearsmith_core::{
 use super::launch::Mapped;
 use super::{Address, Launch, Reporter};
 use crate::TensorSpec;
-use crate::cuda::{Gpu, Handle};
+use crate::cuda::{Function, Gpu, Handle};
 use crate::error::{Result, refuse};
 use crate::kernel::{Access, CudaKernel, Wiring, index_map};
 
@@ -21,7 +21,7 @@ const DIMS: usize = limits::RANK + 1;
 pub(crate) struct CudaWork {
     pub wiring: &'static Wiring,
     pub kernels: [&'static CudaKernel; 2],
-    pub functions: [Handle; 2],
+    pub functions: [Function; 2],
     pub tiling: GpuTiling,
     pub frame: Frame,
 }
@@ -115,7 +115,8 @@ pub(super) struct KernelParameter {
     element_dims: u32,
     pass: u32,
     is_last: u32,
-    is_dense: u64,
+    is_dense: u32,
+    ahead: u32,
     partials: *mut u8,
     reporter: Reporter,
     scalars: [f32; limits::ATTRIBUTES],
@@ -171,6 +172,7 @@ impl KernelParameter {
             pass: 0,
             is_last: 1,
             is_dense,
+            ahead: 0,
             partials,
             reporter,
             scalars,

@@ -31,10 +31,6 @@ pub(crate) trait GpuOp: Send + Sync {
     fn can_fail(&self) -> bool {
         false
     }
-
-    fn calls_a_library(&self) -> bool {
-        false
-    }
 }
 
 /// What a GPU op is to do.
@@ -45,12 +41,21 @@ pub(crate) enum GpuWork {
     Tiles(TileWork),
 }
 
+/// A map that a library's call takes on: `output = relu(result + addend)`, with either left out.
+#[derive(Clone, Copy)]
+pub(crate) struct Epilogue {
+    pub output: usize,
+    pub addend: Option<usize>,
+    pub relu: bool,
+}
+
 /// A node whose shapes are known, while its GPU op is planned.
 pub(crate) struct GpuNode<'a> {
     pub definition: &'static Definition,
     pub session: &'a Session,
     pub node: &'static Node,
     pub code: &'static CudaCode,
+    pub epilogue: Option<Epilogue>,
     /// A GPU op may change the layout of a weight that it alone reads.
     pub values: &'a mut [Option<TensorSpec>],
     pub readers: &'a [usize],

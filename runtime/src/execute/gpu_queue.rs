@@ -21,8 +21,10 @@ pub(crate) struct GpuQueue {
     events: Vec<Option<Handle>>,
     /// Where streams part and meet.
     junction: Option<Handle>,
-    /// By part. It is empty unless parts are to be recorded.
+    /// By part, once it has been recorded.
     graphs: Vec<Option<Handle>>,
+    /// How often it has been asked to record, while that has not succeeded.
+    requests: Option<u64>,
     pub fault: Option<Arc<Fault>>,
 }
 
@@ -36,8 +38,15 @@ impl GpuQueue {
         });
         let (StreamSchedule { streams, turns, parts }, fault) =
             (&program.stream_schedule, can_fail.then(fault).transpose()?);
-        let mut gpu_queue =
-            Self { gpu, streams: Vec::new(), events: Vec::new(), junction: None, graphs: Vec::new(), fault };
+        let mut gpu_queue = Self {
+            gpu,
+            streams: Vec::new(),
+            events: Vec::new(),
+            junction: None,
+            graphs: Vec::new(),
+            requests: Some(0),
+            fault,
+        };
         if *streams > 1 {
             gpu_queue.junction = Some(gpu.create_event()?);
             (1..*streams).try_for_each(|_| gpu.create_stream().map(|stream| gpu_queue.streams.push(stream)))?;
@@ -51,22 +60,27 @@ impl GpuQueue {
         Ok(gpu_queue)
     }
 
-    /// Whether [`GpuQueue::record`] is still to be called.
-    pub fn is_unrecorded(&self) -> bool {
-        self.graphs.is_empty()
+    pub fn is_recorded(&self) -> bool {
+        self.requests.is_none()
     }
 
-    /// Makes a graph of each part that is to be one, and runs nothing.
-    pub(super) fn record(&mut self, stream_schedule: &StreamSchedule, queue: &Queue<'_>) -> Result<()> {
-        self.graphs.resize(stream_schedule.parts.len(), None);
-        for (index, part) in
-            stream_schedule.parts.iter().enumerate().filter(|(_, part)| part.kind == PartKind::Recorded)
-        {
-            // SAFETY: the stream is the recording's.
-            let steps = |stream| unsafe { self.queue_steps(stream_schedule, part.steps.clone(), stream, queue) };
-            self.graphs[index] = Some(self.gpu.record(&steps)?);
+    /// Makes a graph of each part that is to be one, and runs nothing. Another thread can spoil that, and the steps then
+    /// run one by one. It tries again at the second request, the fourth, the eighth and so on.
+    pub(super) fn record(&mut self, stream_schedule: &StreamSchedule, queue: &Queue<'_>) {
+        self.requests = self.requests.map(|requests| requests + 1);
+        if !self.requests.is_some_and(u64::is_power_of_two) {
+            return;
         }
-        Ok(())
+        self.graphs.resize(stream_schedule.parts.len(), None);
+        for (index, part) in stream_schedule.parts.iter().enumerate() {
+            if part.kind == PartKind::Recorded && self.graphs[index].is_none() {
+                // SAFETY: the stream is the recording's.
+                let steps = |stream| unsafe { self.queue_steps(stream_schedule, part.steps.clone(), stream, queue) };
+                let Ok(graph) = self.gpu.record(&steps) else { return };
+                self.graphs[index] = Some(graph);
+            }
+        }
+        self.requests = None;
     }
 
     /// Queues it all, so that it ends before any later work of `main`. It waits only for the steps on the host.
@@ -75,12 +89,15 @@ impl GpuQueue {
     /// `main` is a stream of this GPU, and the GPU queue is for this stream schedule.
     pub(super) unsafe fn queue(&self, stream_schedule: &StreamSchedule, main: Handle, queue: &Queue<'_>) -> Result<()> {
         // SAFETY, throughout: `main` and the queue's own streams, events and graphs all belong to this GPU.
+        // A graph cannot be launched into the caller's own, but its steps can.
+        let graphs =
+            if self.graphs.is_empty() || unsafe { self.gpu.is_recording(main) }? { &[] } else { &self.graphs[..] };
         for (index, Part { steps, kind }) in stream_schedule.parts.iter().enumerate() {
             let is_freed = |later: &&Part| later.kind == PartKind::OnHost { after: steps.start };
             for later in stream_schedule.parts[index..].iter().filter(|_| !self.events.is_empty()).filter(is_freed) {
                 unsafe { self.gpu.signal(self.event(later.steps.start), main) }?;
             }
-            match (kind, self.graphs.get(index)) {
+            match (kind, graphs.get(index)) {
                 (_, Some(&Some(graph))) => unsafe { self.gpu.replay(graph, main) }?,
                 (PartKind::OnHost { .. }, _) => {
                     let own = self.stream(stream_schedule.turns[steps.start].stream, main);

@@ -7,6 +7,7 @@ mod fusion;
 mod gpu_op;
 #[cfg(feature = "cuda")]
 mod gpu_ops;
+mod gpu_planner;
 mod gpu_queue;
 mod launch;
 mod planner;
@@ -36,7 +37,7 @@ pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
 pub(crate) use fault::Fault;
 use fault::Reporter;
-use gpu_op::{GpuCall, GpuNode, GpuOp, GpuWork};
+use gpu_op::{Epilogue, GpuCall, GpuNode, GpuOp, GpuWork};
 pub(crate) use gpu_queue::GpuQueue;
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
@@ -58,8 +59,9 @@ pub(crate) enum Work {
     GpuOp(Arc<dyn GpuOp>),
     Contraction(ContractionWork),
     Move(MoveWork),
-    /// Its output lies in its input, so many bytes from the first element.
+    /// Its output lies in another value, so many bytes from the first element.
     View {
+        of: usize,
         offset: isize,
     },
 }
@@ -229,11 +231,11 @@ impl<'a> Run<'a> {
     }
 
     /// Has a GPU queue make graphs of this run, which it replays from then on.
-    pub fn record(&self, gpu_queue: &mut GpuQueue, workspace: *mut u8) -> Result<()> {
+    pub fn record(&self, gpu_queue: &mut GpuQueue, workspace: *mut u8) {
         let fault = gpu_queue.fault.clone();
         // SAFETY: a recording runs nothing.
         let queue = |step, stream| unsafe { self.queue_step(step, workspace, stream, fault.as_deref()) };
-        gpu_queue.record(&self.program.stream_schedule, &queue)
+        gpu_queue.record(&self.program.stream_schedule, &queue);
     }
 
     #[inline]

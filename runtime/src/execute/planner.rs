@@ -3,13 +3,14 @@
 use gearsmith_core::{
     Alignment, Axes, Blocking, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule,
 };
-use gearsmith_core::{GpuSchedule, GpuTiling, Move, Patterns, Space, Term, Tiling, Tuning};
+use gearsmith_core::{Move, Patterns, Space, Term, Tiling, Tuning};
 
-use super::{ContractionWork, CudaWork, GpuNode, GpuWork, MoveWork, TileWork, Work};
+use super::{ContractionWork, GpuWork, MoveWork, TileWork, Work};
 use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
 use crate::error::{Error, ErrorKind, Result, refuse};
-use crate::kernel::{CudaCode, CudaKernel, Kernel, Wiring, index_map};
+use crate::kernel::{Kernel, Wiring, index_map};
 use crate::tile::TileKernel;
+use crate::weights::Concatenation;
 use crate::{Attribute, Session, TensorSpec};
 
 pub(super) struct Planner<'a> {
@@ -21,6 +22,9 @@ pub(super) struct Planner<'a> {
     pub hardware: Hardware,
     /// How many nodes read each value. It is empty on the CPU.
     pub readers: Vec<usize>,
+    /// Whether each value is only ever inside a call of a GPU's library.
+    pub is_fused_away: Vec<bool>,
+    pub concatenations: Vec<Concatenation>,
 }
 
 impl Planner<'_> {
@@ -28,7 +32,7 @@ impl Planner<'_> {
         self.values[value].expect("nodes come after those that they read")
     }
 
-    fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
+    pub fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
         let declared = &self.definition.values[value];
         let dtype = declared.on_gpu.filter(|_| self.session.gpu().is_some()).or(declared.dtype);
         let spec = TensorSpec::new(dtype.unwrap_or(self.dtype), shape);
@@ -37,14 +41,15 @@ impl Planner<'_> {
         Ok(())
     }
 
-    pub fn work(&mut self, node: &'static Node, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
+    pub fn work(&mut self, index: usize, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
+        let node = &self.definition.nodes[index];
         match (&node.shapes, steps) {
             (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
                 self.tile_work(node, patterns, sizes, [aligned, unaligned]).map(Work::Tiles)
             }
             (ShapeRule::Patterns { patterns, sizes }, [Step::OnHost(code, aligned), Step::OnHost(_, unaligned)]) => {
                 let work = self.tile_work(node, patterns, sizes, [aligned, unaligned])?;
-                self.gpu_op(node, code, GpuWork::Tiles(work))
+                self.gpu_op(node, code, GpuWork::Tiles(work), None)
             }
             (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
                 Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
@@ -83,16 +88,16 @@ impl Planner<'_> {
                     over_ranks: true,
                 }))
             }
-            (ShapeRule::Contraction(contraction), [Step::OnGpu(code), _]) => {
-                self.contract(node, contraction)?;
-                self.prefer_channels_last(node.outputs[0].0, contraction);
-                self.gpu_op(node, code, GpuWork::Contraction(contraction))
+            (ShapeRule::Contraction(contraction), [&Step::OnGpu(code, fusion), _]) => {
+                self.gpu_contraction(index, contraction, code, fusion)
             }
             (ShapeRule::Move(own, sizes), [&Step::Move(mover), _]) => {
                 self.move_work(node, own, sizes, |_, sizes| Ok(Work::Move(MoveWork { mover, own, sizes })))
             }
-            (ShapeRule::Move(own, sizes), [Step::OnGpu(code), _]) => {
-                self.move_work(node, own, sizes, |planner, sizes| planner.gpu_op(node, code, GpuWork::Move(own, sizes)))
+            (ShapeRule::Move(own, sizes), [Step::OnGpu(code, _), _]) => {
+                self.move_work(node, own, sizes, |planner, sizes| {
+                    planner.gpu_op(node, code, GpuWork::Move(own, sizes), None)
+                })
             }
             _ => unreachable!("the generator gives both alignments the same kind of step"),
         }
@@ -116,7 +121,7 @@ impl Planner<'_> {
             && spec.dtype() == self.spec(output).dtype()
         {
             self.values[output] = Some(spec);
-            return Ok(Work::View { offset });
+            return Ok(Work::View { of: *input, offset });
         }
         otherwise(self, sizes)
     }
@@ -137,47 +142,6 @@ impl Planner<'_> {
         })
     }
 
-    fn gpu_op(&mut self, node: &'static Node, code: &'static CudaCode, task: GpuWork) -> Result<Work> {
-        let Self { definition, session, values, readers, .. } = self;
-        GpuNode { definition, session, node, code, values, readers }.gpu_op(task).map(Work::GpuOp)
-    }
-
-    /// A GPU runs no epilogue inside a window, so the image between the two lies as the others do.
-    fn prefer_channels_last(&mut self, value: usize, contraction: &Contraction) {
-        let is_nchw = contraction.window().is_some_and(|window| !window.channels_last);
-        if is_nchw && self.definition.prefer_nhwc && self.definition.is_intermediate(value) {
-            self.values[value] = self.values[value].map(TensorSpec::channels_last);
-        }
-    }
-
-    fn cuda_work(
-        &mut self,
-        node: &Node,
-        wiring: &'static Wiring,
-        offered: [&[&'static CudaKernel]; 2],
-        tiling: Option<&GpuTiling>,
-    ) -> Result<CudaWork> {
-        let (frame, profile) = (self.frame(node)?, &wiring.profile);
-        let geometry = self.geometry(&frame, wiring)?;
-        let best = GpuSchedule::choose(profile, &geometry);
-        let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
-        let pick = |kernels: &[&'static CudaKernel]| {
-            // A map has no order to keep, so any pack will do.
-            let packs = |kernel: &CudaKernel| !profile.reduces || kernel.pack == best.pack(profile, &geometry);
-            let serving = kernels.iter().filter(|kernel| kernel.schedule.serves(best) && packs(kernel));
-            match serving.min_by_key(|kernel| kernel.schedule.held().abs_diff(best.held())) {
-                Some(&kernel) => Ok((kernel, kernel.function(self.session.device(), gpu)?)),
-                None => refuse!(Shape, "no kernel was built for rows of {} elements", geometry.axis),
-            }
-        };
-        let picked = [pick(offered[0])?, pick(offered[1])?];
-        let tiling = tiling.copied().unwrap_or_else(|| GpuTiling::new(picked[0].0.schedule, profile, &geometry));
-        if tiling.blocks > GpuTiling::MOST_BLOCKS {
-            refuse!(Shape, "{} elements need more blocks than a GPU can launch", geometry.elements());
-        }
-        Ok(CudaWork { wiring, kernels: picked.map(|it| it.0), functions: picked.map(|it| it.1), tiling, frame })
-    }
-
     /// The inputs of a node that are present.
     fn operands(&self, node: &Node) -> Vec<Operand<'_, usize>> {
         let operand = |&(value, role): &(usize, Role)| {
@@ -190,13 +154,13 @@ impl Planner<'_> {
         node.inputs.iter().filter_map(operand).collect()
     }
 
-    fn contract(&mut self, node: &Node, contraction: &Contraction) -> Result<Dims> {
+    pub fn contract(&mut self, node: &Node, contraction: &Contraction) -> Result<Dims> {
         let shape = contraction.infer(&self.operands(node)).map_err(of_shapes)?;
         self.define(node.outputs[0].0, &shape).map(|()| shape)
     }
 
     /// Infers the frame of a map or row node, and with it the shapes of the outputs.
-    fn frame(&mut self, node: &Node) -> Result<Frame> {
+    pub fn frame(&mut self, node: &Node) -> Result<Frame> {
         let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
         let (attribute, axes) =
             axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
@@ -208,7 +172,7 @@ impl Planner<'_> {
     }
 
     /// Goes by shapes alone, so that strides never change the order of a reduction.
-    fn geometry(&self, frame: &Frame, wiring: &Wiring) -> Result<Geometry> {
+    pub fn geometry(&self, frame: &Frame, wiring: &Wiring) -> Result<Geometry> {
         let mut maps = Vec::with_capacity(wiring.operands.len());
         for wire in wiring.operands {
             let spec = self.spec(wire.value);

@@ -10,7 +10,7 @@ use crate::definition::{Definition, Node, Variant};
 use crate::error::{Result, refuse};
 use crate::memory::{Address, CACHE_LINE};
 use crate::signature::Call;
-use crate::weights::Loader;
+use crate::weights::{Concatenation, Loader};
 use crate::workspace::with_slack;
 use crate::{Attribute, Device, Session, TensorSpec, moves};
 
@@ -24,6 +24,7 @@ pub(crate) struct Program {
     pub values: Vec<Option<TensorSpec>>,
     /// Whether each value is only ever in the block of a contraction.
     pub is_fused_away: Vec<bool>,
+    pub concatenations: Vec<Concatenation>,
     /// Where each intermediate lies in the workspace.
     pub arena: Arena,
     /// One per node.
@@ -63,7 +64,7 @@ impl Planned {
             Work::Move(work) => {
                 needs.scratch = node.inputs.first().map_or(0, |port| moves::scratch(work.own, spec(port.0).shape()));
             }
-            Work::View { offset } => needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
+            Work::View { offset, .. } => needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
             // Its scratch depends on what is fused into it.
             Work::Contraction(_) => {}
         }
@@ -101,14 +102,19 @@ impl Program {
             readers.resize(values.len(), 0);
             definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
         }
-        let mut planner = Planner { definition, session, arguments: call.arguments, dtype, values, hardware, readers };
+        let (arguments, is_fused_away, concatenations) = (call.arguments, vec![false; values.len()], Vec::new());
+        let mut planner =
+            Planner { definition, session, arguments, dtype, values, hardware, readers, is_fused_away, concatenations };
 
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
-            let work = planner.work(node, variants.map(|variant| &variant.steps[index]), tuning);
+            let work = planner.work(index, variants.map(|variant| &variant.steps[index]), tuning);
             let work = work.map_err(|error| definition.at_node(index, error))?;
-            steps.push(Planned::new(node, work, &|value| planner.spec(value)));
+            steps.push(match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) {
+                true => Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused: true },
+                false => Planned::new(node, work, &|value| planner.spec(value)),
+            });
         }
 
         let path = match &steps[0].work {
@@ -123,7 +129,8 @@ impl Program {
         let mut program = Self {
             definition,
             device: session.device(),
-            is_fused_away: vec![false; planner.values.len()],
+            is_fused_away: planner.is_fused_away,
+            concatenations: planner.concatenations,
             values: planner.values,
             arena: Arena::default(),
             steps,
@@ -160,9 +167,12 @@ impl Program {
             node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
                 match *work {
-                    Work::View { offset } => lifetimes.view(value, node.inputs[0].0, offset),
+                    Work::View { of, offset } => lifetimes.view(value, of, offset),
                     _ if self.is_fused_away[value] => {}
-                    _ => lifetimes.write(value, self.spec(value).bytes(), turn),
+                    _ => {
+                        let whole = self.concatenations.iter().find(|it| it.values[0] == value).map(|it| &it.whole);
+                        lifetimes.write(value, whole.unwrap_or(self.spec(value)).bytes(), turn);
+                    }
                 }
             }
         }
@@ -191,7 +201,7 @@ impl Program {
 
     /// Where each weight lies on its device, for as long as the session lives.
     pub fn weights_in(&self, session: &Session, loader: &Loader) -> Result<Arc<[Address]>> {
-        (loader.addresses)(session.weights(), self.definition, &self.values[self.external()..], self.device)
+        (loader.addresses)(session.weights(), self.definition, (&self.values, &self.concatenations), self.device)
     }
 
     pub fn external(&self) -> usize {

@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use gearsmith_core::GpuSchedule;
 
 use crate::Device;
-use crate::cuda::{Gpu, Handle};
+use crate::cuda::{Function, Gpu, Handle};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
 
@@ -16,6 +16,8 @@ pub struct CudaCode {
     cubins: &'static [(u32, &'static [u8])],
     /// For the lowest capability. The driver compiles it for any later GPU that has no machine code.
     ptx: &'static [u8],
+    /// The version of NVRTC that made them.
+    nvrtc: [u32; 2],
     modules: Mutex<Vec<(Device, Handle)>>,
 }
 
@@ -27,13 +29,20 @@ pub struct CudaKernel {
 }
 
 impl CudaCode {
-    pub const fn new(cubins: &'static [(u32, &'static [u8])], ptx: &'static [u8]) -> Self {
-        Self { cubins, ptx, modules: Mutex::new(Vec::new()) }
+    pub const fn new(cubins: &'static [(u32, &'static [u8])], ptx: &'static [u8], nvrtc: [u32; 2]) -> Self {
+        Self { cubins, ptx, nvrtc, modules: Mutex::new(Vec::new()) }
     }
 
-    pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu, symbol: &CStr) -> Result<Handle> {
+    pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu, symbol: &CStr) -> Result<Function> {
         // SAFETY: a module is never unloaded.
-        unsafe { gpu.function(self.module(device, gpu)?, symbol) }
+        let handle = unsafe { gpu.function(self.module(device, gpu)?, symbol) }?;
+        Ok(Function { handle, may_overlap: self.cubin(gpu).or(self.cubins.first()).is_some_and(|it| it.0 >= 90) })
+    }
+
+    /// Machine code runs on later GPUs of the same major version.
+    fn cubin(&self, gpu: &dyn Gpu) -> Option<&(u32, &[u8])> {
+        let own = gpu.architecture();
+        self.cubins.iter().rfind(|&&(built, _)| built <= own && built / 10 == own / 10)
     }
 
     /// Loads it onto a GPU, once.
@@ -49,8 +58,7 @@ impl CudaCode {
                 "{device} is sm_{own}, but the kernels need sm_{lowest} or later; add `sm_{own}` to `cuda_arch`"
             );
         }
-        // Machine code runs on later GPUs of the same major version.
-        let cubin = self.cubins.iter().rfind(|&&(built, _)| built <= own && built / 10 == own / 10);
+        let (cubin, driver) = (self.cubin(gpu), gpu.version());
         let image = cubin.map_or(self.ptx, |cubin| cubin.1);
         // The driver needs an aligned image, and a zero after text.
         let copy = Memory::zeroed(Device::Cpu, image.len() + 1)?;
@@ -60,6 +68,15 @@ impl CudaCode {
             gpu.load(copy.start())
         };
         let module = module.map_err(|error| match cubin {
+            // Machine code needs only the same major version.
+            _ if driver[0] < self.nvrtc[0] || (cubin.is_none() && driver < self.nvrtc) => {
+                let [driver, nvrtc] = [driver, self.nvrtc].map(|[major, minor]| format!("{major}.{minor}"));
+                let cause = format_args!(
+                    "the driver is for CUDA {driver}, but NVRTC {nvrtc} compiled the kernels; update the driver, or \
+                     build with NVRTC {driver} or earlier"
+                );
+                error.within(cause)
+            }
             Some(_) => error,
             None => error.within(format_args!("no machine code was built for sm_{own} (see `cuda_arch`)")),
         })?;
@@ -73,7 +90,7 @@ impl CudaKernel {
         Self { code, symbol, schedule, pack }
     }
 
-    pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu) -> Result<Handle> {
+    pub(crate) fn function(&self, device: Device, gpu: &dyn Gpu) -> Result<Function> {
         self.code.function(device, gpu, self.symbol)
     }
 }

@@ -8,7 +8,7 @@ use super::Plan;
 use super::buffers::{Buffers, agrees};
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{External, Fault, GpuQueue, ReadyCall, Run, Work};
+use crate::execute::{External, Fault, GpuQueue, ReadyCall, Run};
 use crate::memory::{Address, Memory};
 use crate::signature::names;
 use crate::stream::Pending;
@@ -16,8 +16,7 @@ use crate::tensor::{Input, Output, Raw};
 use crate::{Device, Element, Stream, Tensor, TilingKey, View};
 
 /// A plan tied to its buffers. Everything was checked when it was bound, so a replay only launches kernels: on a GPU,
-/// as one CUDA graph. A plan that calls cuBLASLt or cuDNN is recorded after its first replay, since those set
-/// themselves up on first use.
+/// as one CUDA graph.
 ///
 /// After [`Binding::replay_on`], whatever would touch the buffers first waits for that stream.
 pub struct Binding {
@@ -77,24 +76,25 @@ impl Binding {
         let calls = bound(&plan, &operands).as_ready_calls(workspace.start());
         let gpu_queue =
             plan.session.gpu().map(|gpu| GpuQueue::new(gpu, program, || Fault::new(gpu, program.definition)));
-        let is_ready =
-            !program.steps.iter().any(|step| matches!(&step.work, Work::GpuOp(gpu_op) if gpu_op.calls_a_library()));
         let (gpu_queue, inputs, outputs, pending) =
             (gpu_queue.transpose()?, Vec::new(), Vec::new(), Pending::default());
         let mut binding = Self { plan, operands, inputs, outputs, workspace, key, calls, gpu_queue, pending };
-        if is_ready {
-            binding.record()?;
-        }
+        binding.record();
         Ok(binding)
     }
 
     /// Makes its graphs, if it is on a GPU and has not yet.
     #[inline]
-    fn record(&mut self) -> Result<()> {
-        let Some(gpu_queue) = self.gpu_queue.as_mut().filter(|gpu_queue| gpu_queue.is_unrecorded()) else {
-            return Ok(());
-        };
-        bound(&self.plan, &self.operands).record(gpu_queue, self.workspace.start())
+    fn record(&mut self) {
+        if let Some(gpu_queue) = self.gpu_queue.as_mut().filter(|gpu_queue| !gpu_queue.is_recorded()) {
+            bound(&self.plan, &self.operands).record(gpu_queue, self.workspace.start());
+        }
+    }
+
+    /// Whether it is on a GPU, and has its graphs.
+    #[doc(hidden)]
+    pub fn is_recorded(&self) -> bool {
+        self.gpu_queue.as_ref().is_some_and(GpuQueue::is_recorded)
     }
 
     /// Computes the outputs from what the inputs hold now, waits for that, and returns the key of the variant that ran.
@@ -116,8 +116,8 @@ impl Binding {
             (Some(gpu_queue), run) => unsafe { run.execute_with(gpu_queue, self.workspace.start()) },
             (None, run) => unsafe { run.execute(self.workspace.start()) },
         });
-        let recorded = replayed.and_then(|key| self.record().map(|()| key));
-        self.plan.within_entry(recorded)
+        self.record();
+        self.plan.within_entry(replayed)
     }
 
     /// Replays on the CPU, as far as the first node that writes a NaN or an infinity. Returns its name and that value.
@@ -141,8 +141,8 @@ impl Binding {
                 gpu_queue.fault.iter().for_each(|fault| stream.watch(fault));
                 let queued =
                     unsafe { bound(&self.plan, &self.operands).queue(gpu_queue, self.workspace.start(), handle) };
-                let recorded = queued.and_then(|()| self.record());
-                self.plan.within_entry(recorded).map(|()| self.plan.count())?
+                self.record();
+                self.plan.within_entry(queued).map(|()| self.plan.count())?
             }
             None => unsafe {
                 let (operands, workspace) = (self.operands.clone(), Address(self.workspace.start()));

@@ -1,10 +1,12 @@
 //! The ways to run a plan once: on the caller's buffers, on new ones, or on a stream.
 
+use std::ops::Range;
+
 use super::Plan;
 use super::buffers::{Buffers, Fresh};
 use crate::error::{Result, refuse};
 use crate::execute::{External, GpuQueue, Run};
-use crate::memory::Address;
+use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::{Input, Inputs, Output, Outputs, Raw, ViewMut};
 use crate::workspace::{self, Scratch, sealed, with_slack};
 use crate::{Device, Stream, Tensor, TilingKey};
@@ -56,24 +58,26 @@ impl Plan {
     #[inline(never)]
     fn run_with_copies(&self, operands: &[Option<Raw>], reserve: &mut Reserve<'_>) -> Result<TilingKey> {
         let (device, inputs) = (self.program.device, self.program.definition.inputs);
-        let copy = |(value, raw): (usize, &Option<Raw>)| {
-            // SAFETY: the inputs are borrowed, and the run writes every element of an output.
-            let make = |raw: Raw| unsafe {
-                if value < inputs { raw.copied_to(device) } else { Tensor::uninit(device, &raw.spec) }
+        let on_host = |raw: &Option<Raw>| raw.filter(|raw| raw.device != device);
+        let room = |raw: Raw| raw.spec.bytes().checked_next_multiple_of(CACHE_LINE).unwrap_or(usize::MAX);
+        let bytes = operands.iter().filter_map(on_host).map(room).fold(0, usize::saturating_add);
+        // Freeing memory would wait for all that runs on the GPU.
+        self.session.spares().lend(device, bytes, |spare| {
+            let mut next = sealed::Scratch::reserve(spare, device, bytes, bytes)?;
+            let mut place = |raw: Raw| {
+                let start = next;
+                next = next.wrapping_add(room(raw));
+                Raw { device, ..Raw::new(raw.spec.without_gaps(), start) }
             };
-            raw.filter(|raw| raw.device != device).map(make).transpose()
-        };
-        let copies = operands.iter().enumerate().map(copy).collect::<Result<Vec<_>>>()?;
-        let there =
-            Vec::from_iter(copies.iter().zip(operands).map(|(copy, raw)| copy.as_ref().map(Tensor::raw).or(*raw)));
-        let run = self.prepare(false, External::Listed(&there));
-        // SAFETY: each operand is now on the device, and each copy has its dtype and shape.
-        unsafe {
-            let key = self.execute(&run, reserve)?;
-            let mut outputs =
-                copies.iter().zip(operands).skip(inputs).filter_map(|(copy, raw)| copy.as_ref().zip(*raw));
-            outputs.try_for_each(|(copy, raw)| copy.raw().copy_to(&raw)).map(|()| key)
-        }
+            let there = Vec::from_iter(operands.iter().map(|raw| on_host(raw).map(&mut place).or(*raw)));
+            let pairs = |values: Range<usize>| values.filter_map(|value| on_host(&operands[value]).zip(there[value]));
+            // SAFETY: the operands are borrowed, and each copy has its operand's dtype and shape, and room of its own.
+            unsafe {
+                pairs(0..inputs).try_for_each(|(raw, copy)| raw.copy_to(&copy))?;
+                let key = self.execute(&self.prepare(false, External::Listed(&there)), reserve)?;
+                pairs(inputs..operands.len()).try_for_each(|(raw, copy)| copy.copy_to(&raw)).map(|()| key)
+            }
+        })
     }
 
     #[inline]

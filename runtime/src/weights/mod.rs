@@ -21,6 +21,7 @@ use file::Contents;
 pub(crate) use file::Loaded;
 use packed::{Packed, packing};
 use refold::{Refolded, check};
+pub(crate) use uploads::Concatenation;
 use uploads::Uploads;
 
 /// Weights in the form that kernels read, for [`Session::with_weights`](crate::Session::with_weights).
@@ -33,6 +34,8 @@ pub struct Weights {
     given: Vec<(&'static Definition, Part, Arc<Packed>)>,
     /// What has been folded from those, by the address of the entry's definition. The first plan adds it.
     refolded: Arc<Mutex<HashMap<usize, Refolded>>>,
+    /// The concatenations on GPUs of weights that come from different places.
+    mixed: Arc<Uploads>,
 }
 
 /// The code for weights. Only entries that have any refer to it, so that other libraries do not link it.
@@ -41,7 +44,7 @@ pub(crate) struct Loader {
     pub map: unsafe fn(&WeightsFile, &Path) -> Result<Loaded>,
     pub copy: fn(&WeightsFile, &[u8]) -> Result<Loaded>,
     pub pack: fn(&'static Definition, &[Named<'_>]) -> Result<Weights>,
-    pub addresses: fn(&Weights, &'static Definition, &[Option<TensorSpec>], Device) -> Addresses,
+    pub addresses: fn(&Weights, &'static Definition, Layouts<'_>, Device) -> Addresses,
 }
 
 pub(crate) static LOADER: Loader = Loader {
@@ -53,6 +56,8 @@ pub(crate) static LOADER: Loader = Loader {
 };
 
 type Named<'a> = (&'a str, View<'a>);
+/// That of each value, and the values that lie together.
+type Layouts<'a> = (&'a [Option<TensorSpec>], &'a [Concatenation]);
 type Addresses = Result<Arc<[Address]>>;
 
 /// What a tensor of the caller's stands for, as an index into a list of the entry's definition.
@@ -107,30 +112,41 @@ impl Weights {
         Self {
             files: files.chain(&newer.files).cloned().collect(),
             given: given.chain(&newer.given).cloned().collect(),
-            refolded: Arc::default(),
+            ..Self::default()
         }
     }
 
     /// Where each weight of an entry lies on a device, for as long as `self` lives. A GPU has it in the given layout.
-    fn addresses(&self, definition: &'static Definition, layouts: &[Option<TensorSpec>], device: Device) -> Addresses {
-        let refolded = self.refolded(definition)?;
-        let address = |index: usize| {
-            let (bytes, uploads) = match refolded.as_ref().and_then(|refolded| refolded[index].as_ref()) {
-                Some(packed) => (packed.bytes(), &packed.uploads),
-                None => self.find(definition, index)?,
-            };
-            let (start, value) = (bytes.as_ptr().cast_mut(), &definition.weight_values()[index]);
-            if device == Device::Cpu {
-                return Ok(Address(start));
-            }
-            let stored = value.of_a_weight()?;
-            let packing = packing(definition, index, &stored);
-            let layout = layouts[index].as_ref().expect("every weight has a layout");
-            // SAFETY: the weight lies there in that packing, and its owner also owns the uploads.
-            let found = unsafe { uploads.get(Raw::new(stored, start), &packing, layout, device) };
-            found.map_err(|error| error.within(format_args!("weight `{}`", value.name)))
+    fn addresses(
+        &self,
+        definition: &'static Definition,
+        (layouts, together): Layouts<'_>,
+        device: Device,
+    ) -> Addresses {
+        let (refolded, first) = (self.refolded(definition)?, definition.inputs + definition.outputs);
+        let find = |index: usize| match refolded.as_ref().and_then(|refolded| refolded[index].as_ref()) {
+            Some(packed) => Ok((packed.bytes(), &packed.uploads)),
+            None => self.find(definition, index),
         };
-        (0..definition.weights.len()).map(address).collect()
+        let stored = |&value: &usize| {
+            let ((bytes, uploads), spec) = (find(value - first)?, definition.values[value].of_a_weight()?);
+            Ok(((Raw::new(spec, bytes.as_ptr().cast_mut()), packing(definition, value - first, &spec)), uploads))
+        };
+        let address = |value: usize| {
+            if device == Device::Cpu {
+                return Ok(Address(find(value - first)?.0.as_ptr().cast_mut()));
+            }
+            let (values, axis, layout) = match together.iter().find(|it| it.values.contains(&value)) {
+                Some(Concatenation { values, axis, whole }) => (&values[..], *axis, whole),
+                None => (&[value][..], 0, layouts[value].as_ref().expect("every weight has a layout")),
+            };
+            let (parts, owners): (Vec<_>, Vec<&Uploads>) = values.iter().map(stored).collect::<Result<_>>()?;
+            let uploads = if owners.iter().all(|&it| ptr::eq(it, owners[0])) { owners[0] } else { &self.mixed };
+            // SAFETY: each weight lies there in that packing, and lives as long as the uploads.
+            let found = unsafe { uploads.get(&parts, axis, layout, device) };
+            found.map_err(|error| error.within(format_args!("weight `{}`", definition.values[value].name)))
+        };
+        (first..first + definition.weights.len()).map(address).collect()
     }
 
     /// A weight of floats in a format of integers. It is never freed.

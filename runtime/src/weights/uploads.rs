@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::slice;
 use std::sync::{Mutex, PoisonError};
 
-use gearsmith_core::{Dims, Packing, Strides, sort_few};
+use gearsmith_core::{Dim, Dims, Packing, Strides, contiguous_strides, sort_few};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Address;
 use crate::tensor::Raw;
 use crate::{Device, Tensor, TensorSpec};
 
-/// By the address of the weight on the host.
-pub(super) struct Uploads(Mutex<BTreeMap<usize, Vec<Upload>>>);
+/// By the addresses of the weights on the host.
+#[derive(Default)]
+pub(super) struct Uploads(Mutex<BTreeMap<Vec<usize>, Vec<Upload>>>);
 
 /// Those of the weights that are part of a library.
 pub(super) static OF_EMBEDDED: Uploads = Uploads::new();
@@ -22,33 +23,56 @@ struct Upload {
     tensor: Tensor,
 }
 
+/// Values that a GPU has as one tensor, concatenated along an axis. The first begins where that does.
+#[derive(Clone)]
+pub(crate) struct Concatenation {
+    pub values: Vec<usize>,
+    pub axis: usize,
+    pub whole: TensorSpec,
+}
+
 impl Uploads {
     pub const fn new() -> Self {
         Self(Mutex::new(BTreeMap::new()))
     }
 
-    /// Where a weight lies on a device, in a layout without gaps that has its shape.
+    /// Where weights lie on a device, in a layout without gaps that has the shape of their concatenation along `axis`.
     ///
     /// # Safety
-    /// `stored` has the weight's dtype and shape, and begins where it lies in the form of `packing`.
-    pub unsafe fn get(&self, stored: Raw, packing: &Packing, layout: &TensorSpec, device: Device) -> Result<Address> {
+    /// Each part has its weight's dtype and shape, and begins where that lies in the form of its packing.
+    pub unsafe fn get(
+        &self,
+        parts: &[(Raw, Packing)],
+        axis: usize,
+        layout: &TensorSpec,
+        device: Device,
+    ) -> Result<Address> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let uploads = all.entry(stored.start.addr()).or_default();
+        let uploads = all.entry(parts.iter().map(|part| part.0.start.addr()).collect()).or_default();
         if let Some(upload) = uploads.iter().find(|it| it.layout == *layout && it.tensor.device() == device) {
             return Ok(Address(upload.tensor.raw().start));
         }
 
-        let (dtype, shape) = (stored.spec.dtype(), stored.spec.shape());
-        let mut plain = vec![0; stored.spec.bytes()];
-        // SAFETY: a weight that is stored in this packing has so many bytes.
-        packing.unpack(dtype, unsafe { slice::from_raw_parts(stored.start, packing.bytes(dtype)) }, &mut plain);
+        let unpack = |(stored, packing): &(Raw, Packing)| {
+            let (dtype, mut plain) = (stored.spec.dtype(), vec![0; stored.spec.bytes()]);
+            // SAFETY: a weight that is stored in this packing has so many bytes.
+            packing.unpack(dtype, unsafe { slice::from_raw_parts(stored.start, packing.bytes(dtype)) }, &mut plain);
+            plain
+        };
+        let (dtype, shape, mut plain) =
+            (parts[0].0.spec.dtype(), layout.shape(), Vec::from_iter(parts.iter().map(unpack)));
+        if plain.len() > 1 {
+            let lines = Dim::product(&shape[..axis]);
+            let line =
+                |line: usize| plain.iter().map(move |part| &part[line * part.len() / lines..][..part.len() / lines]);
+            plain = vec![(0..lines).flat_map(line).collect::<Vec<_>>().concat()];
+        }
 
-        let mut order: Dims = (0..shape.len()).collect();
+        let (mut order, own): (Dims, _) = ((0..shape.len()).collect(), contiguous_strides(shape));
         sort_few(&mut order, |&dim| -layout.strides()[dim]);
-        let (dims, strides): (Dims, Strides) =
-            order.iter().map(|&dim| (shape[dim], stored.spec.strides()[dim])).unzip();
+        let (dims, strides): (Dims, Strides) = order.iter().map(|&dim| (shape[dim], own[dim])).unzip();
         let mut laid_out = vec![0; layout.bytes()];
-        let read = |at: isize, count: usize| &plain[at as usize * dtype.size()..][..count * dtype.size()];
+        let read = |at: isize, count: usize| &plain[0][at as usize * dtype.size()..][..count * dtype.size()];
         Packing::plain(&dims, &strides)
             .pack((dtype, read), layout.dtype(), &mut laid_out)
             .map_err(|value| Error::new(ErrorKind::DType, format_args!("{value:e} is too large for {layout}")))?;

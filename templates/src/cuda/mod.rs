@@ -24,8 +24,10 @@ pub struct Support {
 pub struct Builtins {
     pub dims: usize,
     pub threads: usize,
+    pub line_threads: usize,
     /// Every dtype, in the order in which the runtime numbers them.
     pub dtypes: Vec<String>,
+    pub has_lines: bool,
     pub has_pooling: bool,
     pub has_attention: bool,
     pub on_tensor_cores: Vec<Attention>,
@@ -36,6 +38,7 @@ pub struct Attention {
     pub symbol: String,
     pub dtype: &'static str,
     pub size: usize,
+    pub mask: &'static str,
 }
 
 /// Formulas, and the kernels made of them. This follows [`Support`] in a file.
@@ -49,6 +52,8 @@ pub struct Kernels {
 pub struct Formula {
     pub name: String,
     pub operands: Vec<Operand>,
+    /// The type of each output.
+    pub stored: Vec<&'static str>,
     /// Statements per row, before the first pass and after the last.
     pub start: Vec<String>,
     pub finish: Vec<String>,
@@ -114,6 +119,7 @@ impl fmt::Display for Builtins {
         let parts = [
             (include_str!("elements.cuh.tera"), true),
             (include_str!("moves.cuh.tera"), true),
+            (include_str!("lines.cuh.tera"), self.has_lines),
             (include_str!("pooling.cuh.tera"), self.has_pooling),
             (include_str!("attention.cuh.tera"), self.has_attention),
             (include_str!("tensor_cores.cuh.tera"), !self.on_tensor_cores.is_empty()),

@@ -42,6 +42,9 @@ Kernel describe(void (*run)(const Parameter&), unsigned most_threads) {
 #define __shfl_xor_sync(whole_warp, value, distance) \
     __uint_as_float(take_from_lane(__float_as_uint(value), (threadIdx.x ^ (distance)) % 32))
 #define atomicCAS __sync_val_compare_and_swap
+#define atomicAdd __sync_fetch_and_add
+#define atomicMax(at, value) (*(at) = *(at) > (value) ? *(at) : (value))
+#define __fdividef quick_quotient
 #define __clz __builtin_clz
 
 // The alignment is checked on each access.
@@ -51,7 +54,8 @@ inline uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 
-// On a GPU these three are single instructions.
+// On a GPU these are single instructions.
 inline float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short float_to_half(float value) { return __builtin_bit_cast(unsigned short, _Float16(value)); }
 inline float quick_exp2(float x) { return x < -126.0f ? 0.0f : exp2f(x); }
+inline float quick_quotient(float a, float b) { return nextafterf(a / b, a / b * 2); }

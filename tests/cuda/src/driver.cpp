@@ -69,6 +69,7 @@ Status cuMemAlloc_v2(Address* start, std::size_t bytes) {
     void* memory;
     if (bytes > CAPACITY || posix_memalign(&memory, 256, bytes) != 0) return NO_MEMORY;
     *start = Address(std::memset(memory, 0xFF, bytes)) | (FIRST_TAG + (current() - GPUS)) << 48;
+    ++counts.allocations;
     const std::lock_guard guard(allocations_lock);
     return allocations[*start] = bytes, OK;
 }
@@ -110,8 +111,15 @@ Status cuModuleGetFunction(Function** function, Gpu* module, const char* symbol)
     return OK;
 }
 
-Status cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
-                      unsigned, Stream* stream, void** parameters, void**) {
+struct Launch {
+    unsigned grid[3], block[3], shared_bytes;
+    Stream* stream;
+    void* attributes;
+    unsigned attribute_count;
+};
+
+Status cuLaunchKernelEx(const Launch* launch, Function* function, void** parameters, void**) {
+    const unsigned blocks = launch->grid[0], threads = launch->block[0];
     const Kernel& kernel = *function->kernel;
     if (function->gpu != current()) return BAD_HANDLE;
     if (blocks == 0 || threads == 0 || threads > kernel.most_threads || threads % WARP != 0) return BAD_VALUE;
@@ -119,6 +127,6 @@ Status cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigned, u
     std::vector<Address> words(first, first + kernel.parameter_bytes / sizeof(Address));
     for (Address& word : words) word = owner(word, 0) == current() ? word & UNTAGGED : word;
     ++counts.kernels;
-    return queue(stream, [=, &kernel] { run_grid(kernel, blocks, threads, words.data()); });
+    return queue(launch->stream, [=, &kernel] { run_grid(kernel, blocks, threads, words.data()); });
 }
 }

@@ -4,12 +4,14 @@
 //! indexing, reductions, launches and the order of work, but not NVRTC's code, the GPU's own math functions, or speed.
 //! It has plain loops in place of cuBLASLt and cuDNN.
 
+mod recorder;
 #[cfg(target_os = "linux")]
 mod stand_in;
 
 use std::env;
 
 use gearsmith_test_support::{announce, skip};
+pub use recorder::{Graph, Recorder};
 
 /// A GPU that runs the tests' kernels.
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +29,7 @@ pub struct Counts {
     pub graphs: u64,
     /// Those of one stream for another.
     pub waits: u64,
+    pub allocations: u64,
 }
 
 /// What `work` asks for on this thread, unless the GPU is real.
@@ -37,8 +40,21 @@ pub fn count(work: impl FnOnce()) -> Option<Counts> {
     let counts = || None::<Counts>;
     let before = counts();
     work();
-    let (before, Counts { kernels, graphs, waits }) = before.zip(counts())?;
-    Some(Counts { kernels: kernels - before.kernels, graphs: graphs - before.graphs, waits: waits - before.waits })
+    let (before, after) = before.zip(counts())?;
+    Some(Counts {
+        kernels: after.kernels - before.kernels,
+        graphs: after.graphs - before.graphs,
+        waits: after.waits - before.waits,
+        allocations: after.allocations - before.allocations,
+    })
+}
+
+/// Has so many of this thread's next recordings fail, unless the GPU is real.
+pub fn spoil_recordings(count: u32) -> Option<()> {
+    #[cfg(target_os = "linux")]
+    return stand_in::spoil_recordings(count);
+    #[cfg(not(target_os = "linux"))]
+    None.and(Some(count)).map(drop)
 }
 
 /// Finds or makes the GPU for the kernels in these sources, and says which it is or why there is none. Call it once, and

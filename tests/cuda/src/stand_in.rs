@@ -10,12 +10,14 @@ use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use crate::Counts;
 
 const DEVICE: &str = include_str!("device.hpp");
-const DRIVER: [&str; 5] = [
+const DRIVER: [&str; 7] = [
     DEVICE,
     include_str!("blocks.cpp"),
     include_str!("streams.cpp"),
     include_str!("driver.cpp"),
     include_str!("libraries.cpp"),
+    include_str!("cublas.cpp"),
+    include_str!("cudnn.cpp"),
 ];
 
 /// A fortified `longjmp` refuses to change stacks. A search for the driver finds a loaded library of its name first.
@@ -46,6 +48,11 @@ pub fn load(sources: &[&str]) -> Result<(), String> {
         mem::forget(unsafe { Library::open(Some(&path), RTLD_NOW | RTLD_GLOBAL) }.unwrap());
     }
     Ok(())
+}
+
+pub fn spoil_recordings(count: u32) -> Option<()> {
+    // SAFETY: `streams.cpp` declares it so.
+    unsafe { Library::this().get::<extern "C" fn(u32)>("stand_in_spoil_recordings").ok().map(|spoil| spoil(count)) }
 }
 
 pub fn counts() -> Option<Counts> {

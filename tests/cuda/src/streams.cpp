@@ -7,13 +7,14 @@
 #include <memory>
 #include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 namespace {
 
 enum Status {
     OK = 0, BAD_VALUE = 1, NO_MEMORY = 2, BAD_IMAGE = 200, BAD_CONTEXT = 201, BAD_HANDLE = 400, UNKNOWN = 500,
-    NOT_WHILE_RECORDING = 900, UNJOINED = 904, OUTSIDE_THE_RECORDING = 905,
+    NOT_WHILE_RECORDING = 900, SPOILED = 901, UNJOINED = 904, OUTSIDE_THE_RECORDING = 905,
 };
 
 struct Gpu { int major, minor; };
@@ -24,7 +25,13 @@ thread_local std::vector<Gpu*> contexts;
 Gpu* current() { return contexts.empty() ? nullptr : contexts.back(); }
 
 // What this thread has asked for, as `Counts` in `lib.rs`.
-thread_local struct Counts { std::uint64_t kernels, graphs, waits; } counts;
+thread_local struct Counts { std::uint64_t kernels, graphs, waits, allocations; } counts;
+
+// Whether this thread may wait for a stream while it records another, and whether it records one.
+thread_local bool is_relaxed, is_recording_one;
+
+// How many of its next recordings fail, as if another thread had waited for the whole GPU.
+thread_local unsigned to_spoil;
 
 using Address = std::uint64_t;
 struct Work;
@@ -110,6 +117,7 @@ void join(Stream* stream, const std::shared_ptr<Recording>& recording) {
 extern "C" {
 
 Counts stand_in_counts() { return counts; }
+void stand_in_spoil_recordings(unsigned count) { to_spoil = count; }
 
 Status cuStreamCreate(Stream** stream, unsigned) { return current() ? *stream = new Stream{current()}, OK : BAD_CONTEXT; }
 Status cuStreamGetCtx(Stream* stream, Gpu** context) { return *context = stream_of(stream).gpu, OK; }
@@ -117,7 +125,7 @@ Status cuStreamDestroy_v2(Stream* stream) { return delete stream, OK; }
 
 Status cuStreamSynchronize(Stream* handle) {
     if (!current()) return BAD_CONTEXT;
-    if (is_recording(handle)) return NOT_WHILE_RECORDING;
+    if (is_recording(handle) || (is_recording_one && !is_relaxed)) return NOT_WHILE_RECORDING;
     std::unique_lock guard(order_lock);
     const Works order = in_order(stream_of(handle).point.last, next_turn());
     guard.unlock();
@@ -148,13 +156,17 @@ Status cuStreamWaitEvent(Stream* handle, Point* event, unsigned) {
     return ++counts.waits, OK;
 }
 
-Status cuStreamBeginCapture_v2(Stream* stream, int) { return join(stream, std::make_shared<Recording>()), OK; }
+Status cuThreadExchangeStreamCaptureMode(int* mode) { return *mode = 2 * std::exchange(is_relaxed, *mode == 2), OK; }
+Status cuStreamIsCapturing(Stream* stream, int* status) { return current() ? *status = is_recording(stream), OK : BAD_CONTEXT; }
+Status cuStreamBeginCapture_v2(Stream* stream, int) { return is_recording_one = true, join(stream, std::make_shared<Recording>()), OK; }
 
 Status cuStreamEndCapture(Stream* stream, Graph** graph) {
     const std::lock_guard guard(order_lock);
     const Point end = stream->point;
     for (const auto& [member, earlier] : end.recording->streams) member->point = {earlier};
     end.recording->streams.clear();
+    is_recording_one = false;
+    if (to_spoil > 0) return --to_spoil, SPOILED;
     const Graph made = {{in_order(end.last, false), in_order(end.last, true)}};
     return made.orders[0].size() == end.recording->works ? *graph = new Graph(made), OK : UNJOINED;
 }
@@ -164,6 +176,7 @@ Status cuGraphDestroy(Graph* graph) { return delete graph, OK; }
 Status cuGraphExecDestroy(Graph* executable) { return delete executable, OK; }
 
 Status cuGraphLaunch(Graph* executable, Stream* stream) {
+    if (is_recording(stream)) return NOT_WHILE_RECORDING;
     return queue(stream, [order = executable->orders[++counts.graphs % 2]] {
         for (const auto& work : order) work->run();
     });

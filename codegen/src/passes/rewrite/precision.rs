@@ -14,7 +14,7 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
     let (mode, mut stored) = (options.weight_dtype(), HashMap::<usize, DType>::new());
     let has_halves = order.iter().map(|x| x.dtype).chain(mode).any(|dtype| dtype.size() == 2);
     let wide = if has_halves { must_stay_wide(order) } else { HashSet::new() };
-    let mut for_weights = HashMap::new();
+    let mut for_readers = HashMap::new();
     for (reader, (position, input)) in
         order.iter().flat_map(|&reader| reader.inputs.iter().enumerate().map(move |read| (reader, read)))
     {
@@ -23,10 +23,18 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
             Op::Move(Move::Gather(_), _) => position == 0,
             _ => false,
         };
-        // It is lowered if it is a table to some reader, and none that it is one to objects.
-        if is_table {
-            let wanted = options.lowered(&reader.labels, &reader.op.name())[0];
-            for_weights
+        let lowered = || options.lowered(&reader.labels, &reader.op.name());
+        // A constant is lowered if it is a table to some reader, and none that it is one to objects. A copy of an input
+        // is if only convolutions read it, which would else be in `f32`.
+        let wanted = match input.view() {
+            Some((_, inner)) if matches!(inner.op, Op::Input(_)) => {
+                let convolves = matches!(reader.op, Op::Contract(Contraction::Convolution(_))) && position == 0;
+                Some(lowered()[1].filter(|_| convolves))
+            }
+            _ => (is_table && input.data().is_some()).then(|| lowered()[0]),
+        };
+        if let Some(wanted) = wanted {
+            for_readers
                 .entry(input.id)
                 .and_modify(|dtype: &mut Option<DType>| *dtype = dtype.and(wanted))
                 .or_insert(wanted);
@@ -34,7 +42,7 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
     }
     for &x in order {
         let lowered = || match &x.op {
-            Op::Constant(_) => for_weights.get(&x.id).copied().flatten().filter(|&dtype| fits(x, dtype)),
+            Op::Constant(_) => for_readers.get(&x.id).copied().flatten().filter(|&dtype| fits(x, dtype)),
             op => options.lowered(&x.labels, &op.name())[1].filter(|_| !wide.contains(&x.id)),
         };
         let dtype = match (&x.op, x.view()) {
@@ -42,7 +50,9 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
             _ if mode == Some(DType::F32) || x.op.tile().is_some() => DType::F32,
             (Op::Constant(_), _) | (_, Some((Rearrangement::Cast, _))) => lowered().unwrap_or(x.dtype),
             _ if wide.contains(&x.id) => DType::F32,
-            (_, Some((_, inner))) => stored[&inner.id],
+            (_, Some((_, inner))) => {
+                for_readers.get(&x.id).copied().flatten().filter(|_| x.dtype == DType::F32).unwrap_or(stored[&inner.id])
+            }
             _ => lowered().unwrap_or(x.dtype),
         };
         stored.insert(x.id, dtype);

@@ -2,9 +2,9 @@
 
 use std::ffi::CString;
 
-use gearsmith_core::{DType, GpuBuiltin, GpuTiling};
+use gearsmith_core::{Alignment, DType, GpuBuiltin, GpuTiling};
 
-use crate::cuda::{Gpu, Handle};
+use crate::cuda::{Function, Gpu, Handle};
 use crate::error::{Result, refuse};
 use crate::execute::GpuNode;
 use crate::tensor::Raw;
@@ -12,7 +12,7 @@ use crate::tensor::Raw;
 #[derive(Clone, Copy)]
 pub(super) struct Builtin {
     pub gpu: &'static dyn Gpu,
-    function: Handle,
+    function: Function,
 }
 
 /// An operand of a built-in kernel, as `elements.cuh` declares it. Steps count bytes.
@@ -32,6 +32,26 @@ impl<const DIMS: usize> Operand<DIMS> {
         let dtype = raw.spec.dtype();
         let number = DType::ALL.iter().position(|&each| each == dtype).unwrap_or_default() as u64;
         Self { start: raw.start, dtype: number, steps: strides.map(|stride| stride as i64 * dtype.size() as i64) }
+    }
+
+    /// Whether its elements are neighbours along a dim, and each such line begins at a multiple of so many bytes.
+    pub fn has_lines(&self, dim: usize, alignment: usize) -> bool {
+        let others =
+            self.steps.iter().enumerate().filter(|step| step.0 != dim).map(|step| step.1.unsigned_abs() as usize);
+        self.steps[dim] == DType::ALL[self.dtype as usize].size() as i64
+            && others.chain([self.start.addr()]).all(|bytes| bytes.is_multiple_of(alignment))
+    }
+
+    /// Has operands take 16 bytes along a dim of this size as one element, if all can, and returns whether they do.
+    pub fn pack<const N: usize>(operands: [&mut Self; N], dim: usize, size: &mut u64) -> bool {
+        let (dtype, can) = (operands[0].dtype, operands.iter().all(|it| it.has_lines(dim, Alignment::BYTES)));
+        let pack = (Alignment::BYTES / DType::ALL[dtype as usize].size()) as u64;
+        let packs = can && size.is_multiple_of(pack) && operands.iter().all(|it| it.dtype == dtype);
+        if packs {
+            operands.into_iter().for_each(|operand| operand.steps[dim] = Alignment::BYTES as i64);
+            *size /= pack;
+        }
+        packs
     }
 }
 

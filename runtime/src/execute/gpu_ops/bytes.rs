@@ -50,10 +50,6 @@ impl GpuOp for BytesOp {
         self.room.0.saturating_add(self.inner.scratch())
     }
 
-    fn calls_a_library(&self) -> bool {
-        self.inner.calls_a_library()
-    }
-
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let placed = |(_, spec, at): (usize, TensorSpec, usize)| Raw::new(spec, call.scratch.wrapping_add(at));
         let raw = |value| {

@@ -1,15 +1,23 @@
-//! A convolution on a GPU: its operands in the one dtype and layout that cuDNN takes, and the bias after it.
+//! A convolution on a GPU: its operands in the one dtype and layout that cuDNN takes, and in pieces if it is too large.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use gearsmith_core::contraction::{Convolution, Window};
 use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::{Alignment, DType, Dim};
 
-use super::cudnn::{Forward, Problem};
-use super::mover::{Mover, Moving, Op};
+use super::cudnn::{Forward, Id, Problem};
+use super::mover::Mover;
+use super::pieces;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
-use crate::error::Result;
+use crate::error::{Result, refuse};
 use crate::execute::{GpuCall, GpuNode, GpuOp};
 use crate::tensor::Raw;
+
+/// cuDNN numbers the elements of a tensor in 32 bits.
+const MOST_ELEMENTS: usize = i32::MAX as usize;
 
 pub(super) struct ConvolutionOp {
     window: &'static Window,
@@ -20,10 +28,15 @@ pub(super) struct ConvolutionOp {
 }
 
 struct CudnnPlan {
-    forward: Forward,
+    pieces: Vec<Piece>,
     x: Image,
     w: Stage,
-    sums: Sums,
+    y: Stage,
+    /// What cuDNN adds. Any other bias is copied to `y` first.
+    added: Vec<(Id, Stage)>,
+    starts_from_bias: bool,
+    /// The places for a piece of `x`, `w` and `y` that has gaps or is unaligned.
+    spares: [usize; 3],
     workspace: usize,
 }
 
@@ -33,20 +46,54 @@ enum Image {
     Padded(TensorSpec, usize, [usize; 2]),
 }
 
-enum Sums {
-    Staged(Stage),
-    /// Their layout and their place in the scratch, and the bias.
-    BeforeBias(TensorSpec, usize, Stage),
+/// One call of the library.
+struct Piece {
+    problem: Problem,
+    forward: Arc<Forward>,
+    /// Its part of the first two dims of `x`, `w` and `y`.
+    parts: [[Range<usize>; 2]; 3],
+}
+
+/// Cuts a convolution by images, and where its sums are too long by groups and by their channels.
+fn cut(gpu_node: &GpuNode<'_>, whole: &Problem) -> Result<Vec<Piece>> {
+    let ([x, w, y], mut all) = (whole.shapes, Vec::new());
+    let most_images = (MOST_ELEMENTS / Dim::product(&x[1..]).max(Dim::product(&y[1..]))).max(1);
+    let most_channels = (gpu_node.most_terms() / (w[2] * w[3])).max(1);
+    let groups = if w[1] > most_channels { x[1] / w[1] } else { 1 };
+    for (images, group) in pieces(x[0], most_images).flat_map(|it| (0..groups).map(move |group| (it.clone(), group))) {
+        for channels in pieces(w[1], most_channels) {
+            let (first, filters) = (group * w[1], group * w[0] / groups..(group + 1) * w[0] / groups);
+            let of_x = if w[1] > most_channels { first + channels.start..first + channels.end } else { 0..x[1] };
+            let mut problem = Problem { adds_to_y: whole.adds_to_y || channels.start > 0, ..*whole };
+            let parts = [[images.clone(), of_x], [filters.clone(), channels], [images.clone(), filters]];
+            for (shape, [outer, inner]) in problem.shapes.iter_mut().zip(&parts) {
+                [shape[0], shape[1]] = [outer.len(), inner.len()];
+            }
+            if problem != *whole && (whole.has_bias || whole.has_addend || whole.relu) {
+                refuse!(Device, "a convolution in pieces has no epilogue");
+            }
+            all.push(Piece {
+                problem,
+                forward: Forward::new(gpu_node.gpu(), gpu_node.session.device(), &problem)?,
+                parts,
+            });
+        }
+    }
+    Ok(all)
 }
 
 impl ConvolutionOp {
-    pub fn new(gpu_node: &mut GpuNode<'_>, Convolution { window, groups, .. }: &'static Convolution) -> Result<Self> {
-        let (mover, mut room, dtype) = (Mover::new(gpu_node)?, Room::default(), gpu_node.dtype_of_factors());
+    pub fn new(gpu_node: &mut GpuNode<'_>, Convolution { window, .. }: &'static Convolution) -> Result<Self> {
+        let (mover, mut room, of_factors) = (Mover::new(gpu_node)?, Room::default(), gpu_node.dtype_of_factors());
         let [x, w, y] = [gpu_node.input(0), gpu_node.input(1), gpu_node.output()].map(|value| gpu_node.spec(value));
         if y.is_empty() || w.is_empty() || x.is_empty() {
             return Ok(Self { window, mover, call: None, room });
         }
-        let channels_last = window.channels_last || gpu_node.definition.prefer_nhwc;
+        let keeps_dtype = gpu_node.may_sum_in(of_factors) && w.len() / w.shape()[0] <= gpu_node.most_terms();
+        let (dtype, channels_last) = (
+            if keeps_dtype { of_factors } else { DType::F32 },
+            window.channels_last || gpu_node.definition.prefer_nhwc,
+        );
         let layout = |shape: &[usize], is_nchw: bool| {
             TensorSpec::new(dtype, shape).map(|spec| if channels_last && is_nchw { spec.channels_last() } else { spec })
         };
@@ -61,38 +108,62 @@ impl ConvolutionOp {
             (padded, [0; 2], Image::Padded(spec, room.take(spec.bytes()), [down[0], across[0]]))
         };
 
-        let problem = Problem {
+        let (bias, (addend, relu)) =
+            (gpu_node.optional(2), gpu_node.epilogue.map_or((None, false), |it| (it.addend, it.relu)));
+        let fused = Problem {
             dtype,
-            channels_last,
             shapes: [image, [0, 1, 2, 3].map(|dim| w.shape()[dim]), window.image(y.shape())],
+            channels_last,
             pads,
             strides: window.strides,
             dilations: window.dilations,
-            groups: *groups,
-            allow_tf32: gpu_node.definition.allow_tf32,
+            adds_to_y: false,
+            has_addend: addend.is_some(),
+            has_bias: bias.is_some(),
+            relu,
+            // TF32 has every value of 16 bits.
+            allow_tf32: gpu_node.definition.allow_tf32 || of_factors != DType::F32,
         };
-        let (forward, of_sums) = (
-            Forward::new(gpu_node.gpu(), gpu_node.session.device(), &problem)?,
-            layout(y.shape(), !window.channels_last)?,
-        );
-        let sums = match gpu_node.optional(2) {
-            Some(bias) => {
-                let own = gpu_node.spec(bias).without_gaps();
-                let bias =
-                    room.stage(gpu_node, bias, if gpu_node.may_sum_in(dtype) { own.with_dtype(dtype) } else { own });
-                Sums::BeforeBias(of_sums, room.take(of_sums.bytes()), bias)
+        let (pieces, fused_bias) = match cut(gpu_node, &fused) {
+            Err(_) if bias.is_some() && gpu_node.epilogue.is_none() => {
+                (cut(gpu_node, &Problem { adds_to_y: true, has_bias: false, ..fused })?, None)
             }
-            None => Sums::Staged(room.stage(gpu_node, gpu_node.output(), of_sums)),
+            pieces => (pieces?, bias),
         };
-        let (w, workspace) =
-            (room.stage(gpu_node, gpu_node.input(1), layout(w.shape(), true)?), room.take_workspace(forward.workspace));
-        Ok(Self { window, mover, call: Some(CudnnPlan { forward, x, w, sums, workspace }), room })
+
+        let (of_y, of_bias) = (layout(y.shape(), !window.channels_last)?, layout(&w.shape()[..1], false)?);
+        let added = [(Id::Addend, addend, of_y), (Id::Bias, fused_bias, of_bias)];
+        let added = added
+            .into_iter()
+            .filter_map(|(id, value, layout)| Some((id, room.stage(gpu_node, value?, layout))))
+            .collect();
+        let (w, y) = (
+            room.stage(gpu_node, gpu_node.input(1), layout(w.shape(), true)?),
+            room.stage(gpu_node, gpu_node.output(), of_y),
+        );
+        // The first piece is the largest.
+        let spare =
+            |shape: [usize; 4]| room.take(if pieces.len() > 1 { Dim::product(&shape) * dtype.size() } else { 0 });
+        let spares = pieces[0].problem.shapes.map(spare);
+        let workspace = room.take_workspace(pieces.iter().map(|piece| piece.forward.workspace).max().unwrap_or(0));
+        let plan = CudnnPlan { pieces, x, w, y, added, starts_from_bias: bias != fused_bias, spares, workspace };
+        Ok(Self { window, mover, call: Some(plan), room })
     }
 
-    /// The bias, so that it broadcasts to the output.
-    fn per_channel(&self, bias: Raw) -> Raw {
-        let as_planes = || bias.seen(Rearrangement::Reshape, &[], &[bias.spec.len(), 1, 1]);
-        (!self.window.channels_last).then(as_planes).flatten().unwrap_or(bias)
+    /// An image with its dims in the order NCHW.
+    fn planes(&self, image: Raw) -> Result<Raw> {
+        let (shape, strides) = (self.window.image(image.spec.shape()), self.window.image(image.spec.strides()));
+        Ok(Raw { spec: TensorSpec::strided(image.spec.dtype(), shape, strides)?, ..image })
+    }
+
+    /// Copies the bias to each pixel of an image, or else zeros.
+    ///
+    /// # Safety
+    /// As for [`GpuOp::queue`], and the image is the call's output or its stage.
+    unsafe fn spread_bias(&self, image: Raw, call: &GpuCall<'_>) -> Result<()> {
+        let bias = call.optional(2).and_then(|bias| bias.seen(Rearrangement::Reshape, &[], &[bias.spec.len(), 1, 1]));
+        // SAFETY: the bias has a value for each channel.
+        unsafe { self.mover.fill(&self.planes(image)?, bias.as_ref(), call.stream) }
     }
 
     /// # Safety
@@ -100,12 +171,11 @@ impl ConvolutionOp {
     unsafe fn enter(&self, image: &Image, call: &GpuCall<'_>) -> Result<Raw> {
         // SAFETY, throughout: the image is the call's input, and the plan gave its copy room in the call's scratch.
         let (padded, [top, left]) = match *image {
-            Image::Staged(stage) => return unsafe { stage.enter(&self.mover, call) },
+            Image::Staged(stage) => return self.planes(unsafe { stage.enter(&self.mover, call) }?),
             Image::Padded(spec, at, before) => (Raw::new(spec, call.scratch.wrapping_add(at)), before),
         };
-        let x = call.input(0);
-        let shape @ [.., height, width] = self.window.image(x.spec.shape());
-        let x = Raw { spec: TensorSpec::strided(x.spec.dtype(), shape, self.window.image(x.spec.strides()))?, ..x };
+        let x = self.planes(call.input(0))?;
+        let [height, width] = [2, 3].map(|dim| x.spec.shape()[dim]);
         unsafe {
             self.mover.fill(&padded, None, call.stream)?;
             self.mover.fill(&padded.slice(2, top..top + height).slice(3, left..left + width), Some(&x), call.stream)?;
@@ -123,36 +193,39 @@ impl GpuOp for ConvolutionOp {
         self.room.0
     }
 
-    fn calls_a_library(&self) -> bool {
-        self.call.is_some()
-    }
-
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
-        let (mover, y) = (&self.mover, call.output());
-        // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
-        // scratch.
+        // SAFETY: the descriptors were made for the call's operands, and the stages, the spares and the workspace lie
+        // in its scratch.
         unsafe {
-            let Some(CudnnPlan { forward, x, w, sums, workspace }) = &self.call else {
-                return mover.fill(&y, call.optional(2).map(|bias| self.per_channel(bias)).as_ref(), call.stream);
-            };
-            let place = match *sums {
-                Sums::Staged(stage) => stage.place(call),
-                Sums::BeforeBias(spec, at, _) => Raw::new(spec, call.scratch.wrapping_add(at)),
-            };
-            let starts = [
-                self.enter(x, call)?.start,
-                w.enter(mover, call)?.start,
-                place.start,
-                Room::workspace(call, *workspace),
-            ];
-            forward.queue(starts.map(<*mut u8>::cast), call.stream)?;
-            match sums {
-                Sums::Staged(stage) => stage.leave(mover, call),
-                Sums::BeforeBias(.., bias) => {
-                    let bias = self.per_channel(bias.enter(mover, call)?);
-                    mover.launch(Moving::over(Op::Add, [&y, &place, &bias], None), call.stream)
-                }
+            let (mover, Some(plan)) = (&self.mover, &self.call) else { return self.spread_bias(call.output(), call) };
+            let wholes = [self.enter(&plan.x, call)?, plan.w.enter(mover, call)?, self.planes(plan.y.place(call))?];
+            if plan.starts_from_bias {
+                self.spread_bias(plan.y.place(call), call)?;
             }
+            let copy = |to: &Raw, from: &Raw| {
+                if to.start == from.start { Ok(()) } else { mover.fill(to, Some(from), call.stream) }
+            };
+            for Piece { problem, forward, parts } in &plan.pieces {
+                let (mut operands, mut result) = (Vec::new(), None);
+                for (position, id) in [Id::X, Id::W, Id::Y].into_iter().enumerate() {
+                    let ([outer, inner], layout) = (parts[position].clone(), problem.layout(problem.shapes[position])?);
+                    let own = wholes[position].slice(0, outer).slice(1, inner);
+                    let fits = own.spec == layout && own.start.addr().is_multiple_of(Alignment::BYTES);
+                    let place =
+                        if fits { own } else { Raw::new(layout, call.scratch.wrapping_add(plan.spares[position])) };
+                    if position < 2 || problem.adds_to_y {
+                        copy(&place, &own)?;
+                    }
+                    operands.push((id, place.start));
+                    result = Some((own, place));
+                }
+                for (id, stage) in &plan.added {
+                    operands.push((*id, stage.enter(mover, call)?.start));
+                }
+                forward.queue(&operands, Room::workspace(call, plan.workspace), call.stream)?;
+                result.map_or(Ok(()), |(own, place)| copy(&own, &place))?;
+            }
+            plan.y.leave(mover, call)
         }
     }
 }

@@ -1,11 +1,11 @@
 //! cuBLASLt. Its matrices lie column by column, so it computes `yᵀ = bᵀ·aᵀ`.
 
 use std::ffi::{c_int, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use gearsmith_core::{Alignment, DType};
+use gearsmith_core::{Alignment, DType, nvidia};
 
-use super::library::{Descriptor, PerDevice, Pointer, Wanted, functions};
+use super::library::{Algorithms, Descriptor, PerDevice, Pointer, functions, load};
 use crate::Device;
 use crate::cuda::{Gpu, Handle};
 use crate::error::{Result, refuse};
@@ -29,14 +29,13 @@ functions! { $ cublasLtGetStatusString;
 }
 
 /// That of CUDA 12 comes first, since it runs on every driver that Gearsmith does.
-const LIBRARY: Wanted = Wanted {
-    name: "cuBLASLt",
+const LIBRARY: nvidia::Library = nvidia::Library {
     files: if cfg!(windows) {
         &["cublasLt64_12.dll", "cublasLt64_13.dll"]
     } else {
         &["libcublasLt.so.12", "libcublasLt.so.13"]
     },
-    package: "nvidia-cublas-cu12",
+    package: "cublas",
 };
 
 const COMPUTE_32F: c_int = 68;
@@ -47,6 +46,7 @@ const DESC_TRANSA: c_int = 3;
 const DESC_TRANSB: c_int = 4;
 const DESC_EPILOGUE: c_int = 7;
 const DESC_BIAS_POINTER: c_int = 8;
+const EPILOGUE_RELU: u32 = 2;
 const EPILOGUE_BIAS: u32 = 4;
 const PREF_MAX_WORKSPACE_BYTES: c_int = 1;
 const PREF_REDUCTION_SCHEME_MASK: c_int = 3;
@@ -71,10 +71,11 @@ struct Choice {
 struct Blas {
     functions: Functions,
     handle: Handle,
+    algorithms: Algorithms<Problem, Matmul>,
 }
 
 /// A batch of matrices, each of which lies as lines of neighbouring elements. Strides count elements.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Matrices {
     pub dtype: DType,
     pub lines: usize,
@@ -85,12 +86,14 @@ pub(super) struct Matrices {
     pub is_transposed: bool,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Problem {
     /// `a`, `b` and `y`, each at a multiple of 16 bytes.
     pub operands: [Matrices; 3],
     pub batch: i32,
     /// Whether a vector of the dtype of `y` is added to each row.
     pub has_bias: bool,
+    pub relu: bool,
     pub allow_tf32: bool,
 }
 
@@ -113,9 +116,9 @@ macro_rules! set {
 
 impl Blas {
     fn open(gpu: &dyn Gpu) -> Result<Self> {
-        let (functions, mut handle) = (LIBRARY.load(Functions::find)?, std::ptr::null_mut());
+        let (functions, mut handle) = (load("cuBLASLt", &LIBRARY, Functions::find)?, std::ptr::null_mut());
         gpu.enter(&mut || call!(functions, cublasLtCreate(&mut handle)))?;
-        Ok(Self { functions, handle: Handle(handle) })
+        Ok(Self { functions, handle: Handle(handle), algorithms: Algorithms::new() })
     }
 
     fn layout(&self, matrices: &Matrices, batch: i32) -> Result<Descriptor> {
@@ -131,15 +134,20 @@ impl Blas {
         Ok(layout)
     }
 
-    fn operation(&self, Problem { operands: [a, b, _], has_bias, allow_tf32, .. }: &Problem) -> Result<Descriptor> {
+    fn operation(
+        &self,
+        Problem { operands: [a, b, _], has_bias, relu, allow_tf32, .. }: &Problem,
+    ) -> Result<Descriptor> {
         let it = &self.functions;
         let compute = if *allow_tf32 && a.dtype == DType::F32 { COMPUTE_32F_FAST_TF32 } else { COMPUTE_32F };
         let create = |made| call!(it, cublasLtMatmulDescCreate(made, compute, dtype(DType::F32)));
         let operation = Descriptor::new(create, it.cublasLtMatmulDescDestroy)?;
         set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_TRANSA, i32::from(b.is_transposed)))?;
         set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_TRANSB, i32::from(a.is_transposed)))?;
+        if let epilogue @ 1.. = u32::from(*has_bias) * EPILOGUE_BIAS + u32::from(*relu) * EPILOGUE_RELU {
+            set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_EPILOGUE, epilogue))?;
+        }
         if *has_bias {
-            set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_EPILOGUE, EPILOGUE_BIAS))?;
             // Until the first call, only the alignment of this address matters.
             set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_BIAS_POINTER, Alignment::BYTES))?;
         }
@@ -174,9 +182,13 @@ fn dtype(dtype: DType) -> c_int {
 
 impl Matmul {
     /// Takes the algorithm that the library expects to be quickest. Nothing is timed, so the choice is always the same.
-    pub fn new(gpu: &'static dyn Gpu, device: Device, problem: &Problem) -> Result<Self> {
+    pub fn new(gpu: &'static dyn Gpu, device: Device, problem: &Problem) -> Result<Arc<Self>> {
         static OPEN: PerDevice<Blas> = PerDevice::new();
         let blas = OPEN.get(device, || Blas::open(gpu))?;
+        blas.algorithms.get(problem, || Self::choose(gpu, blas, problem))
+    }
+
+    fn choose(gpu: &'static dyn Gpu, blas: &'static Blas, problem: &Problem) -> Result<Self> {
         let [a, b, y] = problem.operands.each_ref().map(|matrices| blas.layout(matrices, problem.batch));
         let (layouts, operation, wish) = ([a?, b?, y?], blas.operation(problem)?, blas.preference(&problem.operands)?);
         let ([a, b, y], mut choice, mut count) = (layouts.each_ref().map(Descriptor::get), Choice::default(), 0);
@@ -197,19 +209,21 @@ impl Matmul {
         self.choice.workspace
     }
 
-    /// If it `adds`, `y` keeps what it holds as an addend.
+    /// An addend has the layout of `y`, and may be `y`.
     ///
     /// # Safety
     /// The addresses are those of the problem's operands and of a workspace, on the GPU.
     pub unsafe fn queue(
         &self,
         [a, b, y, workspace]: [Pointer; 4],
-        (bias, adds): (Option<Pointer>, bool),
+        [bias, addend]: [Option<Pointer>; 2],
         stream: Handle,
     ) -> Result<()> {
-        let (Blas { functions, handle }, [of_a, of_b, of_y]) =
+        let (Blas { functions, handle, .. }, [of_a, of_b, of_y]) =
             (self.blas, self.layouts.each_ref().map(Descriptor::get));
-        let (operation, beta) = (self.operation.lock().unwrap_or_else(PoisonError::into_inner), f32::from(adds));
+        let (operation, beta) =
+            (self.operation.lock().unwrap_or_else(PoisonError::into_inner), f32::from(addend.is_some()));
+        let c = addend.unwrap_or(y);
         bias.map_or(Ok(()), |bias| {
             set!(functions, cublasLtMatmulDescSetAttribute(operation, DESC_BIAS_POINTER, bias))
         })?;
@@ -218,7 +232,7 @@ impl Matmul {
             call!(
                 functions,
                 cublasLtMatmul(
-                    handle.0, operation, &1.0, b, of_b, a, of_a, &beta, y, of_y, y, of_y, algorithm, workspace, *bytes,
+                    handle.0, operation, &1.0, b, of_b, a, of_a, &beta, c, of_y, y, of_y, algorithm, workspace, *bytes,
                     stream.0
                 )
             )

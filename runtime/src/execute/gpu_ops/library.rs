@@ -2,9 +2,12 @@
 //!
 //! `cudarc` declares these too, but finds only those of one CUDA version, and panics if one is missing.
 
+use std::collections::HashMap;
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::{Mutex, PoisonError};
+use std::hash::Hash;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use gearsmith_core::nvidia;
 use libloading::Library;
 
 use crate::Device;
@@ -53,27 +56,27 @@ pub(super) fn failure(function: &str, status: c_int, describe: unsafe extern "C"
     Error::new(ErrorKind::Device, format_args!("{} ({function} returned {status})", text.to_string_lossy()))
 }
 
-/// How a library is called, its files in the order in which they are tried, and its package on PyPI.
-pub(super) struct Wanted {
-    pub name: &'static str,
-    pub files: &'static [&'static str],
-    pub package: &'static str,
-}
+/// A folder to look in, which the Python module sets to where `pip` has put NVIDIA's packages.
+const VARIABLE: &str = "GEARSMITH_NVIDIA";
 
-impl Wanted {
-    /// It stays loaded for good.
-    pub fn load<T>(&self, find: fn(&'static Library) -> Result<T, libloading::Error>) -> Result<T> {
-        let Self { name, files, package } = self;
-        // SAFETY: these are NVIDIA's libraries, wherever the system looks for them.
-        let Some(library) = files.iter().find_map(|&file| unsafe { Library::new(file) }.ok()) else {
-            let files = files.join(" or ");
-            refuse!(
-                Device,
-                "it needs {name}, but {files} cannot be loaded; install `{package}`, and put it on the library path"
-            );
-        };
-        find(Box::leak(library.into())).or_else(|error| refuse!(Device, "this {name} is too old: {error}"))
-    }
+/// Loads a library for good. The system's loader is asked first, since it knows what the process already has.
+pub(super) fn load<T>(
+    name: &str,
+    wanted: &nvidia::Library,
+    find: fn(&'static Library) -> Result<T, libloading::Error>,
+) -> Result<T> {
+    let named = nvidia::variable(VARIABLE).map_or(Vec::new(), |root| wanted.below(&root));
+    let paths = [wanted.in_system(), named, wanted.in_environment()].concat();
+    // SAFETY: these are NVIDIA's libraries, where the user has installed them.
+    let Some(library) = paths.iter().find_map(|path| unsafe { Library::new(path) }.ok()) else {
+        let (files, package) = (wanted.files.join(" or "), wanted.package);
+        refuse!(
+            Device,
+            "it needs {name}, but {files} cannot be loaded; run `pip install --target DIR nvidia-{package}-cu12`, and \
+             set {VARIABLE} to DIR"
+        );
+    };
+    find(Box::leak(library.into())).or_else(|error| refuse!(Device, "this {name} is too old: {error}"))
 }
 
 /// A library's state on each GPU. It is kept for good.
@@ -92,6 +95,24 @@ impl<T> PerDevice<T> {
         let opened = &*Box::leak(Box::new(open()?));
         all.push((device, opened));
         Ok(opened)
+    }
+}
+
+/// The algorithms that plans hold, by their problem. Finding one can take a second, and models repeat their layers.
+pub(super) struct Algorithms<P, T>(Mutex<HashMap<P, Weak<T>>>);
+
+impl<P: Copy + Eq + Hash, T> Algorithms<P, T> {
+    pub fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub fn get(&self, problem: &P, find: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(held) = all.get(problem).and_then(Weak::upgrade) {
+            return Ok(held);
+        }
+        all.retain(|_, algorithm| algorithm.strong_count() > 0);
+        find().map(Arc::new).inspect(|found| drop(all.insert(*problem, Arc::downgrade(found))))
     }
 }
 

@@ -17,6 +17,7 @@ mod pooling;
 mod product;
 mod stage;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use gearsmith_core::{Contraction, DType};
@@ -62,7 +63,7 @@ impl GpuNode<'_> {
     }
 
     fn output(&self) -> usize {
-        self.node.outputs[0].0
+        self.epilogue.map_or(self.node.outputs[0].0, |epilogue| epilogue.output)
     }
 
     /// The layout to plan for. The caller's tensors count as contiguous, so that their strides change no bits.
@@ -88,6 +89,24 @@ impl GpuNode<'_> {
             DType::F32
         }
     }
+
+    /// The most terms of a sum that one call of a library gets. It may add them one after another, so that the error of
+    /// equal terms grows with their number: to 1e-5 at the first figure, and to 1e-3 at the second.
+    fn most_terms(&self) -> usize {
+        let narrows = self.dtype_of_factors().size() < self.spec(self.input(0)).dtype().size();
+        if self.spec(self.output()).dtype() == DType::F32 && !self.definition.allow_tf32 && !narrows {
+            512
+        } else {
+            1 << 15
+        }
+    }
+}
+
+/// Cuts a length into the fewest pieces of at most `most`. All but the last are equal, and if they can, multiples of 8.
+fn pieces(length: usize, most: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let round = if most < 8 || length <= most { 1 } else { 8 };
+    let each = length.div_ceil(length.div_ceil(most / round * round)).next_multiple_of(round);
+    (0..length).step_by(each).map(move |first| first..length.min(first + each))
 }
 
 impl GpuCall<'_> {

@@ -1,6 +1,6 @@
 //! The built-in kernel that moves elements of any dtype and strides.
 
-use gearsmith_core::{Alignment, DType, GpuBuiltin, limits};
+use gearsmith_core::{DType, GpuBuiltin, limits};
 
 use super::builtin::{Builtin, Operand};
 use crate::cuda::{Gpu, Handle};
@@ -16,74 +16,76 @@ const DIMS: usize = limits::RANK + 1;
 #[repr(u32)]
 pub(super) enum Op {
     Copy,
-    Add,
-    CopyPacks,
-    AddPacks,
+    Gather,
+    Unclaim,
+    Claim,
+    Scatter,
     Zero,
     Count,
     List,
-    Gather,
-    Scatter,
-    Scan,
-    Top,
     Dequantize,
     Round,
+    Scan,
+    Top,
 }
 
-/// The built-in kernel's parameter.
+/// The parameter of this built-in kernel, and of that for lines.
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Moving {
-    op: Op,
+    pub op: Op,
     pub detail: u32,
-    ranks: [u32; 2],
-    /// The turns of the loops that threads share, and of those that each goes through.
-    pub counts: [u64; 2],
-    threads: u64,
+    rank: u32,
+    is_packed: u16,
+    pub is_by_blocks: u16,
+    pub count: u64,
+    pub threads: u64,
     sizes: [u64; DIMS],
     operands: [Operand<DIMS>; 4],
     pub numbers: [i64; Self::NUMBERS],
+    pub claims: *mut u8,
     pub reporter: Reporter,
 }
 
 impl Moving {
     pub const NUMBERS: usize = 2 * DIMS;
 
-    pub fn new<const N: usize>(op: Op, raws: [&Raw; N], shared: &Loops<N>, own: &Loops<N>) -> Self {
+    pub fn new<const N: usize>(op: Op, raws: [&Raw; N], loops: &Loops<N>) -> Self {
         let (mut sizes, mut operands) = ([1; DIMS], [Operand::ABSENT; 4]);
         operands.iter_mut().zip(raws).for_each(|(operand, raw)| *operand = Operand::new(raw, [0; DIMS]));
-        for (dim, (size, steps)) in shared.0.iter().rev().chain(own.0.iter().rev()).enumerate() {
+        for (dim, (size, steps)) in loops.0.iter().rev().enumerate() {
             sizes[dim] = *size as u64;
             operands.iter_mut().zip(steps).for_each(|(operand, &step)| operand.steps[dim] = step as i64);
         }
-        let ranks = [shared, own].map(|loops| loops.0.len() as u32);
-        let counts = [shared, own].map(|loops| loops.0.iter().map(|each| each.0 as u64).product());
-        let (numbers, reporter) = ([0; Self::NUMBERS], Reporter::new(None, 0));
-        Self { op, detail: 0, ranks, counts, threads: 0, sizes, operands, numbers, reporter }
+        Self {
+            op,
+            detail: 0,
+            rank: loops.0.len() as u32,
+            is_packed: 0,
+            is_by_blocks: 0,
+            count: sizes.iter().product(),
+            threads: 0,
+            sizes,
+            operands,
+            numbers: [0; Self::NUMBERS],
+            claims: std::ptr::null_mut(),
+            reporter: Reporter::new(None, 0),
+        }
     }
 
     /// Over the elements of the first operand, but for one of its dims. The others broadcast to it.
     pub fn over<const N: usize>(op: Op, raws: [&Raw; N], without: Option<usize>) -> Self {
-        Self::new(op, raws, &Loops::over(raws[0].spec.shape(), raws, without).nearest_inside(0), &Loops::new([]))
-            .in_packs(raws[0].spec.dtype())
+        let moving = Self::new(op, raws, &Loops::over(raws[0].spec.shape(), raws, without).nearest_inside(0));
+        if matches!(op, Op::Copy) { moving.in_packs(1) } else { moving }
     }
 
-    /// The same in packs of 16 bytes, where it is a copy or a sum of aligned lines of one dtype.
-    fn in_packs(mut self, dtype: DType) -> Self {
-        let (op, operands) = match self.op {
-            Op::Copy if dtype != DType::Bool => (Op::CopyPacks, &mut self.operands[..2]),
-            Op::Add => (Op::AddPacks, &mut self.operands[..3]),
-            _ => return self,
-        };
-        let (pack, first) = ((Alignment::BYTES / dtype.size()) as u64, operands[0].dtype);
-        let has_packs = |Operand { start, dtype: own, steps }: &Operand<DIMS>| {
-            let mut starts = steps[1..].iter().map(|step| step.unsigned_abs() as usize).chain([start.addr()]);
-            *own == first && steps[0] == dtype.size() as i64 && starts.all(|it| it.is_multiple_of(Alignment::BYTES))
-        };
-        if self.sizes[0].is_multiple_of(pack) && operands.iter().all(has_packs) {
-            operands.iter_mut().for_each(|operand| operand.steps[0] = Alignment::BYTES as i64);
-            (self.op, self.sizes[0], self.counts[0]) = (op, self.sizes[0] / pack, self.counts[0] / pack);
-        }
-        self
+    /// The same in packs of 16 bytes, if the first operand and this one have them, and any between them stand still.
+    pub fn in_packs(mut self, other: usize) -> Self {
+        let [first, between @ .., last] = &mut self.operands[..=other] else { unreachable!("it is not the first") };
+        // A copy of booleans makes each 0 or 1.
+        let may = DType::ALL[first.dtype as usize] != DType::Bool && between.iter().all(|it| it.steps[0] == 0);
+        self.is_packed = (may && Operand::pack([first, last], 0, &mut self.sizes[0])).into();
+        Self { count: self.sizes.iter().product(), ..self }
     }
 }
 
@@ -102,7 +104,7 @@ impl Mover {
     }
 
     pub unsafe fn launch(&self, moving: Moving, stream: Handle) -> Result<()> {
-        let threads = Builtin::threads_for(moving.counts[0] as usize);
+        let threads = Builtin::threads_for(moving.count as usize);
         // SAFETY: `Moving` is the parameter of this kernel, and its operands are valid until the stream has run it.
         unsafe { self.0.launch(&Moving { threads: threads as u64, ..moving }, [threads, GpuBuiltin::THREADS], stream) }
     }

@@ -1,4 +1,4 @@
-//! Pooling on a GPU: a thread for each output.
+//! Pooling on a GPU: a thread for each output, or for 16 bytes of its channels.
 
 use gearsmith_core::GpuBuiltin;
 use gearsmith_core::contraction::Pooling;
@@ -22,7 +22,8 @@ struct Parameter {
     sizes: [u64; 4],
     axes: [Axis; 2],
     statistic: u32,
-    channels_last: u32,
+    channels_last: u16,
+    is_packed: u16,
 }
 
 #[repr(C)]
@@ -59,16 +60,22 @@ impl GpuOp for PoolingOp {
                 [pixels, kernel[axis], window.strides[axis], window.dilations[axis], before, after].map(|it| it as i64);
             Axis { pixels, taps, stride, dilation, before, after }
         };
-        let (threads, strides) = (Builtin::threads_for(y.spec.len()), window.image(y.spec.strides()));
+        let (strides, mut sizes) =
+            (window.image(y.spec.strides()), window.image(y.spec.shape()).map(|size| size as u64));
+        let (mut x, mut y) = (Operand::new(&x, window.image(x.spec.strides())), Operand::new(&y, strides));
+        let is_packed = Operand::pack([&mut x, &mut y], 1, &mut sizes[1]);
+        let count = sizes.iter().product();
+        let threads = Builtin::threads_for(count as usize);
         let parameter = Parameter {
-            count: y.spec.len() as u64,
+            count,
             threads: threads as u64,
-            x: Operand::new(&x, window.image(x.spec.strides())),
-            y: Operand::new(&y, strides),
-            sizes: window.image(y.spec.shape()).map(|size| size as u64),
+            x,
+            y,
+            sizes,
             axes: [0, 1].map(axis),
             statistic: *statistic as u32,
             channels_last: (strides[1].abs() < strides[3].abs()).into(),
+            is_packed: is_packed.into(),
         };
         // SAFETY: the parameter is that of this kernel, and has only the call's operands.
         unsafe { self.builtin.launch(&parameter, [threads, GpuBuiltin::THREADS], call.stream) }

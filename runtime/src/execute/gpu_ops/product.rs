@@ -1,15 +1,22 @@
 //! A matrix product on a GPU: its operands as batches of matrices that cuBLASLt takes.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use gearsmith_core::contraction::Product;
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{DType, Dim, Dims};
 
 use super::cublas::{Matmul, Matrices, Problem};
 use super::mover::Mover;
+use super::pieces;
 use super::stage::{Room, Stage};
 use crate::TensorSpec;
 use crate::error::{Result, refuse};
 use crate::execute::{GpuCall, GpuNode, GpuOp};
+
+/// Some of its kernels number the matrices of a batch in 16 bits.
+const MOST_BATCH: usize = 1 << 15;
 
 pub(super) struct ProductOp {
     mover: Mover,
@@ -19,12 +26,47 @@ pub(super) struct ProductOp {
 }
 
 struct CublasPlan {
-    matmul: Matmul,
+    pieces: Vec<Piece>,
     /// `a`, `b` and `y`.
     stages: [Stage; 3],
-    /// A bias that the library adds. Any other is copied to `y` first.
+    /// A row that the library adds to each, and a tensor in the layout of `y`.
     bias: Option<Stage>,
+    addend: Option<Stage>,
     workspace: usize,
+}
+
+/// One call of the library: some terms of some of the batch.
+struct Piece {
+    matmul: Arc<Matmul>,
+    /// The bytes to its part of `a`, `b` and `y`.
+    offsets: [usize; 3],
+    /// If not, it adds to what an earlier piece left.
+    is_first: bool,
+}
+
+impl Piece {
+    /// `whole` is the problem that it is a part of, with `depth` terms.
+    fn new(
+        gpu_node: &GpuNode<'_>,
+        whole: &Problem,
+        depth: usize,
+        batch: &Range<usize>,
+        terms: Range<usize>,
+    ) -> Result<Self> {
+        let (mut operands, is_first) = (whole.operands, terms.start == 0);
+        let mut offsets = operands.map(|it| batch.start * it.between_matrices);
+        for (position, factor) in operands[..2].iter_mut().enumerate() {
+            let (length, step) = match (position == 0) == factor.is_transposed {
+                true => (&mut factor.lines, factor.between_lines),
+                false => (&mut factor.length, 1),
+            };
+            (*length, offsets[position]) = (terms.len(), offsets[position] + terms.start * step);
+        }
+        let (has_bias, relu) = (whole.has_bias && is_first, whole.relu && terms.end == depth);
+        let problem = Problem { operands, batch: batch.len() as i32, has_bias, relu, ..*whole };
+        let offsets = [0, 1, 2].map(|position| offsets[position] * operands[position].dtype.size());
+        Ok(Self { matmul: Matmul::new(gpu_node.gpu(), gpu_node.session.device(), &problem)?, offsets, is_first })
+    }
 }
 
 /// The sizes of a product. A vector counts as one row or one column.
@@ -106,7 +148,8 @@ impl ProductOp {
             (sizes.layout(product, converted(a), true)?, sizes.layout(product, converted(b), false)?);
 
         let bias = gpu_node.optional(2).map(|value| (value, gpu_node.spec(value)));
-        let of_y = y.without_gaps().with_dtype(if gpu_node.may_sum_in(dtype) { dtype } else { DType::F32 });
+        let keeps_dtype = gpu_node.may_sum_in(dtype) && depth <= gpu_node.most_terms();
+        let of_y = y.without_gaps().with_dtype(if keeps_dtype { dtype } else { DType::F32 });
         let (batch, length) = (if sizes.is_one { 1 } else { Dim::product(sizes.batch) }, sizes.columns);
         let y = Matrices {
             dtype: of_y.dtype(),
@@ -116,23 +159,28 @@ impl ProductOp {
             between_matrices: y.len() / batch,
             is_transposed: false,
         };
-        let Ok(batch) = batch.try_into() else { refuse!(Shape, "cuBLASLt cannot take a batch of {batch} products") };
-        let matmul = |has_bias| {
-            let problem = Problem { operands: [a, b, y], batch, has_bias, allow_tf32: gpu_node.definition.allow_tf32 };
-            Matmul::new(gpu_node.gpu(), gpu_node.session.device(), &problem)
+        let (addend, relu) = gpu_node.epilogue.map_or((None, false), |it| (it.addend, it.relu));
+        let cut = |has_bias| {
+            let whole =
+                Problem { operands: [a, b, y], batch: 0, has_bias, relu, allow_tf32: gpu_node.definition.allow_tf32 };
+            let (gpu_node, terms) = (&*gpu_node, pieces(depth, gpu_node.most_terms()));
+            let each = |batch| terms.clone().map(move |terms| Piece::new(gpu_node, &whole, depth, &batch, terms));
+            pieces(batch, MOST_BATCH).flat_map(each).collect::<Result<Vec<_>>>()
         };
         let row =
             bias.filter(|(_, bias)| columns.is_some() && bias.shape().last() == Some(&length) && bias.len() == length);
-        let (matmul, row) = match row.map(|_| matmul(true)) {
-            Some(Ok(with_bias)) => (with_bias, row),
-            _ => (matmul(false)?, None),
+        let (pieces, row, addend) = match (row.map(|_| cut(true)), bias.zip(addend)) {
+            (Some(Ok(with_bias)), _) => (with_bias, row, addend),
+            (_, None) => (cut(false)?, None, addend.or(bias.map(|bias| bias.0))),
+            (_, Some(_)) => refuse!(Device, "cuBLASLt cannot add both"),
         };
 
         let layouts = [(gpu_node.input(0), of_a), (gpu_node.input(1), of_b), (gpu_node.output(), of_y)];
         let stages = layouts.map(|(value, layout)| room.stage(gpu_node, value, layout));
         let bias = row.map(|(value, spec)| room.stage(gpu_node, value, spec.without_gaps().with_dtype(of_y.dtype())));
-        let workspace = room.take_workspace(matmul.workspace());
-        Ok(Self { mover, call: Some(CublasPlan { matmul, stages, bias, workspace }), room })
+        let addend = addend.map(|value| room.stage(gpu_node, value, of_y));
+        let workspace = room.take_workspace(pieces.iter().map(|piece| piece.matmul.workspace()).max().unwrap_or(0));
+        Ok(Self { mover, call: Some(CublasPlan { pieces, stages, bias, addend, workspace }), room })
     }
 }
 
@@ -145,31 +193,24 @@ impl GpuOp for ProductOp {
         self.room.0
     }
 
-    fn calls_a_library(&self) -> bool {
-        self.call.is_some()
-    }
-
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
-        let (mover, addend) = (&self.mover, call.optional(2));
         // SAFETY: the descriptors were made for the call's operands, and the stages and the workspace lie in its
         // scratch.
         unsafe {
-            let Some(CublasPlan { matmul, stages: [a, b, y], bias, workspace }) = &self.call else {
-                return mover.fill(&call.output(), addend.as_ref(), call.stream);
+            let Some(CublasPlan { pieces, stages: [a, b, y], bias, addend, workspace }) = &self.call else {
+                return self.mover.fill(&call.output(), call.optional(2).as_ref(), call.stream);
             };
-            let (sums, adds) = (y.place(call), addend.is_some() && bias.is_none());
-            if adds {
-                mover.fill(&sums, addend.as_ref(), call.stream)?;
+            let enter = |stage: &Stage| stage.enter(&self.mover, call).map(|raw| raw.start);
+            let (bias, addend) = (bias.as_ref().map(enter).transpose()?, addend.as_ref().map(enter).transpose()?);
+            let starts = [enter(a)?, enter(b)?, y.place(call).start];
+            for &Piece { ref matmul, offsets, is_first } in pieces {
+                let [a, b, sums] = [0, 1, 2].map(|position| starts[position].wrapping_add(offsets[position]));
+                let added =
+                    if is_first { [bias, addend.map(|it| it.wrapping_add(offsets[2]))] } else { [None, Some(sums)] };
+                let starts = [a, b, sums, Room::workspace(call, *workspace)].map(<*mut u8>::cast);
+                matmul.queue(starts, added.map(|it| it.map(<*mut u8>::cast)), call.stream)?;
             }
-            let bias = bias.map(|bias| bias.enter(mover, call)).transpose()?.map(|bias| bias.start.cast());
-            let starts = [
-                a.enter(mover, call)?.start,
-                b.enter(mover, call)?.start,
-                sums.start,
-                Room::workspace(call, *workspace),
-            ];
-            matmul.queue(starts.map(<*mut u8>::cast), (bias, adds), call.stream)?;
-            y.leave(mover, call)
+            y.leave(&self.mover, call)
         }
     }
 }

@@ -17,6 +17,8 @@ pub(super) struct Room(pub usize);
 #[derive(Clone, Copy)]
 pub(super) struct Stage {
     value: usize,
+    /// Its layout, unless that is the caller's to choose.
+    lies: Option<TensorSpec>,
     pub wanted: TensorSpec,
     at: usize,
 }
@@ -47,17 +49,29 @@ impl Room {
             gpu_node.values[value] = Some(wanted);
         }
         // What the caller passes, and a view, may turn out to be unaligned.
-        let is_written =
-            gpu_node.definition.is_intermediate(value) && gpu_node.node.outputs.iter().any(|port| port.0 == value);
-        let is_sure = (is_weight || is_written) && gpu_node.spec(value) == wanted;
-        Stage { value, wanted, at: self.take(if is_sure { 0 } else { wanted.span().len() * wanted.dtype().size() }) }
+        let is_intermediate = gpu_node.definition.is_intermediate(value);
+        let is_written = value == gpu_node.output() || gpu_node.node.outputs.iter().any(|port| port.0 == value);
+        let lies = (is_weight || is_intermediate).then(|| gpu_node.spec(value));
+        let is_sure = (is_weight || is_written) && lies == Some(wanted);
+        Stage {
+            value,
+            lies,
+            wanted,
+            at: self.take(if is_sure { 0 } else { wanted.span().len() * wanted.dtype().size() }),
+        }
     }
 }
 
 impl Stage {
+    /// The value as it was when the GPU op was planned, for which it may stand for a whole concatenation.
+    fn own(&self, call: &GpuCall<'_>) -> Raw {
+        let raw = (call.raw)(self.value);
+        Raw { spec: self.lies.unwrap_or(raw.spec), ..raw }
+    }
+
     /// Where the GPU op is to read or write it.
     pub fn place(&self, call: &GpuCall<'_>) -> Raw {
-        match (call.raw)(self.value) {
+        match self.own(call) {
             own if own.spec == self.wanted && own.start.addr().is_multiple_of(Alignment::BYTES) => own,
             _ => Raw::new(self.wanted, call.scratch.wrapping_add(self.at)),
         }
@@ -65,7 +79,7 @@ impl Stage {
 
     /// Whether the value lies elsewhere than at its place.
     fn is_copied(&self, call: &GpuCall<'_>) -> bool {
-        self.place(call).start != (call.raw)(self.value).start
+        self.place(call).start != self.own(call).start
     }
 
     /// Has an input at its place, and returns that.
@@ -76,7 +90,7 @@ impl Stage {
         let place = self.place(call);
         if self.is_copied(call) {
             // SAFETY: the value is an operand of the call, and its place lies in the call's scratch.
-            unsafe { mover.fill(&place, Some(&(call.raw)(self.value)), call.stream) }?;
+            unsafe { mover.fill(&place, Some(&self.own(call)), call.stream) }?;
         }
         Ok(place)
     }
@@ -90,6 +104,6 @@ impl Stage {
             return Ok(());
         }
         // SAFETY: the value is an output of the call, and its place lies in the call's scratch.
-        unsafe { mover.fill(&(call.raw)(self.value), Some(&self.place(call)), call.stream) }
+        unsafe { mover.fill(&self.own(call), Some(&self.place(call)), call.stream) }
     }
 }

@@ -1,10 +1,10 @@
 //! Models on a GPU: their moves, their failures and their replay. `numbers` holds them to their references there.
 
 use gearsmith::DType::F32;
-use gearsmith::{ErrorKind, Stream, Tensor};
+use gearsmith::{Device, ErrorKind, Stream, Tensor};
 use gearsmith_codegen::Backend;
 use gearsmith_model_tests::models::*;
-use gearsmith_test_cuda::count;
+use gearsmith_test_cuda::{Recorder, count, spoil_recordings};
 use gearsmith_test_support::{cpu, tensors};
 
 use crate::numbers::{bind, bits, call, plan, try_call};
@@ -48,6 +48,23 @@ fn every_move_gives_the_bits_of_the_cpu() {
 }
 
 #[test]
+fn long_lines_give_the_bits_of_the_cpu() {
+    let (Some(gpu), mut random) = (gpu(), fastrand::Rng::with_seed(1)) else { return };
+    for length in [130, 777, 4100] {
+        // The lines are random with ties, rising, and all equal but for one in 1,024.
+        let mut value = |at: usize| [random.i64(-99..99), (at % length) as i64, (at % 1024 == 9).into()][at / length];
+        let [x, n] = [(); 2].map(|()| Vec::from_iter((0..3 * length).map(&mut value)));
+        let picks = Vec::from_iter((0..3 * length).map(|_| random.i64(-60..60)));
+        let [n, picks] = [n, picks].map(|values| Tensor::from_slice(&values, [3, length]).unwrap());
+        let inputs = [tensors::from_fn(F32, &[3, length], |at| x[at] as f32 / 64.0), n, picks];
+        let [ours, theirs] = [gpu, cpu::best()].map(|session| bits(&call(&lines::ENTRY, session, &inputs)));
+        for ((name, ours), theirs) in lines::ENTRY.outputs().zip(ours).zip(theirs) {
+            assert!(ours == theirs, "`{name}` of {length} elements");
+        }
+    }
+}
+
+#[test]
 fn a_bad_index_or_divisor_is_the_error_of_the_cpu_however_it_is_run() {
     let Some(gpu) = gpu() else { return };
     let (mut ids, mut divisors) = (text(1, 16), inputs_of_moves(5));
@@ -78,13 +95,47 @@ fn a_bound_gear_replays_as_one_graph() {
     let image = vec![tensors::random(F32, &[1, 3, 8, 12], 3)];
     for (entry, inputs) in [(&encoder::ENTRY, text(3, 16)), (&branched::ENTRY, text(3, 16)), (&unet::ENTRY, image)] {
         let (mut binding, expected) = (bind(entry, gpu, &inputs), bits(&call(entry, gpu, &inputs)));
-        binding.replay().unwrap();
+        assert!(binding.is_recorded(), "{}", entry.name());
         for _ in 0..2 {
             let counts = count(|| _ = binding.replay().unwrap());
             assert!(counts.is_none_or(|counts| (counts.graphs, counts.kernels) == (1, 0)), "{counts:?}");
             assert_eq!(bits(binding.outputs()), expected);
         }
     }
+}
+
+#[test]
+fn a_spoiled_recording_is_made_again() {
+    let (Some(gpu), inputs) = (gpu(), text(3, 16)) else { return };
+    let (expected, Some(())) = (bits(&call(&encoder::ENTRY, gpu, &inputs)), spoil_recordings(2)) else { return };
+    let mut binding = bind(&encoder::ENTRY, gpu, &inputs);
+    for graphs in [0, 0, 0, 1] {
+        assert_eq!(count(|| _ = binding.replay().unwrap()).unwrap().graphs, graphs);
+        assert_eq!(bits(binding.outputs()), expected);
+    }
+}
+
+#[test]
+fn a_replay_becomes_part_of_the_callers_graph() {
+    let Some(gpu) = gpu() else { return };
+    let Device::Cuda(id) = gpu.device() else { unreachable!() };
+    let (recorder, elsewhere) = (Recorder::new(id).unwrap(), Stream::new(gpu).unwrap());
+    let (stream, images) =
+        (recorder.stream(gpu).unwrap(), [3, 4].map(|seed| tensors::random(F32, &[1, 3, 8, 12], seed)));
+    let mut binding = bind(&unet::ENTRY, gpu, &images[..1]);
+    binding.replay_on(&elsewhere).unwrap();
+    let graph = recorder.record(|| Ok(binding.replay_on(&stream).map(drop)?)).unwrap();
+    binding.set_input("image", images[1].view()).unwrap();
+    graph.replay(1).unwrap();
+    assert_eq!(bits(binding.outputs()), bits(&call(&unet::ENTRY, gpu, &images[1..])));
+}
+
+#[test]
+fn a_second_call_with_host_data_allocates_nothing_there() {
+    let (Some(gpu), inputs) = (gpu(), text(3, 16)) else { return };
+    let session = gearsmith::Session::builder().device(gpu.device()).build().unwrap();
+    let counts = [(); 2].map(|()| count(|| drop(call(&encoder::ENTRY, &session, &inputs))));
+    assert!(counts[0].zip(counts[1]).is_none_or(|(first, second)| first.allocations > 0 && second.allocations == 0));
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Times the kernels on a GPU, beside a copy and PyTorch: each as a CUDA graph over buffers that outsize the cache.
 
-mod graph;
 mod report;
 mod torch;
 
@@ -9,13 +8,13 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use bench_kernels::gpu_cases::ENTRIES;
 use gearsmith::{DType, Device, Input, Output, Plan, Session, Stream, Tensor};
+use gearsmith_test_cuda::Recorder;
 
 use crate::Options;
 use crate::call::{Call, widen};
 use crate::cases::Case;
 use crate::peer::relative_error;
 use crate::timing::median;
-use graph::Recorder;
 use report::Times;
 
 /// The inputs of one graph together, which is four times the cache of an H200.

@@ -58,7 +58,8 @@ impl Graph {
         Ok(self.replay(replays)?.as_secs_f64() * 1e6 / f64::from(replays))
     }
 
-    fn replay(&self, times: u32) -> Result<Duration> {
+    /// Replays it so often, and waits.
+    pub fn replay(&self, times: u32) -> Result<Duration> {
         let start = Instant::now();
         (0..times).try_for_each(|_| call!(cuGraphLaunch(self.0, self.1)))?;
         call!(cuStreamSynchronize(self.1))?;
