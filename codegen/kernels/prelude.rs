@@ -50,3 +50,13 @@ fn standardize(x: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
     let standard = (x - mean) * rstd + -rest * rstd;
     (standard, mean, rstd)
 }
+
+// With a NaN in the row its maximum is NaN, which equals nothing.
+fn argmax(x: Row) -> PerRow<i64> {
+    let first = min(select(x == max(x) || is_nan(x), index() as f32, f32::INFINITY));
+    first.min(len(x)) as i64
+}
+
+fn argmin(x: Row) -> PerRow<i64> {
+    argmax(-x)
+}

@@ -2,6 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -95,10 +96,31 @@ pub(crate) trait Files {
         false
     }
 
+    /// The module that a Rust file is, if that is in the crate which the generated code becomes a part of.
+    fn module(&self, _path: &str) -> Option<String> {
+        None
+    }
+
     /// The tensor that the weight `name` refers to by `file.npy` or `file.safetensors:name`.
     fn tensor(&mut self, _reference: &str, _name: &str) -> Result<Rc<TensorData>, String> {
         Err("a macro has nowhere to put packed weights; use `Builder::build_script`, or give only a `shape`".into())
     }
+}
+
+/// The module that a file of a package is, by Rust's conventions.
+pub(crate) fn module_of(file: &Path) -> String {
+    let file = file.with_extension("");
+    let parts = Vec::from_iter(file.iter().filter_map(|part| part.to_str()).filter(|part| *part != "."));
+    match parts.strip_prefix(&["src"]).unwrap_or(&parts) {
+        ["lib" | "main"] => String::new(),
+        [modules @ .., "mod"] | modules => modules.join("::"),
+    }
+}
+
+/// The same for any path, if it leads into the package's `src`.
+pub(crate) fn module_in(package: &Path, file: &Path) -> Option<String> {
+    let [package, file] = [package, file].map(|path| path.canonicalize().ok());
+    file?.strip_prefix(package?).ok().filter(|file| file.starts_with("src")).map(module_of)
 }
 
 /// What a message points at.
@@ -144,4 +166,10 @@ impl Text {
             _ => written.find(&self.value),
         }
     }
+}
+
+#[test]
+fn a_path_gives_its_module() {
+    let files = ["src/lib.rs", "./src/kernels.rs", "src/a/mod.rs", "src/a/b.rs", "src/a/lib.rs"];
+    assert_eq!(files.map(|file| module_of(Path::new(file))), ["", "kernels", "a", "a::b", "a::lib"]);
 }

@@ -13,7 +13,7 @@ pub enum Approximate {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Attribute {
-    /// An axis, a number of groups or a size.
+    /// An axis, a number of groups, a size or an integer scalar.
     Int(i64),
     /// A scalar such as `epsilon`.
     Float(f32),
@@ -84,6 +84,17 @@ macro_rules! conversions {
     )*};
 }
 conversions!(i64 => Int, f32 => Float, bool => Bool, Approximate => Approximate);
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl From<$type> for Attribute {
+            fn from(value: $type) -> Self {
+                Self::Int(value.into())
+            }
+        }
+    )*};
+}
+integers!(i8, u8, i32);
 
 impl From<usize> for Attribute {
     fn from(value: usize) -> Self {

@@ -185,6 +185,8 @@ pub enum ShapeRule {
     Patterns {
         patterns: Patterns<'static>,
         sizes: &'static [(&'static str, Setting)],
+        /// Which of the function's inputs the node's are.
+        given: &'static [usize],
     },
     Contraction(Contraction),
     /// With its sizes.

@@ -64,6 +64,11 @@ impl Error {
     }
 
     #[cold]
+    pub(crate) fn not_in_row(index: i64, length: i64) -> Self {
+        Self::new(ErrorKind::Index, format_args!("`gather` got index {index}, but the row has {length} elements"))
+    }
+
+    #[cold]
     pub(crate) fn by_zero() -> Self {
         Self::new(ErrorKind::Index, "an integer is divided by 0")
     }

@@ -13,11 +13,11 @@
 //! # fn main() {}
 //! ```
 //!
-//! The body may have `let`, `+ - * /`, comparisons, `&& || !`, `if … else`, tuples, constants, helper functions, the
+//! The body may have `let`, Rust's operators on `f32`, integers and `bool`, `as`, `if … else`, tuples, constants, helper functions, the
 //! functions below, and the `f32` methods that mean the same (`x.exp()`, `a.max(b)`, `x.powi(2)`). `match` and
 //! `if let` test what is known before the call: a `bool`, an [`Approximate`] or an `Option`.
 //!
-//! The macro compiles the body, and nothing calls it as Rust. It is Rust all the same, in which a row is one `f32`, so
+//! The macro compiles the body, and nothing calls it as Rust. It is Rust all the same, in which a row is one number, so
 //! that rustc checks it and an editor can follow it. The functions here compute what a kernel does for a row of one
 //! element. The error bounds that they state hold on every instruction set; results below the smallest normal `f32`
 //! may be 0.
@@ -31,6 +31,8 @@ pub use crate::{bf16, f16};
 pub type Row<T = Stored> = <T as StoredAs>::Value;
 /// A tensor with a value per row: its shape is that of a [`Row`], with 1 for the row's dims.
 pub type PerRow<T = Stored> = <T as StoredAs>::Value;
+/// An output with a value per place in a row, which [`sum_rows`] gives. Its shape is that of one row.
+pub type PerColumn<T = Stored> = <T as StoredAs>::Value;
 /// An input with a value per channel, which is dim 1.
 pub type Channel<T = Stored> = <T as StoredAs>::Value;
 
@@ -38,19 +40,59 @@ pub type Channel<T = Stored> = <T as StoredAs>::Value;
 #[derive(Debug)]
 pub enum Stored {}
 
-/// What a tensor can be stored as. In a kernel, every value is an `f32`.
+/// What a tensor can be stored as. In a kernel every float is an `f32`, and any other type is itself.
 pub trait StoredAs {
-    /// `f32`.
+    /// The type in a kernel.
     type Value;
 }
 
-impl StoredAs for Stored {
-    type Value = f32;
+/// A type that [`cast`] takes and gives.
+pub trait Number: Copy {
+    #[doc(hidden)]
+    fn of_float(value: f32) -> Self;
+    #[doc(hidden)]
+    fn of_integer(value: i64) -> Self;
+    #[doc(hidden)]
+    fn to<T: Number>(self) -> T;
 }
 
-impl<T: crate::Float> StoredAs for T {
-    type Value = f32;
+macro_rules! numbers {
+    ($($type:ty: $make:ident, |$value:ident| $convert:expr;)*) => {$(
+        impl Number for $type {
+            fn of_float($value: f32) -> Self {
+                $convert
+            }
+
+            fn of_integer($value: i64) -> Self {
+                $convert
+            }
+
+            fn to<T: Number>(self) -> T {
+                T::$make(self as _)
+            }
+        }
+    )*};
 }
+
+numbers! {
+    f32: of_float, |value| value as _;
+    i8: of_integer, |value| value as _;
+    u8: of_integer, |value| value as _;
+    i32: of_integer, |value| value as _;
+    i64: of_integer, |value| value as _;
+    bool: of_integer, |value| value as f64 != 0.0;
+}
+
+macro_rules! stored_as {
+    ($($type:ty => $value:ty),*) => {$(
+        impl StoredAs for $type {
+            type Value = $value;
+        }
+    )*};
+}
+stored_as!(Stored => f32, f32 => f32, i8 => i8, u8 => u8, i32 => i32, i64 => i64, bool => bool);
+#[cfg(feature = "half")]
+stored_as!(f16 => f32, bf16 => f32);
 
 /// A parameter that says along which dim a row lies; negative from the end. Without one, it is the last.
 #[derive(Clone, Copy, Debug)]
@@ -72,26 +114,85 @@ pub struct Groups;
 #[non_exhaustive]
 pub struct KeepDim;
 
-/// Two to four parts of a row.
-pub trait Parts {
+/// Two to eight parts of a row.
+pub trait Parts<T> {
     #[doc(hidden)]
-    fn of(x: Row) -> Self;
+    fn of(x: T) -> Self;
 }
 
 macro_rules! parts {
-    ($(($($part:ident),*)),*) => {$(
-        impl Parts for ($($part,)*) {
-            fn of(x: Row) -> Self {
-                ($($part::from(x),)*)
+    ($first:ident) => {};
+    ($first:ident $(, $part:ident)+) => {
+        impl<T: Copy> Parts<T> for ($first, $($part),+) {
+            fn of(x: T) -> Self {
+                (x, $($part::from(x)),+)
             }
         }
-    )*};
+        parts!($($part),+);
+    };
 }
-parts!((f32, f32), (f32, f32, f32), (f32, f32, f32, f32));
+parts!(T, T, T, T, T, T, T, T);
 
-/// Cuts an input into equal parts along the row: `let (a, b) = split(x);`. The outputs have the length of one part.
-pub fn split<P: Parts>(x: Row) -> P {
+/// Cuts an input into equal parts along the row: `let (a, b) = split(x);`. The kernel's rows have the length of one part.
+pub fn split<T: Number, P: Parts<T>>(x: T) -> P {
     P::of(x)
+}
+
+/// The same, but the parts take turns: after `let (even, odd) = deinterleave(x);` the first has elements 0, 2, 4, ….
+pub fn deinterleave<T: Number, P: Parts<T>>(x: T) -> P {
+    P::of(x)
+}
+
+/// An output that has one row after the other. For more parts, nest it: `concat(a, concat(b, c))`.
+pub fn concat<T: Number>(first: T, _second: T) -> T {
+    first
+}
+
+/// An output whose parts take turns: `interleave([even, odd])`.
+pub fn interleave<T: Number, const PARTS: usize>(parts: [T; PARTS]) -> T {
+    parts[0]
+}
+
+/// An output that is the sum of all rows, in an order that follows from the shape alone.
+pub fn sum_rows(x: Row) -> PerColumn {
+    x
+}
+
+/// As Rust's `as`: a float is rounded toward 0 and saturates, NaN is 0, and an integer wraps. As a `bool`, whatever is not
+/// 0 is true.
+pub fn cast<T: Number>(x: impl Number) -> T {
+    x.to()
+}
+
+/// Each element's place in its row. The row may have up to 2²⁴ elements.
+pub fn index() -> Row<i64> {
+    0
+}
+
+/// The row's place among all rows, counted over the other dims in their order.
+pub fn row_index() -> PerRow<i64> {
+    0
+}
+
+/// The [`index`] of the first greatest element, or of the first NaN. It is 0 for an empty row.
+pub fn argmax(_x: Row) -> PerRow<i64> {
+    0
+}
+
+/// The same for the least.
+pub fn argmin(_x: Row) -> PerRow<i64> {
+    0
+}
+
+/// The element of the row at an index, which may differ by row or by element. One outside the row, or below 0, fails the
+/// call, unless that is in the branch of an `if` that is not taken.
+pub fn gather<T: Number>(x: T, _index: impl Into<i64>) -> T {
+    x
+}
+
+/// The sum of the row up to and including each element. Floats are added in `f64`, and integers wrap.
+pub fn cumsum<T: Number>(x: T) -> T {
+    x
 }
 
 /// `holds` where the condition does, else `fails`. Both are computed, but a NaN in the other does not leak.
@@ -127,6 +228,12 @@ pub fn standardize(x: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
 /// the biased variance.
 pub fn moments(x: Row, lost: Row) -> (PerRow, PerRow, PerRow) {
     (x, lost, 0.0)
+}
+
+/// The standard operator, over this kernel's rows: the result, the mean and `rstd`.
+pub fn layer_norm(x: Row, gamma: Row, beta: Row, epsilon: f32) -> (Row, PerRow, PerRow) {
+    let (standard, mean, rstd) = standardize(x, epsilon);
+    (standard * gamma + beta, mean, rstd)
 }
 
 fn lanes(x: f32) -> impl Register {
@@ -227,4 +334,23 @@ functions! {
     gelu_tanh(x) -> Row = x * sigmoid(2.0 * sqrt(std::f32::consts::FRAC_2_PI) * (x + 0.044715 * x * x * x));
     /// The exact GELU, computed with `erfc` for the same reason.
     gelu_erf(x) -> Row = 0.5 * x * erfc(-x * std::f32::consts::FRAC_1_SQRT_2);
+
+    /// The standard operator, over this kernel's rows.
+    softmax(x) -> Row = exp(x - x);
+    /// The standard operator, over this kernel's rows.
+    log_softmax(x) -> Row = x - x;
+    /// The standard operator, over this kernel's rows.
+    rms_norm(x, gamma, epsilon) -> Row = x * rsqrt(x * x + epsilon) * gamma;
+    /// The standard operator.
+    quick_gelu(x, alpha) -> Row = x * sigmoid(alpha * x);
+    /// The standard operator.
+    leaky_relu(x, alpha) -> Row = select(x < 0.0, alpha * x, x);
+    /// The standard operator.
+    elu(x, alpha) -> Row = select(x < 0.0, alpha * exp_m1(x), x);
+    /// The standard operator.
+    mish(x) -> Row = x * tanh(softplus(x));
+    /// The standard operator.
+    hardsigmoid(x, alpha, beta) -> Row = clamp(alpha * x + beta, 0.0, 1.0);
+    /// The standard operator.
+    hardswish(x) -> Row = x * hardsigmoid(x, 1.0 / 6.0, 0.5);
 }

@@ -93,7 +93,7 @@ pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
 pub use stream::Stream;
 pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
-pub use tile::{Tile, TilingData, TilingField};
+pub use tile::{Floats, InstructionSet, Mask, Tile, TilingData, TilingField};
 pub use weights::Weights;
 pub use workspace::{Scratch, Workspace};
 
@@ -110,17 +110,20 @@ pub mod __private {
         Requirement, Role, RowTiling, Schedule, Scheduling, Term, Tiling,
     };
 
-    pub use crate::contraction::Runner;
     #[cfg(not(feature = "without-contractions"))]
     pub use crate::contraction::runners::*;
+    pub use crate::contraction::{Runner, Score};
     pub use crate::definition::*;
     pub use crate::kernel::*;
     pub use crate::moves::MOVER;
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
     pub use crate::tile::{
-        ByDebug, ByRows, Operands, Shown, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles,
+        ByDebug, ByRows, Operands, RowsPerTile, Shown, TileFunction, TileKernel, TilePart, Tiler, count_tiles,
+        run_tiles,
     };
-    pub use crate::{Approximate, Attribute, DType, Hardware, Isa, Tile, declare_kernel, declare_tile_kernel};
+    pub use crate::{
+        Approximate, Attribute, DType, Hardware, InstructionSet, Isa, Tile, declare_kernel, declare_tile_kernel,
+    };
 
     #[cfg(feature = "capi")]
     pub mod capi {

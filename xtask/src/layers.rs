@@ -22,7 +22,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify precision builder"),
     ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops quantized"),
-    ("codegen/src/passes/mod.rs", "rewrite streams exact merge order epilogue layout memory"),
+    ("codegen/src/passes/mod.rs", "rewrite streams exact recorder merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",
         "pattern activations norms attention weights rotary exact integers layout precision linearize",
@@ -34,7 +34,7 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     (
         "codegen/src/frontend/kernel/mod.rs",
-        "nesting embedded multiply_add builtins parameters tile attribute signature trace parse file page",
+        "nesting parameters embedded multiply_add builtins shapes tile attribute signature trace parse file page",
     ),
     ("codegen/src/frontend/onnx/mod.rs", "proto node operators import ends inputs entries page"),
 ];

@@ -148,6 +148,11 @@ fn counted(lines: usize) -> String {
     format!("{lines} {}", if lines == 1 { "result" } else { "results" })
 }
 
+/// A contraction in the text that banks store the digest of. What attention may leave out is not mentioned then.
+pub(crate) fn described(contraction: &Contraction) -> String {
+    format!("{contraction:?}").replace(", window: None", "").replace(", cap: None", "")
+}
+
 /// How an entry's nodes are connected, and what they are. Banks store its digest, so the text is part of their format.
 pub(crate) fn structure(entry: &Entry) -> String {
     let mut text = format!("{:?} {:?}", entry.options.weight_dtype(), entry.options.deterministic());
@@ -174,7 +179,7 @@ pub(crate) fn structure(entry: &Entry) -> String {
                     Contraction::Attention(_) => 4 + usize::from(node.origin.is_some()),
                 };
                 inputs.resize(slots, None);
-                details = format!(" {own:?}");
+                details = format!(" {}", described(own));
             }
             Op::Move(own, _) => details = format!(" {own:?} {:?}", node.sizes()),
             _ => inputs.retain(|&input| seen.insert(input)),

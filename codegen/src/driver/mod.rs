@@ -157,7 +157,7 @@ impl Builder {
         let (Some(out), Some(package)) = (env::var_os("OUT_DIR"), env::var_os("CARGO_MANIFEST_DIR")) else {
             return Err(Diagnostics::of("`OUT_DIR` is not set: `build_script` is for a build.rs that Cargo runs"));
         };
-        let mut compiled = self.generate_in(Path::new(&package))?;
+        let mut compiled = self.generate_in(Path::new(&package), Some(package.clone().into()))?;
         let (name, mut output) = (compiled.library.name().to_owned(), Output::default());
         let device_file = format!("{name}.device_code.rs");
         compiled.run_jobs(Some(&Path::new(&out).join(&device_file)), self)?;
@@ -235,23 +235,27 @@ impl Builder {
 
     /// Generates, and carries out the jobs that this leaves.
     fn compile(&self) -> Result<Compiled, Diagnostics> {
-        let mut compiled = self.generate()?;
+        let mut compiled = self.generate_in(self.folder(), None)?;
         compiled.run_jobs(None, self).map(|()| compiled)
     }
 
     /// A crate whose device code is current can be checked and updated without NVRTC.
     fn compile_for_crate(&self, dir: &Path) -> Result<Compiled, Diagnostics> {
-        let mut compiled = self.generate()?;
+        let mut compiled = self.generate_in(self.folder(), None)?;
         compiled.run_jobs(Some(&dir.join("src/device_code.rs")), self).map(|()| compiled)
     }
 
     fn generate(&self) -> Result<Compiled, Diagnostics> {
-        self.generate_in(self.folder())
+        self.generate_in(
+            self.folder(),
+            project::manifests_above(&files::resolve(self.folder())).next().map(Path::to_owned),
+        )
     }
 
-    /// `home` is where the search for operator packages starts.
-    fn generate_in(&self, home: &Path) -> Result<Compiled, Diagnostics> {
+    /// `home` is where the search for operator packages starts. `package` is the one that will include the code.
+    fn generate_in(&self, home: &Path, package: Option<PathBuf>) -> Result<Compiled, Diagnostics> {
         let mut reader = Reader::new(self.folder());
+        reader.package = package;
         let (spec, path) =
             ((!self.is_model).then(|| reader.load(&self.spec)).transpose()?, self.spec.to_string_lossy());
         let discovery = packages::discover(home)?;

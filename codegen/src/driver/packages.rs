@@ -12,7 +12,7 @@ use super::files::{resolve, shown};
 use super::origin::Origin;
 use super::project::manifests_above;
 use crate::diagnostics::Diagnostics;
-use crate::source::Place;
+use crate::source::{Place, module_of};
 
 /// What Cargo knows of the package or workspace that a spec lies in.
 #[derive(Default)]
@@ -140,7 +140,7 @@ impl OperatorPackage {
                 KernelFile::Path(path) => (path, None),
                 KernelFile::Table { path, module } => (path, module),
             };
-            (module.unwrap_or_else(|| module_of(&path)), package.manifest_path.with_file_name(path).into())
+            (module.unwrap_or_else(|| module_of(Path::new(&path))), package.manifest_path.with_file_name(path).into())
         });
         Self {
             name: package.name.to_string(),
@@ -152,28 +152,8 @@ impl OperatorPackage {
     }
 }
 
-/// The module that a file is by Rust's conventions.
-fn module_of(path: &str) -> String {
-    let parts: Vec<&str> = path.trim_end_matches(".rs").split('/').filter(|part| !matches!(*part, "" | ".")).collect();
-    match parts.strip_prefix(&["src"]).unwrap_or(&parts) {
-        ["lib"] => String::new(),
-        [modules @ .., "mod"] | modules => modules.join("::"),
-    }
-}
-
 fn malformed(package: &Package, error: impl std::fmt::Display) -> Diagnostics {
     let manifest = shown(package.manifest_path.as_std_path());
     Diagnostics::of(format!("`[package.metadata.gearsmith]` in `{manifest}` is malformed: {error}"))
         .help(r#"write `kernels = ["src/kernels.rs"]`"#)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::module_of;
-
-    #[test]
-    fn a_path_gives_its_module() {
-        let modules = ["src/lib.rs", "./src/kernels.rs", "src/a/mod.rs", "src/a/b.rs", "src/a/lib.rs"].map(module_of);
-        assert_eq!(modules, ["", "kernels", "a", "a::b", "a::lib"]);
-    }
 }

@@ -7,12 +7,14 @@ use std::sync::Arc;
 use super::{TensorFiles, files};
 use crate::diagnostics::Diagnostics;
 use crate::frontend::spec::SpecFiles;
-use crate::source::{Files, Source, TensorData};
+use crate::source::{Files, Source, TensorData, module_in};
 
 #[derive(Default)]
 pub(super) struct Reader {
     /// Where the spec's paths start.
     folder: PathBuf,
+    /// The package that includes the generated code, unless that is a crate of its own.
+    pub package: Option<PathBuf>,
     tensors: TensorFiles,
     pub read: Vec<PathBuf>,
 }
@@ -35,6 +37,10 @@ impl Files for Reader {
 
     fn has(&self, path: &str) -> bool {
         self.folder.join(path).exists()
+    }
+
+    fn module(&self, path: &str) -> Option<String> {
+        module_in(self.package.as_ref()?, &self.folder.join(path))
     }
 
     fn tensor(&mut self, reference: &str, name: &str) -> Result<Rc<TensorData>, String> {

@@ -24,6 +24,7 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let arguments: Vec<Ident> = entry.arguments.iter().map(|argument| parameter(&argument.name)).collect();
     let types = entry.arguments.iter().map(|argument| match argument.kind {
         AttributeKind::Scalar => quote!(f32),
+        AttributeKind::Integer(dtype) => quote::ToTokens::to_token_stream(&ident(dtype.name())),
         AttributeKind::Size | AttributeKind::Groups => quote!(usize),
         AttributeKind::Axis | AttributeKind::AxesFrom => quote!(i64),
         AttributeKind::Switch | AttributeKind::KeepDim => quote!(bool),

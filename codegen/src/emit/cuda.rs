@@ -4,7 +4,7 @@ use gearsmith_core::{DType, GpuBuiltin, GpuMask, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
 use crate::ir::dag::{Binary, Compare, Id, Level, Op, Type, Unary};
-use crate::lower::{Access, CudaKernel, Formula, Named, Pass, Passes, Pool, Target, reduction};
+use crate::lower::{Access, CudaKernel, Formula, Keep, Named, Pass, Passes, Pool, Score, Target, reduction};
 use crate::names::Names;
 
 /// What NVRTC must be told. Products and sums are fused only where a formula says so, since compensated sums rely on
@@ -19,15 +19,22 @@ pub(crate) fn source(pool: &Pool) -> String {
     format!("{support}\n{builtins}{}", kernels(pool, |_| true))
 }
 
-fn builtins(Pool { builtins, .. }: &Pool) -> text::Builtins {
-    let on_tensor_cores = |builtin: &GpuBuiltin| match *builtin {
+fn builtins(pool @ Pool { builtins, .. }: &Pool) -> text::Builtins {
+    let has = |wanted| builtins.iter().any(|&(builtin, _)| builtin == wanted);
+    let name = |score: Option<usize>| score.map_or("NoScore".into(), |score| format!("Score{score}"));
+    let scored = builtins.iter().filter(|(builtin, _)| *builtin == GpuBuiltin::Attention);
+    let function = |score: usize| {
+        let Score { formula, operands } = &pool.scores[score].item;
+        Writer { formula, passes: &Passes::new(formula, Keep::Nowhere), given: operands }.score(name(Some(score)))
+    };
+    let on_tensor_cores = |&(builtin, score): &(GpuBuiltin, _)| match builtin {
         GpuBuiltin::TensorAttention(dtype, size, mask) => {
             let mask = match mask {
                 GpuMask::None => "NoMask",
                 GpuMask::Of(dtype) => element(dtype),
                 GpuMask::Any => "AnyMask",
             };
-            Some(text::Attention { symbol: builtin.to_string(), dtype: dtype.name(), size, mask })
+            Some(text::Attention { symbol: builtin.symbol(score), dtype: dtype.name(), size, mask, score: name(score) })
         }
         GpuBuiltin::Move
         | GpuBuiltin::Lines
@@ -40,9 +47,12 @@ fn builtins(Pool { builtins, .. }: &Pool) -> text::Builtins {
         threads: GpuBuiltin::THREADS,
         line_threads: GpuBuiltin::LINE_THREADS,
         dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
-        has_lines: builtins.contains(&GpuBuiltin::Lines),
-        has_pooling: builtins.contains(&GpuBuiltin::Pooling),
-        has_attention: builtins.contains(&GpuBuiltin::Attention),
+        has_lines: has(GpuBuiltin::Lines),
+        has_pooling: has(GpuBuiltin::Pooling),
+        scores: scored.clone().filter_map(|&(_, score)| score.map(function)).collect(),
+        attention: scored
+            .map(|&(builtin, score)| text::PlainAttention { symbol: builtin.symbol(score), score: name(score) })
+            .collect(),
         on_tensor_cores: builtins.iter().filter_map(on_tensor_cores).collect(),
     }
 }
@@ -53,7 +63,7 @@ pub(crate) fn kernels(pool: &Pool, is_wanted: impl Fn(&str) -> bool) -> String {
     let used: std::collections::BTreeSet<usize> = kernels.iter().map(|kernel| kernel.item.formula).collect();
     let formula = |index: usize| {
         let (formula, passes) = &pool.cuda_formulas[index].item;
-        Writer { formula, passes }.function(formula_name(pool, index))
+        Writer { formula, passes, given: &[] }.function(formula_name(pool, index))
     };
     let (formulas, kernels) = (used.into_iter().map(formula), kernels.into_iter().map(|each| kernel(pool, each)));
     text::Kernels { formulas: formulas.collect(), kernels: kernels.collect() }.to_string()
@@ -94,6 +104,8 @@ fn kernel(pool: &Pool, Named { name, item }: &Named<CudaKernel>) -> text::Kernel
 struct Writer<'a> {
     formula: &'a Formula,
     passes: &'a Passes,
+    /// For a score function, the parameter that each operand is.
+    given: &'a [usize],
 }
 
 impl Writer<'_> {
@@ -101,10 +113,14 @@ impl Writer<'_> {
         let operands = self.formula.operands.iter().enumerate().map(|(index, operand)| {
             let dtype = operand.dtype.map_or("T", element);
             let class = match (operand.per_row, operand.access) {
-                _ if self.has_integers(index) => format!("Integers<{dtype}, Thread>"),
+                (_, Access::Summed) => format!("Summed<{dtype}, Thread, {}>", self.formula.sum_number(index)),
+                (_, Access::Gathered) => format!("Gathered<{dtype}, Thread>"),
                 (true, _) => format!("PerRow<{dtype}, Thread>"),
-                (false, Access::Broadcast) => format!("Elements<{dtype}, Thread, true>"),
-                (false, Access::Dense | Access::Part | Access::Store) => format!("Elements<{dtype}, Thread>"),
+                _ if self.has_integers(index) => format!("Integers<{dtype}, Thread>"),
+                (false, Access::Broadcast | Access::Interleaved(..)) => format!("Elements<{dtype}, Thread, true>"),
+                (false, Access::Dense | Access::Part | Access::Store | Access::StoreInterleaved(..)) => {
+                    format!("Elements<{dtype}, Thread>")
+                }
             };
             text::Operand { class, name: self.operand(index) }
         });
@@ -114,10 +130,21 @@ impl Writer<'_> {
             name,
             stored: stored.collect(),
             operands: operands.collect(),
+            summed: (0..self.formula.operands.len())
+                .filter(|&it| self.formula.operands[it].access == Access::Summed)
+                .map(|it| self.operand(it))
+                .collect(),
             start: self.per_row(0),
             passes: self.passes.passes.iter().enumerate().map(|(index, pass)| self.pass(index, pass)).collect(),
             finish: self.formula.stores(true).map(store).collect(),
         }
+    }
+
+    fn score(&self, name: String) -> text::Score {
+        let per_element =
+            (0..self.formula.dag.nodes.len()).filter(|&id| self.formula.dag.nodes[id].level == Level::Element);
+        let (row, element) = (self.per_row(0), per_element.map(|id| self.statement(id)).collect());
+        text::Score { name, row, element, result: self.value(self.formula.results[0]) }
     }
 
     fn has_integers(&self, operand: usize) -> bool {
@@ -143,12 +170,21 @@ impl Writer<'_> {
             number: nodes[..id].iter().filter(|node| matches!(node.op, Op::Reduce(..))).count(),
         };
 
+        let is_first =
+            |id: Id| self.passes.passes[..index].iter().all(|earlier| earlier.element.computed().all(|it| it != id));
+        let carry = |id: Id| match nodes[id].op {
+            Op::Scan(..) if !is_first(id) => Some(format!("carry{id}")),
+            Op::Scan(ty, _) => Some(format!("{} carry{id}", if ty == Type::Float { "double" } else { "u64" })),
+            _ => None,
+        };
+
         let mut element: Vec<String> = computed.clone().map(|id| self.statement(id)).collect();
         element.extend(pass.reductions.iter().map(add));
         element.extend(stores.map(|(operand, id)| format!("{operand}.set(i, {});", self.value(id))));
         text::Pass {
             totals: pass.reductions.iter().map(declare).collect(),
             total_names: pass.reductions.iter().copied().map(total).collect(),
+            carries: computed.clone().filter_map(carry).collect(),
             loads: computed.filter_map(load).collect(),
             element,
             row: self.per_row(index + 1),
@@ -197,13 +233,25 @@ impl Writer<'_> {
         let nodes = &self.formula.dag.nodes;
         let operands: Vec<String> = nodes[id].op.operands().iter().map(|&id| self.value(id)).collect();
         let (call, infix) = (|name: &str| format!("{name}({})", operands.join(", ")), |sign: &str| operands.join(sign));
+        // Whether a failure here is one of the call.
+        let counts = if nodes[id].level == Level::Element { "thread.stores(i)" } else { "thread.knows_row()" };
         match nodes[id].op {
+            Op::Element { input, .. } | Op::PerRow { input } if !self.given.is_empty() => {
+                ["score", "head", "query", "key"][self.given[input]].into()
+            }
             Op::Constant(_) => self.value(id),
+            Op::IntConstant(value) => format!("i64({:#X}ull)", value as u64),
+            Op::IntScalar(index) => format!("thread.grid.integers[{index}]"),
+            Op::Index => "float(u32(thread.first + thread.distance(i)))".into(),
+            Op::RowIndex => "thread.row".into(),
+            Op::Gather { input, .. } => format!("{}.at({}, {counts})", self.operand(input), operands[0]),
+            Op::Scan(..) => format!("carry{id} += thread.has(i) ? {} : 0", operands[0]),
+            Op::Output(..) => unreachable!("outputs are in parts"),
             Op::Scalar(index) => format!("thread.grid.scalars[{index}]"),
             Op::Length => "float(typename Thread::Index(thread.grid.axis))".into(),
             Op::Element { input, .. } if self.has_integers(input) => format!("float({}[i])", self.operand(input)),
             Op::Element { input, .. } | Op::IntElement { input, .. } => format!("{}[i]", self.operand(input)),
-            Op::PerRow { input } => format!("{}.get()", self.operand(input)),
+            Op::PerRow { input } | Op::IntPerRow { input, .. } => format!("{}.get()", self.operand(input)),
             Op::Unary(Unary::Neg, _) => format!("-{}", operands[0]),
             Op::Unary(Unary::Within([least, most]), _) => {
                 format!("fminf(fmaxf({}, {least}.0f), {most}.0f)", operands[0])
@@ -243,7 +291,7 @@ impl Writer<'_> {
             Op::And(_) => infix(" && "),
             Op::Or(_) => infix(" || "),
             Op::Not(_) => format!("!{}", operands[0]),
-            Op::Integer(op, _) => format!("apply(thread, i, Integer::{op:?}, {})", operands.join(", ")),
+            Op::Integer(op, _) => format!("apply(thread.grid, {counts}, Integer::{op:?}, {})", operands.join(", ")),
             Op::Cast(Type::Int(dtype), from) if nodes[from].op.ty() == Type::Float => {
                 call(&format!("saturate<{}>", element(dtype)))
             }

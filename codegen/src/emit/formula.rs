@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use gearsmith_core::DType;
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
 
@@ -37,7 +38,7 @@ pub(crate) fn items(pool: &Pool, index: usize) -> Vec<Item> {
         .then(|| number(passes.kept.len()))
         .map(|kept| quote!(const KEPT: usize = #kept;));
     let reduces = passes.passes.iter().any(|pass| !pass.reductions.is_empty());
-    let traits = [("REDUCES", reduces), ("HAS_INTEGERS", formula.dag.has_integers())];
+    let traits = [("REDUCES", reduces), ("BY_REGISTER", writer.goes_by_register())];
     let traits = traits.into_iter().filter(|&(_, holds)| holds).map(|(name, _)| ident(name));
     let [start, finish] = [("start", &passes.start), ("finish", &passes.finish)].map(|(name, section)| {
         let (name, (body, _)) = (ident(name), writer.section(section, None, &[]));
@@ -99,6 +100,15 @@ impl Code {
 }
 
 impl Writer<'_> {
+    /// Whether a pass has something that takes only one register of elements.
+    fn goes_by_register(&self) -> bool {
+        let mut computed =
+            self.passes.passes.iter().flat_map(|pass| pass.element.computed()).map(|id| &self.formula.dag.nodes[id].op);
+        let mut accesses = self.formula.operands.iter().map(|operand| operand.access);
+        computed.any(|op| op.needs_span() && *op != Op::Index)
+            || accesses.any(|access| matches!(access, Access::Interleaved(..) | Access::StoreInterleaved(..)))
+    }
+
     fn pass(&self, pass: &Pass) -> TokenStream {
         let (folds, terms): (Vec<_>, Vec<_>) = pass.reductions.iter().map(|&id| reduction(self.formula, id)).unzip();
         let (folds, count) = (folds.iter().map(|fold| variant("Fold", fold)), number(terms.len()));
@@ -164,7 +174,8 @@ impl Writer<'_> {
         let mut statements = Vec::new();
         for &(id, origin) in section.nodes.iter().filter(|(_, origin)| *origin != Origin::Total) {
             let mut code = self.expression(id, origin, &codes);
-            let is_plain = matches!(nodes[id].op, Op::Constant(_) | Op::Length) && uses[&id] != usize::MAX;
+            let is_plain =
+                matches!(nodes[id].op, Op::Constant(_) | Op::IntConstant(_) | Op::Length) && uses[&id] != usize::MAX;
             if !is_plain && (uses[&id] > 1 || nodes[id].name.is_some() || origin != Origin::Computed || code.size > 3) {
                 let value = std::mem::replace(&mut code, variable(id)).tokens;
                 let name = &code.tokens;
@@ -172,25 +183,43 @@ impl Writer<'_> {
             }
             codes.insert(id, code);
         }
-        statements.extend(section.writes.iter().map(|&(id, target)| self.write(id, target, &codes[&id].tokens)));
+        statements.extend(section.writes.iter().map(|&(id, target)| self.write(id, target, &codes)));
         (quote!(#(#statements)*), results.iter().map(|id| codes[id].tokens.clone()).collect())
     }
 
-    fn write(&self, id: Id, target: Target, value: &TokenStream) -> TokenStream {
+    fn write(&self, id: Id, target: Target, codes: &HashMap<Id, Code>) -> TokenStream {
+        let value = &codes[&id].tokens;
         match (target, self.passes.keep) {
             (Target::Value, _) => {
                 let slot = self.slot(id);
                 quote!(at.set(#slot, #value);)
             }
-            (Target::Operand(operand), _) | (Target::Kept, Keep::InOutput(operand)) => {
-                let ints = (self.formula.dag.nodes[id].op.ty() != Type::Float).then(|| quote!(.ints()));
-                let (ty, operand) = (self.storage(operand), number(operand));
-                quote!(at #ints.store::<#ty>(#operand, #value);)
-            }
+            (Target::Operand(operand), _) | (Target::Kept, Keep::InOutput(operand)) => self.store(operand, id, codes),
             (Target::Kept, _) => {
                 let slot = position(&self.passes.kept, id);
                 quote!(at.keep(#slot, #value);)
             }
+        }
+    }
+
+    fn store(&self, operand: usize, id: Id, codes: &HashMap<Id, Code>) -> TokenStream {
+        let (formula, value, index) = (self.formula, &codes[&id].tokens, number(operand));
+        let (is_float, ty) = (formula.dag.ty(id) == Type::Float, self.storage(operand, formula.dag.ty(id)));
+        match formula.operands[operand].access {
+            Access::Summed => {
+                let slot = number(formula.sum_number(operand));
+                quote!(at.span().add_to_column(#slot, #value);)
+            }
+            _ if !is_float => quote!(at.span().store::<#ty>(#index, #value);),
+            Access::StoreInterleaved(0, count) => {
+                let parts = formula.results[operand - formula.inputs()..][..count.into()]
+                    .iter()
+                    .map(|part| &codes[part].tokens);
+                let count = number(count.into());
+                quote!(at.span().store_interleaved::<#ty, _, #count>(#index, [#(#parts),*]);)
+            }
+            Access::StoreInterleaved(..) => quote!(),
+            _ => quote!(at.store::<#ty>(#index, #value);),
         }
     }
 
@@ -209,13 +238,13 @@ impl Writer<'_> {
             }
             (Origin::Computed, _) => {
                 let operands: Vec<&Code> = op.operands().iter().map(|id| &codes[id]).collect();
-                let (tokens, binds) = self.primitive(op, &operands);
+                let (tokens, binds) = self.primitive(id, op, &operands);
                 Code { tokens, binds, size: 1 + operands.iter().map(|code| code.size).sum::<usize>() }
             }
         }
     }
 
-    fn primitive(&self, op: &Op, operands: &[&Code]) -> (TokenStream, Binds) {
+    fn primitive(&self, id: Id, op: &Op, operands: &[&Code]) -> (TokenStream, Binds) {
         let method = |name: &str| {
             let (receiver, name, rest) =
                 (operands[0].at_least(Binds::Atom), ident(name), operands[1..].iter().map(|code| &code.tokens));
@@ -295,13 +324,38 @@ impl Writer<'_> {
                 let operands = operands.iter().map(|code| &code.tokens);
                 atom(quote!(L::V::select(#(#operands),*)))
             }
-            Op::IntElement { input, .. } => {
-                let (ty, input) = (self.storage(input), number(input));
-                atom(quote!(at.ints().load::<#ty>(#input)))
+            Op::IntElement { input, .. } | Op::IntPerRow { input, .. } => {
+                let (ty, input) = (self.storage(input, op.ty()), number(input));
+                atom(quote!(at.span().load::<#ty>(#input)))
+            }
+            Op::IntConstant(value) => {
+                let value = proc_macro2::Literal::i64_unsuffixed(value);
+                atom(quote!(Ints::splat(#value)))
+            }
+            Op::IntScalar(index) => {
+                let index = number(index);
+                atom(quote!(at.span().scalar(#index)))
+            }
+            Op::Index => atom(quote!(at.span().index(at.constant(0.0)))),
+            Op::RowIndex => atom(quote!(at.span().row_index())),
+            Op::Gather { input, ty, .. } => {
+                let (stored, input, index) = (self.storage(input, ty), number(input), &operands[0].tokens);
+                atom(match ty {
+                    Type::Int(_) => quote!(at.span().gather_ints::<#stored>(#input, #index)),
+                    Type::Float | Type::Mask => {
+                        quote!(at.span().gather::<#stored, _>(at.constant(0.0), #input, #index))
+                    }
+                })
+            }
+            Op::Scan(ty, _) => {
+                let slot = position(&Vec::from_iter(self.formula.nodes(|op| matches!(op, Op::Scan(..)))), id);
+                let (method, terms) =
+                    (ident(if ty == Type::Float { "scan" } else { "scan_ints" }), &operands[0].tokens);
+                atom(quote!(at.span().#method(#slot, #terms)))
             }
             Op::Integer(op, _) => {
                 let (op, operands) = (variant("Integer", op), operands.iter().map(|code| &code.tokens));
-                atom(quote!(at.ints().apply(#op, #(#operands),*)))
+                atom(quote!(at.span().apply(#op, #(#operands),*)))
             }
             Op::IntSelect(_) => method("select"),
             Op::Cast(to, id) => {
@@ -310,22 +364,27 @@ impl Writer<'_> {
                 let (ty, is_float) = (ident(storage(dtype)), self.formula.dag.nodes[id].op.ty() == Type::Float);
                 atom(if is_float { quote!(Ints::of_floats::<#ty, _>(#value)) } else { quote!(#value.wrap::<#ty>()) })
             }
-            Op::Reduce(..) => unreachable!("the loops compute reductions"),
+            Op::Reduce(..) | Op::Output(..) => unreachable!("the loops compute reductions, and outputs are in parts"),
         }
     }
 
     fn load(&self, operand: usize) -> TokenStream {
-        let method = match self.formula.operands[operand].access {
-            Access::Dense | Access::Store => quote!(load),
-            Access::Part => quote!(load_part),
-            Access::Broadcast => quote!(load_broadcast),
-        };
-        let (ty, operand) = (self.storage(operand), number(operand));
-        quote!(at.#method::<#ty>(#operand))
+        let (ty, index) = (self.storage(operand, Type::Float), number(operand));
+        match self.formula.operands[operand].access {
+            Access::Part => quote!(at.load_part::<#ty>(#index)),
+            Access::Broadcast => quote!(at.load_broadcast::<#ty>(#index)),
+            Access::Interleaved(part, count) => {
+                let [part, count] = [part, count].map(|it| number(it.into()));
+                quote!(at.span().load_interleaved::<#ty, _, #part, #count>(at.constant(0.0), #index))
+            }
+            _ => quote!(at.load::<#ty>(#index)),
+        }
     }
 
-    fn storage(&self, operand: usize) -> Ident {
-        ident(self.formula.operands[operand].dtype.map_or("T", storage))
+    /// To a float, a boolean is a byte.
+    fn storage(&self, operand: usize, held: Type) -> Ident {
+        let as_held = |dtype| if (dtype, held) == (DType::Bool, Type::Float) { DType::U8 } else { dtype };
+        ident(self.formula.operands[operand].dtype.map(as_held).map_or("T", storage))
     }
 
     fn slot(&self, id: Id) -> TokenStream {

@@ -9,7 +9,7 @@ use super::kernels::cuda_kernel_name;
 use super::literals::{attribute, number, option, plain, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
-use crate::ir::operator::{AttributeKind, Shape, TileForm};
+use crate::ir::operator::{AttributeKind, Condition, Shape, TileForm};
 use crate::ir::{self, Choice, Constant, Entry, Expr, Layout, Node, Op, Value, ValueId};
 use crate::lower::{EntryWeights, Lowered, Named, Pool, Runner, Shared, Step, Supply, Variant, Wire, Wiring};
 use crate::names::{Names, ident, type_ident};
@@ -235,8 +235,9 @@ fn node(node: &Node) -> TokenStream {
         quote!((#value, #role))
     };
     let (inputs, outputs) = (node.operands().map(port), node.results().map(port));
-    let settings = |wanted| node.op.kernel().into_iter().flat_map(move |it| it.settings_of(move |kind| kind == wanted));
-    let scalars = settings(AttributeKind::Scalar).map(|(_, value)| setting(value));
+    let settings =
+        |test: fn(AttributeKind) -> bool| node.op.kernel().into_iter().flat_map(move |it| it.settings_of(test));
+    let scalars = settings(AttributeKind::is_scalar).map(|(_, value)| setting(value));
     let shapes = match (&node.op, node.op.tile()) {
         (Op::Kernel(kernel), None) => {
             let axes = option(kernel.axes().map(|(name, kind, at)| {
@@ -261,11 +262,12 @@ fn node(node: &Node) -> TokenStream {
             quote!(ShapeRule::Move(#own, &[#(#sizes),*]))
         }
         (_, Some(tile)) => {
-            let sizes = settings(AttributeKind::Size)
+            let sizes = settings(|kind| kind == AttributeKind::Size)
                 .map(|(name, value)| (name, setting(value)))
                 .map(|(name, value)| quote!((#name, #value)));
-            let patterns = patterns(tile);
-            quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*] })
+            let (patterns, given) =
+                (patterns(tile), node.op.kernel().into_iter().flat_map(|it| &it.inputs).copied().map(number));
+            quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*], given: &[#(#given),*] })
         }
         (Op::Input(_) | Op::Constant(_) | Op::Known(_) | Op::Map(_), _) => {
             unreachable!("the passes leave no such node")
@@ -285,12 +287,13 @@ fn patterns(tile: &TileForm) -> TokenStream {
         let dims = dims.iter().map(|dim| terms(dim));
         quote!(Pattern { name: #name, text: #text, leading: #leading, dims: &[#(#dims),*] })
     };
-    let requires = tile.requires.iter().map(|(text, less, more)| {
-        let (less, more) = (terms(less), terms(more));
-        quote!(Requirement { text: #text, less: #less, more: #more })
+    let requires = tile.requires.iter().map(|Condition { text, sides, holds }| {
+        let sides = sides.iter().map(|side| terms(side));
+        quote!(Requirement { text: #text, sides: [#(#sides),*], holds: [#(#holds),*] })
     });
+    let in_place = tile.in_place.iter().copied().map(range);
     let (inputs, outputs) = (tile.inputs.iter().map(pattern), tile.outputs.iter().map(pattern));
-    quote!(Patterns { inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], requires: &[#(#requires),*] })
+    quote!(Patterns { inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], requires: &[#(#requires),*], in_place: &[#(#in_place),*] })
 }
 
 fn step(pool: &Pool, step: &Step) -> TokenStream {
@@ -312,11 +315,11 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
             quote!(Step::Open(&#wiring, &[#(#kernels),*]))
         }
         Step::Contract { runner: own, blocking, maps } => {
-            let (runner, blocking, maps) = (runner(own), of_gear(blocking), number(*maps));
+            let (runner, blocking, maps) = (runner(pool, own), of_gear(blocking), number(*maps));
             quote!(Step::Contract(#runner, #blocking, #maps))
         }
         Step::AllReduce { runner: own, blocking } => {
-            let (runner, blocking) = (runner(own), of_gear(blocking));
+            let (runner, blocking) = (runner(pool, own), of_gear(blocking));
             quote!(Step::AllReduce(#runner, #blocking))
         }
         Step::OnGpu(_, fusion) => {
@@ -341,11 +344,16 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
     }
 }
 
-fn runner(Runner { loops, half, integers }: &Runner) -> TokenStream {
+fn runner(pool: &Pool, Runner { loops, half, integers, score }: &Runner) -> TokenStream {
     let names = [half.map(|dtype| dtype.to_string()), integers.map(|bits| format!("int{}", bits.count()))];
     let [half, integers] = names.map(|name| option(name.map(|name| constant(&name, "KERNELS")).map(|it| quote!(&#it))));
     let loops = ident(loops);
-    quote!(&Runner { loops: &#loops, half: #half, integers: #integers })
+    let score = option(score.map(|[score, kernel]| {
+        let (kernel, operands) =
+            (ident(&pool.kernels[kernel].name), pool.scores[score].item.operands.iter().copied().map(number));
+        quote!(&Score { kernel: &#kernel::KERNEL, operands: &[#(#operands),*] })
+    }));
+    quote!(&Runner { loops: &#loops, half: #half, integers: #integers, score: #score })
 }
 
 fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {

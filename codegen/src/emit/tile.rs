@@ -6,7 +6,7 @@ use quote::quote;
 
 use super::Item;
 use super::literals::number;
-use crate::ir::operator::{Argument, Form, TileForm};
+use crate::ir::operator::{Argument, Form, Generic, TileForm};
 use crate::lower::{Pool, Tiler};
 use crate::names::{ident, type_ident};
 
@@ -32,8 +32,12 @@ fn form(pool: &Pool, function: usize) -> (&TileForm, TokenStream) {
     let Form::Tile(tile) = &pool.tile_functions[function].item.form else {
         unreachable!("only the tile form is listed")
     };
-    let path = tile.module.as_ref().map(|path| path.iter().map(|name| ident(name)));
-    (tile, path.map_or(quote!(super), |path| quote!(#(::#path)*)))
+    let segment = |name: &String| {
+        let own = (name != "crate").then(|| ident(name));
+        own.map_or(quote!(crate), |name| quote!(::#name))
+    };
+    let path = tile.module.as_ref().map(|path| path.iter().map(segment));
+    (tile, path.map_or(quote!(super), |path| quote!(#(#path)*)))
 }
 
 pub(super) fn function(pool: &Pool, index: usize) -> Item {
@@ -48,8 +52,19 @@ pub(super) fn function(pool: &Pool, index: usize) -> Item {
     // Each slice has its type spelled out. If it were inferred, an alias such as `type f16 = f32` would misread memory.
     let argument = |argument: &Argument, generic: &Option<TokenStream>| {
         let slice = |method: TokenStream, index: usize| {
-            let (ty, index) = (dtypes[index].map(element).or(generic.clone()), number(index));
-            quote!(operands.#method::<#ty>(#index))
+            let (ty, is_optional) = (
+                dtypes[index].map(element).or(generic.clone()),
+                operator.inputs.get(index).is_some_and(|it| it.optional),
+            );
+            let starts_as =
+                tile.in_place.iter().find(|pair| operator.inputs.len() + pair.1 == index).map(|pair| number(pair.0));
+            match (number(index), starts_as) {
+                (index, Some(input)) => quote!(operands.updated::<#ty>(#index, #input)),
+                (index, _) if is_optional => {
+                    quote!(if operands.has(#index) { Some(operands.#method::<#ty>(#index)) } else { None })
+                }
+                (index, _) => quote!(operands.#method::<#ty>(#index)),
+            }
         };
         let attribute = |method: TokenStream, index: TokenStream| quote!(operands.#method(#index));
         match *argument {
@@ -62,11 +77,13 @@ pub(super) fn function(pool: &Pool, index: usize) -> Item {
     };
     let body = |generic: Option<TokenStream>| {
         let arguments = tile.arguments.iter().map(|each| argument(each, &generic));
-        let generics = generic.as_ref().map(|ty| quote!(::<#ty>));
+        let generics =
+            tile.generics.iter().map(|kind| if *kind == Generic::DType { generic.clone() } else { Some(quote!(S)) });
+        let plain = (!tile.generics.contains(&Generic::InstructionSet)).then(|| quote!(.without_vectors()));
         quote! {
             #[inline(always)]
-            unsafe fn run(tile: Tile<'_, #module::__Tiling>, operands: &Operands<'_>) {
-                unsafe { #module::__tile #generics(tile, #(#arguments),*) }
+            unsafe fn run<S: InstructionSet>(tile: Tile<'_, #module::__Tiling, S>, operands: &Operands<'_>) {
+                unsafe { #module::__tile::<#(#generics),*>(tile #plain, #(#arguments),*) }
             }
         }
     };

@@ -171,6 +171,7 @@ fn fused(fusion: GpuFusion) -> String {
     match fusion {
         GpuFusion::None => String::new(),
         GpuFusion::Epilogue { .. } => ", with the next step if it can".into(),
+        GpuFusion::Score(_) => ", with a score function".into(),
         GpuFusion::Products(count) => format!(", with the next {count} if it can"),
     }
 }

@@ -4,6 +4,7 @@ use gearsmith_core::DType;
 
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Value};
+use crate::ir::dag::wrapped;
 use crate::ir::operator::{Attribute, AttributeKind, Operator};
 use crate::ir::{Argument, Literal, Setting};
 use crate::source::{Place, Text};
@@ -77,6 +78,10 @@ fn literal(attribute: &Attribute, value: &Value, diagnostics: &mut Diagnostics) 
             let known = matches!(&*word, "tanh" | "none" | "erf");
             (known.then(|| Literal::Approximate { erf: word != "tanh" }), "\"tanh\" or 1; or \"none\", \"erf\" or 0")
         }
+        (AttributeKind::Integer(dtype), _) => {
+            let fits = |literal: &Literal| matches!(*literal, Literal::Int(number) if wrapped(number, dtype) == number);
+            (whole(i64::MIN).filter(fits), &*format!("a whole number that `{dtype}` can hold"))
+        }
         (Axis | AxesFrom, _) => (whole(i64::MIN), "a whole number"),
         (Groups, _) => (whole(1), "a whole number from 1"),
         (Size, _) => (whole(0), "a whole number from 0"),
@@ -86,8 +91,6 @@ fn literal(attribute: &Attribute, value: &Value, diagnostics: &mut Diagnostics) 
 }
 
 pub(super) const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::BF16];
-pub(super) const NUMBERS: [DType; 5] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64];
-pub(super) const ANY: [DType; 6] = [DType::F32, DType::F16, DType::BF16, DType::I32, DType::I64, DType::Bool];
 
 /// One of some dtypes, by name.
 pub(super) fn dtype(value: &Value, allowed: &[DType], diagnostics: &mut Diagnostics) -> Option<DType> {

@@ -38,15 +38,15 @@ impl Registry {
     pub fn new(files: &[Text], reader: &mut dyn Files, packages: &[Package], diagnostics: &mut Diagnostics) -> Self {
         let (mut registry, errors) = (Self::default(), diagnostics.errors().count());
         for file in files {
-            match reader.text(&file.value).map(|source| operators_in(&source, None, diagnostics)) {
+            let module = reader.module(&file.value).map(|module| path_of("crate", &module));
+            match reader.text(&file.value).map(|source| operators_in(&source, module.as_deref(), diagnostics)) {
                 Ok(operators) => registry.offer(None, operators.into_iter().map(Rc::new), diagnostics),
                 Err(cause) => _ = diagnostics.error(&file.place, cause),
             }
         }
         for package in packages {
             for (module, source) in &package.kernels {
-                let path = [&*package.crate_name].into_iter().chain(module.split("::").filter(|name| !name.is_empty()));
-                let operators = operators_in(source, Some(&path.map(str::to_owned).collect::<Vec<_>>()), diagnostics);
+                let operators = operators_in(source, Some(&path_of(&package.crate_name, module)), diagnostics);
                 registry.offer(Some(&package.name), operators.into_iter().map(Rc::new), diagnostics);
             }
         }
@@ -109,7 +109,8 @@ impl Registry {
         if matches!(&offer.operator.form, Form::Tile(tile) if tile.module.is_none()) {
             diagnostics
                 .error(&kind.place, format!("`{name}` is in the tile form, so generated code must call into its crate"))
-                .help("make that crate a dependency, and list the file under its `[package.metadata.gearsmith]`, not under `kernels`");
+                .help("with `include_spec!` or a build script, keep the file under `src/`, as a module of the same crate")
+                .help("else make its crate a dependency, and list the file under that one's `[package.metadata.gearsmith]`");
             return None;
         }
         Some(offer.operator.clone())
@@ -126,4 +127,8 @@ impl Registry {
         };
         diagnostics.error(&kind.place, format!("unknown operator `{}`", kind.value)).help_with(|| Some(help()));
     }
+}
+
+fn path_of(root: &str, module: &str) -> Vec<String> {
+    [root].into_iter().chain(module.split("::").filter(|name| !name.is_empty())).map(str::to_owned).collect()
 }

@@ -1,6 +1,6 @@
 //! Finds at build time whatever would make every call of a gear fail.
 
-use gearsmith_core::{Contraction, DType, limits};
+use gearsmith_core::{Contraction, DType, Move, limits};
 
 use super::dim::Expr;
 use super::entry::Entry;
@@ -79,10 +79,17 @@ impl Entry {
             let dtypes = value.ty.dtype.as_ref().map_or(&self.dtypes[..], std::slice::from_ref);
             let unless_like = |own: DType| dtypes.iter().any(|&it| class(it) != class(own)).then(|| class(own));
             let expected = match &node.op {
-                Op::Kernel(tile) if node.op.tile().is_some() => match tile.operator.inputs[position].dtype {
-                    Some(own) => (dtypes != [own]).then(|| own.name()),
-                    None => (dtypes != self.dtypes).then_some("the entry's dtype"),
+                Op::Kernel(kernel) => match (kernel.operator.inputs[kernel.inputs[position]].dtype, node.op.tile()) {
+                    (Some(own), tile) if tile.is_some() || !own.is_float() => (dtypes != [own]).then(|| own.name()),
+                    (_, Some(_)) => (dtypes != self.dtypes).then_some("the entry's dtype"),
+                    (_, None) => unless_like(DType::F32),
                 },
+                Op::Move(Move::Concat { .. }, _) if node.origin.is_none() && position < node.inputs.len() => {
+                    match self.graph.values[node.inputs[0]].ty.dtype.filter(|first| !first.is_float()) {
+                        Some(first) => (dtypes != [first]).then(|| first.name()),
+                        None => unless_like(DType::F32),
+                    }
+                }
                 Op::Contract(Contraction::Attention(_)) if is_optional => {
                     dtypes.iter().any(|&dtype| !dtype.is_float() && dtype != DType::Bool).then_some("a float or bool")
                 }

@@ -8,6 +8,7 @@ use gearsmith_core::contraction::Bits;
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::{DType, Move, Recipe, Role, Term};
 
+use super::dag::Traced;
 use super::dim::Expr;
 use super::op::{Kernel, Op, Setting};
 use super::operator::Operator;
@@ -105,6 +106,8 @@ pub(crate) struct Node {
     pub measures: Vec<Measure>,
     /// For a contraction, how many of the next nodes are the maps of its epilogue.
     pub epilogue: usize,
+    /// For attention, its score function, on floats. Its inputs are the score, the head, the query and the key.
+    pub score: Option<Rc<Traced>>,
     /// For a product, whether a CPU runs it in one step with the product before it.
     pub is_joined: bool,
     /// For a product, whether its result is summed over the ranks.
@@ -177,7 +180,8 @@ impl Graph {
     /// The one value that a node writes, if nothing outside sees it, and no cast is meant to round it.
     pub fn hidden_result(&self, node: usize) -> Option<ValueId> {
         let [value] = self.nodes[node].outputs[..] else { return None };
-        let may_be_wide = self.values[value].ty.dtype == Some(DType::F32) || !self.nodes[node].labels().is_empty();
+        let is_exact = self.values[value].ty.dtype.is_some_and(|dtype| dtype == DType::F32 || !dtype.is_float());
+        let may_be_wide = is_exact || !self.nodes[node].labels().is_empty();
         (!self.is_external(value) && may_be_wide).then_some(value)
     }
 
@@ -296,6 +300,7 @@ impl Node {
             scalars,
             measures,
             epilogue: 0,
+            score: None,
             is_joined: false,
             over_ranks: false,
             stream: 0,

@@ -8,6 +8,7 @@ use super::graph::{Graph, Node, ValueId};
 use super::op::{Op, Shapes};
 
 /// `None` where it takes the call to tell: after an input of any rank, or an axis that is an argument.
+#[derive(Default)]
 pub(crate) struct Inferred {
     pub shapes: Vec<Option<Dims<Expr>>>,
     /// Per node, if it is a map or in the row form.
@@ -49,6 +50,16 @@ impl Entry {
 }
 
 impl Inferred {
+    /// Goes on through the nodes and values that a graph has gained.
+    pub fn catch_up(&mut self, graph: &Graph, ranges: &[Range]) -> Result<(), Fault> {
+        let values = graph.values[self.shapes.len()..].iter();
+        self.shapes.extend(values.map(|value| Some(value.declared_shape()?.iter().cloned().collect())));
+        let mut nodes = graph.nodes.iter().enumerate().skip(self.frames.len());
+        nodes.try_for_each(|(index, node)| {
+            self.add(graph, node, &[], ranges).map_err(|cause| Fault { node: index, cause })
+        })
+    }
+
     fn add(&mut self, graph: &Graph, node: &Node, absent: &[ValueId], ranges: &[Range]) -> Result<(), String> {
         let operand = |(value, role): (ValueId, _)| {
             Some(Operand { name: &graph.values[value].name, role, shape: self.shapes[value].as_deref()? })
@@ -57,6 +68,11 @@ impl Inferred {
         let Shapes { frame, outputs } = match (inputs, &node.op) {
             (None, _) => Shapes::default(),
             (Some(inputs), Op::Move(own, _)) => Op::Move(*own, Move::sizes(&node.sizes(), &inputs)?).infer(&inputs)?,
+            (Some(inputs), Op::Kernel(_)) if inputs.len() < node.inputs.len() => {
+                let mut present = node.clone();
+                present.renumber(|value| (!absent.contains(&value)).then_some(value));
+                present.op.infer(&inputs)?
+            }
             (Some(inputs), op) => op.infer(&inputs)?,
         };
         self.frames.push(frame);

@@ -123,7 +123,7 @@ impl Int {
             Integer::And if is_bool => self.times(other),
             Integer::Or if is_bool => self.extreme(DimOp::Max, other, ranges),
             Integer::Xor if is_bool => differs(),
-            Integer::Pow | Integer::And | Integer::Or | Integer::Xor => return None,
+            Integer::Pow | Integer::And | Integer::Or | Integer::Xor | Integer::Shl | Integer::Shr => return None,
         })
     }
 

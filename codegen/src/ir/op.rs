@@ -8,7 +8,7 @@ use gearsmith_core::{Axes, Contraction, DType, Dim, Dims, Frame, Move, Operand, 
 use super::dag::{self, Binary, Compare, Dag, Id, Type, Unary};
 use super::dim::Expr;
 use super::int::Int;
-use super::operator::{AttributeKind, Form, Operator, RowBody, Statics, TileForm};
+use super::operator::{AttributeKind, Form, Operator, Statics, TileForm};
 use crate::source::TensorData;
 
 #[derive(Clone, PartialEq)]
@@ -118,13 +118,13 @@ impl Op {
 
     /// Whether it also takes each operand whole.
     pub fn is_plain_map(&self) -> bool {
-        self.is_map() && self.kernel().iter().flat_map(|it| &it.operator.inputs).all(|input| input.role == Role::Row)
+        self.is_map() && self.kernel().iter().flat_map(|it| it.operator.roles()).all(|role| role == Role::Row)
     }
 
-    /// Whether it is a map with integers or booleans. Such a map has neither rows nor a place in an epilogue.
-    pub fn has_integers(&self) -> bool {
+    /// Whether it has wide integers, or [must know](dag::Op::needs_span) where its elements lie.
+    pub fn needs_span(&self) -> bool {
         match self.kernel().map(|kernel| &kernel.operator.form) {
-            Some(Form::Row { body: RowBody::Traced(traced), .. }) => traced.dag.has_integers(),
+            Some(&Form::Row { needs_span, .. }) => needs_span,
             _ => matches!(self, Self::Map(Map::Integer(_) | Map::IntSelect | Map::Cast)),
         }
     }
@@ -268,9 +268,9 @@ impl Kernel {
 
     /// The name and kind of the attribute that says which dims make a row, and its setting.
     pub fn axes(&self) -> Option<(&str, AttributeKind, Setting)> {
-        let Operator { form, inputs, attributes, .. } = &*self.operator;
-        let has_rows = matches!(form, Form::Row { reduces: true, .. })
-            || inputs.iter().any(|input| matches!(input.role, Role::Split(_)));
+        let Operator { form, attributes, .. } = &*self.operator;
+        let has_rows =
+            matches!(form, Form::Row { reduces: true, .. }) || self.operator.roles().any(|role| role.parts() > 1);
         match self.operator.attribute(AttributeKind::places_rows) {
             Some(index) => Some((&attributes[index].name.value, attributes[index].kind, self.settings[index])),
             None => has_rows.then_some(("dim", AttributeKind::Axis, Setting::Fixed(Literal::Int(-1)))),
@@ -284,7 +284,7 @@ impl Kernel {
                 let size = |(_, setting): (_, Setting)| Some(Expr::constant(setting.int()? as usize));
                 let sizes: Option<Vec<_>> = self.settings_of(|kind| kind == AttributeKind::Size).map(size).collect();
                 let Some(sizes) = sizes else { return Ok(Shapes::default()) };
-                let shapes: Vec<&[Expr]> = inputs.iter().map(|input| input.shape).collect();
+                let shapes = self.spread_inputs(&Vec::from_iter(inputs.iter().map(|input| input.shape)));
                 let all = tile.with_patterns(|patterns| patterns.infer(&shapes, &sizes))?;
                 return Ok(Shapes {
                     frame: None,
@@ -302,7 +302,7 @@ impl Kernel {
         let frame = Frame::infer(inputs, axes, attribute, reduces)?;
         let shape = |&output: &usize| match (self.operator.outputs[output].role, self.keep_dims()) {
             (role, Setting::Fixed(keep)) => Some(frame.output_shape(role, keep.bit())),
-            (role, Setting::Argument(_)) => (role != Role::PerRow).then(|| frame.shape.clone()),
+            (role, Setting::Argument(_)) => (role != Role::PerRow).then(|| frame.output_shape(role, true)),
         };
         Ok(Shapes { outputs: self.outputs.iter().map(shape).collect(), frame: Some(frame) })
     }
@@ -335,7 +335,7 @@ impl Literal {
     pub fn example(kind: AttributeKind) -> Self {
         match kind {
             AttributeKind::Scalar => Self::Float(0.0),
-            AttributeKind::Size | AttributeKind::Groups => Self::Int(1),
+            AttributeKind::Integer(_) | AttributeKind::Size | AttributeKind::Groups => Self::Int(1),
             AttributeKind::Axis | AttributeKind::AxesFrom => Self::Int(-1),
             AttributeKind::Switch | AttributeKind::KeepDim => Self::Bool(false),
             AttributeKind::Approximate => Self::Approximate { erf: false },

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gearsmith_core::{DType, Pattern, Patterns, Requirement, Role, Term};
 use syn::Type;
 
-use super::dag::{Dag, Id};
+use super::dag::Traced;
 use crate::document::{Table, Value};
 use crate::places::Places;
 use crate::source::Text;
@@ -48,6 +48,8 @@ pub(crate) struct Attribute {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum AttributeKind {
     Scalar,
+    /// A scalar of this dtype.
+    Integer(DType),
     Size,
     Switch,
     Approximate,
@@ -64,6 +66,10 @@ impl AttributeKind {
         matches!(self, Self::Switch | Self::Approximate)
     }
 
+    pub fn is_scalar(self) -> bool {
+        matches!(self, Self::Scalar | Self::Integer(_))
+    }
+
     pub fn places_rows(self) -> bool {
         matches!(self, Self::Axis | Self::AxesFrom | Self::Groups)
     }
@@ -78,6 +84,11 @@ pub(crate) struct Statics {
 }
 
 impl Operator {
+    /// Those of its inputs, and then of its outputs.
+    pub fn roles(&self) -> impl Iterator<Item = Role> {
+        self.inputs.iter().map(|input| input.role).chain(self.outputs.iter().map(|output| output.role))
+    }
+
     pub fn attribute(&self, test: impl Fn(AttributeKind) -> bool) -> Option<usize> {
         self.attributes.iter().position(|attribute| test(attribute.kind))
     }
@@ -85,10 +96,11 @@ impl Operator {
 
 #[expect(clippy::large_enum_variant, reason = "an operator is made once, and shared")]
 pub(crate) enum Form {
-    /// `reduces` is false for a map.
+    /// `reduces` is false for a map. `needs_span` says if any variant [does](super::dag::Op::needs_span).
     Row {
         body: RowBody,
         reduces: bool,
+        needs_span: bool,
     },
     Tile(TileForm),
 }
@@ -96,7 +108,7 @@ pub(crate) enum Form {
 #[expect(clippy::large_enum_variant, reason = "an operator is made once, and shared")]
 pub(crate) enum RowBody {
     Written(Body),
-    /// Several maps and kernels in one. It has neither scalars nor choices.
+    /// Several maps and kernels in one. It has no choices.
     Traced(Traced),
 }
 
@@ -105,12 +117,6 @@ pub(crate) struct Body {
     pub function: syn::ItemFn,
     pub siblings: Vec<syn::Item>,
     pub places: Rc<Places>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Traced {
-    pub dag: Dag,
-    pub outputs: Vec<Id>,
 }
 
 pub(crate) struct TileForm {
@@ -122,10 +128,26 @@ pub(crate) struct TileForm {
     pub arguments: Vec<Argument>,
     pub inputs: Vec<Shape>,
     pub outputs: Vec<Shape>,
-    /// Each as it was written, then its lesser and its greater side.
-    pub requires: Vec<(String, Vec<Term>, Vec<Term>)>,
+    pub requires: Vec<Condition>,
+    /// Each input that the function gets as the first contents of an output, and that output.
+    pub in_place: Vec<(usize, usize)>,
+    /// Its type parameters, in order.
+    pub generics: Vec<Generic>,
     /// The path of the module that `#[kernel]` makes of it, if generated code can reach that.
     pub module: Option<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Generic {
+    DType,
+    InstructionSet,
+}
+
+/// A [`Requirement`] that owns its parts.
+pub(crate) struct Condition {
+    pub text: String,
+    pub sides: [Vec<Term>; 2],
+    pub holds: [bool; 3],
 }
 
 /// Numbers count among the operands (inputs first), the scalars or the sizes.
@@ -154,14 +176,18 @@ impl TileForm {
             .zip(&dims)
             .map(|(shape, dims)| Pattern { name: &shape.name, text: &shape.text, leading: shape.leading, dims })
             .collect();
-        let requires: Vec<_> =
-            self.requires.iter().map(|(text, less, more)| Requirement { text, less, more }).collect();
+        let requires = self.requires.iter().map(|Condition { text, sides: [left, right], holds }| Requirement {
+            text,
+            sides: [left, right],
+            holds: *holds,
+        });
+        let requires: Vec<_> = requires.collect();
         let (inputs, outputs) = patterns.split_at(self.inputs.len());
-        work(Patterns { inputs, outputs, requires: &requires })
+        work(Patterns { inputs, outputs, requires: &requires, in_place: &self.in_place })
     }
 
     /// Whether the function has a type parameter for the entry's dtype.
     pub fn is_generic(&self) -> bool {
-        self.body.function.sig.generics.type_params().next().is_some()
+        self.generics.contains(&Generic::DType)
     }
 }

@@ -15,14 +15,13 @@ pub(super) fn exact(frame: &Frame<Expr>, wires: &[Wire], inferred: &Inferred, re
         let shape: Dims = Expr::all_known(inferred.shapes[wire.value].as_ref()?)?;
         Some(frame.index_map(wire.role, &shape, &contiguous_strides(&shape)))
     };
-    // Outputs are dense, so only inputs can shorten a segment.
-    let maps = wires.iter().filter(|wire| wire.access != Access::Store).map(map).collect::<Option<Vec<_>>>()?;
+    let maps = wires.iter().filter(|wire| !is_whole_output(wire)).map(map).collect::<Option<Vec<_>>>()?;
     Some(Geometry::of(&frame, &maps, reduces))
 }
 
 /// The bounds of a node that nothing is known of, but for whether its rows can lie across memory or in segments.
 pub(super) fn unknown(wires: &[Wire], reduces: bool, axis_is_last: bool) -> Bounds {
-    let is_flat = !reduces && wires.iter().all(|wire| matches!(wire.access, Access::Dense | Access::Store));
+    let is_flat = !reduces && wires.iter().all(|wire| wire.access == Access::Dense || is_whole_output(wire));
     let (outer, inner) = (if is_flat { 1 } else { usize::MAX }, if axis_is_last || !reduces { 1 } else { usize::MAX });
     Bounds { least: Geometry::rows(0, 0), most: Geometry { inner, ..Geometry::rows(outer, usize::MAX) } }
 }
@@ -58,8 +57,8 @@ pub(super) fn between<'a>(
 fn map_row_start(frame: &Frame<Expr>, wires: &[Wire], inferred: &Inferred) -> usize {
     let (rank, one) = (frame.domain.len(), Expr::constant(1));
     let start = |wire: &Wire| match (wire.access, wire.role, &inferred.shapes[wire.value]) {
-        (Access::Dense | Access::Store, ..) => 0,
-        (Access::Part, ..) => frame.axes.start,
+        _ if wire.access == Access::Dense || is_whole_output(wire) => 0,
+        (Access::Part | Access::Store, ..) => frame.axes.start,
         (_, Role::Row, Some(shape)) if frame.shape.len() == rank => {
             let own = |dim: usize| (dim + shape.len()).checked_sub(rank).map_or(&one, |dim| &shape[dim]);
             let after_last =
@@ -71,4 +70,9 @@ fn map_row_start(frame: &Frame<Expr>, wires: &[Wire], inferred: &Inferred) -> us
         _ => rank.saturating_sub(1),
     };
     wires.iter().map(start).max().unwrap_or(0)
+}
+
+/// Such an output is dense, and shortens no segment.
+fn is_whole_output(wire: &Wire) -> bool {
+    wire.access == Access::Store && wire.role.parts() == 1
 }

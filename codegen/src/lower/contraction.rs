@@ -16,6 +16,8 @@ pub(crate) struct Runner {
     pub half: Option<DType>,
     /// The bits of its weight, if that is stored as integers.
     pub integers: Option<Bits>,
+    /// The score function of attention, and its kernel.
+    pub score: Option<[usize; 2]>,
 }
 
 impl Steps<'_> {
@@ -50,7 +52,8 @@ impl Steps<'_> {
         let half = right
             .map(|value| value.ty.dtype.unwrap_or(case.dtype))
             .filter(|&it| it != DType::F32 && integers.is_none());
-        let runner = Runner { loops, half, integers };
+        let runner =
+            Runner { loops, half, integers, score: self.score(node).map(|score| [score, self.score_kernel(score)]) };
         match node.over_ranks {
             true => Step::AllReduce { runner, blocking },
             false => Step::Contract { runner, blocking, maps: node.epilogue },

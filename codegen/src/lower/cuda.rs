@@ -2,7 +2,7 @@
 
 use gearsmith_core::contraction::Attention;
 use gearsmith_core::{
-    Alignment, Contraction, Dim, Geometry, GpuBuiltin, GpuFusion, GpuSchedule, GpuTiling, Move, Role, TilingKey,
+    Alignment, Contraction, DType, Dim, Geometry, GpuBuiltin, GpuFusion, GpuSchedule, GpuTiling, Move, Role, TilingKey,
 };
 
 use super::passes::{Keep, Passes};
@@ -16,7 +16,7 @@ impl Steps<'_> {
     /// For a node that is no formula. Also returns the last digit of the key.
     pub fn gpu_step(&mut self, index: usize, case: &Case<'_>) -> (Step, u8) {
         let node = &self.entry.graph.nodes[index];
-        self.pool.builtins.insert(GpuBuiltin::Move);
+        self.pool.builtins.insert((GpuBuiltin::Move, None));
         let runner = match &node.op {
             _ if node.op.tile().is_some() => {
                 return (Step::OnHost { kernel: self.tile_kernel(node, case) }, TilingKey::TILE_PATH);
@@ -27,18 +27,19 @@ impl Steps<'_> {
             Op::Move(own, _) => {
                 self.pool
                     .builtins
-                    .extend(matches!(own, Move::Scan { .. } | Move::Top { .. }).then_some(GpuBuiltin::Lines));
+                    .extend(matches!(own, Move::Scan { .. } | Move::Top { .. }).then_some((GpuBuiltin::Lines, None)));
                 own.symbol()
             }
             Op::Contract(Contraction::Product(_)) => "cuBLASLt",
             Op::Contract(Contraction::Convolution(_)) => "cuDNN",
             Op::Contract(Contraction::Pooling(_)) => {
-                self.pool.builtins.insert(GpuBuiltin::Pooling);
+                self.pool.builtins.insert((GpuBuiltin::Pooling, None));
                 "pooling"
             }
             Op::Contract(Contraction::Attention(attention)) => self.attention(node, attention, case),
         };
-        (Step::OnGpu(runner, self.fusion(index, case).unwrap_or(GpuFusion::None)), TilingKey::CONTRACTION_PATH)
+        let fusion = self.score(node).map(GpuFusion::Score).or_else(|| self.fusion(index, case));
+        (Step::OnGpu(runner, fusion.unwrap_or(GpuFusion::None)), TilingKey::CONTRACTION_PATH)
     }
 
     fn fusion(&self, index: usize, case: &Case<'_>) -> Option<GpuFusion> {
@@ -56,7 +57,7 @@ impl Steps<'_> {
             _ => (result, false),
         };
         let whole = |id: Id| match dag.nodes[id].op {
-            dag::Op::Element { input, .. } => {
+            dag::Op::Element { input, .. } if cut.formula.operands[input].dtype.is_none_or(DType::is_float) => {
                 Some(cut.wires[input]).filter(|it| it.role == Role::Row).map(|it| it.value)
             }
             _ => None,
@@ -85,7 +86,8 @@ impl Steps<'_> {
             None => GpuBuiltin::HEAD_SIZES.map(|size| [size; 2]).into(),
         };
         let builtins: Vec<_> = sizes.into_iter().map(|sizes| GpuBuiltin::attention(&dtypes, sizes)).collect();
-        self.pool.builtins.extend(builtins.iter().chain([&GpuBuiltin::Attention, &GpuBuiltin::AttentionMerge]));
+        let (score, all) = (self.score(node), builtins.iter().chain([&GpuBuiltin::Attention]));
+        self.pool.builtins.extend(all.map(|&builtin| (builtin, score)).chain([(GpuBuiltin::AttentionMerge, None)]));
         if builtins[0] == GpuBuiltin::Attention { "attention" } else { "attention, on tensor cores" }
     }
 

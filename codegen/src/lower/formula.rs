@@ -1,10 +1,11 @@
 //! The part of a kernel's DAG that a node needs, in a canonical form, so that equal kernels are seen to be equal.
 
+use std::collections::HashMap;
+
 use gearsmith_core::{DType, Role};
 
 use crate::ir::ValueId;
-use crate::ir::dag::{Dag, Id, Op};
-use crate::ir::operator::Traced;
+use crate::ir::dag::{Dag, Id, Op, Traced};
 
 /// A DAG whose inputs are numbered as operands, and the values that it stores.
 #[derive(Clone, Debug)]
@@ -30,6 +31,27 @@ pub(crate) enum Access {
     Part,
     Broadcast,
     Store,
+    Gathered,
+    /// This part, of so many that take turns.
+    Interleaved(u8, u8),
+    StoreInterleaved(u8, u8),
+    /// It is added to the sums of all rows.
+    Summed,
+}
+
+impl Access {
+    pub fn is_store(self) -> bool {
+        matches!(self, Self::Store | Self::StoreInterleaved(..) | Self::Summed)
+    }
+
+    /// As the runtime knows it, which has the rest from the role.
+    fn wired(self) -> Self {
+        match self {
+            Self::Interleaved(..) => Self::Broadcast,
+            Self::StoreInterleaved(..) | Self::Summed => Self::Store,
+            Self::Dense | Self::Part | Self::Broadcast | Self::Store | Self::Gathered => self,
+        }
+    }
 }
 
 /// What makes a formula that formula: its operations, operands and results, but not the names of its variables.
@@ -57,44 +79,70 @@ pub(crate) struct Wire {
 impl Formula {
     /// `inputs` and `outputs` follow the operator's, with `None` for those left out.
     pub fn new(traced: &Traced, inputs: &[Option<Port>], outputs: &[Option<Port>]) -> (Self, Vec<Wire>) {
-        let stored: Vec<(Id, Port)> =
-            traced.outputs.iter().zip(outputs).filter_map(|(&id, port)| Some((id, (*port)?))).collect();
+        let parts = |(id, port): (&Id, &Option<Port>)| match &traced.dag.nodes[*id].op {
+            Op::Output(_, parts) => port.map(|port| (parts.clone(), port)),
+            _ => port.map(|port| (vec![*id], port)),
+        };
+        let stored: Vec<(Vec<Id>, Port)> = traced.outputs.iter().zip(outputs).filter_map(parts).collect();
 
         let (mut formula, mut wires) =
             (Self { dag: Dag::default(), operands: Vec::new(), results: Vec::new() }, Vec::new());
-        let mut new = vec![0; traced.dag.nodes.len()];
-        for id in traced.dag.reachable(stored.iter().map(|&(id, _)| id)) {
-            let mut read = |input: usize, part| {
-                let port = inputs[input].expect("a trace reads only the inputs that are present");
-                let access = match (port.role, port.broadcast) {
-                    (Role::PerRow, _) | (Role::Row, false) => Access::Dense,
-                    (Role::Split(_), false) => Access::Part,
-                    (Role::Channel, _) | (_, true) => Access::Broadcast,
+        let (mut new, mut gathered) = (vec![0; traced.dag.nodes.len()], HashMap::new());
+        for id in traced.dag.reachable(stored.iter().flat_map(|(parts, _)| parts).copied()) {
+            let mut op = traced.dag.nodes[id].op.with_operands(|operand| new[operand]);
+            if let Some((input, part)) = op.input() {
+                let (port, part) = (
+                    inputs[input].expect("a trace reads only the inputs that are present"),
+                    part.map_or(0, |it| it.index),
+                );
+                let mut read = |access| formula.connect(&mut wires, port, part, access);
+                let operand = match (port.role, port.broadcast) {
+                    _ if matches!(op, Op::Gather { .. }) => {
+                        *gathered.entry((input, part)).or_insert_with(|| read(Access::Gathered))
+                    }
+                    (Role::Interleaved(parts), _) => read(Access::Interleaved(part, parts)),
+                    (Role::PerRow, _) | (Role::Row, false) => read(Access::Dense),
+                    (Role::Split(_), false) => read(Access::Part),
+                    (Role::Channel | Role::PerColumn, _) | (_, true) => read(Access::Broadcast),
                 };
-                formula.connect(&mut wires, port, part, access)
-            };
-            let op = match traced.dag.nodes[id].op {
-                Op::Element { input, part } => {
-                    Op::Element { input: read(input, part.map_or(0, |(index, _)| index)), part: None }
-                }
-                Op::IntElement { input, dtype } => Op::IntElement { input: read(input, 0), dtype },
-                Op::PerRow { input } => Op::PerRow { input: read(input, 0) },
-                ref other => other.with_operands(|operand| new[operand]),
-            };
+                op = op.reading(operand, None);
+            }
             new[id] = formula.dag.add(op);
             formula.dag.nodes[new[id]].name.clone_from(&traced.dag.nodes[id].name);
         }
-        for (id, port) in stored {
-            formula.results.push(new[id]);
-            formula.connect(&mut wires, port, 0, Access::Store);
+        for (parts, port) in stored {
+            for (id, part) in parts.into_iter().zip(0..) {
+                formula.results.push(new[id]);
+                let access = match port.role {
+                    Role::Interleaved(parts) => Access::StoreInterleaved(part, parts),
+                    Role::PerColumn => Access::Summed,
+                    _ => Access::Store,
+                };
+                formula.connect(&mut wires, port, part, access);
+            }
         }
         (formula, wires)
     }
 
     fn connect(&mut self, wires: &mut Vec<Wire>, port: Port, part: u8, access: Access) -> usize {
         self.operands.push(Operand { access, per_row: port.role == Role::PerRow, dtype: port.dtype });
-        wires.push(Wire { value: port.value, role: port.role, part, access });
+        wires.push(Wire { value: port.value, role: port.role, part, access: access.wired() });
         wires.len() - 1
+    }
+
+    /// Whether it has wide integers, or must know where its elements lie.
+    pub fn needs_span(&self) -> bool {
+        self.dag.needs_span() || self.operands.iter().any(|operand| operand.access != operand.access.wired())
+    }
+
+    /// The nodes whose operation passes a test.
+    pub fn nodes(&self, test: impl Fn(&Op) -> bool) -> impl Iterator<Item = Id> {
+        (0..self.dag.nodes.len()).filter(move |&id| test(&self.dag.nodes[id].op))
+    }
+
+    /// An output's place among those that are summed across rows.
+    pub fn sum_number(&self, operand: usize) -> usize {
+        self.operands[..operand].iter().filter(|it| it.access == Access::Summed).count()
     }
 
     pub fn inputs(&self) -> usize {

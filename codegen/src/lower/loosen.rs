@@ -1,7 +1,6 @@
 //! The faster, looser math of `high_performance`.
 
-use crate::ir::dag::{Binary, Dag, Id, Op, Unary};
-use crate::ir::operator::Traced;
+use crate::ir::dag::{Binary, Dag, Id, Op, Traced, Unary};
 
 /// The same kernel with the quick exponential, and with the sigmoid and the error function made of it.
 pub(super) fn loosen(traced: &Traced) -> Traced {

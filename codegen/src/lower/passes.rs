@@ -77,8 +77,7 @@ impl Passes {
         let mut passes = cutter.element_sections(room);
         // The output may lie on an input, so no pass may read an input once something is kept there.
         if let (Keep::InOutput(_), Some(kept)) = (keep, cutter.kept.first()) {
-            let loads =
-                |pass: &Pass| pass.element.computed().any(|id| matches!(formula.dag.nodes[id].op, Op::Element { .. }));
+            let loads = |pass: &Pass| pass.element.computed().any(|id| formula.dag.nodes[id].op.input().is_some());
             if passes[cutter.first_pass[kept] + 1..].iter().any(loads) {
                 return Self::new(formula, Keep::Nowhere);
             }
@@ -143,7 +142,7 @@ pub(crate) fn reduction(formula: &Formula, id: Id) -> (Fold, Id) {
 }
 
 impl Section {
-    fn computed(&self) -> impl Iterator<Item = Id> {
+    pub fn computed(&self) -> impl Iterator<Item = Id> {
         self.nodes.iter().filter(|(_, origin)| *origin == Origin::Computed).map(|&(id, _)| id)
     }
 }
@@ -184,8 +183,8 @@ impl Cutter<'_> {
 
     fn origin_in_pass(&mut self, id: Id, room: usize) -> Origin {
         let node = &self.formula.dag.nodes[id];
-        // Masks are cheap, and have no place in memory.
-        if node.op.ty() == Type::Mask || matches!(node.op, Op::Constant(_)) {
+        // Only floats have a place between passes.
+        if node.op.ty() != Type::Float || matches!(node.op, Op::Constant(_)) {
             return Origin::Computed;
         }
         if node.level == Level::Row {
@@ -225,7 +224,7 @@ impl Cutter<'_> {
         let formula = self.formula;
         let origin = |id: Id| {
             let node = &formula.dag.nodes[id];
-            if node.op.ty() == Type::Mask || matches!(node.op, Op::Constant(_) | Op::Scalar(_) | Op::Length) {
+            if node.op.ty() != Type::Float || matches!(node.op, Op::Constant(_) | Op::Scalar(_) | Op::Length) {
                 Origin::Computed
             } else if node.stage < stage {
                 self.values.insert(id);

@@ -9,6 +9,7 @@ use gearsmith_core::{Alignment, Blocking, DType, GpuBuiltin, GpuSchedule, GpuTil
 
 use super::formula::{Formula, Identity, Wire};
 use super::passes::Passes;
+use super::score::Score;
 use super::weights::Weights;
 use crate::ir::dag::Fold;
 use crate::ir::operator::Operator;
@@ -22,13 +23,15 @@ pub(crate) struct Pool {
     /// By the name of their gear too, which has types of its own.
     pub tilings: Shared<(String, Tiling), Tiling>,
     pub blockings: Shared<Blocking, Blocking>,
+    pub scores: Shared<(Identity, Vec<usize>), Score>,
     pub weights: Weights,
     pub tile_functions: Shared<*const Operator, Rc<Operator>>,
     pub tilers: Shared<Tiler, Tiler>,
     pub cuda_formulas: Shared<Identity, (Rc<Formula>, Passes)>,
     pub cuda_kernels: Shared<CudaKernel, CudaKernel>,
     pub cuda_tilings: Shared<GpuTiling, GpuTiling>,
-    pub builtins: BTreeSet<GpuBuiltin>,
+    /// Each with its score function, if it has one.
+    pub builtins: BTreeSet<(GpuBuiltin, Option<usize>)>,
 }
 
 impl Pool {

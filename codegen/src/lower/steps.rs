@@ -7,7 +7,7 @@ use gearsmith_core::{
     Alignment, Bounds, DType, Geometry, Hardware, Profile, Role, Schedule, Space, Tiling, TilingKey, Tuning, limits,
 };
 
-use super::formula::{Formula, Port, Wire};
+use super::formula::{Access, Formula, Port, Wire};
 use super::loosen::loosen;
 use super::passes::{Keep, Passes};
 use super::pool::{Constants, Kernel, Pool, Tiler, Wiring};
@@ -16,7 +16,7 @@ use crate::Backend;
 use crate::bank::Key;
 use crate::diagnostics::Diagnostics;
 use crate::ir::operator::{AttributeKind, Form, Statics};
-use crate::ir::{Choice, Entry, Expr, Inferred, Node, Op, Range, ValueId, dag};
+use crate::ir::{Choice, Entry, Expr, Inferred, Node, Op, Range, Setting, ValueId, dag};
 use crate::options::Specialize;
 
 /// One variant of an entry.
@@ -105,8 +105,10 @@ impl<'a> Steps<'a> {
         let Case { backend, gear, dtype, choice, alignment, .. } = *case;
 
         // The choices that the first node does not see follow its own, so that keys stay apart.
-        let own = nodes[0].op.kernel().map_or(0, |first| first.settings_of(AttributeKind::is_choice).count());
-        let passed = self.entry.choices().iter().filter(|choice| matches!(choice, Choice::Argument(_))).count();
+        let own =
+            Vec::from_iter(nodes[0].op.kernel().iter().flat_map(|first| first.settings_of(AttributeKind::is_choice)));
+        let is_seen = |choice: &&Choice| matches!(**choice, Choice::Argument(index) if own.iter().any(|it| it.1 == Setting::Argument(index)));
+        let (passed, own) = (self.entry.choices().iter().take_while(is_seen).count(), own.len());
         let digit =
             self.formulas[choice][0].as_ref().map_or(0, |cut| cut.statics.choices) + ((choice >> passed) << own);
         let key = TilingKey::new(gear, alignment, dtype, digit, paths[0]);
@@ -211,31 +213,37 @@ impl<'a> Steps<'a> {
     fn profile(&self, node: &Node, cut: &Cut, dtype: DType) -> Profile {
         // An input that may be broadcast is taken to be, unless it is the first.
         let moves = |&(index, operand): &(usize, &super::formula::Operand)| {
-            !operand.per_row && (index == 0 || operand.access != super::Access::Broadcast)
+            !operand.per_row
+                && !matches!(operand.access, Access::Gathered | Access::Summed)
+                && (index == 0 || operand.access != Access::Broadcast)
         };
         let moved = cut.formula.operands.iter().enumerate().filter(moves).map(|(_, operand)| operand);
         let elementwise = || cut.formula.operands.iter().filter(|operand| !operand.per_row);
         let floats = elementwise().map(|operand| operand.dtype.unwrap_or(dtype)).filter(|dtype| dtype.is_float());
         let smallest = floats.map(DType::size).min();
         Profile {
-            inputs: elementwise().filter(|operand| operand.access != super::Access::Store).count(),
+            inputs: elementwise().filter(|operand| !operand.access.is_store()).count(),
             pack: Alignment::BYTES / smallest.unwrap_or(4),
             reduces: node.op.reduces(),
             kept: cut.local.kept.len(),
             cost: cut.local.cost(&cut.formula),
             traffic: moved.map(|operand| operand.dtype.unwrap_or(dtype).size()).sum(),
             deterministic: self.entry.options.deterministic(),
-            has_integers: cut.formula.dag.has_integers(),
+            only_rows: cut.formula.needs_span(),
+            scans: cut.formula.nodes(|op| matches!(op, dag::Op::Scan(..))).count() > 0,
+            has_index: cut.formula.nodes(|op| *op == dag::Op::Index).count() > 0,
         }
     }
 
     fn kernel(&mut self, node: usize, cut: &Cut, case: &Case<'_>, schedule: Schedule, constants: Constants) -> usize {
         let pool = &mut *self.pool;
         *self.kernels.entry((node, case.choice, case.dtype, schedule, constants)).or_insert_with(|| {
-            let is_f32 =
-                |&(operand, _): &(usize, _)| cut.formula.operands[operand].dtype.unwrap_or(case.dtype) == DType::F32;
+            let is_f32 = |&(operand, _): &(usize, _)| {
+                let own = cut.formula.operands[operand];
+                own.access == Access::Store && own.dtype.unwrap_or(case.dtype) == DType::F32
+            };
             let passes = match cut.formula.stores(false).find(is_f32) {
-                _ if schedule.keeps_locally() => cut.local.clone(),
+                _ if schedule.keeps_locally() && !cut.formula.needs_span() => cut.local.clone(),
                 Some((output, _)) => Passes::new(&cut.formula, Keep::InOutput(output)),
                 None => Passes::new(&cut.formula, Keep::Nowhere),
             };
@@ -258,11 +266,14 @@ impl<'a> Steps<'a> {
     }
 
     pub fn tile_kernel(&mut self, node: &Node, case: &Case<'_>) -> usize {
-        let (operator, pool) = (&node.op.kernel().expect("it is in the tile form").operator, &mut *self.pool);
-        let name = &operator.name.value;
+        let (own, pool) = (node.op.kernel().expect("it is in the tile form"), &mut *self.pool);
+        let (operator, name) = (&own.operator, &own.operator.name.value);
         let function = pool.tile_functions.share(Rc::as_ptr(operator), || (name.clone(), operator.clone()));
         let shape = |&value: &ValueId| Expr::all_known(case.inferred.shapes[value].as_ref()?);
-        let shapes: Option<Vec<_>> = node.inputs.iter().chain(&node.outputs).map(shape).collect();
+        let is_present = |value: &ValueId| self.entry.choice(case.choice, Choice::Present(*value)) != Some(false);
+        let inputs = own.spread_inputs(&node.inputs).into_iter().map(|value| value.filter(is_present));
+        let values = inputs.chain(node.outputs.iter().copied().map(Some));
+        let shapes: Option<Vec<_>> = values.map(|value| value.as_ref().map_or(Some(Vec::new()), shape)).collect();
         let label =
             if shapes.is_some() { format!("gear{}", case.gear.map_or(0, |gear| gear + 1)) } else { "any".into() };
         let tiler = Tiler { function, shapes, cores: self.hardware.cores };
@@ -288,7 +299,7 @@ fn cut(
     let Some(traced) = kernel.operator.trace(&statics) else { return Ok(None) };
     let traced = if node.is_quick(&entry.options) { loosen(&traced) } else { traced };
 
-    let is_alone = node.operands().filter(|(_, role)| matches!(role, Role::Row | Role::Split(_))).count() == 1;
+    let is_alone = node.operands().filter(|(_, role)| role.is_elementwise()).count() == 1;
     let port = |(value, role): (ValueId, Role)| {
         let fills =
             |frame: &gearsmith_core::Frame<_>| role == Role::Row && open.shapes[value].as_ref() == Some(&frame.shape);
@@ -307,9 +318,11 @@ fn cut(
         if count > limit { Err(Diagnostics::at(place, message).help(help)) } else { Ok(()) }
     };
     // Each reduction may make a pass, and each pass goes through the formula.
-    let reductions = formula.dag.nodes.iter().filter(|it| matches!(it.op, dag::Op::Reduce(..)));
-    within("reductions", reductions.count(), limits::REDUCTIONS)?;
-    let local = Passes::new(&formula, Keep::Locally);
+    within("reductions", formula.nodes(|op| matches!(op, dag::Op::Reduce(..))).count(), limits::REDUCTIONS)?;
+    within("running totals", formula.nodes(|op| matches!(op, dag::Op::Scan(..))).count(), limits::SCANS)?;
+    within("tensor operands", formula.operands.len(), limits::OPERANDS)?;
+    // Its one schedule takes rows of any length, for which there is no local room.
+    let local = Passes::new(&formula, if formula.needs_span() { Keep::Nowhere } else { Keep::Locally });
     let values = Passes::new(&formula, Keep::Nowhere).values.len().max(local.values.len());
     within("per-row values", values, limits::ROW_VALUES)?;
 

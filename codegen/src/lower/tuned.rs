@@ -2,6 +2,7 @@
 
 use gearsmith_core::{Alignment, DType, Space, Tuning};
 
+use super::Score;
 use super::steps::{Case, Steps};
 use crate::Backend;
 use crate::bank::{self, Key, Kind, Line, StepGroup};
@@ -89,6 +90,8 @@ impl Steps<'_> {
         };
         let operands: Vec<_> = node.reads().iter().chain(&node.outputs).map(stored).collect();
         let formula = self.formulas[case.choice][index].as_ref().map(|cut| cut.formula.identity());
-        format!("{formula:?} {:?} {operands:?} {}\n", node.op.contraction(), entry.options.deterministic())
+        let contraction = node.op.contraction().map_or("None".into(), |own| format!("Some({})", bank::described(&own)));
+        let score = Score::of(node).map_or(String::new(), |score| format!(" {:?}", score.formula.identity()));
+        format!("{formula:?} {contraction}{score} {operands:?} {}\n", entry.options.deterministic())
     }
 }

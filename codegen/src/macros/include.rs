@@ -12,7 +12,7 @@ use crate::compile;
 use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
 use crate::frontend::spec::{Compilation, Target};
-use crate::source::Source;
+use crate::source::{Source, module_in};
 
 /// The spec's module. The path is relative to the crate's manifest.
 pub fn include_spec(input: TokenStream) -> TokenStream {
@@ -59,6 +59,10 @@ impl crate::source::Files for Beside<'_> {
 
     fn has(&self, path: &str) -> bool {
         self.0.root.join(self.1).join(path).exists()
+    }
+
+    fn module(&self, path: &str) -> Option<String> {
+        module_in(&self.0.root, &self.0.root.join(self.1).join(path))
     }
 }
 

@@ -99,7 +99,7 @@ fn bare(body: &Body, name: &str) -> ItemFn {
 /// can follow each name in it.
 fn row_source(operator: &Operator, body: &Body) -> TokenStream {
     let (mut function, siblings) = (bare(body, "__formula"), &body.siblings);
-    let shapes_rows = |kind: AttributeKind| kind != AttributeKind::Scalar && !kind.is_choice();
+    let shapes_rows = |kind: AttributeKind| !kind.is_scalar() && !kind.is_choice();
     for attribute in operator.attributes.iter().filter(|attribute| shapes_rows(attribute.kind)) {
         let names = body.function.sig.inputs.iter().filter_map(|parameter| match parameter {
             syn::FnArg::Typed(syn::PatType { pat, .. }) if matches!(&**pat, syn::Pat::Ident(name) if body.places.text(&name.ident).value == attribute.name.value) => Some(pat),
@@ -121,13 +121,13 @@ fn tile_source(tile: &TileForm) -> TokenStream {
     let TileForm { body, tiling, data, .. } = tile;
     let (mut function, siblings) = (bare(body, "__tile"), &body.siblings);
     function.vis = parse_quote!(pub);
-    // If the struct lacks the field, rustc's error should point at the struct's name.
-    let rows_per_tile = quote_spanned!(syn::spanned::Spanned::span(data)=> rows_per_tile);
+    // If the struct lacks the field, the error should point at the struct's name.
+    let rows_per_tile = quote_spanned!(syn::spanned::Spanned::span(data)=> <#data as ::gearsmith::__private::RowsPerTile>::rows_per_tile);
     let items = quote! {
         #[allow(unused_imports)]
         use super::super::*;
         #[allow(unused_imports)]
-        use ::gearsmith::{Element, Float, Tile};
+        use ::gearsmith::{Element, Float, Floats, InstructionSet, Mask, Tile};
 
         #(#siblings)*
 
@@ -146,9 +146,8 @@ fn tile_source(tile: &TileForm) -> TokenStream {
 
         #[doc(hidden)]
         #[inline(always)]
-        #[allow(clippy::unnecessary_cast, clippy::cast_possible_truncation)]
-        pub const fn __rows_per_tile(tiling: &__Tiling) -> usize {
-            tiling.#rows_per_tile as usize
+        pub fn __rows_per_tile(tiling: &__Tiling) -> usize {
+            #rows_per_tile(tiling)
         }
     };
     // In a module of their own, the user's names are not shadowed by `plan` and the other generated ones.

@@ -44,6 +44,16 @@ fn expand(arguments: &TokenStream, item: TokenStream) -> syn::Result<TokenStream
             )
         })
         .unzip();
+    let rows_per_tile =
+        fields.named.iter().find(|field| field.ident.as_ref().is_some_and(|name| name == "rows_per_tile")).map(|_| {
+            quote! {
+                impl ::gearsmith::__private::RowsPerTile for #name {
+                    #[inline(always)]
+                    #[allow(clippy::unnecessary_cast, clippy::cast_possible_truncation)]
+                    fn rows_per_tile(&self) -> usize { self.rows_per_tile as usize }
+                }
+            }
+        });
     // With every such struct aligned to 8, C's rules give Ascend's: nested ones start on 8, and sizes round up to 8.
     Ok(quote! {
         #[repr(C, align(8))]
@@ -55,5 +65,6 @@ fn expand(arguments: &TokenStream, item: TokenStream) -> syn::Result<TokenStream
         }
 
         impl ::gearsmith::TilingData for #name {}
+        #rows_per_tile
     })
 }

@@ -62,6 +62,7 @@ fn next_map(graph: &Graph, readers: &[Vec<(usize, usize)>], shapes: &Inferred, n
         own.len() != frame.domain.len() || own[..kept(own)].iter().zip(&frame.domain).any(|(a, b)| a.differs(b))
     });
     let splits_columns = map.kernel().and_then(|kernel| kernel.axes()?.2.int()).is_some_and(is_last);
-    (is_alone && map.is_map() && !map.has_integers() && !grows && (role == Role::Row || splits_columns))
+    let is_whole = graph.nodes[reader].results().all(|(_, role)| role == Role::Row);
+    (is_alone && map.is_map() && is_whole && !map.needs_span() && !grows && (role == Role::Row || splits_columns))
         .then_some((reader, role))
 }

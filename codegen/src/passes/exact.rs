@@ -22,5 +22,7 @@ fn rounds(kernel: &Kernel) -> bool {
     use Unary::{Ceil, Floor, RoundTiesEven, Trunc};
     let traced = kernel.operator.trace(&kernel.statics(|_| false));
     let mut nodes = traced.iter().flat_map(|it| &it.dag.nodes);
-    nodes.any(|it| matches!(it.op, dag::Op::Unary(Ceil | Floor | RoundTiesEven | Trunc, _)))
+    nodes.any(|it| {
+        matches!(it.op, dag::Op::Unary(Ceil | Floor | RoundTiesEven | Trunc, _) | dag::Op::Cast(dag::Type::Int(_), _))
+    })
 }

@@ -1,14 +1,15 @@
 //! Merges chains of maps into one kernel, with at most one row operator among them. A lone map becomes a kernel too.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::rc::Rc;
 
-use gearsmith_core::Role;
 use gearsmith_core::moves::Integer::{Div, Mod, Pow, Rem};
+use gearsmith_core::{Role, limits};
 
-use crate::ir::dag::{self, Dag, Id, Type};
-use crate::ir::operator::{AttributeKind, Form, Input, Operator, Output, RowBody, Traced};
-use crate::ir::{Entry, Graph, Inferred, Kernel, Literal, Map, Node, Op, Origin, Setting, ValueId};
+use super::recorder::Recorder;
+use crate::ir::dag::Traced;
+use crate::ir::operator::{AttributeKind, Form, Input, Operator, Output, RowBody};
+use crate::ir::{Entry, Graph, Inferred, Kernel, Map, Node, Op, Origin, Setting, ValueId};
 use crate::options::{Fusion, Options};
 use crate::source::Text;
 
@@ -50,10 +51,12 @@ impl Merger<'_> {
     /// Whether the build knows all about a node that its DAG depends on.
     fn can_merge(&self, index: usize) -> bool {
         let node = &self.graph.nodes[index];
-        let is_whole = |kernel: &Kernel| kernel.operator.inputs.iter().all(|it| !matches!(it.role, Role::Split(_)));
+        let is_known = |kernel: &Kernel| {
+            kernel.settings_of(|kind| !kind.is_scalar()).all(|(_, it)| matches!(it, Setting::Fixed(_)))
+        };
         self.shapes.frames[index].is_some()
-            && (node.op.is_plain_map() || (node.op.reduces() && node.op.kernel().is_some_and(is_whole)))
-            && node.op.kernel().iter().flat_map(|it| &it.settings).all(|setting| matches!(setting, Setting::Fixed(_)))
+            && (node.op.is_plain_map() || has_rows(node))
+            && node.op.kernel().is_none_or(is_known)
             && node.inputs.iter().all(|&value| !self.graph.values[value].optional)
     }
 
@@ -85,10 +88,20 @@ impl Merger<'_> {
         };
         let members = || group.iter().chain([&index]).map(|&member| &nodes[member]);
         let labels: Vec<_> = members().flat_map(Node::labels).cloned().collect();
-        let inputs = members().map(|node| HashSet::<_>::from_iter(node.operands()).len()).sum::<usize>() - group.len();
-        let outputs = nodes[root].op.kernel().map_or(1, |kernel| kernel.operator.outputs.len());
+        let reads = members().flat_map(|node| HashSet::<_>::from_iter(node.operands()));
+        let inputs = reads.map(|(_, role)| usize::from(role.parts())).sum::<usize>() - group.len();
+        let outputs = nodes[root]
+            .op
+            .kernel()
+            .map_or(1, |it| it.operator.outputs.iter().map(|it| usize::from(it.role.parts())).sum());
+        let kernels = members().filter_map(|node| node.op.kernel());
+        let scalars = kernels
+            .flat_map(|it| it.settings_of(AttributeKind::is_scalar))
+            .filter(|it| matches!(it.1, Setting::Argument(_)));
         let fits = node.op.output_role(0) == Role::Row
-            && !(members().any(|it| it.op.has_integers()) && members().any(|it| it.op.reduces()))
+            // That would cost a reduction the schedules that it is quick with.
+            && !(members().any(|it| it.op.needs_span()) && members().any(|it| it.op.reduces() && !it.op.needs_span()))
+            && scalars.count() <= limits::ATTRIBUTES
             // A step that fails is named after its last node.
             && !matches!(node.op, Op::Map(Map::Integer(Div | Rem | Mod | Pow)))
             && node.stream == nodes[root].stream
@@ -98,13 +111,13 @@ impl Merger<'_> {
             && node.is_quick(options) == nodes[root].is_quick(options)
             && inputs + outputs <= MOST_INPUTS
             && group.len() < MOST_NODES;
-        match group.iter().copied().find(|&member| nodes[member].op.reduces()) {
+        match group.iter().copied().find(|&member| has_rows(&nodes[member])) {
             _ if !fits => false,
             None => options.fuses(Fusion::Maps, &labels),
             Some(row) => {
                 let fusion = if nodes[row].kind == "layer_norm" { Fusion::AddLayerNorm } else { Fusion::Maps };
                 let before = group.range(..row).chain([&index]).map(|&member| cost(self.graph, &nodes[member]));
-                !node.op.reduces()
+                !has_rows(node)
                     && before.sum::<usize>() <= MOST_COST_BEFORE_A_ROW
                     && node.inputs.iter().any(|&input| self.fills(input, root))
                     && options.fuses(fusion, &labels)
@@ -120,11 +133,9 @@ impl Merger<'_> {
         // In a row operator the first input sets the shape.
         reads.sort_by_key(|&(value, role)| group.len() > 1 && (role != Role::Row || !self.fills(value, last)));
 
-        let (mut dag, mut computed, mut results) = (Dag::default(), HashMap::new(), Vec::new());
-        for node in members() {
-            results = record(self.graph, node, &reads, &computed, &mut dag);
-            computed.insert(node.outputs[0], results[0]);
-        }
+        let (mut recorder, mut results) = (Recorder::new(self.graph, &reads), Vec::new());
+        members().for_each(|node| results = recorder.record(node));
+        let Recorder { dag, arguments, .. } = recorder;
 
         let mut kinds: Vec<&str> = members().map(|node| &*node.kind).collect();
         kinds.dedup();
@@ -133,17 +144,18 @@ impl Merger<'_> {
         let name = |value: ValueId| text(&self.graph.values[value].name);
         let input = |&(value, role): &(ValueId, Role)| Input { name: name(value), role, dtype: None, optional: false };
         let output = |(value, role)| Output { name: name(value), role, dtype: None };
-        let row = members().find(|node| node.op.reduces()).and_then(|node| node.op.kernel());
+        let row = members().find(|node| has_rows(node)).and_then(|node| node.op.kernel());
         let kept = row.iter().flat_map(|row| row.operator.attributes.iter().cloned().zip(row.settings.iter().copied()));
         let (attributes, settings) =
-            kept.filter(|(it, _)| it.kind.places_rows() || it.kind == AttributeKind::KeepDim).unzip();
+            kept.filter(|(it, _)| it.kind.places_rows() || it.kind == AttributeKind::KeepDim).chain(arguments).unzip();
+        let (traced, reduces) = (Traced { dag, outputs: results }.pruned(), members().any(|node| node.op.reduces()));
         let operator = Rc::new(Operator {
             name: text(&kinds.join("_")),
             aliases: Vec::new(),
             inputs: reads.iter().map(input).collect(),
             attributes,
             outputs: root.results().map(output).collect(),
-            form: Form::Row { body: RowBody::Traced(Traced { dag, outputs: results }), reduces: row.is_some() },
+            form: Form::Row { needs_span: traced.dag.needs_span(), body: RowBody::Traced(traced), reduces },
             entry: Default::default(),
         });
         let kernel = Kernel::new(operator, settings, 0..reads.len(), 0..root.outputs.len());
@@ -158,54 +170,16 @@ impl Merger<'_> {
     }
 }
 
-/// The arithmetic of a node, in vector instructions.
-fn cost(graph: &Graph, node: &Node) -> usize {
-    let mut dag = Dag::default();
-    record(graph, node, &Vec::from_iter(node.operands()), &HashMap::new(), &mut dag);
-    dag.nodes.iter().filter(|it| !it.op.operands().is_empty()).map(|it| it.op.cost()).sum()
+/// Whether it reduces, or has operands in parts. A merged kernel has only one such node, which says where its rows lie.
+fn has_rows(node: &Node) -> bool {
+    node.op.tile().is_none()
+        && node.op.kernel().is_some_and(|kernel| kernel.axes().is_some() && !node.op.is_plain_map())
 }
 
-/// Adds a node to a DAG whose inputs are `reads`, and which has `computed` its other operands. Returns its results.
-fn record(
-    graph: &Graph,
-    node: &Node,
-    reads: &[(ValueId, Role)],
-    computed: &HashMap<ValueId, Id>,
-    dag: &mut Dag,
-) -> Vec<Id> {
-    let ty = |value: ValueId| graph.values[value].ty.dtype.map_or(Type::Float, Type::of);
-    let as_floats = node.op == Op::Map(Map::Dequantize);
-    let wanted = |value: ValueId| if as_floats { Type::Float } else { ty(value) };
-    let load = |read: (ValueId, Role)| match reads.iter().position(|&own| own == read) {
-        Some(input) if read.1 == Role::PerRow => dag.add(dag::Op::PerRow { input }),
-        Some(input) => dag.add(match wanted(read.0) {
-            Type::Int(dtype) => dag::Op::IntElement { input, dtype },
-            Type::Float | Type::Mask => dag::Op::Element { input, part: None },
-        }),
-        None => dag.add(dag::Op::Cast(wanted(read.0), computed[&read.0])),
-    };
-    let mut operands: Vec<Id> = node.operands().map(load).collect();
-    let kernel = match &node.op {
-        Op::Kernel(kernel) => kernel,
-        Op::Map(map) => {
-            node.scalars.iter().for_each(|&(position, value)| operands.insert(position, dag.constant(value.into())));
-            return vec![map.record(dag, &operands, ty(node.outputs[0]))];
-        }
-        _ => unreachable!("only maps and kernels are merged"),
-    };
-    let traced = kernel.operator.trace(&kernel.statics(|_| false)).expect("only the row form is merged");
-    let scalars: Vec<_> = kernel.settings_of(|kind| kind == AttributeKind::Scalar).collect();
-    let (operands, mut new) = (kernel.spread_inputs(&operands), Vec::<Id>::new());
-    for own in &traced.dag.nodes {
-        new.push(match own.op {
-            // Nothing uses an input that is left out.
-            dag::Op::Element { input, .. } | dag::Op::PerRow { input } => operands[input].unwrap_or_default(),
-            dag::Op::Scalar(index) => match scalars[index].1 {
-                Setting::Fixed(Literal::Float(value)) => dag.constant(value.into()),
-                _ => unreachable!("the scalars of a merged node are fixed"),
-            },
-            ref other => dag.add(other.with_operands(|operand| new[operand])),
-        });
-    }
-    kernel.outputs.iter().map(|&output| new[traced.outputs[output]]).collect()
+/// The arithmetic of a node, in vector instructions.
+fn cost(graph: &Graph, node: &Node) -> usize {
+    let reads = Vec::from_iter(node.operands());
+    let mut recorder = Recorder::new(graph, &reads);
+    recorder.record(node);
+    recorder.dag.nodes.iter().filter(|it| !it.op.operands().is_empty()).map(|it| it.op.cost()).sum()
 }

@@ -6,6 +6,7 @@ mod layout;
 mod memory;
 mod merge;
 mod order;
+mod recorder;
 #[cfg(feature = "onnx")]
 pub(crate) mod rewrite;
 mod streams;

@@ -11,10 +11,25 @@ pub enum Role {
     Row,
     /// This many equal parts along the axis, each a value per element.
     Split(u8),
+    /// The same, but the parts take turns, element by element.
+    Interleaved(u8),
     /// A value per row.
     PerRow,
+    /// An output with a value per place in a row, summed over all rows.
+    PerColumn,
     /// A value per index of dim 1.
     Channel,
+}
+
+impl Role {
+    pub fn parts(self) -> u8 {
+        if let Self::Split(parts) | Self::Interleaved(parts) = self { parts } else { 1 }
+    }
+
+    /// Whether it has a value per element, in each of its parts.
+    pub fn is_elementwise(self) -> bool {
+        matches!(self, Self::Row | Self::Split(_) | Self::Interleaved(_))
+    }
 }
 
 /// Which dims make up a row.
@@ -71,7 +86,7 @@ impl<D: Dim> Frame<D> {
     /// In a map all inputs broadcast against each other. In a kernel that `reduces`, the first input of the highest
     /// rank sets the shape, so that a mistaken weight cannot lengthen the rows.
     pub fn infer(inputs: &[Operand<'_, D>], axes: Axes, attribute: &str, reduces: bool) -> Result<Self, String> {
-        let elementwise = || inputs.iter().filter(|input| matches!(input.role, Role::Row | Role::Split(_)));
+        let elementwise = || inputs.iter().filter(|input| input.role.is_elementwise());
         let lead =
             elementwise().rev().max_by_key(|input| input.shape.len()).ok_or("no input has a value per element")?;
         let row = row_dims(lead, axes, attribute)?;
@@ -104,7 +119,7 @@ impl<D: Dim> Frame<D> {
     fn check_side_input(&self, input: &Operand<'_, D>, lead: &str) -> Result<(), String> {
         let (name, given) = (input.name, Listed(input.shape));
         match input.role {
-            Role::Row | Role::Split(_) => Ok(()),
+            Role::Row | Role::Split(_) | Role::Interleaved(_) | Role::PerColumn => Ok(()),
             Role::PerRow => {
                 let expected = self.output_shape(Role::PerRow, true);
                 let problem = || format!("`{name}` has shape {given}, but a value per row needs {}", Listed(&expected));
@@ -120,8 +135,15 @@ impl<D: Dim> Frame<D> {
 
     /// The shape of an output. With `keep_dims`, one that has a value per row keeps the row's dims as 1.
     pub fn output_shape(&self, role: Role, keep_dims: bool) -> Dims<D> {
-        if role != Role::PerRow {
-            return self.shape.clone();
+        let mut shape = self.shape.clone();
+        match role {
+            Role::Row | Role::Channel => return shape,
+            Role::Split(parts) | Role::Interleaved(parts) => {
+                shape[self.axes.start] = shape[self.axes.start].apply(DimOp::Mul, &D::constant(parts.into()));
+                return shape;
+            }
+            Role::PerColumn => return self.domain[self.axes.clone()].iter().cloned().collect(),
+            Role::PerRow => {}
         }
         let keep_dims = keep_dims && !self.is_grouped();
         let reduced = |(index, dim): (usize, &D)| match self.axes.contains(&index) {
@@ -144,8 +166,15 @@ impl Frame {
         match role {
             Role::Row => {}
             // Parts of one element are broadcast, though the dim that holds them is longer.
-            Role::Split(parts) if shape[self.split_axis(shape)] == parts.into() => own[self.split_axis(shape)] = 0,
+            Role::Split(parts) | Role::Interleaved(parts) if shape[self.split_axis(shape)] == parts.into() => {
+                own[self.split_axis(shape)] = 0;
+            }
             Role::Split(_) => {}
+            Role::Interleaved(parts) => own[self.split_axis(shape)] *= isize::from(parts),
+            Role::PerColumn => {
+                own.extend((self.axes.end..self.domain.len()).map(|_| 0));
+                return right_aligned(&own, self.domain.len());
+            }
             Role::Channel => own.extend((2..self.shape.len()).map(|_| 0)),
             Role::PerRow if self.is_grouped() => {
                 own.extend(self.axes.clone().map(|_| 0));
@@ -170,10 +199,15 @@ impl Frame {
         map
     }
 
-    /// How many elements lie between the starts of the parts of a split input.
-    pub fn part_stride(&self, parts: u8, shape: &[usize], strides: &[isize]) -> isize {
-        let axis = self.split_axis(shape);
-        (shape[axis] / usize::from(parts)) as isize * strides[axis]
+    /// How many elements lie between the starts of the parts of an operand.
+    pub fn part_stride(&self, role: Role, shape: &[usize], strides: &[isize]) -> isize {
+        match role {
+            Role::Split(parts) => {
+                (shape[self.split_axis(shape)] / usize::from(parts)) as isize * strides[self.split_axis(shape)]
+            }
+            Role::Interleaved(_) => strides[self.split_axis(shape)],
+            Role::Row | Role::PerRow | Role::PerColumn | Role::Channel => 0,
+        }
     }
 
     fn split_axis(&self, shape: &[usize]) -> usize {
@@ -209,7 +243,7 @@ fn row_dims<D: Dim>(lead: &Operand<'_, D>, axes: Axes, attribute: &str) -> Resul
 /// The shape of one part of a split input, or of the whole of any other.
 fn part_shape<D: Dim>(input: &Operand<'_, D>, axis_from_end: usize) -> Result<Dims<D>, String> {
     let mut shape: Dims<D> = input.shape.iter().cloned().collect();
-    let (Role::Split(parts), name) = (input.role, input.name) else { return Ok(shape) };
+    let (parts @ 2.., name) = (input.role.parts(), input.name) else { return Ok(shape) };
     let axis = shape.len().checked_sub(axis_from_end).filter(|&axis| axis < shape.len());
     let axis =
         axis.ok_or_else(|| format!("`{name}` has shape {}, which lacks the dim to split", Listed(input.shape)))?;

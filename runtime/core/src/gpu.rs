@@ -44,7 +44,7 @@ impl GpuSchedule {
             // Two loads a thread keep the memory busy, but a small call is quicker spread over more threads.
             return Self::Map(if geometry.elements() < 1 << 20 { 8 } else { 2 * profile.pack as u8 });
         }
-        if inner >= LEAST_COLUMNS && !profile.deterministic {
+        if profile.scans || (inner >= LEAST_COLUMNS && !profile.deterministic) {
             return Self::Columns;
         }
         let kinds: [fn(u8) -> Self; 4] = [Self::Narrow, Self::Warp, Self::Block, Self::WideBlock];
@@ -191,7 +191,8 @@ impl GpuTiling {
 
     pub fn new(schedule: GpuSchedule, profile: &Profile, geometry: &Geometry) -> Self {
         let (rows, axis) = (geometry.outer.saturating_mul(geometry.inner), geometry.axis);
-        let lanes = schedule.lanes(axis);
+        // A running total is one thread's.
+        let lanes = if profile.scans { 1 } else { schedule.lanes(axis) };
         let threads = match schedule {
             GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => lanes,
             _ => schedule.most_threads(),
@@ -207,6 +208,7 @@ impl GpuTiling {
             GpuSchedule::Narrow(_) | GpuSchedule::Warp(_) | GpuSchedule::Block(_) | GpuSchedule::WideBlock(_) => {
                 axis.max(1)
             }
+            GpuSchedule::Columns if profile.scans => sweep(1),
             GpuSchedule::Tiles => sweep(ENOUGH_BLOCKS),
             // Each tile costs a launch a pass, and its few lanes read the partial results of all the others.
             GpuSchedule::Columns => sweep((axis / (4 * turn)).clamp(1, 256)),
@@ -260,7 +262,9 @@ mod tests {
     fn profiles() -> impl Iterator<Item = Profile> {
         (0..16).map(|bits: usize| Profile {
             reduces: bits & 1 == 0,
-            has_integers: false,
+            only_rows: false,
+            scans: false,
+            has_index: false,
             deterministic: bits & 2 == 0,
             pack: if bits & 4 == 0 { 4 } else { 8 },
             inputs: 1 + bits / 8,

@@ -29,7 +29,7 @@ pub enum GpuMask {
     Any,
 }
 
-/// The nodes after a contraction that its library may run in the same call.
+/// What a contraction may run in the same call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum GpuFusion {
     None,
@@ -40,6 +40,8 @@ pub enum GpuFusion {
     },
     /// So many products of the same `a`, whose weights then lie side by side.
     Products(usize),
+    /// For attention, the score function of this number, which has kernels of its own.
+    Score(usize),
 }
 
 impl GpuBuiltin {
@@ -59,6 +61,11 @@ impl GpuBuiltin {
         };
         let most = Self::HEAD_SIZES.into_iter().find(holds).filter(|_| are_short);
         most.map_or(Self::Attention, |most| Self::TensorAttention(dtypes[0], most, mask))
+    }
+
+    /// Its symbol, with the number of any score function.
+    pub fn symbol(self, score: Option<usize>) -> String {
+        score.map_or_else(|| self.to_string(), |score| format!("{self}_score{score}"))
     }
 }
 

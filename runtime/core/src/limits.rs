@@ -28,3 +28,11 @@ pub const EPILOGUE: usize = 4;
 pub const REDUCTIONS: usize = 16;
 /// Steps in all variants of an entry.
 pub const STEPS: usize = 2_000_000;
+/// Parts that a row is split into or joined from.
+pub const PARTS: usize = 8;
+/// Running totals of one kernel.
+pub const SCANS: usize = 4;
+/// Elements of a row that a kernel numbers, so that an `f32` holds each index.
+pub const INDEXED: usize = 1 << 24;
+/// Heads, queries and keys of attention with a score function, so that an `f32` holds their sums too.
+pub const SCORED: usize = 1 << 22;

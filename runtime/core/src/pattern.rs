@@ -28,13 +28,14 @@ pub struct Pattern<'a> {
     pub dims: &'a [&'a [Term]],
 }
 
-/// `less <= more`.
+/// A comparison of two dims.
 #[derive(Clone, Copy, Debug)]
 pub struct Requirement<'a> {
     /// As it was written.
     pub text: &'a str,
-    pub less: &'a [Term],
-    pub more: &'a [Term],
+    pub sides: [&'a [Term]; 2],
+    /// Whether it holds if the first is less than, equal to, and greater than the second.
+    pub holds: [bool; 3],
 }
 
 /// All that a tile-form kernel declares about shapes.
@@ -43,12 +44,16 @@ pub struct Patterns<'a> {
     pub inputs: &'a [Pattern<'a>],
     pub outputs: &'a [Pattern<'a>],
     pub requires: &'a [Requirement<'a>],
+    /// Each input that the function gets as the first contents of an output, and that output.
+    pub in_place: &'a [(usize, usize)],
 }
 
 impl Patterns<'_> {
-    /// Checks the inputs and gives the shapes of the outputs. `sizes` are the integer attributes.
-    pub fn infer<D: Dim>(&self, shapes: &[&[D]], sizes: &[D]) -> Result<Vec<Dims<D>>, String> {
-        let inputs = || self.inputs.iter().zip(shapes.iter().copied());
+    /// Checks the inputs and gives the shapes of the outputs. `sizes` are the integer attributes. No dim is named after
+    /// an input that may be absent.
+    pub fn infer<D: Dim>(&self, given: &[Option<&[D]>], sizes: &[D]) -> Result<Vec<Dims<D>>, String> {
+        let inputs = || self.inputs.iter().zip(given).filter_map(|(pattern, shape)| Some((pattern, (*shape)?)));
+        let shapes = &Vec::from_iter(given.iter().map(|shape| shape.unwrap_or_default()));
         let mismatch = |pattern: &Pattern<'_>, shape: &[D]| {
             format!("`{}` has shape {}, which does not match `{}`", pattern.name, Listed(shape), pattern.text)
         };
@@ -72,10 +77,11 @@ impl Patterns<'_> {
                 return Err(format!("{}, here {}", mismatch(pattern, shape), Listed(&expected)));
             }
         }
-        for Requirement { text, less, more } in self.requires {
-            let [less, more] = [less, more].map(|terms| evaluate(terms, shapes, sizes).known());
-            if let Some((less, more)) = less.zip(more).filter(|(less, more)| less > more) {
-                return Err(format!("the kernel requires `{text}`, but {less} is more than {more}"));
+        for Requirement { text, sides, holds } in self.requires {
+            if let [Some(left), Some(right)] = sides.map(|terms| evaluate(terms, shapes, sizes).known())
+                && !holds[(left.cmp(&right) as isize + 1) as usize]
+            {
+                return Err(format!("the kernel requires `{text}`, but its sides are {left} and {right}"));
             }
         }
         let output = |pattern: &Pattern<'_>| match expand(pattern) {

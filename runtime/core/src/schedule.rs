@@ -21,8 +21,12 @@ pub struct Profile {
     pub pack: usize,
     /// Whether the order of its sums may depend on the row's length alone.
     pub deterministic: bool,
-    /// Whether it is a map with integers or booleans. Only `Rows` runs one, and it may fail.
-    pub has_integers: bool,
+    /// Whether it has wide integers, or needs to know where its elements lie. On a CPU only `Rows` runs it, at any length.
+    /// It may fail.
+    pub only_rows: bool,
+    /// Whether it has running totals, and whether it numbers the elements of a row.
+    pub scans: bool,
+    pub has_index: bool,
 }
 
 /// The loops around a formula. With the formula and the dtypes, this is a kernel's identity.
@@ -71,7 +75,7 @@ impl Schedule {
         let Geometry { outer, axis, inner, segment } = *geometry;
         let narrow = (1..hardware.lanes).contains(&axis);
         let registers = axis.div_ceil(hardware.lanes);
-        if profile.has_integers {
+        if profile.only_rows {
             return Self::Rows;
         }
         if !profile.reduces {
@@ -106,7 +110,7 @@ impl Schedule {
     /// Whether this schedule is right, however slow, for rows of this length.
     pub fn fits(self, profile: &Profile, axis: usize, hardware: &Hardware) -> bool {
         match self {
-            _ if profile.has_integers => self == Self::Rows,
+            _ if profile.only_rows => self == Self::Rows,
             _ if !profile.reduces => true,
             Self::Narrow => (1..hardware.lanes).contains(&axis),
             Self::Registers(count) => axis.div_ceil(hardware.lanes) == count.into(),
@@ -228,7 +232,9 @@ fn a_deterministic_range_is_not_pinned_by_ends_that_happen_to_agree() {
         traffic: 8,
         inputs: 1,
         pack: 4,
-        has_integers: false,
+        only_rows: false,
+        scans: false,
+        has_index: false,
         deterministic: true,
     };
     let pinned = |least| {

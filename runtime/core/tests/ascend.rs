@@ -25,7 +25,9 @@ impl Case {
             traffic: 1,
             inputs: 1,
             pack: 1,
-            has_integers: false,
+            only_rows: false,
+            scans: false,
+            has_index: false,
             deterministic: false,
         };
         Self { geometry: Geometry { inner, ..Geometry::rows(outer, axis) }, profile, operands, hardware }

@@ -15,8 +15,8 @@ use super::sum::{Right, Sum};
 use super::tile::Loop;
 use super::transfer::{Repeat, Scale, transfer, transfer_each};
 use super::units::Units;
-use super::{BUFFERS, Buffers, ContractionCall, Family, chunks, piece};
-use crate::kernel::SimdFn;
+use super::{BUFFERS, Buffers, ContractionCall, Family, Score, chunks, piece};
+use crate::kernel::{Block, SimdFn, Slot};
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::Raw;
@@ -48,6 +48,8 @@ struct State {
     greatest: *mut f32,
     totals: *mut f32,
     scores: Plane,
+    /// The numbers of a block of keys, for a score function.
+    keys: *mut f32,
 }
 
 impl<'a> Heads<'a> {
@@ -101,28 +103,55 @@ impl<'a> Heads<'a> {
     /// How many blocks like that of the scores it takes to hide keys.
     fn hiding_blocks(&self) -> usize {
         let is_bool = |mask: &Matrix| mask.first.dtype == DType::Bool;
-        if self.seen.is_some() { 2 } else { self.mask.as_ref().is_some_and(is_bool).into() }
+        let is_added_later = self.call.runner.score.is_some() && self.mask.as_ref().is_some_and(|mask| !is_bool(mask));
+        if self.seen.is_some() || is_added_later { 2 } else { self.mask.as_ref().is_some_and(is_bool).into() }
     }
 
-    /// How many keys each of some rows sees.
-    fn seen(&self, rows: Range<usize>) -> impl Iterator<Item = usize> {
-        let contraction::Heads { queries, keys, .. } = self.sizes;
-        let of_each = (rows.start % queries..queries).chain((0..queries).cycle()).take(rows.len());
-        of_each.map(move |query| if self.attention.causal { (keys + query + 1).saturating_sub(queries) } else { keys })
+    /// The keys that each of some rows sees.
+    fn seen(&self, rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let queries = self.sizes.queries;
+        (rows.start % queries..queries)
+            .chain((0..queries).cycle())
+            .take(rows.len())
+            .map(|query| self.attention.seen(query, &self.sizes))
+    }
+
+    /// Runs the score function over the scores of some rows and keys.
+    ///
+    /// # Safety
+    /// `scores` has them, and `spare` has room for a row of them.
+    unsafe fn rescore(&self, score: &Score, scores: Plane, rows: &Range<usize>, keys: &Range<usize>, spare: *mut f32) {
+        let contraction::Heads { heads, queries, .. } = self.sizes;
+        let (mut head, mut query) = ([0.0; ROWS], [0.0; ROWS]);
+        for (index, row) in rows.clone().enumerate() {
+            head[index] = (row / queries % heads) as f32;
+            query[index] = (row % queries + self.sizes.keys) as f32 - queries as f32;
+        }
+        // SAFETY: `spare` has room for these.
+        keys.clone().enumerate().for_each(|(index, key)| unsafe { *spare.add(index) = key as i32 as f32 });
+        let slot = |start: *mut f32, row, element| Slot { start: start.cast(), row, element, ..Slot::UNUSED };
+        let scores = slot(scores.start.cast(), scores.row, 1);
+        let slots = [scores, slot(head.as_mut_ptr(), 1, 0), slot(query.as_mut_ptr(), 1, 0), slot(spare, 0, 1), scores];
+        let mut block = Block { rows: rows.len(), width: keys.len(), output: score.operands.len() - 1, ..Block::EMPTY };
+        block.operands.iter_mut().zip(score.operands).for_each(|(own, &operand)| *own = slots[operand]);
+        // SAFETY: each operand has the block's rows and keys, or repeats along them, and a map may write where it has read.
+        unsafe { score.kernel.entries.call(self.call.isa, &block) };
     }
 
     /// Takes some rows, `first` into the unit, through some keys, which are packed.
     unsafe fn attend(&self, state: State, rows: Range<usize>, first: usize, keys: Range<usize>, k: Panels, v: Panels) {
         let (isa, contraction::Heads { key_size, value_size, .. }) = (self.call.isa, self.sizes);
-        let (mut seen, count) = ([0; ROWS], rows.len());
-        let within = |seen: usize| seen.clamp(keys.start, keys.end) - keys.start;
-        seen.iter_mut().zip(self.seen(rows.clone())).for_each(|(own, seen)| *own = within(seen));
+        let (mut seen, mut passed, count) = ([0; ROWS], [0; ROWS], rows.len());
+        let within = |key: usize| key.clamp(keys.start, keys.end) - keys.start;
+        for (row, own) in self.seen(rows.clone()).enumerate().filter(|(_, own)| within(own.start) < within(own.end)) {
+            (passed[row], seen[row]) = (within(own.start), within(own.end));
+        }
         let Some(columns) = seen.into_iter().max().filter(|&columns| columns > 0) else { return };
         let offsets = |plane: Plane| std::array::from_fn::<_, ROWS, _>(|row| row as isize * plane.row);
         let (State { scores, .. }, queries, results) = (state, state.queries.at(first, 0), state.results.at(first, 0));
         let (query_rows, score_rows) = (offsets(queries), offsets(scores));
         let left = |plane: Plane, rows, k| Left { start: plane.start.cast(), rows, segments: Loop::ONCE, k };
-        let is_first = keys.start == 0;
+        let is_first = keys.start == 0 && self.attention.window.is_none();
 
         // SAFETY: the rows and the keys lie in the call's operands, and the scores and the state in this thread's
         // buffers.
@@ -130,13 +159,21 @@ impl<'a> Heads<'a> {
             let (blocks, keys) = (self.hiding_blocks(), keys.start..keys.start + columns);
             let [mask, hidden] = [blocks.min(1), blocks].map(|block| scores.at(block * count, 0));
             self.mask.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), mask));
-            self.seen.iter().for_each(|own| own.read(isa, rows.clone(), keys.clone(), hidden));
+            match &self.seen {
+                Some(own) => own.read(isa, rows.clone(), keys.clone(), hidden),
+                None if blocks == 2 => hidden.start.cast::<f32>().write_bytes(0, count * hidden.row as usize),
+                None => {}
+            }
             let addend = (self.mask.is_some() && blocks == 0).then_some(scores);
             let (queries, right) = (left(queries, &query_rows[..count], key_size), Right::Ready(k));
             Sum { left: queries, lines: Loop::ONCE, right, columns, depth: 256, sums: scores, addend, then: None }
                 .run(self.call);
+            self.call.runner.score.inspect(|score| self.rescore(score, scores, &rows, &keys, state.keys));
             if blocks > 0 {
                 Hide { scores, mask, hidden, rows: count, keys: columns }.call(isa);
+            }
+            for (row, &passed) in passed[..count].iter().enumerate() {
+                std::slice::from_raw_parts_mut(scores.at(row, 0).start.cast(), passed).fill(f32::NEG_INFINITY);
             }
 
             let softmax = Softmax {
@@ -211,11 +248,12 @@ impl Family for Heads<'_> {
         let ([query, result, keys], rows) = (self.pitches(), self.most_rows());
         let statistics = rows.next_multiple_of(LANES) * (2 + LANES);
         let scores = rows.min(ROWS) * (1 + self.hiding_blocks());
-        [[rows, query], [rows, result], [statistics, 1], [scores, keys], [keys, query], [keys, result], [0; 2], [0; 2]]
+        let numbers = [keys, self.call.runner.score.is_some().into()];
+        [[rows, query], [rows, result], [statistics, 1], [scores, keys], [keys, query], [keys, result], numbers, [0; 2]]
             .map(|sides| Dim::product(&sides))
     }
 
-    unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v, ..]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [queries, results, statistics, scores, k, v, numbers, _]: Buffers) {
         let (isa, contraction::Heads { keys, key_size, value_size, .. }) = (self.call.isa, self.sizes);
         let ([query, result, score], most) = (self.pitches(), self.most_rows().next_multiple_of(LANES));
         let state = State {
@@ -224,6 +262,7 @@ impl Family for Heads<'_> {
             greatest: statistics,
             totals: statistics.wrapping_add(most),
             scores: Plane::floats(scores, score),
+            keys: numbers,
         };
         let scale = self.attention.scale.unwrap_or((1.0 / (key_size as f64).sqrt()) as f32);
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
@@ -237,7 +276,12 @@ impl Family for Heads<'_> {
             std::slice::from_raw_parts_mut(state.greatest, most).fill(Softmax::FLOOR);
             state.totals.write_bytes(0, most * LANES);
 
-            for some in chunks(0..self.seen(rows.clone()).max().unwrap_or(0), self.call.blocking.depth as usize) {
+            if self.attention.window.is_some() {
+                results.write_bytes(0, rows.len() * result);
+            }
+            let (first, end) =
+                self.seen(rows.clone()).fold((keys, 0), |(first, end), own| (own.start.min(first), own.end.max(end)));
+            for some in chunks(0..end, self.call.blocking.depth as usize).filter(|some| some.end > first) {
                 let (k, v) = self.pack(head * keys + some.start, some.len(), k, v);
                 for these in chunks(rows.clone(), ROWS) {
                     self.attend(state, these.clone(), these.start - rows.start, some.clone(), k, v);

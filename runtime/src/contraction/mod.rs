@@ -34,6 +34,7 @@ use gearsmith_core::contraction::{PANEL, Stripes};
 use gearsmith_core::{Blocking, Contraction, DType, Packing, widen};
 
 use crate::Isa;
+use crate::kernel::Kernel;
 use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
 use crate::threads::Threads;
@@ -56,6 +57,14 @@ pub struct Runner {
     pub half: Option<&'static MicroKernels>,
     /// Those for a weight that is stored as integers.
     pub integers: Option<&'static IntegerKernels>,
+    pub score: Option<&'static Score>,
+}
+
+/// The score function of attention, as a map over a block of scores.
+pub struct Score {
+    pub kernel: &'static Kernel,
+    /// For each of its operands: 0 for the score, 1 the head, 2 the query, 3 the key, and 4 the result.
+    pub operands: &'static [usize],
 }
 
 /// The loops of one kind of contraction. They take one call, or several products that share their `a`.

@@ -63,8 +63,8 @@ impl<'a> Output<'a> {
         let tensor = |((frame, wire), operand): ((&Frame, &Wire), &Operand)| {
             let Operand::Tensor(raw) = operand else { return None };
             let mut matrix = Matrix::over(raw, &frame.domain, &index_map(frame, wire, &raw.spec), columns);
-            if let Role::Split(parts) = wire.role {
-                let stride = frame.part_stride(parts, raw.spec.shape(), raw.spec.strides());
+            if let Role::Split(_) = wire.role {
+                let stride = frame.part_stride(wire.role, raw.spec.shape(), raw.spec.strides());
                 matrix.first = matrix.first.offset(isize::from(wire.part) * stride);
             }
             Some(matrix)

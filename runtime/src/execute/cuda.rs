@@ -8,7 +8,7 @@ use gearsmith_core::{
 };
 
 use super::launch::Mapped;
-use super::{Address, Launch, Reporter};
+use super::{Address, Launch, Reporter, column_sums};
 use crate::TensorSpec;
 use crate::cuda::{Function, Gpu, Handle};
 use crate::error::{Result, refuse};
@@ -34,9 +34,7 @@ impl Launch {
         for wire in wiring.operands {
             let spec = spec(wire.value);
             let mut operand = Mapped::new(wire.value, spec.dtype(), wire.access);
-            if let Role::Split(parts) = wire.role {
-                operand.offset = isize::from(wire.part) * frame.part_stride(parts, spec.shape(), spec.strides());
-            }
+            operand.offset = isize::from(wire.part) * frame.part_stride(wire.role, spec.shape(), spec.strides());
             self.operands.push(operand);
             maps.push(index_map(frame, wire, &spec));
         }
@@ -69,6 +67,10 @@ impl Launch {
             self.needs.scratch =
                 Dim::product(&[reductions, tiling.rows as usize, tiling.tiles as usize, size_of::<f32>()]);
         }
+        // The terms of what is summed across rows are all stored.
+        let terms = [column_sums::outputs(wiring).count(), tiling.rows as usize, self.width, size_of::<f32>()];
+        (self.partials_at, self.needs.scratch) =
+            (self.needs.scratch, self.needs.scratch.saturating_add(Dim::product(&terms)));
     }
 
     /// Whether an operand has one stride along a whole row.
@@ -87,7 +89,11 @@ impl Launch {
     }
 
     fn elementwise(&self, wiring: &Wiring) -> impl Iterator<Item = &Mapped> {
-        self.operands.iter().zip(wiring.operands).filter(|(_, wire)| wire.role != Role::PerRow).map(|pair| pair.0)
+        self.operands
+            .iter()
+            .zip(wiring.operands)
+            .filter(|(_, wire)| !matches!(wire.role, Role::PerRow | Role::PerColumn) && wire.access != Access::Gathered)
+            .map(|pair| pair.0)
     }
 
     /// Whether each pack of an operand is one value, or is contiguous and aligned given that the operand is.
@@ -116,10 +122,11 @@ pub(super) struct KernelParameter {
     pass: u32,
     is_last: u32,
     is_dense: u32,
-    ahead: u32,
     partials: *mut u8,
+    terms: *mut u8,
     reporter: Reporter,
     scalars: [f32; limits::ATTRIBUTES],
+    integers: [i64; limits::ATTRIBUTES],
     slots: [Slot; limits::OPERANDS],
 }
 
@@ -137,7 +144,7 @@ impl KernelParameter {
         work: &CudaWork,
         launch: &Launch,
         addresses: &[Address],
-        scalars: [f32; limits::ATTRIBUTES],
+        (scalars, integers): ([f32; limits::ATTRIBUTES], [i64; limits::ATTRIBUTES]),
         partials: *mut u8,
         reporter: Reporter,
     ) -> Self {
@@ -172,10 +179,11 @@ impl KernelParameter {
             pass: 0,
             is_last: 1,
             is_dense,
-            ahead: 0,
             partials,
+            terms: partials.wrapping_add(launch.partials_at),
             reporter,
             scalars,
+            integers,
             slots,
         }
     }
@@ -194,6 +202,13 @@ impl KernelParameter {
             (self.pass, self.is_last) = (pass, (pass == last).into());
             // SAFETY: `self` is the function's one parameter, and its addresses are valid on this GPU.
             unsafe { gpu.launch(work.functions[alignment], blocks as u32, threads, (&raw const self).cast(), stream) }?;
+        }
+        if column_sums::outputs(work.wiring).next().is_some() && self.tiling.axis > 0 {
+            // As `Summed` in `operands.cuh` has it.
+            let blocks = self.tiling.axis.div_ceil(8).min(GpuTiling::MOST_BLOCKS) as u32;
+            self.pass = u32::MAX;
+            // SAFETY: the same holds for this launch.
+            unsafe { gpu.launch(work.functions[alignment], blocks, threads, (&raw const self).cast(), stream) }?;
         }
         Ok(())
     }

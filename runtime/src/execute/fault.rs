@@ -8,7 +8,7 @@ use crate::cuda::Gpu;
 use crate::definition::Definition;
 use crate::error::{Error, Result};
 
-/// As `threads.cuh` writes it: the step plus one or else 0, the index, its dim or −1 for a division, and that dim's length.
+/// As `threads.cuh` writes it: the step plus one or else 0, the index, its dim (−1 for a division, −2 for a row), and that dim's length.
 type Report = [AtomicI64; 4];
 
 /// Memory that a GPU can write is slow to allocate, so it is kept.
@@ -53,8 +53,11 @@ impl Fault {
     pub fn take(&self) -> Result<()> {
         let Ok(step) = usize::try_from(self.report[0].swap(0, SeqCst) - 1) else { return Ok(()) };
         let [_, index, dim, length] = self.report.each_ref().map(|word| word.load(SeqCst));
-        let error =
-            usize::try_from(dim).map_or_else(|_| Error::by_zero(), |dim| Error::out_of_range(index, dim, length));
+        let error = match dim {
+            -1 => Error::by_zero(),
+            -2 => Error::not_in_row(index, length),
+            _ => Error::out_of_range(index, dim as usize, length),
+        };
         Err(self.definition.at_node(step, error))
     }
 }

@@ -2,6 +2,7 @@
 
 #![cfg_attr(not(feature = "cuda"), allow(dead_code, reason = "only `gpu_ops` reads the fields"))]
 
+use gearsmith_core::contraction::Attention;
 use gearsmith_core::{Contraction, Move};
 
 use super::{Fault, Program, TileWork};
@@ -36,6 +37,8 @@ pub(crate) trait GpuOp: Send + Sync {
 /// What a GPU op is to do.
 pub(crate) enum GpuWork {
     Contraction(&'static Contraction),
+    /// With the number of its score function.
+    Scored(&'static Attention, usize),
     /// With its sizes.
     Move(&'static Move, Vec<usize>),
     Tiles(TileWork),

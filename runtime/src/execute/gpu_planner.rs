@@ -19,7 +19,7 @@ impl Planner<'_> {
         offered: [&[&'static CudaKernel]; 2],
         tiling: Option<&GpuTiling>,
     ) -> Result<CudaWork> {
-        let (frame, profile) = (self.frame(node)?, &wiring.profile);
+        let (frame, profile) = (self.frame(node, wiring)?, &wiring.profile);
         let geometry = self.geometry(&frame, wiring)?;
         let best = GpuSchedule::choose(profile, &geometry);
         let gpu = self.session.gpu().expect("only a session on a GPU reaches these steps");
@@ -69,6 +69,10 @@ impl Planner<'_> {
         }
         self.contract(node, contraction)?;
         match (fusion, contraction) {
+            (GpuFusion::Score(score), Contraction::Attention(own)) => {
+                self.check_scored(node, contraction)?;
+                return self.gpu_op(node, code, GpuWork::Scored(own, score), None);
+            }
             (GpuFusion::Products(count), Contraction::Product(product)) => {
                 if let Some(joined) = self.join(product, &nodes[..=count]) {
                     return self.as_wholes(joined, |planner| planner.gpu_op(node, code, task(), None));
@@ -95,14 +99,14 @@ impl Planner<'_> {
         self.gpu_op(node, code, task(), None)
     }
 
-    /// Whether an epilogue goes element for element with a node's result, and in its dtype. This defines its output.
+    /// Whether an epilogue goes element for element with a node's result, and has one dtype. This defines its output.
     fn suits(&mut self, node: &Node, epilogue: &Epilogue) -> Result<bool> {
         let sums = self.spec(node.outputs[0].0);
         self.define(epilogue.output, sums.shape())?;
-        let is_alike = |value: usize| {
-            self.values[value].is_some_and(|it| it.shape() == sums.shape() && it.dtype() == sums.dtype())
-        };
-        Ok(self.has_floats(node) && is_alike(epilogue.output) && epilogue.addend.is_none_or(is_alike))
+        let dtype = self.spec(epilogue.output).dtype();
+        let is_alike =
+            |value: usize| self.values[value].is_some_and(|it| it.shape() == sums.shape() && it.dtype() == dtype);
+        Ok(self.has_floats(node) && dtype.is_float() && epilogue.addend.is_none_or(is_alike))
     }
 
     /// Whether a node has terms to sum, and they are no bytes.

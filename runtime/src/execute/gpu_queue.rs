@@ -33,7 +33,7 @@ impl GpuQueue {
     pub fn new(gpu: &'static dyn Gpu, program: &Program, fault: impl FnOnce() -> Result<Arc<Fault>>) -> Result<Self> {
         let can_fail = program.steps.iter().any(|step| match &step.work {
             Work::GpuOp(gpu_op) => gpu_op.can_fail(),
-            Work::Cuda(work) => work.wiring.profile.has_integers,
+            Work::Cuda(work) => work.wiring.profile.only_rows,
             _ => false,
         });
         let (StreamSchedule { streams, turns, parts }, fault) =

@@ -10,10 +10,10 @@ use gearsmith_core::{Alignment, DType, Dim, Dims, Frame, Role, Schedule, Strides
 use gearsmith_core::{contiguous_strides, limits, map_row_start, uniform_from};
 
 use super::rows::Template;
-use super::{Work, tiled};
+use super::{TileWork, Work, column_sums, tiled};
 use crate::TensorSpec;
 use crate::definition::{Node, ShapeRule};
-use crate::kernel::{Access, Kernel, Wiring, index_map};
+use crate::kernel::{Access, Kernel, Wire, Wiring, index_map};
 use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::copy;
@@ -85,7 +85,7 @@ impl Launch {
                 launch.map_rows(wiring, kernels[0], tiling, frame, spec);
                 launch.template = Template::new(&launch, kernels[0].schedule, tiling);
             }
-            Work::Tiles(work) => launch.map_whole(node, work.rows, spec),
+            Work::Tiles(work) => launch.map_whole(node, work, spec),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
             Work::GpuOp(_) | Work::Contraction(_) | Work::Move(_) | Work::View { .. } => {
                 unreachable!("it takes its operands as they lie")
@@ -95,11 +95,15 @@ impl Launch {
     }
 
     /// A tile function takes contiguous tensors.
-    fn map_whole(&mut self, node: &Node, rows: usize, spec: &dyn Fn(usize) -> TensorSpec) {
-        let inputs = node.inputs.iter().map(|port| (port.0, Access::Dense));
-        for (index, (value, access)) in
-            inputs.chain(node.outputs.iter().map(|port| (port.0, Access::Store))).enumerate()
-        {
+    fn map_whole(
+        &mut self,
+        node: &Node,
+        TileWork { operands, rows, .. }: &TileWork,
+        spec: &dyn Fn(usize) -> TensorSpec,
+    ) {
+        let (rows, inputs) = (*rows, operands.len() - node.outputs.len());
+        for (index, value) in operands.iter().enumerate().filter_map(|(index, &value)| Some((index, value?))) {
+            let access = if index < inputs { Access::Dense } else { Access::Store };
             let spec = spec(value);
             let mut operand = Mapped::new(value, spec.dtype(), access);
             if !spec.is_contiguous() {
@@ -129,14 +133,12 @@ impl Launch {
         for (wire, map) in wiring.operands.iter().zip(&mut maps) {
             let spec = spec(wire.value);
             let mut operand = Mapped::new(wire.value, spec.dtype(), wire.access);
-            let mut parts = (1, 0);
-            if let Role::Split(count) = wire.role {
-                parts = (count.into(), frame.part_stride(count, spec.shape(), spec.strides()));
-                operand.offset = isize::from(wire.part) * parts.1;
-            }
+            let between_parts = frame.part_stride(wire.role, spec.shape(), spec.strides());
+            operand.offset = isize::from(wire.part) * between_parts;
             if wire.role != Role::PerRow {
-                if !walk.takes(map, wire.access, parts) && !walk.domain.contains(&0) {
-                    let (dims, inside) = walk.dense(map, wire.access);
+                let is_empty = walk.domain.contains(&0) && (wire.role != Role::PerColumn || self.width == 0);
+                if !walk.takes(map, wire, between_parts) && !is_empty {
+                    let (dims, inside) = walk.dense(map, wire);
                     operand.staged =
                         Some(self.reserve(spec.dtype(), dims, std::mem::replace(map, inside.clone()), inside));
                 }
@@ -154,10 +156,11 @@ impl Launch {
             self.loops.push(1);
             self.operands.iter_mut().for_each(|operand| operand.loops.push(if schedule.is_columnar() { 1 } else { 0 }));
         }
-        if schedule.is_tiled() {
-            self.partials_at = self.needs.scratch;
-            self.needs.scratch = self.partials_at.saturating_add(tiled::Grid::new(self, tiling, wiring.folds).bytes());
-        }
+        let partials = match schedule.is_tiled() {
+            true => tiled::Grid::new(self, tiling, wiring.folds).bytes(),
+            false => column_sums::bytes(self, wiring),
+        };
+        (self.partials_at, self.needs.scratch) = (self.needs.scratch, self.needs.scratch.saturating_add(partials));
     }
 
     /// Adds an inner loop, over segments or over rows; or merges it into the one before if every operand allows.
@@ -232,22 +235,26 @@ impl<'a> Walk<'a> {
         if self.schedule.is_columnar() { self.row_dim } else { self.element_dim }
     }
 
-    /// Whether the kernel can reach an operand where it lies. `parts` is their number and the stride between them.
-    fn takes(&self, map: &[isize], access: Access, parts: (isize, isize)) -> bool {
+    /// Whether the kernel can reach an operand where it lies.
+    fn takes(&self, map: &[isize], &Wire { role, access, .. }: &Wire, between_parts: isize) -> bool {
+        let parts = (isize::from(role.parts()), between_parts);
         let uniform = uniform_from(self.domain, map, self.run.clone()) == self.run.start;
         let lane = self.lane_dim().map_or(1, |dim| map[dim]);
         let span = if lane == 0 { 1 } else { self.width() as isize };
         // Narrow rows are loaded several at a time, so nothing but the operand itself may lie between them.
         let gapless = match (self.schedule, self.row_dim.map(|dim| map[dim]), access) {
             (Schedule::Narrow, Some(row), Access::Dense | Access::Store) => row == span,
-            (Schedule::Narrow, Some(row), _) => row == 0 || row == span || (parts.1 == span && row == span * parts.0),
+            (Schedule::Narrow, Some(row), _) => {
+                row == 0 || row == span || (access != Access::Store && parts.1 == span && row == span * parts.0)
+            }
             _ => true,
         };
-        uniform && gapless && (lane == 1 || (lane == 0 && access == Access::Broadcast))
+        let takes_any = matches!(role, Role::Interleaved(_) | Role::PerColumn) || access == Access::Gathered;
+        uniform && gapless && (takes_any || lane == 1 || (lane == 0 && access == Access::Broadcast))
     }
 
     /// The dims and strides of a copy that the kernel can reach. Rows that a broadcast repeats are copied once.
-    fn dense(&self, map: &[isize], access: Access) -> (Dims, Strides) {
+    fn dense(&self, map: &[isize], wire: &Wire) -> (Dims, Strides) {
         let mut dims: Dims = self.domain.iter().copied().collect();
         let mut strides: Strides = dims.iter().map(|_| 0).collect();
         let (outer, axes, inner) = (0..self.axes.start, self.axes.clone(), self.axes.end..dims.len());
@@ -255,7 +262,10 @@ impl<'a> Walk<'a> {
             if self.schedule.is_columnar() { outer.chain(axes).chain(inner) } else { outer.chain(inner).chain(axes) };
         let mut stride = 1;
         for dim in order.rev() {
-            if access == Access::Broadcast && map[dim] == 0 && !self.axes.contains(&dim) {
+            if (wire.access == Access::Broadcast || wire.role == Role::PerColumn)
+                && map[dim] == 0
+                && !self.axes.contains(&dim)
+            {
                 dims[dim] = 1;
             } else {
                 strides[dim] = stride;
@@ -329,7 +339,7 @@ impl Mapped {
     pub unsafe fn leave(&self, start: *mut u8, scratch: *mut u8) {
         if let Some(Staged { at, dims, outside, inside }) = &self.staged {
             // SAFETY: the launch gave the copy its own room at `at`, and `outside` has the output's strides.
-            unsafe { copy(dims, self.dtype.size(), (scratch.add(*at), inside), (start, outside)) };
+            unsafe { copy(dims, self.dtype.size(), (scratch.add(*at), inside), (self.first(start), outside)) };
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Programs, and the one executor that walks their steps, for plain runs and replays alike.
 
+mod column_sums;
 mod contraction;
 mod cuda;
 mod fault;
@@ -19,8 +20,6 @@ mod tiles;
 mod watch;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
 use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
@@ -28,8 +27,8 @@ use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 use crate::Session;
 use crate::cuda::Handle;
 use crate::definition::{Node, Setting};
-use crate::error::{Error, Result};
-use crate::kernel::{Kernel, Wiring};
+use crate::error::Result;
+use crate::kernel::{Access, Kernel, Shared, Wiring};
 use crate::memory::Address;
 use crate::moves::{self, Mover};
 use crate::tensor::Raw;
@@ -74,10 +73,14 @@ pub(crate) struct MoveWork {
 }
 
 impl Work {
-    /// The frame of a step that reads all its inputs at an element before it writes there.
-    pub fn frame(&self) -> Option<&Frame> {
+    /// The frame of a step that reads a value at an element before it writes there, and nowhere else.
+    pub fn frame(&self, value: usize) -> Option<&Frame> {
         match self {
-            Self::Formula { frame, .. } | Self::Cuda(CudaWork { frame, .. }) => Some(frame),
+            Self::Formula { frame, wiring, .. } | Self::Cuda(CudaWork { frame, wiring, .. }) => wiring
+                .operands
+                .iter()
+                .all(|wire| wire.value != value || wire.access != Access::Gathered)
+                .then_some(frame),
             Self::Tiles(_) | Self::GpuOp(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
         }
     }
@@ -186,9 +189,8 @@ impl<'a> Run<'a> {
             let start = |operand: &launch::Mapped| Address(operand.first(self.start(operand.value, workspace)));
             let addresses: &Addresses = &launch.operands.iter().map(start).collect();
             let (kernel, scalars) = (kernels[alignment], (node.scalars, arguments));
-            let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, has_failed: &false.into() };
-            // Only a formula with integers looks at that flag.
-            step.as_one_call().filter(|_| !wiring.profile.has_integers)
+            let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, shared: None };
+            step.as_one_call().filter(|_| !wiring.profile.only_rows)
         };
         let is_plain = self.as_planned && program.stream_schedule.streams == 1 && !program.definition.guard_zones;
         is_plain.then(|| program.running.iter().map(call).collect())?
@@ -357,25 +359,29 @@ impl<'a> Run<'a> {
         match work {
             Work::Formula { wiring, kernels, tiling, .. } => {
                 let (kernel, scalars) = (kernels[alignment], (node.scalars, self.arguments));
-                let (addresses, has_failed) = (&addresses[..], &AtomicBool::new(false));
-                let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, has_failed };
-                // SAFETY: the launch gives each operand the strides that the schedule needs.
-                match kernel.schedule.is_tiled() {
-                    true => unsafe {
-                        tiled::run(&step, wiring.folds, Address(scratch.wrapping_add(launch.partials_at)))
-                    },
-                    false => unsafe { step.run(wiring.profile.reduces) },
+                let shared = wiring
+                    .profile
+                    .only_rows
+                    .then(|| Shared { integers: integers(node, self.program), ..Shared::default() });
+                let (addresses, partials) = (&addresses[..], Address(scratch.wrapping_add(launch.partials_at)));
+                let step = rows::Step { session, kernel, tiling, launch, addresses, scalars, shared: shared.as_ref() };
+                // SAFETY: the launch gives each operand the strides that the schedule needs, and the partials their room.
+                if kernel.schedule.is_tiled() {
+                    unsafe { tiled::run(&step, wiring.folds, partials) }
+                } else if shared.is_some() && column_sums::outputs(wiring).next().is_some() {
+                    unsafe { column_sums::run(&step, wiring, &partials) }
+                } else {
+                    unsafe { step.run(wiring.profile.reduces) }
                 }
-                if has_failed.load(Relaxed) {
-                    return Err(Error::by_zero());
-                }
+                shared.and_then(|shared| shared.failure.into_inner()).map_or(Ok(()), Err)?;
             }
             Work::Cuda(work) => {
                 let gpu = session.gpu().expect("only a session on a GPU reaches these steps");
                 // An unaligned kernel is far slower here, so one odd step does not make the others take theirs.
                 let is_aligned = |address: &Address| address.0.addr().is_multiple_of(Alignment::BYTES);
                 let is_fit = self.needs.aligned || (launch.needs.aligned && addresses.iter().all(is_aligned));
-                let (scalars, reporter) = (scalars(node, self.arguments), Reporter::new(fault, index));
+                let (scalars, reporter) =
+                    ((scalars(node, self.arguments), integers(node, self.program)), Reporter::new(fault, index));
                 let call = cuda::KernelParameter::new(work, launch, &addresses, scalars, scratch, reporter);
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
@@ -385,7 +391,7 @@ impl<'a> Run<'a> {
             }
             Work::Tiles(work) => {
                 // SAFETY: the launch has staged whatever was not contiguous.
-                unsafe { work.run((self.program, node), (session, self.arguments), addresses, alignment) };
+                unsafe { work.run((self.program, node), (session, self.arguments), addresses, alignment) }?;
             }
         }
 
@@ -401,6 +407,11 @@ fn scalars(node: &Node, arguments: &[f32]) -> [f32; limits::ATTRIBUTES] {
     let mut scalars = [0.0; limits::ATTRIBUTES];
     fill_scalars(&mut scalars, (node.scalars, arguments));
     scalars
+}
+
+/// The same scalars as integers, which are part of a program.
+fn integers(node: &Node, program: &Program) -> [i64; limits::ATTRIBUTES] {
+    std::array::from_fn(|index| node.scalars.get(index).map_or(0, |setting| setting.get(&program.arguments).int()))
 }
 
 #[inline]

@@ -3,7 +3,7 @@
 use gearsmith_core::{
     Alignment, Axes, Blocking, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule,
 };
-use gearsmith_core::{Move, Patterns, Space, Term, Tiling, Tuning};
+use gearsmith_core::{Dim, Move, Space, Term, Tiling, Tuning, limits};
 
 use super::{ContractionWork, GpuWork, MoveWork, TileWork, Work};
 use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
@@ -44,18 +44,18 @@ impl Planner<'_> {
     pub fn work(&mut self, index: usize, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
         let node = &self.definition.nodes[index];
         match (&node.shapes, steps) {
-            (ShapeRule::Patterns { patterns, sizes }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
-                self.tile_work(node, patterns, sizes, [aligned, unaligned]).map(Work::Tiles)
+            (ShapeRule::Patterns { .. }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
+                self.tile_work(node, [aligned, unaligned]).map(Work::Tiles)
             }
-            (ShapeRule::Patterns { patterns, sizes }, [Step::OnHost(code, aligned), Step::OnHost(_, unaligned)]) => {
-                let work = self.tile_work(node, patterns, sizes, [aligned, unaligned])?;
+            (ShapeRule::Patterns { .. }, [Step::OnHost(code, aligned), Step::OnHost(_, unaligned)]) => {
+                let work = self.tile_work(node, [aligned, unaligned])?;
                 self.gpu_op(node, code, GpuWork::Tiles(work), None)
             }
             (_, [&Step::Exact(wiring, aligned, &tiling), &Step::Exact(_, unaligned, _)]) => {
-                Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node)? })
+                Ok(Work::Formula { wiring, kernels: [aligned, unaligned], tiling, frame: self.frame(node, wiring)? })
             }
             (_, [&Step::Open(wiring, aligned), &Step::Open(_, unaligned)]) => {
-                let frame = self.frame(node)?;
+                let frame = self.frame(node, wiring)?;
                 let geometry = self.geometry(&frame, wiring)?;
                 if let Some(text) = tuning {
                     let tuning = tuned(&Space::of_formula(&wiring.profile, &geometry, &self.hardware), text)?;
@@ -73,6 +73,7 @@ impl Planner<'_> {
             }
             (ShapeRule::Contraction(contraction), [&Step::Contract(&runner, blocking, maps), _]) => {
                 let blocking = self.blocking(node, contraction, blocking, tuning)?;
+                runner.score.map_or(Ok(()), |_| self.check_scored(node, contraction))?;
                 let work =
                     ContractionWork { runner, contraction, blocking, maps, is_chained: false, over_ranks: false };
                 Ok(Work::Contraction(work))
@@ -159,12 +160,21 @@ impl Planner<'_> {
         self.define(node.outputs[0].0, &shape).map(|()| shape)
     }
 
+    pub fn check_scored(&self, node: &Node, contraction: &Contraction) -> Result<()> {
+        let (Contraction::Attention(attention), inputs) = (contraction, self.operands(node)) else { return Ok(()) };
+        attention.heads(&[0, 1, 2].map(|input| inputs[input].shape)).check_scored().map_err(of_shapes)
+    }
+
     /// Infers the frame of a map or row node, and with it the shapes of the outputs.
-    pub fn frame(&mut self, node: &Node) -> Result<Frame> {
+    pub fn frame(&mut self, node: &Node, wiring: &Wiring) -> Result<Frame> {
         let ShapeRule::Frame { reduces, axes, keep_dims } = &node.shapes else { unreachable!("a formula has a frame") };
         let (attribute, axes) =
             axes.map_or(("", Axes::Any), |(name, make, at)| (name, make(at.get(self.arguments).int())));
         let frame = Frame::infer(&self.operands(node), axes, attribute, *reduces).map_err(of_shapes)?;
+        let (length, most) = (Dim::product(&frame.domain[frame.axes.clone()]), limits::INDEXED);
+        if wiring.profile.has_index && length > most {
+            refuse!(Shape, "rows of {length} elements are over the limit of {most} for a kernel that numbers them");
+        }
         for &(value, role) in node.outputs {
             self.define(value, &frame.output_shape(role, keep_dims.get(self.arguments).int() != 0))?;
         }
@@ -196,25 +206,26 @@ impl Planner<'_> {
         }
     }
 
-    fn tile_work(
-        &mut self,
-        node: &Node,
-        patterns: &Patterns<'_>,
-        sizes: &[(&str, Setting)],
-        kernels: [&'static TileKernel; 2],
-    ) -> Result<TileWork> {
+    fn tile_work(&mut self, node: &Node, kernels: [&'static TileKernel; 2]) -> Result<TileWork> {
+        let ShapeRule::Patterns { patterns, sizes, given } = &node.shapes else {
+            unreachable!("the tile form has patterns")
+        };
         let size = |(name, setting): &(&str, Setting)| match setting.get(self.arguments).int() {
             value @ ..0 => refuse!(Argument, "`{name}` is {value}, but a size cannot be negative"),
             value => Ok(value as usize),
         };
         let sizes = sizes.iter().map(size).collect::<Result<Vec<_>>>()?;
-        let inputs: Vec<TensorSpec> = node.inputs.iter().map(|port| self.spec(port.0)).collect();
-        let shapes: Vec<&[usize]> = inputs.iter().map(TensorSpec::shape).collect();
+        let input = |position| {
+            Some(node.inputs[given.binary_search(&position).ok()?].0).filter(|&it| self.values[it].is_some())
+        };
+        let mut operands = Vec::from_iter((0..patterns.inputs.len()).map(input));
+        let shapes = Vec::from_iter(operands.iter().map(|&value| Some(self.values[value?].as_ref()?.shape())));
         let outputs: Vec<Dims> = patterns.infer(&shapes, &sizes).map_err(of_shapes)?;
         node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
-        let specs: Vec<_> = node.inputs.iter().chain(node.outputs).map(|port| self.spec(port.0)).collect();
-        let rows = patterns.rows(&outputs[0]);
-        Ok(TileWork { kernels, rows, threads: kernels[0].tiles(&specs, rows, &self.hardware).min(self.hardware.cores) })
+        operands.extend(node.outputs.iter().map(|port| Some(port.0)));
+        let (rows, shapes) = (patterns.rows(&outputs[0]), TileWork::shapes(&operands, &self.values));
+        let threads = (kernels[0].count_tiles)(&shapes, rows, &self.hardware).min(self.hardware.cores);
+        Ok(TileWork { kernels, operands: operands.clone(), rows, threads })
     }
 }
 

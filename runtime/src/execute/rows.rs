@@ -1,7 +1,7 @@
 //! Splits the rows of a step evenly over threads, and calls its kernel on each stretch of them.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
+use std::ptr::null_mut;
 
 use gearsmith_core::{Hardware, Schedule, Tiling, share};
 
@@ -9,7 +9,7 @@ use super::launch::Mapped;
 use super::{Address, Launch, fill_scalars};
 use crate::Session;
 use crate::definition::Setting;
-use crate::kernel::{Access, Ahead, Block, Kernel, Slot};
+use crate::kernel::{Access, Ahead, Block, Kernel, Shared, Slot};
 use crate::simd::LANES;
 use crate::threads::Threads;
 
@@ -39,6 +39,7 @@ impl Template {
                 Access::Store if schedule == Schedule::Streamed => None,
                 Access::Store => for_output.next(),
                 Access::Dense | Access::Part | Access::Broadcast => for_inputs.next(),
+                Access::Gathered => None,
             };
             if let Some(place) = place {
                 let (element, row) = (dtype.size() as isize, row * dtype.size() as isize);
@@ -76,7 +77,8 @@ pub(super) struct Step<'a> {
     pub launch: &'a Launch,
     pub addresses: &'a [Address],
     pub scalars: (&'a [Setting], &'a [f32]),
-    pub has_failed: &'a AtomicBool,
+    /// Only a formula that needs it has it.
+    pub shared: Option<&'a Shared>,
 }
 
 impl Step<'_> {
@@ -90,7 +92,7 @@ impl Step<'_> {
         }
         if self.has_one_thread() {
             // SAFETY: these are all the elements of the operands.
-            return unsafe { self.run_part(0..rows, 0..width) };
+            return unsafe { self.run_part(0..rows, 0..width, null_mut()) };
         }
         let along_rows = matches!(self.kernel.schedule, Schedule::Narrow | Schedule::Columns);
         self.session.split(self.tiling.threads as usize, &|part, parts| {
@@ -104,15 +106,17 @@ impl Step<'_> {
                 false => (share(rows, if along_rows { LANES } else { 1 }), 0..width),
             };
             // SAFETY: the shares of the parts are inside the operands, and apart.
-            unsafe { self.run_part(rows, elements) };
+            unsafe { self.run_part(rows, elements, null_mut()) };
         });
     }
 
     /// # Safety
-    /// The operands have these rows and elements, and no other thread has them.
+    /// The operands have these rows and elements, and no other thread has them. `sums` has a row for each output that
+    /// is summed across them.
     #[inline(always)]
-    unsafe fn run_part(&self, rows: Range<usize>, elements: Range<usize>) {
+    pub unsafe fn run_part(&self, rows: Range<usize>, elements: Range<usize>, sums: *mut f32) {
         let mut block = self.launch.template.block;
+        block.partials = sums;
         self.complete(&mut block);
         let mut row = rows.start;
         while row < rows.end {
@@ -137,7 +141,7 @@ impl Step<'_> {
     /// Gives a copy of the template what it needs of the call.
     #[inline(always)]
     pub fn complete(&self, block: &mut Block) {
-        (block.isa, block.has_failed) = (self.session.isa(), self.has_failed);
+        (block.isa, block.shared) = (self.session.isa(), self.shared.map_or(std::ptr::null(), std::ptr::from_ref));
         fill_scalars(&mut block.scalars, self.scalars);
     }
 
@@ -172,7 +176,7 @@ impl Step<'_> {
             let Some((operand, bytes)) = *fetch else { continue };
             ahead.start = block.operands[operand].start.wrapping_offset(bytes);
         }
-        (block.rows, block.width) = (rows.len(), elements.len());
+        (block.first_row, block.rows, block.width) = (rows.start, rows.len(), elements.len());
     }
 
     /// # Safety

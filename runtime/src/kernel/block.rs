@@ -1,9 +1,8 @@
 //! What a kernel is called with.
 
-use std::sync::atomic::AtomicBool;
-
 use gearsmith_core::{DType, limits};
 
+use super::Shared;
 use crate::simd::{Isa, LANES};
 
 /// One operand of a [`Block`]. Strides count elements.
@@ -69,10 +68,11 @@ pub struct Block {
     pub(crate) pass: usize,
     /// For a tiled schedule, `rows` values per reduction: the results of earlier passes, to read.
     pub(crate) totals: *const f32,
-    /// Likewise, the partial results of this pass over this tile, to write.
+    /// Likewise, the partial results of this pass over this tile, to write. For `Rows`, the sums across rows.
     pub(crate) partials: *mut f32,
-    /// What a formula with integers sets when it divides by 0.
-    pub(crate) has_failed: *const AtomicBool,
+    /// For a formula with a [`Span`](super::Span): what it shares with the executor, and the number of the first row.
+    pub(crate) shared: *const Shared,
+    pub(crate) first_row: usize,
 }
 
 // SAFETY: it is only addresses. Whoever calls a kernel with it vouches for them.
@@ -93,6 +93,7 @@ impl Block {
         pass: 0,
         totals: std::ptr::null(),
         partials: std::ptr::null_mut(),
-        has_failed: std::ptr::null(),
+        shared: std::ptr::null(),
+        first_row: 0,
     };
 }

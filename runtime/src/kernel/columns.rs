@@ -41,10 +41,10 @@ impl<V: Vector, const SHORT: bool, const VALUES: usize> Sweep<VALUES> for Strip<
     #[inline(always)]
     fn sweep<P: Pass<I, N>, const I: usize, const N: usize>(&mut self, batch: &Batch<'_, V, VALUES>) -> [V; N] {
         let Batch { block, zero, first: row, count, width, values, .. } = *batch;
-        let (kept, access) = (std::ptr::null_mut(), PhantomData::<Across<SHORT>>);
+        let (kept, carries, access) = (std::ptr::null_mut(), std::ptr::null_mut(), PhantomData::<Across<SHORT>>);
         let mut totals = Totals::new(zero, P::FOLDS);
         for element in 0..width {
-            let mut at = Cursor { block, zero, row, element, count, values, kept, kept_stride: 0, access };
+            let mut at = Cursor { block, zero, row, element, count, values, kept, kept_stride: 0, carries, access };
             for (index, &term) in P::element(&mut at).iter().enumerate() {
                 totals.add(index, term);
             }

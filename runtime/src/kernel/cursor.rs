@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 
+use super::span::Carry;
 use super::{Block, Lanes, Span};
 use crate::memory::CACHE_LINE;
 use crate::simd::{Register, Storage, Vector, prefetch};
@@ -47,6 +48,7 @@ pub(super) struct Cursor<'a, V, A, const VALUES: usize> {
     /// Room for a whole vector of the first kept row, and of each further one `kept_stride` later.
     pub kept: *mut f32,
     pub kept_stride: usize,
+    pub carries: *mut Carry,
     pub access: PhantomData<A>,
 }
 
@@ -141,7 +143,8 @@ impl<V: Vector, A: Access, const VALUES: usize> Lanes for Cursor<'_, V, A, VALUE
     }
 
     #[inline(always)]
-    fn ints(&self) -> Span<'_> {
-        Span { block: self.block, row: self.row, element: self.element, count: self.count }
+    fn span(&self) -> Span<'_> {
+        let Self { block, row, element, count, carries, .. } = *self;
+        Span { block, row, element, count, is_across: false, carries }
     }
 }

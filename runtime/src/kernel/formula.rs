@@ -11,8 +11,8 @@ pub trait Formula<const INPUTS: usize, const VALUES: usize> {
     const KEPT: usize = 0;
     /// Whether a pass has a reduction. A block for any other formula may have only a stretch of each row.
     const REDUCES: bool = false;
-    /// Whether it is a map with [`Ints`](super::Ints), which only the schedule `Rows` runs.
-    const HAS_INTEGERS: bool = false;
+    /// Whether its passes use a [`Span`] in a way that takes only one register.
+    const BY_REGISTER: bool = false;
 
     /// Computes the per-row values that need no reduction.
     #[inline(always)]
@@ -69,8 +69,8 @@ pub trait Lanes {
     /// Sets an intermediate aside for a later pass.
     fn keep(&mut self, slot: usize, value: Self::V);
     fn kept(&self, slot: usize) -> Self::V;
-    /// The same elements, for their integers.
-    fn ints(&self) -> Span<'_>;
+    /// Where these elements lie.
+    fn span(&self) -> Span<'_>;
 }
 
 /// Some rows, one to a lane.
@@ -86,4 +86,6 @@ pub trait PerRow {
     fn set(&mut self, index: usize, value: Self::V);
     fn load<T: Storage>(&self, operand: usize) -> Self::V;
     fn store<T: Storage>(&mut self, operand: usize, value: Self::V);
+    /// Where these rows lie.
+    fn span(&self) -> Span<'_>;
 }

@@ -180,7 +180,7 @@ impl<V: Vector, const SHORT: bool> Lanes for Run<'_, V, SHORT> {
         self.read(self.buffers.kept, slot)
     }
 
-    fn ints(&self) -> Span<'_> {
+    fn span(&self) -> Span<'_> {
         unreachable!("narrow rows are packed as floats")
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use gearsmith_core::Tiling;
 
-use super::{Block, Constants, PerRow, Slot};
+use super::{Block, Constants, PerRow, Slot, Span};
 use crate::simd::{Storage, Vector};
 
 /// Rows `first..first + count` of a block, one to a lane. Spare lanes repeat the last row.
@@ -84,6 +84,12 @@ impl<V: Vector, const VALUES: usize> PerRow for Batch<'_, V, VALUES> {
                 *slot.at::<T>((self.first + row) as isize * slot.row) = T::from_f32(lane);
             }
         }
+    }
+
+    #[inline(always)]
+    fn span(&self) -> Span<'_> {
+        let Self { block, first: row, count, .. } = *self;
+        Span { block, row, element: 0, count, is_across: true, carries: std::ptr::null_mut() }
     }
 }
 

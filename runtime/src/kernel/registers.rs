@@ -82,7 +82,16 @@ impl<V: Vector, const VALUES: usize> Sweep<VALUES> for InRegisters<V> {
         batch: &Batch<'_, V::Register, VALUES>,
     ) -> [V::Register; N] {
         let Batch { block, zero, first: index, width, values, .. } = *batch;
-        let row = Row { block, zero, index, width, values, kept: self.kept, kept_stride: LONGEST };
+        let row = Row {
+            block,
+            zero,
+            index,
+            width,
+            values,
+            kept: self.kept,
+            kept_stride: LONGEST,
+            carries: std::ptr::null_mut(),
+        };
         let mut totals = Whole::<V>::pass::<P, I, N, VALUES>(&row);
         for (index, total) in totals.iter_mut().enumerate() {
             *total = total.fold_lanes(P::FOLDS[index]);

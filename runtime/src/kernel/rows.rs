@@ -6,10 +6,11 @@
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
-use gearsmith_core::Hardware;
+use gearsmith_core::{Hardware, limits};
 
 use super::cursor::{Access, Along, Cursor};
 use super::per_row::Batch;
+use super::span::Carry;
 use super::sweep::{self, Sweep};
 use super::total::Totals;
 use super::{Ahead, Block, Constants, Formula, Pass, set_up_frame};
@@ -33,7 +34,7 @@ pub fn rows<F, S, C, const STREAM: bool, const TILED: bool, const INPUTS: usize,
     set_up_frame();
     let width = if F::REDUCES && !TILED { C::width(block) } else { block.width };
     let batch = C::BATCH.unwrap_or(block.batch);
-    if const { F::HAS_INTEGERS } {
+    if const { F::BY_REGISTER } {
         return in_batches::<F, S, C, Looped<S::Register, false>, false, INPUTS, VALUES>(simd, block, width, batch);
     }
     in_batches::<F, S, C, Looped<S::Unrolled, STREAM>, TILED, INPUTS, VALUES>(simd, block, width, batch);
@@ -96,6 +97,7 @@ impl<S: Simd, W: Walk<S::Register>, const VALUES: usize> Sweep<VALUES> for Rows<
         }
 
         let (count, kept_stride) = (batch.count.min(LANES), self.kept_stride);
+        let mut carries = [0; limits::SCANS];
         let mut each_row = [[MaybeUninit::uninit(); LANES]; N];
         for lane in 0..count {
             let mut values = [zero; VALUES];
@@ -103,7 +105,8 @@ impl<S: Simd, W: Walk<S::Register>, const VALUES: usize> Sweep<VALUES> for Rows<
                 values[index] = zero.splat(lanes[index][lane]);
             }
             let (index, kept) = (batch.first + lane, self.kept.wrapping_add(lane * width.next_multiple_of(LANES)));
-            let totals = W::pass::<P, I, N, VALUES>(&Row { block, zero, index, width, values, kept, kept_stride });
+            let row = Row { block, zero, index, width, values, kept, kept_stride, carries: carries.as_mut_ptr() };
+            let totals = W::pass::<P, I, N, VALUES>(&row);
             for index in 0..N {
                 each_row[index][lane].write(totals[index]);
             }
@@ -146,6 +149,7 @@ pub(super) struct Row<'a, R, const VALUES: usize> {
     pub values: [R; VALUES],
     pub kept: *mut f32,
     pub kept_stride: usize,
+    pub carries: *mut Carry,
 }
 
 /// Goes through a row `U` at a time, and then a register at a time.
@@ -213,14 +217,15 @@ impl<R: Register, const VALUES: usize> Row<'_, R, VALUES> {
         V: Vector<Register = R>,
         A: Access,
     {
-        let Self { block, index: row, kept_stride, .. } = *self;
+        let Self { block, index: row, kept_stride, carries, .. } = *self;
         let zero = V::repeat(self.zero);
         let mut values = [zero; VALUES];
         for &index in P::READS {
             values[index] = V::repeat(self.values[index]);
         }
         let (kept, access) = (self.kept.wrapping_add(element), PhantomData::<A>);
-        let terms = P::element(&mut Cursor { block, zero, row, element, count, values, kept, kept_stride, access });
+        let terms =
+            P::element(&mut Cursor { block, zero, row, element, count, values, kept, kept_stride, carries, access });
 
         let mut folded = [self.zero; N];
         for index in 0..N {

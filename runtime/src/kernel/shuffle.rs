@@ -3,6 +3,8 @@
 
 use std::marker::PhantomData;
 
+use gearsmith_core::DType;
+
 use super::{Block, Constants, Open, SimdFn, Slot, with_storage};
 use crate::simd::{Fold, Isa, LANES, Pick, Register, Simd, Storage};
 
@@ -43,10 +45,26 @@ pub(super) unsafe fn pack<C: Constants>(block: &Block, slot: &Slot, first: usize
     }
     let start = slot.at::<u8>(first as isize * slot.row * slot.dtype.size() as isize);
     let (slot, width, to) = (Slot { start, ..*slot }, block.width, to.cast());
+    if slot.dtype.size() == 1 {
+        // SAFETY: the slot has these rows, and `to` has room for them.
+        return unsafe { pack_bytes(&slot, rows, width, to) };
+    }
     // SAFETY: the slot has these rows, `to` has room for them, and the CPU supports the block's instruction set.
     match const { C::AXIS.is_some() } {
         true => unsafe { Pack::<C> { slot, rows, width, to, constants: PhantomData }.call(block.isa) },
         false => unsafe { open(Pack { slot, rows, width, to, constants: PhantomData }, block.isa) },
+    }
+}
+
+/// Bytes are seldom parts or broadcast, and so are not worth code for each instruction set.
+unsafe fn pack_bytes(slot: &Slot, rows: usize, width: usize, to: *mut f32) {
+    for index in 0..(rows * width).next_multiple_of(LANES) {
+        let at = (index / width).min(rows - 1) as isize * slot.row + (index % width) as isize * slot.element;
+        // SAFETY: that is an element of one of the rows, and `to` has room for whole registers.
+        unsafe {
+            *to.add(index) =
+                if slot.dtype == DType::I8 { f32::from(*slot.at::<i8>(at)) } else { f32::from(*slot.at::<u8>(at)) }
+        };
     }
 }
 

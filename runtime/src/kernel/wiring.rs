@@ -27,6 +27,8 @@ pub enum Access {
     Dense,
     Part,
     Broadcast,
+    /// Anywhere in the row, and so at any stride.
+    Gathered,
     Store,
 }
 

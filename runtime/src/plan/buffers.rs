@@ -3,9 +3,11 @@
 use gearsmith_core::{Dims, Listed, Role};
 
 use super::Program;
+use crate::definition::ShapeRule;
 use crate::definition::Value;
 use crate::error::{Result, refuse};
 use crate::execute::Operands;
+use crate::execute::{TileWork, Work};
 use crate::signature::names;
 use crate::tensor::{Input, Output, Raw, Source, Target};
 use crate::{Device, Tensor, TensorSpec};
@@ -108,19 +110,32 @@ impl Buffers<'_, '_, '_> {
         let writes = |step: &&super::Planned| step.node.outputs.iter().any(|port| port.0 == output);
         let step = self.program.steps.iter().rfind(|step| reads(step) || writes(step));
         let place = step.filter(|step| writes(step) && self.program.stream_schedule.streams == 1).and_then(|step| {
-            let frame = step.work.frame().filter(|_| !step.is_fused)?;
+            let planned = self.program.spec(output);
+            if let (Work::Tiles(TileWork { operands, .. }), ShapeRule::Patterns { patterns, .. }) =
+                (&step.work, &step.node.shapes)
+            {
+                let is_pair = |&(from, to): &(usize, usize)| {
+                    [operands[from], operands[patterns.inputs.len() + to]] == [Some(input), Some(output)]
+                };
+                let is_alone = operands.iter().filter(|&&value| value == Some(input)).count() == 1;
+                return (is_alone && patterns.in_place.iter().any(is_pair)).then_some((raw.spec, 1, 0));
+            }
+            let frame = step.work.frame(input).filter(|_| !step.is_fused)?;
             let mut roles = step.node.inputs.iter().filter(|port| port.0 == input).map(|port| port.1);
             // If this step does not read the input, an earlier one was the last to.
             let role = roles.next().unwrap_or(Role::Row);
             if roles.any(|other| other != role) {
                 return None;
             }
-            let (parts, stride) = match role {
-                Role::Row => (1, 0),
-                Role::Split(parts) => (parts, frame.part_stride(parts, raw.spec.shape(), raw.spec.strides())),
-                Role::PerRow | Role::Channel => return None,
+            if step.node.outputs.contains(&(output, role)) && role.parts() > 1 {
+                return (planned.shape() == raw.spec.shape()).then_some((raw.spec, 1, 0));
+            }
+            let (Role::Row | Role::Split(_), true) =
+                (role, step.node.outputs.iter().all(|port| port.0 != output || port.1.parts() == 1))
+            else {
+                return None;
             };
-            let planned = self.program.spec(output);
+            let (parts, stride) = (role.parts(), frame.part_stride(role, raw.spec.shape(), raw.spec.strides()));
             let mut shape: Dims = raw.spec.shape().iter().copied().collect();
             if let Some(dim) = shape.get_mut(frame.axes.start).filter(|_| parts > 1) {
                 *dim /= usize::from(parts);

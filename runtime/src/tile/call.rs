@@ -7,10 +7,10 @@ use std::slice;
 use arrayvec::ArrayVec;
 use gearsmith_core::{Hardware, limits, share};
 
-use super::Tile;
+use super::{InstructionSet, Tile};
 use crate::kernel::{Entries, set_up_frame};
 use crate::memory::Address;
-use crate::{Element, Isa, TensorSpec};
+use crate::{Element, Isa};
 
 /// A user's tiling function, or its result for one gear.
 pub trait Tiler {
@@ -49,7 +49,7 @@ impl<T: Tiler> ByRows for &Shown<T> {
 pub trait TileFunction<D> {
     /// # Safety
     /// The operands have the function's types, and `output` is asked for each output once.
-    unsafe fn run(tile: Tile<'_, D>, operands: &Operands<'_>);
+    unsafe fn run<S: InstructionSet>(tile: Tile<'_, D, S>, operands: &Operands<'_>);
 }
 
 /// A tile function for one gear, dtype and alignment.
@@ -61,9 +61,9 @@ pub struct TileKernel {
     pub entries: Entries<TilePart>,
 }
 
-/// A step's operands, contiguous, inputs first.
+/// A step's operands, contiguous, inputs first. An absent one has no address.
 pub struct TileCall<'a> {
-    pub(crate) addresses: ArrayVec<Address, { limits::OPERANDS }>,
+    pub(crate) addresses: ArrayVec<Option<Address>, { limits::OPERANDS }>,
     pub(crate) shapes: ArrayVec<&'a [usize], { limits::OPERANDS }>,
     pub(crate) scalars: [f32; limits::ATTRIBUTES],
     pub(crate) sizes: [usize; limits::ATTRIBUTES],
@@ -80,10 +80,6 @@ pub struct TilePart {
 }
 
 impl TileKernel {
-    pub(crate) fn tiles(&self, operands: &[TensorSpec], rows: usize, hardware: &Hardware) -> usize {
-        (self.count_tiles)(&operands.iter().map(TensorSpec::shape).collect::<Vec<_>>(), rows, hardware)
-    }
-
     /// # Safety
     /// The call's operands are this kernel's, and no other thread runs the same part.
     pub(crate) unsafe fn run(&self, call: &TileCall<'_>, part: usize, parts: usize) {
@@ -101,10 +97,11 @@ pub fn count_tiles<T: Tiler>(shapes: &[&[usize]], rows: usize, hardware: &Hardwa
 /// # Safety
 /// `TileKernel::run` made the part, for a kernel of `F`.
 #[inline(always)]
-pub unsafe fn run_tiles<T, F, const ALIGNED: bool>(&TilePart { call, part, parts }: &TilePart)
+pub unsafe fn run_tiles<T, F, S, const ALIGNED: bool>(simd: S, &TilePart { call, part, parts }: &TilePart)
 where
     T: Tiler,
     F: TileFunction<T::Data>,
+    S: InstructionSet,
 {
     set_up_frame();
     // SAFETY: `TileKernel::run` borrows the call while the part runs.
@@ -121,7 +118,7 @@ where
     let length = T::rows_per_tile(tiling).clamp(1, call.rows.max(1));
     for tile in share(call.rows.div_ceil(length), parts, part) {
         let rows = tile * length..call.rows.min((tile + 1) * length);
-        let tile = Tile { tiling, rows: rows.clone(), aligned: ALIGNED, isa: call.isa };
+        let tile = Tile { tiling, rows: rows.clone(), aligned: ALIGNED, isa: call.isa, simd };
         // SAFETY: the operands are those of `F`, and no other part has these rows.
         unsafe { F::run(tile, &Operands { call, rows }) };
     }
@@ -152,7 +149,7 @@ impl<'a> Operands<'a> {
     pub unsafe fn whole<T: Element>(&self, operand: usize) -> &'a [T] {
         let len = self.call.shapes[operand].iter().product();
         // SAFETY: as in `rows`.
-        if len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.call.addresses[operand].0.cast(), len) } }
+        if len == 0 { &[] } else { unsafe { slice::from_raw_parts(self.start(operand), len) } }
     }
 
     /// The tile's rows of an output, as zeros. What lay there before may be uninitialised, or left by another step.
@@ -169,6 +166,32 @@ impl<'a> Operands<'a> {
         }
     }
 
+    /// The tile's rows of an output, with the values of an input of its shape, which may lie there already.
+    ///
+    /// # Safety
+    /// `T` is the type of both, and this is asked once.
+    #[inline(always)]
+    pub unsafe fn updated<T: Element>(&self, operand: usize, input: usize) -> &'a mut [T] {
+        let [rows, from] = [self.part::<T>(operand, self.rows.clone()), self.part(input, self.rows.clone())];
+        // SAFETY: no other tile has these rows, and the two are the same or apart.
+        unsafe {
+            if rows.addr() != from.addr() {
+                rows.cast::<T>().copy_from_nonoverlapping(from.cast(), rows.len());
+            }
+            &mut *rows
+        }
+    }
+
+    #[inline(always)]
+    pub fn has(&self, operand: usize) -> bool {
+        self.call.addresses[operand].is_some()
+    }
+
+    #[inline(always)]
+    fn start<T>(&self, operand: usize) -> *mut T {
+        self.call.addresses[operand].expect("only what is present is asked for").0.cast()
+    }
+
     #[inline(always)]
     pub fn scalar(&self, index: usize) -> f32 {
         self.call.scalars[index]
@@ -181,7 +204,7 @@ impl<'a> Operands<'a> {
 
     fn part<T>(&self, operand: usize, rows: Range<usize>) -> *mut [T] {
         let width = self.call.shapes[operand].iter().product::<usize>() / self.call.rows;
-        let start = if width == 0 { std::ptr::dangling_mut() } else { self.call.addresses[operand].0.cast::<T>() };
+        let start = if width == 0 { std::ptr::dangling_mut() } else { self.start::<T>(operand) };
         std::ptr::slice_from_raw_parts_mut(start.wrapping_add(rows.start * width), rows.len() * width)
     }
 }
@@ -201,8 +224,8 @@ macro_rules! declare_tile_kernel {
                     use $crate::__private::{ByDebug, ByRows, Shown, Tiler};
                     <$tiler>::TILING.map(|tiling| (&Shown::<$tiler>(tiling)).describe())
                 },
-                entries: $crate::per_isa!(|_, part: &$crate::__private::TilePart| {
-                    $crate::__private::run_tiles::<$tiler, $function, $aligned>(part)
+                entries: $crate::per_isa!(|simd, part: &$crate::__private::TilePart| {
+                    $crate::__private::run_tiles::<$tiler, $function, _, $aligned>(simd, part)
                 })
                 .only(ISAS),
             };

@@ -64,3 +64,14 @@ impl<T: TilingField, const N: usize> TilingField for [T; N] {
         std::array::from_fn(|index| T::read(&bytes[index * size_of::<T>()..]))
     }
 }
+
+/// A tiling struct that a tile-form kernel can have. `#[tiling_data]` implements it if the field is there.
+#[doc(hidden)]
+#[diagnostic::on_unimplemented(
+    message = "the tiling struct `{Self}` does not say how many rows a tile has",
+    label = "this struct",
+    note = "give it `#[gearsmith::tiling_data]`, and a field `rows_per_tile: u32`"
+)]
+pub trait RowsPerTile {
+    fn rows_per_tile(&self) -> usize;
+}

@@ -3,6 +3,7 @@
 #[doc(hidden)]
 mod call;
 mod data;
+mod floats;
 
 use std::ops::Range;
 
@@ -10,18 +11,27 @@ use crate::Isa;
 pub use call::{
     ByDebug, ByRows, Operands, Shown, TileCall, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles,
 };
-pub use data::{TilingData, TilingField};
+pub use data::{RowsPerTile, TilingData, TilingField};
+pub use floats::{Floats, InstructionSet, Mask};
 
-/// The piece of work that one call of a tile function has. `D` is the kernel's tiling struct.
+/// The piece of work that one call of a tile function has. `D` is the kernel's tiling struct. A function that computes
+/// with [`Floats`] names its [`InstructionSet`] as `S`.
 #[derive(Clone, Debug)]
-pub struct Tile<'a, D> {
+pub struct Tile<'a, D, S = ()> {
     tiling: &'a D,
     rows: Range<usize>,
     aligned: bool,
     isa: Isa,
+    simd: S,
 }
 
-impl<'a, D> Tile<'a, D> {
+impl<'a, D, S> Tile<'a, D, S> {
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn without_vectors(self) -> Tile<'a, D> {
+        Tile { tiling: self.tiling, rows: self.rows, aligned: self.aligned, isa: self.isa, simd: () }
+    }
+
     /// The tiling of this shape. For an exact gear it is a constant, and the optimiser sees its fields as such.
     #[inline(always)]
     pub fn tiling(&self) -> &'a D {

@@ -29,8 +29,25 @@ pub struct Builtins {
     pub dtypes: Vec<String>,
     pub has_lines: bool,
     pub has_pooling: bool,
-    pub has_attention: bool,
+    pub scores: Vec<Score>,
+    pub attention: Vec<PlainAttention>,
     pub on_tensor_cores: Vec<Attention>,
+}
+
+/// A score function of attention.
+#[derive(Serialize)]
+pub struct Score {
+    pub name: String,
+    /// Statements for a head and a query, and then for a score and a key.
+    pub row: Vec<String>,
+    pub element: Vec<String>,
+    pub result: String,
+}
+
+#[derive(Serialize)]
+pub struct PlainAttention {
+    pub symbol: String,
+    pub score: String,
 }
 
 #[derive(Serialize)]
@@ -39,6 +56,7 @@ pub struct Attention {
     pub dtype: &'static str,
     pub size: usize,
     pub mask: &'static str,
+    pub score: String,
 }
 
 /// Formulas, and the kernels made of them. This follows [`Support`] in a file.
@@ -54,6 +72,8 @@ pub struct Formula {
     pub operands: Vec<Operand>,
     /// The type of each output.
     pub stored: Vec<&'static str>,
+    /// The outputs that are summed across rows.
+    pub summed: Vec<String>,
     /// Statements per row, before the first pass and after the last.
     pub start: Vec<String>,
     pub finish: Vec<String>,
@@ -70,6 +90,8 @@ pub struct Operand {
 pub struct Pass {
     pub totals: Vec<Total>,
     pub total_names: Vec<String>,
+    /// Its running totals, each with its type if it is new.
+    pub carries: Vec<String>,
     /// The operands that it reads.
     pub loads: Vec<String>,
     /// Statements per element, and per row afterwards.
@@ -107,8 +129,8 @@ impl fmt::Display for Support {
             include_str!("storage.cuh.tera"),
             include_str!("math.cuh.tera"),
             include_str!("threads.cuh.tera"),
-            include_str!("operands.cuh.tera"),
             include_str!("integers.cuh.tera"),
+            include_str!("operands.cuh.tera"),
         ];
         render(&parts.join("\n"), self, f)
     }
@@ -121,7 +143,7 @@ impl fmt::Display for Builtins {
             (include_str!("moves.cuh.tera"), true),
             (include_str!("lines.cuh.tera"), self.has_lines),
             (include_str!("pooling.cuh.tera"), self.has_pooling),
-            (include_str!("attention.cuh.tera"), self.has_attention),
+            (include_str!("attention.cuh.tera"), !self.attention.is_empty()),
             (include_str!("tensor_cores.cuh.tera"), !self.on_tensor_cores.is_empty()),
         ];
         let wanted: Vec<&str> = parts.into_iter().filter_map(|(part, is_wanted)| is_wanted.then_some(part)).collect();

@@ -103,7 +103,7 @@ impl Buffer {
         let (memory, from, shape, strides) = (&self.memory, self.lowest, self.spec.shape(), self.spec.strides());
         let view = match self.spec.dtype() {
             // SAFETY: the elements lie in `memory`, which is borrowed.
-            dtype if memory.device() != Device::Cpu || dtype == DType::Bool => unsafe {
+            dtype if memory.device() != Device::Cpu || !dtype.is_float() => unsafe {
                 View::from_device_parts(memory.device(), self.first_address(), self.spec)
             },
             DType::F16 => View::strided(&memory.as_slice::<f16>().unwrap()[from..], shape, strides),
@@ -118,7 +118,9 @@ impl Buffer {
         let (memory, from, shape, strides) = (&mut self.memory, self.lowest, self.spec.shape(), self.spec.strides());
         let view = match self.spec.dtype() {
             // SAFETY: as in `view`, and the borrow is mutable.
-            _ if device != Device::Cpu => unsafe { ViewMut::from_device_parts(device, first, self.spec) },
+            dtype if device != Device::Cpu || !dtype.is_float() => unsafe {
+                ViewMut::from_device_parts(device, first, self.spec)
+            },
             DType::F16 => ViewMut::strided(&mut memory.as_mut_slice::<f16>().unwrap()[from..], shape, strides),
             DType::BF16 => ViewMut::strided(&mut memory.as_mut_slice::<bf16>().unwrap()[from..], shape, strides),
             _ => ViewMut::strided(&mut memory.as_mut_slice::<f32>().unwrap()[from..], shape, strides),

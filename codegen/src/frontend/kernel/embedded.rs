@@ -6,16 +6,48 @@ use std::thread::LocalKey;
 
 use include_dir::{Dir, include_dir};
 
+use super::parameters::type_parts;
+
 pub(super) static KERNELS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/kernels");
 pub(super) const PRELUDE: &str = "prelude.rs";
 
 /// The functions that every kernel may call.
 pub(super) fn prelude() -> Rc<[syn::Item]> {
     thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
+    kept(&PARSED, || items(PRELUDE).into())
+}
+
+/// The standard operators that `gearsmith::lang` has, besides those that are functions of the row form anyway.
+pub(super) const CALLABLE: [&str; 10] = [
+    "elu",
+    "hardsigmoid",
+    "hardswish",
+    "layer_norm",
+    "leaky_relu",
+    "log_softmax",
+    "mish",
+    "quick_gelu",
+    "rms_norm",
+    "softmax",
+];
+
+/// Those as helpers. Their rows are the caller's, so they lose the parameters that place rows.
+pub(super) fn callable_operators() -> Rc<[syn::Item]> {
+    thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
+    let helper = |item| {
+        let syn::Item::Fn(mut function) = item else { return None };
+        let has_value = |parameter: &syn::FnArg| !matches!(parameter, syn::FnArg::Typed(it) if type_parts(&it.ty).is_some_and(|(name, _)| name.starts_with("Ax")));
+        function.sig.inputs = function.sig.inputs.into_iter().filter(has_value).collect();
+        CALLABLE.iter().any(|name| function.sig.ident == name).then_some(syn::Item::Fn(function))
+    };
     kept(&PARSED, || {
-        let text = KERNELS.get_file(PRELUDE).and_then(|file| file.contents_utf8()).unwrap_or_default();
-        syn::parse_file(text).expect("the prelude is valid Rust").items.into()
+        ["activations.rs", "norms.rs", "softmax.rs"].into_iter().flat_map(items).filter_map(helper).collect()
     })
+}
+
+fn items(file: &str) -> Vec<syn::Item> {
+    let text = KERNELS.get_file(file).and_then(|file| file.contents_utf8()).unwrap_or_default();
+    syn::parse_file(text).expect("the built-in kernels are valid Rust").items
 }
 
 thread_local!(static EXPANDING: Cell<bool> = const { Cell::new(false) });

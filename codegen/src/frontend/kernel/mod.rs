@@ -11,6 +11,7 @@ mod nesting;
 mod page;
 mod parameters;
 mod parse;
+mod shapes;
 mod signature;
 mod tile;
 mod trace;

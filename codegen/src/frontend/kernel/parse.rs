@@ -8,8 +8,8 @@ use proc_macro2::TokenStream;
 use super::nesting::too_deep;
 use super::{attribute, signature, trace};
 use crate::diagnostics::Diagnostics;
-use crate::ir::dag::{Level, Op};
-use crate::ir::operator::{AttributeKind, Form, Input, Operator, RowBody, Statics, Traced};
+use crate::ir::dag::{Level, Op, Traced, narrow};
+use crate::ir::operator::{AttributeKind, Form, Operator, RowBody, Statics};
 use crate::places::Places;
 
 /// Each choice and optional operand doubles the variants.
@@ -47,10 +47,9 @@ impl Operator {
     }
 
     fn check_limits(&self, diagnostics: &mut Diagnostics) {
-        let parts = |input: &Input| if let Role::Split(parts) = input.role { parts.into() } else { 1 };
         let optional = self.inputs.iter().filter(|input| input.optional).count();
         for (what, count, limit) in [
-            ("tensor operands", self.inputs.iter().map(parts).sum::<usize>() + self.outputs.len(), limits::OPERANDS),
+            ("tensor operands", self.roles().map(|role| usize::from(role.parts())).sum(), limits::OPERANDS),
             ("attributes", self.attributes.len(), limits::ATTRIBUTES),
             ("switches and optional operands", self.choices() + optional, MOST_CHOICES),
         ] {
@@ -71,33 +70,33 @@ impl Operator {
         (0..1 << (choices + optional)).map(statics).collect()
     }
 
-    /// Reports the faults of the body, and finds out which inputs it splits and whether it reduces.
+    /// Reports the faults of the body, and finds out which operands it has in parts and whether it reduces.
     fn learn_from_every_variant(&mut self, diagnostics: &mut Diagnostics) {
         let Form::Row { body: RowBody::Written(body), .. } = &self.form else { return };
         let traced = self.variants().into_iter().map(|statics| trace::run(self, body, &statics, diagnostics));
         let Some(variants) = traced.collect::<Option<Vec<Traced>>>() else { return };
 
-        let mut roles = self.inputs.iter().map(|input| input.role).chain(self.outputs.iter().map(|output| output.role));
-        let mut reduces = roles.any(|role| role == Role::PerRow);
-        let mut parts = vec![Vec::new(); self.inputs.len()];
-        for Traced { dag, outputs } in &variants {
-            for id in dag.reachable(outputs.iter().copied()) {
-                match dag.nodes[id].op {
-                    Op::Element { input, part } => parts[input].push(part.map(|(_, count)| count)),
-                    Op::Reduce(..) | Op::Length => reduces = true,
-                    _ => {}
+        let variants = Vec::from_iter(variants.iter().map(Traced::pruned));
+        let ops = || variants.iter().flat_map(|traced| &traced.dag.nodes).map(|node| &node.op);
+        let reduces =
+            self.roles().any(|role| matches!(role, Role::PerRow | Role::PerColumn)) || ops().any(Op::needs_rows);
+        for (index, input) in self.inputs.iter_mut().enumerate() {
+            let reads = ops().filter_map(Op::input).filter(|read| read.0 == index);
+            match only(reads.map(|(_, part)| part.map(|part| part.of))) {
+                Some(role) => input.role = role.unwrap_or(input.role),
+                None => {
+                    let message = format!("`{}` is used in rows of different lengths", input.name.value);
+                    diagnostics.error(&input.name.place, message).help("once an input is split, use only its parts");
                 }
             }
         }
-        for (input, mut parts) in self.inputs.iter_mut().zip(parts) {
-            parts.sort_unstable();
-            parts.dedup();
-            match parts[..] {
-                [] | [None] => {}
-                [Some(count)] => input.role = Role::Split(count),
-                _ => {
-                    let message = format!("`{}` is used in rows of different lengths", input.name.value);
-                    diagnostics.error(&input.name.place, message).help("once an input is split, use only its parts");
+        for (index, output) in self.outputs.iter_mut().enumerate() {
+            let stored = variants.iter().map(|traced| &traced.dag.nodes[traced.outputs[index]].op);
+            match only(stored.map(|op| if let Op::Output(role, _) = *op { Some(role) } else { None })) {
+                Some(role) => output.role = role.unwrap_or(output.role),
+                None => {
+                    let message = format!("`{}` is not always joined in the same way", output.name.value);
+                    diagnostics.error(&output.name.place, message).help("write a kernel for each way");
                 }
             }
         }
@@ -111,17 +110,24 @@ impl Operator {
         }
         self.check_limits(diagnostics);
         self.check_rows(diagnostics);
-        if let Form::Row { reduces: known, .. } = &mut self.form {
-            *known = reduces;
+        if let Form::Row { reduces: own, needs_span, .. } = &mut self.form {
+            (*own, *needs_span) = (reduces, variants.iter().any(|traced| narrow(traced, None).dag.needs_span()));
         }
     }
 
     fn check_rows(&self, diagnostics: &mut Diagnostics) {
-        let Some(split) = self.inputs.iter().find(|input| matches!(input.role, Role::Split(_))) else { return };
+        let names = self.inputs.iter().map(|input| &input.name).chain(self.outputs.iter().map(|output| &output.name));
+        let Some((name, _)) = names.zip(self.roles()).find(|(_, role)| role.parts() > 1) else { return };
         if self.attribute(|kind| matches!(kind, AttributeKind::AxesFrom | AttributeKind::Groups)).is_some() {
             diagnostics
-                .error(&split.name.place, format!("`{}` is split, but its rows span several dims", split.name.value))
-                .help("a kernel that splits takes its rows along one `Axis`");
+                .error(&name.place, format!("`{}` is in parts, but its rows span several dims", name.value))
+                .help("a kernel that splits or joins takes its rows along one `Axis`");
         }
     }
+}
+
+/// The way in which an operand is cut up, if that is always the same.
+fn only(mut ways: impl Iterator<Item = Option<Role>>) -> Option<Option<Role>> {
+    let first = ways.next().flatten();
+    ways.all(|way| way == first).then_some(first)
 }

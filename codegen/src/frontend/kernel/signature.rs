@@ -16,6 +16,10 @@ use crate::source::Text;
 
 const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
     ("f32", AttributeKind::Scalar),
+    ("i8", AttributeKind::Integer(DType::I8)),
+    ("u8", AttributeKind::Integer(DType::U8)),
+    ("i32", AttributeKind::Integer(DType::I32)),
+    ("i64", AttributeKind::Integer(DType::I64)),
     ("bool", AttributeKind::Switch),
     ("Approximate", AttributeKind::Approximate),
     ("Axis", AttributeKind::Axis),
@@ -25,7 +29,8 @@ const ATTRIBUTE_TYPES: &[(&str, AttributeKind)] = &[
     ("DType", AttributeKind::DType),
 ];
 
-const TENSOR_TYPES: &[(&str, Role)] = &[("Row", Role::Row), ("PerRow", Role::PerRow), ("Channel", Role::Channel)];
+const TENSOR_TYPES: &[(&str, Role)] =
+    &[("Row", Role::Row), ("PerRow", Role::PerRow), ("Channel", Role::Channel), ("PerColumn", Role::PerColumn)];
 
 pub(super) fn read(
     item: Item,
@@ -36,9 +41,10 @@ pub(super) fn read(
     let Declared { mut table, tile } = declared;
     let (name, body) = find_function(item, places, diagnostics)?;
     let (mut parameters, form) = match tile.is_empty() && !tile::takes_a_tile(&body.function) {
-        true => {
-            (row_parameters(&body, &mut table, diagnostics), Form::Row { body: RowBody::Written(body), reduces: false })
-        }
+        true => (
+            row_parameters(&body, &mut table, diagnostics),
+            Form::Row { body: RowBody::Written(body), reduces: false, needs_span: false },
+        ),
         false => tile::read(body, tile, diagnostics).map(|(parameters, form)| (parameters, Form::Tile(form)))?,
     };
 
@@ -109,6 +115,11 @@ fn row_parameters(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics)
         };
         let written = type_parts(inner).map(|(name, _)| name).unwrap_or_default();
         if let Some((role, dtype)) = tensor_type(inner, places, diagnostics) {
+            if role == Role::PerColumn {
+                diagnostics
+                    .error(&places.of(ty), "only an output is `PerColumn`")
+                    .help("an input with the shape of one row is a `Row`, and broadcasts");
+            }
             parameters.inputs.push(Input { name, role, dtype, optional });
         } else if let Some(&(_, kind)) = ATTRIBUTE_TYPES.iter().find(|(known, _)| *known == written && !optional) {
             let once = |kind: AttributeKind| {
@@ -125,7 +136,7 @@ fn row_parameters(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics)
                 .error(&places.of(ty), "a kernel cannot take this type")
                 .help("tensors are `Row`, `PerRow` or `Channel`, each also in an `Option`")
                 .help(
-                    "attributes are `f32`, `bool`, `Approximate`, `Axis`, `AxesFrom`, `Groups`, `KeepDim` or `DType`",
+                    "attributes are `f32`, `i8`, `u8`, `i32`, `i64`, `bool`, `Approximate`, `Axis`, `AxesFrom`, `Groups`, `KeepDim` or `DType`",
                 );
         }
     }
@@ -142,9 +153,16 @@ fn tensor_type(ty: &Type, places: &Places, diagnostics: &mut Diagnostics) -> Opt
     let &(_, role) = TENSOR_TYPES.iter().find(|(known, _)| *known == name)?;
     let dtype = argument.and_then(|argument| {
         let written = type_parts(argument).map(|(name, _)| name).unwrap_or_default();
-        let dtype = DType::ALL.iter().copied().find(|dtype| dtype.name() == written && dtype.is_float());
+        let dtype = DType::ALL
+            .iter()
+            .copied()
+            .find(|dtype| dtype.name() == written && (dtype.is_float() || role != Role::PerColumn));
         if dtype.is_none() {
-            diagnostics.error(&places.of(argument), "a row is stored as `f32`, `f16` or `bf16`");
+            let message = match role {
+                Role::PerColumn => "a sum of rows is stored as `f32`, `f16` or `bf16`",
+                _ => "a row is stored as `f32`, `f16`, `bf16`, `i8`, `u8`, `i32`, `i64` or `bool`",
+            };
+            diagnostics.error(&places.of(argument), message);
         }
         dtype
     });
@@ -181,10 +199,11 @@ fn outputs(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics) -> Vec
 
     let mut outputs: Vec<Output> = Vec::new();
     for (index, ty) in types.iter().enumerate() {
-        let Some((role @ (Role::Row | Role::PerRow), dtype)) = tensor_type(ty, places, diagnostics) else {
-            diagnostics
-                .error(&places.of(ty), "a kernel cannot return this type")
-                .help("return `Row` for a value per element, or `PerRow` for one per row");
+        let Some((role @ (Role::Row | Role::PerRow | Role::PerColumn), dtype)) = tensor_type(ty, places, diagnostics)
+        else {
+            diagnostics.error(&places.of(ty), "a kernel cannot return this type").help(
+                "return `Row` for a value per element, `PerRow` for one per row, or `PerColumn` for a sum of rows",
+            );
             continue;
         };
         let named =

@@ -6,9 +6,10 @@ use gearsmith_core::contraction::{
     Attention, Convolution, Layout, Padding, Pooling, Product, Statistic, Undefined, Window,
 };
 use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, Move, Role};
+use gearsmith_core::{Contraction, DType, Move, Role};
 
 use super::fixed::Fixed;
+use super::score;
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table, Value};
 use crate::frontend::attributes;
@@ -92,11 +93,8 @@ impl Builtin {
         let attrs = Fixed { rest, known: Vec::new(), diagnostics };
         let mut expansion = Expansion { kind: self.names[0], site, registry, attrs, graph };
         (self.expand)(&mut expansion)?;
-        let Expansion { attrs: Fixed { rest, known, diagnostics }, mut graph, .. } = expansion;
-        for (key, _) in &rest.entries {
-            let message = format!("`{}` has no attribute `{}`", self.names[0], key.value);
-            diagnostics.error(&key.place, message).suggest(&key.value, known.iter().copied());
-        }
+        expansion.attrs.refuse_rest(self.names[0])?;
+        let Expansion { attrs: Fixed { diagnostics, .. }, mut graph, .. } = expansion;
         graph.values.pop();
         graph.nodes.last_mut()?.outputs[0] = ValueId(graph.inputs);
         (diagnostics.errors().count() == errors).then_some(graph)
@@ -168,18 +166,28 @@ impl Expansion<'_> {
         let Some(name) = name else { return Some(value) };
         let operator = self.registry.find(&name, self.site.priority, &Builtin::names(), self.attrs.diagnostics)?;
         let is_map = matches!(operator.form, Form::Row { reduces: false, .. });
-        if !is_map || operator.inputs[0].optional || operator.inputs[1..].iter().any(|input| !input.optional) {
+        let has_floats = operator.outputs[0].dtype.is_none_or(DType::is_float);
+        if !is_map
+            || !has_floats
+            || operator.inputs[0].optional
+            || operator.inputs[1..].iter().any(|input| !input.optional)
+        {
             self.attrs
                 .diagnostics
                 .error(&name.place, format!("`{}` is no activation: that is a map with one input", name.value))
                 .help("put it after this operator in a `[graph.*]`, where any map is fused");
             return None;
         }
+        let attrs = self.attributes_of(&operator);
+        self.add(operator, &[value], attrs, "activated")
+    }
+
+    /// Takes those of an operator from among the builtin's.
+    fn attributes_of(&mut self, operator: &Operator) -> Table {
         let is_own = |(key, _): &(Text, Value)| {
             operator.attributes.iter().any(|attribute| attribute.name.value.eq_ignore_ascii_case(&key.value))
         };
-        let entries = self.attrs.rest.entries.extract_if(.., |entry| is_own(entry)).collect();
-        self.add(operator, &[value], Table { entries }, "activated")
+        Table { entries: self.attrs.rest.entries.extract_if(.., |entry| is_own(entry)).collect() }
     }
 
     fn channels_last(&mut self) -> bool {
@@ -295,9 +303,26 @@ fn flash_attention(it: &mut Expansion<'_>) -> Option<()> {
     }
     let heads = it.attrs.sizes(&["num_heads"], 1).map(|[heads]| heads);
     let (scale, causal) = (it.attrs.number("scale"), it.attrs.switch(&["causal", "is_causal"]));
-    let attention =
-        Attention { input, output, heads, scale, causal, quick: false, undefined: Undefined::ZerosIfUnseen };
+    let window = it.attrs.sizes(&["window", "sliding_window"], 1).map(|[window]| window);
+    let cap = it.attrs.number("softcap").filter(|cap| cap.is_normal());
+    let attention = Attention {
+        input,
+        output,
+        heads,
+        scale,
+        causal,
+        quick: false,
+        undefined: Undefined::ZerosIfUnseen,
+        window,
+        cap,
+    };
     it.contract(it.kind, Contraction::Attention(attention), &[0, 1, 2, 3].map(ValueId), "y");
+    if let Some(name) = it.attrs.take(&["score"]) {
+        let name = name.text("`score`", it.attrs.diagnostics)?;
+        let operator = it.registry.find(&name, it.site.priority, &[], it.attrs.diagnostics)?;
+        let attrs = it.attributes_of(&operator);
+        it.graph.nodes[0].score = Some(score::function(operator, attrs, &name, it.attrs.diagnostics)?.into());
+    }
     Some(())
 }
 

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gearsmith_core::DType;
 
 use super::builtin::{Builtin, Invocation};
-use super::nodes::applied;
+use super::nodes::{Context, applied};
 use super::weights;
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table, Value};
@@ -21,7 +21,7 @@ use crate::options::Options;
 use crate::source::{Files, Text};
 
 const OP_KEYS: &[&str] = &["kind", "dtypes", "attrs", "runtime_attrs", "outputs", "weights"];
-const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "outputs", "weights"];
+const GRAPH_KEYS: &[&str] = &["nodes", "dtypes", "runtime_attrs", "outputs", "weights"];
 const COMMON_OPTIONS: &[&str] = &["options", "on_miss", "cores", "deterministic"];
 
 pub(super) struct Reader<'a> {
@@ -127,11 +127,13 @@ impl<'a> Reader<'a> {
     fn graph(&mut self, name: &Text, mut table: Table) -> Option<Entry> {
         let options = self.options(name, &mut table, self.options, Path::new(""));
         let operands = self.operands(&mut table, &options);
-        let (nodes, outputs) = (table.take("nodes"), table.take("outputs"));
+        let [nodes, outputs, runtime] = ["nodes", "outputs", "runtime_attrs"].map(|key| table.take(key));
+        let runtime = runtime.map_or_else(Vec::new, |names| names.texts("`runtime_attrs`", self.diagnostics));
         refuse_rest(&table, "a graph", GRAPH_KEYS, self.diagnostics);
         let (dtypes, shapes) = operands?;
-        let graph = self.chain(name, &shapes, nodes, outputs, options.load_priority())?;
-        assemble(shapes.entry(name, graph, dtypes, options), self.diagnostics)
+        let context = Context { shapes: &shapes, priority: options.load_priority(), runtime };
+        let (graph, arguments) = self.chain(name, &context, nodes, outputs)?;
+        assemble(Entry { arguments, ..shapes.entry(name, graph, dtypes, options) }, self.diagnostics)
     }
 }
 
@@ -312,7 +314,7 @@ fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> O
     let Some(written) = table.take("dtypes") else { return Some(vec![DType::F32]) };
     let mut dtypes = Vec::new();
     for item in written.items() {
-        match attributes::dtype(item, if any { &attributes::NUMBERS } else { &attributes::FLOATS }, diagnostics) {
+        match attributes::dtype(item, if any { DType::ALL } else { &attributes::FLOATS }, diagnostics) {
             Some(dtype) if dtypes.contains(&dtype) => {
                 _ = diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice"))
             }

@@ -1,4 +1,4 @@
-//! The attributes of a contraction, which are all settled at build time.
+//! The attributes of a contraction or a move, which are all settled at build time.
 
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table, Value};
@@ -19,6 +19,15 @@ impl Fixed<'_> {
     pub fn take(&mut self, names: &[&'static str]) -> Option<Value> {
         self.known.push(names[0]);
         names.iter().find_map(|name| self.rest.take(name))
+    }
+
+    /// `None` if any is left, each of which is an error.
+    pub fn refuse_rest(&mut self, kind: &str) -> Option<()> {
+        for (key, _) in &self.rest.entries {
+            let message = format!("`{kind}` has no attribute `{}`", key.value);
+            self.diagnostics.error(&key.place, message).suggest(&key.value, self.known.iter().copied());
+        }
+        self.rest.entries.is_empty().then_some(())
     }
 
     pub fn place_of(&self, name: &str) -> Option<Place> {

@@ -4,7 +4,9 @@ mod builtin;
 mod entry;
 mod fixed;
 mod model;
+mod moves;
 mod nodes;
+mod score;
 mod weights;
 
 use std::collections::HashMap;

@@ -124,7 +124,7 @@ impl<'g> TensorDef<'g> {
             Integer::Pow => Binary::Pow,
             Integer::Min => Binary::Minimum,
             Integer::Max => Binary::Maximum,
-            Integer::Rem | Integer::Mod | Integer::And | Integer::Or | Integer::Xor => {
+            Integer::Rem | Integer::Mod | Integer::And | Integer::Or | Integer::Xor | Integer::Shl | Integer::Shr => {
                 return Err("only integers are supported".into());
             }
         };

@@ -6,7 +6,7 @@ use gearsmith_core::{Contraction, DType, Dim, DimOp};
 
 use super::pattern::{Factors, Match};
 use crate::ir::builder::{Built, Tensor};
-use crate::ir::dag::{Binary, Compare};
+use crate::ir::dag::{Binary, Compare, Unary};
 use crate::ir::{Expr, Map, Op};
 
 const SWAP: [usize; 4] = [0, 2, 1, 3];
@@ -16,6 +16,8 @@ struct Scores<'g> {
     /// Transposed.
     k: Tensor<'g>,
     scale: f64,
+    /// If there is one, the scaled product `s` becomes `cap · tanh(s / cap)`.
+    cap: Option<f64>,
     /// What the scores would be if each product were 0.
     mask: Option<Tensor<'g>>,
     /// Whether the product has a part in a score, if `Where` replaces some.
@@ -25,7 +27,7 @@ struct Scores<'g> {
 pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
     let [weights, v] = plain_product(root)?;
     let (masked, undefined) = softmax(weights)?;
-    let Scores { q, k, scale, mask, seen } = scores(masked.taken(), 0)?;
+    let Scores { q, k, scale, cap, mask, seen } = scores(masked.taken(), 0)?;
     let ((q, of_q), (k, before)) = (unscaled(q), unscaled(k));
     let (k, after) = unscaled(k.transposed().ok()?);
     let rank = root.rank();
@@ -36,6 +38,10 @@ pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'
         return None;
     }
     let scale = Some((scale * of_q * before * after) as f32).filter(|scale| scale.is_normal())?;
+    let cap = cap.map(|cap| cap as f32);
+    if cap.is_some_and(|cap| !cap.is_normal() || !cap.recip().is_normal()) {
+        return None;
+    }
     let quick = it.options.attention_attribute("inner_precise").is_some_and(|mode| mode == "1");
     let own = Attention {
         input: Layout::Bnsd,
@@ -45,6 +51,8 @@ pub(super) fn attention<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'
         causal: false,
         quick,
         undefined,
+        window: None,
+        cap,
     };
     // With three dims, the first is taken for the heads.
     let [q, k, v, whole, masked] = [q, k, v, root, masked].map(|x| x.unsqueeze(0, 4 - rank).ok());
@@ -154,9 +162,13 @@ fn scores<'g>(x: Tensor<'g>, depth: usize) -> Option<Scores<'g>> {
         }
         (Op::Map(Map::Binary(Binary::Mul | Binary::Div)), _) => {
             let (own, scale) = Some(unscaled(x)).filter(|(own, _)| *own != x)?;
-            inner(own).filter(|found| found.mask.is_none()).map(|found| Scores { scale: found.scale * scale, ..found })
+            let found = inner(own).filter(|found| found.mask.is_none())?;
+            Some(Scores { scale: found.scale * scale, cap: found.cap.map(|cap| cap * scale), ..found })
         }
-        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, mask: None, seen: None }),
+        (Op::Map(Map::Unary(Unary::Tanh)), &[own]) => inner(own)
+            .filter(|found| found.mask.is_none() && found.cap.is_none())
+            .map(|found| Scores { cap: Some(1.0), ..found }),
+        _ => plain_product(x).map(|[q, k]| Scores { q, k, scale: 1.0, cap: None, mask: None, seen: None }),
     }
 }
 

@@ -1,7 +1,10 @@
 //! The shapes of attention.
 
+use std::ops::Range;
+
 use crate::DimOp::{Div, Mul};
 use crate::frame::broadcast;
+use crate::limits::SCORED;
 use crate::{Dim, Dims, Listed, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,6 +20,10 @@ pub struct Attention {
     /// Whether to use the looser exponential.
     pub quick: bool,
     pub undefined: Undefined,
+    /// A query sees only the keys that are fewer than this away from its own.
+    pub window: Option<usize>,
+    /// A scaled score `s` becomes `cap · tanh(s / cap)`. The generator makes a score function of that.
+    pub cap: Option<f32>,
 }
 
 /// What a query gets whose softmax is not defined.
@@ -72,7 +79,26 @@ impl Layout {
     }
 }
 
+impl Heads {
+    /// Refuses sizes that a score function cannot be told exactly.
+    pub fn check_scored(&self) -> Result<(), String> {
+        match self.heads.max(self.queries).max(self.keys) {
+            size if size > SCORED => {
+                Err(format!("{size} heads, queries or keys are over the limit of {SCORED} for a score function"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Attention {
+    /// The keys that a query sees, by `causal` and `window`. The last query is at the last key.
+    pub fn seen(&self, query: usize, Heads { queries, keys, .. }: &Heads) -> Range<usize> {
+        let (after, reach) = (keys + query + 1, self.window.unwrap_or(usize::MAX));
+        let end = if self.causal { after } else { after.saturating_add(reach - 1) };
+        after.saturating_sub(queries.saturating_add(reach))..end.saturating_sub(*queries).min(*keys)
+    }
+
     /// The sizes that `q`, `k` and `v` stand for. They have the layout's rank.
     pub fn heads<D: Dim>(&self, shapes: &[&[D]]) -> Heads<D> {
         let (q, k, v, batch) = (shapes[0], shapes[1], shapes[2], shapes[0][0].clone());

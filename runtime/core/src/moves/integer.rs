@@ -20,6 +20,9 @@ pub enum Integer {
     And,
     Or,
     Xor,
+    /// By the low six bits of the second. To the right the sign is kept.
+    Shl,
+    Shr,
 }
 
 impl Integer {
@@ -48,6 +51,8 @@ impl Integer {
             Self::And => a & b,
             Self::Or => a | b,
             Self::Xor => a ^ b,
+            Self::Shl => a.wrapping_shl(b as u32),
+            Self::Shr => a.wrapping_shr(b as u32),
         })
     }
 }

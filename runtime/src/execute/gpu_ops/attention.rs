@@ -50,6 +50,7 @@ struct Parameter {
     queries: i64,
     keys: i64,
     span: i64,
+    window: i64,
     key_size: i64,
     value_size: i64,
     partials: *mut u8,
@@ -60,7 +61,7 @@ struct Parameter {
 }
 
 impl AttentionOp {
-    pub fn new(gpu_node: &mut GpuNode<'_>, attention: &'static Attention) -> Result<Self> {
+    pub fn new(gpu_node: &mut GpuNode<'_>, attention: &'static Attention, score: Option<usize>) -> Result<Self> {
         let (specs, mut room) = ([0, 1, 2].map(|position| gpu_node.spec(gpu_node.input(position))), Room::default());
         let heads = attention.heads(&specs.each_ref().map(TensorSpec::shape));
         let dtypes: Vec<_> =
@@ -102,7 +103,7 @@ impl AttentionOp {
             parts,
             span,
             merge: merge.transpose()?,
-            builtin: Builtin::new(gpu_node, builtin)?,
+            builtin: Builtin::with_score(gpu_node, builtin, score)?,
             mover: Mover::new(gpu_node)?,
             stages,
             mask,
@@ -122,7 +123,7 @@ impl GpuOp for AttentionOp {
 
     unsafe fn queue(&self, call: &GpuCall<'_>) -> Result<()> {
         let Heads { batch, heads, key_heads, queries, keys, key_size, value_size } = self.heads;
-        let (Attention { input, output, scale, causal, undefined, .. }, y) = (*self.attention, call.output());
+        let (Attention { input, output, scale, causal, undefined, window, .. }, y) = (*self.attention, call.output());
         if y.spec.is_empty() {
             return Ok(());
         }
@@ -155,6 +156,7 @@ impl GpuOp for AttentionOp {
             queries: queries as i64,
             keys: keys as i64,
             span: self.span as i64,
+            window: window.unwrap_or(queries + keys) as i64,
             key_size: key_size as i64,
             value_size: value_size as i64,
             partials: call.scratch.wrapping_add(self.merge.map_or(0, |merge| merge.1)),

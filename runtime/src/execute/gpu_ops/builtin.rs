@@ -57,7 +57,11 @@ impl<const DIMS: usize> Operand<DIMS> {
 
 impl Builtin {
     pub fn new(gpu_node: &GpuNode<'_>, builtin: GpuBuiltin) -> Result<Self> {
-        let (gpu, symbol) = (gpu_node.gpu(), CString::new(builtin.to_string()).unwrap_or_default());
+        Self::with_score(gpu_node, builtin, None)
+    }
+
+    pub fn with_score(gpu_node: &GpuNode<'_>, builtin: GpuBuiltin, score: Option<usize>) -> Result<Self> {
+        let (gpu, symbol) = (gpu_node.gpu(), CString::new(builtin.symbol(score)).unwrap_or_default());
         Ok(Self { gpu, function: gpu_node.code.function(gpu_node.session.device(), gpu, &symbol)? })
     }
 

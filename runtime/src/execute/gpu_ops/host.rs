@@ -21,12 +21,12 @@ impl HostOp {
     pub fn new(gpu_node: &mut GpuNode<'_>, work: TileWork) -> Result<Self> {
         let (node, mut room) = (gpu_node.node, Room::default());
         let is_aligned =
-            Launch::new(node, &Work::Tiles(work), &|value| gpu_node.spec(value).without_gaps()).needs.aligned;
-        let ports = node.inputs.iter().chain(node.outputs);
-        let stages =
-            ports.map(|&(value, _)| room.stage(gpu_node, value, gpu_node.spec(value).without_gaps())).collect();
+            Launch::new(node, &Work::Tiles(work.clone()), &|value| gpu_node.spec(value).without_gaps()).needs.aligned;
+        let values = work.operands.iter().flatten();
+        let stages: Vec<_> =
+            values.map(|&value| room.stage(gpu_node, value, gpu_node.spec(value).without_gaps())).collect();
         let (alignment, mover) = (usize::from(!is_aligned), Mover::new(gpu_node)?);
-        Ok(Self { work, alignment, mover, stages, inputs: node.inputs.len(), room })
+        Ok(Self { work, alignment, mover, inputs: stages.len() - node.outputs.len(), stages, room })
     }
 }
 
@@ -59,7 +59,7 @@ impl GpuOp for HostOp {
 
             let step = (call.program, call.program.steps[call.index].node);
             let addresses = copies.iter().map(|copy| Address(copy.start())).collect();
-            self.work.run(step, (call.session, call.arguments), addresses, self.alignment);
+            self.work.run(step, (call.session, call.arguments), addresses, self.alignment)?;
 
             let returned = pairs().skip(self.inputs).filter(is_needed).try_for_each(|(stage, copy)| {
                 gpu.copy(copy.start(), stage.place(call).start, copy.len(), stream)?;

@@ -32,6 +32,7 @@ impl GpuNode<'_> {
     pub fn gpu_op(mut self, task: GpuWork) -> Result<Arc<dyn GpuOp>> {
         Ok(match task {
             GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
+            GpuWork::Scored(own, score) => Arc::new(attention::AttentionOp::new(&mut self, own, Some(score))?),
             GpuWork::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
             GpuWork::Contraction(own) if self.spec(self.input(0)).dtype() == DType::U8 => {
                 Arc::new(bytes::BytesOp::new(&mut self, |floats| floats.contraction(own))?)
@@ -43,7 +44,7 @@ impl GpuNode<'_> {
     fn contraction(&mut self, own: &'static Contraction) -> Result<Arc<dyn GpuOp>> {
         Ok(match own {
             Contraction::Pooling(own) => Arc::new(pooling::PoolingOp::new(self, own)?),
-            Contraction::Attention(own) => Arc::new(attention::AttentionOp::new(self, own)?),
+            Contraction::Attention(own) => Arc::new(attention::AttentionOp::new(self, own, None)?),
             Contraction::Product(own) => Arc::new(product::ProductOp::new(self, own)?),
             Contraction::Convolution(own) => Arc::new(convolution::ConvolutionOp::new(self, own)?),
         })

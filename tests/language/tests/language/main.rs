@@ -2,5 +2,6 @@
 
 mod graphs;
 mod random;
+mod random_exact;
 mod row_form;
 mod tile_form;

@@ -1,11 +1,10 @@
 use fastrand::Rng;
 use gearsmith::{Result, View};
-use gearsmith_language_tests::{gpu_session, interpreter, random, randomised, sessions};
+use gearsmith_language_tests::{everywhere, interpreter, random, randomised};
 
 #[test]
 fn random_kernels_match_the_interpreter() -> Result<()> {
-    let (mut rng, mut sessions) = (Rng::with_seed(7), sessions(2));
-    sessions.extend(gpu_session());
+    let (mut rng, sessions) = (Rng::with_seed(7), everywhere());
     let (mut checked, mut tight, mut paths) = (0, 0, std::collections::BTreeSet::new());
     for (kernel, entry) in random::kernels().iter().zip(randomised::ENTRIES) {
         for &[outer, axis, inner] in &kernel.shapes {

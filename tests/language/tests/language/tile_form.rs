@@ -4,6 +4,7 @@ use fastrand::Rng;
 use gearsmith::{
     DType, ErrorKind, Float, Result, Session, Stream, Tensor, TensorSpec, TilingData, View, ViewMut, bf16, f16,
 };
+use gearsmith_language_tests::graph_kernels::{brighten, every_other};
 use gearsmith_language_tests::kernels::{Inner, ScanTiling, histogram, scan};
 use gearsmith_language_tests::{packaged, sessions};
 
@@ -196,5 +197,25 @@ fn tiling_data_has_ascends_layout() -> Result<()> {
     assert_eq!(tiling.to_bytes(), bytes);
     assert_eq!(ScanTiling::from_bytes(&bytes)?, tiling);
     assert!(ScanTiling::from_bytes(&bytes[1..]).unwrap_err().to_string().ends_with("has 48 bytes, but got 47"));
+    Ok(())
+}
+
+#[test]
+fn a_tile_function_runs_in_place() -> Result<()> {
+    let (mut x, steps) = ([1u8, 2, 3, 4, 5, 6], View::new(&[1i8, -1], [2])?);
+    let view = gearsmith::ViewMut::new(&mut x, [3, 2])?;
+    let plan = brighten::plan(gearsmith::Session::global()?, view.spec(), steps.spec(), None)?;
+    plan.run((view, steps, None::<View<'_>>), (gearsmith::InPlace(0),), &mut plan.workspace())?;
+    assert_eq!(x, [2, 1, 4, 3, 6, 5]);
+    Ok(())
+}
+
+#[test]
+fn a_dim_that_must_be_even_is_checked() -> Result<()> {
+    assert_eq!(every_other(View::new(&[true, false, false, true], [4])?)?.as_slice::<bool>()?, [true, false]);
+    let error = every_other(View::new(&[1u8; 3], [3])?).unwrap_err();
+    assert_eq!(error.to_string(), "every_other: the kernel requires `d % 2 == 0`, but its sides are 1 and 0");
+    let error = brighten(View::new(&[1u8; 3], [3])?, View::new(&[1i8; 3], [3])?, None).unwrap_err();
+    assert_eq!(error.to_string(), "brighten: the kernel requires `n % 2 == 0`, but its sides are 1 and 0");
     Ok(())
 }

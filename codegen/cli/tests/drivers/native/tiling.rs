@@ -24,7 +24,9 @@ fn gate(key: u64, rows: usize, hardware: AscendHardware) -> String {
         traffic: 1,
         inputs: 1,
         pack: 1,
-        has_integers: false,
+        only_rows: false,
+        scans: false,
+        has_index: false,
         deterministic: false,
     };
     let operands = [AscendOperand { dtype: DType::F32, per_row: false }; 4];

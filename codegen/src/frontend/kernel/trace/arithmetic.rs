@@ -1,6 +1,7 @@
 //! Tracing Rust's unary and binary operators.
 
-use syn::{BinOp, UnOp};
+use gearsmith_core::moves::Integer;
+use syn::{BinOp, Expr, Lit, UnOp};
 
 use super::value::Symbolic;
 use super::{SHADOW, Tracer};
@@ -8,8 +9,15 @@ use crate::ir::dag::{Binary, Compare, Id, Op, Type, Unary};
 
 impl<'a> Tracer<'a> {
     pub fn unary(&mut self, unary: &'a syn::ExprUnary) -> Symbolic {
+        if let (UnOp::Neg(_), Expr::Lit(syn::ExprLit { lit: Lit::Int(number), .. })) = (&unary.op, &*unary.expr)
+            && number.suffix() != "f32"
+        {
+            return self.integer_literal(number, true);
+        }
         match (&unary.op, self.eval(&unary.expr)) {
             (UnOp::Not(_), Symbolic::Switch(value)) => Symbolic::Switch(!value),
+            (UnOp::Not(_), Symbolic::Int(id, dtype)) => self.with_constant(-1, Integer::Xor, id, dtype),
+            (UnOp::Neg(_), Symbolic::Int(id, dtype)) => self.with_constant(0, Integer::Sub, id, dtype),
             (UnOp::Not(_), value) => {
                 self.mask(value, &unary.expr).map_or(Symbolic::Poison, |id| Symbolic::Mask(self.dag.add(Op::Not(id))))
             }
@@ -23,14 +31,36 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn binary(&mut self, binary: &'a syn::ExprBinary) -> Symbolic {
-        let (left, right) = (self.eval(&binary.left), self.eval(&binary.right));
-        let make: fn([Id; 2]) -> Op = match (&binary.op, &left, &right) {
-            (BinOp::Eq(_) | BinOp::Ne(_), Symbolic::Approximate(a), Symbolic::Approximate(b))
-            | (BinOp::Eq(_) | BinOp::Ne(_), Symbolic::Switch(a), Symbolic::Switch(b)) => {
-                return Symbolic::Switch((a == b) == matches!(binary.op, BinOp::Eq(_)));
+        use Symbolic::{Approximate, Int, Mask, Number, Poison, Switch};
+        let left = self.eval(&binary.left);
+        let right = match binary.op {
+            BinOp::And(_) | BinOp::Or(_) => {
+                self.in_branch(&left, matches!(binary.op, BinOp::And(_)), |it| it.eval(&binary.right))
             }
-            (BinOp::And(_) | BinOp::BitAnd(_), ..) => return self.logic(binary, left, right, true),
-            (BinOp::Or(_) | BinOp::BitOr(_), ..) => return self.logic(binary, left, right, false),
+            _ => self.eval(&binary.right),
+        };
+        let is_equal = matches!(binary.op, BinOp::Eq(_));
+        let make: fn([Id; 2]) -> Op = match (&binary.op, &left, &right) {
+            (op, ..) if assigns(op) => return self.refuse(op, "assignment is not part of the row form", SHADOW),
+            (_, Poison, _) | (_, _, Poison) => return Poison,
+            (BinOp::And(_), ..) | (BinOp::BitAnd(_), Mask(_) | Switch(_), _) => {
+                return self.logic(binary, left, right, true);
+            }
+            (BinOp::Or(_), ..) | (BinOp::BitOr(_), Mask(_) | Switch(_), _) => {
+                return self.logic(binary, left, right, false);
+            }
+            (_, &Int(a, own), &Int(b, other)) => return self.integer_operator(binary, (a, own), (b, other)),
+            (BinOp::Eq(_) | BinOp::Ne(_), Approximate(a), Approximate(b))
+            | (BinOp::Eq(_) | BinOp::Ne(_) | BinOp::BitXor(_), Switch(a), Switch(b)) => {
+                return Switch((a == b) == is_equal);
+            }
+            (BinOp::Eq(_) | BinOp::Ne(_) | BinOp::BitXor(_), Mask(_) | Switch(_), _) => {
+                let (Some(a), Some(b)) = (self.mask(left, &binary.left), self.mask(right, &binary.right)) else {
+                    return Poison;
+                };
+                let opposite = self.dag.add(Op::Not(b));
+                return Mask(if is_equal { self.choose(a, b, opposite) } else { self.choose(a, opposite, b) });
+            }
             (BinOp::Add(_), ..) => |ids| Op::Binary(Binary::Add, ids),
             (BinOp::Sub(_), ..) => |ids| Op::Binary(Binary::Sub, ids),
             (BinOp::Mul(_), ..) => |ids| Op::Binary(Binary::Mul, ids),
@@ -41,19 +71,23 @@ impl<'a> Tracer<'a> {
             (BinOp::Ge(_), ..) => |[a, b]| Op::Compare(Compare::Le, [b, a]),
             (BinOp::Eq(_), ..) => |ids| Op::Compare(Compare::Eq, ids),
             (BinOp::Ne(_), ..) => |ids| Op::Compare(Compare::Ne, ids),
-            (BinOp::AddAssign(_) | BinOp::SubAssign(_) | BinOp::MulAssign(_) | BinOp::DivAssign(_), ..) => {
-                return self.refuse(&binary.op, "assignment is not part of the row form", SHADOW);
-            }
             (other, ..) => {
-                let help = "it has `+ - * /`, comparisons, `&&`, `||` and `!`; a power is `powf` or `powi`";
-                return self.refuse(other, "this operator is not part of the row form", help);
+                let help = "floats have `+ - * /` and comparisons; a power is `powf` or `powi`, and a remainder `a - b * trunc(a / b)`";
+                return self.refuse(other, "this operator is for integers", help);
             }
         };
         let (Some(a), Some(b)) = (self.number(left, &binary.left), self.number(right, &binary.right)) else {
-            return Symbolic::Poison;
+            return Poison;
         };
         let op = make([a, b]);
-        (if op.ty() == Type::Mask { Symbolic::Mask } else { Symbolic::Number })(self.dag.add(op))
+        (if op.ty() == Type::Mask { Mask } else { Number })(self.dag.add(op))
+    }
+
+    /// One of two masks, by a third.
+    pub fn choose(&mut self, mask: Id, holds: Id, fails: Id) -> Id {
+        let opposite = self.dag.add(Op::Not(mask));
+        let sides = [[mask, holds], [opposite, fails]].map(|both| self.dag.add(Op::And(both)));
+        self.dag.add(Op::Or(sides))
     }
 
     fn logic(&mut self, binary: &syn::ExprBinary, left: Symbolic, right: Symbolic, and: bool) -> Symbolic {
@@ -72,4 +106,9 @@ impl<'a> Tracer<'a> {
             },
         }
     }
+}
+
+fn assigns(op: &BinOp) -> bool {
+    let text = quote::ToTokens::to_token_stream(op).to_string();
+    text.ends_with('=') && !["==", "!=", "<=", ">="].contains(&&*text)
 }

@@ -5,7 +5,7 @@ use syn::{Expr, Lit, Pat};
 
 use super::Tracer;
 use super::value::Symbolic;
-use crate::ir::dag::{Id, Op};
+use crate::ir::dag::{Dag, Id, Op};
 
 impl<'a> Tracer<'a> {
     pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Symbolic {
@@ -25,12 +25,38 @@ impl<'a> Tracer<'a> {
             Symbolic::Switch(false) => self.eval(otherwise),
             Symbolic::Poison => Symbolic::Poison,
             condition => {
-                let (holds, fails) = (self.block(&branches.then_branch), self.eval(otherwise));
+                let holds = self.in_branch(&condition, true, |tracer| tracer.block(&branches.then_branch));
+                let fails = self.in_branch(&condition, false, |tracer| tracer.eval(otherwise));
                 self.select(condition, &branches.cond, holds, fails, &branches.if_token)
             }
         };
         self.scope.truncate(outer);
         value
+    }
+
+    /// Traces what Rust would run only where a condition has this outcome.
+    pub fn in_branch(
+        &mut self,
+        condition: &Symbolic,
+        outcome: bool,
+        work: impl FnOnce(&mut Self) -> Symbolic,
+    ) -> Symbolic {
+        let (outer, &Symbolic::Mask(mask)) = (self.taken, condition) else { return work(self) };
+        let own = if outcome { mask } else { self.dag.add(Op::Not(mask)) };
+        self.taken = Some(outer.map_or(own, |outer| self.dag.add(Op::And([outer, own]))));
+        let value = work(self);
+        self.taken = outer;
+        value
+    }
+
+    /// An integer, but `harmless` where it is not valid in a branch that is not taken. Both branches are computed, yet only
+    /// the one that is taken may fail.
+    pub fn unless_skipped(&mut self, value: Id, harmless: i64, is_valid: impl FnOnce(&mut Dag) -> Id) -> Id {
+        let (Some(taken), dag) = (self.taken, &mut self.dag) else { return value };
+        let (is_valid, harmless) = (is_valid(dag), dag.add(Op::IntConstant(harmless)));
+        let stays = dag.add(Op::Or([taken, is_valid]));
+        let condition = dag.boolean(stays);
+        dag.add(Op::IntSelect([condition, value, harmless]))
     }
 
     pub fn arms(&mut self, arms: &'a syn::ExprMatch) -> Symbolic {
@@ -103,16 +129,25 @@ impl<'a> Tracer<'a> {
         match (holds, fails) {
             (Symbolic::Poison, _) | (_, Symbolic::Poison) => Symbolic::Poison,
             (Symbolic::Number(a), Symbolic::Number(b)) => Symbolic::Number(self.dag.add(Op::Select([mask, a, b]))),
+            (Symbolic::Int(a, own), Symbolic::Int(b, other)) => {
+                let Some(([a, b], dtype)) = self.unified((a, own), (b, other), whole) else { return Symbolic::Poison };
+                let condition = self.dag.boolean(mask);
+                let chosen = self.dag.add(Op::IntSelect([condition, a, b]));
+                dtype.map_or(Symbolic::Int(chosen, None), |dtype| self.typed(chosen, dtype))
+            }
+            (a @ (Symbolic::Mask(_) | Symbolic::Switch(_)), b @ (Symbolic::Mask(_) | Symbolic::Switch(_))) => {
+                let sides = self.mask(a, whole).zip(self.mask(b, whole));
+                sides.map_or(Symbolic::Poison, |(a, b)| Symbolic::Mask(self.choose(mask, a, b)))
+            }
+            (Symbolic::Output(role, a), Symbolic::Output(other, b)) if role == other && role.parts() > 1 => {
+                Symbolic::Output(role, a.into_iter().zip(b).map(|(a, b)| self.blend(mask, a, b, whole)).collect())
+            }
             (Symbolic::Tuple(a), Symbolic::Tuple(b)) if a.len() == b.len() => {
                 Symbolic::Tuple(a.into_iter().zip(b).map(|(a, b)| self.blend(mask, a, b, whole)).collect())
             }
             (a, b) => {
                 let message = format!("data cannot choose between {} and {}", a.kind(), b.kind());
-                self.refuse(
-                    whole,
-                    message,
-                    "both sides are numbers, or tuples of them; join conditions with `&&` and `||`",
-                )
+                self.refuse(whole, message, "both sides are numbers or conditions of one type, or tuples of them")
             }
         }
     }

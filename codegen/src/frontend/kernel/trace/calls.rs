@@ -1,19 +1,34 @@
 //! Tracing calls: of helpers, of the prelude, and of built-in functions and methods.
 
 use quote::ToTokens;
-use syn::{Expr, FnArg, Item, ItemFn, Lit, Pat, UnOp};
+use syn::{Expr, FnArg, Item, ItemFn, Lit, UnOp};
 
 use super::scope::Binding;
 use super::value::Symbolic;
-use super::{INSIDE, Tracer};
+use super::{INSIDE, Tracer, rows};
 use crate::diagnostics::nearest;
 use crate::frontend::kernel::builtins::{Builtin, FUNCTIONS};
+use crate::frontend::kernel::embedded::{CALLABLE, callable_operators};
 use crate::ir::dag::{Compare, Op, powi};
 
-const MOST_PARTS: usize = 4;
+/// What the row form has no function for, and the way that there is.
+const ELSEWHERE: &[(&[&str], &str)] = &[
+    (
+        &["sort", "argsort", "top_k", "topk", "median", "cumprod", "cummax", "scatter"],
+        "write it in the tile form, as `examples/top_k` does",
+    ),
+    (
+        &["matmul", "conv2d", "flash_attention", "reshape", "transpose", "slice"],
+        "it is a node of a `[graph.*]`, where your kernel can be the next",
+    ),
+    (&["dot"], "write `sum(a * b)`"),
+    (&["roll", "reverse", "flip"], "`gather(x, i)` reads any element, with an `i` made of `index()`"),
+    (&["cat", "join", "stack"], "`concat(a, b)` and `interleave([a, b])` join rows"),
+    (&["any", "all", "count"], "reduce `cast::<f32>(condition)` with `max`, `min` or `sum`"),
+];
 
 /// The function that a call names: `exp`, or `gearsmith::lang::exp`.
-fn callee(call: &syn::ExprCall) -> Option<&syn::Ident> {
+pub(super) fn callee(call: &syn::ExprCall) -> Option<&syn::Ident> {
     let Expr::Path(syn::ExprPath { path, .. }) = &*call.func else { return None };
     let in_lang = path.segments.iter().rev().nth(1).is_none_or(|parent| parent.ident == "lang");
     path.segments.last().map(|segment| &segment.ident).filter(|_| in_lang)
@@ -28,33 +43,51 @@ impl<'a> Tracer<'a> {
         if let Some((function, sees)) = self.function(&name) {
             return self.helper(function, sees, ident, &arguments);
         }
+        if let Some(&(_, count)) = rows::FUNCTIONS.iter().find(|(known, _)| *known == name) {
+            return match count == arguments.len() {
+                true => self.row_function(&name, call).unwrap_or(Symbolic::Poison),
+                false if name == "concat" => {
+                    self.refuse(ident, "`concat` joins two rows", "for more, write `concat(a, concat(b, c))`")
+                }
+                false => self.wrong_count(ident, count, arguments.len()),
+            };
+        }
         match (&*name, &arguments[..]) {
+            ("cast", [from]) => match type_argument(call) {
+                Some(ty) => self.cast(from, ty),
+                None => {
+                    self.refuse(ident, "`cast` needs its type written here", "write `cast::<i32>(x)`, or `x as i32`")
+                }
+            },
+            ("cast", _) => self.wrong_count(ident, 1, arguments.len()),
             ("Some", [inner]) => Symbolic::Optional(Some(self.eval(inner).into())),
             ("select", [condition, holds, fails]) => {
                 let [value, holds, fails] = [condition, holds, fails].map(|argument| self.eval(argument));
                 self.select(value, condition, holds, fails, ident)
             }
             ("select", _) => self.wrong_count(ident, 3, arguments.len()),
-            ("powi", _) => self.powi(ident, &arguments),
-            ("is_nan", _) => self.is_nan(ident, &arguments),
-            ("split", _) => {
-                self.refuse(call, "`split` takes its number of parts from a `let`", "write `let (a, b) = split(x);`")
-            }
+            ("powi", _) => self.powi(ident, None, &arguments),
+            ("is_nan", _) => self.is_nan(ident, None, &arguments),
             ("max" | "min", [_, _]) => {
                 let help = format!("for two values, write `{name}imum(a, b)` or `a.{name}(b)`");
                 self.refuse(ident, format!("`{name}` reduces one row"), help)
             }
             _ => match FUNCTIONS.iter().find(|(known, ..)| *known == name) {
-                Some(&(.., builtin)) => self.builtin(builtin, ident, &arguments),
+                Some(&(.., builtin)) => self.builtin(builtin, ident, None, &arguments),
                 None => {
                     let prelude = self.prelude_functions().map(|function| function.sig.ident.to_string());
-                    let known: Vec<String> = FUNCTIONS.iter().map(|each| each.0.to_owned()).chain(prelude).collect();
+                    let known = FUNCTIONS.iter().map(|each| each.0).chain(rows::FUNCTIONS.iter().map(|each| each.0));
+                    let known: Vec<String> = known.chain(CALLABLE).map(str::to_owned).chain(prelude).collect();
                     let known = known.iter().map(String::as_str).chain(self.scope.names(true));
                     let near = self.diagnostics.shows_more().then(|| nearest(&name, known)).flatten();
                     let help = near.map_or(format!("`gearsmith::lang` lists its functions; {INSIDE}"), |near| {
                         format!("did you mean `{near}`?")
                     });
-                    self.refuse(ident, format!("the row form has no function `{name}`"), help)
+                    self.refuse(
+                        ident,
+                        format!("the row form has no function `{name}`"),
+                        elsewhere(&name).unwrap_or(help),
+                    )
                 }
             },
         }
@@ -63,10 +96,14 @@ impl<'a> Tracer<'a> {
     pub fn method(&mut self, call: &'a syn::ExprMethodCall) -> Symbolic {
         let (ident, name) = (&call.method, call.method.to_string());
         let arguments: Vec<&Expr> = [&*call.receiver].into_iter().chain(&call.args).collect();
+        let receiver = self.eval(&call.receiver);
+        if let Symbolic::Int(id, dtype) = receiver {
+            return self.integer_method(call, (id, dtype));
+        }
         match (&*name, &arguments[..]) {
-            ("powi", _) => self.powi(ident, &arguments),
-            ("is_nan", _) => self.is_nan(ident, &arguments),
-            ("unwrap_or", [receiver, _]) | ("is_some" | "is_none", [receiver]) => match self.eval(receiver) {
+            ("powi", _) => self.powi(ident, Some(receiver), &arguments),
+            ("is_nan", _) => self.is_nan(ident, Some(receiver), &arguments),
+            ("unwrap_or", [_, _]) | ("is_some" | "is_none", [_]) => match receiver {
                 Symbolic::Optional(inner) if name != "unwrap_or" => {
                     Symbolic::Switch(inner.is_some() == (name == "is_some"))
                 }
@@ -84,56 +121,36 @@ impl<'a> Tracer<'a> {
                 format!("to reduce a row, write `{name}(x)`"),
             ),
             _ => match FUNCTIONS.iter().find(|(_, method, _)| *method == Some(&*name)) {
-                Some(&(.., builtin)) => self.builtin(builtin, ident, &arguments),
+                Some(&(.., builtin)) => self.builtin(builtin, ident, Some(receiver), &arguments),
                 None => {
-                    let is_function = FUNCTIONS.iter().any(|each| each.0 == name) || self.function(&name).is_some();
+                    let is_function = FUNCTIONS.iter().any(|each| each.0 == name)
+                        || rows::FUNCTIONS.iter().any(|each| each.0 == name)
+                        || self.function(&name).is_some();
                     let help = match nearest(&name, FUNCTIONS.iter().filter_map(|each| each.1)) {
                         _ if is_function => format!("it is a function: write `{name}(…)`"),
                         _ if name == "round" => "`round_ties_even` is what vector units do".into(),
                         Some(near) => format!("did you mean `{near}`?"),
                         None => "`gearsmith::lang` lists its functions".into(),
                     };
-                    self.refuse(ident, format!("the row form has no method `{name}`"), help)
+                    self.refuse(ident, format!("the row form has no method `{name}`"), elsewhere(&name).unwrap_or(help))
                 }
             },
         }
     }
 
-    /// `None` unless this is the `split` of `let (a, b) = split(x)`.
-    pub fn split(&mut self, expression: &'a Expr, pattern: &Pat) -> Option<Symbolic> {
-        let (Expr::Call(call), Pat::Tuple(parts)) = (expression, pattern) else { return None };
-        let ident = callee(call).filter(|ident| *ident == "split" && self.function("split").is_none())?;
-        if call.args.len() != 1 {
-            return Some(self.wrong_count(ident, 1, call.args.len()));
-        }
-        let (whole, count) = (self.eval(&call.args[0]), parts.elems.len());
-        Some(match self.number(whole, &call.args[0]).map(|id| self.dag.nodes[id].op.clone()) {
-            _ if !(2..=MOST_PARTS).contains(&count) => self.refuse(
-                parts,
-                format!("`split` makes 2 to {MOST_PARTS} parts, not {count}"),
-                "each name takes one part",
-            ),
-            Some(Op::Element { input, part: None }) => {
-                let part = |index| {
-                    Symbolic::Number(self.dag.add(Op::Element { input, part: Some((index as u8, count as u8)) }))
-                };
-                Symbolic::Tuple((0..count).map(part).collect())
-            }
-            Some(_) => self.refuse(
-                &call.args[0],
-                "only a `Row` parameter can be split",
-                "split first, then compute with the parts",
-            ),
-            None => Symbolic::Poison,
-        })
-    }
-
     fn prelude_functions(&self) -> impl Iterator<Item = &'a ItemFn> + use<'a> {
-        self.prelude.iter().filter_map(|item| if let Item::Fn(function) = item { Some(function) } else { None })
+        let standard = self.standard.get().into_iter().flat_map(|items| items.iter());
+        self.prelude
+            .iter()
+            .chain(standard)
+            .filter_map(|item| if let Item::Fn(function) = item { Some(function) } else { None })
     }
 
     /// A function, and how much of the scope it sees. The user's helpers come first; the prelude sees none of them.
-    fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
+    pub fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
+        if CALLABLE.contains(&name) {
+            self.standard.get_or_init(callable_operators);
+        }
         let own = self.scope.find(name).find_map(|binding| match *binding {
             Binding::Function(function, sees) => Some((function, sees)),
             _ => None,
@@ -177,37 +194,46 @@ impl<'a> Tracer<'a> {
                     FnArg::Receiver(it) => _ = tracer.error(it, "a helper is a free function, and has no `self`"),
                 }
             }
-            tracer.block(&function.block)
+            let result = tracer.block(&function.block);
+            if let syn::ReturnType::Type(_, ty) = &function.sig.output { tracer.annotated(result, ty) } else { result }
         });
         self.calls.pop();
         result
     }
 
-    fn builtin(&mut self, builtin: Builtin, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
+    /// A method has the value of its first argument already.
+    fn builtin(
+        &mut self,
+        builtin: Builtin,
+        ident: &syn::Ident,
+        mut receiver: Option<Symbolic>,
+        arguments: &[&'a Expr],
+    ) -> Symbolic {
         if builtin.arity() != arguments.len() {
             return self.wrong_count(ident, builtin.arity(), arguments.len());
         }
         let number = |argument: &&'a Expr| {
-            let value = self.eval(argument);
+            let value = receiver.take().unwrap_or_else(|| self.eval(argument));
             self.number(value, argument)
         };
         let numbers: Option<Vec<_>> = arguments.iter().map(number).collect::<Vec<_>>().into_iter().collect();
         numbers.map_or(Symbolic::Poison, |numbers| Symbolic::Number(builtin.apply(&mut self.dag, &numbers)))
     }
 
-    fn powi(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
+    fn powi(&mut self, ident: &syn::Ident, receiver: Option<Symbolic>, arguments: &[&'a Expr]) -> Symbolic {
         let [base, exponent] = arguments else { return self.wrong_count(ident, 2, arguments.len()) };
         let Some(exponent) = whole_number(exponent) else {
             return self.refuse(exponent, "`powi` needs a whole number written here", "`powf` takes any exponent");
         };
-        let value = self.eval(base);
+        let value = receiver.unwrap_or_else(|| self.eval(base));
         self.number(value, base).map_or(Symbolic::Poison, |base| Symbolic::Number(powi(&mut self.dag, base, exponent)))
     }
 
-    fn is_nan(&mut self, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
+    fn is_nan(&mut self, ident: &syn::Ident, receiver: Option<Symbolic>, arguments: &[&'a Expr]) -> Symbolic {
         match self.builtin(
             Builtin::Composed(1, |dag, x| dag.add(Op::Compare(Compare::Ne, [x[0], x[0]]))),
             ident,
+            receiver,
             arguments,
         ) {
             Symbolic::Number(id) => Symbolic::Mask(id),
@@ -220,6 +246,17 @@ impl<'a> Tracer<'a> {
         self.error(ident, format!("`{}` takes {expected} argument{plural}, but got {given}", ident.to_token_stream()));
         Symbolic::Poison
     }
+}
+
+fn elsewhere(name: &str) -> Option<String> {
+    ELSEWHERE.iter().find(|(names, _)| names.contains(&name)).map(|&(_, way)| way.into())
+}
+
+/// The `T` of `cast::<T>(x)`.
+fn type_argument(call: &syn::ExprCall) -> Option<&syn::Type> {
+    let Expr::Path(path) = &*call.func else { return None };
+    let syn::PathArguments::AngleBracketed(arguments) = &path.path.segments.last()?.arguments else { return None };
+    if let syn::GenericArgument::Type(ty) = arguments.args.first()? { Some(ty) } else { None }
 }
 
 fn whole_number(expression: &Expr) -> Option<i32> {

@@ -17,9 +17,7 @@ impl<'a> Tracer<'a> {
         for item in items {
             match item {
                 Item::Fn(it) => self.scope.push(self.places.text(&it.sig.ident).value, Binding::Function(it, sees)),
-                Item::Const(it) => {
-                    self.scope.push(self.places.text(&it.ident).value, Binding::Constant(&it.expr, sees))
-                }
+                Item::Const(it) => self.scope.push(self.places.text(&it.ident).value, Binding::Constant(it, sees)),
                 Item::Use(import) if keeps_meanings(&import.tree) => {}
                 Item::Use(import) => _ = self.refuse(import, "a kernel cannot import or rename items", INSIDE),
                 other => {
@@ -44,7 +42,10 @@ impl<'a> Tracer<'a> {
         let found = self.scope.find(name).find(|binding| !matches!(binding, Binding::Function(..)));
         match found {
             Some(Binding::Variable(value)) => value.clone(),
-            Some(&Binding::Constant(expression, sees)) => self.within_item(sees, |tracer| tracer.eval(expression)),
+            Some(&Binding::Constant(constant, sees)) => {
+                let value = self.within_item(sees, |tracer| tracer.eval(&constant.expr));
+                self.annotated(value, &constant.ty)
+            }
             _ => {
                 let near = self.diagnostics.shows_more().then(|| nearest(name, self.scope.names(false))).flatten();
                 let help = near.map_or(INSIDE.into(), |near| format!("did you mean `{near}`?"));

@@ -6,11 +6,16 @@
 mod arithmetic;
 mod branches;
 mod calls;
+mod integers;
 mod items;
+mod rows;
 mod scope;
 mod value;
 
-use gearsmith_core::{Role, limits};
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use gearsmith_core::{DType, Role, limits};
 use quote::ToTokens;
 use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
 
@@ -18,8 +23,8 @@ use super::builtins::CONSTANTS;
 use super::embedded::prelude;
 use super::multiply_add;
 use crate::diagnostics::{Diagnostic, Diagnostics};
-use crate::ir::dag::{Compare, Dag, Id, Op};
-use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, Statics, Traced};
+use crate::ir::dag::{Compare, Dag, Id, Op, Traced, Type, narrow};
+use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, Statics};
 use crate::places::Places;
 use scope::{Binding, Scope};
 use value::Symbolic;
@@ -27,9 +32,15 @@ use value::Symbolic;
 struct Tracer<'a> {
     dag: Dag,
     scope: Scope<'a>,
+    /// For each input that has a value per element, the node that holds it, and what loads it.
+    parameters: Vec<(Id, Op)>,
+    /// Inside a branch that data chooses, the mask of where that is taken.
+    taken: Option<Id>,
     /// The helpers that are being run.
     calls: Vec<&'a ItemFn>,
     prelude: &'a [Item],
+    /// The standard operators that a kernel may call, once one does.
+    standard: &'a OnceCell<Rc<[Item]>>,
     places: &'a Places,
     diagnostics: &'a mut Diagnostics,
     depth: usize,
@@ -42,14 +53,17 @@ impl Operator {
     /// The DAG of a row-form kernel. Parsing has seen that every variant traces.
     pub fn trace(&self, statics: &Statics) -> Option<Traced> {
         match &self.form {
-            Form::Row { body: RowBody::Written(body), .. } => {
-                let written = run(self, body, statics, &mut Diagnostics::default())?;
-                let (dag, outputs) = multiply_add::fuse(&written.dag, &written.outputs);
-                Some(Traced { dag, outputs })
-            }
             Form::Row { body: RowBody::Traced(traced), .. } => Some(traced.clone()),
-            Form::Tile(_) => None,
+            _ => self.trace_as_written(statics).map(|traced| narrow(&traced, None)),
         }
+    }
+
+    /// With all its integers as such.
+    pub fn trace_as_written(&self, statics: &Statics) -> Option<Traced> {
+        let Form::Row { body: RowBody::Written(body), .. } = &self.form else { return None };
+        let written = run(self, body, statics, &mut Diagnostics::default())?;
+        let (dag, outputs) = multiply_add::fuse(&written.dag, &written.outputs);
+        Some(Traced { dag, outputs })
     }
 }
 
@@ -60,13 +74,16 @@ pub(super) fn run(
     statics: &Statics,
     diagnostics: &mut Diagnostics,
 ) -> Option<Traced> {
-    let (errors, prelude) = (diagnostics.errors().count(), prelude());
+    let (errors, prelude, standard) = (diagnostics.errors().count(), prelude(), OnceCell::new());
     let (dag, scope, calls, places) = (Dag::default(), Scope::default(), Vec::new(), &*body.places);
     let mut tracer = Tracer {
         dag,
         scope,
+        parameters: Vec::new(),
+        taken: None,
         calls,
         prelude: &prelude,
+        standard: &standard,
         places,
         diagnostics,
         depth: 0,
@@ -88,7 +105,8 @@ pub(super) fn run(
             format!("the kernel declares {} outputs, but this has {}", operator.outputs.len(), values.len()),
         );
     }
-    let outputs = values.into_iter().map(|value| tracer.number(value, &last)).collect::<Option<_>>();
+    let stored = values.into_iter().zip(&operator.outputs).map(|(value, output)| tracer.output(value, output, &last));
+    let outputs = stored.collect::<Vec<_>>().into_iter().collect::<Option<_>>();
     outputs.filter(|_| tracer.diagnostics.errors().count() == errors).map(|outputs| Traced { dag: tracer.dag, outputs })
 }
 
@@ -104,13 +122,12 @@ impl<'a> Tracer<'a> {
 
     fn declare_parameters(&mut self, operator: &Operator, statics: &Statics) {
         for (index, input) in operator.inputs.iter().enumerate() {
-            let op = if input.role == Role::PerRow {
-                Op::PerRow { input: index }
-            } else {
-                Op::Element { input: index, part: None }
-            };
-            let number = Symbolic::Number(self.dag.add(op));
-            self.name(&number, &input.name.value);
+            let load = Op::load(index, input.role, input.dtype.map_or(Type::Float, Type::of));
+            let id = self.dag.add(load.clone());
+            self.dag.nodes[id].name = Some(input.name.value.clone());
+            let number = self.typed(id, input.dtype.unwrap_or(DType::F32));
+            let held = self.scalar(number.clone(), &input.name.value).filter(|_| input.role != Role::PerRow);
+            self.parameters.extend(held.map(|(held, _)| (held, load)));
             let value =
                 if input.optional { Symbolic::Optional(statics.present[index].then(|| number.into())) } else { number };
             self.scope.push(input.name.value.clone(), Binding::Variable(value));
@@ -119,6 +136,10 @@ impl<'a> Tracer<'a> {
         for attribute in &operator.attributes {
             let value = match attribute.kind {
                 AttributeKind::Scalar => Symbolic::Number(self.dag.add(Op::Scalar(scalars.next().unwrap_or(0)))),
+                AttributeKind::Integer(dtype) => {
+                    let scalar = self.dag.add(Op::IntScalar(scalars.next().unwrap_or(0)));
+                    self.typed(scalar, dtype)
+                }
                 AttributeKind::Switch => Symbolic::Switch(choices.next() == Some(true)),
                 AttributeKind::Approximate => Symbolic::Approximate(choices.next() == Some(true)),
                 _ => Symbolic::Shaping,
@@ -130,7 +151,7 @@ impl<'a> Tracer<'a> {
 
     /// The kernel's own last name for a value wins over any that a helper gave it.
     fn name(&mut self, value: &Symbolic, name: &str) {
-        if let Symbolic::Number(id) | Symbolic::Mask(id) = *value
+        if let Symbolic::Number(id) | Symbolic::Int(id, _) | Symbolic::Mask(id) = *value
             && (self.calls.is_empty() || self.dag.nodes[id].name.is_none())
         {
             self.dag.nodes[id].name = Some(name.into());
@@ -183,14 +204,16 @@ impl<'a> Tracer<'a> {
             Some(_) => self.refuse(local, "`let … else` is not part of the row form", "use `if let`, or `unwrap_or`"),
             None => self.refuse(local, "this variable has no value", "give it one here: variables do not change"),
         };
-        self.bind(pattern, value);
+        self.bind(&local.pat, value);
     }
 
     fn bind(&mut self, pattern: &Pat, value: Symbolic) {
         match (pattern, value) {
             (Pat::Wild(_), _) => {}
-            (Pat::Type(syn::PatType { pat, .. }) | Pat::Paren(syn::PatParen { pat, .. }), value) => {
-                self.bind(pat, value)
+            (Pat::Paren(inner), value) => self.bind(&inner.pat, value),
+            (Pat::Type(typed), value) => {
+                let value = self.annotated(value, &typed.ty);
+                self.bind(&typed.pat, value)
             }
             (Pat::Ident(name), value) if name.by_ref.is_none() && name.subpat.is_none() => {
                 let name = self.places.text(&name.ident).value;
@@ -256,6 +279,7 @@ impl<'a> Tracer<'a> {
             Expr::Path(path) => self.path(&path.path),
             Expr::Unary(unary) => self.unary(unary),
             Expr::Binary(binary) => self.binary(binary),
+            Expr::Cast(cast) => self.cast(&cast.expr, &cast.ty),
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method(call),
             Expr::If(branches) => self.branches(branches),
@@ -276,13 +300,13 @@ impl<'a> Tracer<'a> {
     }
 
     fn outside_the_subset(&mut self, expression: &Expr) -> Symbolic {
-        const LOOPS: &str = "an expression already applies to each element; reduce with `sum`, `mean`, `max` or `min`, or use the tile form";
+        const LOOPS: &str = "an expression already applies to each element; reduce with `sum`, `max` or `argmax`, keep a running total with `cumsum`, or use the tile form";
         let (tokens, what, help): (&dyn ToTokens, _, _) = match expression {
             Expr::ForLoop(it) => (&it.for_token, "loops are", LOOPS),
             Expr::While(it) => (&it.while_token, "loops are", LOOPS),
             Expr::Loop(it) => (&it.loop_token, "loops are", LOOPS),
             Expr::Index(_) => {
-                (expression, "indexing is", "`split` takes parts of a row; for single elements, use the tile form")
+                (expression, "indexing is", "`gather(x, i)` reads one element of a row, and `split` takes parts of it")
             }
             Expr::Closure(_) => (expression, "closures are", "use a helper function"),
             Expr::Macro(it) => (&it.mac.path, "macros are", "use a helper function"),
@@ -290,11 +314,9 @@ impl<'a> Tracer<'a> {
             Expr::Return(it) => {
                 (&it.return_token, "`return` is", "end the block with the value, and choose with `if … else`")
             }
-            Expr::Cast(it) => (
-                &it.as_token,
-                "`as` is",
-                "all arithmetic is `f32`; a return type such as `Row<f16>` sets what is stored",
-            ),
+            Expr::Array(_) => {
+                (expression, "arrays are", "use a tuple; `concat(a, b)` and `interleave([a, b])` join rows")
+            }
             Expr::Reference(it) => (&it.and_token, "references are", "a `Row` is `Copy`: pass it as it is"),
             _ => (
                 expression,
@@ -310,18 +332,12 @@ impl<'a> Tracer<'a> {
             Lit::Bool(value) => return Symbolic::Switch(value.value),
             Lit::Float(number) if matches!(number.suffix(), "" | "f32") => number.base10_digits(),
             Lit::Int(number) if number.suffix() == "f32" => number.base10_digits(),
-            Lit::Int(number) => {
-                return self.refuse(
-                    literal,
-                    "arithmetic in a kernel is `f32`",
-                    format!("write `{}.0`", number.base10_digits()),
-                );
-            }
+            Lit::Int(number) => return self.integer_literal(number, false),
             _ => {
                 return self.refuse(
                     literal,
                     "this literal is not part of the row form",
-                    "numbers are `f32`, such as `0.5`",
+                    "numbers are `f32` or integers, such as `0.5` and `2`",
                 );
             }
         };
@@ -340,6 +356,9 @@ impl<'a> Tracer<'a> {
                     Symbolic::Poison
                 }
             },
+            [.., ty, bound @ ("MIN" | "MAX")] if integers::named(ty).is_some() => {
+                self.integer_bound(ty, *bound == "MAX")
+            }
             ["None"] => Symbolic::Optional(None),
             [name] => self.variable(name, path),
             _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
@@ -350,13 +369,17 @@ impl<'a> Tracer<'a> {
         let help = match value {
             Symbolic::Number(id) => return Some(id),
             Symbolic::Poison => return None,
-            Symbolic::Mask(_) | Symbolic::Switch(_) => "`select(condition, 1.0, 0.0)` makes a number of it",
+            Symbolic::Int(id, None) if self.dag.integer_of(id).is_some() => {
+                &format!("write `{}.0`", self.dag.integer_of(id).unwrap_or_default())
+            }
+            Symbolic::Int(..) | Symbolic::Mask(_) | Symbolic::Switch(_) => "`cast::<f32>(…)` makes a float of it",
+            Symbolic::Output(..) => "it can only be returned: compute first, or go on in another node of a `[graph.*]`",
             Symbolic::Optional(_) => "give it a default with `unwrap_or`, or use `if let Some(…)`",
             Symbolic::Shaping => "it says how tensors are read and stored, and has no value in the body",
             Symbolic::Approximate(_) => "`match` on it, or pass it to `gelu`",
             Symbolic::Tuple(_) => "take it apart with `let (a, b) = …`",
         };
-        self.refuse(tokens, format!("expected a number, but this is {}", value.kind()), help);
+        self.refuse(tokens, format!("expected a float, but this is {}", value.kind()), help);
         None
     }
 

@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use syn::{Expr, ItemFn};
+use syn::{ItemConst, ItemFn};
 
 use super::value::Symbolic;
 
 /// An item comes with how much of the scope it sees.
 pub(super) enum Binding<'a> {
     Variable(Symbolic),
-    Constant(&'a Expr, usize),
+    Constant(&'a ItemConst, usize),
     Function(&'a ItemFn, usize),
 }
 

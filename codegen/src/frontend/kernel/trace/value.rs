@@ -1,16 +1,22 @@
 //! What an expression comes to while tracing.
 
+use gearsmith_core::{DType, Role};
+
 use crate::ir::dag::Id;
 
 #[derive(Clone, Debug)]
 pub(super) enum Symbolic {
     Number(Id),
+    /// It has no dtype while it is made of literals alone.
+    Int(Id, Option<DType>),
     Mask(Id),
     Switch(bool),
     /// True for erf.
     Approximate(bool),
     Optional(Option<Box<Symbolic>>),
     Tuple(Vec<Symbolic>),
+    /// Parts that are joined, or a row that is summed over all rows. It can only be returned.
+    Output(Role, Vec<Symbolic>),
     /// An attribute that shapes the rows or the outputs, and has no value in the body.
     Shaping,
     /// What an error left. It causes no further ones.
@@ -20,7 +26,7 @@ pub(super) enum Symbolic {
 impl Symbolic {
     pub fn parts(&self) -> usize {
         1 + match self {
-            Self::Tuple(values) => values.iter().map(Self::parts).sum(),
+            Self::Tuple(values) | Self::Output(_, values) => values.iter().map(Self::parts).sum(),
             Self::Optional(Some(inner)) => inner.parts(),
             _ => 0,
         }
@@ -28,7 +34,11 @@ impl Symbolic {
 
     pub fn kind(&self) -> String {
         match self {
-            Self::Number(_) | Self::Poison => "a number".into(),
+            Self::Number(_) | Self::Poison => "a float".into(),
+            Self::Int(_, Some(dtype)) => format!("an integer of type `{dtype}`"),
+            Self::Int(_, None) => "an integer".into(),
+            Self::Output(Role::PerColumn, _) => "a sum of rows".into(),
+            Self::Output(..) => "a joined row".into(),
             Self::Mask(_) | Self::Switch(_) => "a condition".into(),
             Self::Approximate(_) => "a form of GELU".into(),
             Self::Optional(_) => "an optional operand".into(),

@@ -1,12 +1,9 @@
-//! A kernel as a DAG of scalar primitives. A back end needs to know these and nothing else.
+//! The scalar primitives, and their types.
 
-use std::collections::HashMap;
-
-use gearsmith_core::DType;
 use gearsmith_core::moves::Integer;
+use gearsmith_core::{DType, Role};
 
-/// A node's position. Operands come before what uses them.
-pub(crate) type Id = usize;
+use super::Id;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
@@ -16,10 +13,10 @@ pub(crate) enum Op {
     Scalar(usize),
     /// The number of elements in a row.
     Length,
-    /// An element of an input, or with `part = (index, count)` of one part of it.
+    /// An element of an input, or of one part of it. Bytes may be read so too.
     Element {
         input: usize,
-        part: Option<(u8, u8)>,
+        part: Option<Part>,
     },
     /// An input that has a value per row.
     PerRow {
@@ -39,14 +36,43 @@ pub(crate) enum Op {
     /// An element of an input that holds integers or booleans.
     IntElement {
         input: usize,
+        part: Option<Part>,
         dtype: DType,
     },
+    IntPerRow {
+        input: usize,
+        dtype: DType,
+    },
+    IntConstant(i64),
+    /// Integer attributes are numbered among the scalars.
+    IntScalar(usize),
     /// It has 64 bits whatever its operands have, unless it compares them.
     Integer(Integer, [Id; 2]),
     /// Booleans, the integer where one holds, and the integer elsewhere.
     IntSelect([Id; 3]),
     /// As Rust's `as`, to or from integers. A boolean is whatever is not 0.
     Cast(Type, Id),
+    /// An element's place in its row, as a float.
+    Index,
+    RowIndex,
+    /// The element of an input's row at an index. One outside the row fails the step.
+    Gather {
+        input: usize,
+        part: Option<Part>,
+        ty: Type,
+        index: Id,
+    },
+    /// The sum of the row up to and including each element, in `f64` or in 64 bits.
+    Scan(Type, Id),
+    /// An output that is stored in parts or summed across rows. Nothing reads it, and lowering takes it apart.
+    Output(Role, Vec<Id>),
+}
+
+/// Which part of an input that is cut up in this way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Part {
+    pub index: u8,
+    pub of: Role,
 }
 
 /// What a node's value is.
@@ -154,12 +180,15 @@ impl Op {
     pub fn operands(&self) -> &[Id] {
         match self {
             Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::Element { .. } | Self::PerRow { .. } => &[],
-            Self::IntElement { .. } => &[],
+            Self::IntConstant(_) | Self::IntScalar(_) | Self::IntElement { .. } | Self::IntPerRow { .. } => &[],
+            Self::Index | Self::RowIndex => &[],
             Self::Unary(_, id) | Self::Not(id) | Self::Reduce(_, id) | Self::Cast(_, id) => std::slice::from_ref(id),
+            Self::Gather { index: id, .. } | Self::Scan(_, id) => std::slice::from_ref(id),
             Self::Binary(_, ids) | Self::Compare(_, ids) | Self::And(ids) | Self::Or(ids) | Self::Integer(_, ids) => {
                 ids
             }
             Self::MulAdd(ids) | Self::Select(ids) | Self::IntSelect(ids) => ids,
+            Self::Output(_, ids) => ids,
         }
     }
 
@@ -168,6 +197,10 @@ impl Op {
             Self::Constant(_) | Self::Scalar(_) | Self::Length | Self::Element { .. } | Self::PerRow { .. } => {
                 self.clone()
             }
+            Self::IntConstant(_) | Self::IntScalar(_) | Self::IntElement { .. } | Self::IntPerRow { .. } => {
+                self.clone()
+            }
+            Self::Index | Self::RowIndex => self.clone(),
             Self::Unary(op, id) => Self::Unary(op, new(id)),
             Self::Binary(op, ids) => Self::Binary(op, ids.map(new)),
             Self::MulAdd(ids) => Self::MulAdd(ids.map(new)),
@@ -177,10 +210,45 @@ impl Op {
             Self::Not(id) => Self::Not(new(id)),
             Self::Select(ids) => Self::Select(ids.map(new)),
             Self::Reduce(fold, id) => Self::Reduce(fold, new(id)),
-            Self::IntElement { .. } => self.clone(),
             Self::Integer(op, ids) => Self::Integer(op, ids.map(new)),
             Self::IntSelect(ids) => Self::IntSelect(ids.map(new)),
             Self::Cast(ty, id) => Self::Cast(ty, new(id)),
+            Self::Gather { input, part, ty, index } => Self::Gather { input, part, ty, index: new(index) },
+            Self::Scan(ty, id) => Self::Scan(ty, new(id)),
+            Self::Output(role, ref ids) => Self::Output(role, ids.iter().copied().map(new).collect()),
+        }
+    }
+
+    /// The input that it reads, and which part of that.
+    pub fn input(&self) -> Option<(usize, Option<Part>)> {
+        match *self {
+            Self::Element { input, part } | Self::IntElement { input, part, .. } | Self::Gather { input, part, .. } => {
+                Some((input, part))
+            }
+            Self::PerRow { input } | Self::IntPerRow { input, .. } => Some((input, None)),
+            _ => None,
+        }
+    }
+
+    /// The same, of another input.
+    pub fn reading(self, input: usize, part: Option<Part>) -> Self {
+        match self {
+            Self::Element { .. } => Self::Element { input, part },
+            Self::PerRow { .. } => Self::PerRow { input },
+            Self::IntElement { dtype, .. } => Self::IntElement { input, part, dtype },
+            Self::IntPerRow { dtype, .. } => Self::IntPerRow { input, dtype },
+            Self::Gather { ty, index, .. } => Self::Gather { input, part, ty, index },
+            other => other,
+        }
+    }
+
+    /// What reads all of an input.
+    pub fn load(input: usize, role: Role, ty: Type) -> Self {
+        match (role, ty) {
+            (Role::PerRow, Type::Int(dtype)) => Self::IntPerRow { input, dtype },
+            (Role::PerRow, _) => Self::PerRow { input },
+            (_, Type::Int(dtype)) => Self::IntElement { input, part: None, dtype },
+            _ => Self::Element { input, part: None },
         }
     }
 
@@ -190,19 +258,43 @@ impl Op {
                 Type::Float
             }
             Self::Unary(..) | Self::Binary(..) | Self::MulAdd(_) | Self::Select(_) | Self::Reduce(..) => Type::Float,
+            Self::Index | Self::Output(..) => Type::Float,
             Self::Compare(..) | Self::And(_) | Self::Or(_) | Self::Not(_) => Type::Mask,
             Self::Integer(Integer::Less | Integer::Equal, _) => Type::Int(DType::Bool),
-            Self::Integer(..) | Self::IntSelect(_) => Type::Int(DType::I64),
-            Self::IntElement { dtype, .. } => Type::Int(dtype),
-            Self::Cast(ty, _) => ty,
+            Self::Integer(..) | Self::IntSelect(_) | Self::IntConstant(_) | Self::IntScalar(_) | Self::RowIndex => {
+                Type::Int(DType::I64)
+            }
+            Self::IntElement { dtype, .. } | Self::IntPerRow { dtype, .. } => Type::Int(dtype),
+            Self::Cast(ty, _) | Self::Gather { ty, .. } | Self::Scan(ty, _) => ty,
+        }
+    }
+
+    /// Whether it has no meaning but in a row.
+    pub fn needs_rows(&self) -> bool {
+        matches!(
+            self,
+            Self::Reduce(..) | Self::Length | Self::Index | Self::RowIndex | Self::Gather { .. } | Self::Scan(..)
+        )
+    }
+
+    /// Whether it has wide integers, or must know where its elements lie. On a CPU only one schedule can do that.
+    pub fn needs_span(&self) -> bool {
+        match self {
+            Self::Index | Self::Gather { .. } | Self::Scan(..) => true,
+            Self::Output(role, _) | Self::Element { part: Some(Part { of: role, .. }), .. } => {
+                !matches!(role, Role::Split(_))
+            }
+            _ => matches!(self.ty(), Type::Int(_)),
         }
     }
 
     /// Whether an operand may have this type.
-    fn takes(&self, position: usize, ty: Type) -> bool {
+    pub(super) fn takes(&self, position: usize, ty: Type) -> bool {
         match self {
-            Self::Integer(..) | Self::IntSelect(_) => matches!(ty, Type::Int(_)),
-            Self::Cast(..) => ty != Type::Mask,
+            Self::Integer(..) | Self::IntSelect(_) | Self::Gather { .. } | Self::Scan(Type::Int(_), _) => {
+                matches!(ty, Type::Int(_))
+            }
+            Self::Cast(..) | Self::Output(..) => ty != Type::Mask,
             Self::And(_) | Self::Or(_) | Self::Not(_) => ty == Type::Mask,
             Self::Select(_) if position == 0 => ty == Type::Mask,
             _ => ty == Type::Float,
@@ -229,122 +321,9 @@ impl Op {
             Self::Integer(Integer::Div | Integer::Rem | Integer::Mod | Integer::Pow, _) => 200,
             Self::IntElement { .. } | Self::Integer(..) | Self::IntSelect(_) => 2,
             Self::Cast(..) => 8,
+            Self::IntConstant(_) | Self::IntScalar(_) | Self::IntPerRow { .. } | Self::RowIndex | Self::Output(..) => 0,
+            Self::Index => 2,
+            Self::Gather { .. } | Self::Scan(..) => 64,
         }
     }
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Node {
-    pub op: Op,
-    pub level: Level,
-    /// How many passes over the row must have ended before it is known.
-    pub stage: usize,
-    /// The variable that held it, for generated code to use.
-    pub name: Option<String>,
-}
-
-/// Equal expressions are one node.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Dag {
-    pub nodes: Vec<Node>,
-    ids: HashMap<Op, Id>,
-}
-
-impl Dag {
-    /// Adds a node, or finds an equal one. Floats are never reassociated: compensated sums rely on that.
-    pub fn add(&mut self, op: Op) -> Id {
-        if let Some(id) = self.simplified(&op).or_else(|| self.ids.get(&op).copied()) {
-            return id;
-        }
-        let operands = || op.operands().iter().map(|&id| &self.nodes[id]);
-        debug_assert!(operands().enumerate().all(|(at, node)| op.takes(at, node.op.ty())), "{op:?} is ill-typed");
-        let stage = operands().map(|node| node.stage).max().unwrap_or(0);
-        let (level, stage) = match op {
-            Op::Element { .. } | Op::IntElement { .. } => (Level::Element, 0),
-            Op::Reduce(..) => (Level::Row, stage + 1),
-            _ => (operands().map(|node| node.level).max().unwrap_or(Level::Row), stage),
-        };
-        self.ids.insert(op.clone(), self.nodes.len());
-        self.nodes.push(Node { op, level, stage, name: None });
-        self.nodes.len() - 1
-    }
-
-    pub fn constant(&mut self, value: f64) -> Id {
-        self.add(Op::Constant(value.to_bits()))
-    }
-
-    pub fn binary(&mut self, op: Binary, a: Id, b: Id) -> Id {
-        self.add(Op::Binary(op, [a, b]))
-    }
-
-    pub fn has_integers(&self) -> bool {
-        self.nodes.iter().any(|node| matches!(node.op.ty(), Type::Int(_)))
-    }
-
-    pub fn value_of(&self, id: Id) -> Option<f64> {
-        if let Op::Constant(bits) = self.nodes[id].op { Some(f64::from_bits(bits)) } else { None }
-    }
-
-    /// Folds only what every platform rounds alike, so that generated text does not depend on the build machine.
-    fn simplified(&mut self, op: &Op) -> Option<Id> {
-        let value = match *op {
-            Op::Cast(ty, id) => return (self.nodes[id].op.ty() == ty).then_some(id),
-            Op::Unary(Unary::Neg, id) => -self.value_of(id)?,
-            Op::Unary(Unary::Sqrt, id) => self.value_of(id)?.sqrt(),
-            Op::Binary(op, [a, b]) => match (op, self.value_of(a), self.value_of(b)) {
-                (Binary::Add, Some(a), Some(b)) => a + b,
-                (Binary::Sub, Some(a), Some(b)) => a - b,
-                (Binary::Mul, Some(a), Some(b)) => a * b,
-                (Binary::Div, Some(a), Some(b)) => a / b,
-                // Adding +0 turns −0 into +0, so only the other zero changes nothing.
-                (Binary::Add | Binary::Sub, _, Some(zero @ 0.0)) if zero.is_sign_negative() == (op == Binary::Add) => {
-                    return Some(a);
-                }
-                (Binary::Mul | Binary::Div, _, Some(1.0)) => return Some(a),
-                (Binary::Mul, Some(1.0), _) => return Some(b),
-                _ => return None,
-            },
-            _ => return None,
-        };
-        Some(self.constant(if value.is_nan() { f64::NAN } else { value }))
-    }
-
-    /// The nodes that `roots` need, each after its operands, in an order that depends on their structure alone.
-    pub fn reachable(&self, roots: impl DoubleEndedIterator<Item = Id>) -> Vec<Id> {
-        let (mut order, mut seen) = (Vec::new(), vec![false; self.nodes.len()]);
-        let mut stack: Vec<(Id, bool)> = roots.rev().map(|root| (root, false)).collect();
-        while let Some((id, operands_done)) = stack.pop() {
-            if operands_done {
-                order.push(id);
-            } else if !std::mem::replace(&mut seen[id], true) {
-                stack.push((id, true));
-                stack.extend(self.nodes[id].op.operands().iter().rev().map(|&operand| (operand, false)));
-            }
-        }
-        order
-    }
-}
-
-pub(crate) fn recip(dag: &mut Dag, x: Id) -> Id {
-    let one = dag.constant(1.0);
-    dag.binary(Binary::Div, one, x)
-}
-
-/// A small whole exponent is multiplied out, which is quicker and more exact.
-pub(crate) fn pow(dag: &mut Dag, arguments: &[Id]) -> Id {
-    match dag.value_of(arguments[1]) {
-        Some(exponent) if exponent.fract() == 0.0 && exponent.abs() <= 8.0 => powi(dag, arguments[0], exponent as i32),
-        _ => dag.binary(Binary::Pow, arguments[0], arguments[1]),
-    }
-}
-
-pub(crate) fn powi(dag: &mut Dag, base: Id, exponent: i32) -> Id {
-    let (mut power, mut square, mut bits) = (dag.constant(1.0), base, exponent.unsigned_abs());
-    while bits > 0 {
-        if bits % 2 == 1 {
-            power = dag.binary(Binary::Mul, power, square);
-        }
-        (square, bits) = (dag.binary(Binary::Mul, square, square), bits / 2);
-    }
-    if exponent < 0 { recip(dag, power) } else { power }
 }
