@@ -52,8 +52,10 @@ impl Steps<'_> {
         let cut = self.formulas[case.choice][index + 1].as_ref()?;
         let (&[result], dag) = (&cut.formula.results[..], &cut.formula.dag) else { return None };
         let is_zero = |id: Id| dag.value_of(id).is_some_and(|value| value.to_bits() == 0);
+        // cuBLASLt does not say that its ReLU keeps a NaN.
+        let has_relu = matches!(node.op, Op::Contract(Contraction::Convolution(_)));
         let (sum, relu) = match dag.nodes[result].op {
-            dag::Op::Binary(Binary::Maximum, [x, zero] | [zero, x]) if is_zero(zero) => (x, true),
+            dag::Op::Binary(Binary::Maximum, [x, zero] | [zero, x]) if has_relu && is_zero(zero) => (x, true),
             _ => (result, false),
         };
         let whole = |id: Id| match dag.nodes[id].op {

@@ -192,7 +192,9 @@ impl KernelParameter {
     /// The addresses are those of the launch's operands on this GPU, and `partials` has its scratch.
     pub unsafe fn launch(mut self, gpu: &dyn Gpu, work: &CudaWork, alignment: usize, stream: Handle) -> Result<()> {
         let GpuTiling { blocks, threads, tiles, .. } = self.tiling;
-        if blocks > GpuTiling::MOST_BLOCKS {
+        // As `Summed` in `operands.cuh` has it.
+        let summing = column_sums::outputs(work.wiring).next().map_or(0, |_| self.tiling.axis.div_ceil(8));
+        if blocks.max(summing) > GpuTiling::MOST_BLOCKS {
             refuse!(Shape, "these strides need more blocks than a GPU can launch");
         }
         // The blocks of a row cannot wait for each other within a launch, so each reduction ends one.
@@ -203,12 +205,12 @@ impl KernelParameter {
             // SAFETY: `self` is the function's one parameter, and its addresses are valid on this GPU.
             unsafe { gpu.launch(work.functions[alignment], blocks as u32, threads, (&raw const self).cast(), stream) }?;
         }
-        if column_sums::outputs(work.wiring).next().is_some() && self.tiling.axis > 0 {
-            // As `Summed` in `operands.cuh` has it.
-            let blocks = self.tiling.axis.div_ceil(8).min(GpuTiling::MOST_BLOCKS) as u32;
+        if summing > 0 {
             self.pass = u32::MAX;
             // SAFETY: the same holds for this launch.
-            unsafe { gpu.launch(work.functions[alignment], blocks, threads, (&raw const self).cast(), stream) }?;
+            unsafe {
+                gpu.launch(work.functions[alignment], summing as u32, threads, (&raw const self).cast(), stream)
+            }?;
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ fn sliced(x: Row, n: usize, w: &[f32]) -> Row {
 }
 
 #[kernel]
-fn integers(x: Row<i32>) -> Row {
+fn stored(x: Row<u16>, sums: PerColumn) -> PerColumn<i32> {
     x
 }
 

@@ -12,8 +12,8 @@ fn computed(x: Row) -> Row {
 }
 
 #[kernel]
-fn five(x: Row) -> Row {
-    let (a, b, c, d, e) = split(x);
+fn nine(x: Row) -> Row {
+    let (a, b, c, d, e, f, g, h, i) = split(x);
     a
 }
 

@@ -27,6 +27,34 @@ fn unsure(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
 #[kernel(tiling = t, shapes(x = [m, n], y = [m], z = [n]))]
 fn other_rows(tile: Tile<T>, x: &[f32], y: &mut [f32], z: &mut [f32]) {}
 
+#[kernel(tiling = t, shapes(x = [n], y = [n]))]
+fn two_dtypes<A, B>(tile: Tile<T>, x: &[A], y: &mut [B]) {}
+
+#[kernel(tiling = t, shapes(x = [n], y = [n]), in_place(y = x))]
+fn taken(tile: Tile<T>, x: &[f32], y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x = [n, 2], y = [n]), in_place(y = x))]
+fn reshaped(tile: Tile<T>, y: &mut [f32]) {}
+
+#[kernel(tiling = t, shapes(x = [n], bias = [m], y = [n]))]
+fn named_by_an_option(tile: Tile<T>, x: &[f32], bias: Option<&[f32]>, y: &mut [f32]) {}
+
+mod rowless {
+    #[gearsmith::tiling_data]
+    pub struct Widths {
+        width: u32,
+    }
+
+    const fn widths(_: &[&[usize]], _: &gearsmith::Hardware) -> Widths {
+        Widths { width: 1 }
+    }
+
+    #[gearsmith::kernel(tiling = widths, shapes(x = [n], y = [n]))]
+    fn copy(_tile: Tile<Widths>, x: &[f32], y: &mut [f32]) {
+        y.copy_from_slice(x);
+    }
+}
+
 mod aliased {
     #[allow(non_camel_case_types)]
     type f16 = f32;

@@ -97,7 +97,7 @@ int cublasLtMatmul(Gpu* handle, Matmul* matmul, const float* alpha, Address at_a
                        b.get(B.at(matrix, term, column, it.transposes[1]), it.is_tf32);
             }
             sum += (beta == 0 ? 0 : beta * c.get(D.at(matrix, row, column))) + (has_bias ? bias.get(row) : 0);
-            d.set(D.at(matrix, row, column), it.epilogue & 2 ? relu(sum) : sum);
+            d.set(D.at(matrix, row, column), sum);
         }
     });
 }

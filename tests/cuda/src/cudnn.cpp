@@ -6,7 +6,7 @@ enum Kind { CONFIG = 3, HEURISTICS = 4, PLAN = 5, GRAPH = 15 };
 
 // What the heuristics offer, best first. The first two give wrong results, and the third has no plan.
 enum Engine { WINOGRAD, UNSTEADY, UNPLANNED, TENSOR_CORES, PLAIN, ENGINES };
-const std::vector<int> NOTES[ENGINES] = {{5, 6}, {4}, {}, {0}, {}};
+const std::vector<int> NOTES[ENGINES] = {{5, 6}, {4}, {}, {0}, {9}};
 
 struct Descriptor {
     int kind;

@@ -46,7 +46,6 @@ const DESC_TRANSA: c_int = 3;
 const DESC_TRANSB: c_int = 4;
 const DESC_EPILOGUE: c_int = 7;
 const DESC_BIAS_POINTER: c_int = 8;
-const EPILOGUE_RELU: u32 = 2;
 const EPILOGUE_BIAS: u32 = 4;
 const PREF_MAX_WORKSPACE_BYTES: c_int = 1;
 const PREF_REDUCTION_SCHEME_MASK: c_int = 3;
@@ -93,7 +92,6 @@ pub(super) struct Problem {
     pub batch: i32,
     /// Whether a vector of the dtype of `y` is added to each row.
     pub has_bias: bool,
-    pub relu: bool,
     pub allow_tf32: bool,
 }
 
@@ -134,20 +132,15 @@ impl Blas {
         Ok(layout)
     }
 
-    fn operation(
-        &self,
-        Problem { operands: [a, b, _], has_bias, relu, allow_tf32, .. }: &Problem,
-    ) -> Result<Descriptor> {
+    fn operation(&self, Problem { operands: [a, b, _], has_bias, allow_tf32, .. }: &Problem) -> Result<Descriptor> {
         let it = &self.functions;
         let compute = if *allow_tf32 && a.dtype == DType::F32 { COMPUTE_32F_FAST_TF32 } else { COMPUTE_32F };
         let create = |made| call!(it, cublasLtMatmulDescCreate(made, compute, dtype(DType::F32)));
         let operation = Descriptor::new(create, it.cublasLtMatmulDescDestroy)?;
         set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_TRANSA, i32::from(b.is_transposed)))?;
         set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_TRANSB, i32::from(a.is_transposed)))?;
-        if let epilogue @ 1.. = u32::from(*has_bias) * EPILOGUE_BIAS + u32::from(*relu) * EPILOGUE_RELU {
-            set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_EPILOGUE, epilogue))?;
-        }
         if *has_bias {
+            set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_EPILOGUE, EPILOGUE_BIAS))?;
             // Until the first call, only the alignment of this address matters.
             set!(it, cublasLtMatmulDescSetAttribute(operation, DESC_BIAS_POINTER, Alignment::BYTES))?;
         }

@@ -79,6 +79,7 @@ const HEURISTICS: [c_int; 2] = [0, 2];
 const MOST_CONFIGS: usize = 64;
 const MOST_WORKSPACE: i64 = 256 << 20;
 const NOTE_TENSOR_CORES: c_int = 0;
+const NOTE_KEEPS_NAN: c_int = 9;
 /// An engine narrows its inputs or its sums, transforms them as by FFT or Winograd, or is not deterministic.
 const UNWANTED_NOTES: std::ops::RangeInclusive<c_int> = 1..=8;
 
@@ -262,7 +263,9 @@ impl Dnn {
         self.get(config, ENGINE, &mut [engine.get()])?;
         let count = self.get(&engine, NUMERICAL_NOTES, &mut notes)?;
         let takes_tf32 = problem.dtype == DType::F32 && notes[..count].contains(&NOTE_TENSOR_CORES);
-        Ok((problem.allow_tf32 || !takes_tf32) && !notes[..count].iter().any(|note| UNWANTED_NOTES.contains(note)))
+        Ok((problem.allow_tf32 || !takes_tf32)
+            && (!problem.relu || notes[..count].contains(&NOTE_KEEPS_NAN))
+            && !notes[..count].iter().any(|note| UNWANTED_NOTES.contains(note)))
     }
 
     /// The plan that the heuristics expect to be quickest, and its workspace. Nothing is timed.

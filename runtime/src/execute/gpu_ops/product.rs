@@ -62,8 +62,7 @@ impl Piece {
             };
             (*length, offsets[position]) = (terms.len(), offsets[position] + terms.start * step);
         }
-        let (has_bias, relu) = (whole.has_bias && is_first, whole.relu && terms.end == depth);
-        let problem = Problem { operands, batch: batch.len() as i32, has_bias, relu, ..*whole };
+        let problem = Problem { operands, batch: batch.len() as i32, has_bias: whole.has_bias && is_first, ..*whole };
         let offsets = [0, 1, 2].map(|position| offsets[position] * operands[position].dtype.size());
         Ok(Self { matmul: Matmul::new(gpu_node.gpu(), gpu_node.session.device(), &problem)?, offsets, is_first })
     }
@@ -159,10 +158,9 @@ impl ProductOp {
             between_matrices: y.len() / batch,
             is_transposed: false,
         };
-        let (addend, relu) = gpu_node.epilogue.map_or((None, false), |it| (it.addend, it.relu));
+        let addend = gpu_node.epilogue.and_then(|it| it.addend);
         let cut = |has_bias| {
-            let whole =
-                Problem { operands: [a, b, y], batch: 0, has_bias, relu, allow_tf32: gpu_node.definition.allow_tf32 };
+            let whole = Problem { operands: [a, b, y], batch: 0, has_bias, allow_tf32: gpu_node.definition.allow_tf32 };
             let (gpu_node, terms) = (&*gpu_node, pieces(depth, gpu_node.most_terms()));
             let each = |batch| terms.clone().map(move |terms| Piece::new(gpu_node, &whole, depth, &batch, terms));
             pieces(batch, MOST_BATCH).flat_map(each).collect::<Result<Vec<_>>>()

@@ -75,7 +75,7 @@ fn launches(call: &Call, session: &Session) -> Option<u64> {
 }
 
 #[test]
-fn a_bias_a_sum_and_a_relu_run_inside_the_library() {
+fn a_relu_runs_inside_a_library_only_if_that_keeps_nan() {
     let (Some((_, session)), mut draw) = (gpu(), Draw::new(66)) else { return };
     let mut with_nan = |dtype, shape: &[usize]| {
         let has_one = shape.len() > 1 && shape[0] == 2;
@@ -87,7 +87,7 @@ fn a_bias_a_sum_and_a_relu_run_inside_the_library() {
             let shapes = [&[2, 9, depth][..], &[depth, 24], &[24], &[2, 9, 24]];
             let call = Call::new(&written::dense_relu::ENTRY, shapes.map(|shape| with_nan(dtype, shape)));
             let sums = call.array(0).matmul(&call.array(1)).plus(call.optional(2).as_ref());
-            cases.push((call, sums, true));
+            cases.push((call, sums, false));
         }
         for (channels, is_fused) in [(16, true), (64, dtype == F16)] {
             let shapes = [&[2, channels, 5, 6][..], &[8, channels, 3, 3], &[8], &[2, 8, 5, 6]];

@@ -4,7 +4,7 @@ use crate::summary;
 fn every_fault_of_a_spec_is_told_at_once() {
     for name in ["contractions", "entries", "graphs", "shapes", "syntax"] {
         let spec = std::fs::read_to_string(format!("{}/specs/faulty/{name}.toml", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        insta::assert_snapshot!(name, summary(&spec, "").unwrap_err());
+        insta::assert_snapshot!(name, summary(&spec, include_str!("../../specs/faulty/kernels.rs")).unwrap_err());
     }
 }
 
@@ -27,4 +27,11 @@ fn a_newer_spec_is_refused_whole() {
     let error = summary("version = 2\n[future]", "").unwrap_err();
     assert!(error.starts_with("error: this spec is of version 2, but this Gearsmith reads only version 1"), "{error}");
     assert_eq!(error.matches("error").count(), 1);
+}
+
+#[test]
+fn a_kernel_has_only_so_many_running_totals() {
+    let kernels = "#[kernel]\nfn totals(x: Row) -> Row { cumsum(cumsum(cumsum(cumsum(cumsum(x))))) }";
+    let error = summary("kernels = 'kernels.rs'\n[op.a]\nkind = 'totals'", kernels).unwrap_err();
+    assert!(error.starts_with("error: this kernel needs 5 running totals, over the limit of 4"), "{error}");
 }

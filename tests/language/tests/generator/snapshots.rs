@@ -33,6 +33,12 @@ fn a_kernel_of_an_operator_package() {
 }
 
 #[test]
+fn kernels_with_integers_and_parts_fuse_in_graphs() {
+    let builder = gearsmith_codegen::Builder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/specs/graphs.toml"));
+    insta::assert_snapshot!(["bytes", "epilogue", "picked", "parts", "moved"].map(|it| builder.explain(Some(it)).unwrap()).join("\n"));
+}
+
+#[test]
 fn a_spec_reads_the_same_however_it_was_saved() {
     let clean = with_spec(PATHS, "", |builder| builder.snapshot());
     let utf16: Vec<u8> = format!("\u{feff}{PATHS}").encode_utf16().flat_map(u16::to_le_bytes).collect();

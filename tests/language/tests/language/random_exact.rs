@@ -73,9 +73,10 @@ fn random_kernels_with_integers_mean_what_rust_does() -> Result<()> {
                 let given = Vec::from_iter(inputs.iter().map(|it| Buffer::input(it, &layout).on(session.device())));
                 let plan = entry.plan(session, &Vec::from_iter(given.iter().map(|it| Some(it.spec()))), &[k.into()])?;
                 let mut outputs =
-                    Vec::from_iter(plan.outputs().iter().map(|&it| Buffer::output(it, &layout).on(session.device())));
-                let views = Vec::from_iter(outputs.iter_mut().map(Buffer::view_mut));
-                plan.run(Vec::from_iter(given.iter().map(Buffer::view)), views, &mut plan.workspace())?;
+                    Vec::from_iter(plan.outputs().map(|it| Buffer::output(it, &layout).on(session.device())));
+                let mut views = Vec::from_iter(outputs.iter_mut().map(|it| it.view_mut().into()));
+                let mut reads = Vec::from_iter(given.iter().map(|it| it.view().into()));
+                plan.run(&mut reads[..], &mut views[..], &mut plan.workspace())?;
                 paths.insert(plan.key().path());
 
                 let case = || format!("{session:?}, {shape:?}, {layout:?}\n{}", kernel.source());

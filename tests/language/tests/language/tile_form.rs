@@ -54,7 +54,7 @@ fn declared_shapes_are_checked() -> Result<()> {
     let refusal = |shape: &[usize], k| -> Result<String> {
         Ok(top_k::top_k::plan(Session::global()?, TensorSpec::new(DType::F32, shape)?, k).unwrap_err().to_string())
     };
-    assert_eq!(refusal(&[2, 3], 4)?, "top_k: the kernel requires `k <= n`, but 4 is more than 3");
+    assert_eq!(refusal(&[2, 3], 4)?, "top_k: the kernel requires `k <= n`, but its sides are 4 and 3");
     assert_eq!(refusal(&[], 1)?, "top_k: `x` has shape [], which does not match `[.., n]`");
     Ok(())
 }
@@ -205,7 +205,7 @@ fn a_tile_function_runs_in_place() -> Result<()> {
     let (mut x, steps) = ([1u8, 2, 3, 4, 5, 6], View::new(&[1i8, -1], [2])?);
     let view = gearsmith::ViewMut::new(&mut x, [3, 2])?;
     let plan = brighten::plan(gearsmith::Session::global()?, view.spec(), steps.spec(), None)?;
-    plan.run((view, steps, None::<View<'_>>), (gearsmith::InPlace(0),), &mut plan.workspace())?;
+    plan.run((view, steps, None::<View<'_>>), gearsmith::InPlace(0), &mut plan.workspace())?;
     assert_eq!(x, [2, 1, 4, 3, 6, 5]);
     Ok(())
 }

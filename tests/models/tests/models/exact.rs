@@ -131,7 +131,15 @@ fn fused_attention_gives_what_its_nodes_give() {
     let wider = inputs([[0.0; 2], [0.0; 2], [4.0, 8.0]], [1; 4], &[0.0, 0.0, 0.0, -INF, -INF, 0.0, 0.0, 0.0]);
     expect(entry, &wider, &[("plain", &[2, 1, 2, 1], &[6.0, 4.0, 8.0, 6.0])]);
     let kernels = plan(entry, cpu::best(), &wider).kernels().filter(|kernel| kernel.starts_with("attention")).count();
-    assert_eq!(kernels, 3);
+    assert_eq!(kernels, 4);
+
+    for session in sessions() {
+        let capped = &call(entry, session, &inputs([[1.0, -2.0], [1.0, INF], [0.0, 1.0]], [1; 4], &[0.0; 4]))[3];
+        for (got, q) in tensors::values(capped).into_iter().zip([1.0f64, -2.0]) {
+            let expected = 1.0 / (1.0 + (3.0 * ((q / 2.0).tanh() - q.signum())).exp());
+            assert!((got - expected).abs() < 1e-6, "{got}, not {expected}, on {session:?}");
+        }
+    }
 }
 
 #[test]
