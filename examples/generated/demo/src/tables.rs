@@ -598,7 +598,9 @@ static GEGLU_TANH_F32_WIRING: Wiring = Wiring {
         inputs: 2,
         pack: 4,
         deterministic: false,
-        has_integers: false,
+        only_rows: false,
+        scans: false,
+        has_index: false,
     },
 };
 
@@ -618,7 +620,9 @@ static GEGLU_TANH_F16_WIRING: Wiring = Wiring {
         inputs: 2,
         pack: 8,
         deterministic: false,
-        has_integers: false,
+        only_rows: false,
+        scans: false,
+        has_index: false,
     },
 };
 
@@ -636,6 +640,8 @@ static SOFTMAX_F32_WIRING: Wiring = Wiring {
         inputs: 1,
         pack: 4,
         deterministic: false,
-        has_integers: false,
+        only_rows: false,
+        scans: false,
+        has_index: false,
     },
 };

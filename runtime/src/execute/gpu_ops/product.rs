@@ -45,14 +45,8 @@ struct Piece {
 }
 
 impl Piece {
-    /// `whole` is the problem that it is a part of, with `depth` terms.
-    fn new(
-        gpu_node: &GpuNode<'_>,
-        whole: &Problem,
-        depth: usize,
-        batch: &Range<usize>,
-        terms: Range<usize>,
-    ) -> Result<Self> {
+    /// `whole` is the problem that it is a part of.
+    fn new(gpu_node: &GpuNode<'_>, whole: &Problem, batch: &Range<usize>, terms: Range<usize>) -> Result<Self> {
         let (mut operands, is_first) = (whole.operands, terms.start == 0);
         let mut offsets = operands.map(|it| batch.start * it.between_matrices);
         for (position, factor) in operands[..2].iter_mut().enumerate() {
@@ -162,7 +156,7 @@ impl ProductOp {
         let cut = |has_bias| {
             let whole = Problem { operands: [a, b, y], batch: 0, has_bias, allow_tf32: gpu_node.definition.allow_tf32 };
             let (gpu_node, terms) = (&*gpu_node, pieces(depth, gpu_node.most_terms()));
-            let each = |batch| terms.clone().map(move |terms| Piece::new(gpu_node, &whole, depth, &batch, terms));
+            let each = |batch| terms.clone().map(move |terms| Piece::new(gpu_node, &whole, &batch, terms));
             pieces(batch, MOST_BATCH).flat_map(each).collect::<Result<Vec<_>>>()
         };
         let row =

@@ -35,7 +35,9 @@ fn a_kernel_of_an_operator_package() {
 #[test]
 fn kernels_with_integers_and_parts_fuse_in_graphs() {
     let builder = gearsmith_codegen::Builder::new(concat!(env!("CARGO_MANIFEST_DIR"), "/specs/graphs.toml"));
-    insta::assert_snapshot!(["bytes", "epilogue", "picked", "parts", "moved"].map(|it| builder.explain(Some(it)).unwrap()).join("\n"));
+    insta::assert_snapshot!(
+        ["bytes", "epilogue", "picked", "parts", "moved"].map(|it| builder.explain(Some(it)).unwrap()).join("\n")
+    );
 }
 
 #[test]
