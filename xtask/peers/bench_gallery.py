@@ -19,6 +19,7 @@ from torch.nn import functional
 
 import cap
 from bench_models import race
+from with_torch import vector_isa
 
 SPEC = Path(__file__).parents[2] / "examples/gallery/gallery.toml"
 TEMPERATURE = 0.7
@@ -76,12 +77,13 @@ PEERS += [quantize_rows, dequantize_rows, layer_norm_backward, adaln, normalize_
 
 
 def inputs_of(session: Any, entry: str) -> dict[str, Tensor]:
-    def tensor(shape: list[int], dtype: str) -> Tensor:
-        if "float" in dtype:
+    def tensor(shape: list[int], dtype: str | None) -> Tensor:
+        if dtype in (None, "f32"):
             return torch.randn(shape)
-        return torch.randint(2 if dtype == "bool" else 127, shape).to(getattr(torch, dtype))
+        own = {"bool": torch.bool, "u8": torch.uint8, "i8": torch.int8, "i64": torch.int64}[dtype]
+        return torch.randint(2 if dtype == "bool" else 127, shape).to(own)
 
-    return {it.name: tensor(list(it.shape), str(it.dtype or "float32")) for it in session.info(entry).inputs}
+    return {it["name"]: tensor(it["shape"], it["dtype"]) for it in session.info(entry)["inputs"]}
 
 
 def table(library: Any, threads: int) -> None:
@@ -113,6 +115,7 @@ def table(library: Any, threads: int) -> None:
 def main() -> None:
     command, *wanted = sys.argv[1:]
     cap.like_gearsmith()
+    print(f"PyTorch {torch.__version__}, {vector_isa()}")
     with tempfile.TemporaryDirectory() as folder, torch.inference_mode():
         subprocess.run([command, "build", SPEC, "--out", folder], check=True)
         sys.path.insert(0, folder)
