@@ -48,7 +48,7 @@ pub use diagnostics::Diagnostics;
 pub use driver::{Builder, Report};
 #[cfg(feature = "driver")]
 #[doc(hidden)]
-pub use driver::{CacheMode, CacheOptions, HardwareChoice, Inputs, Package, Starter, TensorFiles};
+pub use driver::{CacheMode, CacheOptions, HardwareChoice, Inputs, Package, Prepared, Starter, TensorFiles};
 #[doc(hidden)]
 pub use frontend::ascend;
 #[doc(hidden)]

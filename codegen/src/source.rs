@@ -91,6 +91,11 @@ impl Hash for TensorData {
 pub(crate) trait Files {
     fn text(&mut self, path: &str) -> Result<Arc<Source>, String>;
 
+    /// A file that a config in `folder` names. One that is not there may be where the spec is.
+    fn text_near(&mut self, folder: &Path, path: &str) -> Result<Arc<Source>, String> {
+        self.text(&folder.join(path).to_string_lossy()).or_else(|cause| self.text(path).or(Err(cause)))
+    }
+
     /// Whether there is a file that need not be there.
     fn has(&self, _path: &str) -> bool {
         false

@@ -115,7 +115,8 @@ pub struct WeightsFile {
     pub(crate) name: &'static str,
     pub(crate) needs: &'static [Need<'static>],
     pub(crate) embedded: Option<&'static Aligned<[u8]>>,
-    pub(crate) embedded_offsets: OnceLock<Result<Offsets>>,
+    /// Where the needs lie in that, and what it expands to if it is compressed.
+    pub(crate) opened: OnceLock<Result<(Offsets, Option<memmap2::Mmap>)>>,
 }
 
 impl WeightsFile {
@@ -124,7 +125,7 @@ impl WeightsFile {
         needs: &'static [Need<'static>],
         embedded: Option<&'static Aligned<[u8]>>,
     ) -> Self {
-        Self { name, needs, embedded, embedded_offsets: OnceLock::new() }
+        Self { name, needs, embedded, opened: OnceLock::new() }
     }
 }
 
@@ -258,6 +259,12 @@ impl Definition {
             Device::Cpu => self.variants,
             Device::Cuda(_) => self.cuda_variants,
         }
+    }
+
+    #[cfg(feature = "capi")]
+    pub(crate) fn sums_over_ranks(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.shapes, ShapeRule::Move(Move::AllReduce, _)))
+            || self.variants.iter().take(1).flat_map(|it| it.steps).any(|step| matches!(step, Step::AllReduce(..)))
     }
 
     /// Whether a value lies in the workspace.

@@ -32,6 +32,7 @@
 //! | `macros` (default) | `#[kernel]`, `#[tiling_data]` and `include_spec!` |
 //! | `half` (default) | `f16` and `bf16` as [`Element`]s |
 //! | `cuda` | [`Device::Cuda`], through a driver that is loaded when first needed |
+//! | `compression` | What compressed weights files and sparse weights need |
 //! | `capi` | What the C libraries of `gearsmith build` are made of, and nothing to call from Rust |
 //! | `without-…` | Nothing. `gearsmith build` and `run` turn them on to skip what their one spec cannot reach |
 //! | `mpi` | `SessionBuilder::mpi`, for `matmul_all_reduce` over several ranks, and the crate `mpi` itself |
@@ -80,6 +81,7 @@ pub use attribute::{Approximate, Attribute};
 pub use device::Device;
 pub use entry::{Dimension, Entry, GearSpeed, Info, Stats, TensorInfo};
 pub use error::{Error, ErrorKind, Result};
+pub use gearsmith_core::moves::{ImageSettings, PixelFormat};
 pub use gearsmith_core::{DType, Hardware, TilingKey};
 #[cfg(feature = "macros")]
 pub use gearsmith_macros::{include_spec, kernel, tiling_data};
@@ -106,8 +108,8 @@ pub mod __private {
     pub use gearsmith_core::moves::*;
     pub use gearsmith_core::weights_file::Need;
     pub use gearsmith_core::{
-        Arithmetic, Axes, DimOp, GpuFusion, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile, Recipe,
-        Requirement, Role, RowTiling, Schedule, Scheduling, Term, Tiling,
+        Arithmetic, AscendHardware, Axes, DimOp, GpuFusion, GpuSchedule, GpuTiling, OnMiss, Pattern, Patterns, Profile,
+        Recipe, Requirement, Role, RowTiling, Schedule, Scheduling, Term, Tiling,
     };
 
     #[cfg(not(feature = "without-contractions"))]
@@ -119,11 +121,13 @@ pub mod __private {
     pub use crate::simd::{Bf16, F16, Fold, Storage, Vector};
     pub use crate::tile::{
         ByDebug, ByRows, Operands, RowsPerTile, Shown, TileFunction, TileKernel, TilePart, Tiler, count_tiles,
-        run_tiles,
+        run_tiles, sized,
     };
     pub use crate::{
         Approximate, Attribute, DType, Hardware, InstructionSet, Isa, Tile, declare_kernel, declare_tile_kernel,
     };
+
+    pub const HAS_COMPRESSION: bool = cfg!(feature = "compression");
 
     #[cfg(feature = "capi")]
     pub mod capi {

@@ -24,7 +24,7 @@ use toml_writer::{ToTomlKey, ToTomlValue};
 pub use c::{AclHeader, AclnnHeader, CEntry, CHeader, CParameter};
 pub use cargo::{Additions, Dependency, Manifest, Root};
 pub use python::{PythonEntry, PythonModule};
-pub use tiling::{TilingField, TilingGear, TilingHeader, TilingOperator, TilingStruct};
+pub use tiling::{TilingField, TilingGear, TilingHeader, TilingMember, TilingOperator, TilingStruct};
 
 /// This crate's manifest and `src` folder, which holds the templates too.
 #[cfg(feature = "sources")]

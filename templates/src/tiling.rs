@@ -24,7 +24,17 @@ pub struct TilingOperator {
     /// The structs that `data` holds, each after those that it holds in turn.
     pub nested: Vec<TilingStruct>,
     pub data: TilingStruct,
+    /// The fields of `data` and of its structs, as a gear has them.
+    pub members: Vec<TilingMember>,
     pub gears: Vec<TilingGear>,
+}
+
+#[derive(Serialize)]
+pub struct TilingMember {
+    pub name: String,
+    pub field: TilingField,
+    /// The structs that lead to the field, each followed by a dot.
+    pub path: String,
 }
 
 #[derive(Serialize)]
@@ -50,8 +60,8 @@ pub struct TilingGear {
     pub dtype: String,
     pub key: u64,
     pub blocks: u32,
-    /// One for each field.
-    pub values: Vec<u64>,
+    /// A literal for each member.
+    pub values: Vec<String>,
 }
 
 impl fmt::Display for TilingHeader {

@@ -5,7 +5,7 @@ mod build_spec;
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use build_spec::write;
@@ -47,10 +47,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         )?;
     }
     write(&out.join("drawn.toml"), drawn)?;
+    write_sparse(&out)?;
 
     for (name, shape) in [("w", [40, 21]), ("filters", [6, 2 * 3 * 3]), ("gamma", [1, 21]), ("wide", [40, 50])] {
         let dims = if name == "filters" { "(6, 2, 3, 3)".into() } else { format!("({}, {})", shape[0], shape[1]) };
-        write(&out.join(format!("{name}.npy")), npy(&dims, shape[0] * shape[1]))?;
+        write(&out.join(format!("{name}.npy")), npy(&dims, (0..shape[0] * shape[1]).map(sine)))?;
     }
     let stored = fs::read_to_string("specs/stored.toml")?;
     println!("cargo::rerun-if-changed=specs/stored.toml");
@@ -60,15 +61,62 @@ fn main() -> Result<(), Box<dyn Error>> {
     gearsmith_codegen::Builder::new("specs/formats.toml").build_script()?;
     write(&out.join("halves.toml"), fs::read("../formats/v1_halves/halves.toml")?)?;
     gearsmith_codegen::Builder::new(out.join("halves.toml")).build_script()?;
-    let made = ["drawn", "embedded", "external"].map(|name| out.join(format!("{name}.toml")));
+    let made = ["drawn", "embedded", "external", "sparse"].map(|name| out.join(format!("{name}.toml")));
     build_spec::build(&[&["specs/written.toml".into()], &made[..]].concat())
 }
 
-/// Element `i` is the sine of `i`.
-fn npy(shape: &str, count: usize) -> Vec<u8> {
+/// Pairs of entries for the same 2:4 weights, of which only the first is stored so. Their file is compressed.
+fn write_sparse(out: &Path) -> Result<(), Box<dyn Error>> {
+    let (mut spec, mut random) =
+        (String::from("options = { cuda_arch = 'sm_90', enable_compress_weight = true }\n[op]\n"), Rng::with_seed(7));
+    let (product, convolution) = (
+        "kind = 'matmul', inputs.a = 'any', attrs.transpose_b = true, weights.b",
+        "kind = 'conv2d', inputs.x = 'any', weights.w",
+    );
+    let (floats, int8, int16) = ("none", "int8", "enforce_fp16");
+    let cases: [(_, &[usize], _); 7] = [
+        (product, &[70, 260], floats),
+        (product, &[17, 6], floats),
+        (product, &[70, 260], int8),
+        (product, &[50, 34], int8),
+        (product, &[70, 260], int16),
+        (convolution, &[20, 12, 2, 3], floats),
+        (convolution, &[20, 12, 2, 3], int8),
+    ];
+    for (index, (keys, shape, precision)) in cases.into_iter().enumerate() {
+        let (taps, terms): (usize, _) = (shape[2..].iter().product(), shape[1]);
+        // Each four terms keep two, or fewer.
+        let kept =
+            Vec::from_iter((0..shape[0] * terms * taps).map(|_| [0, 1, 3, 5, 6, 8, 9, 10, 12][random.usize(..9)]));
+        let values = (0..kept.len())
+            .map(|at| sine(at) * f32::from(1u8 & kept[at - at / taps % terms % 4 * taps] >> (at / taps % terms % 4)));
+        write(
+            &out.join(format!("sparse{index}.npy")),
+            npy(&format!("{shape:?}").replace('[', "(").replace(']', ")"), values),
+        )?;
+        let key = if precision == int16 { "precision_mode" } else { "quantize" };
+        for (name, is_on) in [("sparse", true), ("dense", false)] {
+            writeln!(
+                spec,
+                "{name}{index} = {{ {keys} = 'sparse{index}.npy', {key} = '{precision}', sparsity = {is_on} }}"
+            )?;
+        }
+    }
+    Ok(write(&out.join("sparse.toml"), spec)?)
+}
+
+fn sine(index: usize) -> f32 {
+    (index as f64).sin() as f32
+}
+
+fn npy(shape: &str, values: impl Iterator<Item = f32>) -> Vec<u8> {
     let header = format!("{:117}\n", format!("{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}, }}"));
-    let data = (0..count).flat_map(|index| ((index as f64).sin() as f32).to_le_bytes());
-    b"\x93NUMPY\x01\x00\x76\x00".iter().copied().chain(header.bytes()).chain(data).collect()
+    b"\x93NUMPY\x01\x00\x76\x00"
+        .iter()
+        .copied()
+        .chain(header.bytes())
+        .chain(values.flat_map(f32::to_le_bytes))
+        .collect()
 }
 
 /// The second operand: an input, or a weight in one of the dtypes.

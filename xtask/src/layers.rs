@@ -22,21 +22,21 @@ const LAYERS: &[(&str, &str)] = &[
     ),
     ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify precision builder"),
     ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops quantized"),
-    ("codegen/src/passes/mod.rs", "rewrite streams exact recorder merge order epilogue layout memory"),
+    ("codegen/src/passes/mod.rs", "rewrite streams ranks exact recorder merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",
         "pattern activations norms attention weights rotary exact integers layout precision linearize",
     ),
-    ("codegen/src/frontend/mod.rs", "kernel ascend attributes registry shapes onnx spec"),
+    ("codegen/src/frontend/mod.rs", "kernel image ascend attributes registry shapes onnx spec"),
     (
         "codegen/src/frontend/ascend/mod.rs",
-        "report number shapes field ini chip gear brackets gear_list inputs bind notation config command",
+        "report number shapes field ini chip gear brackets gear_list inputs bind notation config text_format aipp compression command",
     ),
     (
         "codegen/src/frontend/kernel/mod.rs",
         "nesting parameters embedded multiply_add builtins shapes tile attribute signature trace parse file page",
     ),
-    ("codegen/src/frontend/onnx/mod.rs", "proto node operators import ends inputs entries page"),
+    ("codegen/src/frontend/onnx/mod.rs", "proto node operators import ends inputs images entries page"),
 ];
 
 pub fn check() -> Result<()> {

@@ -1,7 +1,7 @@
 //! The flags of Ascend's `atc` and of MindSpore Lite's converter, so that their command lines can be pasted.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -27,6 +27,26 @@ pub struct AscendFlags {
     settings: Settings,
 }
 
+/// What a pasted command says of its result, for a command that writes none.
+#[derive(Args)]
+pub struct Unused {
+    #[arg(long = "output", value_name = "PATH", aliases = ["out", "outputFile"], hide = true)]
+    _output: Option<PathBuf>,
+
+    #[arg(long = "name", value_name = "NAME", hide = true)]
+    _name: Option<String>,
+
+    #[command(flatten)]
+    _chip: Chip,
+}
+
+/// MindSpore Lite's `--device`. It is no option, since `run` has one of its own.
+#[derive(Args)]
+pub struct Chip {
+    #[arg(long = "device", hide = true, ignore_case = true, value_name = "CHIP", value_parser = ["Ascend", "Ascend310", "Ascend310P"])]
+    _device: Option<String>,
+}
+
 impl AscendFlags {
     /// The ids of the arguments that can describe shapes, for a command that requires one.
     pub fn shape_ids() -> impl Iterator<Item = &'static str> {
@@ -47,20 +67,17 @@ impl AscendFlags {
 
     /// Reads the config file, if there is one.
     pub fn load(&self) -> anyhow::Result<Arguments> {
-        let load = |path: &Path| {
-            let name = path.display().to_string();
-            read_source(path).with_context(|| format!("cannot read `{name}`")).map(|bytes| (name, bytes))
-        };
+        let load = |path: &Path| read_source(path).map(|bytes| (path.display().to_string(), bytes));
         let config = self.config.as_deref().map(load).transpose()?;
         Ok(Arguments { config, flags: self.settings.0.clone(), changes: Vec::new(), strict: self.strict })
     }
 }
 
 /// Stops one byte past the limit, which is enough for the generator to refuse the file.
-fn read_source(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read_source(path: &Path) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-    Ok(bytes)
+    let read = File::open(path).and_then(|file| file.take(limits::SOURCE_BYTES as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read `{}`", path.display())).map(|_| bytes)
 }
 
 /// The keys of the option table that were given as flags, with their values.

@@ -7,7 +7,7 @@ use gearsmith_codegen::ascend::{Listing, list_gears};
 use serde_json::Value;
 
 use crate::console;
-use crate::flags::AscendFlags;
+use crate::flags::{AscendFlags, Unused, read_source};
 
 /// List the gears that a config file or Ascend's flags describe
 #[derive(Args)]
@@ -21,9 +21,8 @@ pub struct Gears {
     #[command(flatten)]
     flags: AscendFlags,
 
-    /// Where a converter would put the model
-    #[arg(long, value_name = "PATH", alias = "outputFile", hide = true)]
-    output: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    _unused: Unused,
 
     /// Print JSON
     #[arg(long)]
@@ -32,7 +31,7 @@ pub struct Gears {
 
 impl Gears {
     pub fn run(self) -> anyhow::Result<()> {
-        let listing = list_gears(&self.flags.load()?)?;
+        let listing = list_gears(&self.flags.load()?, &|path| read_source(path).map_err(|error| format!("{error:#}")))?;
         console::warn(&listing.diagnostics);
         console::print_with(|out| if self.json { write_json(&listing, out) } else { write_text(&listing, out) })
     }

@@ -8,8 +8,8 @@ use gearsmith_codegen::ascend::Arguments;
 use gearsmith_codegen::{Backend, Builder, CacheMode, CacheOptions, Report};
 
 use crate::cache::Cache;
-use crate::flags::AscendFlags;
-use crate::tiling::Emit;
+use crate::flags::{AscendFlags, Chip, Unused};
+use crate::tiling::{self, Emit};
 use crate::{cache, console, sources};
 
 /// What a command compiles.
@@ -36,6 +36,9 @@ pub struct Target {
 pub struct Check {
     #[command(flatten)]
     target: Target,
+
+    #[command(flatten)]
+    _unused: Unused,
 }
 
 /// Write a crate of kernels, or tiling structs for Ascend
@@ -58,6 +61,9 @@ pub struct Gen {
 
     #[command(flatten)]
     emit: Emit,
+
+    #[command(flatten)]
+    _chip: Chip,
 }
 
 /// Show each gear's key, tiling, schedule and kernel, and a model's fused graph and memory plan
@@ -73,6 +79,9 @@ pub struct Explain {
     /// Print this kernel's source instead
     #[arg(long, value_name = "SYMBOL")]
     kernel: Option<String>,
+
+    #[command(flatten)]
+    _unused: Unused,
 }
 
 impl Target {
@@ -110,7 +119,7 @@ impl Gen {
         let options = CacheOptions { dir: None, mode: CacheMode::Enable };
         let _cache = self.target.backend.contains(&Backend::Cuda).then(|| Cache::open(options).ok());
         if let Some(hardware) = hardware {
-            return show(builder.ascend_tiling(&self.out, &hardware, self.check)?);
+            return show(builder.ascend_tiling(&self.out, &hardware, self.check, &tiling::evaluate)?);
         }
         show(if self.check { builder.check_crate(&self.out)? } else { builder.write_crate(&self.out)? })
     }

@@ -37,9 +37,9 @@ impl Lookup {
                 let (name, place) = (&entry.name.value, folder.place());
                 if entry.options.is_quantized() {
                     let message = format!("the bank has no scales for `{name}` as it is now");
-                    diagnostics
-                        .error(&place, message)
-                        .help(format!("`gearsmith calibrate` finds them, from the samples in `{folder}`"));
+                    diagnostics.error(&place, message).help(format!(
+                        "`gearsmith calibrate` with the same options finds them, from the samples in `{folder}`"
+                    ));
                 } else {
                     diagnostics.error(&place, "`calibration` needs `quantize`").help("set that to `int8`");
                 }

@@ -12,10 +12,10 @@ use std::path::Path;
 use gearsmith_core::{Contraction, Listed};
 
 pub use self::format::{Bank, Key, Kind, Line};
-pub use self::survey::{Buffer, Calibrated, Case, Roundable, StepGroup, Study, Subject, Survey};
+pub use self::survey::{Buffer, Calibrated, Case, Roundable, SampledInput, StepGroup, Study, Subject, Survey};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::ir::{Entry, Expr, Layout, Op};
-pub use crate::options::{Precision, Switch};
+pub use crate::options::{Pictures, Precision, SampleForm, Samples, Switch};
 use crate::source::{Files, Place};
 
 /// What tuning has changed in each entry, by name.

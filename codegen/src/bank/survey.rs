@@ -8,7 +8,8 @@ use gearsmith_core::{DType, OnMiss, Space};
 
 use super::{Key, Switches};
 use crate::diagnostics::{Diagnostics, unknown};
-use crate::ir::{Entry, Gear};
+use crate::ir::{Entry, Gear, Value};
+use crate::options::Samples;
 
 /// How a build for measuring differs. Every entry of one has a fallback.
 #[derive(Clone, Debug, Default)]
@@ -21,6 +22,8 @@ pub struct Study {
     pub gears: Option<(Vec<String>, Vec<Vec<usize>>)>,
     /// For `calibrate`: it has no gears, and rounds no weight.
     pub is_calibrating: bool,
+    /// Whether models take their own inputs, and no camera's bytes.
+    pub without_images: bool,
 }
 
 pub struct Survey {
@@ -56,7 +59,18 @@ pub struct Calibrated {
     pub is_lowered: bool,
     pub is_quantized: Option<bool>,
     pub folder: Option<PathBuf>,
+    /// What stands in place of that folder.
+    pub samples: Option<Samples>,
+    pub inputs: Vec<SampledInput>,
     pub weights: Vec<Roundable>,
+}
+
+#[derive(Clone)]
+pub struct SampledInput {
+    pub name: String,
+    pub dtype: DType,
+    /// In each gear, and then in the fallback. `None` is open.
+    pub shapes: Vec<Vec<Option<usize>>>,
 }
 
 /// A stored weight that only contractions read, and that could be integers.
@@ -73,13 +87,23 @@ pub struct Roundable {
 impl Calibrated {
     /// Takes the options that round weights from an entry.
     pub(crate) fn take(entry: &mut Entry) -> Self {
+        let gears = Vec::from_iter((0..entry.gears.len()).map(Some).chain([None]).map(|gear| entry.ranges(gear)));
+        let input = |value: &Value| {
+            let size = |(least, most)| (least == most).then_some(least);
+            let shape = |gear: &Vec<_>| value.ty.shape.iter().flatten().map(|dim| size(dim.range(gear))).collect();
+            let (name, dtype) = (value.name.clone(), value.ty.dtype.unwrap_or(entry.dtypes[0]));
+            SampledInput { name, dtype, shapes: gears.iter().map(shape).collect() }
+        };
+        let inputs = entry.graph.inputs().iter().map(input).collect();
         let (key, options) = (super::calibration::key(entry), &mut entry.options);
+        options.unset("ge.enableSparseMatrixWeight");
+        let samples = options.samples.as_deref().cloned();
         let (is_lowered, is_quantized) =
             (options.weight_dtype().is_some_and(|it| it != DType::F32), options.is_quantized());
         let (is_quantized, folder) = (options.unset("quantize").map(|_| is_quantized), options.unset("calibration"));
         let origins = entry.graph.nodes.iter_mut().filter_map(|node| node.origin.as_mut());
         origins.filter(|_| is_quantized.is_some()).for_each(|origin| Rc::make_mut(origin).bits = None);
-        Self { key, is_lowered, is_quantized, folder: folder.map(PathBuf::from), weights: Vec::new() }
+        Self { key, is_lowered, is_quantized, folder: folder.map(PathBuf::from), samples, inputs, weights: Vec::new() }
     }
 }
 

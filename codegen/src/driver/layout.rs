@@ -75,9 +75,13 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// The packages that check a library's weights, which takes a second for 100 MB unless they are optimised.
+/// The packages that check and expand a library's weights, which takes a second for 100 MB unless they are optimised.
 fn hashers(compiled: &Compiled) -> &'static [&'static str] {
-    if compiled.weights.is_some() { &["xxhash-rust"] } else { &[] }
+    match compiled.weights {
+        Some(_) if compiled.library.lowered().pool.weights.need_compression() => &["miniz_oxide", "xxhash-rust"],
+        Some(_) => &["xxhash-rust"],
+        None => &[],
+    }
 }
 
 /// The manifest of a crate in `dir` that is a workspace of its own.
@@ -91,10 +95,12 @@ pub(super) fn standalone(compiled: &Compiled, name: &str, runtime: &Origin, dir:
         Dependency { name, keys }
     });
     let patch = (!matches!(runtime, Origin::Version(_))).then(|| runtime.dependency("gearsmith", dir));
+    let is_compressed = compiled.library.lowered().pool.weights.need_compression();
+    let features = [("compression", is_compressed), ("cuda", compiled.library.has_cuda()), ("half", true)];
     Manifest {
         name: name.into(),
         runtime: runtime.pinned("gearsmith", dir),
-        features: compiled.library.has_cuda().then_some("cuda").into_iter().chain(["half"]).map(String::from).collect(),
+        features: features.into_iter().filter(|feature| feature.1).map(|feature| feature.0.into()).collect(),
         c_library: None,
         packages: packages.collect(),
         root: Some(Root {

@@ -37,7 +37,7 @@ use layout::Layout;
 use origin::Origin;
 use output::Output;
 use packages::{Discovery, OperatorPackage};
-pub use program::{CacheMode, CacheOptions, Package};
+pub use program::{CacheMode, CacheOptions, Package, Prepared};
 use reader::Reader;
 use sources::Sources;
 pub use starter::Starter;

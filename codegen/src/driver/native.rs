@@ -34,8 +34,8 @@ impl Native<'_> {
     }
 
     /// Writes a package under `cache` whose library has both C forms.
-    pub fn write_package(&self, cache: &Path) -> Result<Package, Diagnostics> {
-        self.prepared.write_package(cache, Some(self.name()), &|_, output| {
+    pub fn write_package(&self, cache: &Path, has_mpi: bool) -> Result<Package, Diagnostics> {
+        self.prepared.write_package(cache, Some(self.name()), has_mpi, &|_, output| {
             output.append("src/lib.rs", &format!("\n{}", self.interface.exports));
         })
     }

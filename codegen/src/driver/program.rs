@@ -97,7 +97,7 @@ impl Prepared<'_> {
         if entry.is_some() {
             self.compiled.library.explain(entry)?;
         }
-        self.write_package(cache, None, &|name, output| {
+        self.write_package(cache, None, false, &|name, output| {
             let main = format!(
                 "mod runner;\n\nfn main() -> std::process::ExitCode {{\n    runner::serve({name}::ENTRIES)\n}}\n"
             );
@@ -111,6 +111,7 @@ impl Prepared<'_> {
         &self,
         cache: &Path,
         c_library: Option<&str>,
+        has_mpi: bool,
         complete: &dyn Fn(&str, &mut Output),
     ) -> Result<Package, Diagnostics> {
         let (compiled, cache) = (&self.compiled, resolve(cache));
@@ -125,6 +126,7 @@ impl Prepared<'_> {
             let mut manifest =
                 Manifest { c_library: c_library.map(Into::into), ..standalone(compiled, name, &runtime, &dir) };
             manifest.features.remove("half");
+            manifest.features.extend(has_mpi.then(|| "mpi".into()));
             // Other packages may have kernels of their own, which need all of the runtime.
             manifest.features.extend(compiled.library.lowered().unreached().filter(|_| self_contained));
             let mut output = Output::default();

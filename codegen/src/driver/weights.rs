@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use gearsmith_core::weights_file::{self, Need};
+use gearsmith_core::weights_file::{self, HEADER, Need, compressed};
+use miniz_oxide::deflate::core::{
+    CompressionStrategy, CompressorOxide, TDEFLFlush, compress_to_output, create_comp_flags_from_zip_params,
+};
 
 use crate::diagnostics::Diagnostics;
 use crate::library::Library;
@@ -22,10 +25,10 @@ impl WeightsFile {
             return Ok(None);
         }
         let (mut bytes, mut diagnostics) = (vec![0; weights.end()], Diagnostics::default());
-        for Stored { name, place, data, packing, dtype, offset } in &weights.stored {
-            if let Err(value) = data.pack(packing, *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)]) {
+        for Stored { name, place, data, packing, dtype, offset, .. } in &weights.stored {
+            if let Err(cause) = data.pack(packing, *dtype, &mut bytes[*offset..][..packing.bytes(*dtype)]) {
                 diagnostics
-                    .error(place, format!("weight `{name}` holds {value:e}, which is too large for {dtype}"))
+                    .error(place, format!("weight `{name}` {cause}"))
                     .help("give it a wider dtype of its own, as in `{ file = \"w.npy\", dtype = \"f32\" }`");
             }
         }
@@ -33,6 +36,13 @@ impl WeightsFile {
             return Err(diagnostics);
         }
         weights_file::seal(&mut bytes, weights.needs.iter().map(|needed| (needed.need(), needed.offset)));
+        let compressed = weights.stored.iter().filter(|stored| stored.is_compressed).map(|it| {
+            let width = it.packing.stripes().map_or(it.dtype.size(), |stripes| stripes.format.bits.count().div_ceil(8));
+            (it.offset..it.offset + it.packing.bytes(it.dtype).next_multiple_of(HEADER), width)
+        });
+        if let tensors @ [_, ..] = &Vec::from_iter(compressed)[..] {
+            bytes = compressed::compress(&bytes, tensors, deflate);
+        }
         Ok(Some(Self { bytes, is_external: library.entries().find_map(|entry| entry.options.external_weights()) }))
     }
 
@@ -56,11 +66,25 @@ impl WeightsFile {
             );
         }
         let embedded = if embeds { format!("Some(&Aligned(*include_bytes!({name:?})))") } else { "None".into() };
+        let check = match library.lowered().pool.weights.need_compression() {
+            true => "const _: () = assert!(HAS_COMPRESSION, \"turn on the feature `compression` of `gearsmith`\");\n\n",
+            false => "",
+        };
         format!(
-            "use ::gearsmith::__private::*;\n\n\
+            "use ::gearsmith::__private::*;\n\n{check}\
              pub static FILE: WeightsFile = WeightsFile::new({name:?}, NEEDS, EMBEDDED);\n\n\
              static EMBEDDED: Option<&Aligned<[u8]>> = {embedded};\n\n\
              static NEEDS: &[Need<'static>] = &[\n{needs}];\n"
         )
     }
+}
+
+/// Weights seldom repeat, so a search for more than runs of one byte only takes time, and finds matches that do not pay.
+fn deflate(bytes: &[u8]) -> Vec<u8> {
+    let (flags, mut stream) = (create_comp_flags_from_zip_params(6, 0, CompressionStrategy::RLE as i32), Vec::new());
+    compress_to_output(&mut CompressorOxide::new(flags), bytes, TDEFLFlush::Finish, |piece| {
+        stream.extend(piece);
+        true
+    });
+    stream
 }

@@ -1,5 +1,6 @@
 //! Formulas and kernels as CUDA C++. The templates have the loops.
 
+use gearsmith_core::moves::{ImageSettings, PixelFormat};
 use gearsmith_core::{DType, GpuBuiltin, GpuMask, GpuSchedule, limits};
 use gearsmith_templates::cuda as text;
 
@@ -39,6 +40,7 @@ fn builtins(pool @ Pool { builtins, .. }: &Pool) -> text::Builtins {
         GpuBuiltin::Move
         | GpuBuiltin::Lines
         | GpuBuiltin::Pooling
+        | GpuBuiltin::Pixels
         | GpuBuiltin::Attention
         | GpuBuiltin::AttentionMerge => None,
     };
@@ -49,6 +51,10 @@ fn builtins(pool @ Pool { builtins, .. }: &Pool) -> text::Builtins {
         dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
         has_lines: has(GpuBuiltin::Lines),
         has_pooling: has(GpuBuiltin::Pooling),
+        pixel_formats: (PixelFormat::ALL.iter().filter(|_| has(GpuBuiltin::Pixels)))
+            .map(|(it, _)| text::PixelFormat { bytes: it.layout().0, order: it.layout().1, is_yuv: it.is_yuv() })
+            .collect(),
+        most_pixels: ImageSettings::MOST_PIXELS,
         scores: scored.clone().filter_map(|&(_, score)| score.map(function)).collect(),
         attention: scored
             .map(|&(builtin, score)| text::PlainAttention { symbol: builtin.symbol(score), score: name(score) })

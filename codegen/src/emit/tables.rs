@@ -91,9 +91,9 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             }
         };
         let [packed_for, constant] = [value.packed_for(), *constant].map(|index| option(index.map(number)));
-        let format = option(value.format().map(|WeightFormat { bits, group, has_zeros, is_balanced, rounds }| {
+        let format = option(value.format().map(|WeightFormat { bits, group, has_zeros, is_balanced, rounds, is_sparse }| {
             let (bits, group) = (variant("Bits", bits), number(group));
-            quote!(WeightFormat { bits: #bits, group: #group, has_zeros: #has_zeros, is_balanced: #is_balanced, rounds: #rounds })
+            quote!(WeightFormat { bits: #bits, group: #group, has_zeros: #has_zeros, is_balanced: #is_balanced, rounds: #rounds, is_sparse: #is_sparse })
         }));
         quote!(Weight { packed_for: #packed_for, format: #format, supply: #supply, constant: #constant })
     });
@@ -345,7 +345,9 @@ fn step(pool: &Pool, step: &Step) -> TokenStream {
 }
 
 fn runner(pool: &Pool, Runner { loops, half, integers, score }: &Runner) -> TokenStream {
-    let names = [half.map(|dtype| dtype.to_string()), integers.map(|bits| format!("int{}", bits.count()))];
+    let stored =
+        integers.map(|(bits, is_sparse)| format!("{}{}", if is_sparse { "sparse" } else { "int" }, bits.count()));
+    let names = [half.map(|dtype| dtype.to_string()), stored];
     let [half, integers] = names.map(|name| option(name.map(|name| constant(&name, "KERNELS")).map(|it| quote!(&#it))));
     let loops = ident(loops);
     let score = option(score.map(|[score, kernel]| {

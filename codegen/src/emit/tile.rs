@@ -117,7 +117,8 @@ pub(super) fn tiler(pool: &Pool, index: usize) -> Item {
             const TILING: Option<&'static Self::Data> = #constant;
             fn tiling(shapes: &[&[usize]], hardware: &Hardware) -> Self::Data { #module::__tiling(shapes, hardware) }
             #[inline(always)]
-            fn rows_per_tile(tiling: &Self::Data) -> usize { #module::__rows_per_tile(tiling) }
+            fn rows_per_tile(tiling: &Self::Data) -> usize { #module::__sized(tiling).rows_per_tile() }
+            fn bytes(tiling: &Self::Data) -> ::std::vec::Vec<u8> { #module::__sized(tiling).bytes() }
         }
     })
 }

@@ -5,6 +5,7 @@
 mod aclnn;
 mod c;
 mod tile_structs;
+mod tile_values;
 mod tiling;
 
 use gearsmith_templates::{PythonEntry, PythonModule};

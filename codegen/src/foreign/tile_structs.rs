@@ -1,5 +1,7 @@
 //! Reads the `#[tiling_data]` struct of a tile-form kernel from the kernel's file, for the Ascend tiling export.
 
+use std::collections::HashSet;
+
 use gearsmith_core::limits;
 use gearsmith_templates::{TilingField, TilingStruct};
 use proc_macro2::{TokenStream, TokenTree};
@@ -16,6 +18,24 @@ const RESERVED: &str = "alignas alignof and asm auto bitand bitor bool break cas
     false float for friend goto if inline int linux long mutable namespace new noexcept not nullptr operator or private \
     protected public register requires return short signed sizeof static struct switch template this throw true try \
     typedef typeid typename union unix unsigned using virtual void volatile while xor";
+
+/// What CANN's base class and its setters have under names that a field could take.
+const INHERITED: [&str; 14] = [
+    "class_name_",
+    "data_ptr_",
+    "data_size_",
+    "field_info_",
+    "field_offset_map_",
+    "struct_size_",
+    "feature_bit_flag",
+    "inited_data_ptr",
+    "reserved_buf",
+    "offset",
+    "err_t",
+    "memcpy_s",
+    "size_t",
+    "uint8_t",
+];
 
 /// The structs that the kernel's holds, and that one under `name`; or why they cannot be told.
 pub(super) fn read(tile: &TileForm, name: &str) -> Result<(Vec<TilingStruct>, TilingStruct), String> {
@@ -64,7 +84,8 @@ impl Reader<'_> {
         let written = |field: &syn::Field| field.ident.as_ref().map(|name| name.unraw().to_string());
         let names: Vec<String> = fields.named.iter().filter_map(written).map(usable).collect();
         let names = stems(names.iter().map(String::as_str));
-        fields.named.iter().zip(names).map(|(field, name)| self.field(name, &field.ty, depth)).collect()
+        let fields = fields.named.iter().zip(names).map(|(field, name)| self.field(name, &field.ty, depth));
+        fields.collect::<Result<_, _>>().map(apart)
     }
 
     /// Arrays of arrays are flattened, which leaves the bytes as they are.
@@ -103,6 +124,24 @@ impl Reader<'_> {
         self.nested.push((rust_name, TilingStruct { name: name.clone(), fields }));
         Ok(name)
     }
+}
+
+/// CANN's macros make several members of each field. One that would meet another's gets `field_` in front.
+fn apart(mut fields: Vec<TilingField>) -> Vec<TilingField> {
+    let mut taken = HashSet::from(INHERITED.map(String::from));
+    let members = |TilingField { name, length, is_struct, .. }: &TilingField| {
+        let own = ["_", "_offset_", "_reserve_buf_", "_handler_"].map(|ending| format!("{name}{ending}"));
+        // The name itself is the member of a struct, and the parameter of an array's setter.
+        let bare = (*is_struct || length.is_some()).then(|| name.clone());
+        Vec::from_iter(own.into_iter().chain(["set_", "get_"].map(|start| format!("{start}{name}"))).chain(bare))
+    };
+    for field in &mut fields {
+        while members(field).iter().any(|member| taken.contains(member)) {
+            field.name.insert_str(0, "field_");
+        }
+        taken.extend(members(field));
+    }
+    fields
 }
 
 fn usable(name: String) -> String {

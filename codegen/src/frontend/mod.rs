@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod ascend;
 mod attributes;
+mod image;
 pub(crate) mod kernel;
 #[cfg(feature = "onnx")]
 pub(crate) mod onnx;

@@ -130,6 +130,17 @@ impl Expr {
         joined(DimOp::Add, self.0.iter().map(product))
     }
 
+    /// With another number for each symbol, in the same order.
+    pub fn renumbered(&self, new: &dyn Fn(usize) -> usize) -> Self {
+        let atom = |atom: &Atom| match atom {
+            Atom::Symbol(index, name) => Atom::Symbol(new(*index), name.clone()),
+            Atom::Apply(op, a, b) => Atom::Apply(*op, a.renumbered(new).into(), b.renumbered(new).into()),
+            Atom::Extreme(op, all) => Atom::Extreme(*op, all.iter().map(|side| side.renumbered(new)).collect()),
+            Atom::Unknown(id) => Atom::Unknown(*id),
+        };
+        Self::sum(self.0.iter().map(|(atoms, &factor)| (atoms.iter().map(atom).collect(), factor)))
+    }
+
     /// Each symbol in it, as often as it is there.
     pub fn symbols(&self) -> Vec<usize> {
         let mut symbols = Vec::new();

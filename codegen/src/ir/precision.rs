@@ -1,7 +1,7 @@
 //! Which weights are stored as integers, and in which format.
 
 use gearsmith_core::contraction::{Bits, PANEL, WeightFormat};
-use gearsmith_core::{Contraction, Dim};
+use gearsmith_core::{Contraction, Dim, contiguous_strides};
 
 use crate::source::TensorData;
 
@@ -31,13 +31,30 @@ impl TensorData {
         let (bits, rounds) = if meets_bytes { (Bits::Eight, true) } else { (grid.bits, grid.rounds) };
         let fits = (1..=WeightFormat::MOST_TERMS).contains(&group) && (group == depth || group % PANEL == 0);
         let group = if group == depth { 0 } else { group };
-        fits.then_some(WeightFormat { bits, group, has_zeros, is_balanced: false, rounds })
+        fits.then_some(WeightFormat { group, has_zeros, rounds, ..WeightFormat::plain(bits) })
+    }
+
+    /// The format without its zeros, if it has two in every four terms. `dense` is the one that it would have otherwise.
+    pub(crate) fn sparse_format(&self, reader: &Contraction, dense: Option<WeightFormat>) -> Option<WeightFormat> {
+        let dense = dense.unwrap_or(WeightFormat { rounds: false, ..WeightFormat::plain(Bits::ThirtyTwo) });
+        let format = WeightFormat { is_sparse: true, ..dense };
+        let packing = reader.packing(&self.shape, &contiguous_strides(&self.shape), Some(format))?;
+        let is_depthwise = matches!(reader, Contraction::Convolution(own) if own.is_depthwise(&self.shape));
+        let may = !is_depthwise && dense.bits != Bits::Four && !dense.has_zeros && packing.stripes()?.run >= 4;
+        (may && packing.is_sparse(|at| self.float(at as usize))).then_some(format)
     }
 }
 
-/// The format for a weight of this shape that is to have so many bits, if it gains by any. `group` is the user's.
-pub(crate) fn format(reader: &Contraction, shape: &[usize], bits: Bits, group: Option<usize>) -> Option<WeightFormat> {
-    let plain = WeightFormat { bits, group: 0, has_zeros: false, is_balanced: false, rounds: true };
+/// The format for a weight of this shape that is to have so many bits, if it gains by any. `group` is the user's,
+/// and `first_layer` says that they want a convolution of few channels rounded too.
+pub(crate) fn format(
+    reader: &Contraction,
+    shape: &[usize],
+    bits: Bits,
+    group: Option<usize>,
+    first_layer: bool,
+) -> Option<WeightFormat> {
+    let plain = WeightFormat::plain(bits);
     match (reader, bits) {
         _ if shape.contains(&0) => None,
         // Rounding a row costs as much as its products with some twenty columns gain.
@@ -51,8 +68,9 @@ pub(crate) fn format(reader: &Contraction, shape: &[usize], bits: Bits, group: O
             Some(WeightFormat { group, is_balanced: true, ..plain })
         }
         // With 16 bits it would lose Winograd's path, and with few channels it has little but the image's own digits.
-        (Contraction::Convolution(_), Bits::Four | Bits::Eight) => {
-            let fits = shape[1] >= 8 && Dim::product(&shape[1..]) <= WeightFormat::MOST_TERMS;
+        (Contraction::Convolution(own), Bits::Four | Bits::Eight) => {
+            let is_first = first_layer && own.groups == 1 && !own.is_depthwise(shape);
+            let fits = (shape[1] >= 8 || is_first) && Dim::product(&shape[1..]) <= WeightFormat::MOST_TERMS;
             fits.then_some(WeightFormat { bits: Bits::Eight, ..plain })
         }
         _ => None,

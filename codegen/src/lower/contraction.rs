@@ -14,8 +14,8 @@ pub(crate) struct Runner {
     pub loops: &'static str,
     /// The dtype of its right factor, if the micro-kernels read one of 16 bits.
     pub half: Option<DType>,
-    /// The bits of its weight, if that is stored as integers.
-    pub integers: Option<Bits>,
+    /// The bits of its weight, if that has a format, and whether it is sparse.
+    pub integers: Option<(Bits, bool)>,
     /// The score function of attention, and its kernel.
     pub score: Option<[usize; 2]>,
 }
@@ -48,7 +48,7 @@ impl Steps<'_> {
             Contraction::Attention(_) => ("ATTENTION", Some(node.inputs[2])),
         };
         let right = right.map(|value| &self.entry.graph.values[value]);
-        let integers = right.and_then(|value| Some(value.format()?.bits));
+        let integers = right.and_then(|value| value.format().map(|it| (it.bits, it.is_sparse)));
         let half = right
             .map(|value| value.ty.dtype.unwrap_or(case.dtype))
             .filter(|&it| it != DType::F32 && integers.is_none());

@@ -25,9 +25,12 @@ impl Steps<'_> {
                 unreachable!("it is a formula")
             }
             Op::Move(own, _) => {
-                self.pool
-                    .builtins
-                    .extend(matches!(own, Move::Scan { .. } | Move::Top { .. }).then_some((GpuBuiltin::Lines, None)));
+                let builtin = match own {
+                    Move::Scan { .. } | Move::Top { .. } => GpuBuiltin::Lines,
+                    Move::Pixels { .. } => GpuBuiltin::Pixels,
+                    _ => GpuBuiltin::Move,
+                };
+                self.pool.builtins.insert((builtin, None));
                 own.symbol()
             }
             Op::Contract(Contraction::Product(_)) => "cuBLASLt",

@@ -44,6 +44,10 @@ pub(crate) fn survey(
             nodes: nodes.collect(),
             calibrated: calibrated.get(&entry.name.value).cloned().map(|own| Calibrated {
                 folder: own.folder.map(|own| folder.join(own)),
+                samples: own.samples.map(|mut own| {
+                    own.inputs.iter_mut().for_each(|(_, path)| *path = folder.join(&path));
+                    own
+                }),
                 weights: roundable(entry),
                 ..own
             }),
@@ -58,10 +62,14 @@ fn roundable(Entry { graph, options, .. }: &Entry) -> Vec<Roundable> {
     let of = |(place, (value, weight)): (usize, (&Value, &Weight))| {
         let (data, node) = (weight.data.as_ref()?, &graph.nodes[value.packed_for()?]);
         let is_alone = graph.weights().filter(|(other, _)| other.name == value.name).count() == 1;
-        let is_free = is_alone && value.format().is_none() && !options.keeps_precision(node.labels(), &node.kind);
+        let is_free = is_alone
+            && !options.is_too_small(&data.shape)
+            && value.format().is_none()
+            && !options.keeps_precision(node.labels(), &node.kind);
         let reader = node.op.contraction().filter(|_| is_free && !node.over_ranks && data.can_be_rounded())?;
-        let formats = [Bits::Sixteen, Bits::Eight]
-            .map(|bits| precision::format(&reader, &data.shape, bits, options.group_size()));
+        let formats = [Bits::Sixteen, Bits::Eight].map(|bits| {
+            precision::format(&reader, &data.shape, bits, options.group_size(), options.quantizes_first_layer())
+        });
         let (formats, steps) =
             (Vec::from_iter(formats.into_iter().flatten()), readers[first + place].iter().map(|it| it.0).collect());
         (!formats.is_empty()).then(|| Roundable { name: value.name.clone(), place, steps, formats })

@@ -5,7 +5,7 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use gearsmith_core::contraction::Spacing;
+use gearsmith_core::contraction::{Bits, Spacing, Unfit};
 use gearsmith_core::weights_file::{CODE, HEADER, Need};
 use gearsmith_core::{Contraction, DType, Packing, contiguous_strides};
 
@@ -45,6 +45,7 @@ pub(crate) struct Stored {
     pub packing: Packing,
     pub dtype: DType,
     pub offset: usize,
+    pub is_compressed: bool,
 }
 
 /// A [`Need`], and where this build's file has it.
@@ -84,6 +85,7 @@ impl Weights {
     pub(super) fn add(&mut self, entry: &Entry) {
         let (constants, places) = constants(entry);
         let supplies: Vec<_> = entry.graph.weights().map(|(value, weight)| self.supply(entry, value, weight)).collect();
+        self.mark_compressed(entry, &supplies);
         let operands: HashSet<usize> =
             constants.iter().flat_map(|it| &it.recipe).flat_map(|it| &it.1).copied().collect();
         let keep = |(index, constant): (usize, Constant)| {
@@ -104,6 +106,22 @@ impl Weights {
         let constants = constants.into_iter().enumerate().map(keep).collect();
         let weights = supplies.into_iter().zip(places).collect();
         self.entries.insert(entry.name.value.clone(), EntryWeights { weights, constants });
+    }
+
+    fn mark_compressed(&mut self, Entry { graph, options, .. }: &Entry, supplies: &[Supply]) {
+        for (supply, readers) in supplies.iter().zip(&graph.readers()[graph.inputs + graph.outputs..]) {
+            if let Supply::File(need) = *supply
+                && readers.iter().any(|&(node, _)| options.compresses(graph.nodes[node].labels()))
+            {
+                let after = self.stored.partition_point(|stored| stored.offset <= self.needs[need].offset);
+                self.stored[after - 1].is_compressed = true;
+            }
+        }
+    }
+
+    /// Whether the runtime must have the feature `compression`.
+    pub fn need_compression(&self) -> bool {
+        self.stored.iter().any(|it| it.is_compressed || it.packing.stripes().is_some_and(|it| it.format.is_sparse))
     }
 
     fn supply(&mut self, entry: &Entry, value: &Value, weight: &Weight) -> Supply {
@@ -139,7 +157,7 @@ impl Weights {
             (Needed::new(entry, name, data, dtype, packing.to_string()), packing.bytes(dtype), self.end());
         let offset = *self.offsets.entry((data.clone(), packing.clone(), dtype)).or_insert_with(|| {
             let (name, place, data) = (name.into(), place.clone(), data.clone());
-            self.stored.push(Stored { name, place, data, packing, dtype, offset: end });
+            self.stored.push(Stored { name, place, data, packing, dtype, offset: end, is_compressed: false });
             end
         });
         self.needs.push(Needed { bytes, offset, ..needed });
@@ -190,9 +208,10 @@ fn constants(entry: &Entry) -> (Vec<Constant>, Vec<Option<usize>>) {
 }
 
 impl TensorData {
-    /// Fails with a finite value that `dtype` has no room for.
-    pub(crate) fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
-        if let Some((grid, stripes)) = self.grid.as_ref().zip(packing.stripes()) {
+    pub(crate) fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), Unfit> {
+        if let Some((grid, stripes)) =
+            self.grid.as_ref().zip(packing.stripes().filter(|it| it.format.bits != Bits::ThirtyTwo))
+        {
             let known = |at: isize| grid.at(at as usize);
             let known = |at| Some(Spacing { zero: known(at).zero + stripes.format.bits.zero(), ..known(at) });
             packing.quantize(|at| self.float(at as usize), &known, to);

@@ -122,7 +122,7 @@ fn tile_source(tile: &TileForm) -> TokenStream {
     let (mut function, siblings) = (bare(body, "__tile"), &body.siblings);
     function.vis = parse_quote!(pub);
     // If the struct lacks the field, the error should point at the struct's name.
-    let rows_per_tile = quote_spanned!(syn::spanned::Spanned::span(data)=> <#data as ::gearsmith::__private::RowsPerTile>::rows_per_tile);
+    let sized = quote_spanned!(syn::spanned::Spanned::span(data)=> ::gearsmith::__private::sized::<#data>);
     let items = quote! {
         #[allow(unused_imports)]
         use super::super::*;
@@ -146,8 +146,8 @@ fn tile_source(tile: &TileForm) -> TokenStream {
 
         #[doc(hidden)]
         #[inline(always)]
-        pub fn __rows_per_tile(tiling: &__Tiling) -> usize {
-            #rows_per_tile(tiling)
+        pub fn __sized(tiling: &__Tiling) -> &dyn ::gearsmith::__private::RowsPerTile {
+            #sized(tiling)
         }
     };
     // In a module of their own, the user's names are not shadowed by `plan` and the other generated ones.
@@ -156,7 +156,7 @@ fn tile_source(tile: &TileForm) -> TokenStream {
         use super::*;
         mod __source { #items }
         #[doc(hidden)]
-        pub use __source::{__Tiling, __rows_per_tile, __tile, __tiling};
+        pub use __source::{__Tiling, __sized, __tile, __tiling};
     }
 }
 

@@ -51,6 +51,7 @@ fn expand(arguments: &TokenStream, item: TokenStream) -> syn::Result<TokenStream
                     #[inline(always)]
                     #[allow(clippy::unnecessary_cast, clippy::cast_possible_truncation)]
                     fn rows_per_tile(&self) -> usize { self.rows_per_tile as usize }
+                    fn bytes(&self) -> ::std::vec::Vec<u8> { ::gearsmith::TilingData::to_bytes(self) }
                 }
             }
         });

@@ -18,7 +18,10 @@ pub(super) struct Row {
 
 type Read = fn(&Arc<Source>, &mut Diagnostics) -> Vec<Row>;
 
-const READERS: [(&str, Read); 6] = [
+const READERS: [(&str, Read); 9] = [
+    ("keep_dtype", |source, diagnostics| names(source, '\n', diagnostics)),
+    ("compress_weight_conf", |source, diagnostics| names(source, ';', diagnostics)),
+    ("customize_dtypes", dtypes),
     ("stream_label_file", super::streams::read),
     ("fusion_switch_config_file_path", switches),
     ("ge.exec.op_precision_mode", modes),
@@ -28,19 +31,27 @@ const READERS: [(&str, Read); 6] = [
 ];
 
 impl Options {
-    /// Reads the files that it has not read yet. One that is not in `folder` may be where the spec is.
+    /// Reads the files that it has not read yet.
     pub fn read_files(&mut self, folder: &Path, files: &mut dyn Files, diagnostics: &mut Diagnostics) {
         for (key, read) in READERS {
-            let Some([name, path]) = self.written.get(key).filter(|_| !self.files.contains_key(key)) else { continue };
-            let source = files
-                .text(&folder.join(&path.value).to_string_lossy())
-                .or_else(|cause| files.text(&path.value).or(Err(cause)));
-            let rows = source.map(|source| read(&source, diagnostics)).unwrap_or_else(|cause| {
-                diagnostics.error(&path.place, format!("`{}`: {cause}", name.value));
-                Vec::new()
-            });
-            self.files.insert(key, rows.into());
+            if self.written.contains_key(key) && !self.files.contains_key(key) {
+                let rows = self.open(key, folder, files, diagnostics).map(|source| read(&source, diagnostics));
+                self.files.insert(key, rows.unwrap_or_default().into());
+            }
         }
+    }
+
+    /// The file that an option names, if it does.
+    pub fn open(
+        &self,
+        key: &str,
+        folder: &Path,
+        files: &mut dyn Files,
+        diagnostics: &mut Diagnostics,
+    ) -> Option<Arc<Source>> {
+        let [name, path] = self.written.get(key)?;
+        let source = files.text_near(folder, &path.value);
+        source.map_err(|cause| _ = diagnostics.error(&path.place, format!("`{}`: {cause}", name.value))).ok()
     }
 
     pub(super) fn rows(&self, key: &str) -> &[Row] {
@@ -103,6 +114,30 @@ pub(super) fn lines(
             _ => _ = diagnostics.error(&line.place(), format!("this line is not {form}")),
         }
     }
+    rows
+}
+
+/// Names, with a mark or a line's end between them.
+fn names(source: &Arc<Source>, mark: char, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    let file = Text { value: source.text.clone(), place: source.place(0..source.text.len()) };
+    let lines = Span::new(&file).split('\n').filter(|line| line.strip_prefix('#').is_none());
+    let names = lines.flat_map(|line| line.split(mark)).map(Span::unquoted).filter(|name| !name.is_empty());
+    let names = names.take_while(|name| check_decoded(&name.place(), diagnostics));
+    names.map(|name| Row { section: "", key: name.to_text(), value: name.to_text() }).collect()
+}
+
+/// Lines of `node::InputDtype:…` or `OpType::Type:InputDtype:…`.
+fn dtypes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
+    let mut rows = names(source, '\n', diagnostics);
+    rows.retain_mut(|Row { section, key, value: line }| {
+        let Some(end) = ["InputDtype", "OutputDtype"].into_iter().find_map(|word| line.value.find(word)) else {
+            diagnostics.error(&line.place, "this line is not `node::InputDtype:…` or `OpType::Type:InputDtype:…`");
+            return false;
+        };
+        let name = line.value[..end].trim_end_matches([':', ' ']);
+        (*section, key.value) = name.strip_prefix("OpType::").map_or(("", name.into()), |kind| ("type", kind.into()));
+        true
+    });
     rows
 }
 

@@ -23,12 +23,13 @@ pub(crate) enum Fusion {
     AddLayerNorm,
     Epilogue,
     Ffn,
+    MatMulAllReduce,
 }
 
 impl Fusion {
     /// Each with the name that options know it by, and what it does.
     #[rustfmt::skip]
-    pub const ALL: [(Self, &str, &str); 17] = [
+    pub const ALL: [(Self, &str, &str); 18] = [
         (Self::BatchMatmulToMatmul, "BatchMatmulToMatmul", "Drops the reshapes around a product of a whole batch with one matrix"),
         (Self::FoldTransposes, "FoldTransposes", "Makes a transposition part of the product that reads it"),
         (Self::Gelu, "Gelu", "The exact and the tanh form, in any order of factors"),
@@ -46,6 +47,7 @@ impl Fusion {
         (Self::AddLayerNorm, "AddLayerNorm", "Merges a sum into the layer norm that alone reads it"),
         (Self::Epilogue, "Epilogue", "Runs the maps after a contraction on each block of its result"),
         (Self::Ffn, "FFN", "Does so for the products of a model: an activation, a gate or a residual"),
+        (Self::MatMulAllReduce, "MatMulAllReduce", "Sums the first rows of a product over the [ranks](streams.md#ranks) while the next are computed"),
     ];
 
     pub fn name(self) -> &'static str {
@@ -65,7 +67,7 @@ impl Fusion {
     fn in_all_plugins(self) -> Option<bool> {
         match self {
             Self::Attention | Self::LayerNorm | Self::Gate | Self::GroupNormSilu => Some(true),
-            Self::Ffn | Self::AddLayerNorm | Self::BatchMatmulToMatmul => Some(false),
+            Self::Ffn | Self::AddLayerNorm | Self::BatchMatmulToMatmul | Self::MatMulAllReduce => Some(false),
             _ => None,
         }
     }

@@ -1,11 +1,13 @@
 //! Options: one table of every key, and the values that a spec, a config or flags have given them.
 
+mod converters;
 mod files;
 mod fusions;
 mod nodes;
 #[cfg(test)]
 mod page;
 mod precision;
+mod samples;
 mod streams;
 mod table;
 #[cfg(test)]
@@ -20,9 +22,10 @@ use gearsmith_core::{DType, OnMiss, limits};
 
 use self::files::Row;
 pub(crate) use self::fusions::Fusion;
-pub(crate) use self::nodes::Label;
+pub(crate) use self::nodes::{Kept, Label};
 pub(crate) use self::precision::Calibration;
 pub use self::precision::Precision;
+pub use self::samples::{Pictures, SampleForm, Samples};
 pub(crate) use self::table::{Entry, Fate, entries};
 pub use self::tuning::Switch;
 pub(crate) use self::tuning::UNTUNED;
@@ -31,7 +34,7 @@ use self::values::OptionValue;
 pub(crate) use self::values::blocks;
 pub(crate) use self::values::not_a_value;
 use crate::diagnostics::{Diagnostics, Severity, nearest};
-use crate::source::Text;
+use crate::source::{Place, Text};
 use crate::span::{Span, fold};
 
 /// The options that have been set, each validated. A getter gives the default for one that has not.
@@ -45,6 +48,9 @@ pub(crate) struct Options {
     /// What subgraph tuning has changed.
     pub switches: Vec<Switch>,
     pub calibration: Calibration,
+    /// What a converter's settings say of quantisation, beside the options that they imply.
+    pub kept: Kept,
+    pub samples: Option<Rc<Samples>>,
 }
 
 /// The instruction sets that can be left out, as the runtime's `Isa` names them.
@@ -69,16 +75,18 @@ impl Options {
             diagnostics.warning(&key.place, format!("unknown option `{name}` is ignored")).help(help);
             return;
         };
+        if entry.refuses(value) {
+            return entry.refuse(key, Severity::Error, diagnostics);
+        }
         let written = [key.clone(), Span::new(value).unquoted().to_text()];
         let Some(value) = entry.values.parse(name, Span::new(value).unquoted(), diagnostics) else { return };
         match entry.fate {
-            Fate::Honoured | Fate::ForModels => {}
+            Fate::Honoured | Fate::ForModels | Fate::Mapped | Fate::Refused => {}
             Fate::NoEffect => {
                 diagnostics
                     .report(Severity::Note, &key.place, format!("`{name}` has no effect here"))
                     .help(entry.meaning);
             }
-            Fate::Refused => entry.refuse(key, Severity::Error, diagnostics),
             Fate::Shapes => {
                 let help = format!("write it in an entry, as `{}`", entry.key());
                 diagnostics.error(&key.place, format!("`{name}` describes shapes, so it is not an option")).help(help);
@@ -87,6 +95,14 @@ impl Options {
         self.values.insert(entry.key(), value);
         self.written.insert(entry.key(), written);
         self.files.remove(entry.key());
+    }
+
+    /// Sets an option that a setting of a converter at this place stands for, unless it has been set.
+    pub fn imply(&mut self, key: &str, value: &str, place: &Place, diagnostics: &mut Diagnostics) {
+        if self.get(key).is_none() {
+            let [key, value] = [key, value].map(|text| Text { value: text.into(), place: place.clone() });
+            self.set(&key, &value, diagnostics);
+        }
     }
 
     /// What holds for an imported config unless it says otherwise.
@@ -111,13 +127,17 @@ impl Options {
     /// The keys that were given, but mean nothing without a model.
     pub fn only_for_models(&self) -> impl Iterator<Item = &Text> {
         entries()
-            .filter(|entry| entry.fate == Fate::ForModels)
+            .filter(|entry| matches!(entry.fate, Fate::ForModels | Fate::Mapped))
             .filter_map(|entry| Some(&self.written.get(entry.key())?[0]))
     }
 
     /// Makes an option as if it had not been set. Returns what it was.
     pub fn unset(&mut self, key: &str) -> Option<String> {
         self.values.remove(key).and(self.written.remove(key)).map(|[_, value]| value.value)
+    }
+
+    pub fn is_given(&self, key: &str) -> bool {
+        self.written.contains_key(key)
     }
 
     pub fn is_known(key: &str) -> bool {
@@ -131,12 +151,12 @@ impl Options {
 
     /// Whether a row's result must depend on that row alone.
     pub fn deterministic(&self) -> bool {
-        self.is("deterministic", "true")
+        self.is("deterministic", "true") || self.is("deterministic_level", "1")
     }
 
     /// What `precision_mode` stores the weights of contractions as, unless they stay as they come.
     pub fn weight_dtype(&self) -> Option<DType> {
-        match self.text("precision_mode")? {
+        match self.precision_mode()? {
             "enforce_fp32" | "preferred_fp32" => Some(DType::F32),
             "enforce_fp16" | "preferred_optimal" => Some(DType::F16),
             "enforce_bf16" => Some(DType::BF16),
@@ -146,7 +166,11 @@ impl Options {
 
     /// The dtype that `precision_mode` gives a model's activations, unless they stay as the model has them.
     pub fn activation_dtype(&self) -> Option<DType> {
-        self.weight_dtype().filter(|_| !self.is("precision_mode", "preferred_optimal"))
+        self.weight_dtype().filter(|_| self.precision_mode() != Some("preferred_optimal"))
+    }
+
+    fn precision_mode(&self) -> Option<&str> {
+        self.text("precision_mode").or(self.is("fp16", "true").then_some("preferred_optimal"))
     }
 
     pub fn binds_by_position(&self) -> bool {
@@ -273,7 +297,8 @@ impl Options {
         self.text("ge.host_env_cpu")
     }
 
-    fn text(&self, key: &str) -> Option<&str> {
+    /// A choice in its usual spelling, or a text.
+    pub fn text(&self, key: &str) -> Option<&str> {
         match self.get(key)? {
             OptionValue::Word(word) => Some(word),
             OptionValue::Text(text) => Some(text),
@@ -283,7 +308,9 @@ impl Options {
 
     fn get(&self, key: &str) -> Option<&OptionValue> {
         debug_assert!(
-            entries().any(|entry| entry.key() == key && matches!(entry.fate, Fate::Honoured | Fate::ForModels)),
+            entries().any(
+                |entry| entry.key() == key && matches!(entry.fate, Fate::Honoured | Fate::ForModels | Fate::Mapped)
+            ),
             "`{key}` is not honoured"
         );
         self.values.get(key)
@@ -293,13 +320,17 @@ impl Options {
         self.get(key).is_some_and(|value| value.is(word))
     }
 
-    fn count(&self, key: &str) -> Option<usize> {
+    pub fn count(&self, key: &str) -> Option<usize> {
         let Some(OptionValue::Number(count)) = self.get(key) else { return None };
         Some(usize::try_from(*count).unwrap_or(usize::MAX))
     }
 }
 
 impl Entry {
+    pub fn refuses(&self, value: &Text) -> bool {
+        self.fate == Fate::Refused && !self.values.has(Span::new(value))
+    }
+
     /// Says why this option cannot be accepted.
     pub fn refuse(&self, key: &Text, severity: Severity, diagnostics: &mut Diagnostics) {
         let message = format!("Gearsmith cannot build with `{}`, since ignoring it would change results", key.value);
@@ -315,5 +346,8 @@ pub(crate) fn find(key: &str) -> Option<&'static Entry> {
 
 /// Whether `chip`, such as "Ascend310P3", is of `family`, such as "310P".
 pub(crate) fn is_of_family(chip: &str, family: &str) -> bool {
-    chip.to_uppercase().trim_start_matches("ASCEND").trim_start().starts_with(family)
+    let chip = chip.to_uppercase();
+    // The 310P was first called 710. A family of digits alone stands for no chip that came later under a longer name.
+    let name = chip.trim_start_matches("ASCEND").trim_start().replacen("710", "310P", 1);
+    if ["310", "910"].contains(&family) { name == family } else { name.starts_with(family) }
 }

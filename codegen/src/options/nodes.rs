@@ -13,6 +13,13 @@ pub(crate) struct Label {
     pub kind: String,
 }
 
+/// The nodes, and the types of node, that keep their precision.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Kept {
+    pub nodes: Vec<Text>,
+    pub types: Vec<Text>,
+}
+
 /// Whether `written` names the type of one of these nodes, or the operator that they have become.
 fn names_type(written: &str, nodes: &[Label], operator: &str) -> bool {
     // ONNX, Ascend and Gearsmith each have their own spelling.
@@ -56,7 +63,27 @@ impl Options {
 
     pub(crate) fn keeps_precision(&self, nodes: &[Label], operator: &str) -> bool {
         let has = |list, change| self.mixlist_has(list, change, nodes, operator);
-        (has("black-list", "to-add") && !has("black-list", "to-remove")) || has("white-list", "to-remove")
+        let types = self.rows("customize_dtypes").iter().filter(|row| row.section == "type").map(|row| &row.key);
+        (has("black-list", "to-add") && !has("black-list", "to-remove"))
+            || has("white-list", "to-remove")
+            || self.kept_nodes().any(|name| nodes.iter().any(|node| node.name == name.value))
+            || types.chain(&self.kept.types).any(|kind| names_type(&kind.value, nodes, operator))
+    }
+
+    fn kept_nodes(&self) -> impl Iterator<Item = &Text> {
+        let rows = ["keep_dtype", "customize_dtypes"].into_iter().flat_map(|key| self.rows(key));
+        rows.filter(|row| row.section.is_empty()).map(|row| &row.key).chain(&self.kept.nodes)
+    }
+
+    /// Whether the weights that these nodes read are compressed in their file.
+    pub fn compresses(&self, nodes: &[Label]) -> bool {
+        let mut listed = self.rows("compress_weight_conf").iter();
+        self.is("ge.enableCompressWeight", "true") || listed.any(|row| nodes.iter().any(|it| it.name == row.key.value))
+    }
+
+    /// The names that ought to be nodes', but that a converter only warns of.
+    pub fn listed_nodes(&self) -> impl Iterator<Item = &Text> {
+        self.kept_nodes().chain(self.rows("compress_weight_conf").iter().map(|row| &row.key))
     }
 
     /// The 16-bit dtype that the weights of such an operator are lowered to, and then that of its result.

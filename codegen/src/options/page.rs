@@ -4,7 +4,7 @@ use super::table::{Entry, Fate, entries};
 use super::values::Values;
 
 const INTRODUCTION: &str = "\
-<!-- Generated from codegen/src/options/table.rs by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->
+<!-- Generated from codegen/src/options by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->
 
 # Options
 
@@ -28,12 +28,17 @@ fn page() -> String {
             "These act on a [model](models.md). Where there is none, each draws a warning.",
             |fate| fate == Fate::ForModels,
         ),
-        section("No effect here", "These concern only Ascend's hardware and tools. Each draws a note.", |fate| {
+        section(
+            "MindSpore Lite's quantiser",
+            "These are [mapped onto ours](compression.md#the-converters-settings).",
+            |fate| fate == Fate::Mapped,
+        ),
+        section("No effect here", "Each draws a note, which says why or what is done instead.", |fate| {
             fate == Fate::NoEffect
         }),
         section(
             "Refused",
-            "Ignoring these would change results, so they stop a build. `gearsmith gears` only warns.",
+            "Ignoring these would change results, so they stop a build, unless they have a value that is listed.\n`gearsmith gears` only warns.",
             |fate| fate == Fate::Refused,
         ),
     ];
@@ -50,7 +55,11 @@ fn section(title: &str, lead: &str, belongs: fn(Fate) -> bool) -> String {
 }
 
 fn row(entry: &Entry, with_values: bool) -> String {
-    let values = if with_values { format!(" {} |", entry.values) } else { String::new() };
+    let values = match entry.values {
+        _ if !with_values => String::new(),
+        Values::Any => " |".into(),
+        values => format!(" {values} |"),
+    };
     format!("| `{}` |{values} {} |", entry.names.join("`, `"), entry.meaning)
 }
 

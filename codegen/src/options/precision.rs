@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::rc::Rc;
 
+use gearsmith_core::Dim;
 use gearsmith_core::contraction::Bits;
 
 use super::{Label, Options};
@@ -61,14 +62,28 @@ impl Options {
     }
 
     /// For a weight of an operator that was made from these nodes.
-    pub fn bits(&self, weight: &str, nodes: &[Label], operator: &str) -> Option<Bits> {
+    pub fn bits(&self, weight: &str, shape: &[usize], nodes: &[Label], operator: &str) -> Option<Bits> {
         match (self.calibration.get(weight), self.text("quantize")) {
-            _ if self.keeps_precision(nodes, operator) => None,
+            _ if self.keeps_precision(nodes, operator) || self.is_too_small(shape) => None,
             (Some(&Precision::Mixed(bits)), _) => bits,
             (_, Some("int8")) => Some(Bits::Eight),
             (_, Some("int4")) => Some(Bits::Four),
             _ => None,
         }
+    }
+
+    pub fn is_too_small(&self, shape: &[usize]) -> bool {
+        let is_within = |key, count| self.count(key).is_some_and(|most| count <= most);
+        is_within("min_quant_weight_size", Dim::product(shape))
+            || (shape.len() == 4 && is_within("min_quant_weight_channel", shape[0]))
+    }
+
+    pub fn quantizes_first_layer(&self) -> bool {
+        self.is("enable_first_layer_quantization", "true")
+    }
+
+    pub fn finds_sparsity(&self) -> bool {
+        self.is("ge.enableSparseMatrixWeight", "true")
     }
 
     pub fn range(&self, weight: &str) -> Option<[f32; 2]> {

@@ -1,8 +1,8 @@
-//! Every key that Gearsmith knows: its names, values and fate. `docs/options.md` and the flags come from here.
+//! Every key that Gearsmith acts on: its names, values and fate. `docs/options.md` and the flags come from here.
 
-use self::Fate::{ForModels, Honoured, NoEffect, Refused, Shapes};
-use super::Fusion;
+use self::Fate::{ForModels, Honoured, Shapes};
 use super::values::Values::{self, Any, AtLeast, Blocks, Items, Names, OneOf, SomeOf, Switch, Text};
+use super::{Fusion, converters};
 
 pub(crate) struct Entry {
     /// The key, then its aliases.
@@ -21,8 +21,10 @@ pub(crate) enum Fate {
     ForModels,
     /// Means nothing away from Ascend's tools, and draws a note.
     NoEffect,
-    /// An error, since ignoring it would change results.
+    /// An error, since ignoring it would change results; but its values are those that ask for nothing.
     Refused,
+    /// Of MindSpore Lite's quantiser. It is mapped onto others, or a note says what is done instead.
+    Mapped,
 }
 
 impl Entry {
@@ -32,22 +34,30 @@ impl Entry {
 }
 
 pub(crate) fn entries() -> impl Iterator<Item = &'static Entry> {
-    TABLE.iter()
+    TABLE.iter().chain(converters::TABLE)
 }
 
-const fn entry(names: &'static [&'static str], values: Values, fate: Fate, meaning: &'static str) -> Entry {
+pub(super) const fn entry(names: &'static [&'static str], values: Values, fate: Fate, meaning: &'static str) -> Entry {
     Entry { names, values, fate, meaning }
 }
 
 const FILE: Values = Text("a file");
 const FOLDER: Values = Text("a folder");
 const PRECISIONS: Values = OneOf(&[
-    &["enforce_origin", "must_keep_origin_dtype"],
+    &["enforce_origin", "must_keep_origin_dtype", "origin"],
     &["enforce_fp32", "force_fp32"],
-    &["preferred_fp32", "allow_fp32_to_fp16"],
-    &["enforce_fp16", "force_fp16"],
-    &["preferred_optimal", "allow_mix_precision"],
-    &["enforce_bf16", "force_bf16", "allow_mix_precision_bf16"],
+    &["preferred_fp32", "allow_fp32_to_fp16", "allow_fp32_to_bf16"],
+    &["enforce_fp16", "force_fp16", "fp16"],
+    &[
+        "preferred_optimal",
+        "allow_mix_precision",
+        "allow_mix_precision_fp16",
+        "mixed_float16",
+        "cube_fp16in_fp32out",
+        "cube_hif8",
+        "mixed_hif8",
+    ],
+    &["enforce_bf16", "force_bf16", "allow_mix_precision_bf16", "mixed_bfloat16"],
 ]);
 const FUSIONS: Values = SomeOf(&[
     &["All"],
@@ -74,7 +84,7 @@ const OUTPUT_TYPES: Values = Items(
 );
 const OUTPUTS: Values = Items("`node:0`", |parts| parts.iter().any(|part| !part.is_empty()));
 const PATTERNS: Values = Items("`Type:node1,node2:enable` or `…:disable`", |parts| {
-    let is_known = |name: &str| Fusion::ALL.iter().any(|it| it.0.is_called(name)) || name == "matmulallreduce";
+    let is_known = |name: &str| Fusion::ALL.iter().any(|it| it.0.is_called(name));
     matches!(parts, [fusion, .., switch] if is_known(fusion) && (switch == "enable" || switch == "disable"))
 });
 const ATTRIBUTES: Values = Items("`Type:attribute:value`", |parts| match parts {
@@ -108,6 +118,8 @@ static TABLE: &[Entry] = &[
         "`shape_generalized` builds the fallback alone, whatever gears are given"),
     entry(&["deterministic", "ge.deterministic"], Switch, Honoured,
         "Makes a row's result independent of gear, batch neighbours and tuning"),
+    entry(&["deterministic_level", "ge.deterministicLevel"], OneOf(&[&["0"], &["1", "2"]]), Honoured,
+        "Does the same from `1`"),
     entry(&["cores", "ge.aicoreNum", "aicore_num"], AtLeast(1), Honoured,
         "Caps the number of threads"),
     entry(&["specialize"], OneOf(&[&["auto"], &["always"], &["never"]]), Honoured,
@@ -132,18 +144,36 @@ static TABLE: &[Entry] = &[
     entry(&["ge.host_env_cpu", "host_env_cpu"], OneOf(&[&["x86_64"], &["aarch64"]]), Honoured,
         "The processor that `build` builds for, on Linux. `--target` outranks it"),
 
-    entry(&["precision_mode", "ge.exec.precision_mode"], PRECISIONS, Honoured,
+    entry(&["precision_mode", "ge.exec.precision_mode", "precision_mode_v2", "ge.exec.precision_mode_v2"], PRECISIONS, Honoured,
         "How weights are stored, and a model's activations on a GPU. In order: as they come; f32; f32; f16; f16 for the weights of contractions alone; bf16"),
+    entry(&["fp16"], Switch, Honoured,
+        "Makes `preferred_optimal` the default of that"),
     entry(&["quantize"], OneOf(&[&["none"], &["int8"], &["int4"]]), Honoured,
         "Stores the weights of products, convolutions and large tables as [integers](precision.md), and rounds what meets them"),
     entry(&["group_size"], OneOf(&[&["16"], &["32"], &["64"], &["128"], &["256"], &["512"], &["1024"]]), Honoured,
         "The terms of a product that share a scale under `quantize`; the default is 128 for `int8` and 32 for `int4`"),
     entry(&["calibration"], FOLDER, ForModels,
         "Beside `quantize`: activations take [static scales](precision.md#static-scales), which `gearsmith calibrate` finds from the samples there"),
+    entry(&["enable_first_layer_quantization"], Switch, ForModels,
+        "Beside `quantize`: a convolution of fewer than 8 channels takes bytes too. With `calibration`, those of [an image](images.md) come straight from its preprocessing"),
+    entry(&["ge.compressionOptimizeConf", "compression_optimize_conf"], FILE, ForModels,
+        "atc's [settings for quantisation](compression.md#the-converters-settings)"),
+    entry(&["keep_dtype"], FILE, ForModels,
+        "The nodes, one a line, that `precision_mode` and `quantize` leave as the model has them"),
+    entry(&["customize_dtypes", "ge.customizeDtypes"], FILE, ForModels,
+        "The nodes and types that it names are left so too, whatever dtypes it gives them"),
+    entry(&["ge.enableCompressWeight", "enable_compress_weight"], Switch, Honoured,
+        "[Compresses the weights file](compression.md#a-smaller-file), without loss"),
+    entry(&["compress_weight_conf"], FILE, ForModels,
+        "Does so for the weights of the nodes that it lists, with `;` between them"),
+    entry(&["ge.enableSparseMatrixWeight", "sparsity"], Switch, Honoured,
+        "Stores weights that have two zeros in every four [without them](compression.md#24-sparsity). It prunes nothing"),
+    entry(&["insert_op_config_file_path", "ge.insertOpFile", "ge.inserOpFile", "insert_op_conf"], FILE, ForModels,
+        "An AIPP config, which makes the model take [camera bytes](images.md)"),
     entry(&["ge.exec.modify_mixlist", "modify_mixlist"], FILE, ForModels,
         "JSON whose `black-list` keeps operators' precision and whose `white-list` lets it be lowered"),
     entry(&["op_select_impl_mode", "ge.opSelectImplmode", "op_select_implmode"],
-        OneOf(&[&["high_precision"], &["high_performance"]]), Honoured,
+        OneOf(&[&["high_precision", "high_precision_for_all"], &["high_performance", "high_performance_for_all"]]), Honoured,
         "`high_performance` takes a looser `exp` and `sigmoid` (within 2e-4), and `erf` and `erfc` (off by 5e-4)"),
     entry(&["ge.optypelistForImplmode", "optypelist_for_implmode"], Names, Honoured,
         "The operator types that `op_select_impl_mode` applies to"),
@@ -175,7 +205,7 @@ static TABLE: &[Entry] = &[
         "Whose results a build takes from the bank. The default is the bank's `target`"),
     entry(&["ge.dynamicNodeType"], OneOf(&[&["0", "dataset"], &["1", "placeholder"]]), ForModels,
         "`1` binds inputs by position where their names differ from the model's"),
-    entry(&["ge.externalWeight", "external_weight"], Switch, Honoured,
+    entry(&["ge.externalWeight", "external_weight"], OneOf(&[&["true", "1", "2", "on", "yes"], &["false", "0", "off", "no"]]), Honoured,
         "Keeps the weights in a file instead of embedding them. The default is `true` for `build`, else `false`"),
     entry(&["stream_label_file"], FILE, Honoured,
         "Lines of `label:node1,node2`; each label's nodes run on a stream of their own"),
@@ -207,32 +237,8 @@ static TABLE: &[Entry] = &[
         "Which GPU the sessions of a built library use, unless they choose another device"),
     entry(&["prefer_nhwc"], Switch, Honoured,
         "Keeps the images between convolutions in NHWC; the default is `true` for a model. Inputs and outputs stay as declared"),
-    entry(&["allow_tf32"], Switch, Honoured,
+    entry(&["allow_tf32", "allow_hf32", "ge.exec.allow_hf32"], Switch, Honoured,
         "Lets a GPU use TF32 for f32 contractions"),
     entry(&["enable_musa_graph", "enable_cuda_graph"], Switch, Honoured,
         "Makes calls go through bind and replay; an ordinary call with host data is an error"),
-
-    entry(&["ge.engineType"], Any, NoEffect,
-        "It chooses among the cores of an NPU"),
-    entry(&["ge.exec.exclude_engines"], Any, NoEffect,
-        "It keeps nodes off some engines of an NPU"),
-    entry(&["ge.bufferOptimize", "buffer_optimize"], Any, NoEffect,
-        "It tunes the use of an NPU's caches"),
-    entry(&["ge.enableSmallChannel", "enable_small_channel"], Any, NoEffect,
-        "It picks an NPU's layout for convolutions with few channels"),
-    entry(&["ge.virtual_type", "virtual_type"], Any, NoEffect,
-        "It builds for a virtual slice of an NPU"),
-    entry(&["ge.enableCompressWeight", "enable_compress_weight"], Any, NoEffect,
-        "It compresses weights for an NPU"),
-    entry(&["compress_weight_conf"], Any, NoEffect,
-        "It lists the weights to compress for an NPU"),
-    entry(&["ge.enableSparseMatrixWeight"], Any, NoEffect,
-        "It stores weights in an NPU's sparse format"),
-    entry(&["ge.compressionOptimizeConf", "compression_optimize_conf"], Any, NoEffect,
-        "It configures compression for an NPU"),
-    entry(&["optimize"], Any, NoEffect,
-        "It picks the device that MindSpore Lite's converter optimises for"),
-
-    entry(&["insert_op_config_file_path", "ge.insertOpFile", "ge.inserOpFile", "insert_op_conf"], Any, Refused,
-        "It adds AIPP image preprocessing. Do that in the model or before the call, and remove the option"),
 ];

@@ -45,6 +45,9 @@ fn aliases_reach_the_getters_and_the_last_value_wins() {
 fn valid_values_are_taken_in_silence() {
     let settings = [
         ("plugin_custom_ops", "All, ffn"),
+        ("encryption", "false"),
+        ("is_input_adjust_hw_layout", "false,false"),
+        ("precision_mode_v2", "mixed_float16"),
         ("aoe_mode", "subgraph tuning、operator tuning"),
         ("output_type", "head/out:0:FP16;tail:1:UINT8"),
         ("custom_fusion_pattern", "Gelu:a,b:enable;FFN::disable"),
@@ -62,7 +65,7 @@ fn messages() {
     let cases = [
         ("precison_mode", "x", "warning: unknown option `precison_mode` is ignored", "did you mean `precision_mode`?"),
         ("ge.engineType", "AiCore", "note: `ge.engineType` has no effect here", "cores of an NPU"),
-        ("ge.inserOpFile", "a.cfg", "error: Gearsmith cannot build with `ge.inserOpFile`", "AIPP"),
+        ("encryption", "true", "error: Gearsmith cannot build with `encryption`", "not be encrypted"),
         ("ge.inputShape", "x:1", "error: `ge.inputShape` describes shapes", "as `input_shape`"),
         ("cores", "0", "error: `0` is not a value of `cores`", "at least 1"),
         ("cores", "99999999999999999999", "error: `99999999999999999999` is not a value", "a whole number"),

@@ -67,6 +67,11 @@ impl Values {
         None
     }
 
+    /// Whether it lists this value.
+    pub(crate) fn has(self, value: Span<'_>) -> bool {
+        !matches!(self, Self::Any) && self.read(value.unquoted()).is_ok()
+    }
+
     /// The value, or the part of it that is wrong.
     fn read(self, value: Span<'_>) -> Result<OptionValue, Span<'_>> {
         let text = OptionValue::Text(value.as_str().into());

@@ -41,6 +41,8 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
             // A lookup rounds nothing, so it takes the form that lets it share with a head.
             let rounds = |own: bool| (own && !is_only_a_table) || (looks_up && meets_bytes);
             let format = format.map(|it| WeightFormat { rounds: rounds(it.rounds), ..it });
+            let is_rounded = format.is_some();
+            let format = contraction.and_then(|reader| candidate.sparse(&reader, format)).or(format);
             let reader = reader.filter(|_| !looks_up || format.is_some());
             let packing = reader.and_then(|reader| reader.packing(&shape, &contiguous_strides(&shape), format));
             let stored = forms.iter().find(|(form, _)| *form == packing).map(|form| form.1).unwrap_or_else(|| {
@@ -50,7 +52,7 @@ pub(super) fn pack_weights(Entry { graph, options, .. }: &mut Entry) {
                     (own.ty.layout, own.ty.dtype) = (Layout::Panels(node, format), dtype);
                     // cuDNN would store the sums of a convolution in the dtype of its filters.
                     let is_matrix = reader.is_some_and(|reader| reader.window().is_none());
-                    own.on_gpu = format.filter(|_| is_matrix && dtype == Some(DType::F32)).map(|_| DType::BF16);
+                    own.on_gpu = (is_rounded && is_matrix && dtype == Some(DType::F32)).then_some(DType::BF16);
                 }
                 forms.push((packing, stored));
                 stored
@@ -84,10 +86,18 @@ struct Candidate<'a> {
 }
 
 impl Candidate<'_> {
+    /// Floats of 16 bits would take more room so, and a table is read a row at a time.
+    fn sparse(&self, reader: &Contraction, dense: Option<WeightFormat>) -> Option<WeightFormat> {
+        let may = self.options.finds_sparsity() && !self.is_table && !self.weight.is_literal;
+        let has_floats = self.dtype == Some(DType::F32) && !meets_bytes(self.graph, self.node);
+        self.weight.data.as_ref().filter(|_| may && (dense.is_some() || has_floats))?.sparse_format(reader, dense)
+    }
+
     fn format(&self, reader: &Contraction) -> Option<WeightFormat> {
         let Self { options, node, weight, shape, .. } = *self;
         let (of_model, group) = node.origin.as_ref().map_or((None, None), |origin| (origin.bits, origin.group_size));
-        let (asked, data) = (options.bits(self.name, node.labels(), &node.kind).or(of_model), weight.data.as_deref());
+        let (asked, data) =
+            (options.bits(self.name, shape, node.labels(), &node.kind).or(of_model), weight.data.as_deref());
         let group = options.group_size().or(group);
         let meets_bytes = meets_bytes(self.graph, node);
         let published = data.and_then(|data| data.format_as_published(reader, meets_bytes));
@@ -96,7 +106,7 @@ impl Candidate<'_> {
             return published.map(|format| WeightFormat { rounds: format.rounds || rounds, ..format });
         }
         if meets_bytes {
-            let format = precision::format(reader, shape, Bits::Eight, group);
+            let format = precision::format(reader, shape, Bits::Eight, group, true);
             return format.map(|format| WeightFormat { is_balanced: false, ..format });
         }
         let is_lowered = match node.origin {
@@ -110,7 +120,8 @@ impl Candidate<'_> {
             Some(bits) => bits,
             None => (is_half && !self.is_table).then_some(Bits::Sixteen)?,
         };
-        precision::format(reader, shape, bits, group).filter(|_| data.is_none_or(|it| it.can_be_rounded()))
+        precision::format(reader, shape, bits, group, options.quantizes_first_layer())
+            .filter(|_| data.is_none_or(|it| it.can_be_rounded()))
     }
 }
 

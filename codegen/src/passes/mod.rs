@@ -6,6 +6,7 @@ mod layout;
 mod memory;
 mod merge;
 mod order;
+mod ranks;
 mod recorder;
 #[cfg(feature = "onnx")]
 pub(crate) mod rewrite;
@@ -21,6 +22,7 @@ type Pass = fn(&mut Entry);
 const PASSES: &[(&str, Pass)] = &[
     ("assign_streams", streams::assign_streams),
     ("keep_sums_exact", exact::keep_sums_exact),
+    ("fuse_all_reduces", ranks::fuse_all_reduces),
     ("merge_maps", merge::merge_maps),
     ("defer_host_nodes", order::defer_host_nodes),
     ("fuse_epilogues", epilogue::fuse_epilogues),

@@ -1,6 +1,6 @@
 //! Tiling arithmetic for Ascend's AI cores, each of which moves tiles through a local buffer in blocks of fixed size.
 
-use crate::{DType, Dim, Geometry, Profile, TilingKey};
+use crate::{DType, Dim, Geometry, Hardware, Profile, TilingKey};
 
 /// What the tiler knows of an NPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,25 @@ impl AscendHardware {
     /// The same with at most this many cores.
     pub fn with_cores(self, cores: usize) -> Self {
         Self { cores: self.cores.min(cores.try_into().unwrap_or(u32::MAX)), ..self }
+    }
+
+    /// As the tiling function of a kernel in the tile form sees it.
+    pub fn for_tiles(&self) -> Hardware {
+        let [cores, local_bytes, block_bytes] = [self.cores, self.local_bytes, self.block_bytes].map(|it| it as usize);
+        Hardware { cores, local_bytes, block_bytes, ..Hardware::CPU }
+    }
+
+    /// The key of such a kernel, whose operands have these shapes.
+    pub fn key_of_tiles<'a>(
+        &self,
+        aligned: TilingKey,
+        mut operands: impl Iterator<Item = (DType, &'a [usize])>,
+    ) -> TilingKey {
+        let fills = |(dtype, shape): (DType, &[usize])| {
+            shape.last().is_none_or(|length| (length * dtype.size()).is_multiple_of(self.block_bytes as usize))
+        };
+        let key = aligned.with_path(TilingKey::TILE_PATH);
+        if operands.all(fills) { key } else { key.unaligned() }
     }
 
     /// Refuses a description that no machine has.

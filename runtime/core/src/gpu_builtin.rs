@@ -12,6 +12,7 @@ pub enum GpuBuiltin {
     /// Scans and rankings.
     Lines,
     Pooling,
+    Pixels,
     /// For any dtypes and sizes.
     Attention,
     /// For a 16-bit dtype, and heads of up to one of [`GpuBuiltin::HEAD_SIZES`].
@@ -75,6 +76,7 @@ impl fmt::Display for GpuBuiltin {
             Self::Move => f.write_str("gearsmith_move"),
             Self::Lines => f.write_str("gearsmith_lines"),
             Self::Pooling => f.write_str("gearsmith_pooling"),
+            Self::Pixels => f.write_str("gearsmith_pixels"),
             Self::Attention => f.write_str("gearsmith_attention"),
             Self::TensorAttention(dtype, size, mask) => {
                 write!(f, "gearsmith_attention_{dtype}_{size}")?;

@@ -7,6 +7,7 @@ use super::call::{CCall, COperand, CSetting, Request, entry, settings, views};
 use super::executor::Executor;
 use super::handles::{Handle, Handles};
 use super::pointers::{list, result, text};
+use super::ranks::World;
 use super::status::{Outcome, invalid};
 use super::tensor::{CShape, CTensor, device_codes};
 use crate::{Attribute, Binding, Entry, Session, Stream, Weights};
@@ -49,10 +50,13 @@ impl Library {
 
     pub unsafe fn create_session(&self, options: *const CSetting, count: usize, session: *mut Handle) -> Outcome {
         let (session, mut builder) = (unsafe { result(session, "session") }?.write(Handle::NULL), Session::builder());
+        let mut world = World::DEFAULT;
         for (name, value) in unsafe { settings(options, count, "options") }? {
-            builder = builder.option(name, value)?;
+            if !world.set(name, value)? {
+                builder = builder.option(name, value)?;
+            }
         }
-        *session = self.sessions.insert(builder.build_for(self.entries)?);
+        *session = self.sessions.insert(world.join(builder, self.entries)?.build_for(self.entries)?);
         Ok(())
     }
 

@@ -14,6 +14,7 @@ mod handles;
 mod info;
 mod library;
 mod pointers;
+mod ranks;
 mod status;
 mod tensor;
 mod tiler;

@@ -24,10 +24,7 @@ impl Library {
         unsafe {
             let (key, blocks) = (result(key, "tiling_key")?, result(blocks, "block_dim")?);
             let plan = Request::by_name(self, call)?.plan(&Session::builder().threads(1).build()?)?;
-            let (tiling_key, tiling) = plan.ascend_tiling(node, hardware.as_ref().copied())?;
-            let fields = tiling.fields().into_iter();
-            let bytes: Vec<u8> =
-                fields.flat_map(|(_, width, value)| value.to_le_bytes().into_iter().take(width)).collect();
+            let (tiling_key, block_dim, bytes) = plan.ascend_tiling(node, hardware.as_ref().copied())?;
 
             let room = *reference(size, "size")?;
             size.write(bytes.len());
@@ -39,7 +36,7 @@ impl Library {
             }
             data.copy_from(bytes.as_ptr(), bytes.len());
             key.write(tiling_key.value());
-            blocks.write(tiling.blocks);
+            blocks.write(block_dim);
         }
         Ok(())
     }

@@ -15,6 +15,25 @@ use crate::kernel::SimdFn;
 use crate::simd::{LANES, Storage};
 use crate::tensor::copy;
 
+/// What makes the lines of an image as they are staged, so that the image is never stored.
+pub(crate) trait Prologue {
+    /// # Safety
+    /// The image has these lines, and `to` has room for them.
+    unsafe fn write(&self, lines: Lines);
+}
+
+/// The first `pixels` of some lines of an image, and where they go.
+pub(crate) struct Lines {
+    pub image: usize,
+    pub first: usize,
+    pub step: usize,
+    pub count: usize,
+    pub pixels: usize,
+    /// With a row per pixel; and the elements from each of the lines to the next.
+    pub to: Plane,
+    pub stride: isize,
+}
+
 /// Pairs are for the height, then the width.
 pub(super) struct Bands<'a> {
     call: &'a ContractionCall<'a>,
@@ -149,13 +168,18 @@ impl<'a> Bands<'a> {
         let is_rounded = self.call.stripes.is_some() && !self.call.has_bytes();
         let step = if self.kernel[0] == 1 && !is_rounded { stride } else { 1 };
         let first = first.next_multiple_of(step);
-        let from = self.source(image, (top + first).saturating_sub(pad), channels.start).0;
+        let first_line = (top + first).saturating_sub(pad);
+        let from = self.source(image, first_line, channels.start).0;
         let to = Plane { dtype: T::DTYPE, ..Plane::floats(to.wrapping_add(first * line).cast(), self.pitch) };
         let (to, block) = (to.at(inside.start, 0), [inside.len(), channels.len()]);
         let count = end.saturating_sub(first).div_ceil(step);
         let repeat = Repeat { count, from: self.line_stride.wrapping_mul(step as isize), to: (line * step) as isize };
         // SAFETY: these lines and columns are inside the image, and their places are inside the band.
         unsafe {
+            if let Some(prologue) = self.call.prologue {
+                let (pixels, stride) = (inside.len(), repeat.to);
+                return prologue.write(Lines { image, first: first_line, step, count, pixels, to, stride });
+            }
             match self.call.spacing() {
                 None => transfer_each(self.call.isa, from, to, block, repeat),
                 Some(_) if T::DTYPE == DType::U8 => {

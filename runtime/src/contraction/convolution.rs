@@ -98,7 +98,7 @@ impl<'a> Convolver<'a> {
     unsafe fn pixels(&self, Unit { image, channels, lines, .. }: &Unit, [band, .., bytes, _, _, _]: Buffers) -> Pixels {
         let (&Bands { width, pitch, window, .. }, call) = (&self.bands, self.call);
         let (source, line) = self.bands.source(*image, lines.start * window.strides[0], channels.start);
-        let is_ready = call.blocking.path == Path::Pointwise && source.column == 1;
+        let is_ready = call.blocking.path == Path::Pointwise && source.column == 1 && call.prologue.is_none();
         let (own, strides) = ([line, source.row], [(width * pitch) as isize, pitch as isize]);
         if let Some(spacing) = unsafe { call.spacing() } {
             if is_ready && call.stripes.is_some_and(|stripes| stripes.run == stripes.padded) {

@@ -38,6 +38,7 @@ use crate::kernel::Kernel;
 use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
 use crate::threads::Threads;
+pub(crate) use band::{Lines, Prologue};
 pub use integer::IntegerKernels;
 use integer::Spacing;
 use output::Tensors;
@@ -46,6 +47,7 @@ pub(crate) use plane::Plane;
 pub(crate) use product::MOST_JOINED;
 use tile::F32_KERNELS;
 pub use tile::MicroKernels;
+pub(crate) use tile::each;
 pub(crate) use transfer::transfer;
 use units::{Stretch, Units};
 
@@ -102,6 +104,8 @@ pub(crate) struct ContractionCall<'a> {
     /// With an epilogue, it has only a shape.
     pub output: &'a Raw,
     pub epilogue: &'a Epilogue<'a>,
+    /// With one, the first input of a convolution has only a shape.
+    pub prologue: Option<&'a dyn Prologue>,
     pub isa: Isa,
 }
 

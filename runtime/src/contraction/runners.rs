@@ -48,3 +48,10 @@ pub static BF16_KERNELS: MicroKernels = MicroKernels::of::<Bf16>();
 pub static INT4_KERNELS: IntegerKernels = IntegerKernels::of::<4>();
 pub static INT8_KERNELS: IntegerKernels = IntegerKernels::of::<8>();
 pub static INT16_KERNELS: IntegerKernels = IntegerKernels::of::<16>();
+
+#[cfg(feature = "compression")]
+pub static SPARSE8_KERNELS: IntegerKernels = IntegerKernels::sparse::<8>();
+#[cfg(feature = "compression")]
+pub static SPARSE16_KERNELS: IntegerKernels = IntegerKernels::sparse::<16>();
+#[cfg(feature = "compression")]
+pub static SPARSE32_KERNELS: IntegerKernels = IntegerKernels::SPARSE_FLOATS;

@@ -2,7 +2,7 @@
 //!
 //! Each begins at zero, which keeps the error near that of a short sum. Meanwhile the next one's weights are fetched.
 
-use super::integer::{Stored, Widening};
+use super::integer::{Row, Stored, Widening};
 use super::multiply::{Left, Multiply, Panels};
 use super::plane::Plane;
 use super::tile::Loop;
@@ -63,9 +63,19 @@ impl Sum<'_> {
                     Panels::of(packed)
                 }
                 Right::Stored(from, to) => {
-                    let widening = Widening { from, terms: done..done + count, panels, to };
+                    let is_one_row = from.stripes.format.is_sparse && left.rows.len() == 1 && left.segments.count == 1;
+                    let row = is_one_row.then(|| Row {
+                        terms: left.start.wrapping_offset(left.rows[0]),
+                        sums: self.sums.start.cast(),
+                        addend: addend.map(|plane| plane.start.cast_const().cast()),
+                    });
+                    let widening = Widening { from, terms: done..done + count, panels, to, row };
                     // SAFETY: likewise.
                     unsafe { (call.integer_kernels().widen)(&widening, call.isa) };
+                    if is_one_row {
+                        (done, addend) = (done + count, Some(self.sums));
+                        return;
+                    }
                     Panels::of(Plane::floats(to, panels * LANES))
                 }
             };

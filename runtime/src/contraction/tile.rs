@@ -146,7 +146,7 @@ macro_rules! each {
         }
     }};
 }
-pub(super) use each;
+pub(crate) use each;
 
 // SAFETY, throughout: the tile's addresses are valid for its counts, as `Kernel` requires.
 impl<T: Storage, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, T, ROWS, PANELS> {

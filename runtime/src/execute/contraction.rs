@@ -69,6 +69,7 @@ impl Program {
                 is_exact,
                 output: &tensors[0],
                 epilogue,
+                prologue: None,
                 isa,
             }
         });

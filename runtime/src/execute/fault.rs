@@ -6,9 +6,10 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::cuda::Gpu;
 use crate::definition::Definition;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
-/// As `threads.cuh` writes it: the step plus one or else 0, the index, its dim (−1 for a division, −2 for a row), and that dim's length.
+/// As `threads.cuh` writes it: the step plus one or else 0, the index, its dim (−1 for a division, −2 for a row,
+/// −3 for the settings of an image), and that dim's length.
 type Report = [AtomicI64; 4];
 
 /// Memory that a GPU can write is slow to allocate, so it is kept.
@@ -56,6 +57,7 @@ impl Fault {
         let error = match dim {
             -1 => Error::by_zero(),
             -2 => Error::not_in_row(index, length),
+            -3 => Error::new(ErrorKind::Index, format_args!("image {index}: its settings do not fit its bytes")),
             _ => Error::out_of_range(index, dim as usize, length),
         };
         Err(self.definition.at_node(step, error))

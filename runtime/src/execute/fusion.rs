@@ -1,6 +1,7 @@
-//! Settles which of the steps that the build put after a contraction run inside it.
+//! Settles which of the steps that the build put around a contraction are one step with it.
 
-use gearsmith_core::{Contraction, Dims, Role, limits};
+use gearsmith_core::contraction::Path;
+use gearsmith_core::{Contraction, Dims, Move, Role, limits};
 
 use super::{ContractionWork, Needs, Planned, Program, Work};
 use crate::Isa;
@@ -8,7 +9,7 @@ use crate::contraction::MOST_JOINED;
 use crate::tensor::Raw;
 
 impl Program {
-    /// Gives each contraction its epilogue, joins products if it `may`, and sizes the scratch of each.
+    /// Gives each contraction its epilogue, joins products and pixels if it `may`, and sizes the scratch of each.
     pub(super) fn fuse(&mut self, threads: usize, may_join: bool) {
         let (mut leads, is_contraction) = (Vec::new(), |step: &Planned| matches!(step.work, Work::Contraction(_)));
         for index in 0..self.steps.len() {
@@ -24,7 +25,31 @@ impl Program {
             let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
             let scratch = self.with_calls(lead, context, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
             (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
+            if may_join && self.stages_pixels(lead) {
+                (self.steps[lead].is_fused, self.is_fused_away[self.steps[lead].node.inputs[0].0]) = (true, true);
+            }
         }
+    }
+
+    /// Whether a step is a convolution that can make its image, band by band, in place of the step before it.
+    fn stages_pixels(&self, index: usize) -> bool {
+        let [
+            ..,
+            Planned { node: before, work: Work::Move(own), .. },
+            Planned { node, work: Work::Contraction(work), .. },
+        ] = &self.steps[..=index]
+        else {
+            return false;
+        };
+        let (image, streams) = (before.outputs[0], self.definition.streams);
+        let reads = self.definition.nodes.iter().flat_map(|node| node.inputs).filter(|port| port.0 == image.0);
+        *own.own == Move::Pixels { rounds: false }
+            && matches!(work.contraction, Contraction::Convolution(it) if it.groups == 1 && it.window.channels_last)
+            && work.blocking.path != Path::Depthwise
+            && node.inputs[0] == image
+            && self.definition.is_intermediate(image.0)
+            && reads.count() == 1
+            && streams.get(index - 1) == streams.get(index)
     }
 
     /// Fuses as many maps as go element for element with the contraction. One that broadcasts the result to a larger

@@ -25,12 +25,14 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
+use crate::contraction::ContractionCall;
 use crate::cuda::Handle;
 use crate::definition::{Node, Setting};
 use crate::error::Result;
 use crate::kernel::{Access, Kernel, Shared, Wiring};
 use crate::memory::Address;
 use crate::moves::{self, Mover};
+use crate::ranks::Summand;
 use crate::tensor::Raw;
 pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
@@ -297,7 +299,7 @@ impl<'a> Run<'a> {
             Work::View { .. } => Ok(()),
             Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
                 match session.ranks().filter(|_| work.over_ranks) {
-                    Some(ranks) => ranks.all_reduce(&calls[0], session),
+                    Some(ranks) => ranks.all_reduce(Summand::Product(&calls[0]), session),
                     None => {
                         (work.runner.loops.run)(calls, session, scratch);
                         Ok(())
@@ -308,8 +310,20 @@ impl<'a> Run<'a> {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
                 let format = program.definition.format(step.node, 0);
-                unsafe {
-                    (mover.run)(&moves::MoveCall { own, sizes, input, format, output, threads: session }, scratch)
+                let call = moves::MoveCall { own, sizes, input, format, output, threads: session };
+                match (own, session.ranks()) {
+                    (Move::AllReduce, Some(ranks)) => unsafe {
+                        ranks.all_reduce(Summand::Tensor(input(0), output), session)
+                    },
+                    _ if program.is_fused_away[step.node.outputs[0].0] => {
+                        program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
+                            (mover.lend)(&call, &mut |pixels| {
+                                let own = ContractionCall { prologue: Some(pixels), ..calls[0] };
+                                (own.runner.loops.run)(&[own], session, scratch);
+                            })
+                        })
+                    }
+                    _ => unsafe { (mover.run)(&call, scratch) },
                 }
             }
             Work::GpuOp(gpu_op) => unsafe {

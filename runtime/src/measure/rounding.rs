@@ -47,6 +47,7 @@ impl Rounded {
                     Bits::Four => &runners::INT4_KERNELS,
                     Bits::Eight => &runners::INT8_KERNELS,
                     Bits::Sixteen => &runners::INT16_KERNELS,
+                    Bits::ThirtyTwo => unreachable!("only a build makes a weight sparse"),
                 };
                 Step::Contract(Box::leak(Box::new(Runner { integers: Some(kernels), ..runner })), None, maps)
             }

@@ -6,17 +6,20 @@ pub(crate) mod along;
 mod elements;
 pub(crate) mod indexed;
 pub(crate) mod loops;
+mod pixels;
 mod transfer;
 
 use gearsmith_core::Move;
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::moves::Rearrangement;
 
+use crate::contraction::Prologue;
 use crate::error::Result;
 use crate::tensor::Raw;
 use crate::threads::Threads;
 use elements::{CHUNK, Line, Number};
 pub(crate) use elements::{find_overflow, floats};
+use pixels::Pixels;
 pub(crate) use transfer::transfer;
 
 /// The way into this module. Only generated code names it, so a program without moves links none of it.
@@ -24,9 +27,17 @@ pub struct Mover {
     /// # Safety
     /// The operands are valid, the output overlaps none, and the scratch is aligned and has [`scratch`] bytes.
     pub(crate) run: unsafe fn(&MoveCall<'_>, *mut u8) -> Result<()>,
+    /// Lends [`Move::Pixels`] to the convolution that it runs inside. Its inputs are valid.
+    pub(crate) lend: unsafe fn(&MoveCall<'_>, &mut Borrower<'_>) -> Result<()>,
 }
 
-pub static MOVER: Mover = Mover { run };
+type Borrower<'a> = dyn FnMut(&dyn Prologue) + 'a;
+
+pub static MOVER: Mover = Mover {
+    run,
+    // SAFETY: the inputs are valid during the call.
+    lend: |call, to| unsafe { Pixels::new(call) }.map(|pixels| to(&pixels)),
+};
 
 /// A move and its operands.
 pub(crate) struct MoveCall<'a> {
@@ -74,6 +85,8 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
         },
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
         Move::Require(_) => {}
+        Move::Pixels { .. } => unsafe { Pixels::new(call)?.store(&output, threads) },
+        Move::AllReduce => unsafe { transfer(threads, &input(0), &output) },
         Move::Count => unsafe { list(&output, |index| index as i64) },
         Move::Scan { axis, op, running } => unsafe { along::scan(&input(0), axis, op, running, &output) },
         Move::Top { axis, largest, last } => unsafe { along::top(&input(0), axis, [largest, last], &output, scratch) },

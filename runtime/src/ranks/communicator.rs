@@ -13,9 +13,8 @@ use mpi::request::{Request, StaticScope};
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::FromRaw;
 
-use super::Ranks;
+use super::{Ranks, Summand, tiles};
 use crate::Device;
-use crate::contraction::ContractionCall;
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
 use crate::threads::Threads;
@@ -91,7 +90,7 @@ impl Communicator {
 }
 
 impl Ranks for Communicator {
-    unsafe fn all_reduce(&self, call: &ContractionCall<'_>, threads: &dyn Threads) -> Result<()> {
+    unsafe fn all_reduce(&self, own: Summand<'_>, threads: &dyn Threads) -> Result<()> {
         if !self.is_on_its_thread() {
             refuse!(
                 Ranks,
@@ -106,7 +105,10 @@ impl Ranks for Communicator {
             refuse!(Ranks, "an earlier call lost touch with the other ranks");
         }
         // SAFETY: the call's operands are valid, and the lock makes the link this thread's.
-        unsafe { super::tiles::all_reduce(&mut link, call, threads) }
+        match own {
+            Summand::Product(call) => unsafe { tiles::all_reduce(&mut link, call, threads) },
+            Summand::Tensor(from, to) => unsafe { tiles::all_at_once(&mut link, [&from, &to], threads) },
+        }
     }
 }
 

@@ -65,17 +65,13 @@ impl<'a> Tiles<'a> {
     }
 }
 
-/// Refuses, on every rank, a product whose output is not the same on all.
-fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
+/// Refuses, on every rank, a sum whose output is not the same on all. `rows` is the dim of a product's tiles,
+/// from the end; 0 for a vector's, and 3 for a tensor.
+fn agree(link: &mut Link, from: DType, y: &TensorSpec, rows: usize) -> Result<()> {
     const HEAD: usize = 4;
-    let (y, mut own) = (&tiles.call.output.spec, [0; HEAD + limits::RANK]);
+    let mut own = [0; HEAD + limits::RANK];
     let number = |dtype| DType::ALL.iter().position(|&each| each == dtype).unwrap_or_default();
-    let head = [
-        number(tiles.call.inputs[0].spec.dtype()),
-        number(y.dtype()),
-        tiles.dims.map_or(0, |dims| dims[1]),
-        y.shape().len(),
-    ];
+    let head = [number(from), number(y.dtype()), rows, y.shape().len()];
     own.iter_mut().zip(head.iter().chain(y.shape())).for_each(|(word, &value)| *word = value as u64);
 
     let all = link.gather(own)?;
@@ -85,7 +81,7 @@ fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
         let shape: Vec<usize> =
             words[HEAD..].iter().take(words[HEAD - 1] as usize).map(|&size| size as usize).collect();
         TensorSpec::new(y, shape)
-            .map(|y| format!("{y} from {} of {a}", if words[2] == 0 { "a vector" } else { "rows" }))
+            .map(|y| format!("{y} from {} of {a}", ["a vector", "rows", "rows", "a tensor"][words[2] as usize % 4]))
     };
     refuse!(
         Ranks,
@@ -99,7 +95,7 @@ fn agree(link: &mut Link, tiles: &Tiles<'_>) -> Result<()> {
 /// As for [`Ranks::all_reduce`](super::Ranks::all_reduce).
 pub(super) unsafe fn all_reduce(link: &mut Link, call: &ContractionCall<'_>, threads: &dyn Threads) -> Result<()> {
     let (tiles, length, loops) = (Tiles::new(call), call.output.spec.len(), call.runner.loops);
-    agree(link, &tiles)?;
+    agree(link, call.inputs[0].spec.dtype(), &call.output.spec, tiles.dims.map_or(0, |dims| dims[1]))?;
     if length == 0 {
         return Ok(());
     }
@@ -123,6 +119,30 @@ pub(super) unsafe fn all_reduce(link: &mut Link, call: &ContractionCall<'_>, thr
         }
         link.finish(&mut pending)?;
         (0..tiles.count).for_each(|tile| moves::transfer(threads, &tiles.within(tile, sums), &tiles.output(tile).0));
+    }
+    Ok(())
+}
+
+/// The sum of a tensor that is there already.
+///
+/// # Safety
+/// The first may be read and the second written, and they have one shape.
+pub(super) unsafe fn all_at_once(link: &mut Link, [from, to]: [&Raw; 2], threads: &dyn Threads) -> Result<()> {
+    agree(link, from.spec.dtype(), &to.spec, 3)?;
+    let floats = to.spec.without_gaps().with_dtype(DType::F32);
+    if floats.is_empty() {
+        return Ok(());
+    } else if i32::try_from(floats.len()).is_err() {
+        refuse!(Shape, "{} has more elements than MPI can count", to.spec);
+    }
+    let start = link.buffer(2 * floats.bytes())?;
+    let [own, sums] = [0, 1].map(|index| Raw::new(floats, start.wrapping_add(index * floats.bytes())));
+    // SAFETY: each has its own stretch of the buffer.
+    unsafe {
+        moves::transfer(threads, from, &own);
+        let pending = link.sum(own.start.cast(), sums.start.cast(), floats.len());
+        link.finish(&mut [pending])?;
+        moves::transfer(threads, &sums, to);
     }
     Ok(())
 }

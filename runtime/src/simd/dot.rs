@@ -30,8 +30,10 @@ pub(crate) trait Dot: Copy {
     /// Adds to each sum the two products of its halves.
     fn halves(self, sums: Self::Register, a: Self::Register, b: Self::Register) -> Self::Register;
     fn times(self, a: Self::Register, b: Self::Register) -> Self::Register;
-    /// Shifts each word right by 4.
-    fn next_nibble(self, words: Self::Register) -> Self::Register;
+    /// Shifts each word right. What comes in at the top is open.
+    fn shifted(self, words: Self::Register, bits: i32) -> Self::Register;
+    /// For each byte of `indexes`, which is below 8, that byte of the octet.
+    fn pick(self, octet: i64, indexes: Self::Register) -> Self::Register;
     fn to_floats(self, words: Self::Register) -> Self::Register;
 
     /// As [`Dot::bytes`] without an offset, for unsigned bytes below 16.
@@ -149,8 +151,13 @@ impl<const ACCUMULATORS: usize> Dot for Plain<ACCUMULATORS> {
     }
 
     #[inline]
-    fn next_nibble(self, words: Floats) -> Floats {
-        lanewise([words], |[word]| word >> 4)
+    fn shifted(self, words: Floats, bits: i32) -> Floats {
+        lanewise([words], |[word]| word >> bits)
+    }
+
+    #[inline]
+    fn pick(self, octet: i64, indexes: Floats) -> Floats {
+        lanewise([indexes], |[word]| i32::from_le_bytes(word.to_le_bytes().map(|at| (octet >> (at % 8 * 8)) as u8)))
     }
 
     #[inline]
@@ -168,6 +175,22 @@ macro_rules! wordwise {
             $crate::simd::dot::each_vector!([$Native; $count]: $first $(, $rest)* => $body)
         }
     )+};
+}
+
+/// The two methods of [`Dot`] that take a number, each as such an expression.
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+macro_rules! with_numbers {
+    ($vectors:tt: fn shifted($words:ident, $bits:ident) => $shifted:expr; fn pick($octet:ident, $at:ident) => $pick:expr;) => {
+        #[inline(always)]
+        fn shifted(self, $words: Self::Register, $bits: i32) -> Self::Register {
+            $crate::simd::dot::each_vector!($vectors: $words => $shifted)
+        }
+
+        #[inline(always)]
+        fn pick(self, $octet: i64, $at: Self::Register) -> Self::Register {
+            $crate::simd::dot::each_vector!($vectors: $at => $pick)
+        }
+    };
 }
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
@@ -216,4 +239,4 @@ macro_rules! entry {
 }
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(super) use {each_vector, entry, wordwise};
+pub(super) use {each_vector, entry, with_numbers, wordwise};

@@ -5,7 +5,7 @@
 use std::arch::aarch64::*;
 use std::arch::asm;
 
-use super::dot::{Dot, DotFn, entry, wordwise};
+use super::dot::{Dot, DotFn, entry, with_numbers, wordwise};
 use super::{Neon, Simd};
 
 /// `dotprod` multiplies bytes of one sign. With `i8mm` the signs may be `MIXED`.
@@ -43,7 +43,12 @@ impl<const MIXED: bool> Dot for Dotprod<MIXED> {
             vmlal_s16(even, vshrn_n_s32::<16>(a), vshrn_n_s32::<16>(b))
         };
         fn times(a, b) => vmulq_s32(a, b);
-        fn next_nibble(a) => vshrq_n_s32::<4>(a);
         fn to_floats(a) => vreinterpretq_s32_f32(vcvtq_f32_s32(a));
+    }
+    with_numbers! { [int32x4_t; 4]:
+        fn shifted(words, bits) => vshlq_s32(words, vdupq_n_s32(-bits));
+        fn pick(octet, indexes) => {
+            vreinterpretq_s32_u8(vqtbl1q_u8(vreinterpretq_u8_s64(vdupq_n_s64(octet)), vreinterpretq_u8_s32(indexes)))
+        };
     }
 }

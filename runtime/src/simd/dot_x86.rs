@@ -4,7 +4,7 @@
 
 use std::arch::x86_64::*;
 
-use super::dot::{Dot, DotFn, each_vector, entry, wordwise};
+use super::dot::{Dot, DotFn, each_vector, entry, with_numbers, wordwise};
 use super::{Avx2, Avx512, Simd};
 
 /// Plain AVX2, whose products of bytes are summed in pairs, in 16 bits that saturate.
@@ -23,8 +23,11 @@ macro_rules! words_of_avx2 {
     () => {
         wordwise! { [__m256i; 2]:
             fn times(a, b) => _mm256_mullo_epi32(a, b);
-            fn next_nibble(a) => _mm256_srli_epi32::<4>(a);
             fn to_floats(a) => _mm256_castps_si256(_mm256_cvtepi32_ps(a));
+        }
+        with_numbers! { [__m256i; 2]:
+            fn shifted(words, bits) => _mm256_srlv_epi32(words, _mm256_set1_epi32(bits));
+            fn pick(octet, indexes) => _mm256_shuffle_epi8(_mm256_set1_epi64x(octet), indexes);
         }
     };
 }
@@ -94,7 +97,10 @@ impl Dot for Vnni512 {
         fn bytes(sums, a, b) => _mm512_dpbusd_epi32(sums, a, b);
         fn halves(sums, a, b) => _mm512_dpwssd_epi32(sums, a, b);
         fn times(a, b) => _mm512_mullo_epi32(a, b);
-        fn next_nibble(a) => _mm512_srli_epi32::<4>(a);
         fn to_floats(a) => _mm512_castps_si512(_mm512_cvtepi32_ps(a));
+    }
+    with_numbers! { [__m512i; 1]:
+        fn shifted(words, bits) => _mm512_srlv_epi32(words, _mm512_set1_epi32(bits));
+        fn pick(octet, indexes) => _mm512_shuffle_epi8(_mm512_set1_epi64(octet), indexes);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::slice;
 
+use gearsmith_core::contraction::Unfit;
 use gearsmith_core::{DType, Packing};
 
 use super::{Raw, Tensor, copy};
@@ -14,7 +15,7 @@ impl Raw {
     ///
     /// # Safety
     /// The elements are on the host and may be read, and `packing` is for their strides.
-    pub(crate) unsafe fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), f32> {
+    pub(crate) unsafe fn pack(&self, packing: &Packing, dtype: DType, to: &mut [u8]) -> Result<(), Unfit> {
         let (from, size) = (self.spec.dtype(), self.spec.dtype().size());
         // SAFETY: the packing follows the tensor's strides, and so asks only for its elements.
         let read =

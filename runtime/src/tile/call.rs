@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::slice;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::{Hardware, limits, share};
+use gearsmith_core::{AscendHardware, Hardware, limits, share};
 
 use super::{InstructionSet, Tile};
 use crate::kernel::{Entries, set_up_frame};
@@ -20,6 +20,7 @@ pub trait Tiler {
 
     fn tiling(shapes: &[&[usize]], hardware: &Hardware) -> Self::Data;
     fn rows_per_tile(tiling: &Self::Data) -> usize;
+    fn bytes(tiling: &Self::Data) -> Vec<u8>;
 }
 
 /// A tiling. A method call on a reference to this finds [`ByDebug`] if the struct has `Debug`, and else [`ByRows`].
@@ -56,6 +57,8 @@ pub trait TileFunction<D> {
 pub struct TileKernel {
     pub symbol: &'static str,
     pub count_tiles: fn(&[&[usize]], usize, &Hardware) -> usize,
+    /// The bytes of its tiling for some shapes.
+    pub tiling: fn(&[&[usize]], &Hardware) -> Vec<u8>,
     /// Its tiling, if that is a constant.
     pub describe_tiling: fn() -> Option<String>,
     pub entries: Entries<TilePart>,
@@ -80,6 +83,15 @@ pub struct TilePart {
 }
 
 impl TileKernel {
+    /// The blocks and the bytes of its tiling on an NPU.
+    pub fn for_ascend(&self, shapes: &[&[usize]], rows: usize, hardware: &AscendHardware) -> (u32, Vec<u8>) {
+        let hardware = hardware.for_tiles();
+        (
+            (self.count_tiles)(shapes, rows, &hardware).clamp(1, hardware.cores.max(1)) as u32,
+            (self.tiling)(shapes, &hardware),
+        )
+    }
+
     /// # Safety
     /// The call's operands are this kernel's, and no other thread runs the same part.
     pub(crate) unsafe fn run(&self, call: &TileCall<'_>, part: usize, parts: usize) {
@@ -220,6 +232,10 @@ macro_rules! declare_tile_kernel {
             pub static KERNEL: $crate::__private::TileKernel = $crate::__private::TileKernel {
                 symbol: stringify!($name),
                 count_tiles: $crate::__private::count_tiles::<$tiler>,
+                tiling: |shapes, hardware| {
+                    use $crate::__private::Tiler;
+                    <$tiler>::bytes(&<$tiler>::tiling(shapes, hardware))
+                },
                 describe_tiling: || {
                     use $crate::__private::{ByDebug, ByRows, Shown, Tiler};
                     <$tiler>::TILING.map(|tiling| (&Shown::<$tiler>(tiling)).describe())

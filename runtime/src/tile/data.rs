@@ -74,4 +74,11 @@ impl<T: TilingField, const N: usize> TilingField for [T; N] {
 )]
 pub trait RowsPerTile {
     fn rows_per_tile(&self) -> usize;
+    fn bytes(&self) -> Vec<u8>;
+}
+
+#[doc(hidden)]
+#[inline(always)]
+pub fn sized<T: RowsPerTile>(tiling: &T) -> &dyn RowsPerTile {
+    tiling
 }

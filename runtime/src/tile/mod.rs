@@ -11,7 +11,7 @@ use crate::Isa;
 pub use call::{
     ByDebug, ByRows, Operands, Shown, TileCall, TileFunction, TileKernel, TilePart, Tiler, count_tiles, run_tiles,
 };
-pub use data::{RowsPerTile, TilingData, TilingField};
+pub use data::{RowsPerTile, TilingData, TilingField, sized};
 pub use floats::{Floats, InstructionSet, Mask};
 
 /// The piece of work that one call of a tile function has. `D` is the kernel's tiling struct. A function that computes

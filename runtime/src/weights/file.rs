@@ -62,6 +62,7 @@ impl Loaded {
     }
 
     fn checked(library: &WeightsFile, bytes: Mmap) -> Result<Self> {
+        let bytes = expanded(&bytes)?.unwrap_or(bytes);
         Ok(Self { offsets: check(library, &bytes)?, bytes, uploads: Uploads::new() })
     }
 
@@ -74,8 +75,11 @@ impl<'a> Contents<'a> {
     /// The file that a library embeds, if any. It is checked when first asked for.
     pub fn embedded(library: &'static WeightsFile) -> Result<Option<Self>> {
         let Some(bytes) = library.embedded.map(|aligned| &aligned.0) else { return Ok(None) };
-        match library.embedded_offsets.get_or_init(|| check(library, bytes)) {
-            Ok(offsets) => Ok(Some(Self { library, bytes, offsets, uploads: &OF_EMBEDDED })),
+        let open = || expanded(bytes).and_then(|own| Ok((check(library, own.as_deref().unwrap_or(bytes))?, own)));
+        match library.opened.get_or_init(open) {
+            Ok((offsets, own)) => {
+                Ok(Some(Self { library, bytes: own.as_deref().unwrap_or(bytes), offsets, uploads: &OF_EMBEDDED }))
+            }
             Err(error) => Err(error.clone().within(format_args!("cannot use the embedded `{}`", library.name))),
         }
     }
@@ -111,6 +115,28 @@ fn open(path: &Path) -> Result<(File, usize)> {
 fn check(library: &WeightsFile, bytes: &[u8]) -> Result<Offsets> {
     let checksums = |blocks: &[&[u8]]| in_parallel(blocks.iter().copied(), bytes.len(), weights_file::checksum);
     weights_file::open(bytes, library.needs, &checksums).map_err(unreadable)
+}
+
+/// The file that a compressed one holds.
+#[cfg(feature = "compression")]
+fn expanded(file: &[u8]) -> Result<Option<Mmap>> {
+    let Some(blocks) = weights_file::compressed::blocks(file).map_err(unreadable)? else { return Ok(None) };
+    let length = blocks.iter().map(|block| block.expanded).sum();
+    let mut bytes = allocate(length)?;
+    let mut rest = &mut bytes[..];
+    let places = blocks.iter().map_while(|block| Some((block, rest.split_off_mut(..block.expanded)?)));
+    let inflate = |stream: &[u8], to: &mut [u8]| {
+        miniz_oxide::inflate::decompress_slice_iter_to_slice(to, [stream].into_iter(), false, true) == Ok(to.len())
+    };
+    if in_parallel(places, length, |(block, to)| block.expand(to, inflate)).contains(&false) {
+        refuse!(Weights, "it is damaged: a compressed block is wrong");
+    }
+    bytes.make_read_only().map(Some).map_err(unreadable)
+}
+
+#[cfg(not(feature = "compression"))]
+fn expanded(_: &[u8]) -> Result<Option<Mmap>> {
+    Ok(None)
 }
 
 /// Pages that nothing has touched, so that the threads which fill them also share the faults.

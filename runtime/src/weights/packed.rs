@@ -3,7 +3,7 @@
 use std::slice;
 use std::sync::Arc;
 
-use gearsmith_core::contraction::WeightFormat;
+use gearsmith_core::contraction::{Unfit, WeightFormat};
 use gearsmith_core::{Contraction, Listed, Packing};
 
 use super::uploads::Uploads;
@@ -62,7 +62,8 @@ impl Packed {
         // SAFETY: the view borrows its elements, and the packing is for its shape and strides.
         match unsafe { view.raw.pack(&packing, dtype, bytes) } {
             Ok(()) => Ok(Self { memory, uploads: Uploads::new() }.into()),
-            Err(value) => refuse!(DType, "it holds {value:e}, which is too large for {dtype}"),
+            Err(cause @ Unfit::TooLarge(..)) => refuse!(DType, "it {cause}"),
+            Err(cause @ Unfit::Dense) => refuse!(Weights, "it {cause}"),
         }
     }
 

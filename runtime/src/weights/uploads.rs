@@ -75,7 +75,7 @@ impl Uploads {
         let read = |at: isize, count: usize| &plain[0][at as usize * dtype.size()..][..count * dtype.size()];
         Packing::plain(&dims, &strides)
             .pack((dtype, read), layout.dtype(), &mut laid_out)
-            .map_err(|value| Error::new(ErrorKind::DType, format_args!("{value:e} is too large for {layout}")))?;
+            .map_err(|cause| Error::new(ErrorKind::DType, format_args!("it {cause}")))?;
 
         // SAFETY: these are the bytes of such a tensor, and a copy to a GPU needs no alignment.
         let tensor =

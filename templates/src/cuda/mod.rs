@@ -29,9 +29,19 @@ pub struct Builtins {
     pub dtypes: Vec<String>,
     pub has_lines: bool,
     pub has_pooling: bool,
+    /// In the order of their numbers; none if no step reads pixels.
+    pub pixel_formats: Vec<PixelFormat>,
+    pub most_pixels: usize,
     pub scores: Vec<Score>,
     pub attention: Vec<PlainAttention>,
     pub on_tensor_cores: Vec<Attention>,
+}
+
+#[derive(Serialize)]
+pub struct PixelFormat {
+    pub bytes: usize,
+    pub order: [usize; 3],
+    pub is_yuv: bool,
 }
 
 /// A score function of attention.
@@ -143,6 +153,7 @@ impl fmt::Display for Builtins {
             (include_str!("moves.cuh.tera"), true),
             (include_str!("lines.cuh.tera"), self.has_lines),
             (include_str!("pooling.cuh.tera"), self.has_pooling),
+            (include_str!("pixels.cuh.tera"), !self.pixel_formats.is_empty()),
             (include_str!("attention.cuh.tera"), !self.attention.is_empty()),
             (include_str!("tensor_cores.cuh.tera"), !self.on_tensor_cores.is_empty()),
         ];

@@ -39,7 +39,12 @@ impl PythonModule {
 
 impl fmt::Display for PythonModule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = [include_str!("library.py.tera"), include_str!("tensors.py.tera"), include_str!("session.py.tera")];
+        let parts = [
+            include_str!("library.py.tera"),
+            include_str!("tensors.py.tera"),
+            include_str!("session.py.tera"),
+            include_str!("images.py.tera"),
+        ];
         render(&parts.join("\n\n"), self, f)
     }
 }

@@ -4,6 +4,7 @@ include!(concat!(env!("OUT_DIR"), "/written.rs"));
 include!(concat!(env!("OUT_DIR"), "/drawn.rs"));
 include!(concat!(env!("OUT_DIR"), "/embedded.rs"));
 include!(concat!(env!("OUT_DIR"), "/external.rs"));
+include!(concat!(env!("OUT_DIR"), "/sparse.rs"));
 include!(concat!(env!("OUT_DIR"), "/formats.rs"));
 include!(concat!(env!("OUT_DIR"), "/halves.rs"));
 
@@ -14,10 +15,11 @@ struct Manual;
 /// The spec of [`drawn`].
 pub const DRAWN: &str = include_str!(concat!(env!("OUT_DIR"), "/drawn.toml"));
 
-/// The weights files of [`embedded`] and [`external`].
-pub const FILES: [&[u8]; 2] = [
+/// The weights files of [`embedded`], [`external`] and [`sparse`].
+pub const FILES: [&[u8]; 3] = [
     include_bytes!(concat!(env!("OUT_DIR"), "/embedded.weights")),
     include_bytes!(concat!(env!("OUT_DIR"), "/external.weights")),
+    include_bytes!(concat!(env!("OUT_DIR"), "/sparse.weights")),
 ];
 
 /// The CUDA source of each spec.
@@ -26,4 +28,5 @@ pub static CUDA: &[&str] = &[
     include_str!(concat!(env!("OUT_DIR"), "/drawn.cu")),
     include_str!(concat!(env!("OUT_DIR"), "/embedded.cu")),
     include_str!(concat!(env!("OUT_DIR"), "/external.cu")),
+    include_str!(concat!(env!("OUT_DIR"), "/sparse.cu")),
 ];

@@ -9,7 +9,8 @@ use gearsmith_codegen::{Builder, Diagnostics};
 
 /// A small model with open dims, whose nodes the files of options can name.
 pub static MODEL: LazyLock<Vec<u8>> = LazyLock::new(|| {
-    let text = "input x f32 n 4; weight w 4 4; h = MatMul x w; g = Sigmoid h; y = Mul h g; output y f32";
+    let text = "input x f32 n 4; weight w 4 4; h = MatMul x w; g = Sigmoid h; y = Mul h g; output y f32
+        input image f32 n 3 8 side; z = Relu image; output z f32";
     gearsmith_test_onnx::Model::parse(text).encode()
 });
 
@@ -29,7 +30,7 @@ pub fn compile(spec: impl AsRef<[u8]>) {
 
 /// Each gear must give each input a shape within its ranges.
 pub fn list(arguments: &Arguments) {
-    let listing = match list_gears(arguments) {
+    let listing = match list_gears(arguments, &|path| fs::read(path).map_err(|error| error.to_string())) {
         Ok(listing) => listing,
         Err(errors) => return assert_explains(&errors),
     };

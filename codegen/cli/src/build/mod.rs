@@ -11,6 +11,7 @@ use clap::Args;
 
 use crate::cache::Cache;
 use crate::console;
+use crate::flags::Chip;
 use crate::generate::{Target, show};
 use platform::Platform;
 
@@ -40,6 +41,10 @@ pub struct Build {
     #[arg(long)]
     aclnn: bool,
 
+    /// Link MPI, so that the library can sum over the ranks of `mpirun`. It takes `mpicc` and libclang
+    #[arg(long)]
+    mpi: bool,
+
     /// Write only the weights file, for a library that was built before. That takes no compiler and no cache
     #[arg(long, conflicts_with = "aclnn")]
     weights_only: bool,
@@ -47,6 +52,9 @@ pub struct Build {
     /// Replace the files of the same name that another spec or model made
     #[arg(long)]
     replace: bool,
+
+    #[command(flatten)]
+    _chip: Chip,
 }
 
 impl Build {
@@ -67,7 +75,7 @@ impl Build {
         }
 
         let cache = Cache::open(cache)?;
-        let package = native.write_package(cache.dir())?;
+        let package = native.write_package(cache.dir(), self.mpi)?;
         let platform = Platform::find(triple.as_deref(), native.name(), &package.dir)?;
         let built = cache.build(&package, &platform.job())?;
         show(native.install(&self.out, &built, &platform.shared)?)

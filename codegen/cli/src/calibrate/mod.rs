@@ -1,5 +1,6 @@
 //! `gearsmith calibrate`: from samples to the fastest mix within an error budget, or to static scales.
 
+mod converters;
 pub mod program;
 mod samples;
 mod search;
@@ -9,9 +10,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use gearsmith_codegen::bank::{Bank, Key, Line, Precision, Roundable, Study, Subject};
+use gearsmith::Tensor;
+use gearsmith_codegen::bank::{Bank, Calibrated, Key, Line, Precision, Roundable, Study, Subject};
 
 use crate::console;
+use crate::flags::Unused;
 use crate::generate::Target;
 use crate::measure::{AFTER_HELP, Harness, duration, turns};
 use search::Choice;
@@ -34,6 +37,9 @@ pub struct Calibrate {
     /// The most ‖error‖/‖output‖ of any output
     #[arg(long, value_name = "E", value_parser = budget)]
     max_error: Option<f64>,
+
+    #[command(flatten)]
+    _unused: Unused,
 }
 
 /// Every third is kept out of the search, and the rest must tell how errors spread.
@@ -53,9 +59,17 @@ struct Calibrator<'a> {
 impl Calibrate {
     pub fn run(self) -> anyhow::Result<()> {
         // A faulty sample should not have to wait for the build.
-        let study = Study { only: self.op.clone(), is_calibrating: true, ..Study::default() };
-        let survey = self.target.builder()?.study(study.clone()).survey()?;
+        let mut study = Study { only: self.op.clone(), is_calibrating: true, ..Study::default() };
+        let mut survey = self.target.builder()?.study(study.clone()).survey()?;
         let [subject] = &survey.subjects[..] else { bail!("the spec has several entries; choose one with `--op`") };
+        let Calibrated { key, samples, .. } =
+            subject.calibrated.clone().context("the survey is not for calibration")?;
+        let of_converter = samples.filter(|_| self.samples.is_none());
+        if of_converter.is_some() {
+            study.without_images = true;
+            survey = self.target.builder()?.study(study.clone()).survey()?;
+        }
+        let subject = &survey.subjects[0];
         let calibrated = subject.calibrated.as_ref().context("the survey is not for calibration")?;
         let name = subject.name.escape_debug();
         match (self.max_error, calibrated.is_quantized, &calibrated.folder) {
@@ -66,22 +80,24 @@ impl Calibrate {
         }
         ensure!(!calibrated.weights.is_empty(), "`{name}` stores no weight that could be rounded");
         let folder = self.samples.as_ref().or(calibrated.folder.as_ref()).context("give `--samples`")?;
-        let paths = samples::list(folder)?;
+        let samples = match &of_converter {
+            Some(own) => converters::list(own, &calibrated.inputs)?,
+            None => samples::list(folder)?,
+        };
         ensure!(
-            self.max_error.is_none() || paths.len() >= LEAST_SAMPLES,
+            self.max_error.is_none() || samples.len() >= LEAST_SAMPLES,
             "a mix needs {LEAST_SAMPLES} samples or more, but `{}` has {}",
             folder.display(),
-            paths.len()
+            samples.len()
         );
-        let within = |path: &Path| format!("cannot use the sample `{}`", path.display());
-        paths.iter().try_for_each(|path| samples::read(path).map(drop).with_context(|| within(path)))?;
+        samples.iter().try_for_each(|sample| sample.with_tensors(|_| Ok(())))?;
 
         let shared = tempfile::tempdir().context("cannot create a temporary folder")?;
         let (harness, _, warnings) = Harness::of(include_str!("program.rs"), &self.target, study, Some(shared.path()))?;
         console::warn(&warnings);
         let (mut calibrator, mut most) = (Calibrator { harness, subject, samples: 0, largest: 0 }, 0);
-        for path in &paths {
-            let elements = calibrator.add(path, shared.path()).with_context(|| within(path))?;
+        for sample in &samples {
+            let elements = sample.with_tensors(|tensors| calibrator.add(tensors, shared.path()))?;
             if elements > most {
                 (most, calibrator.largest) = (elements, calibrator.samples - 1);
             }
@@ -92,10 +108,10 @@ impl Calibrate {
         };
 
         let (bank, keyed) = (&survey.banks[1], calibrated.weights.iter().zip(lines));
-        let keyed = keyed.map(|(weight, line)| (Key { shape: weight.name.clone(), ..calibrated.key.clone() }, line));
+        let keyed = keyed.map(|(weight, line)| (Key { shape: weight.name.clone(), ..key.clone() }, line));
         Bank::update(bank, |bank| {
             let lines = bank.machines.entry(Bank::ANY_MACHINE.into()).or_default();
-            lines.retain(|key, line| line.name != subject.name && key.content != calibrated.key.content);
+            lines.retain(|own, line| line.name != subject.name && own.content != key.content);
             lines.extend(keyed);
         })?;
         console::print(format_args!("{report}\nWritten to `{}`, which builds now follow.", bank.display()))
@@ -104,9 +120,8 @@ impl Calibrate {
 
 impl Calibrator<'_> {
     /// Returns how many elements it has.
-    fn add(&mut self, path: &Path, shared: &Path) -> anyhow::Result<usize> {
-        let tensors = samples::read(path)?;
-        for (name, tensor) in &tensors {
+    fn add(&mut self, tensors: &[(String, Tensor)], shared: &Path) -> anyhow::Result<usize> {
+        for (name, tensor) in tensors {
             fs::write(shared.join("name"), name)?;
             fs::write(shared.join("bytes"), tensor.as_bytes()?)?;
             let dims = Vec::from_iter(tensor.shape().iter().map(usize::to_string)).join(" ");

@@ -109,7 +109,7 @@ impl Program {
             let numbers = text.split(':').map(str::parse).collect::<Result<Vec<usize>, _>>()?;
             let [weight, bits, group, is_balanced] = numbers[..] else { return Err("it is no weight".into()) };
             let bits = if bits == 16 { Bits::Sixteen } else { Bits::Eight };
-            let format = WeightFormat { bits, group, has_zeros: false, is_balanced: is_balanced != 0, rounds: true };
+            let format = WeightFormat { group, is_balanced: is_balanced != 0, ..WeightFormat::plain(bits) };
             self.rounded
                 .insert(text.into(), Rounded::new(self.entries[0].definition(), &self.session, weight, format)?);
         }

@@ -15,28 +15,54 @@ use crate::run::tensors::tensor_of;
 /// The most bytes that a tensor may unpack to.
 const MOST_BYTES: u64 = 1 << 32;
 
-/// In the order of their names.
-pub fn list(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
+type Tensors = Vec<(String, Tensor)>;
+
+/// It is read each time that it is needed, since all together may be large.
+pub struct Sample<'a> {
+    pub path: PathBuf,
+    pub read: Box<dyn Fn() -> anyhow::Result<Tensors> + 'a>,
+}
+
+impl Sample<'_> {
+    pub fn with_tensors<T>(&self, then: impl FnOnce(&Tensors) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let checked = |tensors: Tensors| {
+            for (name, tensor) in &tensors {
+                ensure!(!values(tensor)?.iter().any(|value| value.is_nan()), "`{name}` holds NaN");
+            }
+            then(&tensors)
+        };
+        (self.read)().and_then(checked).with_context(|| format!("cannot use the sample `{}`", self.path.display()))
+    }
+}
+
+/// The files of a folder, in the order of their names.
+pub fn files(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> =
         paths.with_context(|| format!("cannot read the samples in `{}`", folder.display()))?;
     // macOS leaves a hidden file beside each that it copies.
     let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    paths.retain(|path| (ends_in(path, "npz") || ends_in(path, "safetensors")) && path.is_file() && !is_hidden(path));
+    paths.retain(|path| path.is_file() && !is_hidden(path));
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn list(folder: &Path) -> anyhow::Result<Vec<Sample<'static>>> {
+    let mut paths = files(folder)?;
+    paths.retain(|path| ends_in(path, "npz") || ends_in(path, "safetensors"));
     ensure!(
         !paths.is_empty(),
         "`{}` has no samples; each is a `.npz` or `.safetensors` file with a tensor for each input, by its name",
         folder.display()
     );
-    paths.sort();
-    Ok(paths)
+    Ok(paths.into_iter().map(|path| Sample { path: path.clone(), read: Box::new(move || read(&path)) }).collect())
 }
 
-fn ends_in(path: &Path, ending: &str) -> bool {
+pub fn ends_in(path: &Path, ending: &str) -> bool {
     path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Vec<(String, Tensor)>> {
+fn read(path: &Path) -> anyhow::Result<Tensors> {
     let mut all = Vec::new();
     if ends_in(path, "npz") {
         let mut archive = ZipArchive::new(File::open(path)?)?;
@@ -50,10 +76,5 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<(String, Tensor)>> {
     } else {
         all = TensorFiles::of_safetensors(&fs::read(path)?).map_err(anyhow::Error::msg)?;
     }
-    let checked = |(data, name): (_, String)| {
-        let tensor = tensor_of(&data)?;
-        ensure!(!values(&tensor)?.iter().any(|value| value.is_nan()), "`{name}` holds NaN");
-        Ok((name, tensor))
-    };
-    all.into_iter().map(checked).collect()
+    all.into_iter().map(|(data, name)| Ok((name, tensor_of(&data)?))).collect()
 }

@@ -112,3 +112,50 @@ fn bad_samples_are_named_and_nothing_is_written() {
     assert_eq!(folder.gearsmith(&format!("{CALIBRATE} 2%")).says("expected a share above 0").status, Some(2));
     assert!(!folder.has("layers.bank"));
 }
+
+const STEM: &str =
+    "input x f32 1 3 6 8; weight w 32 3 3 3; weight v 32 32 1 1; h = Conv x w; y = Conv h v; output y f32";
+
+#[test]
+fn atcs_compression_config_names_samples_and_layers_to_skip() {
+    let (folder, model) = (Folder::new(), "--model stem.onnx --compression_optimize_conf conf/compress.cfg");
+    let floats = (0..4 * 144).flat_map(|at| (at as f32 / 4.0 - 20.0).to_le_bytes());
+    folder.write("stem.onnx", Model::parse(STEM).encode()).write("conf/x.bin", Vec::from_iter(floats));
+    let config = "enable_first_layer_quantization:true\ncalibration:\n{\n  input_data_dir: ./x.bin\n  config_file: simple.cfg\n  \
+                  input_shape: x:4,3,6,8\n  infer_soc: Ascend310\n}\n";
+    folder.write("conf/compress.cfg", config).write("conf/simple.cfg", "skip_layers: \"y_node\"\njoint_quant: true");
+    folder
+        .gearsmith(&format!("calibrate {model}"))
+        .prints("-2.000e1")
+        .prints("1.238e2")
+        .says("`joint_quant` has no counterpart");
+    let explained = folder.gearsmith(&format!("explain {model}"));
+    assert_eq!(explained.prints("weight w: f32[32, 3, 3, 3], in panels of int8").stdout.matches("int8").count(), 1);
+    folder
+        .write("conf/x.bin", [0; 10])
+        .gearsmith(&format!("calibrate {model}"))
+        .fails("has 10 bytes, but f32[4, 3, 6, 8] takes 2304");
+}
+
+#[test]
+fn lites_sections_name_pictures_and_their_preprocessing() {
+    let (folder, model) =
+        (Folder::new(), "--model stem.onnx --configFile quant.ini --enable_first_layer_quantization true");
+    let config = "[common_quant_param]\nquant_type=FULL_QUANT\nbit_num=8\n[full_quant_param]\nactivation_quant_method=KL\n\
+                  [data_preprocess_param]\ncalibrate_path=x:pictures\ncalibrate_size=1\ninput_type=IMAGE\nimage_to_format=RGB\n\
+                  normalize_mean=[100, 0, 0]\nnormalize_std=[2, 1, 1]\nresize_width=10\nresize_height=10\n\
+                  center_crop_width=8\ncenter_crop_height=6\n";
+    folder.write("stem.onnx", Model::parse(STEM).encode()).write("quant.ini", config).write("pictures/b.png", "unused");
+    image::RgbImage::from_pixel(5, 7, image::Rgb([20, 30, 90])).save(folder.path("pictures/a.png")).unwrap();
+    let outcome = folder.gearsmith(&format!("calibrate {model}"));
+    outcome.prints("-4.000e1").prints("9.000e1").says("A static scale spans the least and the most");
+    folder
+        .write("quant.ini", config.replace("size=1", "size=2"))
+        .gearsmith(&format!("calibrate {model}"))
+        .fails("`pictures/b.png`");
+
+    let weights = "[common_quant_param]\nquant_type=WEIGHT_QUANT\nbit_num=6\nskip_quant_node=h_node\n";
+    let explained = folder.write("quant.ini", weights).gearsmith(&format!("explain {model}"));
+    explained.says("weights take 8 bits").prints("weight v: f32[32, 32, 1, 1], in panels of int8");
+    assert_eq!(explained.stdout.matches("int8").count(), 1);
+}

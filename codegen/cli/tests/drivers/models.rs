@@ -37,6 +37,31 @@ fn a_converters_command_line_can_be_pasted() {
 }
 
 #[test]
+fn check_and_gears_take_all_that_build_takes() {
+    let folder = Folder::new();
+    let atc = "--model=tiny.onnx --framework=5 --output=tiny --input_shape=x:1,2 --soc_version=Ascend310 \
+               --precision_mode_v2=origin --mode=0 --sparsity=0 --oo_level=O3 --is_input_adjust_hw_layout=false";
+    let lite = "--modelFile=tiny.onnx --fmk=ONNX --outputFile=tiny --inputShape=x:1,2 --saveType=MINDIR --device=Ascend \
+                --trainModel=false --inputDataType=FLOAT --name tiny";
+    for (command, result) in
+        [("check", "1 entry, 1 gear"), ("gears", "x [1, 2]"), ("build --weights-only", "tiny.weights")]
+    {
+        [atc, lite]
+            .iter()
+            .for_each(|line| _ = folder.with_model().gearsmith(&format!("{command} {line}")).prints(result));
+    }
+    folder.gearsmith("check --model tiny.onnx --trainModel=true").fails("Gearsmith does not train");
+}
+
+#[test]
+fn gears_shows_the_input_that_aipp_makes() {
+    let folder = Folder::new();
+    folder.write("aipp.cfg", "aipp_op { aipp_mode: static input_format: YUV420SP_U8 }");
+    let flags = "--input_shape x:1,3,-1,-1 --dynamic_image_size 4,6;8,2 --insert_op_conf aipp.cfg";
+    folder.gearsmith(&format!("gears {flags}")).prints("gear 1: x [1, 6, 6, 1]").prints("gear 2: x [1, 12, 2, 1]");
+}
+
+#[test]
 fn with_a_config_a_miss_is_an_error_unless_the_fallback_is_asked_for() {
     let (folder, run) = (Folder::new(), "run --model tiny.onnx --config config.ini --input x=x.npy --out out");
     folder.with_model().with_rows(4, 1.0).gearsmith(run).prints("model: gear 2 (batch=4)");

@@ -15,22 +15,28 @@ fn flat_gears() -> Value {
 #[test]
 fn as_people_save_it() {
     let utf16: Vec<u8> = FLAT.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let files: [Vec<u8>; 12] = [
+    let files: [Vec<u8>; 9] = [
         FLAT.into(),
         format!("\u{FEFF}{}", FLAT.replace('\n', "\r\n")).into(),
-        FLAT.replace('\n', " # why\n\t").into(),
-        FLAT.replace("\"\n", "\" ; why\n; because\n").into(),
+        FLAT.replace('\n', "\n\t# why\n; because\n").into(),
         FLAT.replace('=', "\t= ").into(),
         FLAT.replace('"', "'").into(),
-        FLAT.replace('"', "").replace('\n', "#why\n").into(),
         FLAT.replace("=\"", "＝“").replace('"', "”").into(),
         FLAT.replace("acl_build_options", " ACL_Build_Options ").replace("ge.dynamicDims", "GE.DYNAMICDIMS").into(),
         [b"# \xB6\xAF\xCC\xAC\n", &FLAT.as_bytes()[FLAT.find('[').unwrap()..]].concat(),
-        [b"[acl_init_options] # caf\xE9\nlog=info # \xB6\xAF\x5C\n; \x93\n", FLAT.as_bytes()].concat(),
         [b"\xFF\xFE", utf16.as_slice()].concat(),
     ];
     for file in files {
         config(file).gives(flat_gears());
+    }
+    let commented: [Vec<u8>; 4] = [
+        FLAT.replace('\n', " # why\n\t").into(),
+        FLAT.replace("\"\n", "\" ; why\n").into(),
+        FLAT.replace('"', "").replace('\n', "#why\n").into(),
+        [b"[acl_init_options] # caf\xE9\nlog=info # \xB6\xAF\x5C\n; \x93\n", FLAT.as_bytes()].concat(),
+    ];
+    for file in commented {
+        assert_eq!(config(file).is_quirk("a comment after a value"), flat_gears());
     }
     let full_width = FLAT.replace(';', "；").replace(':', "：").replace(',', "，");
     assert_eq!(config(full_width).is_quirk("`：`, which is not ASCII"), flat_gears());
@@ -87,9 +93,9 @@ fn nameless_inputs() {
 
 #[test]
 fn no_option_is_dropped_in_silence() {
-    let options = "ge.insertOpFile=aipp.cfg\nge.bufferOptimize=off\nge.aicoreNun=2\n";
+    let options = "singleop=op.json\nge.bufferOptimize=off\nge.aicoreNun=2\n";
     let outcome = config(format!("{FLAT}{options}")).run(&["--strict"]);
-    outcome.says("warning: Gearsmith cannot build with `ge.insertOpFile`");
+    outcome.says("warning: Gearsmith cannot build with `singleop`");
     outcome.says("note: `ge.bufferOptimize` has no effect here");
     outcome.says("warning: unknown option `ge.aicoreNun`").says("did you mean `ge.aicoreNum`?");
     assert_eq!(outcome.json(), flat_gears());
@@ -136,4 +142,13 @@ fn what_only_strict_reading_refuses() {
     config("[ge_graph_options]\nge.inputShape=x:-1\nge.dynamicBatchSize=1,2")
         .is_quirk("`dynamic_batch_size` in `[ge_graph_options]`");
     config("input_shape=x:1").is_quirk("a key outside any section");
+}
+
+#[test]
+fn what_mindspore_lites_manual_shows_is_right() {
+    let gear = |a: usize| json!({"x1": [a, 3, 224, 224], "x2": [a, 3, 1024, 1024]});
+    for section in ["acl_option_cfg_param", "aoe_tuning_options"] {
+        let keys = "input_shape=x1:-1,3,224,224;x2:-1,3,1024,1024\ndynamic_dims=1,1;2,2;3,3;4,4";
+        config(format!("[{section}]\n{keys}")).gives(json!({"gears": [gear(1), gear(2), gear(3), gear(4)]}));
+    }
 }

@@ -188,7 +188,9 @@ fn check_lengths(list: &GearList, symbols: &[Symbol], report: &mut Report) {
 /// Refuses an input whose elements, or strides, could not be counted in one of `gears`.
 fn check_elements(inputs: &[ShapedInput], gears: &[Vec<usize>], report: &mut Report) {
     for input in inputs {
-        let elements = |gear| input.sizes(gear).fold(1, |count: usize, size| count.saturating_mul(size.max(1)));
+        let elements = |gear: &[usize]| {
+            input.sizes(gear, &[]).iter().fold(1, |count: usize, &size| count.saturating_mul(size.max(1)))
+        };
         if gears.iter().any(|gear| elements(gear) > LARGEST) {
             let message = format!("`{}` has too many elements: the product of its dims overflows", input.name.value);
             report.error(&input.name.place, message).help("check its sizes, and those of the gears");

@@ -10,8 +10,16 @@ use crate::options::is_of_family;
 use crate::source::Place;
 
 /// The start of a chip's name, its cores that do vector work, and the KiB of each one's local buffer.
-const CHIPS: &[(&str, u32, u32)] =
-    &[("310P", 8, 256), ("910B1", 48, 192), ("910B2", 48, 192), ("910B3", 40, 192), ("910B4", 40, 192)];
+const CHIPS: &[(&str, u32, u32)] = &[
+    ("310", 2, 256),
+    ("310P", 8, 256),
+    ("910", 32, 256),
+    ("910A", 32, 256),
+    ("910B1", 48, 192),
+    ("910B2", 48, 192),
+    ("910B3", 40, 192),
+    ("910B4", 40, 192),
+];
 
 /// The description of a chip; or the default one, with a warning if the chip is unknown.
 pub(crate) fn hardware(chip: Option<&str>, diagnostics: &mut Diagnostics) -> AscendHardware {

@@ -40,13 +40,19 @@ const SECTIONS: &[Section] = &[
     Section { name: "SplitGraph", priority: 0, dialect: Dialect::Build },
     Section { name: "acl_init_options", priority: 1, dialect: Dialect::Build },
     Section { name: "acl_build_options", priority: 1, dialect: Dialect::Build },
-    Section { name: "acl_option_cfg_param", priority: 2, dialect: Dialect::Build },
+    Section { name: "acl_option_cfg_param", priority: 2, dialect: Dialect::Lite },
     Section { name: "ascend_context", priority: 3, dialect: Dialect::Context },
     Section { name: "ge_global_options", priority: 4, dialect: Dialect::Build },
     Section { name: "ge_session_options", priority: 5, dialect: Dialect::Build },
     Section { name: "ge_graph_options", priority: 6, dialect: Dialect::Graph },
-    Section { name: "aoe_global_options", priority: 7, dialect: Dialect::Build },
-    Section { name: "aoe_tuning_options", priority: 7, dialect: Dialect::Build },
+    Section { name: "aoe_global_options", priority: 7, dialect: Dialect::Lite },
+    Section { name: "aoe_tuning_options", priority: 7, dialect: Dialect::Lite },
+    Section { name: "common_quant_param", priority: 1, dialect: Dialect::Build },
+    Section { name: "data_preprocess_param", priority: 1, dialect: Dialect::Build },
+    Section { name: "mixed_bit_weight_quant_param", priority: 1, dialect: Dialect::Build },
+    Section { name: "weight_quant_param", priority: 1, dialect: Dialect::Build },
+    Section { name: "dynamic_quant_param", priority: 1, dialect: Dialect::Build },
+    Section { name: "full_quant_param", priority: 1, dialect: Dialect::Build },
 ];
 
 /// Each unknown key costs a search for the nearest known one, and this many already give more warnings than are shown.
@@ -100,7 +106,12 @@ impl Config {
             let report = &mut Report::new(strict, diagnostics);
             match (line, current) {
                 (Line::Section(name), _) => current = section(name, report),
-                (Line::Setting { key, value }, Some(section)) => {
+                (Line::Setting { key, value, comment }, Some(section)) => {
+                    if let Some(comment) = comment {
+                        report
+                            .quirk(&comment.place(), "a comment after a value, or read it as a part of that")
+                            .help("put it on a line of its own");
+                    }
                     // An operator package's `config.ini` has this one key and no sections.
                     if section.name.is_empty() && key.as_str() != "load_priority" {
                         report
@@ -119,6 +130,8 @@ impl Config {
 
     /// Adds `--key=value`, which outranks every section.
     fn read_flag(&mut self, key: &str, value: &str, diagnostics: &mut Diagnostics) {
+        // Messages show the flag, and end up in logs.
+        let value = if key.ends_with("cryptKey") { "…" } else { value };
         let source = Source::new("<command line>", format!("--{key}={value}"));
         let text = |value: &str, start| Text { value: value.into(), place: source.place(start..start + value.len()) };
         let (key, value) = (text(key, "--".len()), text(value, source.text.len() - value.len()));
@@ -131,7 +144,7 @@ impl Config {
         for Setting { key, value, entry, section } in self.settings {
             match entry {
                 Some(entry) if entry.fate == Fate::Shapes => notation.set_in(section.dialect, entry.key(), value),
-                Some(entry) if entry.fate == Fate::Refused && self.listing => {
+                Some(entry) if entry.refuses(&value) && self.listing => {
                     entry.refuse(&key, Severity::Warning, diagnostics)
                 }
                 _ => options.set(&key, &value, diagnostics),
@@ -144,9 +157,11 @@ impl Config {
     fn add(&mut self, key: Text, value: Text, section: Section, report: &mut Report) {
         let new = Setting { entry: options::find(&key.value), key, value, section };
         let end = self.settings.len();
-        let index = new.entry.map_or(end, |entry| *self.index_of.entry(entry.key()).or_insert(end));
+        // Several sections of the quantiser have keys of one name, each of which gets its note.
+        let counted = new.entry.filter(|entry| entry.fate != Fate::NoEffect || !section.name.ends_with("quant_param"));
+        let index = counted.map_or(end, |entry| *self.index_of.entry(entry.key()).or_insert(end));
         match self.settings.get_mut(index) {
-            None if new.entry.is_none() && end >= MOST_UNKNOWN => {}
+            None if counted.is_none() && end >= MOST_UNKNOWN => {}
             None => self.settings.push(new),
             Some(old) if old.section.priority > new.section.priority => report_override(old, &new, report),
             Some(old) => {

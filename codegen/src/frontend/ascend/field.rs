@@ -13,6 +13,8 @@ pub(super) enum Dialect {
     Context,
     /// `[ge_graph_options]`.
     Graph,
+    /// A section that only MindSpore Lite has, and that needs no format.
+    Lite,
     /// Any other section of a config.
     Build,
 }

@@ -4,7 +4,7 @@ use crate::span::{Span, fold};
 
 pub(super) enum Line<'a> {
     Section(Span<'a>),
-    Setting { key: Span<'a>, value: Span<'a> },
+    Setting { key: Span<'a>, value: Span<'a>, comment: Option<Span<'a>> },
     Malformed { at: Span<'a>, cause: &'static str, help: &'static str },
 }
 
@@ -13,7 +13,7 @@ impl<'a> Line<'a> {
     pub fn parts(&self) -> Vec<Span<'a>> {
         match *self {
             Self::Section(part) | Self::Malformed { at: part, .. } => vec![part],
-            Self::Setting { key, value } => vec![key, value],
+            Self::Setting { key, value, .. } => vec![key, value],
         }
     }
 }
@@ -45,10 +45,13 @@ fn setting(line: Span<'_>) -> Line<'_> {
     let key = key.unquoted();
     let Some((quote, opened)) = ['"', '\''].into_iter().find_map(|quote| Some((quote, value.strip_prefix(quote)?)))
     else {
-        return Line::Setting { key, value: value.split_once('#').map_or(value, |(before, _)| before) };
+        let (value, comment) = value.split_once('#').map_or((value, None), |(before, after)| (before, Some(after)));
+        return Line::Setting { key, value, comment };
     };
     match opened.split_once(quote) {
-        Some((value, rest)) if is_blank_or_comment(rest) => Line::Setting { key, value },
+        Some((value, rest)) if is_blank_or_comment(rest) => {
+            Line::Setting { key, value, comment: Some(rest).filter(|it| !it.is_empty()) }
+        }
         Some((_, rest)) => {
             malformed(rest, "text follows the closing quote", "put the whole value in one pair of quotes")
         }

@@ -4,10 +4,12 @@
 //! meaning is read, with a warning where Ascend's tools would refuse it; strict reading refuses as they do.
 //! A `Config` gathers a notation and options from a config file and flags. The public items serve the command line.
 
+mod aipp;
 mod bind;
 mod brackets;
 mod chip;
 mod command;
+mod compression;
 mod config;
 mod field;
 mod gear;
@@ -20,11 +22,14 @@ mod report;
 mod shapes;
 #[cfg(test)]
 mod tests;
+mod text_format;
 
+pub(crate) use aipp::read as read_aipp;
 pub(crate) use chip::check_chip;
 #[cfg(feature = "driver")]
 pub(crate) use chip::hardware;
 pub use command::{Flag, Listing, flags, list_gears};
+pub(crate) use compression::map as map_compression;
 pub use config::Arguments;
 pub(crate) use config::Config;
 pub(crate) use notation::Notation;

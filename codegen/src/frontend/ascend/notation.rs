@@ -152,9 +152,9 @@ impl Notation {
         let implied = self.field("framework").map_or(Some(Format::Nchw), |field| look_up(field, FRAMEWORKS, report));
         let written = self.field("input_format");
         let format = written.map_or(implied, |field| look_up(field, FORMATS, report))?;
-        // A graph's options have no format of their own, so there only one that is written can be wrong.
+        // Some sections have no format of their own, so there only one that is written can be wrong.
         if let Some(list @ Field { key: "dynamic_dims", dialect, .. }) = list
-            && (dialect == Dialect::Build || dialect == Dialect::Graph && written.is_some())
+            && (dialect == Dialect::Build || matches!(dialect, Dialect::Graph | Dialect::Lite) && written.is_some())
             && format != Format::Nd
         {
             let what = format!("`ge.dynamicDims` in a config whose format is {format}");

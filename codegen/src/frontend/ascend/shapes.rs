@@ -1,7 +1,5 @@
 //! What a notation comes to: inputs over symbols, and the values that the gears give those.
 
-use gearsmith_core::Dim;
-
 use crate::ir::{Expr, Symbol};
 use crate::source::Text;
 
@@ -24,8 +22,10 @@ pub(crate) struct ShapedInput {
 }
 
 impl ShapedInput {
-    /// The shape that `gear` gives this input.
-    pub fn sizes(&self, gear: &[usize]) -> impl Iterator<Item = usize> {
-        self.dims.iter().map(|dim| dim.as_symbol().map(|symbol| gear[symbol]).or(dim.known()).unwrap_or_default())
+    /// The shape that `gear` gives this input. A symbol after those that it binds takes its bound.
+    pub fn sizes(&self, gear: &[usize], symbols: &[Symbol]) -> Vec<usize> {
+        let ranges = gear.iter().map(|&size| (size, size)).chain(symbols.iter().skip(gear.len()).map(|it| it.bounds));
+        let ranges = Vec::from_iter(ranges);
+        self.dims.iter().map(|dim| dim.range(&ranges).1).collect()
     }
 }

@@ -111,7 +111,8 @@ fn no_slip_panics() {
         for (at, old) in config.char_indices() {
             for new in ["", ";", ",", "：", "[", "】", "~", "-1", "0", "\"", "\n", "=", "\t", "9223372036854775807"] {
                 let text = format!("{}{new}{}", &config[..at], &config[at + old.len_utf8()..]);
-                match list_gears(&Arguments { config: Some(("a.ini".into(), text.into())), ..Arguments::default() }) {
+                let arguments = Arguments { config: Some(("a.ini".into(), text.into())), ..Arguments::default() };
+                match list_gears(&arguments, &|_| Err("no such file".into())) {
                     Ok(listing) => assert!(listing.gears().flatten().count() + listing.ranges().count() > 0),
                     Err(diagnostics) => assert!(diagnostics.to_string().contains("error: ")),
                 }

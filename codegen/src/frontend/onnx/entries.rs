@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, DType};
 
+use super::images::{self, Preprocessed};
 use super::import::{Fault, Importer};
 use super::proto::ValueInfo;
 use super::{Model, ends};
 use crate::diagnostics::{Diagnostics, Severity};
+use crate::frontend::image::Image;
 use crate::frontend::kernel::standard_operators;
 use crate::frontend::registry::Registry;
-use crate::frontend::shapes::Shapes;
+use crate::frontend::shapes::{Input, Shapes};
 use crate::ir::builder::{GraphBuilder, Tensor, live};
 use crate::ir::{Entry, Expr, Op};
 use crate::options::Options;
@@ -35,12 +37,17 @@ type Found<'a> = HashMap<&'a str, (DType, Vec<Expr>)>;
 
 impl<'a> Request<'a> {
     /// The whole model, and then each block of `split_node_name`. `None` comes with an error.
-    pub fn entries(&mut self, name: &Text, mut shapes: Shapes) -> Option<Vec<Entry>> {
+    pub fn entries(&mut self, name: &Text, mut shapes: Shapes, images: &[Image]) -> Option<Vec<Entry>> {
         let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
+        let is_nhwc = self.format.as_ref().is_some_and(|format| format.0);
+        let images = images::take_bytes(&mut shapes, images, is_nhwc, self.diagnostics);
         ends::narrow_inputs(&mut shapes, options, self.diagnostics);
         let nodes: HashSet<&String> = model.graph.nodes.iter().map(|node| &node.name).collect();
         for Text { value, place } in options.node_names().filter(|name| !nodes.contains(&name.value)) {
             self.diagnostics.error(&place, format!("the model has no node `{value}`"));
+        }
+        for Text { value, place } in options.listed_nodes().filter(|name| !nodes.contains(&name.value)) {
+            self.diagnostics.warning(place, format!("the model has no node `{value}`"));
         }
         let (outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
         let all_outputs: Vec<&str> =
@@ -55,21 +62,20 @@ impl<'a> Request<'a> {
 
         let given: HashSet<&str> = shapes.inputs.iter().map(|input| &*input.name.value).collect();
         let own = model.graph.inputs.iter().map(|input| &*input.name).filter(|name| given.contains(name));
+        let count = own.clone().count();
         let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
-        let (whole, found) = self.entry(name, shapes, &outputs, &types, &ends)?;
+        let (whole, found) = self.entry(name, (shapes, &images), &outputs, &types, &ends)?;
         let mut entries = vec![whole];
         for (number, block) in blocks.iter().enumerate() {
             let (_, read) = model.between(&block.inputs, &block.outputs);
-            let shared = ends[..entries[0].graph.inputs]
-                .iter()
-                .filter(|name| read.contains(*name) && !block.inputs.contains(name));
+            let shared = ends[..count].iter().filter(|name| read.contains(*name) && !block.inputs.contains(name));
             let inputs: Vec<_> =
                 block.inputs.iter().chain(shared).map(|&name| (name, found[name].0, &found[name].1[..])).collect();
             let (name, shapes) = (
                 Text { value: format!("{}_{number}", name.value), ..name.clone() },
                 ends::shapes_of_block(&entries[0], &inputs),
             );
-            entries.push(self.entry(&name, shapes, &block.outputs, &types, &[])?.0);
+            entries.push(self.entry(&name, (shapes, &[]), &block.outputs, &types, &[])?.0);
         }
         Some(entries)
     }
@@ -78,7 +84,7 @@ impl<'a> Request<'a> {
     fn entry(
         &mut self,
         name: &Text,
-        shapes: Shapes,
+        (shapes, images): (Shapes, &[Preprocessed]),
         outputs: &[&'a str],
         types: &HashMap<&str, DType>,
         wanted: &[&'a str],
@@ -89,11 +95,19 @@ impl<'a> Request<'a> {
         let mut importer = Importer::new(&graph, model, self.options, self.registry);
         let names = Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value));
         let declared: HashMap<_, _> = model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
+        // The model computes in its own dtype, whatever an input arrives as.
+        let own = |input: &Input| declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
+        let image = |index: usize| images.iter().find(|image| image.position == index);
+        let given = shapes.inputs.iter().enumerate().map(|(index, input)| {
+            let dtype = own(input).filter(|_| image(index).is_none()).or(input.dtype)?;
+            Some(graph.push(Op::Input(index), &[], dtype, input.dims.clone()?))
+        });
+        let given: Vec<Tensor<'_>> = given.collect::<Option<_>>()?;
         for (index, input) in shapes.inputs.iter().enumerate() {
-            // The model computes in its own dtype, whatever an input arrives as.
-            let own = declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
-            let (dtype, shape) = (own.or(input.dtype)?, input.dims.clone()?);
-            importer.define(&input.name.value, Some(graph.push(Op::Input(index), &[], dtype, shape)));
+            let (name, dtype) = (&input.name.value, own(input).unwrap_or(DType::F32));
+            let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(&graph, &given, name, dtype));
+            importer
+                .define(name, Some(tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?));
         }
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
         importer.run(nodes.iter().copied());

@@ -2,6 +2,7 @@
 
 mod ends;
 mod entries;
+mod images;
 mod import;
 mod inputs;
 mod node;

@@ -30,6 +30,7 @@ pub(super) struct Reader<'a> {
     /// Those of the command line, which outrank all others.
     pub forced: &'a Options,
     pub banked: crate::bank::Banked<'a>,
+    pub compilation: &'a super::Compilation<'a>,
     pub files: &'a mut dyn super::SpecFiles,
     pub diagnostics: &'a mut Diagnostics,
     /// The entries read so far, which a graph may use as nodes. One with a fault is `None`.

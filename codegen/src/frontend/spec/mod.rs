@@ -3,6 +3,8 @@
 mod builtin;
 mod entry;
 mod fixed;
+#[cfg(feature = "onnx")]
+mod images;
 mod model;
 mod moves;
 mod nodes;
@@ -95,7 +97,7 @@ pub(crate) fn read(
     }
     Config::of_changes(compilation.arguments, diagnostics).apply(&mut forced, diagnostics);
     let spec = match compilation.target {
-        Target::Spec(source) => read_spec(source, compilation.name, (&forced, banked), packages, files, diagnostics)?,
+        Target::Spec(source) => read_spec(source, compilation, (&forced, banked), packages, files, diagnostics)?,
         Target::Model(path) => {
             let source = Source::new("<command line>", format!("--model={path}"));
             let text =
@@ -103,8 +105,16 @@ pub(crate) fn read(
             let table =
                 Table { entries: vec![(text("onnx"), Value { kind: Kind::Text(path.into()), place: text("").place })] };
             let (registry, options) = (&Registry::new(&[], files, packages, diagnostics), &Options::default());
-            let mut reader =
-                Reader { registry, options, forced: &forced, banked, files, diagnostics, earlier: HashMap::new() };
+            let mut reader = Reader {
+                registry,
+                options,
+                forced: &forced,
+                banked,
+                compilation,
+                files,
+                diagnostics,
+                earlier: HashMap::new(),
+            };
             let entries = reader.model(&text("model"), table, Some(compilation.arguments))?;
             Spec {
                 name: Text { value: compilation.name.into(), place: Place::Nowhere },
@@ -129,7 +139,7 @@ pub(crate) fn read(
 
 fn read_spec(
     source: &Arc<Source>,
-    default_name: &str,
+    compilation: &Compilation<'_>,
     (forced, banked): (&Options, Banked<'_>),
     packages: &[Package],
     files: &mut dyn SpecFiles,
@@ -138,7 +148,7 @@ fn read_spec(
     let mut table = Table::parse(source, diagnostics)?;
     table.take_version("spec", diagnostics).then_some(())?;
     let name = table.take("name").and_then(|name| name.text("`name`", diagnostics));
-    let name = name.unwrap_or_else(|| Text { value: default_name.into(), place: Place::Nowhere });
+    let name = name.unwrap_or_else(|| Text { value: compilation.name.into(), place: Place::Nowhere });
     let mut options = Options::default();
     if let Some(given) = table.take("options") {
         entry::set_options(&mut options, &given, diagnostics);
@@ -163,7 +173,16 @@ fn read_spec(
     }
 
     let (mut reader, mut entries) = (
-        Reader { registry, options: &options, forced, banked, files, diagnostics, earlier: HashMap::new() },
+        Reader {
+            registry,
+            options: &options,
+            forced,
+            banked,
+            compilation,
+            files,
+            diagnostics,
+            earlier: HashMap::new(),
+        },
         Vec::new(),
     );
     let mut nodes = 0;

@@ -12,8 +12,8 @@ impl Reader<'_> {
     pub fn model(&mut self, name: &Text, mut table: Table, arguments: Option<&Arguments>) -> Option<Vec<Entry>> {
         use std::path::Path;
 
-        use super::entry;
-        use crate::frontend::ascend::Config;
+        use super::{entry, images};
+        use crate::frontend::ascend::{Config, map_compression, read_aipp};
         use crate::frontend::onnx::Request;
         use crate::frontend::shapes;
         use crate::options::Options;
@@ -35,7 +35,15 @@ impl Reader<'_> {
             .map(|file| &file.value)
             .or(arguments.and_then(|it| it.config.as_ref()).map(|config| &config.0));
         let folder = path.and_then(|path| Path::new(path).parent()).unwrap_or(Path::new(""));
-        let options = self.options(name, &mut table, &outer.and(self.options).and(&imported), folder);
+        let mut options = self.options(name, &mut table, &outer.and(self.options).and(&imported), folder);
+        map_compression(&mut options, (folder, self.files), strict, self.diagnostics);
+        let mut images = read_aipp(&options, (folder, self.files), strict, self.diagnostics);
+        images.extend(
+            table.take("images").iter().flat_map(|own| images::read(own, self.diagnostics)).collect::<Vec<_>>(),
+        );
+        if self.compilation.study.is_some_and(|study| study.without_images) {
+            images.clear();
+        }
 
         if onnx.is_none() && self.diagnostics.errors().count() == errors {
             self.diagnostics
@@ -50,9 +58,10 @@ impl Reader<'_> {
             .ok()?;
         let bind = |given, diagnostics: &mut _| model.bind(given, &options, place, diagnostics);
         let shapes = shapes::take_with(&mut table, (&mut notation, strict), &options, self.diagnostics, bind);
-        entry::refuse_rest(&table, "a model", &["onnx", "config"], self.diagnostics);
+        entry::refuse_rest(&table, "a model", &["onnx", "config", "images"], self.diagnostics);
         let (registry, format, diagnostics) = (self.registry, notation.written_format(), &mut *self.diagnostics);
-        Request { model: &model, place, options: &options, registry, format, diagnostics }.entries(name, shapes?)
+        Request { model: &model, place, options: &options, registry, format, diagnostics }
+            .entries(name, shapes?, &images)
     }
 }
 

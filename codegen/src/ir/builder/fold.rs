@@ -208,6 +208,8 @@ impl<'g> Folder<'_, 'g> {
             | Move::Sizes
             | Move::Scan { .. }
             | Move::Top { .. }
+            | Move::Pixels { .. }
+            | Move::AllReduce
             | Move::Require(_) => None,
         }
     }

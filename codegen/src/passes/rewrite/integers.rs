@@ -2,7 +2,7 @@
 
 use gearsmith_core::contraction::Bits;
 use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, DType};
+use gearsmith_core::{Contraction, DType, Move};
 
 use super::pattern::Match;
 use crate::ir::builder::{Affine, Tensor, UNSIGNED};
@@ -57,12 +57,34 @@ pub(super) fn static_scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tenso
     let (&Op::Contract(own), &[x, w, ..]) = (&root.op, &root.inputs[..]) else { return None };
     let [least, most] =
         it.options.range(w.name.get()?).filter(|_| w.data().is_some_and(|data| data.can_be_rounded()))?;
-    precision::format(&own, &w.data()?.shape, Bits::Eight, None).filter(|_| x.dtype.is_float())?;
+    let is_kept = it.options.keeps_precision(&root.labels, &root.op.name()) || !x.dtype.is_float();
+    precision::format(&own, &w.data()?.shape, Bits::Eight, None, it.options.quantizes_first_layer())
+        .filter(|_| !is_kept)?;
     let scale = Some((most - least) / 255.0).filter(|scale| scale.is_normal())?;
     let [scale, zero] = [scale, (-least / scale).round()].map(|value| root.graph.float(value));
-    let bytes =
-        x.times(1.0 / scale.scalar()?).and_then(|x| x.quantize(Affine { scale: x.number(1.0), zero }, UNSIGNED));
-    bytes.and_then(|bytes| bytes.contract_bytes(own, Affine { scale, zero }, &root.inputs[1..], root.dtype)).ok()
+    let rounded = |scale: f32| x.times(1.0 / scale)?.quantize(Affine { scale: x.number(1.0), zero }, UNSIGNED);
+    let bytes = rounded_pixels(x, Affine { scale, zero }).or_else(|| rounded(scale.scalar()?).ok())?;
+    bytes.contract_bytes(own, Affine { scale, zero }, &root.inputs[1..], root.dtype).ok()
+}
+
+/// The bytes of an image that is made from a camera's, with no floats in between.
+fn rounded_pixels<'g>(x: Tensor<'g>, Affine { scale, zero }: Affine<'g>) -> Option<Tensor<'g>> {
+    match (&x.op, &x.inputs[..]) {
+        (Op::Move(Move::Pixels { rounds: false }, sizes), &[bytes, settings]) if x.dtype == DType::F32 => {
+            let op = Op::Move(Move::Pixels { rounds: true }, sizes.clone());
+            x.graph.add(op, &[bytes, settings, scale, zero], DType::U8).ok()
+        }
+        (Op::Move(Move::View(Rearrangement::Permute(_)), _), &[inner]) => {
+            x.graph.add(x.op.clone(), &[rounded_pixels(inner, Affine { scale, zero })?], DType::U8).ok()
+        }
+        _ => None,
+    }
+}
+
+pub(super) fn pixels<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let (Op::Map(Map::Quantize(UNSIGNED)), &[x, scale, zero]) = (&root.op, &root.inputs[..]) else { return None };
+    let is_plain = root.dtype == DType::U8 && root.shape == x.shape && scale.is_single() && zero.is_single();
+    is_plain.then(|| rounded_pixels(x, Affine { scale, zero }))?
 }
 
 pub(super) fn contraction<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {

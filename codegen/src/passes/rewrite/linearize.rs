@@ -187,7 +187,9 @@ impl Writer<'_> {
         let (labels, dtype) = (tensor.labels.to_vec(), |&value: &ValueId| self.graph.values[value].ty.dtype);
         let (is_quick, inputs) = (self.options.is_quick(&labels, &node.kind), node.inputs.iter().filter_map(dtype));
         let weight = node.inputs.get(node.op.contraction().map_or(0, |_| Contraction::PACKED));
-        let bits = weight.and_then(|&weight| self.options.bits(&self.graph.values[weight].name, &labels, &node.kind));
+        let bits = weight.map(|&weight| &self.graph.values[weight]).and_then(|weight| {
+            self.options.bits(&weight.name, &weight.fixed_shape().unwrap_or_default(), &labels, &node.kind)
+        });
         let group_size = self.options.group_size();
         node.origin =
             Some(Origin { labels, is_quick, bits, group_size, inputs: inputs.collect(), dtype: dtype(&output) }.into());

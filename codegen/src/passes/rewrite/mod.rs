@@ -46,6 +46,7 @@ const PASSES: &[(Option<Fusion>, Rule)] = &[
     (Some(Fusion::FoldBias), weights::bias),
     (Some(Fusion::Rotary), rotary::rotary),
     (None, exact::direct),
+    (None, integers::pixels),
     (None, integers::contraction),
     (None, integers::static_scale),
     (None, integers::requantize),

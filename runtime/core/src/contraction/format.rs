@@ -1,14 +1,17 @@
-//! The formats of weights that are stored as integers, and where each part of such a weight lies.
+//! The formats of weights that are stored as integers or without their zeros, and where each part of such a weight lies.
 //!
 //! ```text
 //! tensor = term factors, if it is balanced; then each panel
-//! panel  = its risks, with 8 bits; then each group
-//! group  = a line of scales; with 8 bits one of sums; maybe one of zero points; then the lines of integers
+//! panel  = its risks, with 8 bits that are dense; then each group
+//! group  = a line of scales; with 8 bits one of sums; maybe one of zero points, or those of indexes; then the lines of integers
 //! ```
 //!
 //! A *line* is 64 bytes: a word of 4 for each column of the panel. A word holds neighbouring terms, the first lowest.
 //! With 4 bits it holds an *octet* of 8 terms: the first four in the low halves of its bytes, and the rest in the high.
 //! A weight is `(integer − zero point) · scale · term factor`. Each part fills whole lines.
+//!
+//! A *sparse* weight keeps two of every four terms, in order, as if they were all. Each has an *index* of 2 bits, which
+//! says which of the four it is. A line of indexes serves several of integers: each of those takes the next 2 bits.
 
 use std::fmt;
 
@@ -27,6 +30,8 @@ pub enum Bits {
     Eight,
     /// Signed, and scaled so that no sum of a group can overflow. They meet the same.
     Sixteen,
+    /// Floats as they are, which only a sparse weight has.
+    ThirtyTwo,
 }
 
 impl Bits {
@@ -35,6 +40,7 @@ impl Bits {
             Self::Four => 4,
             Self::Eight => 8,
             Self::Sixteen => 16,
+            Self::ThirtyTwo => 32,
         }
     }
 
@@ -55,9 +61,16 @@ pub struct WeightFormat {
     pub is_balanced: bool,
     /// Whether a left factor of floats is rounded to integers too. If not, the weights are widened for it.
     pub rounds: bool,
+    /// Such a weight has 8 bits or more, and no zero points.
+    pub is_sparse: bool,
 }
 
 impl WeightFormat {
+    /// With one scale for a column, and meeting integers.
+    pub const fn plain(bits: Bits) -> Self {
+        Self { bits, group: 0, has_zeros: false, is_balanced: false, rounds: true, is_sparse: false }
+    }
+
     /// With more terms, a sum of products of bytes could overflow.
     pub const MOST_TERMS: usize = i32::MAX as usize / (255 * 255);
 
@@ -77,7 +90,8 @@ impl WeightFormat {
 
 impl fmt::Display for WeightFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "int{}", self.bits.count())?;
+        let kind = if self.bits == Bits::ThirtyTwo { "f" } else { "int" };
+        write!(f, "{}{kind}{}", if self.is_sparse { "2:4 " } else { "" }, self.bits.count())?;
         if self.group > 0 {
             write!(f, " in groups of {}", self.group)?;
         }
@@ -134,7 +148,24 @@ impl Stripes {
     /// The lines of a group before its integers.
     #[inline]
     pub fn header(&self) -> usize {
-        1 + usize::from(self.format.bits == Bits::Eight) + usize::from(self.format.has_zeros)
+        1 + usize::from(self.format.bits == Bits::Eight) + usize::from(self.format.has_zeros) + self.index_lines()
+    }
+
+    /// The lines of a group's integers.
+    #[inline]
+    fn lines(&self) -> usize {
+        (self.group * self.format.bits.count() / 32) >> usize::from(self.format.is_sparse)
+    }
+
+    /// The last lines of a header.
+    #[inline]
+    pub fn index_lines(&self) -> usize {
+        if self.format.is_sparse { self.lines().div_ceil(self.format.bits.count() / 2) } else { 0 }
+    }
+
+    #[inline]
+    pub fn has_risks(&self) -> bool {
+        self.format.bits == Bits::Eight && !self.format.is_sparse
     }
 
     /// The bytes of a row of [`Risk`]s.
@@ -146,8 +177,8 @@ impl Stripes {
     /// Where a group begins in its panel.
     #[inline]
     pub fn group_start(&self, group: usize) -> usize {
-        let risks = if self.format.bits == Bits::Eight { (3 * self.risk_bytes()).next_multiple_of(LINE) } else { 0 };
-        risks + group * (self.header() + self.group * self.format.bits.count() / 32) * LINE
+        let risks = if self.has_risks() { (3 * self.risk_bytes()).next_multiple_of(LINE) } else { 0 };
+        risks + group * (self.header() + self.lines()) * LINE
     }
 
     /// Where a panel begins, among those of all matrices.
@@ -164,12 +195,29 @@ impl Stripes {
             Bits::Four => (term / 8, term % 4 * 8 + term % 8 / 4 * 4),
             Bits::Eight => (term / 4, term % 4 * 8),
             Bits::Sixteen => (term / 2, term % 2 * 16),
+            Bits::ThirtyTwo => (term, 0),
+        }
+    }
+
+    /// The same for the index of a term that is kept, but among all lines of its group.
+    #[inline(always)]
+    pub fn index_place(&self, kept: usize) -> (usize, usize) {
+        let ((line, bit), each) = (self.place(kept), self.format.bits.count() / 2);
+        (self.header() - self.index_lines() + line / each, bit + 2 * (line % each))
+    }
+
+    /// How many steps of its scale the weight is that begins at a bit of a word.
+    #[inline(always)]
+    pub fn steps(&self, word: i32, bit: usize, zero: i32) -> f32 {
+        match self.format.bits {
+            Bits::ThirtyTwo => f32::from_bits(word.cast_unsigned()),
+            _ => self.integer(word, bit).wrapping_sub(zero) as f32,
         }
     }
 
     /// The integer that begins at a bit of a word.
     #[inline(always)]
-    pub fn integer(&self, word: i32, bit: usize) -> i32 {
+    fn integer(&self, word: i32, bit: usize) -> i32 {
         match self.format.bits {
             Bits::Four => word >> bit & 15,
             bits => word << (32 - bits.count() - bit) >> (32 - bits.count()),
@@ -187,9 +235,16 @@ impl Stripes {
             let zero = if self.format.has_zeros { word(self.header() - 1) } else { self.format.bits.zero() };
             for term in 0..self.group {
                 if within < self.run {
-                    let (line, bit) = self.place(term);
+                    let is_own = |&kept: &usize| {
+                        let (line, bit) = self.index_place(kept);
+                        (word(line) >> bit & 3) as usize == term % 4
+                    };
+                    let kept = if self.format.is_sparse { (term / 4 * 2..).take(2).find(is_own) } else { Some(term) };
+                    let steps = kept
+                        .map(|it| self.place(it))
+                        .map(|(line, bit)| self.steps(word(self.header() + line), bit, zero));
                     let factor = if self.format.is_balanced { f32::from_le_bytes(words[within]) } else { 1.0 };
-                    each((self.integer(word(self.header() + line), bit) - zero) as f32 * scale * factor);
+                    each(steps.unwrap_or(0.0) * scale * factor);
                 }
                 within = if within + 1 == self.padded { 0 } else { within + 1 };
             }

@@ -11,7 +11,7 @@ mod window;
 pub use attention::{Attention, Heads, Layout, Undefined};
 pub use blocking::{Blocking, Path};
 pub use format::{Bits, LINE, OCTET, Risk, Stripes, WeightFormat};
-pub use packing::Packing;
+pub use packing::{Packing, Unfit};
 pub use product::Product;
 pub use quantize::Spacing;
 pub use window::{Convolution, Padding, Pooling, Statistic, Window};

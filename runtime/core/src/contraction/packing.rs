@@ -24,6 +24,25 @@ pub struct Packing {
     stripes: Option<Stripes>,
 }
 
+/// Why a tensor cannot be stored. It prints as what follows the tensor's name.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unfit {
+    /// A finite value that the dtype has no room for.
+    TooLarge(f32, DType),
+    Dense,
+}
+
+impl fmt::Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::TooLarge(value, dtype) => write!(f, "holds {value:e}, which is too large for {dtype}"),
+            Self::Dense => {
+                f.write_str("lacks two zeros in every four terms, but the library was built for a weight with them")
+            }
+        }
+    }
+}
+
 impl Packing {
     /// How [`Packing::plain`] is displayed.
     pub const PLAIN: &str = "row-major";
@@ -67,6 +86,20 @@ impl Packing {
         Some(offset(&self.groups, panel / panels) + column as isize * self.columns.1 + offset(&self.depth, term))
     }
 
+    /// Whether every column has two zeros in every four terms of a run. `read` gives the weight at an offset.
+    pub fn is_sparse(&self, read: impl Fn(isize) -> f32) -> bool {
+        let ([groups, panels, depth, lanes], Some(Stripes { run, .. })) = (self.shape(), self.stripes) else {
+            return false;
+        };
+        let terms = Vec::from_iter((0..depth).map(|term| offset(&self.depth, term)));
+        (0..groups * panels).all(|panel| {
+            let firsts = Vec::from_iter((0..lanes).filter_map(|lane| self.element(panel, lane, 0)));
+            terms.chunks(run.max(1)).flat_map(|run| run.chunks(4)).all(|four| {
+                firsts.iter().all(|first| four.iter().filter(|&term| read(first + term) != 0.0).count() <= 2)
+            })
+        })
+    }
+
     /// Fills `to` with the integers of a packing that has [stripes](Self::stripes). `read` gives the weight at an offset
     /// into the tensor, and `known` its step, if it was an integer before. That is the same throughout a group.
     pub fn quantize(&self, read: impl Fn(isize) -> f32, known: &dyn Fn(isize) -> Option<Spacing>, to: &mut [u8]) {
@@ -102,17 +135,18 @@ impl Packing {
 
     /// Fills `to`, which has [`Packing::bytes`], from a tensor of dtype `from`. `read` gives the bytes of so many
     /// neighbouring elements at an offset into it. Only floats can change their dtype.
-    ///
-    /// Fails with a finite value that `dtype` has no room for.
     #[inline]
     pub fn pack<'a>(
         &self,
         (from, read): (DType, impl Fn(isize, usize) -> &'a [u8]),
         dtype: DType,
         to: &mut [u8],
-    ) -> Result<(), f32> {
+    ) -> Result<(), Unfit> {
         let ([_, panels, depth, lanes], size, mut result) = (self.shape(), dtype.size(), Ok(()));
-        if self.stripes.is_some() {
+        if let Some(stripes) = self.stripes {
+            if stripes.format.is_sparse && !self.is_sparse(|at| widen(from, read(at, 1))) {
+                return Err(Unfit::Dense);
+            }
             let largest = Cell::new(0f32);
             let weight = |at| {
                 let value = widen(from, read(at, 1));
@@ -121,7 +155,7 @@ impl Packing {
             };
             self.quantize(weight, &|_| None, to);
             let fits = narrow(largest.get(), dtype, &mut [0; 4][..size]).is_finite();
-            return if fits { Ok(()) } else { Err(largest.get()) };
+            return if fits { Ok(()) } else { Err(Unfit::TooLarge(largest.get(), dtype)) };
         }
         let mut fill = |first: isize, stride: isize, line: &mut [u8]| {
             let offsets = (0..).map(|index| first + index * stride);
@@ -140,7 +174,7 @@ impl Packing {
                     for (element, value) in line.chunks_exact_mut(size).zip(offsets.map(|at| widen(from, read(at, 1))))
                     {
                         if narrow(value, dtype, element).is_infinite() && value.is_finite() {
-                            result = Err(value);
+                            result = Err(Unfit::TooLarge(value, dtype));
                         }
                     }
                 }

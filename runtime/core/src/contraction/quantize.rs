@@ -27,6 +27,11 @@ impl Stripes {
             Bits::Four => (0, 15),
             Bits::Eight => (-128, 127),
             Bits::Sixteen => (-32767, 32767),
+            Bits::ThirtyTwo => (i32::MIN, i32::MAX),
+        };
+        let store = |add: &mut dyn FnMut(usize, i32), term: usize, integer: i32| {
+            let (line, bit) = self.place(term);
+            add(self.header() + line, (integer & (u32::MAX >> (32 - bits.count())).cast_signed()) << bit);
         };
         to.fill(0);
         for (group, lane) in (0..self.groups).flat_map(|group| (0..PANEL).map(move |lane| (group, lane))) {
@@ -35,8 +40,10 @@ impl Stripes {
             column.extend(weights[first..][..self.group].iter().map(|row| row[lane]));
             let Spacing { scale, zero } = known(lane, group).unwrap_or_else(|| choose(self.format, &column));
             let dither = if bits == Bits::Sixteen { WeightFormat::DITHER } else { [0.0; 16] };
-            let integer =
-                |(term, weight): (usize, &f32)| nearest(weight / scale + dither[(term + term / 16) % 16]) + zero;
+            let integer = |(term, &weight): (usize, &f32)| match bits {
+                Bits::ThirtyTwo if weight != 0.0 => weight.to_bits().cast_signed(),
+                _ => nearest(weight / scale + dither[(term + term / 16) % 16]) + zero,
+            };
             integers.clear();
             integers.extend(column.iter().enumerate().map(integer).map(|integer| integer.clamp(least, most)));
             // Filling meets whatever follows a run, so it has to be 0 and not the zero point.
@@ -57,11 +64,19 @@ impl Stripes {
             if self.format.has_zeros {
                 add(self.header() - 1, zero);
             }
-            for (term, integer) in integers.iter().enumerate() {
-                let (line, bit) = self.place(term);
-                add(self.header() + line, (integer & ((1 << bits.count()) - 1)) << bit);
+            if self.format.is_sparse {
+                for kept in 0..self.group / 2 {
+                    let four: [i32; 4] = std::array::from_fn(|index| integers[kept / 2 * 4 + index]);
+                    let mut indexes = [0, 1, 2, 3];
+                    indexes.sort_by_key(|&index| four[index] == 0);
+                    let ((line, bit), index) = (self.index_place(kept), indexes[kept % 2]);
+                    add(line, (index as i32) << bit);
+                    store(&mut add, kept, four[index]);
+                }
+            } else {
+                integers.iter().enumerate().for_each(|(term, &integer)| store(&mut add, term, integer));
             }
-            if bits == Bits::Eight {
+            if self.has_risks() {
                 for (index, octet) in (first / OCTET..).zip(integers.as_chunks().0) {
                     for risk in [Risk::Quartets, Risk::SmallQuartets, Risk::Pairs] {
                         to[risk as usize * self.risk_bytes() + index / 8] |= u8::from(runs(risk, octet)) << (index % 8);
@@ -97,6 +112,7 @@ fn runs(risk: Risk, octet: &[i32; OCTET]) -> bool {
 fn choose(WeightFormat { bits, rounds, .. }: WeightFormat, weights: &[f32]) -> Spacing {
     let extreme = weights.iter().fold(0.0, |most: f32, &weight| if weight.abs() > most.abs() { weight } else { most });
     let scale = match bits {
+        Bits::ThirtyTwo => 1.0,
         _ if !weights.iter().all(|weight| weight.is_finite()) => f32::NAN,
         // The largest weight takes the side that has 8 steps. Cutting it off a little may serve the others better.
         Bits::Four => {

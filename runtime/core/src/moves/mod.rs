@@ -3,11 +3,13 @@
 mod condition;
 mod indexing;
 mod integer;
+mod pixels;
 mod view;
 
 pub use condition::Condition;
 pub use indexing::Indexing;
 pub use integer::Integer;
+pub use pixels::{ImageSettings, PixelFormat};
 pub use view::Rearrangement;
 
 use crate::frame::broadcast;
@@ -49,6 +51,13 @@ pub enum Move {
     },
     /// It only checks its two sizes, when a call is planned. Its output is empty.
     Require(Condition),
+    /// A model's image in NHWC, from bytes and [`ImageSettings`]. Its sizes are the height, the width and the channels.
+    /// If it `rounds` to bytes, a scale and a zero point follow.
+    Pixels {
+        rounds: bool,
+    },
+    /// The sum over the session's ranks.
+    AllReduce,
 }
 
 impl Move {
@@ -56,8 +65,9 @@ impl Move {
     pub fn reads(&self) -> usize {
         match *self {
             Self::Sizes | Self::Count | Self::Require(_) => 0,
-            Self::View(_) | Self::Scan { .. } | Self::Top { .. } => 1,
-            Self::Gather(_) => 2,
+            Self::View(_) | Self::Scan { .. } | Self::Top { .. } | Self::AllReduce => 1,
+            Self::Gather(_) | Self::Pixels { rounds: false } => 2,
+            Self::Pixels { rounds: true } => 4,
             Self::Scatter(_) => 3,
             Self::Concat { parts, .. } => parts,
         }
@@ -96,6 +106,8 @@ impl Move {
             }
             Self::Sizes => vec![D::constant(sizes.len() / 2)],
             Self::Count => sizes.into(),
+            Self::Pixels { .. } => pixels::infer(inputs, sizes)?,
+            Self::AllReduce => inputs[0].shape.into(),
             Self::Require(condition) => {
                 sizes[0].known().zip(sizes[1].known()).map_or(Ok(()), |(size, other)| condition.check(size, other))?;
                 vec![D::constant(0)]
@@ -134,6 +146,8 @@ impl Move {
             Self::Scan { .. } => "scan",
             Self::Top { .. } => "top",
             Self::Require(_) => "require",
+            Self::Pixels { .. } => "pixels",
+            Self::AllReduce => "all_reduce",
         }
     }
 }

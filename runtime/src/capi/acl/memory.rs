@@ -60,7 +60,7 @@ impl Acl {
     }
 
     pub unsafe fn copy(&self, to: *mut u8, room: usize, from: *const u8, count: usize, kind: i32) -> Outcome {
-        if !(0..=3).contains(&kind) {
+        if !(0..=4).contains(&kind) {
             invalid!("{kind} is no aclrtMemcpyKind");
         }
         if count > room {

@@ -3,6 +3,8 @@
 //! The left factor comes as bytes, or is rounded as it is staged. Its sums with a group of weights are exact, on every
 //! instruction set. Where floats must not or cannot be rounded, the weights are widened for them instead.
 
+#[cfg(feature = "compression")]
+mod expand;
 mod guard;
 mod multiply;
 mod risks;
@@ -29,7 +31,7 @@ use crate::simd::dot::WithDot;
 use guard::Guard;
 use multiply::Multiply;
 pub(super) use round::Rounding;
-pub(super) use widen::Widening;
+pub(super) use widen::{Row, Widening};
 
 /// The loops for weights of so many bits.
 pub struct IntegerKernels {
@@ -47,9 +49,29 @@ impl IntegerKernels {
             round: |rounding, isa| unsafe { round::Of::<BITS>(rounding).call(isa) },
             widen: |widening, isa| unsafe { widen::Of::<BITS>(widening).call(isa) },
             sum: run,
-            multiply: |multiply, isa| unsafe { multiply::Of::<BITS>(multiply).with_best(isa) },
+            multiply: |multiply, isa| unsafe { multiply::Of::<BITS, false>(multiply).with_best(isa) },
         }
     }
+
+    #[cfg(feature = "compression")]
+    pub(super) const fn sparse<const BITS: usize>() -> Self {
+        // SAFETY, throughout: as above.
+        Self {
+            widen: |widening, isa| unsafe { expand::Of::<BITS>(widening).call(isa) },
+            multiply: |multiply, isa| unsafe { multiply::Of::<BITS, true>(multiply).with_best(isa) },
+            ..Self::of::<BITS>()
+        }
+    }
+
+    /// Nothing is rounded for these.
+    #[cfg(feature = "compression")]
+    pub(super) const SPARSE_FLOATS: Self = Self {
+        round: |_, _| unreachable!("floats meet floats"),
+        // SAFETY: as above.
+        widen: |widening, isa| unsafe { expand::Of::<32>(widening).call(isa) },
+        sum: run,
+        multiply: |_, _| unreachable!("floats meet floats"),
+    };
 }
 
 /// What the integers of one group of one row stand for: `(integer − zero) · scale`.

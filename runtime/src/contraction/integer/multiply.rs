@@ -22,9 +22,9 @@ pub(super) struct Multiply<'a> {
     pub addend: Option<Plane>,
 }
 
-pub(super) struct Of<'a, const BITS: usize>(pub &'a Multiply<'a>);
+pub(super) struct Of<'a, const BITS: usize, const SPARSE: bool>(pub &'a Multiply<'a>);
 
-impl<const BITS: usize> WithDot for Of<'_, BITS> {
+impl<const BITS: usize, const SPARSE: bool> WithDot for Of<'_, BITS, SPARSE> {
     type Output = ();
 
     unsafe fn with<D: Dot>(&self) {
@@ -34,14 +34,15 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
         let (room, are_small) =
             (accumulators::<D>(BITS), are_small && (stripes.runs == 1 || stripes.padded % LINE == 0));
         let (group_bytes, panel_stride) = (stripes.group_start(1) - stripes.group_start(0), right.panel_stride());
-        let (kernels, steps, mut panel) = (const { &kernels::<D, BITS>() }, stripes.group / step(stripes), 0);
+        let (kernels, steps, mut panel) = (const { &kernels::<D, BITS, SPARSE>() }, stripes.group / step(stripes), 0);
         while panel < panels {
             let width = (room / left.rows.len().clamp(1, 6)).clamp(1, Blocking::MOST_PANELS).min(panels - panel);
             let corner =
                 |floats: Plane| Strided { start: floats.at(0, panel * LANES).start.cast(), stride: floats.row };
             // SAFETY: the panels exist.
-            let has_risks =
-                D::SATURATES && BITS == 8 && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
+            let has_risks = D::SATURATES
+                && stripes.has_risks()
+                && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
             // All tiles meet some groups while those are in the first cache.
             let tiles = left.rows.len().div_ceil((room / width).min(8));
             let some = (Hardware::CPU.local_bytes / 2 / (width * group_bytes)).max(1);
@@ -67,6 +68,7 @@ impl<const BITS: usize> WithDot for Of<'_, BITS> {
                     }),
                     panel_stride,
                     header: stripes.header(),
+                    index_lines: stripes.index_lines(),
                     has_zeros: stripes.format.has_zeros,
                     prefetch: Strided { start: first.wrapping_add(next), stride },
                     sums: corner(sums),

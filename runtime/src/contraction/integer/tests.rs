@@ -20,7 +20,17 @@ struct Case {
 }
 
 impl Case {
-    fn check<const BITS: usize>(&self) {
+    /// With two or three zeros in every four terms, in each of the ways.
+    fn pruned(mut self) -> Self {
+        let columns = self.b.0.len() / self.depth;
+        for (at, weight) in self.b.0.iter_mut().enumerate() {
+            let kept = [0b11, 0b101, 0b1001, 0b110, 0b1010, 0b1100, 0b1000][(at % columns + at / columns / 4) % 7];
+            *weight *= kept >> (at / columns % 4) & 1;
+        }
+        Self { format: WeightFormat { is_sparse: true, ..self.format }, ..self }
+    }
+
+    fn check<const BITS: usize, const SPARSE: bool>(&self) {
         let Self { format, depth, a: (ref a, a_zero), b: (ref b, b_zero) } = *self;
         let (rows, columns) = (a.len() / depth, b.len() / depth);
         let product = Contraction::Product(Product { transpose_a: false, transpose_b: false, gated: false });
@@ -51,7 +61,7 @@ impl Case {
         };
         let sum = |at: usize| (0..depth).map(|k| term(at / columns, at % columns, k)).sum::<i64>();
         let (expected, pitch) = (Vec::from_iter((0..rows * columns).map(sum)), columns.next_multiple_of(LANES));
-        let check = |name: &str, run: &dyn Fn(&Of<'_, BITS>)| {
+        let check = |name: &str, run: &dyn Fn(&Of<'_, BITS, SPARSE>)| {
             let (mut sums, right) = (vec![0i32; rows * pitch], Stored { tensor: stored.as_ptr(), stripes, first: 0 });
             let plane = Plane::floats(sums.as_mut_ptr().cast(), pitch);
             run(&Of(&Multiply { left, right, panels: pitch / LANES, sums: plane, addend: None }));
@@ -78,7 +88,7 @@ impl Case {
 }
 
 fn format(bits: Bits, has_zeros: bool) -> WeightFormat {
-    WeightFormat { bits, group: 0, has_zeros, is_balanced: false, rounds: true }
+    WeightFormat { has_zeros, ..WeightFormat::plain(bits) }
 }
 
 #[test]
@@ -103,9 +113,13 @@ fn sums_are_exact_at_ragged_sizes_and_at_the_ends_of_each_range() {
             a: (values(counts[0], a, extremes), zeros[0]),
             b: (values(counts[1], b, extremes), zeros[1]),
         };
-        case(Bits::Eight, has_zeros, [[0, 255], [-128, 127]], [a_zero, b_zero * i32::from(has_zeros)]).check::<8>();
-        case(Bits::Four, has_zeros, [[-127, 127], [0, 15]], [0, if has_zeros { b_zero & 15 } else { 8 }]).check::<4>();
-        case(Bits::Sixteen, false, [[-32767, 32767], [-120, 120]], [0, 0]).check::<16>();
+        case(Bits::Eight, has_zeros, [[0, 255], [-128, 127]], [a_zero, b_zero * i32::from(has_zeros)])
+            .check::<8, false>();
+        case(Bits::Four, has_zeros, [[-127, 127], [0, 15]], [0, if has_zeros { b_zero & 15 } else { 8 }])
+            .check::<4, false>();
+        case(Bits::Sixteen, false, [[-32767, 32767], [-120, 120]], [0, 0]).check::<16, false>();
+        case(Bits::Eight, false, [[0, 255], [-128, 127]], [a_zero, 0]).pruned().check::<8, true>();
+        case(Bits::Sixteen, false, [[-32767, 32767], [-120, 120]], [0, 0]).pruned().check::<16, true>();
     }
 }
 
@@ -114,6 +128,6 @@ fn the_longest_sums_do_not_overflow() {
     let depth = WeightFormat::MOST_TERMS;
     for (a, b) in [((255, 0), (-128, 127)), ((0, 255), (127, -128)), ((255, 0), (127, -128)), ((255, 0), (-128, 0))] {
         let (a, b) = ((vec![a.0; depth], a.1), (vec![b.0; depth], b.1));
-        Case { format: format(Bits::Eight, b.1 != 0), depth, a, b }.check::<8>();
+        Case { format: format(Bits::Eight, b.1 != 0), depth, a, b }.check::<8, false>();
     }
 }

@@ -1,6 +1,7 @@
 //! The micro-kernels for integers: a tile of sums held in registers for the length of a group.
 //!
-//! A *step* is two words of each row: an octet of bytes, or four halves. They meet two lines, or with 4 bits one.
+//! A *step* is two words of each row: an octet of bytes, or four halves. They meet two lines; or one, if that has 4 bits
+//! or is sparse. A sparse line meets the terms that its indexes pick.
 
 use gearsmith_core::contraction::LINE;
 
@@ -32,6 +33,8 @@ pub(super) struct Tile {
     /// The lines of a group before its integers, and whether the last has zero points.
     pub header: usize,
     pub has_zeros: bool,
+    /// Those of them that have indexes.
+    pub index_lines: usize,
     /// Each step asks the second cache for a line of this, in each panel.
     pub prefetch: Strided<*const u8>,
     pub sums: Strided<*mut f32>,
@@ -59,23 +62,30 @@ pub(super) const fn accumulators<D: Dot>(bits: usize) -> usize {
 }
 
 /// By the place of its height among the [`HEIGHTS`], and its panels less one.
-pub(super) const fn kernels<D: Dot, const BITS: usize>() -> [[Kernel; 4]; 5] {
-    const fn of<D: Dot, const BITS: usize, const ROWS: usize>() -> [Kernel; 4] {
-        [call::<D, BITS, ROWS, 1>, call::<D, BITS, ROWS, 2>, call::<D, BITS, ROWS, 3>, call::<D, BITS, ROWS, 4>]
+pub(super) const fn kernels<D: Dot, const BITS: usize, const SPARSE: bool>() -> [[Kernel; 4]; 5] {
+    macro_rules! of {
+        ($($rows:literal),*) => {
+            [$([
+                call::<D, BITS, SPARSE, $rows, 1>,
+                call::<D, BITS, SPARSE, $rows, 2>,
+                call::<D, BITS, SPARSE, $rows, 3>,
+                call::<D, BITS, SPARSE, $rows, 4>,
+            ]),*]
+        };
     }
-    [of::<D, BITS, 1>(), of::<D, BITS, 2>(), of::<D, BITS, 4>(), of::<D, BITS, 6>(), of::<D, BITS, 8>()]
+    of!(1, 2, 4, 6, 8)
 }
 
-unsafe fn call<D: Dot, const BITS: usize, const ROWS: usize, const PANELS: usize>(tile: &Tile) {
+unsafe fn call<D: Dot, const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usize>(tile: &Tile) {
     if const { ROWS * PANELS <= accumulators::<D>(BITS) } {
         // SAFETY: a `Kernel` is called with a valid tile, on a CPU that has the instructions.
-        unsafe { D::call(&Shaped::<BITS, ROWS, PANELS>(tile)) }
+        unsafe { D::call(&Shaped::<BITS, SPARSE, ROWS, PANELS>(tile)) }
     } else {
         unreachable!("a tile is chosen to fit the registers");
     }
 }
 
-struct Shaped<'a, const BITS: usize, const ROWS: usize, const PANELS: usize>(&'a Tile);
+struct Shaped<'a, const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usize>(&'a Tile);
 
 #[inline(always)]
 fn splat<R: Register>(zero: R, word: i32) -> R {
@@ -83,17 +93,21 @@ fn splat<R: Register>(zero: R, word: i32) -> R {
 }
 
 // SAFETY, throughout: the tile's addresses are valid for its counts, as `Kernel` requires.
-impl<const BITS: usize, const ROWS: usize, const PANELS: usize> DotFn for Shaped<'_, BITS, ROWS, PANELS> {
+impl<const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usize> DotFn
+    for Shaped<'_, BITS, SPARSE, ROWS, PANELS>
+{
     #[inline(always)]
     unsafe fn run<D: Dot>(&self, dot: D) {
         match self.0.risks {
-            Some(risks) if const { D::SATURATES && BITS == 8 } => unsafe { self.tiles(dot, Some(&risks)) },
+            Some(risks) if const { D::SATURATES && BITS == 8 && !SPARSE } => unsafe { self.tiles(dot, Some(&risks)) },
             _ => unsafe { self.tiles(dot, None) },
         }
     }
 }
 
-impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS, ROWS, PANELS> {
+impl<const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usize>
+    Shaped<'_, BITS, SPARSE, ROWS, PANELS>
+{
     #[inline(always)]
     unsafe fn tiles<D: Dot>(&self, dot: D, risks: Option<&Risks>) {
         let (tile, zero, mut ahead) = (self.0, dot.zero(), self.0.prefetch.start);
@@ -115,11 +129,13 @@ impl<const BITS: usize, const ROWS: usize, const PANELS: usize> Shaped<'_, BITS,
                 right = right.wrapping_add(tile.header.wrapping_mul(LINE));
                 let mut group = Group { dot, tile, rows: &rows, right, first: step, sums, ahead };
                 match risks {
-                    Some(risks) if const { D::SATURATES && BITS == 8 } => unsafe { group.sum_by_risk(risks) },
-                    _ => unsafe { group.sum::<BITS>() },
+                    Some(risks) if const { D::SATURATES && BITS == 8 && !SPARSE } => unsafe {
+                        group.sum_by_risk(risks)
+                    },
+                    _ => unsafe { group.sum::<BITS, SPARSE>() },
                 }
                 (sums, ahead, step) = (group.sums, group.ahead, step.wrapping_add(tile.steps));
-                right = right.wrapping_add(tile.steps.wrapping_mul(if BITS == 4 { LINE } else { 2 * LINE }));
+                right = right.wrapping_add(tile.steps.wrapping_mul(if BITS == 4 || SPARSE { LINE } else { 2 * LINE }));
                 if let Some(addend) = addend {
                     each!(panel < PANELS, {
                         let scales = unsafe { self.0.line(zero, header, panel, 0) };
@@ -193,13 +209,16 @@ const HIGH_BITS: u8 = 3;
 
 impl<D: Dot, const ROWS: usize, const PANELS: usize> Group<'_, D, ROWS, PANELS> {
     #[inline(always)]
-    unsafe fn sum<const BITS: usize>(&mut self) {
+    unsafe fn sum<const BITS: usize, const SPARSE: bool>(&mut self) {
         let (steps, mut step) = (self.tile.steps, 0isize);
         loop_alignment::align(&mut step);
         loop {
-            match const { D::SATURATES && BITS < 16 } {
-                true => unsafe { self.add::<BITS, TOGETHER>(step as usize) },
-                false => unsafe { self.add::<BITS, APART>(step as usize) },
+            if const { SPARSE } {
+                unsafe { self.add_kept::<BITS>(step as usize) };
+            } else if const { D::SATURATES && BITS < 16 } {
+                unsafe { self.add::<BITS, TOGETHER>(step as usize) };
+            } else {
+                unsafe { self.add::<BITS, APART>(step as usize) };
             }
             step = step.wrapping_add(1);
             loop_alignment::hide(&mut step);
@@ -235,12 +254,44 @@ impl<D: Dot, const ROWS: usize, const PANELS: usize> Group<'_, D, ROWS, PANELS> 
         }
     }
 
+    /// Returns where in a row a step lies.
+    #[inline(always)]
+    unsafe fn begin(&mut self, step: usize) -> isize {
+        each!(panel < PANELS, prefetch(self.ahead.wrapping_add(panel.wrapping_mul(self.tile.panel_stride))));
+        self.ahead = self.ahead.wrapping_offset(self.tile.prefetch.stride);
+        unsafe { *self.tile.places.add(self.first).add(step) }
+    }
+
+    #[inline(always)]
+    unsafe fn add_kept<const BITS: usize>(&mut self, step: usize) {
+        let (dot, tile, at, zero) = (self.dot, self.tile, unsafe { self.begin(step) }, self.dot.zero());
+        let (indexes, each) = (self.right.wrapping_sub(tile.index_lines.wrapping_mul(LINE)), BITS / 2);
+        each!(panel < PANELS, unsafe {
+            let b = tile.line(zero, self.right, panel, step);
+            let indexes = dot.shifted(tile.line(zero, indexes, panel, step / each), (step % each * 2) as i32);
+            // The last two bytes of a word are of the second four terms. A half is two bytes.
+            let bytes = match BITS {
+                8 => indexes.and_bits(splat(zero, 0x0303_0303)).xor_bits(splat(zero, 0x0404_0000)),
+                _ => dot
+                    .times(indexes.and_bits(splat(zero, 0x3_0003)), splat(zero, 0x202))
+                    .xor_bits(splat(zero, 0x100_0100)),
+            };
+            each!(row < ROWS, {
+                let a = dot.pick(self.rows[row].offset(at).cast::<i64>().read_unaligned(), bytes);
+                let (sum, even) = (self.sums[row][panel], b.and_bits(splat(zero, 0x00ff_00ff)));
+                self.sums[row][panel] = match BITS {
+                    // A product alone cannot saturate.
+                    8 if const { D::SATURATES } => dot.bytes(dot.bytes(sum, a, even), a, b.xor_bits(even)),
+                    8 => dot.bytes(sum, a, b),
+                    _ => dot.halves(sum, a, b),
+                };
+            });
+        });
+    }
+
     #[inline(always)]
     unsafe fn add<const BITS: usize, const WAY: u8>(&mut self, step: usize) {
-        let Self { dot, tile, .. } = *self;
-        let at = unsafe { *tile.places.add(self.first).add(step) };
-        each!(panel < PANELS, prefetch(self.ahead.wrapping_add(panel.wrapping_mul(tile.panel_stride))));
-        self.ahead = self.ahead.wrapping_offset(tile.prefetch.stride);
+        let (dot, at) = (self.dot, unsafe { self.begin(step) });
         if const { WAY != APART } {
             each!(panel < PANELS, unsafe {
                 let b = [self.right::<BITS, WAY>(step, panel, 0), self.right::<BITS, WAY>(step, panel, 1)];
@@ -278,7 +329,7 @@ impl<D: Dot, const ROWS: usize, const PANELS: usize> Group<'_, D, ROWS, PANELS> 
         let line = if BITS == 4 { step } else { step.wrapping_mul(2).wrapping_add(word) };
         let words = unsafe { self.tile.line(self.dot.zero(), self.right, panel, line) };
         match (BITS, WAY) {
-            (4, _) => if word == 0 { words } else { self.dot.next_nibble(words) }.and_bits(splat(words, 0x0f0f_0f0f)),
+            (4, _) => if word == 0 { words } else { self.dot.shifted(words, 4) }.and_bits(splat(words, 0x0f0f_0f0f)),
             (_, LOW_BITS) => words.and_bits(splat(words, 0x0303_0303)),
             (_, HIGH_BITS) => self.dot.quarter(words),
             _ => words,

@@ -16,6 +16,28 @@ pub(in crate::contraction) struct Widening<'a> {
     pub terms: Range<usize>,
     pub panels: usize,
     pub to: *mut f32,
+    /// A sparse weight can meet one row at once, and then nothing is written to `to`.
+    #[cfg_attr(not(feature = "compression"), allow(dead_code, reason = "no weight is sparse"))]
+    pub row: Option<Row>,
+}
+
+/// `sums = terms × weights + addend`.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "compression"), allow(dead_code, reason = "no weight is sparse"))]
+pub(in crate::contraction) struct Row {
+    pub terms: *const f32,
+    pub sums: *mut f32,
+    pub addend: Option<*const f32>,
+}
+
+impl Widening<'_> {
+    /// From a term on, those of one run and one group: that group, their first place in it, and their count.
+    #[inline(always)]
+    pub(super) fn stretch(&self, term: usize) -> (usize, usize, usize) {
+        let Stripes { run, padded, group, .. } = *self.from.stripes;
+        let place = term / run * padded + term % run;
+        (place / group, place % group, (self.terms.end - term).min(run - term % run).min(group - place % group))
+    }
 }
 
 pub(super) struct Of<'a, const BITS: usize>(pub &'a Widening<'a>);
@@ -24,15 +46,13 @@ pub(super) struct Of<'a, const BITS: usize>(pub &'a Widening<'a>);
 impl<const BITS: usize> SimdFn for Of<'_, BITS> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, _: S) {
-        let Widening { from, ref terms, panels, to } = *self.0;
+        let Widening { from, ref terms, panels, to, .. } = *self.0;
         let bits = const { [Bits::Four, Bits::Eight, Bits::Sixteen][BITS / 8] };
-        let stripes = Stripes { format: WeightFormat { bits, ..from.stripes.format }, ..*from.stripes };
+        let stripes =
+            Stripes { format: WeightFormat { bits, is_sparse: false, ..from.stripes.format }, ..*from.stripes };
         let mut term = terms.start;
         while term < terms.end {
-            // These terms are of one run and one group.
-            let place = term / stripes.run * stripes.padded + term % stripes.run;
-            let (group, first) = (place / stripes.group, place % stripes.group);
-            let count = (terms.end - term).min(stripes.run - term % stripes.run).min(stripes.group - first);
+            let (group, first, count) = self.0.stretch(term);
             each!(panel < panels, unsafe {
                 let lines = from.at(panel).panel().add(stripes.group_start(group));
                 let scales = lines.cast::<[f32; LANES]>().read();
@@ -45,10 +65,10 @@ impl<const BITS: usize> SimdFn for Of<'_, BITS> {
                     let words = lines.add((stripes.header() + line) * LINE).cast::<[i32; LANES]>().read();
                     let factor = if stripes.format.is_balanced { *from.factors().add(term + index) } else { 1.0 };
                     let mut weights = scales;
-                    each!(lane < LANES, {
-                        let integer = stripes.integer(words[lane], bit).wrapping_sub(zeros[lane]);
-                        weights[lane] = integer as f32 * scales[lane] * factor;
-                    });
+                    each!(
+                        lane < LANES,
+                        weights[lane] = stripes.steps(words[lane], bit, zeros[lane]) * scales[lane] * factor
+                    );
                     to.cast::<[f32; LANES]>().add((term + index - terms.start) * panels + panel).write(weights);
                 });
             });

@@ -13,6 +13,7 @@ mod host;
 mod library;
 mod mover;
 mod moves;
+mod pixels;
 mod pooling;
 mod product;
 mod stage;
@@ -20,7 +21,7 @@ mod stage;
 use std::ops::Range;
 use std::sync::Arc;
 
-use gearsmith_core::{Contraction, DType};
+use gearsmith_core::{Contraction, DType, Move};
 
 use super::{GpuCall, GpuNode, GpuOp, GpuWork};
 use crate::TensorSpec;
@@ -31,6 +32,7 @@ use crate::tensor::Raw;
 impl GpuNode<'_> {
     pub fn gpu_op(mut self, task: GpuWork) -> Result<Arc<dyn GpuOp>> {
         Ok(match task {
+            GpuWork::Move(&Move::Pixels { rounds }, _) => Arc::new(pixels::PixelsOp::new(&self, rounds)?),
             GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
             GpuWork::Scored(own, score) => Arc::new(attention::AttentionOp::new(&mut self, own, Some(score))?),
             GpuWork::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),

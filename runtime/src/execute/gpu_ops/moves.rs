@@ -130,6 +130,9 @@ impl GpuOp for MoveOp {
                 launch(moving)
             }),
             Move::Require(_) => Ok(()),
+            Move::Pixels { .. } => unreachable!("it has a kernel of its own"),
+            // A session on a GPU has one rank.
+            Move::AllReduce => launch(Moving::over(Op::Copy, [&output, &input(0)], None)),
             Move::Count => launch(Moving::over(Op::Count, [&output], None)),
             Move::Scan { axis, op, running } => {
                 let first = identity(op, output.spec.dtype());

@@ -3,6 +3,7 @@
 
 mod attention;
 mod call;
+mod compression;
 mod epilogues;
 mod errors;
 mod gpu;

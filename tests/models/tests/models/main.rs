@@ -4,6 +4,7 @@ mod calls;
 mod errors;
 mod exact;
 mod gpu;
+mod images;
 mod integers;
 #[cfg(unix)]
 mod memory;

@@ -3,12 +3,14 @@
 use gearsmith::DType::F32;
 use gearsmith::{Entry, ErrorKind, InPlace, Session, Stream, Tensor};
 use gearsmith_codegen::{Backend, Builder};
+use gearsmith_model_tests::models::shard;
 use gearsmith_model_tests::schedules::*;
 use gearsmith_test_cuda::count;
+use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{cpu, tensors};
 
 use crate::numbers::{bind, bits, call, error, plan};
-use crate::{ENCODER, Folder, array, assert_has, gpu};
+use crate::{ENCODER, Folder, array, assert_has, gpu, sessions};
 
 fn squares(count: u64) -> Vec<Tensor> {
     (0..count).map(|seed| tensors::random(F32, &[24, 24], seed)).collect()
@@ -121,4 +123,22 @@ fn a_faulty_label_file_is_refused_at_its_place() {
     for (labels, expected) in cases {
         assert_has(&Folder::new(ENCODER).write("labels", labels).error("stream_label_file = 'labels'"), &expected);
     }
+}
+
+#[test]
+fn a_sum_over_the_ranks_joins_its_product_and_alone_changes_nothing() {
+    let text = include_str!("../../specs/shard.txt");
+    let inputs = [tensors::random(F32, &[5, 32], 1)];
+    let alone = Model::parse(&text.replace("com.microsoft::AllReduce", "Identity")).evaluate(&[array(&inputs[0])]);
+    for session in sessions() {
+        for (name, ours) in shard::ENTRY.outputs().zip(call(&shard::ENTRY, session, &inputs)) {
+            assert!(error(&ours, &alone[name]) < 1e-5, "`{name}` on {session:?}");
+        }
+    }
+    let folder = Folder::new(text);
+    assert_eq!(folder.kinds(""), "matmul +relu matmul_all_reduce add all_reduce");
+    assert_eq!(
+        folder.kinds("custom_fusion_pattern = 'MatMulAllReduce::disable'"),
+        "matmul +relu matmul all_reduce add all_reduce"
+    );
 }

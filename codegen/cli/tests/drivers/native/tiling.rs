@@ -74,12 +74,14 @@ fn a_users_struct_keeps_its_padding_arrays_and_nesting() {
     let runtime = format!("[dependencies]\ngearsmith = {{ path = {} }}", checkout("runtime"));
     folder.package("ops", "ops", &format!("{runtime}\n[package.metadata.gearsmith]\nkernels = [\"src/lib.rs\"]"));
     folder.package(".", "host", "[dependencies]\nops = { path = \"ops\" }");
-    folder.write("ops/src/lib.rs", folder.read("padded.rs")).write("demo.toml", "[op.copy]\nkind = \"copy_rows\"");
+    folder
+        .write("ops/src/lib.rs", folder.read("padded.rs"))
+        .write("demo.toml", "[op.copy]\nkind = \"copy_rows\"\ninputs.x = [6, 10]");
 
     folder.gearsmith("gen demo.toml --emit ascend-tiling --out .").succeeds();
     folder.execute(&format!("g++ -std=c++11 {WARNINGS} padded.cpp -I. -o padded")).succeeds();
-    let expected = padded::tiling(&[], &gearsmith::Hardware::CPU).to_bytes();
-    assert_eq!(folder.execute("./padded").succeeds().stdout, hex(&expected));
+    let expected = hex(&padded::tiling(&[&[6, 10]], &gearsmith::Hardware::CPU).to_bytes());
+    assert_eq!(folder.execute("./padded").succeeds().stdout, format!("{expected} {expected}"));
 }
 
 #[test]

@@ -1,7 +1,7 @@
-//! The parts of a transformer that ONNX Runtime's optimiser fuses, and that its quantiser then rewrites.
+//! The parts of a transformer that ONNX Runtime's optimiser fuses, its quantiser rewrites, or its ranks share.
 
 use gearsmith_core::moves::Integer;
-use gearsmith_core::{DType, Dim, DimOp, Listed};
+use gearsmith_core::{DType, Dim, DimOp, Listed, Move};
 
 use super::Operator;
 use super::indexing::diagonals;
@@ -13,6 +13,7 @@ use crate::ir::{Expr, Literal};
 const OF_ATTENTION: &str = "`past`, `do_rotary`, `qkv_hidden_sizes`, and a mask with starts or of rank 4";
 
 pub(super) const OPERATORS: &[Operator] = &[
+    ("AllReduce", "integers", all_reduce),
     ("Gelu", "", |it| gelu(it, true)),
     ("BiasGelu", "", |it| gelu(it, true)),
     ("FastGelu", "", |it| gelu(it, false)),
@@ -102,4 +103,12 @@ fn attention<'g>(
     let scores = masks.into_iter().flatten().try_fold(scores, |scores, mask| scores.plus(mask?))?;
     let mixed = scores.kernel("softmax", &[], &[Literal::Int(3)])?.matmul(part(2)?)?;
     one(mixed.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[width]))
+}
+
+fn all_reduce<'g>(it: &Node<'_, 'g>) -> Outputs<'g> {
+    let sum = |x: Tensor<'g>| match x.dtype.is_float() {
+        true => x.moved(Move::AllReduce, &[], &[]),
+        false => Err(format!("`{}` is {}, but only floats are summed over ranks", x.name(), x.dtype)),
+    };
+    (0..it.inputs.len()).map(|position| sum(it.input(position)?)).collect()
 }

@@ -1,9 +1,14 @@
-//! The flags of `gearsmith gen --emit ascend-tiling`.
+//! `gearsmith gen --emit ascend-tiling`: its flags, and the program that runs users' tiling functions.
 
-use anyhow::Context;
+mod program;
+
+use std::process::Command;
+
+use anyhow::{Context, ensure};
 use clap::{Args, CommandFactory, ValueEnum};
-use gearsmith_codegen::HardwareChoice;
+use gearsmith_codegen::{HardwareChoice, Prepared};
 
+use crate::cache::{Cache, CargoBuild};
 use crate::flags::AscendFlags;
 
 #[derive(Args)]
@@ -64,4 +69,24 @@ impl Emit {
             }
         })
     }
+}
+
+/// The blocks and the bytes for each request.
+pub fn evaluate(prepared: &Prepared<'_>, requests: &[String]) -> Result<Vec<(u32, Vec<u8>)>, String> {
+    let answers = || {
+        let cache = Cache::open(prepared.cache())?;
+        let package = prepared.write_program(cache.dir(), None, include_str!("program.rs"))?;
+        let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
+        let output = Command::new(&program)
+            .args(requests)
+            .output()
+            .with_context(|| format!("cannot start `{}`", program.display()))?;
+        ensure!(
+            output.status.success(),
+            "a tiling function failed: {}",
+            String::from_utf8_lossy(&output.stderr).trim()
+        );
+        Ok(serde_json::from_slice(&output.stdout)?)
+    };
+    answers().map_err(|error| format!("{error:#}"))
 }
