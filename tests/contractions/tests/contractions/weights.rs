@@ -65,7 +65,7 @@ fn a_truncated_damaged_or_foreign_file_is_refused() {
         ([whole, b" "].concat(), format!("it is damaged: it has {} bytes, not {length}", length + 1)),
         (changed(500), "it is damaged: the checksum of weight `b` of `up` is wrong".into()),
         (changed(length - 3), "it is damaged: its index is wrong".into()),
-        (changed(25), "it is of version 770, but this library reads only versions 1 to 2".into()),
+        (changed(25), "it is of version 770, but this library reads only versions 1 to 3".into()),
         (changed(0), "it is not a weights file of Gearsmith's".into()),
         (FILES[0].to_vec(), format!("as f32[40, 21], {PANELS}, but the library needs f16[40, 21], {PANELS}")),
         (VERSIONS[1].to_vec(), "it belongs to another library: it has no weight `b` of `up`".into()),

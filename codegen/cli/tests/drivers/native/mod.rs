@@ -4,6 +4,7 @@ mod c;
 mod command;
 #[cfg(unix)]
 mod fork;
+mod images;
 mod interface;
 mod panics;
 mod python;

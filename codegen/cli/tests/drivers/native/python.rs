@@ -14,12 +14,12 @@ fn prepared(modules: &str, what: &str) -> Option<Folder> {
     })
 }
 
-fn interpreter() -> String {
+pub(super) fn interpreter() -> String {
     env::var("GEARSMITH_PYTHON").unwrap_or("python3".into())
 }
 
 impl Folder {
-    fn python(&self, line: &str) -> Outcome {
+    pub(super) fn python(&self, line: &str) -> Outcome {
         Outcome::of(self.command(&interpreter(), line).env("PYTHONPATH", self.path("lib")))
     }
 }
