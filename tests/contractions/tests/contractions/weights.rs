@@ -8,8 +8,11 @@ use crate::call::{Call, Draw, relative_error};
 use crate::reference::{Array, Slide, convolve};
 
 const PANELS: &str = "panels of 16 groups[] columns[21:1] depth[40:21]";
-const VERSIONS: [&[u8]; 2] =
-    [include_bytes!("../../../formats/v1/stored.weights"), include_bytes!("../../../formats/v2/stored.weights")];
+const VERSIONS: [&[u8]; 3] = [
+    include_bytes!("../../../formats/v1/stored.weights"),
+    include_bytes!("../../../formats/v2/stored.weights"),
+    include_bytes!("../../../formats/v3/stored.weights"),
+];
 
 /// What the build script wrote, as it is stored.
 fn stored(dtype: DType, shape: &[usize]) -> Array {
@@ -134,7 +137,7 @@ fn the_stored_file_of_each_version_gives_the_right_result() {
 
         let mut damaged = file.to_vec();
         damaged[100] ^= 1;
-        refused(Weights::from_bytes(formats::ENTRIES, &damaged), ErrorKind::Weights, "is wrong");
+        refused(Weights::from_bytes(formats::ENTRIES, &damaged), ErrorKind::Weights, " wrong");
     }
 }
 
