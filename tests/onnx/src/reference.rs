@@ -72,7 +72,7 @@ impl Node {
             "Sigmoid" => x.map(|x| 1.0 / (1.0 + (-x).exp())),
             "Relu" => x.map(|x| x.max(0.0)),
             "Cast" if self.attribute("to", 1.0) == [6.0] => x.map(f64::trunc),
-            "Cast" => x.clone(),
+            "Cast" | "Identity" => x.clone(),
             "ReduceMean" => {
                 Array::from_fn(&with(&x.shape, last, 1), |at| x.line(at, last).sum::<f64>() / x.shape[last] as f64)
             }

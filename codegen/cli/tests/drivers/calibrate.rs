@@ -72,7 +72,7 @@ fn static_scales_come_from_the_samples() {
     let (folder, model) = (with_samples(), "--model layers.onnx --quantize int8 --calibration samples");
     folder
         .gearsmith(&format!("check {model}"))
-        .fails("`gearsmith calibrate` finds them, from the samples in `samples`");
+        .fails("`gearsmith calibrate` with the same options finds them, from the samples in `samples`");
     for _ in 0..2 {
         folder.gearsmith(&format!("calibrate {model}")).prints("\ny_node    0.000e0");
         assert_eq!(folder.read("layers.bank").matches("tuning = \"from ").count(), 2);
@@ -156,6 +156,7 @@ fn lites_sections_name_pictures_and_their_preprocessing() {
 
     let weights = "[common_quant_param]\nquant_type=WEIGHT_QUANT\nbit_num=6\nskip_quant_node=h_node\n";
     let explained = folder.write("quant.ini", weights).gearsmith(&format!("explain {model}"));
-    explained.says("weights take 8 bits").prints("weight v: f32[32, 32, 1, 1], in panels of int8");
+    folder.gearsmith(&format!("check {model}")).succeeds().says("weights take 8 bits");
+    explained.prints("weight v: f32[32, 32, 1, 1], in panels of int8");
     assert_eq!(explained.stdout.matches("int8").count(), 1);
 }

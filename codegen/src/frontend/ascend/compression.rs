@@ -20,14 +20,16 @@ pub(crate) fn map(
     strict: bool,
     diagnostics: &mut Diagnostics,
 ) {
-    let mut mapper = Mapper { options, folder, files, strict, diagnostics };
+    let mut mapper = Mapper { options, folder: folder.into(), files, strict, diagnostics };
     mapper.atc();
+    mapper.folder = folder.into();
     mapper.lite();
 }
 
 struct Mapper<'a> {
     options: &'a mut Options,
-    folder: &'a Path,
+    /// That of the file that is being read.
+    folder: PathBuf,
     files: &'a mut dyn Files,
     strict: bool,
     diagnostics: &'a mut Diagnostics,
@@ -57,7 +59,9 @@ impl Mapper<'_> {
 
     /// `compression_optimize_conf`.
     fn atc(&mut self) -> Option<()> {
-        let source = self.options.open("ge.compressionOptimizeConf", self.folder, self.files, self.diagnostics)?;
+        const KEY: &str = "ge.compressionOptimizeConf";
+        let source = self.options.open(KEY, &self.folder, self.files, self.diagnostics)?;
+        self.folder = self.locate(self.options.span(KEY)?).parent()?.into();
         let mut file =
             Fields::new(text_format::parse(&source, Values::Lines, self.strict, self.diagnostics)?, self.diagnostics);
         let first_layer =
@@ -101,7 +105,7 @@ impl Mapper<'_> {
     /// Its `config_file`. Returns whether that wants only weights quantised.
     fn layers(&mut self, Text { value: path, place }: &Text) -> Option<bool> {
         let source =
-            self.files.text_near(self.folder, path).map_err(|cause| _ = self.diagnostics.error(place, cause)).ok()?;
+            self.files.text_near(&self.folder, path).map_err(|cause| _ = self.diagnostics.error(place, cause)).ok()?;
         let mut file =
             Fields::new(text_format::parse(&source, Values::Words, self.strict, self.diagnostics)?, self.diagnostics);
         let [nodes, types] = ["skip_layers", "skip_layer_types"]

@@ -24,11 +24,13 @@ mod shapes;
 mod tests;
 mod text_format;
 
+#[cfg(feature = "onnx")]
 pub(crate) use aipp::read as read_aipp;
 pub(crate) use chip::check_chip;
 #[cfg(feature = "driver")]
 pub(crate) use chip::hardware;
 pub use command::{Flag, Listing, flags, list_gears};
+#[cfg(feature = "onnx")]
 pub(crate) use compression::map as map_compression;
 pub use config::Arguments;
 pub(crate) use config::Config;

@@ -127,7 +127,7 @@ fn settings_that_leave_the_image_are_an_error() {
 
 #[test]
 fn image_gears_are_the_sizes_of_the_source() {
-    for (size @ [height, width], gear) in [([4, 6], Some(0)), ([10, 18], Some(1)), ([2, 2], None)] {
+    for (size @ [height, width], gear) in [([4, 6], Some(1)), ([10, 18], Some(2)), ([2, 2], None)] {
         let settings = ImageSettings {
             matrix: [[298, 516, 0], [298, -100, -208], [298, 0, 409]],
             mean: [104.0, 117.0, 123.5],
@@ -142,14 +142,15 @@ fn image_gears_are_the_sizes_of_the_source() {
     }
 }
 
-/// Of a model whose first convolution makes its own pixels.
+/// Of a model that stores no image of floats: its first convolution makes its own pixels, or reads bytes.
 #[track_caller]
 fn check(entry: &'static Entry, model: &str, shape: &[usize], settings: ImageSettings, bound: f64) {
     let inputs = [noise(&mut Rng::with_seed(4), shape)];
     let expected = &Model::parse(model).evaluate(&[reference(&inputs[0], &[settings], [20, 300])])["y"];
     sessions().for_each(|it| assert!(error(&call(entry, it, &inputs)[0], expected) <= bound, "on {it:?}"));
     let (plan, plain) = (plan(entry, cpu::best(), &inputs), bits(&call(entry, cpu::best(), &inputs)));
-    assert_eq!(plan.kernels().len(), 1, "{:?}", Vec::from_iter(plan.kernels()));
+    let first = &plan.costs()[0];
+    assert!(first.kernel == "pixels" && (first.operations > 0 || first.bytes == 2 * shape[0] * 20 * 300 * 3));
     for layout in &Layout::STRIDED {
         let buffer = Buffer::input(&inputs[0], layout);
         assert_eq!(bits(&plan.call(&mut [Input::from(buffer.view())][..]).unwrap()), plain);

@@ -149,6 +149,9 @@ fn what_does_not_fit_is_named() {
     }
     let folder = Folder::new(ENCODER);
     assert_has(&folder.error("calibration = 'samples'"), &["`calibration` needs `quantize`"]);
-    assert_has(&folder.error("quantize = 'int8'\ncalibration = 'samples'"), &["`gearsmith calibrate` finds them"]);
+    assert_has(
+        &folder.error("quantize = 'int8'\ncalibration = 'samples'"),
+        &["`gearsmith calibrate` with the same options finds them"],
+    );
     assert_has(&folder.error("quantize = 'int8'\ngroup_size = 24"), &["`24` is not a value of `group_size`"]);
 }

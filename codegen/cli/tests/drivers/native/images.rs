@@ -18,6 +18,8 @@ fn c_and_python_describe_an_image_alike() {
     }
     if has(interpreter(), &["-c", "import numpy, mypy, ruff"], "images from Python") {
         folder.python("with_images.py").succeeds().says("\nOK");
-        ["-m ruff check .", "-m ruff format --diff .", "-m mypy ."].map(|line| _ = folder.python(line).succeeds());
+        for line in ["-m ruff check .", "-m ruff format --diff .", "-m mypy ."] {
+            folder.python(line).succeeds();
+        }
     }
 }
