@@ -11,12 +11,14 @@ use crate::Isa;
 use crate::contraction::{self, Lines, Plane, Prologue, each};
 use crate::error::{Error, ErrorKind, Result};
 use crate::kernel::SimdFn;
-use crate::simd::{LANES, Register, Simd, Vector};
+use crate::simd::{LANES, Register, Simd, Vector, prefetch_near};
 use crate::tensor::Raw;
 use crate::threads::Threads;
 
 /// The pixels of a line that are made at once.
 const CHUNK: usize = 256;
+/// A resize skips lines, which the processor does not foresee. So the bytes of so many lines later are asked for.
+const AHEAD: usize = 2;
 
 /// A batch of images, whose settings have been checked.
 pub(super) struct Pixels {
@@ -141,11 +143,12 @@ impl Prologue for Pixels {
                 if let Some(source @ Source { settings, .. }) = &source {
                     let (line, inside) = (first + index * step, [0, 1].map(|axis| self.inside(settings, axis)));
                     let resizes = [0, 1].iter().any(|&axis| inside[axis].len() != settings.crop[2 + axis] as usize);
-                    let Taps(lines, down) = self.taps(settings, 0, line);
+                    let [Taps(lines, down), Taps(later, _)] =
+                        [line, line + AHEAD * step].map(|line| self.taps(settings, 0, line));
                     // SAFETY: the settings were checked, so every tap lies in the image.
                     unsafe {
                         for (tap, picked) in picked.iter_mut().enumerate().take(if resizes { 4 } else { 1 }) {
-                            source.pick(lines[tap / 2], &columns[tap % 2][..width], picked);
+                            source.pick(lines[tap / 2], (later[tap / 2], tap % 2), &columns[tap % 2][..width], picked);
                         }
                         let shares = resizes.then_some((&across, down));
                         Mix { settings, picked: &picked, shares, width, planes: &raw mut planes }.call(self.isa);
@@ -185,13 +188,20 @@ impl Source {
         [x, if self.settings.format.is_yuv() { x & !1 } else { x }].map(|x| x as isize * self.strides[1])
     }
 
-    unsafe fn pick(&self, y: usize, columns: &[[isize; 2]], [a, b, c]: &mut [[u8; CHUNK]; 3]) {
+    /// Where each channel of a line begins.
+    fn starts(&self, y: usize) -> [*const u8; 3] {
         let (ImageSettings { format, size, .. }, [line, pixel, byte]) = (self.settings, self.strides);
-        let starts = [0, 1, 2].map(|channel| {
+        [0, 1, 2].map(|channel| {
             let (y, step) = if format.is_yuv() && channel > 0 { (size[0] as usize + y / 2, pixel) } else { (y, byte) };
             self.start.wrapping_offset(y as isize * line + format.layout().1[channel] as isize * step)
-        });
+        })
+    }
+
+    /// It also asks for one channel of a later line.
+    unsafe fn pick(&self, y: usize, later: (usize, usize), columns: &[[isize; 2]], [a, b, c]: &mut [[u8; CHUNK]; 3]) {
+        let (starts, later) = (self.starts(y), self.starts(later.0)[later.1]);
         for (((&[first, others], a), b), c) in columns.iter().zip(a).zip(b).zip(c) {
+            prefetch_near(later.wrapping_offset(first));
             // SAFETY: the caller vouches for the line and the columns.
             (*a, *b, *c) = unsafe { (*starts[0].offset(first), *starts[1].offset(others), *starts[2].offset(others)) };
         }

@@ -37,6 +37,9 @@ impl<const BITS: usize> Of<'_, BITS> {
         let format = WeightFormat { bits, is_sparse: true, has_zeros: false, ..from.stripes.format };
         let (stripes, mut sums, mut term) = (Stripes { format, ..*from.stripes }, [zero; PANELS], terms.start);
         let left = if let Some(row) = row { row.terms } else { std::ptr::null() };
+        // Zeros add nothing to the sums of a finite row. So there each lane takes just the terms that its weights meet.
+        let mut skips_zeros = HAS_ROW && !format.is_balanced;
+        each!(at < if HAS_ROW { terms.len() } else { 0 }, skips_zeros &= unsafe { *left.add(at) }.is_finite());
         while term < terms.end {
             let ((group, first, count), mut lines) = (self.0.stretch(term), [from.tensor; PANELS]);
             each!(
@@ -45,14 +48,36 @@ impl<const BITS: usize> Of<'_, BITS> {
             );
             let mut four = first / 4;
             while 4 * four < first + count {
-                let mut weights = [[zero; 4]; PANELS];
-                each!(panel < PANELS, weights[panel] = unsafe { Self::four(zero, &stripes, lines[panel], four) });
+                if skips_zeros && first <= 4 * four && 4 * four + 4 <= first + count {
+                    let left = unsafe { zero.load_short(left.add(term + 4 * four - first - terms.start), 4) };
+                    each!(
+                        own < 2,
+                        each!(panel < PANELS, {
+                            let (weight, places) = unsafe { Self::kept(zero, &stripes, lines[panel], 2 * four + own) };
+                            sums[panel] = left.lookup(zero.indices(&places)).mul_add(weight, sums[panel]);
+                        })
+                    );
+                    four += 1;
+                    continue;
+                }
+                let (mut kept, mut places) = ([[zero; 2]; PANELS], [[zero; 2]; PANELS]);
+                each!(
+                    own < 2,
+                    each!(panel < PANELS, unsafe {
+                        let (weight, bytes) = Self::kept(zero, &stripes, lines[panel], 2 * four + own);
+                        (kept[panel][own], places[panel][own]) = (weight, zero.load(bytes.as_ptr()));
+                    })
+                );
                 each!(index < 4, {
                     let within = (4 * four + index).wrapping_sub(first);
                     if within < count {
                         let at = term + within - terms.start;
                         each!(panel < PANELS, unsafe {
-                            let mut weight = weights[panel][index];
+                            let (place, mut weight) = (zero.splat(index as f32), zero);
+                            each!(
+                                own < 2,
+                                weight = R::select(places[panel][1 - own].eq(place), kept[panel][1 - own], weight)
+                            );
                             if BITS < 32 && format.is_balanced {
                                 weight = weight * zero.splat(*from.factors().add(term + within));
                             }
@@ -79,31 +104,21 @@ impl<const BITS: usize> Of<'_, BITS> {
         }
     }
 
-    /// Four neighbouring terms of the group that begins at `lines`.
+    /// One of the weights that are kept of the group that begins at `lines`, and its place among its four.
     #[inline(always)]
-    unsafe fn four<R: Register>(zero: R, stripes: &Stripes, lines: *const u8, four: usize) -> [R; 4] {
-        let (mut kept, mut indexes) = ([[0.0; LANES]; 2], [[0; LANES]; 2]);
-        each!(own < 2, unsafe {
-            let ((line, bit), (index_line, index_bit)) =
-                (stripes.place(2 * four + own), stripes.index_place(2 * four + own));
+    unsafe fn kept<R: Register>(zero: R, stripes: &Stripes, lines: *const u8, kept: usize) -> (R, [u8; LANES]) {
+        let ((line, bit), (index_line, index_bit)) = (stripes.place(kept), stripes.index_place(kept));
+        let (mut weights, mut places) = ([0.0; LANES], [0; LANES]);
+        unsafe {
             let words = lines.add((stripes.header() + line) * LINE);
             prefetch(words.wrapping_add(AHEAD));
             let (scales, words) = (lines.cast::<[f32; LANES]>().read(), words.cast::<[i32; LANES]>().read());
-            indexes[own] = lines.add(index_line * LINE).cast::<[i32; LANES]>().read();
+            let indexes = lines.add(index_line * LINE).cast::<[i32; LANES]>().read();
             each!(lane < LANES, {
-                kept[own][lane] = stripes.steps(words[lane], bit, 0) * if BITS < 32 { scales[lane] } else { 1.0 };
-                indexes[own][lane] = indexes[own][lane] >> index_bit & 3;
+                weights[lane] = stripes.steps(words[lane], bit, 0) * if BITS < 32 { scales[lane] } else { 1.0 };
+                places[lane] = (indexes[lane] >> index_bit & 3) as u8;
             });
-        });
-        let mut weights = [zero; 4];
-        each!(index < 4, {
-            let mut own = [0.0; LANES];
-            each!(lane < LANES, {
-                let second = if indexes[1][lane] == index as i32 { kept[1][lane] } else { 0.0 };
-                own[lane] = if indexes[0][lane] == index as i32 { kept[0][lane] } else { second };
-            });
-            weights[index] = unsafe { zero.load(own.as_ptr()) };
-        });
-        weights
+            (zero.load(weights.as_ptr()), places)
+        }
     }
 }
