@@ -293,8 +293,8 @@ impl Value {
         Self { on_gpu: Some(dtype), ..self }
     }
 
-    /// The layout that a weight is declared with.
-    pub(crate) fn of_a_weight(&self) -> Result<TensorSpec> {
+    /// The layout that it is declared with, in which an open dim is 0.
+    pub(crate) fn fixed_spec(&self) -> Result<TensorSpec> {
         let fixed = |dim: &Extent| if let Extent::Fixed(size) = *dim { size } else { 0 };
         TensorSpec::new(
             self.dtype.unwrap_or(DType::F32),

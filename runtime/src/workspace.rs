@@ -1,9 +1,10 @@
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
-use crate::Device;
 use crate::error::{Result, refuse};
 use crate::memory::{CACHE_LINE, Memory};
+use crate::tensor::Raw;
+use crate::{DType, Device, TensorSpec};
 
 /// Scratch memory for [`Plan::run`](crate::Plan::run): intermediates, partial results, and copies of operands whose
 /// strides no kernel takes. It belongs to the caller, so that callers never wait on each other, and serves any plan
@@ -26,6 +27,18 @@ impl Workspace {
 
     pub(crate) fn on(device: Device, size: usize) -> Self {
         Self { memory: Memory::zeroed(device, size).unwrap_or(Memory::empty(device)), size }
+    }
+
+    /// The start of at least `size` bytes, of which the first `kept` hold what they did.
+    pub(crate) fn grow(&mut self, device: Device, kept: usize, size: usize) -> Result<*mut u8> {
+        if self.memory.len() < size || self.memory.device() != device {
+            let (memory, spec) = (Memory::zeroed(device, size)?, TensorSpec::new(DType::U8, [kept])?);
+            let [from, to] = [&self.memory, &memory].map(|memory| Raw { device, ..Raw::new(spec, memory.start()) });
+            // SAFETY: both have the bytes that are kept.
+            unsafe { from.copy_to(&to) }?;
+            *self = Self { memory, size };
+        }
+        Ok(self.memory.start())
     }
 
     /// Its size in bytes.

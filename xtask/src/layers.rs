@@ -21,7 +21,7 @@ const LAYERS: &[(&str, &str)] = &[
          explain library foreign macros driver",
     ),
     ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify precision builder"),
-    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops quantized"),
+    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops data_sizes quantized"),
     ("codegen/src/passes/mod.rs", "rewrite streams ranks exact recorder merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",
@@ -36,7 +36,7 @@ const LAYERS: &[(&str, &str)] = &[
         "codegen/src/frontend/kernel/mod.rs",
         "nesting parameters embedded multiply_add builtins shapes tile attribute signature trace parse file page",
     ),
-    ("codegen/src/frontend/onnx/mod.rs", "proto node operators import ends inputs images entries page"),
+    ("codegen/src/frontend/onnx/mod.rs", "proto order node scope operators import ends inputs images entries page"),
 ];
 
 pub fn check() -> Result<()> {

@@ -32,6 +32,7 @@ const INNER_ENUMS: &[(&str, &str)] = &[
     ("View(", "Rearrangement"), ("Gather(", "Indexing"), ("Scatter(", "Indexing"), ("Require(", "Condition"),
     ("Integer(", "Integer"), ("op: ", "Integer"), ("Apply(", "DimOp"), ("Map(", "Arithmetic"), ("padding: ", "Padding"),
     ("statistic: ", "Statistic"), ("input: ", "Layout"), ("output: ", "Layout"), ("undefined: ", "Undefined"),
+    ("indexing: ", "Indexing"), ("Algorithm(", "Algorithm"), ("cell: ", "Recurrence"),
 ];
 
 /// A variant of an enum that the runtime has under the same names. It holds no text of the user's.

@@ -23,6 +23,7 @@ pub(crate) fn python_module(library: &Library, shared: &str, weights: Option<Str
         name: entry.name.value.clone(),
         inputs: names(entry.graph.inputs()),
         outputs: names(entry.graph.outputs()),
+        depends_on_data: entry.depends_on_data(),
         attributes: entry.arguments.iter().map(|argument| argument.name.clone()).collect(),
     };
     PythonModule {

@@ -28,7 +28,7 @@ enum Atom {
     Apply(DimOp, Rc<Expr>, Rc<Expr>),
     /// The least, the greatest, or what they broadcast to.
     Extreme(DimOp, BTreeSet<Expr>),
-    /// Stands for an expression too large to be worth keeping. Each is different.
+    /// Stands for a size from data, or an expression too large to be worth keeping. Each is different.
     Unknown(usize),
 }
 
@@ -52,7 +52,11 @@ impl Expr {
 
     /// The same, unless a long chain of nodes has made it unwieldy. `id` tells it from other such dims.
     pub fn or_unknown(self, id: usize) -> Self {
-        if self.atoms() > 64 { Self::atom(Atom::Unknown(id)) } else { self }
+        if self.atoms() > 64 { Self::unknown(id) } else { self }
+    }
+
+    pub fn unknown(id: usize) -> Self {
+        Self::atom(Atom::Unknown(id))
     }
 
     /// A measure of its size.
@@ -174,11 +178,11 @@ impl Expr {
         }
     }
 
-    /// Bounds on its value, given those of the symbols.
+    /// Bounds on its value, given those of the symbols. One that follows from data has none.
     pub fn range(&self, symbols: &[Range]) -> Range {
         let both = |op, a: Range, b: Range| (a.0.apply(op, &b.0), a.1.apply(op, &b.1));
         let of_atom = |atom: &Atom| match atom {
-            Atom::Symbol(index, _) => symbols[*index],
+            Atom::Symbol(index, _) => symbols.get(*index).copied().unwrap_or((0, gearsmith_core::limits::LONGEST)),
             Atom::Unknown(_) => (0, usize::MAX),
             Atom::Apply(DimOp::Scale, a, b) => both(DimOp::Scale, a.range(symbols), b.range(symbols)),
             Atom::Apply(op, a, b) => {

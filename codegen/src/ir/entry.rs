@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::{DType, OnMiss};
+use gearsmith_core::{DType, Move, OnMiss};
 
 use super::dim::{Range, describe_range};
 use super::graph::{Constant, Graph, ValueId};
-use super::op::Literal;
+use super::op::{Literal, Op};
 use super::operator::AttributeKind;
 use crate::options::Options;
 use crate::source::{Place, Text};
@@ -67,6 +67,11 @@ impl Entry {
         self.graph.nodes.iter().any(|node| !node.labels().is_empty())
     }
 
+    /// Whether the data of a call decides a shape or a branch.
+    pub fn depends_on_data(&self) -> bool {
+        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Move(Move::Size, _)))
+    }
+
     pub fn choices(&self) -> Vec<Choice> {
         let arguments = (0..self.arguments.len()).filter(|&index| self.arguments[index].kind.is_choice());
         let optional = self.graph.ids().take(self.graph.inputs).filter(|&input| self.graph.values[input].optional);
@@ -85,6 +90,13 @@ impl Entry {
             ranges[symbol] = (range.0, range.1.min(ranges[symbol].1));
         }
         ranges
+    }
+
+    /// The range of each symbol over all calls that can run.
+    pub fn hull(&self) -> Vec<Range> {
+        let widest = |a: Vec<Range>, b: Vec<Range>| a.iter().zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).collect();
+        let gears = (0..self.gears.len()).filter(|_| !self.has_fallback()).map(|gear| self.ranges(Some(gear)));
+        gears.reduce(widest).unwrap_or_else(|| self.ranges(None))
     }
 
     /// Whether a call can miss every gear and still run.

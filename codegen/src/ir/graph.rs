@@ -348,7 +348,7 @@ impl Node {
 
     /// Whether a back end has no kernel for it.
     pub fn is_on_host(&self, backend: Backend) -> bool {
-        backend != Backend::Cpu && self.op.tile().is_some()
+        backend != Backend::Cpu && (self.op.tile().is_some() || matches!(self.op, Op::Move(own, _) if own.is_on_host()))
     }
 
     pub fn labels(&self) -> &[Label] {

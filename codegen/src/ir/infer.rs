@@ -1,5 +1,7 @@
 //! Shape inference over a graph, for one gear or for the fallback.
 
+use std::collections::HashMap;
+
 use gearsmith_core::{Dim, Dims, Frame, Listed, Move, Operand, element_count};
 
 use super::dim::{Expr, Range};
@@ -13,6 +15,8 @@ pub(crate) struct Inferred {
     pub shapes: Vec<Option<Dims<Expr>>>,
     /// Per node, if it is a map or in the row form.
     pub frames: Vec<Option<Frame<Expr>>>,
+    /// How many branches each value lies in, if any.
+    branches: HashMap<usize, usize>,
 }
 
 /// A node whose inputs do not fit, and why.
@@ -32,7 +36,7 @@ impl Entry {
             _ => dim.clone(),
         };
         let shapes = graph.values.iter().map(|value| Some(value.declared_shape()?.iter().map(pinned).collect()));
-        let mut inferred = Inferred { shapes: shapes.collect(), frames: Vec::new() };
+        let mut inferred = Inferred { shapes: shapes.collect(), ..Inferred::default() };
         for (index, node) in graph.nodes.iter().enumerate() {
             inferred.add(graph, node, absent, &ranges).map_err(|cause| Fault { node: index, cause })?;
         }
@@ -60,12 +64,39 @@ impl Inferred {
         })
     }
 
+    /// A fault in a branch is left to the calls that take it.
     fn add(&mut self, graph: &Graph, node: &Node, absent: &[ValueId], ranges: &[Range]) -> Result<(), String> {
+        let around = node.inputs.iter().filter_map(|value| self.branches.get(&value.0)).max().copied().unwrap_or(0);
+        let depth = match node.op {
+            Op::Move(Move::Branch, _) => around + 1,
+            Op::Move(Move::Either, _) => around.saturating_sub(1),
+            _ => around,
+        };
+        let (count, done) = (self.frames.len(), self.apply(graph, node, absent, ranges));
+        if depth == 0 {
+            return done;
+        }
+        self.branches.extend(node.outputs.iter().map(|value| (value.0, depth)));
+        self.frames.resize(count + 1, None);
+        Ok(())
+    }
+
+    fn apply(&mut self, graph: &Graph, node: &Node, absent: &[ValueId], ranges: &[Range]) -> Result<(), String> {
+        let id = |value: ValueId, axis: usize| value.0 * Dims::<Expr>::new().capacity() + axis;
+        let unknown = |axis: usize| Expr::unknown(id(node.outputs[0], axis));
+        let only = |shape| Shapes { frame: None, outputs: vec![shape] };
         let operand = |(value, role): (ValueId, _)| {
             Some(Operand { name: &graph.values[value].name, role, shape: self.shapes[value].as_deref()? })
         };
         let inputs: Option<Vec<_>> = node.operands().filter(|it| !absent.contains(&it.0)).map(operand).collect();
         let Shapes { frame, outputs } = match (inputs, &node.op) {
+            (_, Op::Move(Move::Size, _)) => only(Some([Expr::default(), unknown(1), unknown(2)].into_iter().collect())),
+            (_, Op::Move(Move::Either, _)) => only(match [0, 1].map(|side| self.shapes[node.inputs[side]].clone()) {
+                [Some(a), Some(b)] => {
+                    Some(a.into_iter().zip(b).enumerate().map(|(axis, (a, b))| if a == b { a } else { unknown(axis) }).collect())
+                }
+                [a, b] => a.or(b),
+            }),
             (None, _) => Shapes::default(),
             (Some(inputs), Op::Move(own, _)) => Op::Move(*own, Move::sizes(&node.sizes(), &inputs)?).infer(&inputs)?,
             (Some(inputs), Op::Kernel(_)) if inputs.len() < node.inputs.len() => {
@@ -77,7 +108,7 @@ impl Inferred {
         };
         self.frames.push(frame);
         for (&value, shape) in node.outputs.iter().zip(outputs) {
-            let bounded = |(axis, dim): (usize, Expr)| dim.or_unknown(value.0 * Dims::<Expr>::new().capacity() + axis);
+            let bounded = |(axis, dim): (usize, Expr)| dim.or_unknown(id(value, axis));
             self.shapes[value] = shape.map(|shape| shape.into_iter().enumerate().map(bounded).collect());
         }
         let check = |&value: &ValueId| {

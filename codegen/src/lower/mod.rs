@@ -136,7 +136,8 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, notes: &mut Diagnostic
 fn note_host_nodes(entries: &[Entry], backend: Backend, diagnostics: &mut Diagnostics) {
     let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.graph.nodes), HashSet::new());
     for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(&node.kind)) {
-        let message = format!("{node} is in the tile form, so in a call on a GPU it runs on the host");
+        let cause = if node.op.tile().is_some() { "is in the tile form" } else { "has no CUDA kernel" };
+        let message = format!("{node} {cause}, so in a call on a GPU it runs on the host");
         diagnostics.report(Severity::Note, &node.place, message).help("`explain` shows what is copied for it");
     }
 }

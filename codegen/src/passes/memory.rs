@@ -45,7 +45,7 @@ impl Memory {
                 }
             }
         }
-        let arena = lifetimes.place(entry.options.reuse_memory(), entry.options.guard_zones());
+        let arena = lifetimes.place(&Default::default(), entry.options.reuse_memory(), entry.options.guard_zones());
         Some(Self { arena, lifetimes, bytes, is_view })
     }
 }

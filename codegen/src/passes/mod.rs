@@ -24,7 +24,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("keep_sums_exact", exact::keep_sums_exact),
     ("fuse_all_reduces", ranks::fuse_all_reduces),
     ("merge_maps", merge::merge_maps),
-    ("defer_host_nodes", order::defer_host_nodes),
+    ("defer_waiting_nodes", order::defer_waiting_nodes),
     ("fuse_epilogues", epilogue::fuse_epilogues),
     ("join_streams", streams::join_streams),
     ("group_products", order::group_products),

@@ -2,24 +2,23 @@
 
 use std::collections::HashMap;
 
-use gearsmith_core::{Contraction, Role};
+use gearsmith_core::{Contraction, Move, Role};
 
 use crate::Backend;
 use crate::ir::{Entry, Node, Op};
 
-/// Puts each node that a GPU leaves to the host after all that do not depend on it, so that they run meanwhile.
-pub(super) fn defer_host_nodes(Entry { graph, options, .. }: &mut Entry) {
-    // How many such nodes lie on the longest way to each value.
-    let mut depths = vec![0; graph.values.len()];
+/// Puts each node that waits after all that do not depend on it. So sizes from data are read in few stages, and the
+/// other nodes run while the host does what a GPU leaves to it.
+pub(super) fn defer_waiting_nodes(Entry { graph, options, .. }: &mut Entry) {
+    // How many nodes of either kind lie on the longest way to each value.
+    let (mut depths, overlaps_host) = (vec![[0; 2]; graph.values.len()], options.scheduling().overlaps_host);
     let key = |node: &Node| {
-        let depth = node.reads().into_iter().map(|value| depths[value]).max().unwrap_or(0);
-        let is_on_host = node.is_on_host(Backend::Cuda);
-        node.outputs.iter().for_each(|&value| depths[value] = depth + usize::from(is_on_host));
-        (depth, is_on_host)
+        let depth = [0, 1].map(|kind| node.reads().into_iter().map(|value| depths[value][kind]).max().unwrap_or(0));
+        let waits = [matches!(node.op, Op::Move(Move::Size, _)), overlaps_host && node.is_on_host(Backend::Cuda)];
+        node.outputs.iter().for_each(|&value| depths[value] = [0, 1].map(|kind| depth[kind] + usize::from(waits[kind])));
+        (depth[0], waits[0], depth[1], waits[1])
     };
-    if options.scheduling().overlaps_host {
-        graph.sort_nodes(graph.nodes.iter().map(key).collect());
-    }
+    graph.sort_nodes(graph.nodes.iter().map(key).collect());
 }
 
 /// Moves each product, with its epilogue, up behind an earlier one of the same `a`, if all that it reads is ready

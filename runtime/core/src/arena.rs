@@ -47,6 +47,12 @@ impl Liveness {
         self.0[home].last = turn.until.max(self.0[home].last);
     }
 
+    /// Keeps a value for the steps of a later stage.
+    pub fn keep(&mut self, value: usize) {
+        let home = self.0[value].home.0;
+        self.0[home].last = usize::MAX;
+    }
+
     /// The first and the last step of a value that has a buffer of its own.
     pub fn steps(&self, value: usize) -> Option<(usize, usize)> {
         let Life { bytes, first, last, .. } = self.0[value];
@@ -54,8 +60,8 @@ impl Liveness {
     }
 
     /// Gives each buffer the lowest offset that is free during its steps, or for good without `reuse`. With `guards`
-    /// there is a zone on each side of it.
-    pub fn place(&self, reuse: bool, guards: bool) -> Arena {
+    /// there is a zone on each side of it. All lie behind the buffers of the stages `before`.
+    pub fn place(&self, before: &Arena, reuse: bool, guards: bool) -> Arena {
         struct Live {
             start: usize,
             end: usize,
@@ -64,11 +70,12 @@ impl Liveness {
         let zone = if guards { Arena::ALIGN } else { 0 };
         let mut order: Vec<usize> = (0..self.0.len()).filter(|&value| self.0[value].bytes > 0).collect();
         order.sort_by_key(|&value| self.0[value].first);
-        let (mut live, mut starts, mut total) = (Vec::<Live>::new(), vec![0; self.0.len()], 0usize);
+        let (mut live, mut starts, mut total) = (Vec::<Live>::new(), before.offsets.clone(), before.bytes);
+        starts.resize(self.0.len(), 0);
         for value in order {
             let Life { bytes, first, last, .. } = self.0[value];
             let bytes = bytes.saturating_add(2 * zone).checked_next_multiple_of(Arena::ALIGN).unwrap_or(usize::MAX);
-            let (mut start, mut index) = (if reuse { 0 } else { total }, 0);
+            let (mut start, mut index) = (if reuse { before.bytes } else { total }, 0);
             live.retain(|other| reuse && other.last >= first);
             while let Some(other) = live.get(index).filter(|other| other.start < start.saturating_add(bytes)) {
                 (start, index) = (other.end, index + 1);

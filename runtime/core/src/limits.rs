@@ -36,3 +36,6 @@ pub const SCANS: usize = 4;
 pub const INDEXED: usize = 1 << 24;
 /// Heads, queries and keys of attention with a score function, so that an `f32` holds their sums too.
 pub const SCORED: usize = 1 << 22;
+
+/// No dim is longer, so that "up to the largest integer" is seen to mean "to the end".
+pub const LONGEST: usize = 1 << 48;

@@ -49,7 +49,7 @@ proptest! {
             lifetimes.write(index, 64, turn);
         }
 
-        let offsets = lifetimes.place(true, false).offsets;
+        let offsets = lifetimes.place(&Default::default(), true, false).offsets;
         for (earlier, later) in (0..tasks.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later))) {
             let mut users = (0..tasks.len()).filter(|&step| step == earlier || tasks[step].reads.contains(&earlier));
             prop_assert!(offsets[earlier] != offsets[later] || users.all(|user| precedes(user, later)));

@@ -6,9 +6,9 @@ use super::Library;
 use super::executor::Executor;
 use super::pointers::{list, reference, text};
 use super::status::{Failure, Outcome, invalid};
-use super::tensor::CTensor;
+use super::tensor::{CShape, CTensor};
 use crate::signature::names;
-use crate::{Approximate, Attribute, Entry, Plan, Session, View};
+use crate::{Approximate, Attribute, Entry, Input, Plan, Session, View};
 
 /// `GearsmithSetting`.
 #[repr(C)]
@@ -108,6 +108,24 @@ impl Request {
             let outputs = self.entry.outputs().zip(outputs).map(output).collect::<Outcome<_>>()?;
             Executor::new(self.entry, session, inputs, &self.attributes, outputs)
         }
+    }
+
+    /// Runs, and then copies each output to the tensor that `place` gives for it.
+    pub unsafe fn call_into(&self, session: &Session, place: impl Fn(usize, &CShape) -> *const CTensor) -> Outcome {
+        // SAFETY: the operands are the C program's tensors, and each that gets a copy has the shape of its result.
+        unsafe {
+            let mut inputs = Vec::from_iter(self.each_input(|tensor| tensor.view())?.into_iter().map(Input::from));
+            let results = self.plan(session)?.call(&mut inputs[..])?;
+            for (index, (name, result)) in self.entry.outputs().zip(results).enumerate() {
+                let to = self.read("output", name, place(index, &CShape::of(result.spec())), |tensor| tensor.view())?;
+                let (given, own) = (to.spec().without_gaps(), result.spec());
+                if given != own || to.raw.overlaps_itself() {
+                    invalid!("{}: output `{name}` is {}, but the result is {own}", self.entry.name(), to.spec());
+                }
+                result.raw().copy_to(&to.raw)?;
+            }
+        }
+        Ok(())
     }
 
     unsafe fn each_input<T>(&self, read: impl Fn(&CTensor) -> Outcome<T>) -> Outcome<Vec<Option<T>>> {

@@ -60,6 +60,9 @@ macro_rules! export_library {
                 "GetTilingKey" tiling_key(executor: Handle, key: *mut u64);
                 "DestroyExecutor" destroy_executor(executor: Handle);
                 "Call" call(session: Handle, call: *const CCall);
+                "CallAllocating" call_allocating(
+                    session: Handle, call: *const CCall, allocate: Option<Allocate>, context: *mut c_void
+                );
                 "CallAt" call_at(executor: Handle, addresses: *const *mut u8, count: usize);
                 "Bind" bind(executor: Handle, binding: *mut Handle);
                 "Replay" replay(binding: Handle, stream: Handle);

@@ -8,9 +8,12 @@ use super::executor::Executor;
 use super::handles::{Handle, Handles};
 use super::pointers::{list, result, text};
 use super::ranks::World;
-use super::status::{Outcome, invalid};
+use super::status::{Failure, Outcome, invalid};
 use super::tensor::{CShape, CTensor, device_codes};
 use crate::{Attribute, Binding, Entry, Session, Stream, Weights};
+
+/// `GearsmithAllocate`.
+pub type Allocate = unsafe extern "C" fn(*mut c_void, usize, *const CShape) -> *const CTensor;
 
 /// All the state of one C library.
 pub struct Library {
@@ -157,6 +160,7 @@ impl Library {
     ) -> Outcome {
         let session = self.sessions.get(session)?;
         let plan = unsafe { Request::by_name(self, call)?.plan_outputs(&session, count) }?;
+        plan.check_finished()?;
         for (index, spec) in plan.outputs().enumerate() {
             unsafe { result(shapes.wrapping_add(index), "shapes") }?.write(CShape::of(spec));
         }
@@ -214,6 +218,17 @@ impl Library {
 
     pub unsafe fn call(&self, session: Handle, call: *const CCall) -> Outcome {
         unsafe { self.by_name(session, call) }?.call()
+    }
+
+    pub unsafe fn call_allocating(
+        &self,
+        session: Handle,
+        call: *const CCall,
+        allocate: Option<Allocate>,
+        context: *mut c_void,
+    ) -> Outcome {
+        let (session, allocate) = (self.sessions.get(session)?, allocate.ok_or_else(|| Failure::null("`allocate`"))?);
+        unsafe { Request::by_name(self, call)?.call_into(&session, |index, shape| allocate(context, index, shape)) }
     }
 
     pub unsafe fn call_at(&self, executor: Handle, addresses: *const *mut u8, count: usize) -> Outcome {

@@ -23,7 +23,7 @@ pub use acl::{Acl, AclLayout, Gate, acl_guard};
 pub use call::{CCall, COperand, CSetting};
 pub use gearsmith_core::AscendHardware;
 pub use handles::Handle;
-pub use library::Library;
+pub use library::{Allocate, Library};
 pub use status::{Failure, guard, last_error};
 pub use tensor::{CShape, CTensor};
 

@@ -63,7 +63,7 @@ impl Program {
         }
         let (offered, mut operands) = (std::mem::take(&mut work.maps), 0);
         for Planned { node, work: map, is_fused, launch, needs } in &mut self.steps[index + 1..][..offered] {
-            let Work::Formula { wiring, frame, .. } = map else { unreachable!("only maps are offered") };
+            let Work::Formula { wiring, frame, .. } = map else { break };
             operands += wiring.operands.len();
             let splits_elsewhere = node.inputs.contains(&(value, Role::Split(2))) && frame.axes.end != shape.len();
             if frame.domain != shape || splits_elsewhere || operands > limits::OPERANDS {

@@ -87,7 +87,7 @@ impl Launch {
             }
             Work::Tiles(work) => launch.map_whole(node, work, spec),
             Work::Cuda(work) => launch.map_for_cuda(work, spec),
-            Work::GpuOp(_) | Work::Contraction(_) | Work::Move(_) | Work::View { .. } => {
+            Work::GpuOp(_) | Work::Contraction(_) | Work::Move(_) | Work::View { .. } | Work::Skipped => {
                 unreachable!("it takes its operands as they lie")
             }
         }

@@ -10,6 +10,7 @@ mod gpu_op;
 mod gpu_ops;
 mod gpu_planner;
 mod gpu_queue;
+mod later;
 mod launch;
 mod planner;
 mod program;
@@ -65,6 +66,8 @@ pub(crate) enum Work {
         of: usize,
         offset: isize,
     },
+    /// It only gives dims, belongs to an earlier stage, or is in a branch that is not taken.
+    Skipped,
 }
 
 #[derive(Clone)]
@@ -83,7 +86,7 @@ impl Work {
                 .iter()
                 .all(|wire| wire.value != value || wire.access != Access::Gathered)
                 .then_some(frame),
-            Self::Tiles(_) | Self::GpuOp(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } => None,
+            Self::Tiles(_) | Self::GpuOp(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } | Self::Skipped => None,
         }
     }
 
@@ -96,6 +99,7 @@ impl Work {
             Self::Contraction(work) => work.blocking.path.symbol(),
             Self::Move(work) => work.own.symbol(),
             Self::View { .. } => "view",
+ Self::Skipped => "skipped",
         }
     }
 }
@@ -296,7 +300,7 @@ impl<'a> Run<'a> {
         // asked for.
         match &step.work {
             _ if step.is_fused => Ok(()),
-            Work::View { .. } => Ok(()),
+            Work::View { .. } | Work::Skipped => Ok(()),
             Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
                 match session.ranks().filter(|_| work.over_ranks) {
                     Some(ranks) => ranks.all_reduce(Summand::Product(&calls[0]), session),
@@ -310,7 +314,7 @@ impl<'a> Run<'a> {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
                 let format = program.definition.format(step.node, 0);
-                let call = moves::MoveCall { own, sizes, input, format, output, threads: session };
+                let call = moves::MoveCall { own, sizes, input, format, output, threads: session, draws: session.draws() };
                 match (own, session.ranks()) {
                     (Move::AllReduce, Some(ranks)) => unsafe {
                         ranks.all_reduce(Summand::Tensor(input(0), output), session)
@@ -333,6 +337,17 @@ impl<'a> Run<'a> {
                 self.launch(index, &self.relaunch(step), [workspace, scratch], stream, fault)
             },
         }
+    }
+
+    /// The one `i64` of a value, or 0 if there is no such value.
+    ///
+    /// # Safety
+    /// It has been written, in this workspace.
+    pub unsafe fn integer(&self, value: usize, workspace: *mut u8) -> Result<i64> {
+        let (Some(_), mut integer) = (self.program.values[value], 0i64) else { return Ok(0) };
+        let from = Raw { device: self.program.device, ..self.raw(value, workspace) };
+        // SAFETY: both have one `i64`.
+        unsafe { from.copy_to(&Raw::new(from.spec.without_gaps(), (&raw mut integer).cast())) }.map(|()| integer)
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {
@@ -400,7 +415,7 @@ impl<'a> Run<'a> {
                 // SAFETY: the aligned kernel runs only if the launch found every operand fit for it.
                 unsafe { call.launch(gpu, work, usize::from(!is_fit), stream) }?;
             }
-            Work::Contraction(_) | Work::Move(_) | Work::GpuOp(_) | Work::View { .. } => {
+            Work::Contraction(_) | Work::Move(_) | Work::GpuOp(_) | Work::View { .. } | Work::Skipped => {
                 unreachable!("it takes its operands as they lie")
             }
             Work::Tiles(work) => {

@@ -1,5 +1,6 @@
 //! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
+use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{
     Alignment, Axes, Blocking, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule,
 };
@@ -44,6 +45,7 @@ impl Planner<'_> {
     pub fn work(&mut self, index: usize, steps: [&'static Step; 2], tuning: Option<&str>) -> Result<Work> {
         let node = &self.definition.nodes[index];
         match (&node.shapes, steps) {
+            _ if self.is_skipped(node) => Ok(Work::Skipped),
             (ShapeRule::Patterns { .. }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
                 self.tile_work(node, [aligned, unaligned]).map(Work::Tiles)
             }
@@ -104,6 +106,24 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a node reads from a branch that is not taken.
+    pub fn is_skipped(&self, node: &Node) -> bool {
+        let is_lacking = |port: &(usize, Role)| self.definition.is_intermediate(port.0) && self.values[port.0].is_none();
+        match node.shapes {
+            ShapeRule::Move(Move::Either, _) => node.inputs.iter().all(is_lacking),
+            _ => node.inputs.iter().any(is_lacking),
+        }
+    }
+
+    /// Gives the output of a [`Move::Size`] its dims.
+    pub fn measure(&mut self, node: &Node, size: i64) -> Result<Work> {
+        if !self.is_skipped(node) {
+            let dim = |size: i64| size.clamp(0, limits::LONGEST as i64) as usize;
+            self.define(node.outputs[0].0, &[0, dim(size), dim(size.saturating_neg())])?;
+        }
+        Ok(Work::Skipped)
+    }
+
     /// A view from one intermediate to another is no work, if strides can say it.
     fn move_work(
         &mut self,
@@ -114,15 +134,25 @@ impl Planner<'_> {
     ) -> Result<Work> {
         let (inputs, output) = (self.operands(node), node.outputs[0].0);
         let sizes = Move::sizes(sizes, &inputs).map_err(of_shapes)?;
-        let shape = own.infer(&inputs, &sizes).map_err(of_shapes)?;
+        let (shape, sizes, viewed) = match *own {
+            Move::Branch if sizes[0] == 0 => return Ok(Work::Skipped),
+            Move::Branch | Move::Either => {
+                let position = usize::from(self.values[node.inputs[0].0].is_none());
+                (inputs[0].shape.iter().copied().collect(), vec![position], Some((Rearrangement::Cast, position)))
+            }
+            _ => {
+                let viewed = if let Move::View(view) = *own { Some((view, 0)) } else { None };
+                (own.infer(&inputs, &sizes).map_err(of_shapes)?, sizes, viewed)
+            }
+        };
         self.define(output, &shape)?;
-        if let (Move::View(view), [(input, _), ..]) = (own, node.inputs)
-            && [*input, output].into_iter().all(|value| self.definition.is_intermediate(value))
-            && let Some((spec, offset)) = self.spec(*input).rearranged(*view, &sizes, &shape)
+        if let Some((view, input)) = viewed.map(|(view, position)| (view, node.inputs[position].0))
+            && [input, output].into_iter().all(|value| self.definition.is_intermediate(value))
+            && let Some((spec, offset)) = self.spec(input).rearranged(view, &sizes, &shape)
             && spec.dtype() == self.spec(output).dtype()
         {
             self.values[output] = Some(spec);
-            return Ok(Work::View { of: *input, offset });
+            return Ok(Work::View { of: input, offset });
         }
         otherwise(self, sizes)
     }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, StepAccess, StreamSchedule, TilingKey};
+use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
 
+use super::later::Later;
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
-use crate::definition::{Definition, Node, Variant};
+use crate::definition::{Definition, Node, ShapeRule, Variant};
 use crate::error::{Result, refuse};
 use crate::memory::{Address, CACHE_LINE};
 use crate::signature::Call;
@@ -27,7 +28,7 @@ pub(crate) struct Program {
     pub concatenations: Vec<Concatenation>,
     /// Where each intermediate lies in the workspace.
     pub arena: Arena,
-    /// One per node.
+    /// One per node, up to the first [`Move::Size`] that this stage does not know.
     pub steps: Vec<Planned>,
     /// Those that [run](Planned::runs).
     pub running: Vec<usize>,
@@ -40,6 +41,9 @@ pub(crate) struct Program {
     pub arguments: Vec<Attribute>,
     /// The threads that it was made for, if its scratch depends on them.
     pub threads: Option<usize>,
+    dtype: DType,
+    variants: [&'static Variant; 2],
+    pub later: Later,
 }
 
 #[derive(Clone)]
@@ -62,18 +66,18 @@ impl Planned {
             }
             Work::GpuOp(gpu_op) => needs.scratch = gpu_op.scratch(),
             Work::Move(work) => {
-                needs.scratch = node.inputs.first().map_or(0, |port| moves::scratch(work.own, spec(port.0).shape()));
+                needs.scratch = moves::scratch(work.own, &|at| spec(node.inputs[at].0), &spec(node.outputs[0].0));
             }
             Work::View { offset, .. } => needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
             // Its scratch depends on what is fused into it.
-            Work::Contraction(_) => {}
+            Work::Contraction(_) | Work::Skipped => {}
         }
         Self { node, work, launch, needs, is_fused: false }
     }
 
     /// Whether it launches anything of its own.
     pub fn runs(&self) -> bool {
-        !self.is_fused && !matches!(self.work, Work::View { .. })
+        !self.is_fused && !matches!(self.work, Work::View { .. } | Work::Skipped)
     }
 }
 
@@ -93,77 +97,138 @@ impl Program {
         for (spec, weight) in
             values[definition.inputs + definition.outputs..].iter_mut().zip(definition.weight_values())
         {
-            let (own, on_gpu) = (weight.of_a_weight()?, weight.on_gpu.filter(|_| session.gpu().is_some()));
+            let (own, on_gpu) = (weight.fixed_spec()?, weight.on_gpu.filter(|_| session.gpu().is_some()));
             *spec = Some(on_gpu.map_or(own, |dtype| own.with_dtype(dtype)));
         }
-        let hardware = Hardware::CPU.with_cores(definition.cores);
-        let mut readers = Vec::new();
+        let start = Self {
+            definition,
+            device: session.device(),
+            is_fused_away: vec![false; values.len()],
+            values,
+            concatenations: Vec::new(),
+            arena: Arena::default(),
+            steps: Vec::new(),
+            running: Vec::new(),
+            stream_schedule: StreamSchedule::default(),
+            needs: Needs::NOTHING,
+            keys: variants.map(|variant| variant.key),
+            arguments: call.arguments.to_vec(),
+            threads: None,
+            dtype,
+            variants,
+            later: Later::default(),
+        };
+        let mut program = start.plan(session, &[], tunings, joins_products)?;
+        let path = match program.steps.first().map(|step| &step.work) {
+            Some(Work::Formula { wiring, kernels, tiling, .. }) => {
+                kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &Hardware::CPU.with_cores(definition.cores))
+            }
+            Some(Work::Tiles(_)) => TilingKey::TILE_PATH,
+            Some(Work::Cuda(work)) => work.tiling.path(work.kernels[0].schedule),
+            _ => TilingKey::CONTRACTION_PATH,
+        };
+        program.keys = program.keys.map(|key| if key.path() == 0 { key.with_path(path) } else { key });
+        Ok(program)
+    }
+
+    /// The steps after its own, given the `sizes` that those begin with.
+    pub fn next_stage(&self, session: &Session, sizes: &[i64]) -> Result<Self> {
+        self.plan(session, sizes, &[], true)
+    }
+
+    fn plan(&self, session: &Session, sizes: &[i64], tunings: &[(usize, &str)], joins_products: bool) -> Result<Self> {
+        let (&Self { definition, dtype, variants, .. }, mut readers) = (self, Vec::new());
         if session.gpu().is_some() {
-            readers.resize(values.len(), 0);
+            readers.resize(self.values.len(), 0);
             definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
         }
-        let (arguments, is_fused_away, concatenations) = (call.arguments, vec![false; values.len()], Vec::new());
-        let mut planner =
-            Planner { definition, session, arguments, dtype, values, hardware, readers, is_fused_away, concatenations };
-
+        let mut planner = Planner {
+            definition,
+            session,
+            arguments: &self.arguments,
+            dtype,
+            values: self.values.clone(),
+            hardware: Hardware::CPU.with_cores(definition.cores),
+            readers,
+            is_fused_away: self.is_fused_away.clone(),
+            concatenations: self.concatenations.clone(),
+        };
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
-            let work = planner.work(index, variants.map(|variant| &variant.steps[index]), tuning);
+            let work = match index.checked_sub(self.steps.len()).map(|place| sizes.get(place)) {
+                None => Ok(Work::Skipped),
+                Some(Some(&size)) => planner.measure(node, size),
+                _ if matches!(node.shapes, ShapeRule::Move(Move::Size, _)) && !planner.is_skipped(node) => break,
+                _ => planner.work(index, variants.map(|variant| &variant.steps[index]), tuning),
+            };
             let work = work.map_err(|error| definition.at_node(index, error))?;
-            steps.push(match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) {
+            steps.push(match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) && index >= self.steps.len() {
                 true => Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused: true },
                 false => Planned::new(node, work, &|value| planner.spec(value)),
             });
         }
 
-        let path = match &steps[0].work {
-            Work::Formula { wiring, kernels, tiling, .. } => {
-                kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &hardware)
-            }
-            Work::Tiles(_) => TilingKey::TILE_PATH,
-            Work::Contraction(_) | Work::Move(_) | Work::GpuOp(_) | Work::View { .. } => TilingKey::CONTRACTION_PATH,
-            Work::Cuda(work) => work.tiling.path(work.kernels[0].schedule),
-        };
-        let keys = variants.map(|Variant { key, .. }| if key.path() == 0 { key.with_path(path) } else { *key });
         let mut program = Self {
-            definition,
-            device: session.device(),
             is_fused_away: planner.is_fused_away,
             concatenations: planner.concatenations,
             values: planner.values,
             arena: Arena::default(),
+            threads: (steps.len() < definition.nodes.len()).then(|| session.threads()),
             steps,
             running: Vec::new(),
             stream_schedule: StreamSchedule::default(),
-            needs: Needs::NOTHING,
-            keys,
-            arguments: call.arguments.to_vec(),
-            threads: None,
+            arguments: self.arguments.clone(),
+            later: Later::default(),
+            ..*self
         };
         program.fuse(session.threads(), joins_products);
         program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
         program.stream_schedule = program.order_steps();
-        program.arena = program.place_intermediates();
+        program.arena = program.place_intermediates(&self.arena);
         program.needs = program.needs_of_steps();
         Ok(program)
     }
 
+    /// Whether later stages wait for sizes that follow from data.
+    #[inline]
+    pub fn is_unfinished(&self) -> bool {
+        self.steps.len() < self.definition.nodes.len()
+    }
+
+    /// Refuses what needs the shapes of the outputs before the run.
+    #[inline]
+    pub fn check_finished(&self) -> Result<()> {
+        if self.is_unfinished() {
+            refuse!(
+                Shape,
+                "its shapes or branches depend on the data, so only a call that allocates the outputs can run it: \
+                 `call` in Rust, `CallAllocating` in C, `run` in Python"
+            );
+        }
+        Ok(())
+    }
+
     fn order_steps(&self) -> StreamSchedule {
         let Definition { streams, scheduling, .. } = *self.definition;
+        let values = |ports: &[(usize, _)], work: &Work| match work {
+            Work::Skipped => Vec::new(),
+            _ => ports.iter().map(|port| port.0).collect(),
+        };
         let task = |(index, Planned { node, work, is_fused, .. }): (usize, &Planned)| StepAccess {
             stream: streams.get(index).map_or(0, |&stream| stream.into()),
             on_host: matches!(work, Work::GpuOp(gpu_op) if gpu_op.is_on_host()),
             is_fused: *is_fused,
-            reads: node.inputs.iter().map(|port| port.0).collect(),
-            writes: node.outputs.iter().map(|port| port.0).collect(),
+            reads: values(node.inputs, work),
+            writes: values(node.outputs, work),
         };
         StreamSchedule::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
     }
 
-    fn place_intermediates(&self) -> Arena {
+    fn place_intermediates(&self, before: &Arena) -> Arena {
         let (definition, mut lifetimes) = (self.definition, Liveness::new(self.values.len()));
-        for (Planned { node, work, .. }, turn) in self.steps.iter().zip(&self.stream_schedule.turns) {
+        let steps = self.steps.iter().zip(&self.stream_schedule.turns);
+        for (Planned { node, work, .. }, turn) in steps.filter(|(step, _)| !matches!(step.work, Work::Skipped)) {
             node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
                 match *work {
@@ -176,7 +241,8 @@ impl Program {
                 }
             }
         }
-        lifetimes.place(definition.reuse_memory, definition.guard_zones)
+        definition.nodes[self.steps.len()..].iter().flat_map(|node| node.inputs).for_each(|port| lifetimes.keep(port.0));
+        lifetimes.place(before, definition.reuse_memory, definition.guard_zones)
     }
 
     fn needs_of_steps(&self) -> Needs {
@@ -221,7 +287,7 @@ impl Program {
 
     /// Refuses a call whose workspace and outputs together are over so many bytes.
     pub fn check_budget(&self, budget: usize) -> Result<()> {
-        let outputs = (self.definition.inputs..self.external()).map(|value| self.spec(value).bytes());
+        let outputs = self.values[self.definition.inputs..self.external()].iter().flatten().map(TensorSpec::bytes);
         let (workspace, outputs) = (self.workspace_size(), outputs.fold(0, usize::saturating_add));
         if workspace.saturating_add(outputs) > budget {
             refuse!(

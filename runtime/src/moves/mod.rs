@@ -2,17 +2,22 @@
 //!
 //! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
 
+mod algorithms;
 pub(crate) mod along;
 mod elements;
 pub(crate) mod indexed;
 pub(crate) mod loops;
 mod pixels;
+mod recurrent;
 mod transfer;
+
+use std::sync::atomic::AtomicU64;
 
 use gearsmith_core::Move;
 use gearsmith_core::contraction::WeightFormat;
 use gearsmith_core::moves::Rearrangement;
 
+use crate::TensorSpec;
 use crate::contraction::Prologue;
 use crate::error::Result;
 use crate::tensor::Raw;
@@ -49,15 +54,21 @@ pub(crate) struct MoveCall<'a> {
     pub format: Option<WeightFormat>,
     pub output: Raw,
     pub threads: &'a dyn Threads,
+    /// The key of the session's next random numbers.
+    pub draws: &'a AtomicU64,
 }
 
-/// The bytes of scratch that a move needs, given the shape of its first input.
-pub(crate) fn scratch(own: &Move, shape: &[usize]) -> usize {
-    if let Move::Top { axis, .. } = *own { shape[axis] * size_of::<along::Ranked>() } else { 0 }
+/// The bytes of scratch that a move needs, given its inputs by position.
+pub(crate) fn scratch(own: &Move, input: &dyn Fn(usize) -> TensorSpec, output: &TensorSpec) -> usize {
+    match *own {
+        Move::Top { axis, .. } => input(0).shape()[axis] * size_of::<along::Ranked>(),
+        Move::Algorithm(own) => algorithms::scratch(own, input, output),
+        _ => 0,
+    }
 }
 
 unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
-    let MoveCall { own, sizes, input, format, output, threads } = *call;
+    let MoveCall { own, sizes, input, format, output, threads, .. } = *call;
     if output.spec.is_empty() {
         return Ok(());
     }
@@ -83,8 +94,15 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
             transfer(threads, &input(0), &output);
             return indexed::scatter(indexing, &output, &input(1), &input(2));
         },
+        Move::Accumulate { indexing, op } => unsafe {
+            transfer(threads, &input(0), &output);
+            return indexed::accumulate((indexing, op), &output, &input(1), &input(2));
+        },
+        Move::Algorithm(own) => return unsafe { algorithms::run(own, call, scratch) },
+        // The plan has made the position of the input its size.
+        Move::Branch | Move::Either => unsafe { transfer(threads, &input(sizes[0]), &output) },
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
-        Move::Require(_) => {}
+        Move::Require(_) | Move::Size => {}
         Move::Pixels { .. } => unsafe { Pixels::new(call)?.store(&output, threads) },
         Move::AllReduce => unsafe { transfer(threads, &input(0), &output) },
         Move::Count => unsafe { list(&output, |index| index as i64) },

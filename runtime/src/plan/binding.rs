@@ -38,6 +38,7 @@ pub struct Binding {
 impl Binding {
     pub(super) fn owning(plan: &Plan, tensors: Vec<Tensor>) -> Result<Self> {
         let (program, declared, device) = (&plan.program, plan.program.definition, plan.program.device);
+        program.check_finished()?;
         let present = (0..declared.inputs).filter(|&value| program.values[value].is_some());
         if present.clone().count() != tensors.len() {
             let planned = names("input", present.map(|value| declared.values[value].name));

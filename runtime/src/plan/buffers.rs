@@ -23,6 +23,7 @@ pub(super) struct Buffers<'a, 'i, 'o> {
 impl Buffers<'_, '_, '_> {
     /// Returns whether all have the strides that were planned for.
     pub fn check(&self) -> Result<bool> {
+        self.program.check_finished()?;
         let (mut as_planned, definition) = (self.check_inputs()?, self.program.definition);
         let outputs = &definition.values[definition.inputs..self.program.external()];
         check_count("output", outputs, self.outputs.len())?;

@@ -7,6 +7,7 @@ mod buffers;
 mod mismatch;
 mod profile;
 mod run;
+mod stages;
 
 use std::fmt;
 use std::ops::Deref;
@@ -35,6 +36,7 @@ pub struct Plan {
     arguments: [f32; limits::ATTRIBUTES],
     /// Where each weight lies, if there are any. The session keeps them.
     weights: Option<Arc<[Address]>>,
+    loader: Option<&'static Loader>,
     /// Where the session's monitor counts its calls.
     slot: Slot,
 }
@@ -62,7 +64,7 @@ impl Plan {
     pub(crate) fn new(
         session: &Session,
         program: Shared,
-        loader: Option<&Loader>,
+        loader: Option<&'static Loader>,
         given: &[Attribute],
         slot: Slot,
     ) -> Result<Self> {
@@ -70,7 +72,7 @@ impl Plan {
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         let weights = loader.map(|loader| program.weights_in(session, loader)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
-        Ok(Self { session: session.clone(), program, arguments, weights, slot })
+        Ok(Self { session: session.clone(), program, arguments, weights, loader, slot })
     }
 
     /// Runs a call under the session's monitor.
@@ -116,6 +118,7 @@ impl Plan {
     }
 
     fn with_layouts(&self, noun: &str, layouts: impl Iterator<Item = (usize, TensorSpec)>) -> Result<Self> {
+        self.within_entry(self.program.check_finished())?;
         let mut program = Program::clone(&self.program);
         for (value, spec) in layouts {
             buffers::agrees(noun, &program.definition.values[value], program.spec(value), &spec)?;
@@ -126,9 +129,21 @@ impl Plan {
         Ok(Self { program: Shared::Own(program.into()), ..self.clone() })
     }
 
-    /// The dtype and shape of each output.
+    /// The dtype and shape of each output. If that [depends on data](Plan::depends_on_data), its open dims are 0.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = TensorSpec> {
-        (self.program.definition.inputs..self.program.external()).map(|value| *self.program.spec(value))
+        let declared = |value: usize| self.program.definition.values[value].fixed_spec().expect("the build has checked it");
+        (self.program.definition.inputs..self.program.external())
+            .map(move |value| self.program.values[value].unwrap_or_else(|| declared(value)))
+    }
+
+    /// Whether the inputs' elements decide a shape or a branch. Then only [`Plan::call`] can run it.
+    pub fn depends_on_data(&self) -> bool {
+        self.program.is_unfinished()
+    }
+
+    #[cfg(feature = "capi")]
+    pub(crate) fn check_finished(&self) -> Result<()> {
+        self.within_entry(self.program.check_finished())
     }
 
     /// The key of the variant that runs if every address is a multiple of 16.

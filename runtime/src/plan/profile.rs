@@ -34,7 +34,7 @@ impl Plan {
             let written: usize = node.outputs.iter().map(|port| port.0).filter(is_stored).map(bytes).sum();
             let cost = &mut costs[lead];
             match work {
-                Work::View { .. } => continue,
+                Work::View { .. } | Work::Skipped => continue,
                 // It reads only what it picks.
                 Work::Move(work) => {
                     cost.bytes = 2 * written;

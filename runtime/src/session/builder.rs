@@ -13,7 +13,7 @@ use crate::{Device, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
 const OPTIONS: &str =
-    "threads, isa, device, device_id, enable_cuda_graph, monitor, monitor_shapes, adaptive and memory_budget";
+    "threads, isa, device, device_id, enable_cuda_graph, monitor, monitor_shapes, adaptive, memory_budget and seed";
 
 /// Options for a [`Session`].
 #[derive(Clone, Debug, Default)]
@@ -27,6 +27,7 @@ pub struct SessionBuilder {
     monitor_shapes: Option<usize>,
     adaptive: bool,
     memory_budget: Option<usize>,
+    seed: u64,
     ranks: Option<Arc<dyn Ranks>>,
     #[cfg(feature = "rayon")]
     rayon: Option<Option<Arc<rayon_core::ThreadPool>>>,
@@ -93,8 +94,13 @@ impl SessionBuilder {
         Self { memory_budget: Some(bytes), ..self }
     }
 
+    /// Where the numbers of a model's random operators begin. Each such step draws new ones. The default is 0.
+    pub fn seed(self, seed: u64) -> Self {
+        Self { seed, ..self }
+    }
+
     /// Sets an option from text: `threads`, `isa`, `device`, `device_id` (which GPU), `enable_cuda_graph` (or
-    /// `enable_musa_graph`), `monitor`, `monitor_shapes`, `adaptive`, or `memory_budget` (bytes, or as in `64MiB`).
+    /// `enable_musa_graph`), `monitor`, `monitor_shapes`, `adaptive`, `memory_budget` (bytes, or as in `64MiB`), or `seed`.
     pub fn option(self, name: &str, value: &str) -> Result<Self> {
         let word = value.trim().to_ascii_lowercase();
         let switch = [("1", true), ("true", true), ("0", false), ("false", false)].into_iter().find(|it| it.0 == word);
@@ -109,6 +115,7 @@ impl SessionBuilder {
             "monitor" => (switch.map(|(_, enable)| self.monitor(enable)), "`1` or `0`"),
             "monitor_shapes" => (word.parse().ok().map(|shapes| self.monitor_shapes(shapes)), "a number of shapes"),
             "adaptive" => (switch.map(|(_, enable)| self.adaptive(enable)), "`1` or `0`"),
+            "seed" => (word.parse().ok().map(|seed| self.seed(seed)), "a whole number from 0"),
             "memory_budget" => {
                 let bytes = gearsmith_core::parse_bytes(&word).and_then(|bytes| bytes.try_into().ok());
                 (bytes.map(|bytes| self.memory_budget(bytes)), "a number of bytes, KiB, MiB or GiB")
@@ -174,6 +181,7 @@ impl SessionBuilder {
                 weights,
                 monitor,
                 memory_budget,
+                draws: Arc::new(gearsmith_core::weights_file::checksum(&self.seed.to_le_bytes()).into()),
                 ranks: self.ranks,
             }))
         };

@@ -4,6 +4,7 @@ mod builder;
 mod pool;
 
 use std::fmt;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gearsmith_core::Hardware;
@@ -40,6 +41,7 @@ struct Shared {
     weights: Weights,
     monitor: Option<Arc<Monitor>>,
     memory_budget: Option<usize>,
+    draws: Arc<AtomicU64>,
     ranks: Option<Arc<dyn Ranks>>,
 }
 
@@ -109,6 +111,11 @@ impl Session {
     }
 
     #[inline]
+    /// The key of its next random numbers.
+    pub(crate) fn draws(&self) -> &AtomicU64 {
+        &self.0.draws
+    }
+
     pub(crate) fn memory_budget(&self) -> Option<usize> {
         self.0.memory_budget
     }

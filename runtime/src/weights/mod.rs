@@ -129,7 +129,7 @@ impl Weights {
             None => self.find(definition, index),
         };
         let stored = |&value: &usize| {
-            let ((bytes, uploads), spec) = (find(value - first)?, definition.values[value].of_a_weight()?);
+            let ((bytes, uploads), spec) = (find(value - first)?, definition.values[value].fixed_spec()?);
             Ok(((Raw::new(spec, bytes.as_ptr().cast_mut()), packing(definition, value - first, &spec)), uploads))
         };
         let address = |value: usize| {

@@ -21,7 +21,7 @@ pub(super) struct Packed {
 impl Packed {
     /// In the form that the kernels read of one of an entry's weights.
     pub fn weight(definition: &Definition, index: usize, view: View<'_>) -> Result<Arc<Self>> {
-        let declared = definition.weight_values()[index].of_a_weight()?;
+        let declared = definition.weight_values()[index].fixed_spec()?;
         Self::new(&declared, view, |given| packing(definition, index, given))
     }
 
@@ -32,7 +32,7 @@ impl Packed {
         floats: &[u8],
         format: Option<WeightFormat>,
     ) -> Result<Arc<Self>> {
-        let declared = definition.weight_values()[index].of_a_weight()?;
+        let declared = definition.weight_values()[index].fixed_spec()?;
         let mut tensor = Tensor::zeros(declared.dtype(), declared.shape())?;
         packing_as(definition, index, &declared, None).unpack(declared.dtype(), floats, tensor.as_bytes_mut()?);
         Self::new(&declared, tensor.view(), |given| packing_as(definition, index, given, format))

@@ -27,6 +27,8 @@ pub struct PythonEntry {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub attributes: Vec<String>,
+    /// Whether the shapes of its outputs are known only after a call.
+    pub depends_on_data: bool,
 }
 
 impl PythonModule {

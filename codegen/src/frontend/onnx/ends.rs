@@ -88,18 +88,11 @@ impl Model {
 
     /// The nodes between these inputs and outputs, in order, and every name that they read.
     pub(super) fn between<'a>(&'a self, inputs: &[&str], outputs: &[&'a str]) -> (Vec<&'a Node>, HashSet<&'a str>) {
-        fn reads<'a>(node: &'a Node, names: &mut HashSet<&'a str>) {
-            names.extend(node.inputs.iter().map(String::as_str).filter(|name| !name.is_empty()));
-            for graph in node.attributes.iter().filter_map(|attribute| attribute.graph.as_ref()) {
-                graph.nodes.iter().for_each(|node| reads(node, names));
-                names.extend(graph.outputs.iter().map(|output| &*output.name));
-            }
-        }
         let inputs: HashSet<&str> = inputs.iter().copied().collect();
         let (mut needed, mut nodes): (HashSet<&str>, _) = (outputs.iter().copied().collect(), Vec::new());
         for node in self.graph.nodes.iter().rev() {
             if node.outputs.iter().any(|name| needed.contains(&**name) && !inputs.contains(&**name)) {
-                reads(node, &mut needed);
+                node.reads(&mut needed);
                 nodes.push(node);
             }
         }

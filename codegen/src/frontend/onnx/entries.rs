@@ -91,7 +91,7 @@ impl<'a> Request<'a> {
     ) -> Option<(Entry, Found<'a>)> {
         let (mut entry, model) =
             (shapes.entry(name, shapes.graph(), vec![DType::F32], self.options.clone()), self.model);
-        let graph = GraphBuilder::new(standard_operators(), entry.symbols.iter().map(|symbol| symbol.bounds));
+        let graph = GraphBuilder::new(standard_operators(), entry.hull().into_iter());
         let mut importer = Importer::new(&graph, model, self.options, self.registry);
         let names = Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value));
         let declared: HashMap<_, _> = model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
@@ -107,10 +107,11 @@ impl<'a> Request<'a> {
             let (name, dtype) = (&input.name.value, own(input).unwrap_or(DType::F32));
             let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(&graph, &given, name, dtype));
             importer
-                .define(name, Some(tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?));
+                .define(name, tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?);
         }
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
         importer.run(nodes.iter().copied());
+        self.report(Severity::Note, &importer.notes);
         let mut find = |name: &str| {
             importer.tensor(name).map_err(|cause| _ = self.diagnostics.error(self.place, cause)).ok().flatten()
         };
@@ -124,7 +125,7 @@ impl<'a> Request<'a> {
                 importer.tensor(name).ok()?.map(|tensor| Output { name: name.clone(), tensor, dtype: tensor.dtype })
             };
             linearize(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), &graph.checks(&[]), self.place);
-            self.report(&importer.faults);
+            self.report(Severity::Error, &importer.faults);
             entry.check(self.diagnostics);
             return None;
         };
@@ -201,17 +202,26 @@ impl<'a> Request<'a> {
                 note.help.extend(listed.filter(|_| logs_fusions));
             }
         });
-        let fault = |(x, cause): (Tensor<'_>, _)| Fault { node: x.labels.first().cloned().unwrap_or_default(), cause };
-        done.map(|()| dumps).map_err(|failure| self.report(&[fault(failure)])).ok()
+        let fault = |(x, cause): (Tensor<'_>, _)| Fault { node: x.labels.first().cloned().unwrap_or_default(), cause, is_of_form: true };
+        done.map(|()| dumps).map_err(|failure| self.report(Severity::Error, &[fault(failure)])).ok()
     }
 
-    /// One error for all nodes of a type that fail alike.
-    fn report(&mut self, faults: &[Fault]) {
-        let mut groups = BTreeMap::<(&str, &str), Vec<&str>>::new();
-        faults.iter().for_each(|Fault { node, cause }| groups.entry((&node.kind, cause)).or_default().push(&node.name));
-        for ((kind, cause), names) in groups {
-            let noun = if names.len() == 1 { "node" } else { "nodes" };
-            self.diagnostics.error(self.place, format!("{noun} `{}` ({kind}): {cause}", names.join("`, `")));
+    /// One message for each operator, which names its first nodes and causes.
+    fn report(&mut self, severity: Severity, faults: &[Fault]) {
+        const MOST_NAMED: usize = 3;
+        let mut operators = BTreeMap::<&str, Vec<&Fault>>::new();
+        faults.iter().for_each(|fault| operators.entry(&fault.node.kind).or_default().push(fault));
+        for (kind, mut faults) in operators {
+            let mut lines = Vec::new();
+            while let (Some(&Fault { cause, .. }), true) = (faults.first(), lines.len() < MOST_NAMED) {
+                let names = Vec::from_iter(faults.extract_if(.., |it| it.cause == *cause).map(|it| &*it.node.name));
+                let (named, more) = names.split_at(names.len().min(MOST_NAMED));
+                let more = if more.is_empty() { String::new() } else { format!(" and {} more", more.len()) };
+                let noun = if names.len() == 1 { "node" } else { "nodes" };
+                lines.push(format!("{noun} `{}`{more} ({kind}): {cause}", named.join("`, `")));
+            }
+            lines.extend((!faults.is_empty()).then(|| format!("and {} more of {kind}", faults.len())));
+            self.diagnostics.report(severity, self.place, lines.remove(0)).help.extend(lines);
         }
     }
 

@@ -13,11 +13,12 @@ use crate::options::Options;
 use crate::source::{Place, Text};
 
 impl Model {
-    /// Those that no initializer gives.
-    fn inputs(&self) -> Vec<&ValueInfo> {
+    /// Those that no initializer gives, or that are `given` all the same.
+    fn inputs(&self, given: &[Input]) -> Vec<&ValueInfo> {
         let stored: std::collections::HashSet<&String> =
             self.graph.initializers.iter().map(|tensor| &tensor.name).collect();
-        self.graph.inputs.iter().filter(|input| !stored.contains(&input.name)).collect()
+        let is_given = |name: &String| given.iter().any(|input| !input.positional && input.name.value == *name);
+        self.graph.inputs.iter().filter(|input| !stored.contains(&input.name) || is_given(&input.name)).collect()
     }
 
     /// All its inputs in its own order. A dim that is `given` replaces the model's, and stands for every other dim of
@@ -29,7 +30,7 @@ impl Model {
         place: &Place,
         diagnostics: &mut Diagnostics,
     ) -> Option<Shapes> {
-        let (own, errors) = (self.inputs(), diagnostics.errors().count());
+        let (own, errors) = (self.inputs(&given.inputs), diagnostics.errors().count());
         let matched = match_inputs(&own, &given.inputs, options, diagnostics);
         let mut binder =
             Binder { given: &given, shapes: Shapes::default(), of_given: HashMap::new(), named: HashMap::new() };

@@ -7,9 +7,11 @@ mod import;
 mod inputs;
 mod node;
 mod operators;
+mod order;
 #[cfg(test)]
 mod page;
 mod proto;
+mod scope;
 
 use std::collections::HashMap;
 
@@ -22,7 +24,7 @@ use crate::ir::builder::Span;
 use crate::source::TensorData;
 
 /// The opsets whose operators are known.
-const OPSETS: std::ops::RangeInclusive<i64> = 11..=29;
+const OPSETS: std::ops::RangeInclusive<i64> = 6..=29;
 
 /// A file that has been parsed, with its external data.
 pub(crate) struct Model {
@@ -72,18 +74,19 @@ fn is_standard(domain: &str) -> bool {
     domain.is_empty() || domain == "ai.onnx"
 }
 
-/// Names each node that has no name after its first output, and brings in the external data.
-fn complete(nodes: &mut [proto::Node], tensors: &mut [proto::Tensor], read: &mut ReadBeside<'_>) -> Result<(), String> {
+/// Sorts the nodes, names each that has no name after its first output, and brings in the external data.
+fn complete(nodes: &mut Vec<proto::Node>, tensors: &mut [proto::Tensor], read: &mut ReadBeside<'_>) -> Result<(), String> {
     for tensor in tensors.iter_mut().filter(|tensor| tensor.is_external) {
         tensor.raw =
             tensor.external_bytes(read).map_err(|cause| format!("the external data of `{}`: {cause}", tensor.name))?;
     }
+    order::sort(nodes);
     for node in nodes {
         if node.name.is_empty() {
             node.name = node.outputs.first().unwrap_or(&node.kind).clone();
         }
         for attribute in &mut node.attributes {
-            complete(&mut [], attribute.tensor.as_mut_slice(), read)?;
+            complete(&mut Vec::new(), attribute.tensor.as_mut_slice(), read)?;
             attribute
                 .graph
                 .iter_mut()

@@ -107,9 +107,18 @@ impl<'a, 'g> Node<'a, 'g> {
         super::dtype(self.required(name)?.int.try_into().unwrap_or(0)).map_err(|cause| format!("`{name}` {cause}"))
     }
 
+    pub fn dtype_or(&self, name: &str, default: DType) -> Outcome<DType> {
+        if self.attributes.borrow().iter().any(|it| it.0 == name) { self.dtype(name) } else { Ok(default) }
+    }
+
+    /// The attribute `dtype`, or else that of the first input.
+    pub fn dtype_or_own(&self) -> Outcome<DType> {
+        self.dtype_or("dtype", self.optional(0).map_or(DType::F32, |x| x.dtype))
+    }
+
     /// The integers in an input that decides a shape. `None` if the input is left out.
     pub fn known(&self, position: usize) -> Outcome<Option<Vec<Int>>> {
-        self.optional(position).map(|x| x.sizes()?.ok_or_else(|| depends_on_data(x))).transpose()
+        self.optional(position).map(|x| x.measured()).transpose()
     }
 
     pub fn known_list(&self, position: usize) -> Outcome<Vec<Int>> {
@@ -122,6 +131,11 @@ impl<'a, 'g> Node<'a, 'g> {
         all.map(|[one]| one).map_err(|_| format!("its input {position} must have one element"))
     }
 
+    /// The one dim in an input.
+    pub fn size(&self, position: usize) -> Outcome<Expr> {
+        self.graph.size(&self.known_one(position)?)
+    }
+
     /// The dims in an input.
     pub fn sizes(&self, position: usize) -> Outcome<Vec<Expr>> {
         self.known_list(position)?.iter().map(|int| self.graph.size(int)).collect()
@@ -129,10 +143,10 @@ impl<'a, 'g> Node<'a, 'g> {
 
     /// The integers in an input, where they may not even depend on the input shapes.
     pub fn numbers(&self, position: usize) -> Outcome<Option<Vec<i64>>> {
-        let numbers = |ints: Vec<Int>| ints.iter().map(Int::known).collect::<Option<_>>();
-        self.known(position)?
-            .map(|ints| numbers(ints).ok_or_else(|| format!("its input {position} must be a constant")))
-            .transpose()
+        let numbers = |x: Tensor<'g>| {
+            x.sizes()?.and_then(|ints| ints.iter().map(Int::known).collect()).ok_or_else(|| not_constant(x))
+        };
+        self.optional(position).map(numbers).transpose()
     }
 
     /// A list that is an attribute in older opsets, and an input in newer ones.
@@ -146,11 +160,8 @@ impl<'a, 'g> Node<'a, 'g> {
     }
 }
 
-pub(super) fn depends_on_data(x: Tensor<'_>) -> String {
-    format!(
-        "the shape of its result depends on the data in `{}`, but shapes must follow from the input shapes",
-        x.name()
-    )
+pub(super) fn not_constant(x: Tensor<'_>) -> String {
+    format!("its input `{}` must be a constant", x.name())
 }
 
 /// A negative one counts from the end.

@@ -1,6 +1,7 @@
 //! Writes `docs/onnx.md` from the tables of operators and fusions, and keeps it from going stale.
 
 use super::OPSETS;
+use super::import::{CONTROL, sequences};
 use super::operators::GROUPS;
 use crate::options::Fusion;
 
@@ -10,14 +11,15 @@ fn page() -> String {
         "<!-- Generated from codegen/src/frontend/onnx/operators by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->\n\n\
          # ONNX operators and fusions\n\n\
          A [model](models.md) may use these, of opsets {first} to {last}, on `f32`, `f16`, `bf16`, `i32`, `i64`, `i8`, `u8` and `bool`.\n\
-         Its own functions are inlined, and so is an `If` whose condition the build can decide. An input that sets a shape\n\
-         or an axis must follow from constants and input shapes.\n\n\
+         Its own functions are inlined. An input that sets an axis or a rank must be a constant. Shapes and branches may\n\
+         [depend on data](control.md).\n\n\
          | Group | Operators |\n|---|---|\n"
     );
     for (group, operators) in GROUPS {
         page +=
             &format!("| {group} | {} |\n", operators.iter().map(|operator| operator.0).collect::<Vec<_>>().join(", "));
     }
+    page += &format!("| [Control flow](control.md) | {} |\n", [&CONTROL[..], &sequences::OPERATORS].concat().join(", "));
     page += "\n## Refused forms\n\n| Operator | Is refused with |\n|---|---|\n";
     for (name, limit, _) in GROUPS.iter().flat_map(|group| group.1).filter(|operator| !operator.1.is_empty()) {
         page += &format!("| {name} | {limit} |\n");

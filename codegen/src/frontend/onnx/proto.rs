@@ -89,6 +89,8 @@ pub(crate) struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "vec", repeated, tag = "9")]
+    pub texts: Vec<Vec<u8>>,
     /// The tag of the field that holds its value, less 1.
     #[prost(int32, tag = "20")]
     pub kind: i32,

@@ -31,7 +31,7 @@ impl<'g> GraphBuilder<'g> {
         let is_seen = match condition {
             Condition::Parts => size == other,
             Condition::NewDim => other.vanishes_with(size),
-            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor => false,
+            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor | Condition::Taken => false,
         };
         is_seen || condition.holds_within(size.range(&self.ranges), other.range(&self.ranges))
     }
@@ -40,7 +40,8 @@ impl<'g> GraphBuilder<'g> {
     pub fn require(&'g self, requirement: Requirement) -> Result<(), String> {
         if !self.proves(&requirement) {
             let (condition, sizes) = requirement;
-            self.add(Op::Move(Move::Require(condition), sizes.into()), &[], DType::Bool)?.must_be_valid();
+            let sizes = sizes.into_iter().chain(self.guard.borrow().clone()).collect();
+            self.add(Op::Move(Move::Require(condition), sizes), &[], DType::Bool)?.must_be_valid();
         }
         Ok(())
     }
@@ -88,7 +89,7 @@ pub(crate) fn may_be_invalid(op: &Op, inputs: &[Tensor<'_>], result: &[Expr]) ->
         Op::Move(Move::Require(_), _) => true,
         Op::Move(Move::View(Rearrangement::Reshape), _) => Expr::product(&inputs[0].shape) != Expr::product(result),
         Op::Move(Move::View(Rearrangement::Expand), sizes) => may_clash(sizes) || may_clash(&inputs[0].shape),
-        Op::Move(Move::View(_), _) => false,
+        Op::Move(Move::View(_) | Move::Branch | Move::Either | Move::Size, _) => false,
         Op::Map(_) => inputs.iter().any(|x| may_clash(&x.shape)),
         _ => inputs.iter().any(|x| x.fixed_shape().is_none()),
     }

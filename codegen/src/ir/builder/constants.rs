@@ -42,6 +42,14 @@ impl<'g> GraphBuilder<'g> {
         }
     }
 
+    pub fn list(&'g self, values: &[i64]) -> Tensor<'g> {
+        self.constant(TensorData::of_ints(DType::I64, vec![values.len()], values.iter().copied()))
+    }
+
+    pub fn floats(&'g self, values: &[f32]) -> Tensor<'g> {
+        self.constant(TensorData::of_floats(DType::F32, vec![values.len()], values.iter().copied()))
+    }
+
     pub fn int(&'g self, value: impl Into<Int>) -> Tensor<'g> {
         self.ints(vec![value.into()], Vec::new(), DType::I64)
     }

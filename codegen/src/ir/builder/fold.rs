@@ -67,6 +67,7 @@ pub(crate) fn fold<'g>(
             Op::Map(Map::Integer(op)) => folder.integer(*op),
             Op::Map(Map::IntSelect) => folder.select(),
             Op::Map(map) => folder.map(*map),
+            Op::Kernel(kernel) => folder.extreme(&kernel.operator.name.value),
             Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
             Op::Move(own, sizes) => Expr::all_known::<Vec<_>>(sizes).and_then(|sizes| folder.moved(*own, &sizes)),
             _ => None,
@@ -210,6 +211,7 @@ impl<'g> Folder<'_, 'g> {
             | Move::Top { .. }
             | Move::Pixels { .. }
             | Move::AllReduce
+ | Move::Accumulate { .. } | Move::Algorithm(_) | Move::Size | Move::Branch | Move::Either
             | Move::Require(_) => None,
         }
     }
@@ -247,6 +249,15 @@ impl<'g> Folder<'_, 'g> {
             }
             _ => TensorData::of_ints(dtype, shape, elements.map(|at| data.int(at))),
         }))
+    }
+
+    /// The least or the greatest of a short list, as in the arithmetic of a shape.
+    fn extreme(&self, kind: &str) -> Option<Tensor<'g>> {
+        let pick = [("reduce_min", f32::min as fn(f32, f32) -> f32), ("reduce_max", f32::max)].into_iter().find(|it| it.0 == kind)?.1;
+        let list = self.inputs[0];
+        let data = list.data().filter(|data| self.shape.len() == 1 && data.count() <= 8 && list.is_all(f32::is_finite))?;
+        let result = (0..data.count()).map(|at| data.float(at)).reduce(pick)?;
+        Some(self.graph.constant(TensorData::of_floats(self.dtype, self.shape.clone(), [result].into_iter())))
     }
 
     /// Arithmetic goes by the recipe that a session would follow, so the two agree bit for bit.

@@ -5,6 +5,7 @@
 
 mod conditions;
 mod constants;
+mod data_sizes;
 mod fold;
 mod lineage;
 mod ops;

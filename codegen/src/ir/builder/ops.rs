@@ -215,7 +215,7 @@ impl<'g> TensorDef<'g> {
     }
 
     pub fn moved(&'g self, own: Move, others: &[Tensor<'g>], sizes: &[Expr]) -> Built<'g> {
-        if let (Move::Gather(_) | Move::Scatter(_), [indexes, ..]) = (own, others)
+        if let (Move::Gather(_) | Move::Scatter(_) | Move::Accumulate { .. }, [indexes, ..]) = (own, others)
             && !matches!(indexes.dtype, DType::I32 | DType::I64)
         {
             return Err(format!("`{}` is {}, but indexes are i32 or i64", indexes.name(), indexes.dtype));
@@ -240,6 +240,15 @@ impl<'g> TensorDef<'g> {
     /// Reshapes it so that these dims stand in place of a run of its own.
     pub fn with_dims(&'g self, own: std::ops::Range<usize>, dims: &[Expr]) -> Built<'g> {
         self.reshape(&[&self.shape[..own.start], dims, &self.shape[own.end..]].concat())
+    }
+
+    pub fn flat(&'g self) -> Built<'g> {
+        self.reshape(&[Expr::product(&self.shape)])
+    }
+
+    /// One slice across an axis, without that axis.
+    pub fn at(&'g self, axis: usize, index: usize) -> Built<'g> {
+        self.slice(axis, &Expr::constant(index), &Expr::constant(1), 1)?.with_dims(axis..axis + 1, &[])
     }
 
     /// With so many dims of 1 put in at a place.

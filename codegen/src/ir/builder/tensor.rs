@@ -4,6 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::rc::Rc;
 
+use gearsmith_core::limits::LONGEST;
 use gearsmith_core::moves::Condition;
 use gearsmith_core::{DType, Recipe};
 use typed_arena::Arena;
@@ -28,8 +29,14 @@ pub(crate) struct GraphBuilder<'g> {
     pub foldable: Cell<usize>,
     /// Those that [must be valid](TensorDef::must_be_valid).
     pub checked: RefCell<Vec<Tensor<'g>>>,
-    /// Bounds on each symbol.
+    /// Bounds on each symbol of the inputs.
     pub ranges: Vec<Range>,
+    /// For each further symbol, the tensor that has it as a dim which follows from data.
+    pub definers: RefCell<Vec<Tensor<'g>>>,
+    /// Inside branches, what is 0 in the calls that do not take them all.
+    pub guard: RefCell<Option<Expr>>,
+    /// How many tensors of random numbers there are.
+    pub draws: Cell<usize>,
     /// The standard operators.
     pub standard: Rc<[Rc<Operator>]>,
     pub lineage: Lineage<'g>,
@@ -109,11 +116,9 @@ pub(crate) const MOST_ATOMS: usize = 2000;
 
 impl<'g> GraphBuilder<'g> {
     pub fn new(standard: Rc<[Rc<Operator>]>, bounds: impl Iterator<Item = Range>) -> Self {
-        // No dim is longer, so that "up to the largest integer" is seen to mean "to the end".
-        const LONGEST: usize = 1 << 48;
         let ranges = bounds.map(|(least, most)| (least.min(LONGEST), most.min(LONGEST))).collect();
-        let (made, labels, checked, lineage) = Default::default();
-        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, standard, lineage }
+        let (made, labels, checked, lineage, definers, guard, draws) = Default::default();
+        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, definers, guard, draws, standard, lineage }
     }
 
     /// Lets a tensor of the model's own be folded more often than any operator and all passes need.
@@ -168,7 +173,19 @@ impl<'g> GraphBuilder<'g> {
     }
 }
 
-impl TensorDef<'_> {
+impl<'g> TensorDef<'g> {
+    /// The tensors that define the symbols in its operation.
+    fn definers(&self) -> Vec<Tensor<'g>> {
+        let (definers, first) = (self.graph.definers.borrow(), self.graph.ranges.len());
+        let sizes = match &self.op {
+            _ if definers.is_empty() => Vec::new(),
+            Op::Move(_, sizes) => sizes.iter().collect(),
+            Op::Known(ints) => ints.iter().flat_map(|int| [&int.plus, &int.minus]).collect(),
+            _ => Vec::new(),
+        };
+        sizes.into_iter().flat_map(Expr::symbols).filter_map(|symbol| Some(definers[symbol.checked_sub(first)?])).collect()
+    }
+
     pub fn name(&self) -> &str {
         self.name.get().map_or("an intermediate", String::as_str)
     }
@@ -187,7 +204,7 @@ pub(crate) fn live<'g>(roots: &[Tensor<'g>]) -> Vec<Tensor<'g>> {
             order.push(tensor);
         } else if seen.insert(tensor.id) {
             stack.push((tensor, true));
-            stack.extend(tensor.inputs.iter().rev().map(|&input| (input, false)));
+            stack.extend(tensor.inputs.iter().rev().copied().chain(tensor.definers()).map(|input| (input, false)));
         }
     }
     order

@@ -131,6 +131,8 @@ impl Writer<'_> {
             Op::Move(Move::View(Cast), _) if !tensor.dtype.is_float() || is_from_integers => {
                 self.push(tensor, Op::Map(Map::Cast), inputs, output);
             }
+            // Their sizes are the symbols that they define.
+            &Op::Move(own @ (Move::Size | Move::Either), _) => _ = self.push(tensor, Op::Move(own, Vec::new()), inputs, output),
             Op::Kernel(kernel) => self.call(tensor, kernel, inputs, output),
             op => self.push(tensor, op.clone(), inputs, output).scalars = scalars,
         }
@@ -178,7 +180,12 @@ impl Writer<'_> {
                     input.declared_shape()?.iter().rev().position(|dim| dim.as_symbol() == Some(symbol))?;
                 Some(Measure { symbol, value, from_end: before_last + 1 })
             };
-            self.graph.inputs().iter().zip(self.graph.ids()).find_map(on).expect("each symbol is a dim of an input")
+            let Some(place) = symbol.checked_sub(tensor.graph.ranges.len()) else {
+                return self.graph.inputs().iter().zip(self.graph.ids()).find_map(on).expect("it is a dim of an input");
+            };
+            let definer = tensor.graph.definers.borrow()[place];
+            let from_end = 1 + definer.shape.iter().rev().take_while(|dim| dim.as_symbol() != Some(symbol)).count();
+            Measure { symbol, value: self.values[&definer.id], from_end }
         };
         if let Op::Move(_, sizes) = &node.op {
             let mut seen = HashSet::new();

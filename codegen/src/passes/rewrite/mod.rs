@@ -16,12 +16,12 @@ mod weights;
 
 use std::collections::HashMap;
 
-use gearsmith_core::Dim;
+use gearsmith_core::{Dim, Move};
 
 pub(crate) use self::linearize::{Output, linearize};
 use self::pattern::Match;
 use crate::ir::builder::{Tensor, live};
-use crate::ir::{Expr, Range};
+use crate::ir::{Expr, Op, Range};
 use crate::options::{Fusion, Label, Options};
 
 type Rule = for<'a, 'g> fn(&Match<'a>, Tensor<'g>) -> Option<Tensor<'g>>;
@@ -116,6 +116,9 @@ fn rewrite<'g>(
             .set(own + uses.get(&tensor.id).map_or(0, |others| others - usize::from(old.inputs.contains(&tensor))));
         uses.insert(tensor.id, tensor.uses.get());
         old.name.get().inspect(|name| _ = tensor.name.set((*name).clone()));
+        if let Op::Move(Move::Size | Move::Either, _) = old.op {
+            graph.definers.borrow_mut().iter_mut().filter(|it| **it == old).for_each(|definer| *definer = tensor);
+        }
         new.insert(old.id, tensor);
     }
     outputs.iter_mut().for_each(|output| *output = new[&output.id]);

@@ -15,6 +15,8 @@ pub enum Condition {
     Divisor,
     /// The first is a new dim of a reshape, where a 0 would stand for the second, the old dim.
     NewDim,
+    /// The first is not 0, so that a call takes the one branch that was built. The second is unused.
+    Taken,
 }
 
 impl Condition {
@@ -24,7 +26,7 @@ impl Condition {
             Self::Parts | Self::Squeezed => least == other_most && most == other_least,
             Self::NotNegative => least >= other_most,
             Self::Exact => most <= other_least,
-            Self::Divisor => least > 0,
+            Self::Divisor | Self::Taken => least > 0,
             Self::NewDim => least > 0 || other_most == 0,
         }
     }
@@ -37,6 +39,7 @@ impl Condition {
             Self::NotNegative => format!("a dim cannot be -{}", other - size),
             Self::Exact => format!("a size on the way to its shape is {size}, but its type is exact only to {other}"),
             Self::Divisor => "an integer is divided by 0 on the way to its shape".into(),
+            Self::Taken => "this call takes the branch that the build has left out".into(),
             Self::NewDim => {
                 "a computed size is 0, which ONNX takes for the old dim; `allowzero = 1` makes it mean 0".into()
             }

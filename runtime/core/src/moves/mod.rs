@@ -1,11 +1,13 @@
 //! The steps that models need beside formulas and contractions: they move elements, or compute with indexes.
 
+mod algorithm;
 mod condition;
 mod indexing;
 mod integer;
 mod pixels;
 mod view;
 
+pub use algorithm::{Algorithm, Recurrence};
 pub use condition::Condition;
 pub use indexing::Indexing;
 pub use integer::Integer;
@@ -33,6 +35,19 @@ pub enum Move {
     Gather(Indexing),
     /// The data, with the third input where the second points.
     Scatter(Indexing),
+    /// The same, but each element is combined with the one that is there.
+    Accumulate {
+        indexing: Indexing,
+        op: Integer,
+    },
+    Algorithm(Algorithm),
+    /// Makes dims of the one `i64` that it reads: its output is `[0, x, 0]`, or `[0, 0, −x]`. What follows is planned
+    /// when that is known.
+    Size,
+    /// Its input, unless its one size is 0. Then it gives nothing, and neither does any node that reads from it.
+    Branch,
+    /// The one of its two inputs that is there. Its sizes are that shape.
+    Either,
     /// A list with the difference of each pair of sizes.
     Sizes,
     /// The numbers below its one size.
@@ -49,7 +64,7 @@ pub enum Move {
         largest: bool,
         last: bool,
     },
-    /// It only checks its two sizes, when a call is planned. Its output is empty.
+    /// It only checks two sizes when a call is planned, unless a third is 0. Its output is empty.
     Require(Condition),
     /// A model's image in NHWC, from bytes and [`ImageSettings`]. Its sizes are the height, the width and the channels.
     /// If it `rounds` to bytes, a scale and a zero point follow.
@@ -65,12 +80,18 @@ impl Move {
     pub fn reads(&self) -> usize {
         match *self {
             Self::Sizes | Self::Count | Self::Require(_) => 0,
-            Self::View(_) | Self::Scan { .. } | Self::Top { .. } | Self::AllReduce => 1,
-            Self::Gather(_) | Self::Pixels { rounds: false } => 2,
+            Self::View(_) | Self::Scan { .. } | Self::Top { .. } | Self::AllReduce | Self::Size | Self::Branch => 1,
+            Self::Gather(_) | Self::Pixels { rounds: false } | Self::Either => 2,
             Self::Pixels { rounds: true } => 4,
-            Self::Scatter(_) => 3,
+            Self::Scatter(_) | Self::Accumulate { .. } => 3,
+Self::Algorithm(own) => own.reads(),
             Self::Concat { parts, .. } => parts,
         }
+    }
+
+    /// Whether a GPU has no kernel for it.
+    pub fn is_on_host(&self) -> bool {
+        matches!(self, Self::Accumulate { .. } | Self::Algorithm(_))
     }
 
     /// The values of its sizes.
@@ -93,7 +114,7 @@ impl Move {
             Self::View(view) => view.infer(&inputs[0], sizes)?,
             Self::Concat { axis, .. } => joined(inputs, axis)?,
             Self::Gather(indexing) => indexing.infer(&inputs[0], &inputs[1])?,
-            Self::Scatter(indexing) => {
+            Self::Scatter(indexing) | Self::Accumulate { indexing, .. } => {
                 let (picked, updates) = (indexing.infer(&inputs[0], &inputs[1])?, &inputs[2]);
                 if differ(&picked, updates.shape) {
                     let (given, picked) = (Listed(updates.shape), Listed(&picked));
@@ -105,11 +126,15 @@ impl Move {
                 inputs[0].shape.into()
             }
             Self::Sizes => vec![D::constant(sizes.len() / 2)],
-            Self::Count => sizes.into(),
+            Self::Count | Self::Either => sizes.into(),
+Self::Size => [&[D::constant(0)], sizes].concat(),
+Self::Algorithm(own) => own.infer(inputs, sizes)?,
             Self::Pixels { .. } => pixels::infer(inputs, sizes)?,
-            Self::AllReduce => inputs[0].shape.into(),
+            Self::AllReduce | Self::Branch => inputs[0].shape.into(),
             Self::Require(condition) => {
-                sizes[0].known().zip(sizes[1].known()).map_or(Ok(()), |(size, other)| condition.check(size, other))?;
+                let applies = sizes.get(2).is_none_or(|guard| guard.known().is_some_and(|guard| guard > 0));
+                let known = sizes[0].known().zip(sizes[1].known()).filter(|_| applies);
+                known.map_or(Ok(()), |(size, other)| condition.check(size, other))?;
                 vec![D::constant(0)]
             }
             Self::Scan { axis, running, .. } => {
@@ -140,7 +165,11 @@ impl Move {
             Self::View(Rearrangement::Slice { .. }) => "slice",
             Self::Concat { .. } => "concat",
             Self::Gather(_) => "gather",
-            Self::Scatter(_) => "scatter",
+            Self::Scatter(_) | Self::Accumulate { .. } => "scatter",
+            Self::Algorithm(own) => own.symbol(),
+            Self::Size => "size",
+            Self::Branch => "branch",
+            Self::Either => "either",
             Self::Sizes => "sizes",
             Self::Count => "count",
             Self::Scan { .. } => "scan",

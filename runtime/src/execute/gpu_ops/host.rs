@@ -1,4 +1,6 @@
-//! A tile function in a graph that is on a GPU: its inputs go to the host, and its outputs come back.
+//! A step that a GPU has no kernel for: its inputs go to the host, and its outputs come back.
+
+use gearsmith_core::Move;
 
 use super::mover::Mover;
 use super::stage::{Room, Stage};
@@ -6,10 +8,11 @@ use crate::Device;
 use crate::error::Result;
 use crate::execute::{GpuCall, GpuNode, GpuOp, Launch, TileWork, Work};
 use crate::memory::{Address, Memory};
+use crate::moves::{self, MOVER, MoveCall};
+use crate::tensor::Raw;
 
 pub(super) struct HostOp {
-    work: TileWork,
-    alignment: usize,
+    work: HostWork,
     mover: Mover,
     /// The inputs, then the outputs.
     stages: Vec<Stage>,
@@ -17,22 +20,59 @@ pub(super) struct HostOp {
     room: Room,
 }
 
+enum HostWork {
+    /// With the alignment of its kernel.
+    Tiles(TileWork, usize),
+    /// With its sizes.
+    Move(&'static Move, Vec<usize>),
+}
+
 impl HostOp {
-    pub fn new(gpu_node: &mut GpuNode<'_>, work: TileWork) -> Result<Self> {
-        let (node, mut room) = (gpu_node.node, Room::default());
-        let is_aligned =
-            Launch::new(node, &Work::Tiles(work.clone()), &|value| gpu_node.spec(value).without_gaps()).needs.aligned;
-        let values = work.operands.iter().flatten();
-        let stages: Vec<_> =
-            values.map(|&value| room.stage(gpu_node, value, gpu_node.spec(value).without_gaps())).collect();
-        let (alignment, mover) = (usize::from(!is_aligned), Mover::new(gpu_node)?);
-        Ok(Self { work, alignment, mover, inputs: stages.len() - node.outputs.len(), stages, room })
+    pub fn of_tiles(gpu_node: &mut GpuNode<'_>, work: TileWork) -> Result<Self> {
+        let launch = Launch::new(gpu_node.node, &Work::Tiles(work.clone()), &|value| gpu_node.spec(value).without_gaps());
+        let values = work.operands.iter().flatten().copied().collect();
+        Self::new(gpu_node, values, HostWork::Tiles(work, usize::from(!launch.needs.aligned)))
+    }
+
+    pub fn of_move(gpu_node: &mut GpuNode<'_>, own: &'static Move, sizes: Vec<usize>) -> Result<Self> {
+        let ports = gpu_node.node.inputs[..own.reads()].iter().chain(gpu_node.node.outputs);
+        Self::new(gpu_node, ports.map(|port| port.0).collect(), HostWork::Move(own, sizes))
+    }
+
+    fn new(gpu_node: &mut GpuNode<'_>, values: Vec<usize>, work: HostWork) -> Result<Self> {
+        let (mut room, inputs) = (Room::default(), values.len() - gpu_node.node.outputs.len());
+        let stage = |value: usize| room.stage(gpu_node, value, gpu_node.spec(value).without_gaps());
+        let stages = values.into_iter().map(stage).collect();
+        Ok(Self { work, mover: Mover::new(gpu_node)?, inputs, stages, room })
+    }
+
+    /// # Safety
+    /// The copies have the inputs, and room for the outputs.
+    unsafe fn run(&self, call: &GpuCall<'_>, copies: &[Memory]) -> Result<()> {
+        let (session, operand) = (call.session, |at: usize| Raw::new(self.stages[at].wanted, copies[at].start()));
+        // SAFETY, throughout: the copies are dense operands of the planned shapes.
+        match &self.work {
+            HostWork::Tiles(work, alignment) => {
+                let step = (call.program, call.program.steps[call.index].node);
+                let addresses = copies.iter().map(|copy| Address(copy.start())).collect();
+                unsafe { work.run(step, (session, call.arguments), addresses, *alignment) }
+            }
+            HostWork::Move(own, sizes) => {
+                let (input, output, draws) = (&operand, operand(self.inputs), session.draws());
+                let scratch = Memory::zeroed(Device::Cpu, moves::scratch(own, &|at| input(at).spec, &output.spec))?;
+                let call = MoveCall { own, sizes, input, format: None, output, threads: session, draws };
+                unsafe { (MOVER.run)(&call, scratch.start()) }
+            }
+        }
     }
 }
 
 impl GpuOp for HostOp {
     fn symbol(&self) -> &'static str {
-        self.work.kernels[self.alignment].symbol
+        match &self.work {
+            HostWork::Tiles(work, alignment) => work.kernels[*alignment].symbol,
+            HostWork::Move(own, _) => own.symbol(),
+        }
     }
 
     fn scratch(&self) -> usize {
@@ -56,11 +96,7 @@ impl GpuOp for HostOp {
                 gpu.copy(stage.enter(mover, call)?.start, copy.start(), copy.len(), stream)
             });
             fetched.and(gpu.synchronize(stream))?;
-
-            let step = (call.program, call.program.steps[call.index].node);
-            let addresses = copies.iter().map(|copy| Address(copy.start())).collect();
-            self.work.run(step, (call.session, call.arguments), addresses, self.alignment)?;
-
+            self.run(call, &copies)?;
             let returned = pairs().skip(self.inputs).filter(is_needed).try_for_each(|(stage, copy)| {
                 gpu.copy(copy.start(), stage.place(call).start, copy.len(), stream)?;
                 stage.leave(mover, call)

@@ -33,9 +33,10 @@ impl GpuNode<'_> {
     pub fn gpu_op(mut self, task: GpuWork) -> Result<Arc<dyn GpuOp>> {
         Ok(match task {
             GpuWork::Move(&Move::Pixels { rounds }, _) => Arc::new(pixels::PixelsOp::new(&self, rounds)?),
+            GpuWork::Move(own, sizes) if own.is_on_host() => Arc::new(host::HostOp::of_move(&mut self, own, sizes)?),
             GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
             GpuWork::Scored(own, score) => Arc::new(attention::AttentionOp::new(&mut self, own, Some(score))?),
-            GpuWork::Tiles(work) => Arc::new(host::HostOp::new(&mut self, work)?),
+            GpuWork::Tiles(work) => Arc::new(host::HostOp::of_tiles(&mut self, work)?),
             GpuWork::Contraction(own) if self.spec(self.input(0)).dtype() == DType::U8 => {
                 Arc::new(bytes::BytesOp::new(&mut self, |floats| floats.contraction(own))?)
             }

@@ -132,6 +132,8 @@ impl GpuOp for MoveOp {
             Move::Require(_) => Ok(()),
             Move::Pixels { .. } => unreachable!("it has a kernel of its own"),
             // A session on a GPU has one rank.
+            Move::Branch | Move::Either => launch(Moving::over(Op::Copy, [&output, &input(self.sizes[0])], None)),
+            Move::Size | Move::Accumulate { .. } | Move::Algorithm(_) => unreachable!("it is no work for a GPU"),
             Move::AllReduce => launch(Moving::over(Op::Copy, [&output, &input(0)], None)),
             Move::Count => launch(Moving::over(Op::Count, [&output], None)),
             Move::Scan { axis, op, running } => {

@@ -12,9 +12,8 @@ use crate::ir::{Expr, Int, Literal};
 
 pub(super) const OPERATORS: &[Operator] = &[("Attention", "", attention), ("RotaryEmbedding", "", rotary)];
 
-/// An input as `[batch, heads, tokens, size]`.
-fn by_head<'g>(node: &Node<'_, 'g>, position: usize, name: &str, heads: i64) -> Built<'g> {
-    let x = node.ranked(position, 3..=4)?;
+/// As `[batch, heads, tokens, size]`.
+pub(super) fn by_head<'g>(node: &Node<'_, 'g>, x: Tensor<'g>, name: &str, heads: i64) -> Built<'g> {
     if x.rank() == 4 {
         return Ok(x);
     }
@@ -29,9 +28,9 @@ fn like_the_input<'g>(node: &Node<'_, 'g>, y: Tensor<'g>) -> Built<'g> {
 }
 
 fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (q, key_heads) = (by_head(node, 0, "q_num_heads", node.int("q_num_heads", 0))?, node.int("kv_num_heads", 0));
+    let (q, key_heads) = (by_head(node, node.ranked(0, 3..=4)?, "q_num_heads", node.int("q_num_heads", 0))?, node.int("kv_num_heads", 0));
     let with_past = |position: usize| {
-        let new = by_head(node, position, "kv_num_heads", key_heads)?;
+        let new = by_head(node, node.ranked(position, 3..=4)?, "kv_num_heads", key_heads)?;
         node.optional(position + 3).map_or(Ok(new), |_| node.ranked(position + 3, 4..=4)?.concat(&[new], 2))
     };
     let (k, v, _) = (with_past(1)?, with_past(2)?, node.take("softmax_precision"));
@@ -100,7 +99,7 @@ fn masks<'g>(node: &Node<'_, 'g>, q: Tensor<'g>, keys: &Expr) -> Outcome<Vec<Ten
 
 fn rotary<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, is_interleaved) =
-        (by_head(node, 0, "num_heads", node.int("num_heads", 0))?, node.flag("interleaved", false));
+        (by_head(node, node.ranked(0, 3..=4)?, "num_heads", node.int("num_heads", 0))?, node.flag("interleaved", false));
     let turned = match node.int("rotary_embedding_dim", 0) {
         0 => x.shape[3].clone(),
         size => Expr::constant(node.positive("rotary_embedding_dim", size)?),

@@ -1,7 +1,7 @@
 //! Arithmetic, logic, activations and casts.
 
-use gearsmith_core::DType;
-use gearsmith_core::moves::Integer;
+use gearsmith_core::moves::{Algorithm, Integer};
+use gearsmith_core::{DType, Move};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outputs, one};
@@ -15,7 +15,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("Sub", "", |it| fold(it, Integer::Sub)),
     ("Mul", "", |it| fold(it, Integer::Mul)),
     ("Div", "", |it| fold(it, Integer::Div)),
-    ("Mod", "floats", |it| fold(it, if it.flag("fmod", false) { Integer::Rem } else { Integer::Mod })),
+    ("Mod", "", remainder),
     ("Pow", "", pow),
     ("Min", "", |it| fold(it, Integer::Min)),
     ("Max", "", |it| fold(it, Integer::Max)),
@@ -53,12 +53,14 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("BitwiseOr", "", |it| fold(it, Integer::Or)),
     ("BitwiseXor", "", |it| fold(it, Integer::Xor)),
     ("BitwiseNot", "", |it| one(it.input(0)?.combine(Integer::Xor, -1.0))),
+    ("BitShift", "", shift),
     ("Where", "", |it| one(it.input(0)?.select(it.input(1)?, it.input(2)?))),
 
     ("Relu", "", |it| if it.input(0)?.dtype.is_float() { kernel(it, "relu", &[]) } else { one(it.input(0)?.combine(Integer::Max, 0.0)) }),
     ("LeakyRelu", "", |it| kernel(it, "leaky_relu", &[it.float("alpha", 0.01)])),
     ("PRelu", "", |it| one(below(it.input(0)?, it.input(0)?.times(it.input(1)?)?))),
     ("ThresholdedRelu", "", thresholded_relu),
+    ("Shrink", "", shrink),
     ("Elu", "", |it| kernel(it, "elu", &[it.float("alpha", 1.0)])),
     ("Selu", "", |it| one(kernel(it, "elu", &[it.float("alpha", 1.673_263_2)])?[0].times(it.float("gamma", 1.050_701)))),
     ("Celu", "", celu),
@@ -76,7 +78,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
     ("Cast", "", |it| cast(it, it.dtype("to")?)),
     ("CastLike", "", |it| cast(it, it.input(1)?.dtype)),
-    ("Identity", "sequences", |it| one(it.input(0))),
+    ("Identity", "", |it| one(it.input(0))),
     ("Dropout", "training", dropout),
 ];
 
@@ -105,6 +107,35 @@ fn pow<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
             is_whole.select(exact, as_float(base)?.combine(Integer::Pow, exponent)?.cast(base.dtype)?)
         }
     })
+}
+
+fn remainder<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (a, b, is_truncated) = (node.input(0)?, node.input(1)?, node.flag("fmod", false));
+    if !a.dtype.is_float() {
+        return one(a.combine(if is_truncated { Integer::Rem } else { Integer::Mod }, b));
+    }
+    let rest = a.moved(Move::Algorithm(Algorithm::Remainder), &[b], &[])?;
+    if is_truncated {
+        return one(Ok(rest));
+    }
+    let is_opposite = b.less(0.0)?.select(rest.number(0.0).less(rest)?, rest.less(0.0)?)?;
+    one(is_opposite.select(rest.plus(b)?, rest))
+}
+
+/// A count that is negative, or the width or more, shifts every bit out.
+fn shift<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, count) = (node.input(0)?, node.input(1)?.cast(DType::I64)?);
+    let count = count.less(0.0)?.select(count.number(64.0), count.combine(Integer::Min, 64.0)?)?;
+    let op = if node.word("direction", &["LEFT", "RIGHT"])? == "LEFT" { Integer::Shl } else { Integer::Shr };
+    // In two steps, since each goes by six bits of its count.
+    let half = count.combine(Integer::Shr, 1.0)?;
+    one(x.cast(DType::I64)?.combine(op, half)?.combine(op, count.minus(half)?)?.cast(x.dtype))
+}
+
+fn shrink<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, bias, limit) = (node.input(0)?.cast(DType::F32)?, node.float("bias", 0.0), node.float("lambd", 0.5));
+    let above = x.number(limit).less(x)?.select(x.minus(bias)?, x.number(0.0))?;
+    one(x.less(-limit)?.select(x.plus(bias)?, above)?.cast(node.input(0)?.dtype))
 }
 
 fn negated(x: Tensor<'_>) -> Built<'_> {

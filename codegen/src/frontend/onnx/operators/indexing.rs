@@ -1,10 +1,10 @@
 //! The operators that pick some elements, or put some in place.
 
 use gearsmith_core::moves::{Condition, Indexing, Integer};
-use gearsmith_core::{Dim, DimOp, Move};
+use gearsmith_core::{DType, Dim, DimOp, Move};
 
 use super::Operator;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, axis, one};
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Int};
 
@@ -18,8 +18,16 @@ pub(super) const OPERATORS: &[Operator] = &[
         one(it.input(0)?.moved(Move::Gather(Indexing::Elements(it.axis(0)?)), &[it.input(1)?], &[]))
     }),
     ("GatherND", "indices whose last dim is open", gather_nd),
-    ("ScatterElements", "a `reduction`", |it| scatter(it, Indexing::Elements(it.axis(0)?))),
-    ("ScatterND", "a `reduction`", |it| scatter(it, Indexing::Tuples(0))),
+    ("ScatterElements", "", |it| scatter(it, Indexing::Elements(it.axis(0)?))),
+    ("ScatterND", "", |it| scatter(it, Indexing::Tuples(0))),
+    ("TensorScatter", "", into_cache),
+    ("OneHot", "", one_hot),
+    ("EyeLike", "", |it| {
+        let (x, dtype) = (it.ranked(0, 2..=2)?, it.dtype_or_own()?);
+        one(diagonals(x, &x.shape[0], &x.shape[1])?.combine(Integer::Equal, it.graph.int(it.int("k", 0)))?.cast(dtype))
+    }),
+    ("ReverseSequence", "", reverse_sequence),
+    ("CenterCropPad", "", crop_or_pad),
 ];
 
 fn slice<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
@@ -160,9 +168,7 @@ fn gather<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         .filter(|_| indexes.rank() == 0 && x.data().is_none() && x.assumed().is_none())
         .and_then(|ints| ints[0].known())
     {
-        Some(index @ 0..) => {
-            one(x.slice(axis, &Expr::constant(index as usize), &Expr::constant(1), 1)?.with_dims(axis..axis + 1, &[]))
-        }
+        Some(index @ 0..) => one(x.at(axis, index as usize)),
         _ => one(x.gather(axis, indexes)),
     }
 }
@@ -176,6 +182,56 @@ fn gather_nd<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn scatter<'g>(node: &Node<'_, 'g>, indexing: Indexing) -> Outputs<'g> {
-    node.word("reduction", &["none"])?;
-    one(node.input(0)?.moved(Move::Scatter(indexing), &[node.input(1)?, node.input(2)?], &[]))
+    let own = match node.word("reduction", &["none", "add", "mul", "min", "max"])? {
+        "none" => Move::Scatter(indexing),
+        "add" => Move::Accumulate { indexing, op: Integer::Add },
+        "mul" => Move::Accumulate { indexing, op: Integer::Mul },
+        "min" => Move::Accumulate { indexing, op: Integer::Min },
+        _ => Move::Accumulate { indexing, op: Integer::Max },
+    };
+    one(node.input(0)?.moved(own, &[node.input(1)?, node.input(2)?], &[]))
+}
+
+/// The integers below the length of an axis, along that axis.
+fn places(x: Tensor<'_>, axis: usize) -> Built<'_> {
+    x.graph.count(&x.shape[axis])?.unsqueeze(1, x.rank() - 1 - axis)
+}
+
+fn into_cache<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (cache, axis) = (node.ranked(0, 2..=8)?, node.axis(-2)?);
+    let (new, length) = (node.ranked(1, cache.rank()..=cache.rank())?, node.graph.int(&cache.shape[axis]));
+    let firsts = node.optional(2).map_or(Ok(node.graph.int(0)), |firsts| firsts.flat()?.unsqueeze(1, cache.rank() - 1))?;
+    let places = places(new, axis)?.plus(firsts)?;
+    let places = if node.word("mode", &["linear", "circular"])? == "linear" { places } else { places.combine(Integer::Mod, length)? };
+    one(cache.moved(Move::Scatter(Indexing::Elements(axis)), &[places.expand(&new.shape)?, new], &[]))
+}
+
+fn one_hot<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, values, graph) = (node.input(0)?.cast(DType::I64)?, node.ranked(2, 1..=1)?, node.graph);
+    let depth = graph.size(&node.input(1)?.cast(DType::I64)?.reshape(&[])?.measured()?[0])?;
+    let axis = axis(node.int("axis", -1), x.rank() + 1)?;
+    let wanted = x.less(0.0)?.select(x.plus(graph.int(&depth))?, x)?.unsqueeze(axis, 1)?;
+    let is_hot = graph.count(&depth)?.unsqueeze(1, x.rank() - axis)?.combine(Integer::Equal, wanted)?;
+    one(is_hot.select(values.at(0, 1)?, values.at(0, 0)?)?.cast(values.dtype))
+}
+
+fn reverse_sequence<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let x = node.ranked(0, 2..=8)?;
+    let (batch, time) = (axis(node.int("batch_axis", 1), 2)?, axis(node.int("time_axis", 0), 2)?);
+    let (lengths, places) = (node.ranked(1, 1..=1)?.unsqueeze(1, x.rank() - 1 - batch)?, places(x, time)?);
+    let indexes = places.less(lengths)?.select(lengths.minus(places)?.minus(1.0)?, places)?;
+    one(x.moved(Move::Gather(Indexing::Elements(time)), &[indexes.expand(&x.shape)?], &[]))
+}
+
+fn crop_or_pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, sizes, two) = (node.input(0)?, node.sizes(1)?, Expr::constant(2));
+    let sides = node.list("axes").map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(given, x.rank()))?;
+    if sides.len() != sizes.len() {
+        return Err(format!("it has {} sizes for {} axes", sizes.len(), sides.len()));
+    }
+    one(sides.into_iter().zip(&sizes).try_fold(x, |x, (axis, size)| {
+        let (added, dropped) = (size.apply(DimOp::Sub, &x.shape[axis]), x.shape[axis].apply(DimOp::Sub, size));
+        let padded = surrounded(x, axis, [&added.apply(DimOp::Div, &two), &added], x.number(0.0))?;
+        padded.slice(axis, &dropped.apply(DimOp::Div, &two), size, 1)
+    }))
 }

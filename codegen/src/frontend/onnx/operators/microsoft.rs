@@ -24,7 +24,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         let inner = Node { opset: it.int("opset", it.opset), ..it.with_inputs(it.inputs.clone()) };
         unary(&inner, "Softmax").inspect(|_| it.attributes.swap(&inner.attributes))
     }),
-    ("QLinearAveragePool", "three dims", |it| unary(it, "AveragePool")),
+    ("QLinearAveragePool", "", |it| unary(it, "AveragePool")),
     ("QLinearGlobalAveragePool", "", |it| unary(it, "GlobalAveragePool")),
     ("QLinearConcat", "", |it| {
         let parts = (2..it.inputs.len()).step_by(3).map(|position| it.dequantized(position, 1).map(Some));

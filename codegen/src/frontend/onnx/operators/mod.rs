@@ -2,20 +2,31 @@
 
 mod attention;
 mod elementwise;
+mod fused;
 mod indexing;
 mod linear;
+mod losses;
 mod microsoft;
 mod norms;
 mod products;
 mod quantized;
+mod random;
+mod recurrent;
 mod reductions;
 mod resize;
+mod sampling;
+mod selection;
 mod shapes;
+mod signals;
+mod taps;
 mod transformers;
 mod transposed;
+mod trigonometry;
+mod upgrades;
 mod windows;
 
 use super::node::{Node, Outputs};
+use super::proto::Attribute;
 use crate::ir::builder::{Built, Tensor};
 
 type Import = for<'a, 'g> fn(&Node<'a, 'g>) -> Outputs<'g>;
@@ -23,19 +34,29 @@ type Import = for<'a, 'g> fn(&Node<'a, 'g>) -> Outputs<'g>;
 /// A name, what is not supported of it, and its function.
 type Operator = (&'static str, &'static str, Import);
 
-pub(super) const GROUPS: [(&str, &[Operator]); 12] = [
+pub(super) const GROUPS: [(&str, &[Operator]); 22] = [
     ("Elementwise", elementwise::OPERATORS),
+    ("Trigonometry", trigonometry::OPERATORS),
     ("Shapes", shapes::OPERATORS),
     ("Indexing", indexing::OPERATORS),
+    ("Lengths from data", selection::OPERATORS),
     ("Resizing", resize::OPERATORS),
+    ("Sampling", sampling::OPERATORS),
     ("Reductions", reductions::OPERATORS),
     ("Norms", norms::OPERATORS),
     ("Products", products::OPERATORS),
     ("Windows", windows::OPERATORS),
+    ("Other windows", taps::OPERATORS),
+    ("Recurrent", recurrent::OPERATORS),
+    ("Signals", signals::OPERATORS),
+    ("Losses", losses::OPERATORS),
+    ("Random", random::OPERATORS),
+    ("Of older opsets", upgrades::OPERATORS),
     ("Attention", attention::OPERATORS),
     ("Quantised", quantized::OPERATORS),
     (microsoft::DOMAIN, microsoft::OPERATORS),
     (microsoft::DOMAIN, transformers::OPERATORS),
+    (microsoft::DOMAIN, fused::OPERATORS),
 ];
 
 pub(super) fn find(kind: &str, domain: &str) -> Option<Import> {
@@ -50,36 +71,73 @@ impl<'g> Node<'_, 'g> {
         self.optional(position).map_or(Ok(x), |bias| x.plus(bias))
     }
 
-    /// The first result of a standard operator that has its attributes, but these inputs.
-    fn as_if(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Built<'g> {
+    /// The results of a standard operator that has its attributes, but these inputs.
+    fn forward(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Outputs<'g> {
         let node = self.with_inputs(inputs);
         let outputs = find(kind, "").expect("it is a standard operator")(&node);
         self.attributes.swap(&node.attributes);
-        Ok(outputs?[0])
+        outputs
+    }
+
+    fn as_if(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Built<'g> {
+        Ok(self.forward(kind, inputs)?[0])
+    }
+
+    /// The first result of a standard operator with these inputs and attributes.
+    fn call<const N: usize>(&self, kind: &str, inputs: [impl Into<Option<Tensor<'g>>>; N], given: &[(&str, Given<'_>)]) -> Built<'g> {
+        let attribute = |(_, value): &(_, Given<'_>)| match *value {
+            Given::Int(int) => Attribute { int, ..Attribute::default() },
+            Given::Float(float) => Attribute { float, ..Attribute::default() },
+            Given::Ints(ints) => Attribute { ints: ints.into(), ..Attribute::default() },
+            Given::Word(word) => Attribute { text: word.into(), ..Attribute::default() },
+        };
+        let attributes = Vec::from_iter(given.iter().map(attribute));
+        let node = Node {
+            graph: self.graph,
+            opset: 23,
+            feeds_product: self.feeds_product,
+            inputs: inputs.map(Into::into).into(),
+            spans: vec![None; N],
+            span_of_result: None.into(),
+            outputs: &self.outputs[..1],
+            attributes: Vec::from_iter(given.iter().map(|it| it.0).zip(&attributes)).into(),
+        };
+        Ok(find(kind, "").expect("it is a standard operator")(&node)?[0])
     }
 }
 
-/// Gives a node's first result the float type of its first float input, as ONNX does. What an operator is composed of
-/// may be wider.
-pub(super) fn typed<'g>(kind: &str, node: &Node<'_, 'g>, mut outputs: Vec<Tensor<'g>>) -> Outputs<'g> {
+/// The value of an attribute.
+enum Given<'a> {
+    Int(i64),
+    Float(f32),
+    Ints(&'a [i64]),
+    Word(&'a str),
+}
+
+/// The results of a known operator. They have the float type of its first float input, as in ONNX, though what the
+/// operator is composed of may be wider.
+pub(super) fn import<'g>(kind: &str, domain: &str, node: &Node<'_, 'g>) -> Outputs<'g> {
+    let is_older = |it: &&(&str, i64, _)| node.opset < it.1 && it.0.split(' ').any(|name| name == kind);
+    let mut outputs = match upgrades::UPGRADES.iter().filter(|_| super::is_standard(domain)).find(is_older) {
+        Some(upgrade) => upgrade.2(node, kind),
+        None => find(kind, domain).expect("it is known")(node),
+    }?;
     let mut floats = node.inputs.iter().flatten().filter(|input| input.dtype.is_float());
     let lead = match kind {
-        "Cast" | "CastLike" | "DequantizeLinear" => None,
-        "RMSNormalization" => floats.next_back(),
+        "Cast" | "CastLike" | "DequantizeLinear" | "EyeLike" | "OneHot" | "Bernoulli" | "RandomNormalLike" | "RandomUniformLike" => None,
+        "RMSNormalization" | "SimplifiedLayerNormalization" => floats.next_back(),
         _ => floats.next(),
     };
-    if let Some((lead, first)) = lead.zip(outputs.first_mut()).filter(|(_, first)| first.dtype.is_float()) {
-        *first = first.cast(lead.dtype)?;
+    let count = if ["LSTM", "GRU", "RNN"].contains(&kind) { 3 } else { 1 };
+    for (lead, output) in std::iter::repeat_n(lead, count).flatten().zip(&mut outputs).filter(|it| it.1.dtype.is_float()) {
+        *output = output.cast(lead.dtype)?;
     }
     Ok(outputs)
 }
 
-pub(super) fn refusal(kind: &str, domain: &str) -> String {
-    match kind {
-        _ if !super::is_standard(domain) => format!("this operator of `{domain}` is not supported; `op_name_map` can send it to a kernel of yours"),
-        "NonZero" | "Compress" | "Unique" | "NonMaxSuppression" => {
-            "the shape of its result depends on data, but shapes must follow from the input shapes; `out_nodes` can end the model before it".into()
-        }
-        _ => "this operator is not supported; docs/onnx.md lists those that are".into(),
+pub(super) fn refusal(domain: &str) -> String {
+    match super::is_standard(domain) {
+        true => "this operator is not supported; docs/onnx.md lists those that are".into(),
+        false => format!("this operator of `{domain}` is not supported; `op_name_map` can send it to a kernel of yours"),
     }
 }

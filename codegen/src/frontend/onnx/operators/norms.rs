@@ -4,8 +4,9 @@ use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Dim};
 
 use super::Operator;
-use super::reductions::sum;
-use crate::frontend::onnx::node::{Node, Outputs, one};
+use super::indexing::surrounded;
+use super::reductions::{mean, sum};
+use crate::frontend::onnx::node::{Node, Outputs, axes, one};
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::dag::Unary;
 use crate::ir::{Expr, Literal};
@@ -16,7 +17,15 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("GroupNormalization", "", group_norm),
     ("LayerNormalization", "", layer_norm),
     ("RMSNormalization", "", rms_norm),
+    ("SimplifiedLayerNormalization", "", rms_norm),
     ("LpNormalization", "", lp_norm),
+    ("MeanVarianceNormalization", "", |it| {
+        let x = it.input(0)?.cast(DType::F32)?;
+        let axes = axes(it.list("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
+        let centred = x.minus(mean(x, &axes)?)?;
+        one(centred.over(mean(centred.times(centred)?, &axes)?.unary(Unary::Sqrt)?.plus(1e-9)?))
+    }),
+    ("LRN", "", across_channels),
 ];
 
 fn epsilon(node: &Node<'_, '_>) -> Literal {
@@ -83,4 +92,13 @@ fn lp_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         p => return Err(format!("`p` cannot be {p}")),
     };
     one(norm.combine(Integer::Equal, 0.0)?.select(x.number(0.0), x.over(norm)?))
+}
+
+fn across_channels<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, size) = (node.ranked(0, 2..=8)?.cast(DType::F32)?, node.positive("size", node.required("size")?.int)?);
+    let padded = surrounded(x, 1, [(size - 1) / 2, size / 2].map(Expr::constant).each_ref(), x.number(0.0))?;
+    let square = |first| padded.slice(1, &Expr::constant(first), &x.shape[1], 1).and_then(|x| x.times(x));
+    let squares = (1..size).try_fold(square(0)?, |sum, first| sum.plus(square(first)?))?;
+    let base = squares.times(node.float("alpha", 1e-4) / size as f32)?.plus(node.float("bias", 1.0))?;
+    one(x.over(base.combine(Integer::Pow, node.float("beta", 0.75))?))
 }

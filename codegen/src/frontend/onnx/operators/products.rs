@@ -1,7 +1,8 @@
-//! Matrix products, in their three spellings.
+//! Matrix products, in their three spellings, and the determinant.
 
 use gearsmith_core::contraction::Product;
-use gearsmith_core::{Contraction, Dim};
+use gearsmith_core::moves::Algorithm;
+use gearsmith_core::{Contraction, Dim, Move};
 
 use super::Operator;
 use super::reductions::sum;
@@ -11,6 +12,7 @@ use crate::ir::builder::{Built, Tensor};
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("MatMul", "integers", |it| one(it.input(0)?.matmul(it.input(1)?))),
+    ("Det", "", |it| one(it.input(0)?.moved(Move::Algorithm(Algorithm::Determinant), &[], &[]))),
     ("Gemm", "integers", gemm),
     ("Einsum", "products of integers, and an index that is repeated in one operand", einsum),
 ];

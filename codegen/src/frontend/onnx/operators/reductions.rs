@@ -26,9 +26,11 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("ArgMax", "", |it| extreme_index(it, true)),
     ("ArgMin", "", |it| extreme_index(it, false)),
     ("TopK", "", top_k),
-    ("CumSum", "", cumulative_sum),
-    ("Softmax", "", |it| softmax(it, "softmax")),
-    ("LogSoftmax", "", |it| softmax(it, "log_softmax")),
+    ("CumSum", "", |it| cumulative(it, Integer::Add, 0.0)),
+    ("CumProd", "", |it| cumulative(it, Integer::Mul, 1.0)),
+    ("Softmax", "", |it| by_rows(it, |x, axis| x.kernel("softmax", &[], &[Literal::Int(axis as i64)]))),
+    ("LogSoftmax", "", |it| by_rows(it, |x, axis| x.kernel("log_softmax", &[], &[Literal::Int(axis as i64)]))),
+    ("Hardmax", "", |it| by_rows(it, hardmax)),
 ];
 
 /// It keeps the dims.
@@ -87,26 +89,31 @@ fn extreme_index<'g>(node: &Node<'_, 'g>, largest: bool) -> Outputs<'g> {
 
 fn top_k<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, axis, largest, _) = (node.input(0)?, node.axis(-1)?, node.flag("largest", true), node.take("sorted"));
-    let indexes = x.moved(Move::Top { axis, largest, last: false }, &[], &[node.graph.size(&node.known_one(1)?)?])?;
+    let indexes = x.moved(Move::Top { axis, largest, last: false }, &[], &[node.size(1)?])?;
     Ok(vec![x.moved(Move::Gather(Indexing::Elements(axis)), &[indexes], &[])?, indexes])
 }
 
-fn cumulative_sum<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, given) = (node.input(0)?, node.known_one(1)?.known().ok_or("its axis must be a constant")?);
+fn cumulative<'g>(node: &Node<'_, 'g>, op: Integer, identity: f32) -> Outputs<'g> {
+    let (x, given) = (node.input(0)?, node.numbers(1)?.and_then(|list| list.first().copied()).ok_or("it names no axis")?);
     let (axis, is_reversed) = (axis(given, x.rank())?, node.flag("reverse", false));
     let turned = |x: Tensor<'g>| if is_reversed { x.reversed(axis) } else { Ok(x) };
     let mut terms = turned(x)?;
     if node.flag("exclusive", false) {
         let (zero, first) = (Expr::default(), x.shape[axis].apply(DimOp::Min, &Expr::constant(1)));
-        terms = surrounded(terms, axis, [&first, &zero], x.number(0.0))?.slice(axis, &zero, &x.shape[axis], 1)?;
+        terms = surrounded(terms, axis, [&first, &zero], x.number(identity))?.slice(axis, &zero, &x.shape[axis], 1)?;
     }
     let dtype = if x.dtype == DType::Bool { DType::I64 } else { x.dtype };
-    one(turned(terms.cast(dtype)?.moved(Move::Scan { axis, op: Integer::Add, running: true }, &[], &[])?))
+    one(turned(terms.cast(dtype)?.moved(Move::Scan { axis, op, running: true }, &[], &[])?))
 }
 
-fn softmax<'g>(node: &Node<'_, 'g>, kind: &str) -> Outputs<'g> {
+fn hardmax(x: Tensor<'_>, axis: usize) -> Built<'_> {
+    let best = x.moved(Move::Top { axis, largest: true, last: false }, &[], &[Expr::constant(1)])?;
+    x.graph.count(&x.shape[axis])?.unsqueeze(1, x.rank() - 1 - axis)?.combine(Integer::Equal, best)?.cast(x.dtype)
+}
+
+fn by_rows<'g>(node: &Node<'_, 'g>, function: fn(Tensor<'g>, usize) -> Built<'g>) -> Outputs<'g> {
     let (x, axis) = (node.input(0)?, node.axis(if node.opset < 13 { 1 } else { -1 })?);
     // Before opset 13, a row is all the dims from the axis on.
     let rows = if node.opset < 13 { x.with_dims(axis..x.rank(), &[Expr::product(&x.shape[axis..])])? } else { x };
-    one(rows.kernel(kind, &[], &[Literal::Int(axis as i64)])?.reshape(&x.shape))
+    one(function(rows, axis)?.reshape(&x.shape))
 }

@@ -7,7 +7,7 @@ use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Dim, DimOp};
 
 use super::Operator;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one};
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
 use crate::ir::Expr;
 use crate::ir::builder::{Built, GraphBuilder, Tensor};
 use crate::ir::dag::Unary;
@@ -66,7 +66,14 @@ fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>
         return Err(format!("it needs a scale or a size for each of {} axes", lengths.len()));
     }
     if let (Some(scales), None) = (given(2), given(3)) {
-        let data = scales.data().ok_or_else(|| depends_on_data(scales))?;
+        let Some(data) = scales.data() else {
+            let target = |(index, length): (usize, &Expr)| {
+                let scale = scales.at(0, index)?.cast(DType::F32)?;
+                let size = real(graph, length)?.times(scale)?.cast(DType::I64)?.measured()?;
+                Ok((graph.size(&size[0])?, scale))
+            };
+            return lengths.iter().enumerate().map(target).collect();
+        };
         scales.fix();
         let target = |(index, length): (usize, &Expr)| {
             let scale = Some(data.float(index)).filter(|scale| (1e-3..1e4).contains(scale));
@@ -160,7 +167,7 @@ impl Method {
         let (mut taps, mut total) = (Vec::new(), fraction.number(0.0));
         for offset in if self.mode == "linear" { &[0.0, 1.0][..] } else { &[-1.0, 0.0, 1.0, 2.0] } {
             let (wanted, mut weight) =
-                (before.plus(*offset)?, self.weight(fraction.minus(*offset)?.unary(Unary::Abs)?, *offset)?);
+                (before.plus(*offset)?, weight(self.mode, self.cubic, fraction.minus(*offset)?.unary(Unary::Abs)?, *offset)?);
             let indexes = wanted.clamp(0.0, last)?;
             if self.excludes_outside {
                 weight = indexes.combine(Integer::Equal, wanted)?.select(weight, weight.number(0.0))?;
@@ -174,17 +181,14 @@ impl Method {
         };
         taps[1..].iter().try_fold(term(&taps[0])?, |sum, tap| sum.plus(term(tap)?))
     }
+}
 
-    /// That of the neighbour at an offset, given its distance.
-    fn weight<'g>(&self, distance: Tensor<'g>, offset: f32) -> Built<'g> {
-        let a = self.cubic;
-        let coefficients: &[f32] = match self.mode {
-            "linear" => &[-1.0, 1.0],
-            _ if (0.0..=1.0).contains(&offset) => &[a + 2.0, -(a + 3.0), 0.0, 1.0],
-            _ => &[a, -5.0 * a, 8.0 * a, -4.0 * a],
-        };
-        coefficients[1..]
-            .iter()
-            .try_fold(distance.number(coefficients[0]), |sum, &next| distance.times(sum)?.plus(next))
-    }
+/// That of the neighbour at an offset, given its distance. `a` is the cubic's coefficient.
+pub(super) fn weight<'g>(mode: &str, a: f32, distance: Tensor<'g>, offset: f32) -> Built<'g> {
+    let coefficients: &[f32] = match mode {
+        "linear" => &[-1.0, 1.0],
+        _ if (0.0..=1.0).contains(&offset) => &[a + 2.0, -(a + 3.0), 0.0, 1.0],
+        _ => &[a, -5.0 * a, 8.0 * a, -4.0 * a],
+    };
+    coefficients[1..].iter().try_fold(distance.number(coefficients[0]), |sum, &next| distance.times(sum)?.plus(next))
 }

@@ -1,11 +1,12 @@
 //! Constants, shape arithmetic, and the operators that only rearrange.
 
-use gearsmith_core::moves::Condition;
+use gearsmith_core::moves::{Condition, Integer};
 use gearsmith_core::{DType, Dim, DimOp, Listed};
 
 use super::Operator;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, depends_on_data, one};
-use crate::ir::builder::check_length;
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
+use crate::ir::builder::{Built, Tensor, check_length};
+use crate::ir::dag::Unary;
 use crate::ir::{Expr, Int};
 use crate::source::TensorData;
 
@@ -72,27 +73,54 @@ fn range<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let x = node.input(position)?;
         let is_whole =
             !x.dtype.is_float() || x.scalar().is_some_and(|value| value.fract() == 0.0) || x.view().is_some();
-        let ints = x.cast(DType::I64)?.sizes()?.filter(|ints| is_whole && ints.len() == 1);
-        ints.map(|mut ints| ints.remove(0)).ok_or_else(|| depends_on_data(x))
+        let ints = if x.dtype.is_float() { x.cast(DType::I64)?.sizes()? } else { Some(x.measured()?) };
+        Ok::<_, String>(ints.filter(|ints| is_whole && ints.len() == 1).map(|mut ints| ints.remove(0)))
     };
-    let count = match [start, limit, delta].map(|x| x.scalar()) {
-        [Some(start), Some(limit), Some(delta)] => {
+    let step = delta.cast(DType::I64)?.ints().and_then(|_| whole(2).ok()??.known()).filter(|step| *step != 0);
+    let count = match ([start, limit, delta].map(|x| x.scalar()), step) {
+        ([Some(start), Some(limit), Some(delta)], _) => {
             Expr::constant((f64::from(limit - start) / f64::from(delta)).ceil() as usize)
         }
-        _ => {
-            let step = whole(2)?.known().filter(|step| *step != 0).ok_or("its step must be a constant other than 0")?;
-            let (span, stride) =
-                (whole(1)?.minus(&whole(0)?).times(&step.signum().into()), step.unsigned_abs() as usize);
-            span.size().apply(DimOp::Add, &Expr::constant(stride - 1)).apply(DimOp::Div, &Expr::constant(stride))
-        }
+        (_, step) => match step.map(|step| Ok::<_, String>((step, whole(0)?, whole(1)?))).transpose()? {
+            Some((step, Some(start), Some(limit))) => {
+                let (span, stride) = (limit.minus(&start).times(&step.signum().into()), step.unsigned_abs() as usize);
+                span.size().apply(DimOp::Add, &Expr::constant(stride - 1)).apply(DimOp::Div, &Expr::constant(stride))
+            }
+            _ => computed_count(limit.minus(start)?, delta)?.as_size(&node.outputs[0])?,
+        },
     };
     let steps = node.graph.count(&count)?.cast(if start.dtype.is_float() { DType::F32 } else { start.dtype })?;
     let scaled = if delta.is_all(|delta| delta == 1.0) { steps } else { steps.times(delta.reshape(&[])?)? };
     one(if start.is_all(|start| start == 0.0) { scaled } else { scaled.plus(start.reshape(&[])?)? }.cast(start.dtype))
 }
 
+/// How many steps it takes to cover a span.
+fn computed_count<'g>(span: Tensor<'g>, step: Tensor<'g>) -> Built<'g> {
+    let count = match span.dtype.is_float() {
+        true => span.cast(DType::F32)?.over(step)?.unary(Unary::Ceil)?.cast(DType::I64)?,
+        false => span.plus(step)?.minus(step.clamp(-1.0, 1.0)?)?.over(step)?,
+    };
+    count.combine(Integer::Max, 0.0)
+}
+
+/// The dims in a list that comes from data, where any may be −1 or 0.
+fn dims_from_data<'g>(x: Tensor<'g>, list: Tensor<'g>, allows_zero: bool) -> Outcome<Vec<Expr>> {
+    let (graph, given) = (x.graph, list.measured()?);
+    let old = (0..given.len()).map(|dim| x.shape.get(dim).filter(|_| !allows_zero).map_or(0.into(), Int::from));
+    let kept = list.not()?.select(graph.ints(old.collect(), vec![given.len()], list.dtype), list)?;
+    let others = super::reductions::combined(kept.less(0.0)?.select(kept.number(1.0), kept)?, &[0], Integer::Mul)?;
+    let rest = graph.int(&Expr::product(&x.shape)).over(others.combine(Integer::Max, 1.0)?)?;
+    let dims = kept.less(0.0)?.select(rest, kept)?;
+    let dim = |(index, dim): (usize, &Int)| match dim.known() {
+        Some(1..) => Ok(dim.size()),
+        _ => dims.at(0, index)?.as_size(list.name()),
+    };
+    given.iter().enumerate().map(dim).collect()
+}
+
 fn reshape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, given, allows_zero) = (node.input(0)?, node.known_list(1)?, node.flag("allowzero", false));
+    let (x, list, allows_zero) = (node.input(0)?, node.input(1)?, node.flag("allowzero", false));
+    let Some(given) = list.sizes()? else { return one(x.reshape(&dims_from_data(x, list.flat()?, allows_zero)?)) };
     let open = given.iter().position(|dim| dim.known() == Some(-1));
     let dim = |(index, dim): (usize, &Int)| match dim.known() {
         _ if Some(index) == open => Ok(Expr::constant(1)),
@@ -137,12 +165,13 @@ fn flatten<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn squeeze<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let x = node.input(0)?;
-    let dropped = match (node.list_or_input("axes", 1)?.filter(|axes| !axes.is_empty()), x.fixed_shape()) {
-        (Some(given), _) => axes(&given, x.rank())?,
-        (None, Some(shape)) => (0..x.rank()).filter(|&dim| shape[dim] == 1).collect(),
-        (None, None) => {
+    let ranges = Vec::from_iter(x.shape.iter().map(|dim| dim.range(&node.graph.ranges)));
+    let dropped = match node.list_or_input("axes", 1)?.filter(|axes| !axes.is_empty()) {
+        Some(given) => axes(&given, x.rank())?,
+        None if ranges.iter().any(|&(least, most)| least < most && (least..=most).contains(&1)) => {
             return Err(format!("it names no axes, so its rank depends on which dims of {} are 1", Listed(&x.shape)));
         }
+        None => (0..x.rank()).filter(|&dim| ranges[dim] == (1, 1)).collect(),
     };
     dropped
         .iter()

@@ -4,17 +4,18 @@ use gearsmith_core::Contraction;
 use gearsmith_core::contraction::{Convolution, Padding, Pooling, Statistic, Window};
 use gearsmith_core::moves::Integer;
 
-use super::Operator;
 use super::reductions::{combined, mean};
+use super::{Operator, taps};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::builder::{Affine, Built, Tensor};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    ("Conv", "three dims", convolution),
+    ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
     ("ConvTranspose", "three dims", super::transposed::convolution),
-    ("MaxPool", "three dims, and the output `Indices`", |it| pool(it, Statistic::Max)),
-    ("AveragePool", "three dims", |it| {
-        pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean })
+    ("MaxPool", "", |it| if it.input(0)?.rank() > 4 || it.wants(1) { taps::greatest(it) } else { pool(it, Statistic::Max) }),
+    ("AveragePool", "", |it| match it.input(0)?.rank() {
+        5.. => taps::average(it),
+        _ => pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean }),
     }),
     ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
     ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),

@@ -1,17 +1,21 @@
-//! Goes through the nodes of a model, and those of its functions and constant branches, and makes their tensors.
+//! Goes through the nodes of a model, and those of its functions and subgraphs, and makes their tensors.
 
-use std::collections::{HashMap, HashSet};
+mod control;
+pub(super) mod sequences;
+
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use gearsmith_core::limits;
 
 use super::node::{Node, Outcome, Outputs};
+use super::scope::{Level, Named, Scope};
 use super::{Model, is_standard, narrow, operators, proto};
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table};
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
-use crate::ir::builder::{GraphBuilder, Span, Tensor};
+use crate::ir::builder::{GraphBuilder, Tensor};
 use crate::options::{Label, Options};
 use crate::source::Text;
 
@@ -19,7 +23,15 @@ use crate::source::Text;
 pub(super) struct Fault {
     pub node: Label,
     pub cause: String,
+    /// Whether its operator is known.
+    pub is_of_form: bool,
 }
+
+/// Those of a node. Any that are lacking were lost to a fault.
+type Results<'a, 'g> = Outcome<Vec<Named<'a, 'g>>>;
+
+/// The operators that have subgraphs.
+pub(super) const CONTROL: [&str; 3] = ["If", "Loop", "Scan"];
 
 pub(super) struct Importer<'a, 'g> {
     graph: &'g GraphBuilder<'g>,
@@ -32,82 +44,28 @@ pub(super) struct Importer<'a, 'g> {
     /// Whether the results of the current node reach a product or a convolution.
     feeds_product: bool,
     pub faults: Vec<Fault>,
-}
-
-/// The names of the graph, or of one call of a function.
-#[derive(Default)]
-struct Scope<'a, 'g> {
-    opset: i64,
-    values: HashMap<&'a str, Named<'a, 'g>>,
-    /// Those that have integers of 4 or 16 bits, which the graph holds in a wider dtype.
-    spans: HashMap<&'a str, Span>,
-    attributes: Vec<(&'a str, &'a proto::Attribute)>,
-    /// What stands before the name of each node.
-    path: String,
-}
-
-#[derive(Clone, Copy)]
-enum Named<'a, 'g> {
-    Tensor(Tensor<'g>),
-    /// An initializer that nothing has read yet.
-    Stored(&'a proto::Tensor),
-    /// An optional input of a function.
-    Absent,
-    /// The output of a node with a fault, or of one after that.
-    Lost,
+    /// The branches that were left out.
+    pub notes: Vec<Fault>,
 }
 
 impl<'a, 'g> Importer<'a, 'g> {
     pub fn new(graph: &'g GraphBuilder<'g>, model: &'a Model, options: &'a Options, registry: &'a Registry) -> Self {
-        let scope = Scope { opset: model.opset, ..Scope::default() };
-        let mut importer = Self {
-            graph,
-            model,
-            options,
-            registry,
-            scope,
-            depth: 0,
-            count: 0,
-            feeds_product: false,
-            faults: Vec::new(),
-        };
-        importer.declare(&model.graph);
-        importer
+        let (mut scope, (faults, notes)) = (Scope { opset: model.opset, ..Scope::default() }, Default::default());
+        scope.enter(&model.graph, None);
+        Self { graph, model, options, registry, scope, depth: 0, count: 0, feeds_product: false, faults, notes }
     }
 
-    /// Gives a name its tensor. `None` spares those that read it any further report.
-    pub fn define(&mut self, name: &'a str, tensor: Option<Tensor<'g>>) {
-        tensor.inspect(|tensor| _ = tensor.name.set(format!("{}{name}", self.scope.path)));
-        self.scope.values.insert(name, tensor.map_or(Named::Lost, Named::Tensor));
+    pub fn define(&mut self, name: &'a str, tensor: Tensor<'g>) {
+        self.scope.define(name, Named::Tensor(tensor));
     }
 
     /// `None` if it was lost to a fault.
     pub fn tensor(&mut self, name: &str) -> Outcome<Option<Tensor<'g>>> {
-        match self.find(name)? {
+        match self.scope.find(name, self.graph)? {
             Named::Tensor(tensor) => Ok(Some(tensor)),
             Named::Lost => Ok(None),
+            Named::Sequence(_) => Err(format!("`{name}` is a sequence, but an output must be a tensor")),
             _ => Err(format!("`{name}` is left out, but is needed")),
-        }
-    }
-
-    fn declare(&mut self, graph: &'a proto::Graph) {
-        self.scope.values.extend(graph.initializers.iter().map(|tensor| (&*tensor.name, Named::Stored(tensor))));
-        let inputs = graph.inputs.iter().filter_map(|it| Some((&*it.name, it.kind.as_ref()?.tensor.as_ref()?.dtype)));
-        let codes = inputs.chain(graph.initializers.iter().map(|tensor| (&*tensor.name, tensor.dtype)));
-        self.scope.spans.extend(codes.filter_map(|(name, code)| Some((name, narrow(code.into())?.1))));
-    }
-
-    fn find(&mut self, name: &str) -> Outcome<Named<'a, 'g>> {
-        match self.scope.values.get(name) {
-            _ if name.is_empty() => Ok(Named::Absent),
-            Some(&Named::Stored(stored)) => {
-                let data = stored.data().map_err(|cause| format!("`{name}` {cause}"))?;
-                let tensor = self.graph.stored(data, true);
-                self.define(&stored.name, Some(tensor));
-                Ok(Named::Tensor(tensor))
-            }
-            Some(&named) => Ok(named),
-            None => Err(format!("`{name}` is neither an input, an initializer nor the output of an earlier node")),
         }
     }
 
@@ -116,28 +74,57 @@ impl<'a, 'g> Importer<'a, 'g> {
         let factors = feeding_products(&nodes);
         for node in nodes {
             self.feeds_product = outer || node.outputs.iter().any(|name| factors.contains(name));
-            let label = Label { name: format!("{}{}", self.scope.path, node.name), kind: node.kind.clone() };
+            let (label, before) = (self.label(node), self.faults.len());
             self.count += 1;
             let outputs = match self.count.checked_sub(limits::NODES) {
                 Some(2..) => return,
                 Some(1) => Err(format!("with its functions, the model is over the limit of {} nodes", limits::NODES)),
-                _ => self.node(node, &label),
+                _ if self.is_known(node) => self.node(node, &label),
+                _ => Ok(Vec::new()),
             };
+            if self.faults.len() == before && !outputs.as_ref().is_ok_and(|outputs| !outputs.is_empty()) {
+                self.survey(node);
+            }
             let outputs = outputs.unwrap_or_else(|cause| {
-                self.faults.push(Fault { node: label, cause });
+                self.faults.push(Fault { node: label, cause, is_of_form: self.count < limits::NODES });
                 Vec::new()
             });
             for (index, name) in node.outputs.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-                if !self.scope.values.contains_key(&**name) || self.depth > 0 {
-                    self.define(name, outputs.get(index).copied().flatten());
+                if !self.scope.levels[0].values.contains_key(&**name) || self.depth > 0 {
+                    self.scope.define(name, outputs.get(index).cloned().unwrap_or(Named::Lost));
                 }
             }
         }
     }
 
-    fn node(&mut self, written: &'a proto::Node, label: &Label) -> Outcome<Vec<Option<Tensor<'g>>>> {
+    fn label(&self, node: &proto::Node) -> Label {
+        Label { name: format!("{}{}", self.scope.path, node.name), kind: node.kind.clone() }
+    }
+
+    fn function(&self, node: &proto::Node) -> Option<&'a proto::Function> {
+        self.model.functions.get(&[&node.domain, &node.kind, &node.overload].map(String::clone))
+    }
+
+    fn is_known(&self, node: &proto::Node) -> bool {
+        let is_own = is_standard(&node.domain) && CONTROL.iter().chain(&sequences::OPERATORS).any(|it| *it == node.kind);
+        is_own
+            || !node.overload.is_empty()
+            || self.options.kernel_for(&node.kind).is_some()
+            || self.function(node).is_some()
+            || operators::find(&node.kind, &node.domain).is_some()
+    }
+
+    /// Reports the unknown operators of a node that was not imported, and of its subgraphs.
+    fn survey(&mut self, node: &proto::Node) {
+        if !self.is_known(node) {
+            self.faults.push(Fault { node: self.label(node), cause: operators::refusal(&node.domain), is_of_form: false });
+        }
+        node.attributes.iter().filter_map(|it| it.graph.as_ref()).flat_map(|it| &it.nodes).for_each(|it| self.survey(it));
+    }
+
+    fn node(&mut self, written: &'a proto::Node, label: &Label) -> Results<'a, 'g> {
         let (kind, domain) = (&*written.kind, &written.domain);
-        let named = written.inputs.iter().map(|name| self.find(name)).collect::<Outcome<Vec<_>>>();
+        let named = written.inputs.iter().map(|name| self.scope.find(name, self.graph)).collect::<Outcome<Vec<_>>>()?;
         let passed = |name: &str| self.scope.attributes.iter().find(|(own, _)| *own == name).map(|it| it.1);
         let attribute = |it: &'a proto::Attribute| {
             Some((&*it.name, if it.reference.is_empty() { it } else { passed(&it.reference)? }))
@@ -156,54 +143,52 @@ impl<'a, 'g> Importer<'a, 'g> {
         }
         let of_value = attributes.iter().find_map(|(_, it)| narrow(it.tensor.as_ref()?.dtype.into()));
         let span_of_result = spans.first().copied().flatten().filter(|_| passes_on).or(of_value.map(|it| it.1)).into();
-        let function = self.model.functions.get(&[domain.clone(), kind.into(), written.overload.clone()]);
-        if let Some(function) = function.filter(|_| kernel.is_none()) {
-            return self.call(function, named?, attributes, &label.name);
+        if let Some(function) = self.function(written).filter(|_| kernel.is_none()) {
+            return self.call(function, named, attributes, &label.name);
         }
         if kernel.is_none() && !written.overload.is_empty() {
             return Err(format!("the model has no function with its overload `{}`", written.overload));
         }
-        let operator = operators::find(kind, domain);
-        if kernel.is_none() && operator.is_none() && (kind != "If" || !is_standard(domain)) {
-            return Err(operators::refusal(kind, domain));
+        if named.iter().any(|named| matches!(named, Named::Lost)) {
+            return Ok(Vec::new());
         }
-        let tensor = |named: &Named<'a, 'g>| match *named {
-            Named::Tensor(tensor) => Some(Some(tensor)),
-            Named::Lost => None,
-            _ => Some(None),
-        };
-        let Some(inputs) = named?.iter().map(tensor).collect() else { return Ok(Vec::new()) };
+        if written.outputs.is_empty() {
+            return Err("it has no output".into());
+        }
         let node = Node {
             graph: self.graph,
             opset: self.scope.opset,
             feeds_product: self.feeds_product,
-            inputs,
+            inputs: named.iter().map(|named| named.tensor().ok()).collect(),
             spans,
             span_of_result,
             outputs: &written.outputs,
             attributes: attributes.into(),
         };
         self.graph.labels.replace(Rc::new([label.clone()]));
-        let outputs = match (kernel, operator) {
-            (Some(kernel), _) => mapped(&node, kernel, self.registry, self.options)?,
-            (None, Some(operator)) => operators::typed(kind, &node, operator(&node)?)?,
-            (None, None) => return self.branch(&node),
+        let sequence = written.inputs.iter().zip(&named).find(|it| matches!(it.1, Named::Sequence(_)));
+        let tensors = |outputs: Vec<Tensor<'g>>| outputs.into_iter().map(Named::Tensor).collect();
+        let outputs: Vec<_> = match (kernel, kind, sequence) {
+            (None, "If", _) => self.branch(&node)?,
+            (None, "Loop", _) => self.repeat(&node, &named)?,
+            (None, "Scan", _) => self.scan(&node, &named)?,
+            (None, "Identity", Some(_)) => named,
+            (None, ..) if sequences::OPERATORS.contains(&kind) => vec![sequences::import(kind, &node, named.first())?],
+            (_, _, Some((name, _))) => return Err(format!("`{name}` is a sequence, where it needs a tensor")),
+            (Some(kernel), ..) => tensors(mapped(&node, kernel, self.registry, self.options)?),
+            (None, ..) => tensors(operators::import(kind, domain, &node)?),
         };
         if let Some((name, _)) = node.attributes.borrow().first() {
             return Err(format!("its attribute `{name}` is not supported"));
         }
         self.scope.spans.extend(written.outputs.first().map(String::as_str).zip(node.span_of_result.get()));
         match (outputs.len()..written.outputs.len()).find(|&output| node.wants(output)) {
-            Some(output) => Err(format!("its output {output} is not supported")),
-            None => Ok(outputs.into_iter().map(Some).collect()),
+            Some(output) if !outputs.is_empty() || self.faults.is_empty() => Err(format!("its output {output} is not supported")),
+            _ => Ok(outputs),
         }
     }
 
-    fn nested(
-        &mut self,
-        nodes: &'a [proto::Node],
-        outputs: impl Iterator<Item = &'a str>,
-    ) -> Outcome<Vec<Option<Tensor<'g>>>> {
+    fn nested(&mut self, nodes: &'a [proto::Node], outputs: impl Iterator<Item = &'a str>) -> Results<'a, 'g> {
         const MOST_DEPTH: usize = 32;
         if self.depth == MOST_DEPTH {
             return Err(format!("its functions and branches are over the limit of {MOST_DEPTH} deep"));
@@ -211,7 +196,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.depth += 1;
         self.run(nodes);
         self.depth -= 1;
-        outputs.map(|name| if self.count > limits::NODES { Ok(None) } else { self.tensor(name) }).collect()
+        outputs.map(|name| if self.count > limits::NODES { Ok(Named::Lost) } else { self.scope.find(name, self.graph) }).collect()
     }
 
     fn call(
@@ -220,35 +205,18 @@ impl<'a, 'g> Importer<'a, 'g> {
         inputs: Vec<Named<'a, 'g>>,
         mut attributes: Vec<(&'a str, &'a proto::Attribute)>,
         name: &str,
-    ) -> Outcome<Vec<Option<Tensor<'g>>>> {
+    ) -> Results<'a, 'g> {
         let opset =
             super::opset(&function.opsets, self.model.opset).map_err(|cause| format!("its function {cause}"))?;
         attributes.extend(function.defaults.iter().map(|it| (&*it.name, it)));
         let values =
             function.inputs.iter().map(String::as_str).zip(inputs.into_iter().chain(std::iter::repeat(Named::Absent)));
-        let outer = std::mem::replace(
-            &mut self.scope,
-            Scope { opset, values: values.collect(), spans: HashMap::new(), attributes, path: format!("{name}/") },
-        );
+        let levels = vec![Level { values: values.collect(), condition: None }];
+        let inner = Scope { opset, levels, attributes, path: format!("{name}/"), ..Scope::default() };
+        let outer = std::mem::replace(&mut self.scope, inner);
         let outputs = self.nested(&function.nodes, function.outputs.iter().map(String::as_str));
         self.scope = outer;
         outputs
-    }
-
-    /// `If`, where the shapes decide it for every call.
-    fn branch(&mut self, node: &Node<'a, 'g>) -> Outcome<Vec<Option<Tensor<'g>>>> {
-        let condition = node.input(0)?;
-        let Some(truth) = condition.sizes()?.and_then(|ints| ints.first()?.known()) else {
-            return Err(format!("its branch depends on `{}`, which the build cannot decide", condition.name()));
-        };
-        let graph = node
-            .required(if truth == 0 { "else_branch" } else { "then_branch" })?
-            .graph
-            .as_ref()
-            .ok_or("its branch is no graph")?;
-        self.declare(graph);
-        let outputs = self.nested(&graph.nodes, graph.outputs.iter().map(|output| &*output.name))?;
-        if outputs.len() < node.outputs.len() { Err("its branch has too few outputs".into()) } else { Ok(outputs) }
     }
 }
 
