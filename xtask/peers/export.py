@@ -116,8 +116,63 @@ def distilgpt2(path: Path) -> None:
     )
 
 
+def of_hub(repository: str, file: str, path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    shutil.copy(hf_hub_download(repository, file), path)
+
+
+def silero(path: Path) -> None:
+    """From its makers' package, `silero-vad`."""
+    from importlib.metadata import distribution
+
+    shutil.copy(str(distribution("silero-vad").locate_file("silero_vad/data/silero_vad.onnx")), path)
+
+
+def minilm_optimized(path: Path) -> None:
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimize_model(str(fetch(path.parents[1], "minilm")), "bert", 12, 384).save_model_to_file(str(path))
+
+
+def convnext(path: Path) -> None:
+    """By PyTorch's default exporter, with random weights."""
+    import timm
+    import torch
+
+    torch.onnx.export(timm.create_model("convnext_atto").eval(), (torch.zeros(1, 3, 224, 224),), path, input_names=["x"])
+
+
+def ssdlite(path: Path) -> None:
+    """With its suppression, and random weights whose scores are spread as those of trained ones are."""
+    import torch
+    from torchvision.models.detection import ssdlite320_mobilenet_v3_large
+
+    torch.manual_seed(0)
+    model, images = ssdlite320_mobilenet_v3_large(weights_backbone=None, score_thresh=0.1), torch.rand(4, 3, 320, 320)
+    for norm in (it for it in model.modules() if isinstance(it, torch.nn.BatchNorm2d)):
+        norm.momentum = 1.0
+    with torch.no_grad():
+        model.head(list(model.backbone(2 * images - 1).values()))
+    torch.onnx.export(model.eval(), (images[:1],), path, input_names=["x"], dynamo=False)
+
+
+def recurrent(kind: str, path: Path) -> None:
+    """Two layers of 256 units in both directions, with random weights."""
+    import torch
+
+    model, axes = getattr(torch.nn, kind)(128, 256, 2, bidirectional=True).eval(), {"x": {0: "steps", 1: "batch"}}
+    torch.onnx.export(model, (torch.zeros(9, 1, 128),), path, input_names=["x"], dynamic_axes=axes, dynamo=False)
+
+
 MODELS: dict[str, Callable[[Path], None]] = {
     **{it.__name__: it for it in (minilm, minilm_int8, distilbert, distilbert_int8, flan_t5_encoder, distilgpt2)},
+    **{it.__name__: it for it in (silero, minilm_optimized, convnext, ssdlite)},
+    **{kind.lower(): partial(recurrent, kind) for kind in ("LSTM", "GRU")},
+    "piper": partial(of_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "kokoro": partial(of_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
+    "kokoro_int8": partial(of_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
+    "whisper_decoder": partial(of_hub, "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
     "resnet18": partial(of_timm, "resnet18.a1_in1k"),
     "resnet18_int8": partial(in_qdq, "resnet18"),
     "mobilenet_v2": partial(of_timm, "mobilenetv2_100.ra_in1k"),

@@ -2,7 +2,8 @@
 
 Each test is either refused or compiled, all into one library, and then has to give ONNX's answers. A test whose
 operators and dtypes are all in docs/onnx.md may be refused only for a form that this page lists. Those tests pass
-shapes and axes as inputs, which an ahead-of-time compiler must refuse, so such inputs are made constants.
+axes as inputs, which an ahead-of-time compiler must refuse, so such inputs are made constants. It also counts the
+tests on numeric tensors that ONNX Runtime passes.
 With `--open`, every dim over 1 of the other inputs is named, so that shapes are symbolic and calls take the fallback.
 """
 
@@ -14,20 +15,23 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 PAGE = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 SUPPORTED, _, LIMITED = PAGE.partition("## Fusions")[0].partition("## Refused forms")
-CLAIMED = {name for row in re.findall(r"\| (.*) \|\n", SUPPORTED) for name in re.split(r"\W+", row)} | {"If"}
-WITH_LIMITS = set(re.findall(r"^\| (\w+) \|", LIMITED, re.MULTILINE)) | {"If"}
+CLAIMED = {name for row in re.findall(r"\| (.*) \|\n", SUPPORTED) for name in re.split(r"\W+", row)}
+WITH_LIMITS = set(re.findall(r"^\| (\w+) \|", LIMITED, re.MULTILINE)) | {"If", "Loop", "Scan", "SplitToSequence"}
 
 
 @dataclass
@@ -58,7 +62,7 @@ def prepare(case: Any, folder: Path, command: str, opens: bool) -> Test:
         done = subprocess.run(check, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode in (0, 1), f"{case.name}: {done.stderr}"
         test.refusal = done.stderr.partition("\n")[0] if done.returncode else ""
-        needed = re.findall(r"depends on the data in `(.*?)`", done.stderr)
+        needed = re.findall(r"`([^`]*)`(?: must be a constant|, but the build must know)", done.stderr)
         small = [name for name, value in inputs.items() if getattr(value, "ndim", 2) <= 1 and value.dtype.kind == "i"]
         fixed = set(needed) & set(inputs) or (set(small) if needed else set())
         if not fixed:
@@ -83,9 +87,21 @@ def excuse(test: Test, opens: bool) -> str | None:
     return "open dims" if opens and re.search("fixed|constant|depends on", test.refusal) else None
 
 
-def fault(test: Test, session: Any) -> str | None:
+def is_passed_by_peer(test: Test) -> bool:
+    ends = [*test.case.model.graph.input, *test.case.model.graph.output]
+    if any(end.type.tensor_type.elem_type in (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING) for end in ends):
+        return False
     try:
-        results = session.run(test.case.name, {name: np.asarray(value) for name, value in test.inputs.items()})
+        peer = ort.InferenceSession(test.path)
+        names = [output.name for output in peer.get_outputs()]
+        return fault(test, lambda inputs: dict(zip(names, peer.run(None, inputs), strict=True))) is None
+    except Exception:  # noqa: BLE001
+        return False
+
+
+def fault(test: Test, run: Callable[[dict[str, Any]], dict[str, Any]]) -> str | None:
+    try:
+        results = run({name: np.asarray(value) for name, value in test.inputs.items()})
         for info, wanted in zip(test.case.model.graph.output, map(array, test.case.data_sets[0][1]), strict=True):
             got, wanted = results[info.name], np.asarray(wanted)
             assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), f"{got.dtype}{got.shape} for {info.name}"
@@ -103,6 +119,8 @@ def fault(test: Test, session: Any) -> str | None:
 def main() -> int:
     command, rest = str(Path(shutil.which(sys.argv[1]) or sys.argv[1]).resolve()), sys.argv[2:]
     opens, pattern = "--open" in rest, "".join(word for word in rest if word != "--open")
+    ort.disable_telemetry_events()
+    ort.set_default_logger_severity(4)
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in load_model_tests(kind="node") if re.search(pattern, case.name)]
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(2) as pool:
@@ -115,7 +133,9 @@ def main() -> int:
         session, tally = importlib.import_module("node_cases").Session(), Counter[str]()
         for test in tests:
             reason = excuse(test, opens) if test.refusal else None
-            problem = None if reason else test.refusal or fault(test, session)
+            problem = None if reason else test.refusal or fault(test, partial(session.run, test.case.name))
+            if is_passed_by_peer(test):
+                tally["of those that ONNX Runtime passes, " + ("not passed" if problem or reason else "passed")] += 1
             tally["FAILED" if problem else f"refused, for {reason}" if reason else "passed"] += 1
             if problem or (reason and pattern):
                 print(f"{test.case.name}: {problem or test.refusal}")
