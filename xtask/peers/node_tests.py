@@ -32,6 +32,8 @@ PAGE = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 SUPPORTED, _, LIMITED = PAGE.partition("## Fusions")[0].partition("## Refused forms")
 CLAIMED = {name for row in re.findall(r"\| (.*) \|\n", SUPPORTED) for name in re.split(r"\W+", row)}
 WITH_LIMITS = set(re.findall(r"^\| (\w+) \|", LIMITED, re.MULTILINE)) | {"If", "Loop", "Scan", "SplitToSequence"}
+#: The answers of the first are NumPy's random numbers. The second counts what lies past the padding, unlike ONNX Runtime.
+LEFT_OUT = "bernoulli|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 
 @dataclass
@@ -62,7 +64,7 @@ def prepare(case: Any, folder: Path, command: str, opens: bool) -> Test:
         done = subprocess.run(check, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode in (0, 1), f"{case.name}: {done.stderr}"
         test.refusal = done.stderr.partition("\n")[0] if done.returncode else ""
-        needed = re.findall(r"`([^`]*)`(?: must be a constant|, but the build must know)", done.stderr)
+        needed = re.findall(r"`([^`]*)`(?: must be a constant|, but the build must|.*(?:rank depends|branch))", done.stderr)
         small = [name for name, value in inputs.items() if getattr(value, "ndim", 2) <= 1 and value.dtype.kind == "i"]
         fixed = set(needed) & set(inputs) or (set(small) if needed else set())
         if not fixed:
@@ -80,7 +82,7 @@ def excuse(test: Test, opens: bool) -> str | None:
     kind = re.search(r"` \((\w+)\): ", test.refusal)
     if not is_claimed(test.case.model.graph):
         return "an operator that is not claimed"
-    if re.search("the supported dtypes are|integers of 4 or 16 bits|is not a tensor|it has opset", test.refusal):
+    if re.search("the supported dtypes are|integers of 4 or 16 bits|is not a tensor|must be a tensor|it has opset", test.refusal):
         return "a dtype or an opset that is not claimed"
     if kind and kind[1] in WITH_LIMITS:
         return f"a listed form of {kind[1]}"
@@ -123,6 +125,7 @@ def main() -> int:
     ort.set_default_logger_severity(4)
     with warnings.catch_warnings(action="ignore"):
         cases = [case for case in load_model_tests(kind="node") if re.search(pattern, case.name)]
+    cases = [case for case in cases if not re.search(LEFT_OUT, case.name)]
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(2) as pool:
         folder = Path(temporary)
         tests = list(pool.map(lambda case: prepare(case, folder, command, opens), cases))

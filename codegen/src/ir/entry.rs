@@ -94,7 +94,8 @@ impl Entry {
 
     /// The range of each symbol over all calls that can run.
     pub fn hull(&self) -> Vec<Range> {
-        let widest = |a: Vec<Range>, b: Vec<Range>| a.iter().zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).collect();
+        let widest =
+            |a: Vec<Range>, b: Vec<Range>| a.iter().zip(b).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1))).collect();
         let gears = (0..self.gears.len()).filter(|_| !self.has_fallback()).map(|gear| self.ranges(Some(gear)));
         gears.reduce(widest).unwrap_or_else(|| self.ranges(None))
     }

@@ -92,9 +92,13 @@ impl Inferred {
         let Shapes { frame, outputs } = match (inputs, &node.op) {
             (_, Op::Move(Move::Size, _)) => only(Some([Expr::default(), unknown(1), unknown(2)].into_iter().collect())),
             (_, Op::Move(Move::Either, _)) => only(match [0, 1].map(|side| self.shapes[node.inputs[side]].clone()) {
-                [Some(a), Some(b)] => {
-                    Some(a.into_iter().zip(b).enumerate().map(|(axis, (a, b))| if a == b { a } else { unknown(axis) }).collect())
-                }
+                [Some(a), Some(b)] => Some(
+                    a.into_iter()
+                        .zip(b)
+                        .enumerate()
+                        .map(|(axis, (a, b))| if a == b { a } else { unknown(axis) })
+                        .collect(),
+                ),
                 [a, b] => a.or(b),
             }),
             (None, _) => Shapes::default(),

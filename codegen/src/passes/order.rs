@@ -15,7 +15,9 @@ pub(super) fn defer_waiting_nodes(Entry { graph, options, .. }: &mut Entry) {
     let key = |node: &Node| {
         let depth = [0, 1].map(|kind| node.reads().into_iter().map(|value| depths[value][kind]).max().unwrap_or(0));
         let waits = [matches!(node.op, Op::Move(Move::Size, _)), overlaps_host && node.is_on_host(Backend::Cuda)];
-        node.outputs.iter().for_each(|&value| depths[value] = [0, 1].map(|kind| depth[kind] + usize::from(waits[kind])));
+        node.outputs
+            .iter()
+            .for_each(|&value| depths[value] = [0, 1].map(|kind| depth[kind] + usize::from(waits[kind])));
         (depth[0], waits[0], depth[1], waits[1])
     };
     graph.sort_nodes(graph.nodes.iter().map(key).collect());

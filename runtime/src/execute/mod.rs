@@ -86,7 +86,12 @@ impl Work {
                 .iter()
                 .all(|wire| wire.value != value || wire.access != Access::Gathered)
                 .then_some(frame),
-            Self::Tiles(_) | Self::GpuOp(_) | Self::Contraction(_) | Self::Move(_) | Self::View { .. } | Self::Skipped => None,
+            Self::Tiles(_)
+            | Self::GpuOp(_)
+            | Self::Contraction(_)
+            | Self::Move(_)
+            | Self::View { .. }
+            | Self::Skipped => None,
         }
     }
 
@@ -99,7 +104,7 @@ impl Work {
             Self::Contraction(work) => work.blocking.path.symbol(),
             Self::Move(work) => work.own.symbol(),
             Self::View { .. } => "view",
- Self::Skipped => "skipped",
+            Self::Skipped => "skipped",
         }
     }
 }
@@ -314,7 +319,8 @@ impl<'a> Run<'a> {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
                 let format = program.definition.format(step.node, 0);
-                let call = moves::MoveCall { own, sizes, input, format, output, threads: session, draws: session.draws() };
+                let call =
+                    moves::MoveCall { own, sizes, input, format, output, threads: session, draws: session.draws() };
                 match (own, session.ranks()) {
                     (Move::AllReduce, Some(ranks)) => unsafe {
                         ranks.all_reduce(Summand::Tensor(input(0), output), session)

@@ -108,7 +108,8 @@ impl Planner<'_> {
 
     /// Whether a node reads from a branch that is not taken.
     pub fn is_skipped(&self, node: &Node) -> bool {
-        let is_lacking = |port: &(usize, Role)| self.definition.is_intermediate(port.0) && self.values[port.0].is_none();
+        let is_lacking =
+            |port: &(usize, Role)| self.definition.is_intermediate(port.0) && self.values[port.0].is_none();
         match node.shapes {
             ShapeRule::Move(Move::Either, _) => node.inputs.iter().all(is_lacking),
             _ => node.inputs.iter().any(is_lacking),

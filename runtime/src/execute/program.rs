@@ -120,9 +120,11 @@ impl Program {
         };
         let mut program = start.plan(session, &[], tunings, joins_products)?;
         let path = match program.steps.first().map(|step| &step.work) {
-            Some(Work::Formula { wiring, kernels, tiling, .. }) => {
-                kernels[0].schedule.path(&wiring.profile, &tiling.geometry(), &Hardware::CPU.with_cores(definition.cores))
-            }
+            Some(Work::Formula { wiring, kernels, tiling, .. }) => kernels[0].schedule.path(
+                &wiring.profile,
+                &tiling.geometry(),
+                &Hardware::CPU.with_cores(definition.cores),
+            ),
             Some(Work::Tiles(_)) => TilingKey::TILE_PATH,
             Some(Work::Cuda(work)) => work.tiling.path(work.kernels[0].schedule),
             _ => TilingKey::CONTRACTION_PATH,
@@ -163,10 +165,12 @@ impl Program {
                 _ => planner.work(index, variants.map(|variant| &variant.steps[index]), tuning),
             };
             let work = work.map_err(|error| definition.at_node(index, error))?;
-            steps.push(match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) && index >= self.steps.len() {
-                true => Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused: true },
-                false => Planned::new(node, work, &|value| planner.spec(value)),
-            });
+            steps.push(
+                match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) && index >= self.steps.len() {
+                    true => Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused: true },
+                    false => Planned::new(node, work, &|value| planner.spec(value)),
+                },
+            );
         }
 
         let mut program = Self {
@@ -241,7 +245,10 @@ impl Program {
                 }
             }
         }
-        definition.nodes[self.steps.len()..].iter().flat_map(|node| node.inputs).for_each(|port| lifetimes.keep(port.0));
+        definition.nodes[self.steps.len()..]
+            .iter()
+            .flat_map(|node| node.inputs)
+            .for_each(|port| lifetimes.keep(port.0));
         lifetimes.place(before, definition.reuse_memory, definition.guard_zones)
     }
 

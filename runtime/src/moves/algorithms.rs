@@ -37,7 +37,11 @@ pub(super) unsafe fn run(own: Algorithm, call: &MoveCall<'_>, mut scratch: *mut 
     let mut dense = |raw: &Raw| {
         let (spec, start) = (raw.spec.without_gaps().with_dtype(DType::F32), scratch);
         scratch = scratch.wrapping_add(room(&spec));
-        if raw.spec.dtype() == DType::F32 && raw.spec.is_contiguous() && !spec.is_empty() { *raw } else { Raw::new(spec, start) }
+        if raw.spec.dtype() == DType::F32 && raw.spec.is_contiguous() && !spec.is_empty() {
+            *raw
+        } else {
+            Raw::new(spec, start)
+        }
     };
     let (mut inputs, output) = (ArrayVec::<Raw, 5>::new(), dense(&call.output));
     // SAFETY, throughout: each operand is dense and `f32`, in its own memory or in a part of the scratch. What is left of
@@ -59,7 +63,9 @@ pub(super) unsafe fn run(own: Algorithm, call: &MoveCall<'_>, mut scratch: *mut 
             recurrent::run((cell, backwards), &inputs, &output, scratch.cast(), call.threads)?;
         },
         Algorithm::Suppress { centred } => {
-            let (&[_, classes, boxes], limits) = (output.spec.shape(), floats(2)) else { unreachable!("it has rank 3") };
+            let (&[_, classes, boxes], limits) = (output.spec.shape(), floats(2)) else {
+                unreachable!("it has rank 3")
+            };
             let kept = unsafe { slice::from_raw_parts_mut(scratch.cast(), boxes) };
             for (row, (scores, to)) in floats(1).chunks(boxes).zip(results().chunks_mut(boxes)).enumerate() {
                 let all = &floats(0).as_chunks().0[row / classes * boxes..][..boxes];
@@ -76,7 +82,10 @@ pub(super) unsafe fn run(own: Algorithm, call: &MoveCall<'_>, mut scratch: *mut 
             let side = inputs[0].spec.shape().last().copied().unwrap_or_default();
             let matrix: &mut [f64] = unsafe { slice::from_raw_parts_mut(scratch.cast(), side * side) };
             for (index, to) in results().iter_mut().enumerate() {
-                matrix.iter_mut().zip(&floats(0)[index * side * side..]).for_each(|(wide, &own)| *wide = f64::from(own));
+                matrix
+                    .iter_mut()
+                    .zip(&floats(0)[index * side * side..])
+                    .for_each(|(wide, &own)| *wide = f64::from(own));
                 *to = determinant(matrix, side) as f32;
             }
         }
@@ -96,11 +105,21 @@ pub(super) unsafe fn run(own: Algorithm, call: &MoveCall<'_>, mut scratch: *mut 
 
 /// The least and the most along each side.
 fn corners([a, b, c, d]: [f32; 4], centred: bool) -> [f32; 4] {
-    if centred { [a - c / 2.0, a + c / 2.0, b - d / 2.0, b + d / 2.0] } else { [a.min(c), a.max(c), b.min(d), b.max(d)] }
+    if centred {
+        [a - c / 2.0, a + c / 2.0, b - d / 2.0, b + d / 2.0]
+    } else {
+        [a.min(c), a.max(c), b.min(d), b.max(d)]
+    }
 }
 
 /// `to` first lists the candidates, from the best on.
-fn suppress(corners: &dyn Fn(usize) -> [f32; 4], scores: &[f32], limits: &[f32], kept: &mut [[f32; 4]], to: &mut [f32]) {
+fn suppress(
+    corners: &dyn Fn(usize) -> [f32; 4],
+    scores: &[f32],
+    limits: &[f32],
+    kept: &mut [[f32; 4]],
+    to: &mut [f32],
+) {
     let (most, overlap, least) = (limits[0] as usize, limits[1], limits[2]);
     let candidates = (0..scores.len()).filter(|&index| least.is_nan() || scores[index] > least);
     let listed = to.iter_mut().zip(candidates).map(|(slot, index)| *slot = index as f32).count();

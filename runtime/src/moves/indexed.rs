@@ -29,7 +29,12 @@ pub(super) unsafe fn scatter(indexing: Indexing, data: &Raw, indexes: &Raw, pick
 ///
 /// # Safety
 /// As for [`scatter`].
-pub(super) unsafe fn accumulate((indexing, op): (Indexing, Integer), data: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
+pub(super) unsafe fn accumulate(
+    (indexing, op): (Indexing, Integer),
+    data: &Raw,
+    indexes: &Raw,
+    picked: &Raw,
+) -> Result<()> {
     unsafe fn combine<T: Number>(data: Line, picked: Line, count: usize, op: impl Fn(T, T) -> T) {
         for index in 0..count {
             let [mut own, mut other] = [[T::default()]; 2];
@@ -43,7 +48,13 @@ pub(super) unsafe fn accumulate((indexing, op): (Indexing, Integer), data: &Raw,
     }
     let of_floats = |a: f64, b: f64| match op {
         Integer::Mul => a * b,
-        Integer::Min | Integer::Max if !a.is_nan() && !b.is_nan() => if op == Integer::Min { a.min(b) } else { a.max(b) },
+        Integer::Min | Integer::Max if !a.is_nan() && !b.is_nan() => {
+            if op == Integer::Min {
+                a.min(b)
+            } else {
+                a.max(b)
+            }
+        }
         _ => a + b,
     };
     // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.

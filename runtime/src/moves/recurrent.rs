@@ -44,7 +44,8 @@ pub(super) unsafe fn run(
     const PRODUCTS_PER_THREAD: usize = 256 << 10;
     let all = directions * batch;
     threads.split((steps.saturating_mul(state * width) / PRODUCTS_PER_THREAD).clamp(1, all), &|part, parts| {
-        let ([sums, weights, vectors, output, work], mut own) = (starts.map(|it| it.0.cast::<f32>()), share(all, parts, part));
+        let ([sums, weights, vectors, output, work], mut own) =
+            (starts.map(|it| it.0.cast::<f32>()), share(all, parts, part));
         while !own.is_empty() {
             let (row, direction, first) = (own.start, own.start / batch, own.start % batch);
             let rows = own.len().min(batch - first).min(ROWS);
@@ -108,11 +109,17 @@ impl SimdFn for Sequences<'_> {
                     true => self.multiply::<_, 8>(simd.zero(), left, columns, step % 2 == 1),
                     false => self.multiply::<_, 2>(simd.zero(), left, columns, step % 2 == 1),
                 }
-                each!(row < rows, if step < lengths[row] as usize {
-                    let time = if self.backwards { lengths[row] as usize - 1 - step } else { step };
-                    let resets = (resets_first && phase == 0).then_some(reset.add(row * units));
-                    each!(block < units.div_ceil(LANES), self.gates(simd.zero(), [time, row, block * LANES], resets));
-                });
+                each!(
+                    row < rows,
+                    if step < lengths[row] as usize {
+                        let time = if self.backwards { lengths[row] as usize - 1 - step } else { step };
+                        let resets = (resets_first && phase == 0).then_some(reset.add(row * units));
+                        each!(
+                            block < units.div_ceil(LANES),
+                            self.gates(simd.zero(), [time, row, block * LANES], resets)
+                        );
+                    }
+                );
             });
         });
     }
@@ -121,12 +128,20 @@ impl SimdFn for Sequences<'_> {
 impl Sequences<'_> {
     /// Adds the products of each sequence's `left` to some columns of its sums, `TERMS` rows of the weights at a time.
     #[inline(always)]
-    unsafe fn multiply<R: Register, const TERMS: usize>(&self, zero: R, left: *const f32, columns: Range<usize>, turned: bool) {
+    unsafe fn multiply<R: Register, const TERMS: usize>(
+        &self,
+        zero: R,
+        left: *const f32,
+        columns: Range<usize>,
+        turned: bool,
+    ) {
         let (whole, pairs) = (self.units / TERMS * TERMS, columns.len() / (2 * LANES));
         let rest = columns.start + pairs * 2 * LANES;
         each!(block < whole / TERMS, {
             let term = if turned { whole - (block + 1) * TERMS } else { block * TERMS };
-            each!(pair < pairs, unsafe { self.tile::<R, TERMS, 2>(zero, left, [term, columns.start + pair * 2 * LANES], LANES) });
+            each!(pair < pairs, unsafe {
+                self.tile::<R, TERMS, 2>(zero, left, [term, columns.start + pair * 2 * LANES], LANES)
+            });
         });
         each!(term < self.units, {
             let first = if term < whole { rest } else { columns.start };
@@ -147,9 +162,12 @@ impl Sequences<'_> {
     ) {
         let (width, mut weights) = (self.cell.gates() * self.units, [[zero; REGISTERS]; TERMS]);
         unsafe {
-            each!(i < TERMS, each!(j < REGISTERS, {
-                weights[i][j] = load(zero, self.weights.add((term + i) * width + column + j * LANES), lanes);
-            }));
+            each!(
+                i < TERMS,
+                each!(j < REGISTERS, {
+                    weights[i][j] = load(zero, self.weights.add((term + i) * width + column + j * LANES), lanes);
+                })
+            );
             each!(row < self.lengths.len(), {
                 let (to, mut sums) = (self.sums.add(row * width + column), [zero; REGISTERS]);
                 each!(j < REGISTERS, sums[j] = load(zero, to.add(j * LANES), lanes));
@@ -191,7 +209,8 @@ impl Sequences<'_> {
                     if let Some(to) = resets {
                         return store(reset * old, to.add(unit), lanes);
                     }
-                    let (update, factor) = (clip(x[0] + sums[0], bound).sigmoid(), if resets_after { reset } else { one });
+                    let (update, factor) =
+                        (clip(x[0] + sums[0], bound).sigmoid(), if resets_after { reset } else { one });
                     update.mul_add(old, (one - update) * clip(factor.mul_add(sums[2] + vectors[0], x[2]), bound).tanh())
                 }
                 Recurrence::Rnn { relu: true } => clip(x[0] + sums[0], bound).maximum(zero),

@@ -131,7 +131,8 @@ impl Plan {
 
     /// The dtype and shape of each output. If that [depends on data](Plan::depends_on_data), its open dims are 0.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = TensorSpec> {
-        let declared = |value: usize| self.program.definition.values[value].fixed_spec().expect("the build has checked it");
+        let declared =
+            |value: usize| self.program.definition.values[value].fixed_spec().expect("the build has checked it");
         (self.program.definition.inputs..self.program.external())
             .map(move |value| self.program.values[value].unwrap_or_else(|| declared(value)))
     }

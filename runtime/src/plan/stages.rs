@@ -47,7 +47,8 @@ impl Plan {
         outputs: &mut [Tensor],
         workspace: &mut Workspace,
     ) -> Result<()> {
-        let (mut program, mut weights, mut sizes, mut kept) = (self.program.clone(), self.weights.clone(), Vec::new(), 0);
+        let (mut program, mut weights, mut sizes, mut kept) =
+            (self.program.clone(), self.weights.clone(), Vec::new(), 0);
         let (definition, device) = (program.definition, program.device);
         loop {
             for (output, value) in outputs.iter_mut().zip(definition.inputs..) {

@@ -106,8 +106,7 @@ impl<'a> Request<'a> {
         for (index, input) in shapes.inputs.iter().enumerate() {
             let (name, dtype) = (&input.name.value, own(input).unwrap_or(DType::F32));
             let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(&graph, &given, name, dtype));
-            importer
-                .define(name, tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?);
+            importer.define(name, tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?);
         }
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
         importer.run(nodes.iter().copied());
@@ -202,7 +201,11 @@ impl<'a> Request<'a> {
                 note.help.extend(listed.filter(|_| logs_fusions));
             }
         });
-        let fault = |(x, cause): (Tensor<'_>, _)| Fault { node: x.labels.first().cloned().unwrap_or_default(), cause, is_of_form: true };
+        let fault = |(x, cause): (Tensor<'_>, _)| Fault {
+            node: x.labels.first().cloned().unwrap_or_default(),
+            cause,
+            is_of_form: true,
+        };
         done.map(|()| dumps).map_err(|failure| self.report(Severity::Error, &[fault(failure)])).ok()
     }
 

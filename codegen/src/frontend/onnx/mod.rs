@@ -75,7 +75,11 @@ fn is_standard(domain: &str) -> bool {
 }
 
 /// Sorts the nodes, names each that has no name after its first output, and brings in the external data.
-fn complete(nodes: &mut Vec<proto::Node>, tensors: &mut [proto::Tensor], read: &mut ReadBeside<'_>) -> Result<(), String> {
+fn complete(
+    nodes: &mut Vec<proto::Node>,
+    tensors: &mut [proto::Tensor],
+    read: &mut ReadBeside<'_>,
+) -> Result<(), String> {
     for tensor in tensors.iter_mut().filter(|tensor| tensor.is_external) {
         tensor.raw =
             tensor.external_bytes(read).map_err(|cause| format!("the external data of `{}`: {cause}", tensor.name))?;

@@ -21,7 +21,8 @@ impl Node {
 
 /// Puts each node after those that it reads from, and otherwise keeps their order. Those of a cycle come last.
 pub(super) fn sort(nodes: &mut Vec<Node>) {
-    let outputs = nodes.iter().enumerate().rev().flat_map(|(index, node)| node.outputs.iter().map(move |it| (&**it, index)));
+    let outputs =
+        nodes.iter().enumerate().rev().flat_map(|(index, node)| node.outputs.iter().map(move |it| (&**it, index)));
     let (writers, mut readers, mut waits): (HashMap<&str, usize>, _, _) =
         (outputs.collect(), vec![Vec::new(); nodes.len()], vec![0; nodes.len()]);
     for (index, node) in nodes.iter().enumerate() {

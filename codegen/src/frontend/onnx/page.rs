@@ -19,7 +19,8 @@ fn page() -> String {
         page +=
             &format!("| {group} | {} |\n", operators.iter().map(|operator| operator.0).collect::<Vec<_>>().join(", "));
     }
-    page += &format!("| [Control flow](control.md) | {} |\n", [&CONTROL[..], &sequences::OPERATORS].concat().join(", "));
+    page +=
+        &format!("| [Control flow](control.md) | {} |\n", [&CONTROL[..], &sequences::OPERATORS].concat().join(", "));
     page += "\n## Refused forms\n\n| Operator | Is refused with |\n|---|---|\n";
     for (name, limit, _) in GROUPS.iter().flat_map(|group| group.1).filter(|operator| !operator.1.is_empty()) {
         page += &format!("| {name} | {limit} |\n");

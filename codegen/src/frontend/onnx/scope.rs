@@ -45,7 +45,8 @@ pub(super) struct Level<'a, 'g> {
 impl<'a, 'g> Named<'a, 'g> {
     /// As a branch sees it. Constants and sizes are there in every call.
     pub fn within(self, condition: &Expr) -> Outcome<Self> {
-        let gated = |x: Tensor<'g>| if x.data().is_some() || x.assumed().is_some() { Ok(x) } else { x.only_if(condition) };
+        let gated =
+            |x: Tensor<'g>| if x.data().is_some() || x.assumed().is_some() { Ok(x) } else { x.only_if(condition) };
         Ok(match self {
             Self::Tensor(x) => Self::Tensor(gated(x)?),
             Self::Sequence(items) => Self::Sequence(items.iter().copied().map(gated).collect::<Outcome<_>>()?),
@@ -87,7 +88,9 @@ impl<'a, 'g> Scope<'a, 'g> {
                 Named::Tensor(self.stored[&(stored as _)])
             }
             Some(named) => named.clone(),
-            None => return Err(format!("`{name}` is neither an input, an initializer nor the output of an earlier node")),
+            None => {
+                return Err(format!("`{name}` is neither an input, an initializer nor the output of an earlier node"));
+            }
         };
         let inner = self.levels.iter().skip(level.map_or(0, |level| level + 1));
         inner.filter_map(|level| level.condition.as_ref()).try_fold(named, Named::within)

@@ -31,7 +31,9 @@ impl<'g> GraphBuilder<'g> {
         let is_seen = match condition {
             Condition::Parts => size == other,
             Condition::NewDim => other.vanishes_with(size),
-            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor | Condition::Taken => false,
+            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor | Condition::Taken => {
+                false
+            }
         };
         is_seen || condition.holds_within(size.range(&self.ranges), other.range(&self.ranges))
     }

@@ -49,7 +49,9 @@ impl<'g> TensorDef<'g> {
         }
         let count = self.fixed_shape().map(|shape| Dim::product(&shape)).filter(|&count| count <= MOST_SIZES);
         let count = count.filter(|_| !self.dtype.is_float());
-        let count = count.ok_or_else(|| format!("`{}` sets a shape, so it must be a short list of integers of a fixed length", self.name()))?;
+        let count = count.ok_or_else(|| {
+            format!("`{}` sets a shape, so it must be a short list of integers of a fixed length", self.name())
+        })?;
         // What only moves them is followed, so that the known elements of a list stay known.
         let is_wide = |x: &Tensor<'g>| matches!(x.dtype, DType::I32 | DType::I64);
         let is_short = |x: &Tensor<'g>| x.fixed_shape().is_some_and(|shape| Dim::product(&shape) <= MOST_SIZES);
@@ -57,7 +59,8 @@ impl<'g> TensorDef<'g> {
             && self.inputs.iter().all(|x| is_wide(x) && is_short(x))
             && self.view().is_none_or(|(view, _)| view != Rearrangement::Cast || self.dtype == DType::I64)
         {
-            let known = |x: &Tensor<'g>| Ok(self.graph.ints(x.measured()?, x.fixed_shape().unwrap_or_default(), x.dtype));
+            let known =
+                |x: &Tensor<'g>| Ok(self.graph.ints(x.measured()?, x.fixed_shape().unwrap_or_default(), x.dtype));
             let inputs = self.inputs.iter().map(known).collect::<Result<Vec<_>, String>>()?;
             if let Some(ints) = self.graph.add(self.op.clone(), &inputs, self.dtype)?.sizes()? {
                 return Ok(ints);

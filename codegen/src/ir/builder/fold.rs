@@ -211,7 +211,11 @@ impl<'g> Folder<'_, 'g> {
             | Move::Top { .. }
             | Move::Pixels { .. }
             | Move::AllReduce
- | Move::Accumulate { .. } | Move::Algorithm(_) | Move::Size | Move::Branch | Move::Either
+            | Move::Accumulate { .. }
+            | Move::Algorithm(_)
+            | Move::Size
+            | Move::Branch
+            | Move::Either
             | Move::Require(_) => None,
         }
     }
@@ -253,9 +257,13 @@ impl<'g> Folder<'_, 'g> {
 
     /// The least or the greatest of a short list, as in the arithmetic of a shape.
     fn extreme(&self, kind: &str) -> Option<Tensor<'g>> {
-        let pick = [("reduce_min", f32::min as fn(f32, f32) -> f32), ("reduce_max", f32::max)].into_iter().find(|it| it.0 == kind)?.1;
+        let pick = [("reduce_min", f32::min as fn(f32, f32) -> f32), ("reduce_max", f32::max)]
+            .into_iter()
+            .find(|it| it.0 == kind)?
+            .1;
         let list = self.inputs[0];
-        let data = list.data().filter(|data| self.shape.len() == 1 && data.count() <= 8 && list.is_all(f32::is_finite))?;
+        let data =
+            list.data().filter(|data| self.shape.len() == 1 && data.count() <= 8 && list.is_all(f32::is_finite))?;
         let result = (0..data.count()).map(|at| data.float(at)).reduce(pick)?;
         Some(self.graph.constant(TensorData::of_floats(self.dtype, self.shape.clone(), [result].into_iter())))
     }

@@ -118,7 +118,19 @@ impl<'g> GraphBuilder<'g> {
     pub fn new(standard: Rc<[Rc<Operator>]>, bounds: impl Iterator<Item = Range>) -> Self {
         let ranges = bounds.map(|(least, most)| (least.min(LONGEST), most.min(LONGEST))).collect();
         let (made, labels, checked, lineage, definers, guard, draws) = Default::default();
-        Self { values: Arena::new(), made, labels, foldable: Cell::new(1 << 24), checked, ranges, definers, guard, draws, standard, lineage }
+        Self {
+            values: Arena::new(),
+            made,
+            labels,
+            foldable: Cell::new(1 << 24),
+            checked,
+            ranges,
+            definers,
+            guard,
+            draws,
+            standard,
+            lineage,
+        }
     }
 
     /// Lets a tensor of the model's own be folded more often than any operator and all passes need.
@@ -183,7 +195,11 @@ impl<'g> TensorDef<'g> {
             Op::Known(ints) => ints.iter().flat_map(|int| [&int.plus, &int.minus]).collect(),
             _ => Vec::new(),
         };
-        sizes.into_iter().flat_map(Expr::symbols).filter_map(|symbol| Some(definers[symbol.checked_sub(first)?])).collect()
+        sizes
+            .into_iter()
+            .flat_map(Expr::symbols)
+            .filter_map(|symbol| Some(definers[symbol.checked_sub(first)?]))
+            .collect()
     }
 
     pub fn name(&self) -> &str {

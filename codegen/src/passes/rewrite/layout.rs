@@ -31,10 +31,11 @@ pub(super) fn widening<'g>(_: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>
 /// Puts each window between two transpositions, and moves the second past whatever follows, until it meets the next
 /// window's first and both vanish.
 pub(super) fn channels_last<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> {
-    let is_turned =
-        |x: &Tensor<'g>| x.rank() == 4 && matches!(x.view(), Some((Rearrangement::Permute([0, 3, 1, 2, ..]), _)));
-    if it.options.prefer_nhwc() == Some(false) || root.rank() != 4 {
-        return None;
+    match root.rank() {
+        _ if it.options.prefer_nhwc() == Some(false) => return None,
+        3 => return map_of_lines(root),
+        4 => {}
+        _ => return None,
     }
     let turned = |window| gearsmith_core::contraction::Window { channels_last: true, ..window };
     let (op, images) = match root.op {
@@ -52,6 +53,27 @@ pub(super) fn channels_last<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tens
     };
     let inputs = root.inputs.iter().enumerate().map(input).collect::<Result<Vec<_>, _>>().ok()?;
     root.graph.add(op, &inputs, root.dtype).and_then(|y| y.permute(&TO_NCHW)).ok()
+}
+
+fn is_turned(x: &Tensor<'_>) -> bool {
+    x.rank() == 4 && matches!(x.view(), Some((Rearrangement::Permute([0, 3, 1, 2, ..]), _)))
+}
+
+/// Likewise for a map after a window of one side, whose lines are images of height 1.
+fn map_of_lines<'g>(root: Tensor<'g>) -> Option<Tensor<'g>> {
+    let is_line = |x: &Tensor<'g>| match x.view() {
+        Some((Rearrangement::Reshape, image)) if is_turned(&image) => {
+            x.shape == [0, 1, 3].map(|dim| image.shape[dim].clone())
+        }
+        _ => false,
+    };
+    let input = |&x: &Tensor<'g>| match x.is_scalar() && x.rank() < 3 {
+        true => Ok(x),
+        false => x.unsqueeze(0, 3 - x.rank())?.unsqueeze(2, 1)?.permute(&TO_NHWC),
+    };
+    let inputs = (root.op.is_plain_map() && root.inputs.iter().any(is_line)).then(|| root.inputs.iter().map(input))?;
+    let y = root.graph.add(root.op.clone(), &inputs.collect::<Result<Vec<_>, _>>().ok()?, root.dtype);
+    y.and_then(|y| y.permute(&TO_NCHW)?.with_dims(2..3, &[])).ok()
 }
 
 /// The same operation on NHWC, and how many of its inputs are images.

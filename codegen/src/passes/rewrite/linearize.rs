@@ -132,7 +132,9 @@ impl Writer<'_> {
                 self.push(tensor, Op::Map(Map::Cast), inputs, output);
             }
             // Their sizes are the symbols that they define.
-            &Op::Move(own @ (Move::Size | Move::Either), _) => _ = self.push(tensor, Op::Move(own, Vec::new()), inputs, output),
+            &Op::Move(own @ (Move::Size | Move::Either), _) => {
+                _ = self.push(tensor, Op::Move(own, Vec::new()), inputs, output)
+            }
             Op::Kernel(kernel) => self.call(tensor, kernel, inputs, output),
             op => self.push(tensor, op.clone(), inputs, output).scalars = scalars,
         }

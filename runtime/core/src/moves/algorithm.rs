@@ -10,15 +10,22 @@ pub enum Algorithm {
     /// Its inputs are the gates' sums over the layer's input, `[T, B, D, G·H]`; the recurrent weights, `[D, H, G·H]`; three
     /// vectors of the cell's and the bound on the sums, `[D, 4, H]`; the first hidden and cell state, `[2, D, B, H]`;
     /// and the length of each sequence, `[B]`. It gives `[T + 2, D, B, H]`: each hidden state, and then the last of both.
-    Recur { cell: Recurrence, backwards: bool },
+    Recur {
+        cell: Recurrence,
+        backwards: bool,
+    },
     /// Non-maximum suppression of boxes `[B, N, 4]`, by scores `[B, C, N]` and three limits: the most boxes of a class,
     /// their overlap, and a score to exceed, which may be NaN. It gives `[B, C, N]`: the boxes that stay, and then −1.
-    Suppress { centred: bool },
+    Suppress {
+        centred: bool,
+    },
     /// As C's `fmod`.
     Remainder,
     Determinant,
     /// Numbers between 0 and 1, in the shape of its sizes. The `number` tells one such step from another.
-    Random { number: usize },
+    Random {
+        number: usize,
+    },
 }
 
 /// As in ONNX, with its order of gates.
@@ -27,8 +34,12 @@ pub enum Recurrence {
     /// Its vectors are the peepholes.
     Lstm,
     /// Its first vector is the recurrent bias of the new state. The reset gate comes before the product, or after it.
-    Gru { resets_after: bool },
-    Rnn { relu: bool },
+    Gru {
+        resets_after: bool,
+    },
+    Rnn {
+        relu: bool,
+    },
 }
 
 impl Recurrence {
@@ -66,7 +77,8 @@ impl Algorithm {
 
     pub(super) fn infer<D: Dim>(self, inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Vec<D>, String> {
         let expect = |input: usize, shape: &[&D]| {
-            let (Operand { name, shape: own, .. }, shape) = (&inputs[input], Vec::from_iter(shape.iter().copied().cloned()));
+            let (Operand { name, shape: own, .. }, shape) =
+                (&inputs[input], Vec::from_iter(shape.iter().copied().cloned()));
             let misfit = || format!("`{name}` has shape {}, where {} is needed", Listed(own), Listed(&shape));
             if differ(own, &shape) { Err(misfit()) } else { Ok(()) }
         };

@@ -84,7 +84,7 @@ impl Move {
             Self::Gather(_) | Self::Pixels { rounds: false } | Self::Either => 2,
             Self::Pixels { rounds: true } => 4,
             Self::Scatter(_) | Self::Accumulate { .. } => 3,
-Self::Algorithm(own) => own.reads(),
+            Self::Algorithm(own) => own.reads(),
             Self::Concat { parts, .. } => parts,
         }
     }
@@ -127,8 +127,8 @@ Self::Algorithm(own) => own.reads(),
             }
             Self::Sizes => vec![D::constant(sizes.len() / 2)],
             Self::Count | Self::Either => sizes.into(),
-Self::Size => [&[D::constant(0)], sizes].concat(),
-Self::Algorithm(own) => own.infer(inputs, sizes)?,
+            Self::Size => [&[D::constant(0)], sizes].concat(),
+            Self::Algorithm(own) => own.infer(inputs, sizes)?,
             Self::Pixels { .. } => pixels::infer(inputs, sizes)?,
             Self::AllReduce | Self::Branch => inputs[0].shape.into(),
             Self::Require(condition) => {

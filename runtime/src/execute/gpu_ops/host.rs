@@ -29,7 +29,8 @@ enum HostWork {
 
 impl HostOp {
     pub fn of_tiles(gpu_node: &mut GpuNode<'_>, work: TileWork) -> Result<Self> {
-        let launch = Launch::new(gpu_node.node, &Work::Tiles(work.clone()), &|value| gpu_node.spec(value).without_gaps());
+        let launch =
+            Launch::new(gpu_node.node, &Work::Tiles(work.clone()), &|value| gpu_node.spec(value).without_gaps());
         let values = work.operands.iter().flatten().copied().collect();
         Self::new(gpu_node, values, HostWork::Tiles(work, usize::from(!launch.needs.aligned)))
     }

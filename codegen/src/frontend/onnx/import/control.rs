@@ -20,7 +20,12 @@ fn is_lost(values: &[Named<'_, '_>]) -> bool {
 
 impl<'a, 'g> Importer<'a, 'g> {
     /// The outputs of a subgraph, which only calls with a `condition` other than 0 run.
-    fn body(&mut self, graph: &'a proto::Graph, inputs: Vec<Named<'a, 'g>>, condition: Option<&Expr>) -> Results<'a, 'g> {
+    fn body(
+        &mut self,
+        graph: &'a proto::Graph,
+        inputs: Vec<Named<'a, 'g>>,
+        condition: Option<&Expr>,
+    ) -> Results<'a, 'g> {
         if inputs.len() != graph.inputs.len() {
             return Err(format!("its subgraph has {} inputs, but gets {}", graph.inputs.len(), inputs.len()));
         }
@@ -68,14 +73,21 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.faults.truncate(before[0]);
         self.notes.truncate(before[1]);
         graph.checked.borrow_mut().truncate(checked);
-        let cause = format!("a call that takes its `{}` is refused, because {cause}", ["else_branch", "then_branch"][kept]);
+        let cause =
+            format!("a call that takes its `{}` is refused, because {cause}", ["else_branch", "then_branch"][kept]);
         self.notes.push(Fault { node: graph.labels.borrow()[0].clone(), cause, is_of_form: true });
         graph.require((Condition::Taken, [conditions[kept].clone(), Expr::default()]))?;
         self.body(bodies[kept], Vec::new(), None)
     }
 
     /// One result of both branches. There were so many `symbols` before them.
-    fn merged(&self, pair: [Named<'a, 'g>; 2], conditions: &[Expr; 2], symbols: usize, name: &str) -> Outcome<Named<'a, 'g>> {
+    fn merged(
+        &self,
+        pair: [Named<'a, 'g>; 2],
+        conditions: &[Expr; 2],
+        symbols: usize,
+        name: &str,
+    ) -> Outcome<Named<'a, 'g>> {
         let merge = |a: Tensor<'g>, b: Tensor<'g>| {
             if a.dtype != b.dtype || a.rank() != b.rank() {
                 return Err(format!("its branches give `{name}` different dtypes or ranks"));
@@ -104,8 +116,10 @@ impl<'a, 'g> Importer<'a, 'g> {
             let known = x.sizes()?.and_then(|ints| ints.first()?.known());
             known.ok_or_else(|| format!("it ends by `{}`, but the build must know how often a loop runs", x.name()))
         };
-        let (most, mut carried) = (node.optional(0).map(number).transpose()?, named.get(2..).unwrap_or_default().to_vec());
-        let (mut goes_on, mut turns) = (node.optional(1).unwrap_or(graph.ints(vec![1.into()], Vec::new(), DType::Bool)), Vec::new());
+        let (most, mut carried) =
+            (node.optional(0).map(number).transpose()?, named.get(2..).unwrap_or_default().to_vec());
+        let (mut goes_on, mut turns) =
+            (node.optional(1).unwrap_or(graph.ints(vec![1.into()], Vec::new(), DType::Bool)), Vec::new());
         while most.is_none_or(|most| (turns.len() as i64) < most) && number(goes_on)? != 0 {
             let (count, own) = (carried.len(), [graph.int(turns.len() as i64), goes_on].map(Named::Tensor));
             let mut results = self.turn(body, [&own[..], &carried].concat(), 1 + count)?;
@@ -115,17 +129,20 @@ impl<'a, 'g> Importer<'a, 'g> {
             turns.push(results.split_off(1 + count));
             (carried, goes_on) = (results.split_off(1), results[0].tensor()?);
         }
-        let gathered = (0..body.outputs.len().saturating_sub(1 + carried.len())).map(|index| stacked(&turns, index, 0, false));
+        let gathered =
+            (0..body.outputs.len().saturating_sub(1 + carried.len())).map(|index| stacked(&turns, index, 0, false));
         carried.into_iter().map(Ok).chain(gathered.map(|x| x.map(Named::Tensor))).collect()
     }
 
     pub(super) fn scan(&mut self, node: &Node<'a, 'g>, named: &[Named<'a, 'g>]) -> Results<'a, 'g> {
-        let (body, scanned) = (subgraph(node, "body")?, node.positive("num_scan_inputs", node.int("num_scan_inputs", 0))?);
+        let (body, scanned) =
+            (subgraph(node, "body")?, node.positive("num_scan_inputs", node.int("num_scan_inputs", 0))?);
         let count = named.len().checked_sub(scanned).filter(|_| node.opset > 8);
         let count = count.ok_or("it has too few inputs, or is of opset 8, whose form is not supported")?;
-        let [axes, directions, output_axes, output_directions] = ["input_axes", "input_directions", "output_axes", "output_directions"]
-            .map(|name| node.list(&format!("scan_{name}")).unwrap_or_default())
-            .map(|list| move |index: usize| list.get(index).copied().unwrap_or(0));
+        let [axes, directions, output_axes, output_directions] =
+            ["input_axes", "input_directions", "output_axes", "output_directions"]
+                .map(|name| node.list(&format!("scan_{name}")).unwrap_or_default())
+                .map(|list| move |index: usize| list.get(index).copied().unwrap_or(0));
         let input = |index: usize| {
             let (x, along) = node.input(count + index).and_then(|x| Ok((x, axis(axes(index), x.rank())?)))?;
             Ok((if directions(index) == 0 { x } else { x.reversed(along)? }, along))
@@ -135,7 +152,9 @@ impl<'a, 'g> Importer<'a, 'g> {
         let length = lengths[0].filter(|_| lengths.iter().all(|it| *it == lengths[0]));
         let (mut carried, mut turns) = (named[..count].to_vec(), Vec::new());
         for turn in 0..length.ok_or("what it scans must have one fixed length")? {
-            carried.extend(inputs.iter().map(|&(x, axis)| x.at(axis, turn).map(Named::Tensor)).collect::<Outcome<Vec<_>>>()?);
+            carried.extend(
+                inputs.iter().map(|&(x, axis)| x.at(axis, turn).map(Named::Tensor)).collect::<Outcome<Vec<_>>>()?,
+            );
             carried = self.turn(body, carried, count)?;
             if is_lost(&carried) {
                 return Ok(Vec::new());

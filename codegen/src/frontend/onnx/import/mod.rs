@@ -106,7 +106,8 @@ impl<'a, 'g> Importer<'a, 'g> {
     }
 
     fn is_known(&self, node: &proto::Node) -> bool {
-        let is_own = is_standard(&node.domain) && CONTROL.iter().chain(&sequences::OPERATORS).any(|it| *it == node.kind);
+        let is_own =
+            is_standard(&node.domain) && CONTROL.iter().chain(&sequences::OPERATORS).any(|it| *it == node.kind);
         is_own
             || !node.overload.is_empty()
             || self.options.kernel_for(&node.kind).is_some()
@@ -117,9 +118,17 @@ impl<'a, 'g> Importer<'a, 'g> {
     /// Reports the unknown operators of a node that was not imported, and of its subgraphs.
     fn survey(&mut self, node: &proto::Node) {
         if !self.is_known(node) {
-            self.faults.push(Fault { node: self.label(node), cause: operators::refusal(&node.domain), is_of_form: false });
+            self.faults.push(Fault {
+                node: self.label(node),
+                cause: operators::refusal(&node.domain),
+                is_of_form: false,
+            });
         }
-        node.attributes.iter().filter_map(|it| it.graph.as_ref()).flat_map(|it| &it.nodes).for_each(|it| self.survey(it));
+        node.attributes
+            .iter()
+            .filter_map(|it| it.graph.as_ref())
+            .flat_map(|it| &it.nodes)
+            .for_each(|it| self.survey(it));
     }
 
     fn node(&mut self, written: &'a proto::Node, label: &Label) -> Results<'a, 'g> {
@@ -183,7 +192,9 @@ impl<'a, 'g> Importer<'a, 'g> {
         }
         self.scope.spans.extend(written.outputs.first().map(String::as_str).zip(node.span_of_result.get()));
         match (outputs.len()..written.outputs.len()).find(|&output| node.wants(output)) {
-            Some(output) if !outputs.is_empty() || self.faults.is_empty() => Err(format!("its output {output} is not supported")),
+            Some(output) if !outputs.is_empty() || self.faults.is_empty() => {
+                Err(format!("its output {output} is not supported"))
+            }
             _ => Ok(outputs),
         }
     }
@@ -196,7 +207,9 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.depth += 1;
         self.run(nodes);
         self.depth -= 1;
-        outputs.map(|name| if self.count > limits::NODES { Ok(Named::Lost) } else { self.scope.find(name, self.graph) }).collect()
+        outputs
+            .map(|name| if self.count > limits::NODES { Ok(Named::Lost) } else { self.scope.find(name, self.graph) })
+            .collect()
     }
 
     fn call(

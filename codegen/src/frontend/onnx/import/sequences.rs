@@ -27,11 +27,15 @@ pub(super) fn import<'a, 'g>(kind: &str, node: &Node<'a, 'g>, first: Option<&Nam
     let place = |position: usize, default: i64, count: usize| {
         let given = node.numbers(position)?.and_then(|list| list.first().copied()).unwrap_or(default);
         let place = usize::try_from(if given < 0 { given + items.len() as i64 } else { given }).ok();
-        place.filter(|&place| place < count).ok_or_else(|| format!("a sequence of {} has no place {given}", items.len()))
+        place
+            .filter(|&place| place < count)
+            .ok_or_else(|| format!("a sequence of {} has no place {given}", items.len()))
     };
     match kind {
         "SequenceEmpty" => _ = node.take("dtype"),
-        "SequenceConstruct" => items = (0..node.inputs.len()).map(|position| node.input(position)).collect::<Outcome<_>>()?,
+        "SequenceConstruct" => {
+            items = (0..node.inputs.len()).map(|position| node.input(position)).collect::<Outcome<_>>()?
+        }
         "SplitToSequence" => items = split(node)?,
         "SequenceLength" => return Ok(Named::Tensor(node.graph.int(items.len() as i64))),
         "SequenceAt" => return Ok(Named::Tensor(items[place(1, 0, items.len())?])),
@@ -49,7 +53,8 @@ fn split<'g>(node: &Node<'_, 'g>) -> Outcome<Vec<Tensor<'g>>> {
         _ => {
             let each = node.positive("split", node.numbers(1)?.map_or(1, |each| each[0]))?;
             let length = x.shape[axis].known().filter(|length| length / each <= gearsmith_core::limits::NODES);
-            let length = length.ok_or("the dim that it splits must be fixed, since it sets the length of a sequence")?;
+            let length =
+                length.ok_or("the dim that it splits must be fixed, since it sets the length of a sequence")?;
             (0..length).step_by(each).map(|first| Expr::constant(each.min(length - first))).collect()
         }
     };

@@ -28,7 +28,10 @@ fn like_the_input<'g>(node: &Node<'_, 'g>, y: Tensor<'g>) -> Built<'g> {
 }
 
 fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (q, key_heads) = (by_head(node, node.ranked(0, 3..=4)?, "q_num_heads", node.int("q_num_heads", 0))?, node.int("kv_num_heads", 0));
+    let (q, key_heads) = (
+        by_head(node, node.ranked(0, 3..=4)?, "q_num_heads", node.int("q_num_heads", 0))?,
+        node.int("kv_num_heads", 0),
+    );
     let with_past = |position: usize| {
         let new = by_head(node, node.ranked(position, 3..=4)?, "kv_num_heads", key_heads)?;
         node.optional(position + 3).map_or(Ok(new), |_| node.ranked(position + 3, 4..=4)?.concat(&[new], 2))
@@ -98,8 +101,10 @@ fn masks<'g>(node: &Node<'_, 'g>, q: Tensor<'g>, keys: &Expr) -> Outcome<Vec<Ten
 }
 
 fn rotary<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, is_interleaved) =
-        (by_head(node, node.ranked(0, 3..=4)?, "num_heads", node.int("num_heads", 0))?, node.flag("interleaved", false));
+    let (x, is_interleaved) = (
+        by_head(node, node.ranked(0, 3..=4)?, "num_heads", node.int("num_heads", 0))?,
+        node.flag("interleaved", false),
+    );
     let turned = match node.int("rotary_embedding_dim", 0) {
         0 => x.shape[3].clone(),
         size => Expr::constant(node.positive("rotary_embedding_dim", size)?),

@@ -15,7 +15,10 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("FusedMatMul", "", product),
     ("FusedGemm", "", |it| one(activation(it, it.as_if("Gemm", it.inputs.clone())?))),
     ("FusedConv", "", |it| {
-        one(activation(it, it.plus_optional(it.as_if("Conv", (0..3).map(|position| it.optional(position)).collect())?, 3)?))
+        one(activation(
+            it,
+            it.plus_optional(it.as_if("Conv", (0..3).map(|position| it.optional(position)).collect())?, 3)?,
+        ))
     }),
     ("SkipSimplifiedLayerNormalization", "the outputs of training", |it| {
         let sum = it.plus_optional(it.input(0)?, 3)?.plus(it.input(1)?)?;
@@ -37,7 +40,8 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("DynamicQuantizeLSTM", "", |it| {
         let floats = |at: usize| {
             let weight = it.ranked(at, 3..=3)?;
-            let [scale, zero] = [6, 7].map(|first| it.input(first + 2 * at).and_then(|x| x.unsqueeze(1, 3 - x.rank().clamp(1, 3))));
+            let [scale, zero] =
+                [6, 7].map(|first| it.input(first + 2 * at).and_then(|x| x.unsqueeze(1, 3 - x.rank().clamp(1, 3))));
             let linear = super::linear::Linear { scale: scale?, zero: Some(zero?), blocked: None };
             linear.dequantize(weight, it.span(at)?, false)?.permute(&[0, 2, 1]).map(Some)
         };
@@ -59,8 +63,10 @@ fn product<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn activation<'g>(node: &Node<'_, 'g>, x: Tensor<'g>) -> Built<'g> {
-    const KINDS: &[&str] = &["Identity", "Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "Clip", "Elu", "Softplus", "Softsign"];
-    let (kind, listed) = (node.word("activation", KINDS)?, node.take("activation_params").map_or(&[][..], |it| &it.floats));
+    const KINDS: &[&str] =
+        &["Identity", "Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "Clip", "Elu", "Softplus", "Softsign"];
+    let (kind, listed) =
+        (node.word("activation", KINDS)?, node.take("activation_params").map_or(&[][..], |it| &it.floats));
     let parameter = |(index, name): (usize, &'static str)| {
         let own = node.take(&format!("activation_{name}")).map(|it| it.float).or(listed.get(index).copied());
         own.map(|value| (name, Float(value)))
@@ -72,11 +78,19 @@ fn activation<'g>(node: &Node<'_, 'g>, x: Tensor<'g>) -> Built<'g> {
 }
 
 /// With the cosines at an input's position, and the sines after them. Without `heads`, those tables fill a head.
-fn rotate<'g>(node: &Node<'_, 'g>, x: Tensor<'g>, (heads, is_interleaved): (i64, bool), tables: usize, positions: Tensor<'g>) -> Built<'g> {
+fn rotate<'g>(
+    node: &Node<'_, 'g>,
+    x: Tensor<'g>,
+    (heads, is_interleaved): (i64, bool),
+    tables: usize,
+    positions: Tensor<'g>,
+) -> Built<'g> {
     let (cosines, sines) = (node.ranked(tables, 2..=2)?, node.input(tables + 1)?);
-    let turned = 2 * cosines.shape[1].known().filter(|&half| half > 0).ok_or("the width of its tables must be fixed")? as i64;
+    let turned =
+        2 * cosines.shape[1].known().filter(|&half| half > 0).ok_or("the width of its tables must be fixed")? as i64;
     let heads = if heads > 0 { heads } else { x.shape[2].known().map_or(0, |width| width as i64 / turned) };
-    let given = [("num_heads", Int(heads)), ("interleaved", Int(is_interleaved.into())), ("rotary_embedding_dim", Int(turned))];
+    let given =
+        [("num_heads", Int(heads)), ("interleaved", Int(is_interleaved.into())), ("rotary_embedding_dim", Int(turned))];
     node.call("RotaryEmbedding", [x, cosines, sines, positions], &given)
 }
 
@@ -89,7 +103,11 @@ fn refuse_from(node: &Node<'_, '_>, first: usize) -> Outcome<()> {
 fn attend<'g>(node: &Node<'_, 'g>, [q, k, v]: [Tensor<'g>; 3], masks: Vec<Tensor<'g>>, softcap: f32) -> Built<'g> {
     let mask = masks.into_iter().map(Ok).reduce(|a: Built<'g>, b| a?.plus(b?)).transpose()?;
     let scale = Some(node.float("scale", 0.0)).filter(|&scale| scale != 0.0).map(|scale| ("scale", Float(scale)));
-    let y = node.call("Attention", [Some(q), Some(k), Some(v), mask], &Vec::from_iter(scale.into_iter().chain([("softcap", Float(softcap))])))?;
+    let y = node.call(
+        "Attention",
+        [Some(q), Some(k), Some(v), mask],
+        &Vec::from_iter(scale.into_iter().chain([("softcap", Float(softcap))])),
+    )?;
     y.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[y.shape[1].apply(DimOp::Mul, &y.shape[3])])
 }
 
@@ -105,7 +123,8 @@ fn multi_head<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         node.optional(position + 5).filter(|_| position > 0).map_or(Ok(own), |past| past.concat(&[own], 2))
     };
     let (q, k, v) = (part(0)?, part(1)?, part(2)?);
-    let ([zero, low], keys) = ([0.0, node.float("mask_filter_value", -10_000.0)].map(|it| graph.float(it)), graph.count(&k.shape[2])?);
+    let ([zero, low], keys) =
+        ([0.0, node.float("mask_filter_value", -10_000.0)].map(|it| graph.float(it)), graph.count(&k.shape[2])?);
     let mut masks = Vec::from_iter(node.optional(5));
     if node.optional(4).is_some() {
         let mask = node.ranked(4, 1..=3)?.cast(DType::I64)?;
@@ -129,11 +148,17 @@ fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         return Err("`smooth_softmax` is not supported".into());
     }
     let (graph, x) = (node.graph, node.ranked(0, 3..=3)?);
-    let [heads, key_heads] = ["num_heads", "kv_num_heads"].map(|name| node.positive(name, node.int(name, 0)).map(|it| it as i64));
+    let [heads, key_heads] =
+        ["num_heads", "kv_num_heads"].map(|name| node.positive(name, node.int(name, 0)).map(|it| it as i64));
     let (heads, key_heads, tokens, total) = (heads?, key_heads?, &x.shape[1], node.size(6)?);
     let part = |position: usize, first: i64, count: i64| match node.optional(1) {
         Some(_) => by_head(node, node.ranked(position, 3..=3)?, "num_heads", count),
-        None => by_head(node, x, "num_heads", heads + 2 * key_heads)?.slice(1, &Expr::constant(first as usize), &Expr::constant(count as usize), 1),
+        None => by_head(node, x, "num_heads", heads + 2 * key_heads)?.slice(
+            1,
+            &Expr::constant(first as usize),
+            &Expr::constant(count as usize),
+            1,
+        ),
     };
     let (mut q, mut k, v) = (part(0, 0, heads)?, part(1, heads, key_heads)?, part(2, heads + key_heads, key_heads)?);
     let lengths = node.input(5)?.cast(DType::I64)?.reshape(&x.shape[..1])?.plus(1.0)?.unsqueeze(1, 1)?;
@@ -144,7 +169,8 @@ fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let rotated = |x| rotate(node, x, (0, is_interleaved), 7, node.optional(9).unwrap_or(places));
         (q, k) = (rotated(q)?, rotated(k)?);
     }
-    let held = node.optional(3).map_or(Ok(Expr::default()), |_| node.ranked(3, 4..=4).map(|past| past.shape[2].clone()))?;
+    let held =
+        node.optional(3).map_or(Ok(Expr::default()), |_| node.ranked(3, 4..=4).map(|past| past.shape[2].clone()))?;
     let keys = graph.count(&total.apply(DimOp::Max, &held))?;
     let fresh = keys.minus(firsts)?.combine(Integer::Min, graph.int(tokens))?.plus(graph.int(&held))?;
     let sources = keys.less(firsts)?.select(keys, fresh)?.unsqueeze(2, 1)?;
@@ -156,6 +182,7 @@ fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (k, v, behind) = (cache(3, k)?, cache(4, v)?, places.unsqueeze(2, 1)?.minus(keys)?.unsqueeze(1, 1)?);
     let window = Some(node.int("local_window_size", -1)).filter(|&size| size >= 0).unwrap_or(i64::MAX);
     let is_seen = graph.int(-1).less(behind)?.combine(Integer::And, behind.less(graph.int(window))?)?;
-    let masks = node.optional(10).into_iter().chain([is_seen.select(graph.float(0.0), graph.float(f32::NEG_INFINITY))?]);
+    let masks =
+        node.optional(10).into_iter().chain([is_seen.select(graph.float(0.0), graph.float(f32::NEG_INFINITY))?]);
     Ok(vec![attend(node, [q, k, v], masks.collect(), node.float("softcap", 0.0))?, k, v])
 }

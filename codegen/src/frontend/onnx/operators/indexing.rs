@@ -18,8 +18,8 @@ pub(super) const OPERATORS: &[Operator] = &[
         one(it.input(0)?.moved(Move::Gather(Indexing::Elements(it.axis(0)?)), &[it.input(1)?], &[]))
     }),
     ("GatherND", "indices whose last dim is open", gather_nd),
-    ("ScatterElements", "", |it| scatter(it, Indexing::Elements(it.axis(0)?))),
-    ("ScatterND", "", |it| scatter(it, Indexing::Tuples(0))),
+    ("ScatterElements", "the `reduction` `mean`", |it| scatter(it, Indexing::Elements(it.axis(0)?))),
+    ("ScatterND", "the `reduction` `mean`", |it| scatter(it, Indexing::Tuples(0))),
     ("TensorScatter", "", into_cache),
     ("OneHot", "", one_hot),
     ("EyeLike", "", |it| {
@@ -200,9 +200,14 @@ fn places(x: Tensor<'_>, axis: usize) -> Built<'_> {
 fn into_cache<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (cache, axis) = (node.ranked(0, 2..=8)?, node.axis(-2)?);
     let (new, length) = (node.ranked(1, cache.rank()..=cache.rank())?, node.graph.int(&cache.shape[axis]));
-    let firsts = node.optional(2).map_or(Ok(node.graph.int(0)), |firsts| firsts.flat()?.unsqueeze(1, cache.rank() - 1))?;
+    let firsts =
+        node.optional(2).map_or(Ok(node.graph.int(0)), |firsts| firsts.flat()?.unsqueeze(1, cache.rank() - 1))?;
     let places = places(new, axis)?.plus(firsts)?;
-    let places = if node.word("mode", &["linear", "circular"])? == "linear" { places } else { places.combine(Integer::Mod, length)? };
+    let places = if node.word("mode", &["linear", "circular"])? == "linear" {
+        places
+    } else {
+        places.combine(Integer::Mod, length)?
+    };
     one(cache.moved(Move::Scatter(Indexing::Elements(axis)), &[places.expand(&new.shape)?, new], &[]))
 }
 

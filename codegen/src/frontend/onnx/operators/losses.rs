@@ -23,8 +23,11 @@ fn loss<'g>(node: &Node<'_, 'g>, logarithms: Tensor<'g>) -> Built<'g> {
         Some(label) => labels.combine(Integer::Equal, node.graph.int(label.int))?,
         None => labels.less(labels)?,
     };
-    let ([zero, one], labels) = ([0.0, 1.0].map(|it| node.graph.float(it)), is_ignored.select(labels.number(0.0), labels)?);
-    let picked = node.call("GatherElements", [logarithms, labels.unsqueeze(1, 1)?], &[("axis", Int(1))])?.reshape(&labels.shape)?;
+    let ([zero, one], labels) =
+        ([0.0, 1.0].map(|it| node.graph.float(it)), is_ignored.select(labels.number(0.0), labels)?);
+    let picked = node
+        .call("GatherElements", [logarithms, labels.unsqueeze(1, 1)?], &[("axis", Int(1))])?
+        .reshape(&labels.shape)?;
     let weights = node.optional(2).map_or(Ok(one), |weights| weights.gather(0, labels)?.cast(DType::F32))?;
     let losses = is_ignored.select(zero, picked.cast(DType::F32)?.times(-1.0)?.times(weights)?)?;
     let total = |x: Tensor<'g>| sum(x.flat()?, &[0])?.reshape(&[]);

@@ -84,7 +84,12 @@ impl<'g> Node<'_, 'g> {
     }
 
     /// The first result of a standard operator with these inputs and attributes.
-    fn call<const N: usize>(&self, kind: &str, inputs: [impl Into<Option<Tensor<'g>>>; N], given: &[(&str, Given<'_>)]) -> Built<'g> {
+    fn call<const N: usize>(
+        &self,
+        kind: &str,
+        inputs: [impl Into<Option<Tensor<'g>>>; N],
+        given: &[(&str, Given<'_>)],
+    ) -> Built<'g> {
         let attribute = |(_, value): &(_, Given<'_>)| match *value {
             Given::Int(int) => Attribute { int, ..Attribute::default() },
             Given::Float(float) => Attribute { float, ..Attribute::default() },
@@ -124,12 +129,15 @@ pub(super) fn import<'g>(kind: &str, domain: &str, node: &Node<'_, 'g>) -> Outpu
     }?;
     let mut floats = node.inputs.iter().flatten().filter(|input| input.dtype.is_float());
     let lead = match kind {
-        "Cast" | "CastLike" | "DequantizeLinear" | "EyeLike" | "OneHot" | "Bernoulli" | "RandomNormalLike" | "RandomUniformLike" => None,
+        "Cast" | "CastLike" | "DequantizeLinear" | "EyeLike" | "OneHot" | "Bernoulli" | "RandomNormalLike"
+        | "RandomUniformLike" => None,
         "RMSNormalization" | "SimplifiedLayerNormalization" => floats.next_back(),
         _ => floats.next(),
     };
     let count = if ["LSTM", "GRU", "RNN"].contains(&kind) { 3 } else { 1 };
-    for (lead, output) in std::iter::repeat_n(lead, count).flatten().zip(&mut outputs).filter(|it| it.1.dtype.is_float()) {
+    for (lead, output) in
+        std::iter::repeat_n(lead, count).flatten().zip(&mut outputs).filter(|it| it.1.dtype.is_float())
+    {
         *output = output.cast(lead.dtype)?;
     }
     Ok(outputs)
@@ -138,6 +146,8 @@ pub(super) fn import<'g>(kind: &str, domain: &str, node: &Node<'_, 'g>) -> Outpu
 pub(super) fn refusal(domain: &str) -> String {
     match super::is_standard(domain) {
         true => "this operator is not supported; docs/onnx.md lists those that are".into(),
-        false => format!("this operator of `{domain}` is not supported; `op_name_map` can send it to a kernel of yours"),
+        false => {
+            format!("this operator of `{domain}` is not supported; `op_name_map` can send it to a kernel of yours")
+        }
     }
 }

@@ -23,7 +23,9 @@ fn layer<'g>(node: &Node<'_, 'g>, mut cell: Recurrence) -> Outputs<'g> {
     let (graph, is_batch_first) = (node.graph, node.flag("layout", false));
     let direction = node.word("direction", &["forward", "reverse", "bidirectional"])?;
     let given = node.take("activations").map_or(&[][..], |it| &it.texts);
-    let are = |usual: &[&str]| given.iter().zip(usual.iter().cycle()).all(|(own, usual)| own.eq_ignore_ascii_case(usual.as_bytes()));
+    let are = |usual: &[&str]| {
+        given.iter().zip(usual.iter().cycle()).all(|(own, usual)| own.eq_ignore_ascii_case(usual.as_bytes()))
+    };
     _ = ["hidden_size", "activation_alpha", "activation_beta"].map(|name| node.take(name));
     match cell {
         Recurrence::Lstm if are(&["Sigmoid", "Tanh", "Tanh"]) => {}
@@ -33,7 +35,8 @@ fn layer<'g>(node: &Node<'_, 'g>, mut cell: Recurrence) -> Outputs<'g> {
     }
     let by_step = |x: Tensor<'g>| if is_batch_first { x.permute(&[1, 0, 2]) } else { Ok(x) };
     let (x, w, r) = (by_step(node.ranked(0, 3..=3)?)?, node.ranked(1, 3..=3)?, node.ranked(2, 3..=3)?);
-    let ([steps, batch], [directions, sums, units]) = ([0, 1].map(|dim| &x.shape[dim]), [0, 1, 2].map(|dim| &r.shape[dim]));
+    let ([steps, batch], [directions, sums, units]) =
+        ([0, 1].map(|dim| &x.shape[dim]), [0, 1, 2].map(|dim| &r.shape[dim]));
     if directions.known() != Some(1 + usize::from(direction == "bidirectional")) {
         return Err(format!("it is {direction}, but `{}` has {directions} directions", r.name()));
     }
@@ -43,11 +46,14 @@ fn layer<'g>(node: &Node<'_, 'g>, mut cell: Recurrence) -> Outputs<'g> {
         Some(x) => x.cast(DType::F32)?.reshape(&[directions.clone(), Expr::constant(count), units.clone()]),
         None => zeros(count),
     };
-    let gates = |x: Tensor<'g>, first: usize, count: usize| x.slice(1, &Expr::constant(first), &Expr::constant(count), 1);
+    let gates =
+        |x: Tensor<'g>, first: usize, count: usize| x.slice(1, &Expr::constant(first), &Expr::constant(count), 1);
     let (biases, count) = (by_gate(3, 2 * cell.gates())?, cell.gates());
     // A GRU's reset gate may scale its last recurrent bias.
     let (added, vectors) = match cell {
-        Recurrence::Gru { .. } => (gates(biases, 3, 2)?.concat(&[zeros(1)?], 1)?, gates(biases, 5, 1)?.concat(&[zeros(2)?], 1)?),
+        Recurrence::Gru { .. } => {
+            (gates(biases, 3, 2)?.concat(&[zeros(1)?], 1)?, gates(biases, 5, 1)?.concat(&[zeros(2)?], 1)?)
+        }
         _ => (gates(biases, count, count)?, by_gate(7, 3)?),
     };
     let bound = graph.float(node.float("clip", f32::INFINITY)).expand(&zeros(1)?.shape)?;
@@ -68,7 +74,9 @@ fn layer<'g>(node: &Node<'_, 'g>, mut cell: Recurrence) -> Outputs<'g> {
     ];
     let own = Move::Algorithm(Algorithm::Recur { cell, backwards: direction == "reverse" });
     let all = given.with_dims(2..3, &[directions.clone(), sums.clone()])?.moved(own, &others, &[])?;
-    let last = |index: usize| by_step(all.slice(0, &steps.apply(DimOp::Add, &Expr::constant(index)), &one, 1)?.with_dims(0..1, &[])?);
+    let last = |index: usize| {
+        by_step(all.slice(0, &steps.apply(DimOp::Add, &Expr::constant(index)), &one, 1)?.with_dims(0..1, &[])?)
+    };
     let each = all.slice(0, &Expr::default(), steps, 1)?;
     Ok(vec![if is_batch_first { each.permute(&[2, 0, 1, 3])? } else { each }, last(0)?, last(1)?])
 }

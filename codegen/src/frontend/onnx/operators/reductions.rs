@@ -94,7 +94,8 @@ fn top_k<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn cumulative<'g>(node: &Node<'_, 'g>, op: Integer, identity: f32) -> Outputs<'g> {
-    let (x, given) = (node.input(0)?, node.numbers(1)?.and_then(|list| list.first().copied()).ok_or("it names no axis")?);
+    let (x, given) =
+        (node.input(0)?, node.numbers(1)?.and_then(|list| list.first().copied()).ok_or("it names no axis")?);
     let (axis, is_reversed) = (axis(given, x.rank())?, node.flag("reverse", false));
     let turned = |x: Tensor<'g>| if is_reversed { x.reversed(axis) } else { Ok(x) };
     let mut terms = turned(x)?;

@@ -7,13 +7,13 @@ use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Dim, DimOp};
 
 use super::Operator;
+use super::reductions::sum;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
 use crate::ir::Expr;
 use crate::ir::builder::{Built, GraphBuilder, Tensor};
 use crate::ir::dag::Unary;
 
-pub(super) const OPERATORS: &[Operator] =
-    &[("Resize", "`antialias`, `tf_crop_and_resize`, and a `keep_aspect_ratio_policy` on open dims", resize)];
+pub(super) const OPERATORS: &[Operator] = &[("Resize", "a `keep_aspect_ratio_policy` on open dims", resize)];
 
 const COORDINATES: &[&str] = &[
     "half_pixel",
@@ -22,6 +22,7 @@ const COORDINATES: &[&str] = &[
     "align_corners",
     "asymmetric",
     "tf_half_pixel_for_nn",
+    "tf_crop_and_resize",
 ];
 
 struct Method {
@@ -36,26 +37,33 @@ struct Method {
 type Target<'g> = (Expr, Tensor<'g>);
 
 fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (mut x, _) = (node.input(0)?, node.take("extrapolation_value"));
+    let (mut x, outside) = (node.input(0)?, node.float("extrapolation_value", 0.0));
     let mode = node.word("mode", &["nearest", "linear", "cubic"])?;
     let method = Method {
         mode,
         coordinates: node.word("coordinate_transformation_mode", COORDINATES)?,
         rounding: node.word("nearest_mode", &["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"])?,
         cubic: node.float("cubic_coeff_a", -0.75),
-        // Between two taps, leaving out the one outside is the same as moving it inside.
-        excludes_outside: node.flag("exclude_outside", false) && mode == "cubic",
+        excludes_outside: node.flag("exclude_outside", false),
     };
-    if node.flag("antialias", false) {
-        return Err("`antialias` is not supported".into());
-    }
+    let smooths = node.flag("antialias", false) && mode != "nearest";
     let resized = node.list("axes").map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(given, x.rank()))?;
     let targets = targets(node, &resized.iter().map(|&axis| x.shape[axis].clone()).collect::<Vec<_>>())?;
     // The last axis is the dearest to gather along, so it goes first, while an enlarged image is still small.
-    for (&axis, target) in resized.iter().zip(&targets).rev().filter(|(_, (_, scale))| scale.scalar() != Some(1.0)) {
-        x = method.along(x, axis, target)?;
+    let (crops, mut is_outside) = (method.coordinates == "tf_crop_and_resize", Vec::new());
+    for (index, (&axis, target)) in resized.iter().zip(&targets).enumerate().rev() {
+        let places = match crops {
+            true => cropped(node.ranked(1, 1..=1)?, [index, index + resized.len()], &x.shape[axis], &target.0)?,
+            false if target.1.scalar() == Some(1.0) => continue,
+            false => method.places(x, axis, target)?,
+        };
+        if crops {
+            let inside = places.clamp(0.0, real(node.graph, &x.shape[axis])?.minus(1.0)?)?;
+            is_outside.push(inside.combine(Integer::Equal, places)?.not()?.unsqueeze(1, x.rank() - 1 - axis)?);
+        }
+        x = if smooths { method.smoothed(x, axis, places, target.1) } else { method.along(x, axis, places) }?;
     }
-    one(Ok(x))
+    one(is_outside.into_iter().try_fold(x, |x, is_outside| is_outside.select(x.number(outside), x)))
 }
 
 fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>> {
@@ -81,6 +89,9 @@ fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>
             Ok((scaled(length, scale), graph.float(scale)))
         };
         return lengths.iter().enumerate().map(target).collect();
+    }
+    if policy != "stretch" {
+        node.numbers(3)?;
     }
     let sizes = node.sizes(3)?;
     if policy == "stretch" {
@@ -124,7 +135,40 @@ fn ratio<'g>(graph: &'g GraphBuilder<'g>, new: &Expr, old: &Expr) -> Built<'g> {
     }
 }
 
+/// Where each new element lies among the old ones, in a region that begins and ends at two of these shares.
+fn cropped<'g>(shares: Tensor<'g>, ends: [usize; 2], old: &Expr, new: &Expr) -> Built<'g> {
+    let (graph, [start, end]) = (shares.graph, ends.map(|at| shares.at(0, at)?.cast(DType::F32)));
+    let (start, end, last, steps) = (start?, end?, real(graph, old)?.minus(1.0)?, real(graph, new)?.minus(1.0)?);
+    let spread = graph.count(new)?.cast(DType::F32)?.times(end.minus(start)?)?.times(last)?.over(steps)?;
+    steps.less(1.0)?.select(start.plus(end)?.times(0.5)?.times(last)?, start.times(last)?.plus(spread)?)
+}
+
 impl Method {
+    /// With a filter that is as much wider as the axis shrinks.
+    fn smoothed<'g>(&self, x: Tensor<'g>, axis: usize, places: Tensor<'g>, scale: Tensor<'g>) -> Built<'g> {
+        let (graph, reach, after) = (x.graph, if self.mode == "linear" { 1.0 } else { 2.0 }, x.rank() - 1 - axis);
+        let ([old, new], places) = ([&x.shape[axis], &places.shape[0]], places.unsqueeze(1, 1)?);
+        // The scale is at least the ratio of the lengths.
+        let stretch = old.apply(DimOp::Add, new).apply(DimOp::Div, &new.apply(DimOp::Max, &Expr::constant(1)));
+        let half = stretch.apply(DimOp::Mul, &Expr::constant(reach as usize));
+        let offsets = graph.count(&half.apply(DimOp::Add, &half))?.minus(graph.int(&half))?.plus(1.0)?;
+        let wanted = places.unary(Unary::Floor)?.cast(DType::I64)?.plus(offsets)?;
+        let (indexes, zero) = (wanted.clamp(0.0, graph.int(old).minus(1.0)?)?, graph.float(0.0));
+        let distance =
+            wanted.cast(DType::F32)?.minus(places)?.unary(Unary::Abs)?.times(scale.combine(Integer::Min, 1.0)?)?;
+        let [near, far] = [0.0, 2.0].map(|offset| weight(self.mode, self.cubic, distance, offset));
+        let mut counts = distance.less(reach)?;
+        if self.excludes_outside {
+            counts = counts.combine(Integer::And, indexes.combine(Integer::Equal, wanted)?)?;
+        }
+        let weights = counts.select(distance.less(1.0)?.select(near?, far?)?, zero)?;
+        let terms = x
+            .gather(axis, indexes)?
+            .cast(DType::F32)?
+            .times(weights.over(sum(weights, &[1])?)?.unsqueeze(2, after)?)?;
+        sum(counts.unsqueeze(2, after)?.select(terms, zero)?, &[axis + 1])?.with_dims(axis + 1..axis + 2, &[])
+    }
+
     /// Where each new element lies among the old ones.
     fn places<'g>(&self, x: Tensor<'g>, axis: usize, &(ref length, scale): &Target<'g>) -> Built<'g> {
         let (graph, at) = (x.graph, x.graph.count(length)?.cast(DType::F32)?);
@@ -142,8 +186,10 @@ impl Method {
         }
     }
 
-    fn along<'g>(&self, x: Tensor<'g>, axis: usize, target: &Target<'g>) -> Built<'g> {
-        let (places, last) = (self.places(x, axis, target)?, x.graph.int(&x.shape[axis]).minus(1.0)?);
+    fn along<'g>(&self, x: Tensor<'g>, axis: usize, places: Tensor<'g>) -> Built<'g> {
+        // Between two taps, leaving out the one outside is the same as moving it inside.
+        let excludes_outside = self.excludes_outside && self.mode == "cubic";
+        let last = x.graph.int(&x.shape[axis]).minus(1.0)?;
         // A place this near the middle between two neighbours is a tie that was lost to rounding.
         const PAST_A_TIE: f32 = 0.500_001;
         let below = places.unary(Unary::Floor)?;
@@ -166,17 +212,19 @@ impl Method {
         };
         let (mut taps, mut total) = (Vec::new(), fraction.number(0.0));
         for offset in if self.mode == "linear" { &[0.0, 1.0][..] } else { &[-1.0, 0.0, 1.0, 2.0] } {
-            let (wanted, mut weight) =
-                (before.plus(*offset)?, weight(self.mode, self.cubic, fraction.minus(*offset)?.unary(Unary::Abs)?, *offset)?);
+            let (wanted, mut weight) = (
+                before.plus(*offset)?,
+                weight(self.mode, self.cubic, fraction.minus(*offset)?.unary(Unary::Abs)?, *offset)?,
+            );
             let indexes = wanted.clamp(0.0, last)?;
-            if self.excludes_outside {
+            if excludes_outside {
                 weight = indexes.combine(Integer::Equal, wanted)?.select(weight, weight.number(0.0))?;
                 total = total.plus(weight)?;
             }
             taps.push((x.gather(axis, indexes)?, weight));
         }
         let term = |&(values, weight): &(Tensor<'g>, Tensor<'g>)| {
-            let weight = if self.excludes_outside { weight.over(total)? } else { weight };
+            let weight = if excludes_outside { weight.over(total)? } else { weight };
             values.times(weight.unsqueeze(1, x.rank() - axis - 1)?)
         };
         taps[1..].iter().try_fold(term(&taps[0])?, |sum, tap| sum.plus(term(tap)?))

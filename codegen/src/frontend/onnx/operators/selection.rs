@@ -49,7 +49,10 @@ fn unique<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (length, others) = (&x.shape[axis], Vec::from_iter((0..x.rank()).filter(|&dim| dim != axis)));
     let width = Expr::product(&Vec::from_iter(others.iter().map(|&dim| x.shape[dim].clone())));
     let rows = x.permute(&[&[axis], &others[..]].concat())?.reshape(&[length.clone(), width.clone()])?;
-    let width = width.known().filter(|width| (1..=64).contains(width)).ok_or("its other dims must be fixed, and have 1 to 64 elements")?;
+    let width = width
+        .known()
+        .filter(|width| (1..=64).contains(width))
+        .ok_or("its other dims must be fixed, and have 1 to 64 elements")?;
     let by_column = |order: Tensor<'g>, column| order.gather(0, ascending(rows.at(1, column)?.gather(0, order)?)?);
     let order = (0..width).rev().try_fold(graph.count(length)?, by_column)?;
 

@@ -13,7 +13,10 @@ use crate::ir::dag::Unary::{Cos, Sin};
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("HannWindow", "", |it| window(it, [0.5, 0.5, 0.0])),
-    ("HammingWindow", "", |it| window(it, [25.0 / 46.0, 21.0 / 46.0, 0.0])),
+    ("HammingWindow", "", |it| match it.opset {
+        ..29 => window(it, [25.0 / 46.0, 21.0 / 46.0, 0.0]),
+        _ => window(it, [it.float("alpha", 0.54), it.float("beta", 0.46), 0.0]),
+    }),
     ("BlackmanWindow", "", |it| window(it, [0.42, 0.5, 0.08])),
     ("DFT", "", dft),
     ("STFT", "", stft),
@@ -39,16 +42,23 @@ fn sine<'g>(turns: Tensor<'g>, period: Tensor<'g>) -> Built<'g> {
 /// Of `[…, terms, 1 or 2]`, the first `count` sums of a transform with a `period`, as `[…, count, 2]`.
 fn transform<'g>(x: Tensor<'g>, period: &Expr, count: &Expr, is_inverse: bool) -> Built<'g> {
     let (graph, last) = (x.graph, x.rank() - 1);
-    let parts = x.shape[last].known().filter(|parts| (1..=2).contains(parts)).ok_or("the last dim of its input must be 1 or 2")?;
+    let parts = x.shape[last]
+        .known()
+        .filter(|parts| (1..=2).contains(parts))
+        .ok_or("the last dim of its input must be 1 or 2")?;
     let terms = x.shape[last - 1].apply(DimOp::Min, period);
-    let (turns, period) = (graph.count(&terms)?.unsqueeze(1, 3)?.times(graph.count(count)?.unsqueeze(1, 1)?)?, graph.int(period));
+    let (turns, period) =
+        (graph.count(&terms)?.unsqueeze(1, 3)?.times(graph.count(count)?.unsqueeze(1, 1)?)?, graph.int(period));
     // In quarter turns: the cosine is one ahead of the sine.
     let sign = if is_inverse { 1 } else { -1 };
     let quarters = graph.list(&[1, 0, 2, 1][..2 * parts]).reshape(&Expr::constants(&[parts, 1, 2]))?;
     let matrix = sine(turns.times(graph.int(4 * sign))?.plus(quarters.times(period)?)?, period.times(4.0)?)?;
     let [rows, columns] = [(&terms, parts), (count, 2)].map(|(dim, by)| dim.apply(DimOp::Mul, &Expr::constant(by)));
-    let left = x.slice(last - 1, &Expr::default(), &terms, 1)?.with_dims(last - 1..last + 1, std::slice::from_ref(&rows))?;
-    left.cast(DType::F32)?.matmul(matrix.reshape(&[rows, columns])?)?.with_dims(last - 1..last, &[count.clone(), Expr::constant(2)])
+    let left =
+        x.slice(last - 1, &Expr::default(), &terms, 1)?.with_dims(last - 1..last + 1, std::slice::from_ref(&rows))?;
+    left.cast(DType::F32)?
+        .matmul(matrix.reshape(&[rows, columns])?)?
+        .with_dims(last - 1..last, &[count.clone(), Expr::constant(2)])
 }
 
 /// The sums of a real signal that the others do not mirror.
@@ -57,21 +67,25 @@ fn one_side(length: &Expr) -> Expr {
 }
 
 fn dft<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, graph, default) = (node.ranked(0, 2..=7)?, node.graph, if node.opset < 20 { node.int("axis", 1) } else { -2 });
+    let (x, graph, default) =
+        (node.ranked(0, 2..=7)?, node.graph, if node.opset < 20 { node.int("axis", 1) } else { -2 });
     let along = axis(node.numbers(2)?.and_then(|list| list.first().copied()).unwrap_or(default), x.rank())?;
     let (is_inverse, is_one_sided, last) = (node.flag("inverse", false), node.flag("onesided", false), x.rank() - 1);
     let mut order = Vec::from_iter(0..x.rank());
     order.swap(along.min(last - 1), last - 1);
     let (x, own) = (x.permute(&order)?, &x.shape[along]);
     let mirrored = own.apply(DimOp::Sub, &Expr::constant(1)).apply(DimOp::Mul, &Expr::constant(2));
-    let length = node.optional(1).map_or(Ok(if is_inverse && is_one_sided { mirrored } else { own.clone() }), |_| node.size(1))?;
+    let length = node
+        .optional(1)
+        .map_or(Ok(if is_inverse && is_one_sided { mirrored } else { own.clone() }), |_| node.size(1))?;
     let y = match (is_inverse, is_one_sided) {
         (false, true) => transform(x, &length, &one_side(&length), false)?,
         // Each sum that has a mirror image counts twice.
         (true, true) => {
             let terms = own.apply(DimOp::Min, &one_side(&length));
             let twice = graph.count(&terms)?.times(2.0)?.combine(Integer::Mod, graph.int(&length))?.unsqueeze(1, 1)?;
-            let weighted = x.slice(last - 1, &Expr::default(), &terms, 1)?.times(twice.select(x.number(2.0), x.number(1.0))?)?;
+            let weighted =
+                x.slice(last - 1, &Expr::default(), &terms, 1)?.times(twice.select(x.number(2.0), x.number(1.0))?)?;
             transform(weighted, &length, &length, true)?.slice(last, &Expr::default(), &Expr::constant(1), 1)?
         }
         _ => transform(x, &length, &length, is_inverse)?,
@@ -81,12 +95,19 @@ fn dft<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn stft<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, graph, step) = (node.ranked(0, 2..=3)?, node.graph, node.size(1)?);
-    let (x, window) = (x.unsqueeze(x.rank(), 3 - x.rank())?, node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?);
+    let (x, window) =
+        (x.unsqueeze(x.rank(), 3 - x.rank())?, node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?);
     let length = window.map_or_else(|| node.size(3), |window| Ok(window.shape[0].clone()))?;
     graph.require((Condition::Divisor, [step.clone(), Expr::default()]))?;
     let spare = graph.size(&crate::ir::Int::from(&x.shape[1]).minus(&(&length).into()))?;
-    let starts = graph.count(&spare.apply(DimOp::Div, &step).apply(DimOp::Add, &Expr::constant(1)))?.times(graph.int(&step))?;
+    let starts =
+        graph.count(&spare.apply(DimOp::Div, &step).apply(DimOp::Add, &Expr::constant(1)))?.times(graph.int(&step))?;
     let frames = x.gather(1, starts.unsqueeze(1, 1)?.plus(graph.count(&length)?)?)?;
     let frames = window.map_or(Ok(frames), |window| frames.times(window.unsqueeze(1, 1)?))?;
-    one(transform(frames, &length, &if node.flag("onesided", true) { one_side(&length) } else { length.clone() }, false))
+    one(transform(
+        frames,
+        &length,
+        &if node.flag("onesided", true) { one_side(&length) } else { length.clone() },
+        false,
+    ))
 }

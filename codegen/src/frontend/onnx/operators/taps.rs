@@ -7,7 +7,7 @@ use super::Given::{Int, Ints, Word};
 use super::Operator;
 use super::reductions::{combined, sum};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
-use crate::ir::builder::{Built, Tensor};
+use crate::ir::builder::{Built, Tensor, check_length};
 use crate::ir::dag::Unary::Abs;
 use crate::ir::{self, Expr};
 
@@ -47,7 +47,9 @@ impl Windows {
             let fits = sides > 0 && list.len() == count && list.iter().all(|size| (least..1 << 24).contains(size));
             if fits { Ok(list) } else { Err(format!("`{name}` cannot be {list:?}")) }
         };
-        let list = |name: &str, count: usize, least: i64| checked(name, node.list(name).map_or(vec![least; count], Vec::from), count, least);
+        let list = |name: &str, count: usize, least: i64| {
+            checked(name, node.list(name).map_or(vec![least; count], Vec::from), count, least)
+        };
         Ok(Self {
             kernel: checked("kernel_shape", kernel, sides, 1)?,
             strides: list("strides", sides, 1)?,
@@ -102,7 +104,8 @@ fn sums<'g>(x: Tensor<'g>, windows: &Windows) -> Built<'g> {
 
 fn norm<'g>(node: &Node<'_, 'g>, sum: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
     let power = node.positive("p", node.int("p", 2))? as f32;
-    one(sum(node.input(0)?.unary(Abs)?.cast(DType::F32)?.combine(Integer::Pow, power)?)?.combine(Integer::Pow, power.recip()))
+    one(sum(node.input(0)?.unary(Abs)?.cast(DType::F32)?.combine(Integer::Pow, power)?)?
+        .combine(Integer::Pow, power.recip()))
 }
 
 pub(super) fn average<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
@@ -119,14 +122,18 @@ pub(super) fn average<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 pub(super) fn greatest<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, graph, is_by_columns) = (node.input(0)?, node.graph, node.flag("storage_order", false));
     let (windows, sides) = (Windows::of(node, x)?, Vec::from_iter(2..x.rank()));
-    let order = Vec::from_iter([0, 1].into_iter().chain(sides.iter().map(|&side| if is_by_columns { x.rank() + 1 - side } else { side })));
+    let order = Vec::from_iter(
+        [0, 1].into_iter().chain(sides.iter().map(|&side| if is_by_columns { x.rank() + 1 - side } else { side })),
+    );
     let numbered = graph.count(&Expr::product(&x.shape))?.reshape(&x.permute(&order)?.shape)?.permute(&order)?;
     let (mut y, mut indexes) = (x.cast(DType::F32)?, numbered);
     for axis in sides.into_iter().rev() {
         let taps = windows.taps(x, axis - 2, &x.shape[axis])?;
         let (all, places) = (taps.of(y, axis, f32::NEG_INFINITY)?, indexes.gather(axis, taps.places)?);
         let best = all.moved(Move::Top { axis: axis + 1, largest: true, last: false }, &[], &[Expr::constant(1)])?;
-        indexes = places.moved(Move::Gather(Indexing::Elements(axis + 1)), &[best], &[])?.with_dims(axis + 1..axis + 2, &[])?;
+        indexes = places
+            .moved(Move::Gather(Indexing::Elements(axis + 1)), &[best], &[])?
+            .with_dims(axis + 1..axis + 2, &[])?;
         y = combined(all, &[axis + 1], Integer::Max)?.with_dims(axis + 1..axis + 2, &[])?;
     }
     Ok(vec![y.cast(x.dtype)?, indexes])
@@ -146,7 +153,11 @@ pub(super) fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         ("pads", Ints(&[1, 2, 4, 5].map(|at| own.pads[at]))),
         ("auto_pad", Word(own.auto_pad)),
     ];
-    let y = node.call("Conv", [Some(images), Some(w.with_dims(1..3, &[Expr::product(&w.shape[1..3])])?), node.optional(2)], &given)?;
+    let y = node.call(
+        "Conv",
+        [Some(images), Some(w.with_dims(1..3, &[Expr::product(&w.shape[1..3])])?), node.optional(2)],
+        &given,
+    )?;
     one(y.with_dims(0..1, &slices.shape[..2])?.permute(&[0, 2, 1, 3, 4]))
 }
 
@@ -157,18 +168,19 @@ fn unpool<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let added = own.kernel[side] - own.strides[side] - own.pads[side] - own.pads[side + own.kernel.len()];
         *length = graph.size(&ir::Int::from(&*length).times(&own.strides[side].into()).plus(&added.into()))?;
     }
+    let shape = node.optional(2).map_or(Ok(shape), |_| node.sizes(2))?;
+    check_length(&shape)?;
     let zeros = x.number(0.0).cast(x.dtype)?.expand(&[Expr::product(&shape)])?;
-    let y = zeros.moved(Move::Scatter(Indexing::Elements(0)), &[node.input(1)?.flat()?, x.flat()?], &[])?.reshape(&shape)?;
-    let Some(wanted) = node.optional(2) else { return one(Ok(y)) };
-    let after = wanted.minus(node.call("Shape", [y], &[])?)?;
-    one(node.call("Pad", [y, graph.list(&vec![0; y.rank()]).concat(&[after], 0)?], &[]))
+    one(zeros.moved(Move::Scatter(Indexing::Elements(0)), &[node.input(1)?.flat()?, x.flat()?], &[])?.reshape(&shape))
 }
 
 /// Each tap is added to its pixel. Those in the padding go to one more, which is dropped.
 fn fold<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, graph, image) = (node.ranked(0, 3..=3)?, node.graph, node.sizes(1)?);
+    check_length(&image)?;
     let own = Windows::new(node, node.numbers(2)?.unwrap_or_default(), image.len())?;
-    let (mut places, mut is_inside, two) = (graph.int(0).unsqueeze(0, 2)?, graph.int(1).cast(DType::Bool)?.unsqueeze(0, 2)?, [1, 0]);
+    let (mut places, mut is_inside, two) =
+        (graph.int(0).unsqueeze(0, 2)?, graph.int(1).cast(DType::Bool)?.unsqueeze(0, 2)?, [1, 0]);
     for (side, length) in image.iter().enumerate() {
         let taps = own.taps(x, side, length)?;
         let joined = |outer: Tensor<'g>, op: Integer, inner: Tensor<'g>| {
@@ -181,7 +193,8 @@ fn fold<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (pixels, channels) = (Expr::product(&image), x.shape[1].apply(DimOp::Div, &places.shape[0]));
     let places = is_inside.select(places, graph.int(&pixels))?.flat()?;
     let shape = [x.shape[0].clone(), channels, pixels.apply(DimOp::Add, &Expr::constant(1))];
-    let (zeros, terms) = (x.number(0.0).cast(x.dtype)?.expand(&shape)?, x.reshape(&[&shape[..2], &places.shape].concat())?);
+    let (zeros, terms) =
+        (x.number(0.0).cast(x.dtype)?.expand(&shape)?, x.reshape(&[&shape[..2], &places.shape].concat())?);
     let y = zeros.moved(Move::Accumulate { indexing: Indexing::Slices(2), op: Integer::Add }, &[places, terms], &[])?;
     one(y.slice(2, &Expr::default(), &pixels, 1)?.with_dims(2..3, &image))
 }

@@ -50,7 +50,9 @@ fn atan(x: Tensor<'_>) -> Built<'_> {
     let is_steep = x.number(1.0).less(x)?;
     let reduced = is_steep.select(x.number(1.0).over(x)?, x)?;
     let t = (0..2).try_fold(reduced, |t, _| t.over(hypotenuse(t)?.plus(1.0)?))?;
-    let series = [-7.0, 5.0, -3.0, 1.0].iter().try_fold(t.number(4.0 / 9.0), |sum, odd| t.times(t)?.times(sum)?.plus(4.0 / odd))?;
+    let series = [-7.0, 5.0, -3.0, 1.0]
+        .iter()
+        .try_fold(t.number(4.0 / 9.0), |sum, odd| t.times(t)?.times(sum)?.plus(4.0 / odd))?;
     is_steep.select(x.number(FRAC_PI_2).minus(t.times(series)?)?, t.times(series)?)
 }
 

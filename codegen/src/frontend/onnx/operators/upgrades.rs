@@ -57,11 +57,16 @@ fn along_an_axis<'g>(node: &Node<'_, 'g>, kind: &str) -> Outputs<'g> {
 
 /// As in ONNX Runtime, the nearest pixel is the one before where an axis grows, and the one after where it shrinks.
 fn upsample<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (mut x, scales, mode) = (node.input(0)?, node.input(1)?, node.word("mode", &["nearest", "linear", "bilinear"])?);
+    let (mut x, scales, mode) =
+        (node.input(0)?, node.input(1)?, node.word("mode", &["nearest", "linear", "bilinear"])?);
     let data = scales.data().ok_or_else(|| not_constant(scales))?;
     scales.fix();
     for (rounding, bound) in [("ceil", f32::min as fn(f32, f32) -> f32), ("floor", f32::max)] {
-        let own = TensorData::of_floats(DType::F32, data.shape.clone(), (0..data.count()).map(|at| bound(data.float(at), 1.0)));
+        let own = TensorData::of_floats(
+            DType::F32,
+            data.shape.clone(),
+            (0..data.count()).map(|at| bound(data.float(at), 1.0)),
+        );
         let given = [
             ("mode", Word(mode.trim_start_matches("bi"))),
             ("coordinate_transformation_mode", Word("asymmetric")),

@@ -9,17 +9,20 @@ use super::{Operator, taps};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::builder::{Affine, Built, Tensor};
 
-pub(super) const OPERATORS: &[Operator] = &[
-    ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
-    ("ConvTranspose", "three dims", super::transposed::convolution),
-    ("MaxPool", "", |it| if it.input(0)?.rank() > 4 || it.wants(1) { taps::greatest(it) } else { pool(it, Statistic::Max) }),
-    ("AveragePool", "", |it| match it.input(0)?.rank() {
-        5.. => taps::average(it),
-        _ => pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean }),
-    }),
-    ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
-    ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),
-];
+pub(super) const OPERATORS: &[Operator] =
+    &[
+        ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
+        ("ConvTranspose", "three dims", super::transposed::convolution),
+        ("MaxPool", "", |it| {
+            if it.input(0)?.rank() > 4 || it.wants(1) { taps::greatest(it) } else { pool(it, Statistic::Max) }
+        }),
+        ("AveragePool", "", |it| match it.input(0)?.rank() {
+            5.. => taps::average(it),
+            _ => pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean }),
+        }),
+        ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
+        ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),
+    ];
 
 pub(super) fn image<'g>(node: &Node<'_, 'g>, position: usize) -> Built<'g> {
     let rank = node.ranked(0, 3..=4)?.rank();
