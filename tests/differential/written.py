@@ -38,7 +38,9 @@ class Case:
 
     def model(self) -> onnx.ModelProto:
         text = re.sub(r"\bms\.", "com.microsoft.", self.text)
-        model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {self.opset}, "com.microsoft": 1]> g {text}')
+        model = onnx.parser.parse_model(
+            f'<ir_version: 10, opset_import: ["": {self.opset}, "com.microsoft": 1]> g {text}'
+        )
         model.graph.initializer.extend(onnx.numpy_helper.from_array(np.array(v), k) for k, v in self.weights.items())
         return model
 
@@ -158,7 +160,8 @@ CASES = {
         given={"i": "random.integers(-m, m, shape)"},
     ),
     "spectrum": Case(
-        "(float[m,40,1] x) => (float[m,?,7,2] y) { w = HannWindow(length) y = STFT(x, step, w) }", {"length": 12, "step": 5}
+        "(float[m,40,1] x) => (float[m,?,7,2] y) { w = HannWindow(length) y = STFT(x, step, w) }",
+        {"length": 12, "step": 5},
     ),
     "fused": Case(
         """(float[1,2,n,8] x, float[1,n,8] s) => (float[1,2,n,n] y, float[1,n,8] z, float[1,n,8] sum) {

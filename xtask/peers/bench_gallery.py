@@ -40,7 +40,9 @@ def cross_entropy(logits: Tensor, label: Tensor) -> Tensor:
 
 
 def cross_entropy_gradient(logits: Tensor, label: Tensor, upstream: Tensor) -> Tensor:
-    return (logits.softmax(-1) - (torch.arange(logits.shape[-1]) == label).float()) * torch.where(label < 0, 0, upstream)
+    return (logits.softmax(-1) - (torch.arange(logits.shape[-1]) == label).float()) * torch.where(
+        label < 0, 0, upstream
+    )
 
 
 def masked_softmax(x: Tensor, mask: Tensor) -> Tensor:
@@ -97,7 +99,9 @@ def table(library: Any, threads: int) -> None:
         binding = session.bind(name, inputs, {"temperature": TEMPERATURE} if peer is masked_softmax else None)
         binding.replay()
         expected = compiled(**inputs)
-        for own, other in zip(binding.outputs.values(), expected if isinstance(expected, tuple) else [expected], strict=True):
+        for own, other in zip(
+            binding.outputs.values(), expected if isinstance(expected, tuple) else [expected], strict=True
+        ):
             torch.testing.assert_close(own, other, rtol=1e-4, atol=1 if own.dtype == torch.int8 else 1e-3)
         ours, theirs = race([binding.replay, partial(compiled, **inputs)])
         ratios.append(statistics.median(map(float.__truediv__, theirs, ours)))

@@ -17,7 +17,11 @@ import models
 from bench_models import race
 
 f32, random = np.float32, np.random.default_rng(0)
-KOKORO = {"input_ids": random.integers(1, 150, (1, 16)), "style": random.standard_normal((1, 256), f32) / 8, "speed": f32([1])}
+KOKORO = {
+    "input_ids": random.integers(1, 150, (1, 16)),
+    "style": random.standard_normal((1, 256), f32) / 8,
+    "speed": f32([1]),
+}
 STEPS = {"x": random.standard_normal((100, 1, 128), f32)}
 PAST = {
     f"past_key_values.{layer}.{side}.{half}": random.standard_normal((1, 6, length, 64), f32)
@@ -30,7 +34,11 @@ INPUTS: dict[str, models.Inputs] = {
     "piper": {"input": random.integers(1, 130, (1, 60)), "input_lengths": np.array([60]), "scales": f32([0, 1, 0])},
     "kokoro": KOKORO,
     "kokoro_int8": KOKORO,
-    "silero": {"input": random.standard_normal((1, 576), f32), "state": np.zeros((2, 1, 128), f32), "sr": np.array(16000)},
+    "silero": {
+        "input": random.standard_normal((1, 576), f32),
+        "state": np.zeros((2, 1, 128), f32),
+        "sr": np.array(16000),
+    },
     "ssdlite": {"x": random.random((1, 3, 320, 320), f32)},
     "lstm": STEPS,
     "gru": STEPS,

@@ -32,7 +32,9 @@ def stages(device: int) -> dict[str, list[str]]:
     models = f"{shlex.quote(sys.executable)} models_on_gpu.py"
     tests = ["variants cuda::", "numbers", "calls", "language random", "contractions"]
     tests += ["models --skip explain_shows_the_parts numbers:: gpu:: streams::"]
-    sanitized = [("memcheck", it) for it in ("variants cuda::", "contractions attention:: gpu:: pooling", "models gpu::")]
+    sanitized = [
+        ("memcheck", it) for it in ("variants cuda::", "contractions attention:: gpu:: pooling", "models gpu::")
+    ]
     shared = ("variants cuda::softmax::bf16", "contractions gpu::", "models gpu::")
     sanitized += [(tool, it) for tool in ("racecheck", "synccheck") for it in shared]
     return {

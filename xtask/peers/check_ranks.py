@@ -44,7 +44,9 @@ def layer(own: slice, last: onnx.NodeProto) -> onnx.ModelProto:
 
 def main() -> None:
     ort.disable_telemetry_events()
-    whole = ort.InferenceSession(layer(slice(None), helper.make_node("Identity", ["part"], ["sum"])).SerializeToString())
+    whole = ort.InferenceSession(
+        layer(slice(None), helper.make_node("Identity", ["part"], ["sum"])).SerializeToString()
+    )
     random = np.random.default_rng(1)
     inputs: models.Inputs = {str(rows): random.standard_normal((rows, WIDTH), np.float32) for rows in (1, 300)}
     with tempfile.TemporaryDirectory() as temporary:

@@ -140,7 +140,9 @@ def convnext(path: Path) -> None:
     import timm
     import torch
 
-    torch.onnx.export(timm.create_model("convnext_atto").eval(), (torch.zeros(1, 3, 224, 224),), path, input_names=["x"])
+    torch.onnx.export(
+        timm.create_model("convnext_atto").eval(), (torch.zeros(1, 3, 224, 224),), path, input_names=["x"]
+    )
 
 
 def ssdlite(path: Path) -> None:

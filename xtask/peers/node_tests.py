@@ -64,7 +64,9 @@ def prepare(case: Any, folder: Path, command: str, opens: bool) -> Test:
         done = subprocess.run(check, cwd=folder, capture_output=True, text=True, check=False)
         assert done.returncode in (0, 1), f"{case.name}: {done.stderr}"
         test.refusal = done.stderr.partition("\n")[0] if done.returncode else ""
-        needed = re.findall(r"`([^`]*)`(?: must be a constant|, but the build must|.*(?:rank depends|branch))", done.stderr)
+        needed = re.findall(
+            r"`([^`]*)`(?: must be a constant|, but the build must|.*(?:rank depends|branch))", done.stderr
+        )
         small = [name for name, value in inputs.items() if getattr(value, "ndim", 2) <= 1 and value.dtype.kind == "i"]
         fixed = set(needed) & set(inputs) or (set(small) if needed else set())
         if not fixed:
@@ -82,7 +84,9 @@ def excuse(test: Test, opens: bool) -> str | None:
     kind = re.search(r"` \((\w+)\): ", test.refusal)
     if not is_claimed(test.case.model.graph):
         return "an operator that is not claimed"
-    if re.search("the supported dtypes are|integers of 4 or 16 bits|is not a tensor|must be a tensor|it has opset", test.refusal):
+    if re.search(
+        "the supported dtypes are|integers of 4 or 16 bits|is not a tensor|must be a tensor|it has opset", test.refusal
+    ):
         return "a dtype or an opset that is not claimed"
     if kind and kind[1] in WITH_LIMITS:
         return f"a listed form of {kind[1]}"

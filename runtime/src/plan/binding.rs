@@ -38,7 +38,6 @@ pub struct Binding {
 impl Binding {
     pub(super) fn owning(plan: &Plan, tensors: Vec<Tensor>) -> Result<Self> {
         let (program, declared, device) = (&plan.program, plan.program.definition, plan.program.device);
-        program.check_finished()?;
         let present = (0..declared.inputs).filter(|&value| program.values[value].is_some());
         if present.clone().count() != tensors.len() {
             let planned = names("input", present.map(|value| declared.values[value].name));
@@ -71,6 +70,21 @@ impl Binding {
     /// The operands have been checked.
     fn new(plan: &Plan, operands: Vec<Option<Raw>>) -> Result<Self> {
         let layouts = operands.iter().enumerate().filter_map(|(value, raw)| Some((value, raw.as_ref()?.spec)));
+        if plan.depends_on_data() {
+            let (workspace, key, (inputs, outputs, pending)) =
+                (Memory::empty(Device::Cpu), plan.key(), Default::default());
+            return Ok(Self {
+                plan: plan.clone(),
+                operands,
+                inputs,
+                outputs,
+                workspace,
+                key,
+                calls: None,
+                gpu_queue: None,
+                pending,
+            });
+        }
         let plan = plan.with_layouts("operand", layouts)?;
         let workspace = Memory::zeroed(plan.program.device, plan.workspace_size())?;
         let (key, program) = (bound(&plan, &operands).key(), &plan.program);
@@ -112,6 +126,12 @@ impl Binding {
 
     #[inline(never)]
     fn replay_steps(&mut self) -> Result<TilingKey> {
+        if self.plan.depends_on_data() {
+            let mut inputs = Vec::from_iter(self.inputs.iter().map(|it| Input::from(it.as_ref().map(Tensor::view))));
+            self.outputs = self.plan.call(&mut inputs[..])?;
+            self.operands.splice(self.inputs.len().., self.outputs.iter().map(|output| Some(output.raw())));
+            return Ok(self.key);
+        }
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
         let replayed = self.plan.observed(|| match (&self.gpu_queue, bound(&self.plan, &self.operands)) {
             (Some(gpu_queue), run) => unsafe { run.execute_with(gpu_queue, self.workspace.start()) },
@@ -128,13 +148,18 @@ impl Binding {
         if self.plan.program.device != Device::Cpu {
             refuse!(Device, "only a binding on the CPU can be inspected");
         }
+        if self.plan.depends_on_data() {
+            return Ok(None);
+        }
         // SAFETY: as in `replay`.
         unsafe { self.plan.prepare(true, External::Listed(&self.operands)).find_overflow(self.workspace.start()) }
     }
 
     /// Queues a replay on a stream, and returns the key of the variant that will run.
     pub fn replay_on(&mut self, stream: &Stream) -> Result<TilingKey> {
-        let handle = self.plan.within_entry(stream.handle_on(self.plan.program.device))?;
+        let handle = self
+            .plan
+            .within_entry(self.plan.program.check_finished().and(stream.handle_on(self.plan.program.device)))?;
         self.pending.move_to(stream);
         // SAFETY: as in `replay`; and everything that touches the buffers, dropping too, waits for `pending`.
         match self.gpu_queue.as_ref().zip(handle) {

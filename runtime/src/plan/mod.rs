@@ -137,7 +137,8 @@ impl Plan {
             .map(move |value| self.program.values[value].unwrap_or_else(|| declared(value)))
     }
 
-    /// Whether the inputs' elements decide a shape or a branch. Then only [`Plan::call`] can run it.
+    /// Whether the inputs' elements decide a shape or a branch. Then it runs only through [`Plan::call`] or [`Plan::bind`], which
+    /// allocate the outputs in each run.
     pub fn depends_on_data(&self) -> bool {
         self.program.is_unfinished()
     }

@@ -71,6 +71,10 @@ fn value(words: &[String]) -> Vec<u8> {
 fn node(Node { kind, inputs, output, attributes }: &Node) -> Vec<u8> {
     let attribute = |(name, text): &(String, String)| {
         let (kind, value) = match literal(text) {
+            None if text.starts_with('{') => {
+                let own = Model::parse(&format!("{name} = {}", text.trim_matches(['{', '}']).replace(',', " ")));
+                (5, bytes(6, [bytes(1, node(&own.nodes[0])), bytes(12, bytes(1, name))].concat()))
+            }
             None => (3, bytes(4, text)),
             Some(list) if text.starts_with('[') => {
                 (7, list.values.iter().flat_map(|&value| number(8, value as i64)).collect())

@@ -8,6 +8,7 @@
 //! y = MatMul x w              # the node is called `y_node`
 //! z = Reshape y [-1,2,4]      # 2.0 is a float constant, and 2 and [2] are i64
 //! t = Transpose z perm=[0,2,1]
+//! u = If c then_branch={Neg,x} else_branch={Exp,x}    # each is one node, here `then_branch_node`
 //! output t f32
 //! opset 23                    # 17 without this line
 //! function old 11 b = Neg a   # an overload of `own::F`, its opset and its one node. Call it as `own::F:old`

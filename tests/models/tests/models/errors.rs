@@ -9,15 +9,15 @@ use crate::{DECODER, ENCODER, Folder, UNET, assert_has};
 #[test]
 fn one_report_has_every_unsupported_node_and_every_ill_formed_gear() {
     let model = "input x f32 n 6; input size i64 2
-        a = Det x; b = Det a; c = NonZero x; d = Reshape x size; e = acme::Thing x; f = Relu x gain=2; g = Reshape x [-1,4]
-        output b f32; output c i64; output d f32; output e f32; output f f32; output g f32";
+        a = Adam x; b = Adam a; c = Squeeze x; d = Unsqueeze x size; e = acme::Thing x; f = Relu x gain=2; g = Reshape x [-1,4]
+        output b f32; output c f32; output d f32; output e f32; output f f32; output g f32";
     let report = Folder::new(model).error("gears = { n = [1, 2, 3] }");
     assert_has(
         &report,
         &[
-            "nodes `a_node`, `b_node` (Det): this operator is not supported",
-            "node `c_node` (NonZero): the shape of its result depends on data",
-            "node `d_node` (Reshape): the shape of its result depends on the data in `size`",
+            "nodes `a_node`, `b_node` (Adam): this operator is not supported",
+            "node `c_node` (Squeeze): it names no axes, so its rank depends on which dims of [n, 6] are 1",
+            "node `d_node` (Unsqueeze): its input `size` must be a constant",
             "node `e_node` (Thing): this operator of `acme` is not supported; `op_name_map`",
             "node `f_node` (Relu): its attribute `gain` is not supported",
             "gear 1 (n=1), node `g_node` (Reshape): `x` has shape [1, 6], which cannot be reshaped to [1, 4]",
@@ -152,10 +152,12 @@ fn dims_are_not_multiplied_out_without_end() {
     for (nodes, cause) in [
         ("dims = Tile length [8]", "too long an expression"),
         ("some = Tile length [7]; dims = Concat some [-1] axis=0", "too long an expression"),
-        ("many = Tile length [1000]; dims = ReduceProd many", "depends on the data"),
     ] {
         assert_has(&Folder::new(&format!("{sum}; {nodes}; y = Reshape x0 dims; output y f32")).error(""), &[cause]);
     }
+    let product =
+        format!("{sum}; many = Tile length [1000]; dims = ReduceProd many; y = Reshape x0 dims; output y f32");
+    assert_has(&Folder::new(&product).explain(""), &["  size("]);
 }
 
 #[test]

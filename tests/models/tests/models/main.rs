@@ -1,6 +1,7 @@
 //! Imported models: their numbers against `f64`, their calls, their options and their errors.
 
 mod calls;
+mod control;
 mod errors;
 mod exact;
 mod gpu;

@@ -1,5 +1,6 @@
 //! What `gearsmith build` and the tiling export write, used from C, C++ and Python. The programs are in `fixtures`.
 
+mod allocating;
 mod c;
 mod command;
 #[cfg(unix)]

@@ -71,8 +71,11 @@ fn dft<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         (node.ranked(0, 2..=7)?, node.graph, if node.opset < 20 { node.int("axis", 1) } else { -2 });
     let along = axis(node.numbers(2)?.and_then(|list| list.first().copied()).unwrap_or(default), x.rank())?;
     let (is_inverse, is_one_sided, last) = (node.flag("inverse", false), node.flag("onesided", false), x.rank() - 1);
+    if along == last {
+        return Err("its axis cannot be the last".into());
+    }
     let mut order = Vec::from_iter(0..x.rank());
-    order.swap(along.min(last - 1), last - 1);
+    order.swap(along, last - 1);
     let (x, own) = (x.permute(&order)?, &x.shape[along]);
     let mirrored = own.apply(DimOp::Sub, &Expr::constant(1)).apply(DimOp::Mul, &Expr::constant(2));
     let length = node

@@ -1,0 +1,125 @@
+//! Branches, sizes from data, and the steps that a GPU leaves to the host. `tests/differential` has each operator.
+
+use gearsmith::DType::F32;
+use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
+use gearsmith_model_tests::exact::{counted, recurrent, stages};
+use gearsmith_test_onnx::Model;
+use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
+
+use crate::numbers::{bind, bits, call, error, plan, try_call};
+use crate::{Folder, array, assert_has, sessions};
+
+fn branching(rows: usize, negates: bool) -> [Tensor; 2] {
+    [tensors::random(F32, &[rows, 4], rows as u64), Tensor::from_slice(&[negates], [0; 0]).unwrap()]
+}
+
+#[test]
+fn each_call_takes_its_own_branch_and_sizes() {
+    for (rows, negates) in [(3, true), (3, false), (200, false), (0, true), (3, true)] {
+        let (inputs, taken) = (branching(rows, negates), if negates { "Neg x" } else { "MatMul x w" });
+        let plain = Model::parse(&format!("input x f32 n 4; weight w 4 4; y = {taken}; z = Relu y"));
+        let z = &plain.evaluate(&[array(&inputs[0])])["z"];
+        let places = (0..z.values.len()).filter(|&at| z.values[at] > 0.0);
+        let places = Vec::from_iter(places.clone().map(|at| (at / 4) as f64).chain(places.map(|at| (at % 4) as f64)));
+        for session in sessions() {
+            let outputs = call(&stages::ENTRY, session, &inputs);
+            assert_eq!((outputs[0].shape(), &array(&outputs[0]).values), (&[2, places.len() / 2][..], &places));
+            assert!(rows == 0 || error(&outputs[1], z) < 1e-6, "on {session:?}");
+            let mut binding = bind(&stages::ENTRY, session, &inputs);
+            binding.replay().unwrap();
+            assert_eq!(bits(binding.outputs()), bits(&outputs));
+        }
+        let (plan, strided) =
+            (plan(&stages::ENTRY, cpu::best(), &inputs), Buffer::input(&inputs[0], &Layout::STRIDED[0]));
+        assert_eq!(array(&plan.call([strided.view(), inputs[1].view()]).unwrap()[0]).values, places);
+    }
+}
+
+#[test]
+fn such_a_plan_does_not_run_on_the_callers_outputs() {
+    let (inputs, session) = (branching(3, true), cpu::best());
+    let (plan, mut outputs) = (plan(&stages::ENTRY, session, &inputs), call(&stages::ENTRY, session, &inputs));
+    assert!(plan.depends_on_data());
+    assert_eq!(plan.outputs().next().unwrap().shape(), [2, 0]);
+    let mut inputs = Vec::from_iter(inputs.iter().map(|it| Input::from(it.view())));
+    let mut outputs = Vec::from_iter(outputs.iter_mut().map(|it| Output::from(it.view_mut())));
+    let refusal = plan.run(&mut inputs[..], &mut outputs[..], &mut plan.workspace()).unwrap_err();
+    assert_has(&refusal.to_string(), &["stages: its shapes or branches depend on the data"]);
+}
+
+fn count(size: i64) -> [Tensor; 1] {
+    [Tensor::from_slice(&[size], [1]).unwrap()]
+}
+
+#[test]
+fn a_size_that_cannot_be_is_an_error() {
+    let session = Session::builder().memory_budget(1 << 20).build().unwrap();
+    let refusal = |session, size| try_call(&counted::ENTRY, session, &count(size)).unwrap_err();
+    assert_eq!(refusal(&session, 1 << 20).kind(), ErrorKind::Memory);
+    assert_eq!(refusal(cpu::best(), i64::MAX).kind(), ErrorKind::Memory);
+    assert_has(&refusal(&session, -3).to_string(), &["node `y_node`", "a dim cannot be -3"]);
+    assert_eq!(call(&counted::ENTRY, &session, &count(7))[0].shape(), [7]);
+}
+
+#[test]
+fn random_numbers_are_normal_and_follow_the_seed() {
+    let seeded = |seed| Session::builder().seed(seed).build().unwrap();
+    let (session, draw) = (seeded(1), |session: &Session| bits(&call(&counted::ENTRY, session, &count(9))));
+    let first = draw(&session);
+    assert!(first == draw(&seeded(1)) && first != draw(&seeded(2)) && first != draw(&session));
+    for session in sessions() {
+        let [a, b] = [0, 1].map(|output| array(&call(&counted::ENTRY, session, &count(20_000))[output]).values);
+        let mean = |term: &dyn Fn(usize) -> f64| (0..a.len()).map(term).sum::<f64>() / a.len() as f64;
+        let errors = [mean(&|at| a[at]), mean(&|at| a[at] * b[at]), mean(&|at| b[at] * b[at]) - 1.0];
+        assert!(errors.iter().all(|error| error.abs() < 0.05), "{errors:?}");
+        assert!((mean(&|at| (a[at].abs() < 1.0).into()) - 0.683).abs() < 0.02);
+    }
+}
+
+#[test]
+fn a_recurrent_layer_is_right_and_threads_change_no_bit() {
+    let (model, inputs) =
+        (Model::parse(include_str!("../../specs/exact/recurrent.txt")), [tensors::random(F32, &[3, 131, 3], 1)]);
+    let (x, [w, r]) = (array(&inputs[0]), [0, 1].map(|at| &model.constants[at].1.values));
+    let mut expected = array(&Tensor::zeros(F32, [3, 1, 131, 40]).unwrap());
+    for (row, unit) in (0..3 * 131).flat_map(|row| (0..40).map(move |unit| (row, unit))) {
+        let before = |term| usize::checked_sub(row, 131).map_or(0.0, |row| expected.values[row * 40 + term]);
+        let given: f64 = (0..3).map(|term| w[unit * 3 + term] * x.values[row * 3 + term]).sum();
+        expected.values[row * 40 + unit] =
+            (given + (0..40).map(|term| r[unit * 40 + term] * before(term)).sum::<f64>()).tanh();
+    }
+    sessions().for_each(|it| assert!(error(&call(&recurrent::ENTRY, it, &inputs)[0], &expected) < 1e-6, "on {it:?}"));
+    for sessions in cpu::instruction_sets() {
+        let [alone, threaded] = [&sessions.single, &sessions.threaded].map(|it| call(&recurrent::ENTRY, it, &inputs));
+        assert_eq!((alone[0].device(), bits(&alone)), (Device::Cpu, bits(&threaded)));
+    }
+}
+
+#[test]
+fn a_branch_that_cannot_be_built_is_left_out_with_a_note() {
+    let model = |other: &str| {
+        format!("input x f32 3 1; input c bool; y = If c then_branch={{Neg,x}} else_branch={other}; output y f32")
+    };
+    let notes = |other| Folder::new(&model(other)).warnings("");
+    assert_has(&notes("{Squeeze,x}"), &["takes its `else_branch` is refused, because its results have another rank"]);
+    assert_has(&notes("{MatMul,x,x}"), &["takes its `else_branch` is refused, because of its node `else_branch_node`"]);
+    assert_has(
+        &Folder::new(&model("{Thing,x}")).error(""),
+        &["`else_branch_node` (Thing): this operator is not supported"],
+    );
+}
+
+#[test]
+fn the_report_groups_by_operator_and_looks_into_what_was_not_imported() {
+    let chain = String::from_iter((0..9).map(|at| format!("x{} = Thing x{at}\n", at + 1)));
+    let model =
+        format!("input x0 f32 3; {chain} y = If x9 then_branch={{Other,x0}} else_branch={{Neg,x0}}; output y f32");
+    let report = Folder::new(&model).error("");
+    assert_has(&report, &["nodes `x1_node`, `x2_node`, `x3_node` and 6 more (Thing)", "`then_branch_node` (Other)"]);
+}
+
+#[test]
+fn an_initializer_that_is_an_input_may_be_fed() {
+    let folder = Folder::new("input x f32 4; input w f32 4; weight w 4; y = Add x w; output y f32");
+    assert!(folder.explain("").contains("weight w") && !folder.explain("inputs.w = [4]").contains("weight w"));
+}
