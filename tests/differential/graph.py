@@ -1,6 +1,6 @@
 """A random ONNX graph while it is drawn, and inputs for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 from typing import Any
@@ -29,6 +29,12 @@ def declared(name: str, array: Array, dims: Dims | None = None) -> onnx.ValueInf
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), dims)
 
 
+def reads(node: onnx.NodeProto) -> set[str]:
+    """Also what its branches read from outside."""
+    inner = [own for attribute in node.attribute for own in attribute.g.node]
+    return {*node.input, *(name for own in inner for name in reads(own))} - {it for own in inner for it in own.output}
+
+
 @dataclass
 class Value:
     name: str
@@ -52,7 +58,22 @@ class Value:
 #: Their results are exact if their inputs are, and whole too.
 MOVES = ["Concat", "Expand", "Flatten", "Gather", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose"]
 MOVES += ["Unsqueeze", "Where", "ArgMax", "TopK", "MaxPool", "Range", "Equal", "Greater", "Less", "IsNaN", "Cast"]
-MOVES += ["Abs", "Add", "Ceil", "Clip", "Floor", "Max", "Min", "Neg", "Relu", "Round", "Sign", "Sub"]
+MOVES += [
+    "Abs",
+    "Add",
+    "Ceil",
+    "Clip",
+    "Floor",
+    "Max",
+    "Min",
+    "Neg",
+    "Relu",
+    "Round",
+    "Sign",
+    "Sub",
+    "Compress",
+    "NonZero",
+]
 #: Their results are exact if their inputs are.
 ROUNDED_ONCE = ["Mul", "Div", "Mod", "Sqrt", "Reciprocal"]
 #: Their results are exact if their inputs are whole.
@@ -137,12 +158,32 @@ class Graph:
         self.values += values
         return values
 
+    def branch(self, condition: Value, *sides: Callable[[], Value]) -> Value:
+        """An `If`. Its branches' nodes stay in the list too, where nothing needs them."""
+        results, graphs, counts = [], [], (len(self.values), len(self.outputs))
+        for side in sides:
+            first = len(self.nodes)
+            try:
+                results.append(self.node("Abs", side()))
+            finally:
+                del self.values[counts[0] :], self.outputs[counts[1] :]
+            output = declared(results[-1].name, results[-1].arrays[0])
+            graphs.append(helper.make_graph(self.nodes[first:], "branch", [], [output]))
+        if results[0].rank != results[1].rank:
+            raise IllFormedError
+        name, arrays = f"t{len(self.nodes)}_0", [results[not it].arrays[at] for at, it in enumerate(condition.arrays)]
+        self.nodes.append(
+            helper.make_node("If", [condition.name], [name], then_branch=graphs[0], else_branch=graphs[1])
+        )
+        self.values.append(Value(name, arrays, all(it.is_exact for it in results), all(it.is_whole for it in results)))
+        return self.values[-1]
+
     def model(self) -> onnx.ModelProto:
         """With only the nodes that the outputs need."""
         needed, nodes = {output.name for output in self.outputs}, []
         for node in reversed(self.nodes):
             if needed.intersection(node.output):
-                needed.update(node.input)
+                needed.update(reads(node))
                 nodes.append(node)
         feed = self.feed(SIZES[0], [name for name in self.inputs if name in needed])
         inputs = [declared(name, array, self.inputs[name][0]) for name, array in feed.items()]

@@ -33,7 +33,7 @@ def operand(g: Graph, x: Value) -> Value:
 
 def unary(g: Graph, x: Value) -> Value:
     exact = ["Floor", "Ceil", "Round", "Sign", "Sqrt", "Reciprocal", "Log"] if x.is_exact else []
-    return g.node(g.pick("Neg", "Abs", "Relu", "Tanh", "Sigmoid", "Erf", "Softplus", "HardSwish", *exact), x)
+    return g.node(g.pick("Neg", "Abs", "Relu", "Tanh", "Sigmoid", "Erf", "Softplus", "HardSwish", "Atan", *exact), x)
 
 
 def binary(g: Graph, x: Value) -> Value:
@@ -220,5 +220,31 @@ def window(g: Graph, x: Value) -> Value:
     )
 
 
+def line(g: Graph, x: Value) -> Value:
+    """Along one side: a convolution with a residual, or a recurrent layer."""
+    if x.rank != 3 or not x.dims[1]:
+        x = g.input([g.pick(1, "a"), g.pick(3, 16), g.pick("w", 9)])
+    channels, (kind, gates) = x.dims[1] or 1, g.pick(("LSTM", 4), ("GRU", 3), ("Conv", 0), ("Conv", 0))
+    if kind == "Conv":
+        return g.node("Add", g.node("Conv", x, g.weight(channels, channels, 3), pads=[1, 1]), g.pick(x, g.weight(1)))
+    # What a gate makes of a NaN is not defined.
+    steps = g.node("Transpose", g.node("Tanh", g.node("Where", g.node("IsNaN", x), 0.0, x)), perm=[2, 0, 1])
+    return g.node(kind, steps, g.weight(1, 5 * gates, channels), g.weight(1, 5 * gates, 5), hidden_size=5)
+
+
+def select(g: Graph, x: Value) -> Value:
+    """As many elements as the data says."""
+    if not x.is_exact or x.rank == 0:
+        raise IllFormedError
+    if g.chance(0.5):
+        return g.node("Cast", g.node("NonZero", g.node("Relu", x)), to=TensorProto.FLOAT)
+    return g.node("Compress", x, g.input([g.pick(1, 2)], "bool"), axis=axis_of(g, x))
+
+
+def branch(g: Graph, x: Value) -> Value:
+    condition = g.input([], "bool") if g.chance(0.5) else g.node("Less", g.node("Size", x), g.pick(4, 12, 40))
+    return g.branch(condition, *[lambda: g.pick(*STEPS)(g, x)] * 2)
+
+
 STEPS: list[Step] = [unary, binary, multiply_add, decide, decide, view, view, view, computed_shape, computed_shape]
-STEPS += [integers, reduce, product, window, window]
+STEPS += [integers, reduce, product, window, window, line, select, branch, branch]

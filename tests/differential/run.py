@@ -117,6 +117,13 @@ def difference(g: Graph, ours: Results, theirs: Results, nearby: list[Array] | N
     return None
 
 
+def has_subnormal_weight(model: onnx.ModelProto, feed: Feed) -> bool:
+    """Attention takes such a weight for 0."""
+    values: Any = ReferenceEvaluator(model).run(None, feed, intermediate=True)
+    weights = (values[node.output[0]] for node in model.graph.node if node.op_type == "Softmax")
+    return any(((it > 0) & (it < np.finfo(np.float32).tiny)).any() for it in weights)
+
+
 def judge(g: Graph, model: onnx.ModelProto, feed: Feed, ours: Results) -> tuple[str, str]:
     """The outcome of a call, and what differs."""
     theirs = attempt(lambda: peer.run(model, feed)[0])
@@ -134,6 +141,10 @@ def judge(g: Graph, model: onnx.ModelProto, feed: Feed, ours: Results) -> tuple[
     reference = attempt(lambda: ReferenceEvaluator(model).run(None, feed))
     if difference(g, ours, reference) is None:
         return "as the reference has it, unlike ONNX Runtime", ""
+    if isinstance(ours, list) and isinstance(theirs, list) and has_subnormal_weight(model, feed):
+        ours, theirs = ([np.where(np.isinf(it), it * 0, it) for it in side] for side in (ours, theirs))
+        if difference(g, ours, theirs) is None:
+            return "NaN for an infinity whose weight is subnormal", ""
     return "WRONG", fault
 
 

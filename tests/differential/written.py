@@ -70,8 +70,8 @@ def recurrent(kind: str, gates: int, units: int, attributes: str) -> Case:
 def grouped_attention(attributes: str, held: str, total: str) -> Case:
     return Case(
         f"""(float[1,t,64] q, float[1,t,32] k, float[1,t,32] v, float[1,2,{held},16] a, float[1,2,{held},16] b,
-        int32[1] last, int32 total) => (float[1,t,64] y) {{ y, pk, pv = ms.GroupQueryAttention<num_heads=4, kv_num_heads=2,
-        {attributes}>(q, k, v, a, b, last, total, cos, sin) }}""",
+        int32[1] last, int32 total) => (float[1,t,64] y) {{ y, pk, pv = ms.GroupQueryAttention
+        <num_heads=4, kv_num_heads=2, {attributes}>(q, k, v, a, b, last, total, cos, sin) }}""",
         {"cos": normal(40, 8), "sin": normal(40, 8)},
         {"last": f"[{total} - 1]", "total": total},
     )
@@ -81,7 +81,8 @@ NOTHING, BOXES = {"zero": f32(0), "first": [0], "one": [1]}, "np.cumsum(random.r
 CASES = {
     "old_forms": Case(
         """(float[1,2,n,m] x) => (float[1,2,?,?] y, float[1,2,?,1] top, int64[1,2,?,1] at) {
-        c = Clip<min=-0.5>(x) p = Pad<pads=[0,0,1,2,0,0,0,1], value=2.0>(c) s = Slice<starts=[1], ends=[-1], axes=[3]>(p)
+        c = Clip<min=-0.5>(x) p = Pad<pads=[0,0,1,2,0,0,0,1], value=2.0>(c)
+        s = Slice<starts=[1], ends=[-1], axes=[3]>(p)
         y = Upsample<mode="linear">(s, scales) top, at = TopK<k=1>(x) }""",
         {"scales": f32([1, 1, 2, 3])},
         opset=9,
@@ -102,7 +103,8 @@ CASES = {
     ),
     "branch_that_only_fits_when_taken": Case(
         """(float[n,m] x) => (float[?,?] y) { s = Shape<end=1>(x) c = Equal(s, five) y = If(c) <
-        then_branch = a () => (float[?,?] p) { p = MatMul(w, x) }, else_branch = b () => (float[?,?] q) { q = Neg(x) }> }""",
+        then_branch = a () => (float[?,?] p) { p = MatMul(w, x) },
+        else_branch = b () => (float[?,?] q) { q = Neg(x) }> }""",
         {"five": [5], "w": normal(2, 5)},
     ),
     "loop": Case(
@@ -156,7 +158,8 @@ CASES = {
         {"w": normal(6, 2, 3, 2, 3)},
     ),
     "scatter_sums": Case(
-        '(float[m,4] x, int64[n,4] i, float[n,4] u) => (float[m,4] y) { y = ScatterElements<reduction="add">(x, i, u) }',
+        "(float[m,4] x, int64[n,4] i, float[n,4] u) => (float[m,4] y) "
+        '{ y = ScatterElements<reduction="add">(x, i, u) }',
         given={"i": "random.integers(-m, m, shape)"},
     ),
     "spectrum": Case(

@@ -1,6 +1,6 @@
 """Checks and times models with control flow or recurrent layers: `bench_published.py GEARSMITH FOLDER [NAME…]`.
 
-GEARSMITH is the command, and FOLDER keeps the models of `export.py`. Both sides go through Python's `run`, with no gears.
+GEARSMITH is the command, and FOLDER keeps the models of `export.py`. Both go through Python's `run`, with no gears.
 """
 
 import statistics
@@ -68,8 +68,8 @@ def main() -> None:
                 ours = partial(library.Session(threads=threads).run, "m", inputs)
                 theirs = partial(ort.InferenceSession(path, options).run, None, inputs)
                 pairs = list(zip(ours().values(), theirs(), strict=True))
-                assert all(a.shape == b.shape for a, b in pairs), [(a.shape, b.shape) for a, b in pairs]
-                error, times = max(models.relative_error(a, b) for a, b in pairs if b.size), race([ours, theirs])
+                errors = [models.relative_error(a, b) if a.shape == b.shape else np.inf for a, b in pairs if b.size]
+                error, times = max(errors), race([ours, theirs])
                 medians = " | ".join(f"{statistics.median(own):.3g}" for own in times)
                 ratio = statistics.median(map(float.__truediv__, *reversed(times)))
                 print(f"| {name} | {error:.0e} | {threads} | {medians} | {ratio:.2f}× |", flush=True)

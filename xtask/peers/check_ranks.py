@@ -1,4 +1,4 @@
-"""Checks two ranks of a sharded feed-forward layer against ONNX Runtime on the whole one: `check_ranks.py GEARSMITH`."""
+"""Checks two ranks of a sharded feed-forward layer against the whole in ONNX Runtime: `check_ranks.py GEARSMITH`."""
 
 import os
 import subprocess

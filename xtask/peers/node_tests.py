@@ -32,7 +32,7 @@ PAGE = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
 SUPPORTED, _, LIMITED = PAGE.partition("## Fusions")[0].partition("## Refused forms")
 CLAIMED = {name for row in re.findall(r"\| (.*) \|\n", SUPPORTED) for name in re.split(r"\W+", row)}
 WITH_LIMITS = set(re.findall(r"^\| (\w+) \|", LIMITED, re.MULTILINE)) | {"If", "Loop", "Scan", "SplitToSequence"}
-#: The answers of the first are NumPy's random numbers. The second counts what lies past the padding, unlike ONNX Runtime.
+#: The first expects NumPy's random numbers. The second counts what lies past the padding, unlike ONNX Runtime.
 LEFT_OUT = "bernoulli|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 
 

@@ -16,6 +16,7 @@ pub(super) fn fuse_all_reduces(Entry { graph, options, .. }: &mut Entry) {
             && options.fuses(Fusion::MatMulAllReduce, &[product.labels(), sum.labels()].concat())
         {
             let outputs = sum.outputs.clone();
+            graph.nodes[index].kind = "matmul_all_reduce".into();
             (graph.nodes[index].outputs, graph.nodes[index].over_ranks, is_kept[reader]) = (outputs, true, false);
         }
     }

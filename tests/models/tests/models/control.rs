@@ -2,7 +2,7 @@
 
 use gearsmith::DType::F32;
 use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
-use gearsmith_model_tests::exact::{counted, recurrent, stages};
+use gearsmith_model_tests::exact::{counted, phase, recurrent, stages};
 use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
@@ -122,4 +122,13 @@ fn the_report_groups_by_operator_and_looks_into_what_was_not_imported() {
 fn an_initializer_that_is_an_input_may_be_fed() {
     let folder = Folder::new("input x f32 4; input w f32 4; weight w 4; y = Add x w; output y f32");
     assert!(folder.explain("").contains("weight w") && !folder.explain("inputs.w = [4]").contains("weight w"));
+}
+
+#[test]
+fn a_real_sum_of_a_spectrum_has_the_phase_of_pytorch() {
+    let x = [Tensor::from_slice(&[-4.0f32, 1.0, 0.0, 2.0], [1, 4, 1]).unwrap()];
+    let least = f32::MIN_POSITIVE.into();
+    for session in sessions() {
+        assert_eq!(array(&call(&phase::ENTRY, session, &x)[0]).values, [-1.0, least, -4.0, 1.0, -7.0, least]);
+    }
 }

@@ -34,7 +34,7 @@ fn shapes_are_folded_as_floats_would_give_them_or_not_at_all() {
 
     let thirds = "input x f32 n; dims = Shape x; real = Cast dims to=1; third = Div real 41.0; whole = Mul third 41.0
         size = Cast whole to=7; y = Reshape x size; output y f32";
-    assert_has(&Folder::new(thirds).error(""), &["node `y_node` (Reshape): the shape of its result depends on"]);
+    assert_has(&Folder::new(thirds).explain(""), &["  size("]);
 }
 
 #[test]

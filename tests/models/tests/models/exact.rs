@@ -198,9 +198,9 @@ fn a_function_has_its_own_overload_and_opset() {
     expect(&functions::ENTRY, &[floats(shape, &[3.0])], &[("y", shape, &[-3.0]), ("z", shape, &[3.0])]);
 
     let calling = |overload| {
-        Folder::new(&format!("function old 9 b = Neg a; input x f32 2; y = own::F:{overload} x; output y f32"))
+        Folder::new(&format!("function old 5 b = Neg a; input x f32 2; y = own::F:{overload} x; output y f32"))
     };
-    assert_has(&calling("old").error(""), &["node `y_node` (F): its function has opset 9"]);
+    assert_has(&calling("old").error(""), &["node `y_node` (F): its function has opset 5"]);
     assert_has(&calling("new").error(""), &["the model has no function with its overload `new`"]);
 }
 

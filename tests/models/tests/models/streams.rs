@@ -136,8 +136,7 @@ fn a_sum_over_the_ranks_joins_its_product_and_alone_changes_nothing() {
         }
     }
     let folder = Folder::new(text);
-    assert_eq!(folder.kinds(""), "matmul +relu matmul add all_reduce");
-    assert_has(&folder.explain(""), &["matmul_all_reduce, "]);
+    assert_eq!(folder.kinds(""), "matmul +relu matmul_all_reduce add all_reduce");
     assert_eq!(
         folder.kinds("custom_fusion_pattern = 'MatMulAllReduce::disable'"),
         "matmul +relu matmul all_reduce add all_reduce"

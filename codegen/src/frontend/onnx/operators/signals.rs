@@ -107,10 +107,7 @@ fn stft<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         graph.count(&spare.apply(DimOp::Div, &step).apply(DimOp::Add, &Expr::constant(1)))?.times(graph.int(&step))?;
     let frames = x.gather(1, starts.unsqueeze(1, 1)?.plus(graph.count(&length)?)?)?;
     let frames = window.map_or(Ok(frames), |window| frames.times(window.unsqueeze(1, 1)?))?;
-    one(transform(
-        frames,
-        &length,
-        &if node.flag("onesided", true) { one_side(&length) } else { length.clone() },
-        false,
-    ))
+    let count = if node.flag("onesided", true) { one_side(&length) } else { length.clone() };
+    // PyTorch exports an `atan2` that gives −π for an imaginary part of 0, where its own gives π. The least float mends that.
+    one(transform(frames, &length, &count, false)?.plus(graph.floats(&[0.0, f32::MIN_POSITIVE])))
 }
