@@ -84,11 +84,11 @@ CASES = {
         c = Clip<min=-0.5>(x) p = Pad<pads=[0,0,1,2,0,0,0,1], value=2.0>(c)
         s = Slice<starts=[1], ends=[-1], axes=[3]>(p)
         y = Upsample<mode="linear">(s, scales) top, at = TopK<k=1>(x) }""",
-        {"scales": f32([1, 1, 2, 3])},
+        {"scales": np.array([1, 1, 2, 3], f32)},
         opset=9,
     ),
     "old_resize": Case(
-        "(float[1,1,9,m] x) => (float[1,1,?,?] y) { y = Resize(x, s) }", {"s": f32([1, 1, 0.6, 1.7])}, opset=10
+        "(float[1,1,9,m] x) => (float[1,1,?,?] y) { y = Resize(x, s) }", {"s": np.array([1, 1, 0.6, 1.7], f32)}, opset=10
     ),
     "unsorted": Case("(float[n] x) => (float[n] y) { y = Neg(e) e = Exp(x) }"),
     "nested_branches": Case(
@@ -128,7 +128,7 @@ CASES = {
     ),
     "suppression": Case(
         "(float[2,n,4] b, float[2,m,n] s) => (int64[?,3] y) { y = NonMaxSuppression(b, s, most, overlap, least) }",
-        {"most": [4], "overlap": f32([0.2]), "least": f32([-0.5])},
+        {"most": [4], "overlap": np.array([0.2], f32), "least": np.array([-0.5], f32)},
         {"b": BOXES},
     ),
     "lstm": recurrent("LSTM", 4, 37, 'direction="bidirectional", clip=2.0'),

@@ -20,7 +20,7 @@ f32, random = np.float32, np.random.default_rng(0)
 KOKORO = {
     "input_ids": random.integers(1, 150, (1, 16)),
     "style": random.standard_normal((1, 256), f32) / 8,
-    "speed": f32([1]),
+    "speed": np.array([1], f32),
 }
 STEPS = {"x": random.standard_normal((100, 1, 128), f32)}
 PAST = {
@@ -31,7 +31,7 @@ PAST = {
 }
 INPUTS: dict[str, models.Inputs] = {
     # Its noise is set to 0.
-    "piper": {"input": random.integers(1, 130, (1, 60)), "input_lengths": np.array([60]), "scales": f32([0, 1, 0])},
+    "piper": {"input": random.integers(1, 130, (1, 60)), "input_lengths": np.array([60]), "scales": np.array([0, 1, 0], f32)},
     "kokoro": KOKORO,
     "kokoro_int8": KOKORO,
     "silero": {

@@ -21,8 +21,10 @@ const KEYS: [&str; 11] = [
 ];
 
 /// From Y, U and V to red, green and blue in 256ths, and the Y of black.
+type ColourSpace = ([[i16; 3]; 3], u8);
+
 #[rustfmt::skip]
-const COLOUR_SPACES: [(([[i16; 3]; 3], u8), &str); 4] = [
+const COLOUR_SPACES: [(ColourSpace, &str); 4] = [
     (([[298, 0, 409], [298, -100, -208], [298, 516, 0]], 16), "bt601"),
     (([[256, 0, 359], [256, -88, -183], [256, 454, 0]], 0), "bt601_full"),
     (([[298, 0, 459], [298, -55, -136], [298, 541, 0]], 16), "bt709"),
