@@ -50,17 +50,33 @@ impl TensorData {
         if self.dtype.is_float() {
             widen(self.dtype, &self.bytes[index * self.dtype.size()..])
         } else {
-            self.int(index) as f32
+            self.exact(index) as f32
         }
     }
 
+    pub(crate) fn double(&self, index: usize) -> f64 {
+        match self.dtype {
+            DType::F64 => f64::from_ne_bytes(self.bytes.as_chunks().0[index]),
+            dtype if dtype.is_float() => self.float(index).into(),
+            _ => self.exact(index) as f64,
+        }
+    }
+
+    fn exact(&self, index: usize) -> i128 {
+        if self.dtype == DType::U64 { self.int(index).cast_unsigned().into() } else { self.int(index).into() }
+    }
+
+    /// A `u64` wraps around.
     pub(crate) fn int(&self, index: usize) -> i64 {
         match self.dtype {
-            DType::I64 => i64::from_ne_bytes(self.bytes.as_chunks().0[index]),
+            DType::I64 | DType::U64 => i64::from_ne_bytes(self.bytes.as_chunks().0[index]),
             DType::I32 => i32::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
             DType::Bool => self.bytes[index].min(1).into(),
             DType::I8 => self.bytes[index].cast_signed().into(),
-            dtype if dtype.is_float() => self.float(index) as i64,
+            DType::U32 => u32::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
+            DType::I16 => i16::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
+            DType::U16 => u16::from_ne_bytes(self.bytes.as_chunks().0[index]).into(),
+            dtype if dtype.is_float() => self.double(index) as i64,
             _ => self.bytes[index].into(),
         }
     }

@@ -317,3 +317,9 @@ impl Setting {
         }
     }
 }
+
+impl Node {
+    pub(crate) fn as_move(&self) -> Option<&Move> {
+        if let ShapeRule::Move(own, _) = &self.shapes { Some(own) } else { None }
+    }
+}

@@ -336,9 +336,9 @@ functions! {
     gelu_erf(x) -> Row = 0.5 * x * erfc(-x * std::f32::consts::FRAC_1_SQRT_2);
 
     /// The standard operator, over this kernel's rows.
-    softmax(x) -> Row = exp(x - x);
+    softmax(x) -> Row = exp(x - max(x));
     /// The standard operator, over this kernel's rows.
-    log_softmax(x) -> Row = x - x;
+    log_softmax(x) -> Row = x - max(x);
     /// The standard operator, over this kernel's rows.
     rms_norm(x, gamma, epsilon) -> Row = x * rsqrt(x * x + epsilon) * gamma;
     /// The standard operator.

@@ -115,6 +115,48 @@ CASES = {
         back = ConcatFromSequence<axis=1>(list) }""",
         {"three": 3, "start": 0},
     ),
+    "halving": Case(
+        """(float[n,3] x, bool start) => (float[n,3] y, float[?,3] sums, float[?] list) { e = Exp(x)
+        y, list, sums = Loop("", start, x, none) <body = b (int64 i, bool c, float[n,3] a, float[?] l)
+        => (bool d, float[n,3] z, float[?] m, float[3] sum) { p = MatMul(a, w) q = Div(p, e) r = Tanh(q)
+        z = Mul(r, half) sum = ReduceSum<keepdims=0>(z, first) j = Less(i, last) s = ReduceL1<keepdims=0>(z)
+        big = Less(tiny, s) d = And(j, big) k = Less(zero, sum) kept = Compress(sum, k) m = Concat<axis=0>(l, kept) }> }""",
+        {**NOTHING, "w": normal(3, 3), "half": f32(0.5), "tiny": f32(0.1), "last": 6, "none": normal(0)},
+        {"start": "n > 1"},
+    ),
+    "nested_loops": Case(
+        """(float[n,m] x, int64 turns, bool on) => (float[n,m] y, int64 total) {
+        y, total = If(on) <else_branch = e () => (float[n,m] u, int64 v) { u = Neg(x) v = Neg(turns) },
+        then_branch = t () => (float[n,m] p, int64 q) { f, g = Loop(turns, "", x, start) <body = outer
+        (int64 i, bool c, float[n,m] a, int64 s) => (bool d, float[n,m] b, int64 r) { d = Identity(c) row = Gather(x, i)
+        b, r = Loop(i, "", a, s) <body = inner (int64 j, bool k, float[n,m] h, int64 l)
+        => (bool o, float[n,m] w, int64 z) { o = Identity(k) w = Add(h, row) z = Add(l, j) }> }>
+        p = Loop(g, "", f) <body = after (int64 ii, bool cc, float[n,m] aa) => (bool dd, float[n,m] bb) {
+        dd = Identity(cc) bb = Sin(aa) }> q = Identity(g) }> }""",
+        {"start": 0},
+        {"turns": "min(n, 6)", "on": "n > 1"},
+    ),
+    "scan_of_any_length": Case(
+        """(float[m,n] x, float[n,m] v, float[m] h) => (float[m] last, float[m,n] y) { last, y = Scan
+        <num_scan_inputs=2, scan_input_axes=[1,0], scan_input_directions=[0,1], scan_output_axes=[1],
+        scan_output_directions=[1], body = b (float[m] s, float[m] a, float[m] c) => (float[m] t, float[m] z) {
+        p = Mul(s, a) t = Add(p, c) z = Tanh(t) }>(h, x, v) }"""
+    ),
+    "doubles": Case(
+        """(double[n,m] x, double[m,7] w, float[7] b) => (double[n,7] y, double[n,7] z, float[n,1] top, int64[1,m] at) {
+        c = Cast<to=11>(b) p = Gemm<alpha=0.3>(x, w, c) l = LayerNormalization(p, g, c) y = Softmax(l) s = Sigmoid(p)
+        k = LessOrEqual(s, third) r = Relu(p) e = Sqrt(s) z = Where(k, e, r) u = ReduceLogSumExp(z, one)
+        top = Cast<to=1>(u) at = ArgMax(x) }""",
+        {**NOTHING, "g": random.random(7), "third": 1 / 3},
+    ),
+    "unsigned": Case(
+        """(uint64[n,m] a, uint32[n,m] b, uint32[m,3] w, int16[n,m] s) => (uint64[n,m] y, uint32[n,3] p,
+        int16[n,m] r, double[n,m] f) { q = Mod(a, prime) h = BitShift<direction="RIGHT">(a, prime) m = Max(q, a)
+        y = BitwiseXor(h, m) p = MatMul(b, w) u = Cast<to=5>(b) r = Mod(u, s) f = Cast<to=11>(a) }""",
+        {"prime": np.uint64(7)},
+        {"s": "random.integers(1, 99, shape) * -7"}
+        | {name: f"random.integers(0, 2**{bits}, shape, 'u8')" for name, bits in (("a", 64), ("b", 32), ("w", 32))},
+    ),
     "sizes_from_data": Case(
         """(float[n,m] x, int64[2] shape, int64[1] end, float step) => (float[?,?] y, float[?] z) {
         r = Reshape(x, shape) y = Slice(r, first, end) z = Range(zero, four, step) }""",
@@ -157,6 +199,14 @@ CASES = {
         p, i = MaxPool<kernel_shape=[2,2,3], auto_pad="SAME_LOWER">(x) }""",
         {"w": normal(6, 2, 3, 2, 3)},
     ),
+    "other_convolutions": Case(
+        """(float[2,4,m,3,t] v, float[2,4,n,m] x, float[2,24,n,m] o, float[2,12,n,m] k, float[t,3,t] q)
+        => (float[2,6,?,?,?] y, float[2,6,n,m] z, float[3] d, int32[t,3,t] bits) { d = Einsum<equation="iji">(q)
+        y = ConvTranspose<group=2, strides=[2,1,3], dilations=[2,1,1], pads=[1,0,1,2,1,0], output_padding=[1,0,1]>(v, w)
+        z = DeformConv<group=2, offset_group=2, pads=[1,1,1,1], dilations=[1,2]>(x, u, o, b, k) bits = BitCast<to=6>(q) }""",
+        {"w": normal(4, 3, 3, 2, 3), "u": normal(6, 2, 3, 2), "b": normal(6)},
+        opset=26,
+    ),
     "scatter_sums": Case(
         "(float[m,4] x, int64[n,4] i, float[n,4] u) => (float[m,4] y) "
         '{ y = ScatterElements<reduction="add">(x, i, u) }',
@@ -193,7 +243,11 @@ def faults(library: Any, name: str, case: Case) -> list[str]:
                 expected = peer.run(case.model(), feed)[0]
                 results = library.Session(options={"isa": isa}).run(name, feed).values()
                 for ours, theirs in zip(results, expected, strict=True):
-                    np.testing.assert_allclose(ours, theirs, 1e-4, 2e-5, strict=True)
+                    if ours.dtype.kind == "f":
+                        bounds = (1e-4, 2e-5) if ours.dtype == f32 else (1e-12, 1e-13)
+                        np.testing.assert_allclose(ours, theirs, *bounds, strict=True)
+                    else:
+                        np.testing.assert_array_equal(ours, theirs, strict=True)
             except (AssertionError, RuntimeError, peer.IllFormedError) as error:
                 found.append(f"{name} at {sizes} on {isa}: {' '.join(str(error).split())[:400]}")
     return found

@@ -45,9 +45,9 @@ class Test:
 
 
 def array(value: Any) -> Any:
-    """Integers of 4 and 16 bits pass in a wider dtype."""
+    """Integers of 4 bits pass in a wider dtype."""
     value = numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-    wider = {"int4": "i1", "uint4": "u1", "int16": "i4", "uint16": "i4"}.get(str(getattr(value, "dtype", "")))
+    wider = {"int4": "i1", "uint4": "u1"}.get(str(getattr(value, "dtype", "")))
     return value.astype(wider) if wider else value
 
 
@@ -85,7 +85,7 @@ def excuse(test: Test, opens: bool) -> str | None:
     if not is_claimed(test.case.model.graph):
         return "an operator that is not claimed"
     if re.search(
-        "the supported dtypes are|integers of 4 or 16 bits|is not a tensor|must be a tensor|it has opset", test.refusal
+        "the supported dtypes are|integers of 4 bits|is not a tensor|must be a tensor|it has opset", test.refusal
     ):
         return "a dtype or an opset that is not claimed"
     if kind and kind[1] in WITH_LIMITS:
@@ -141,10 +141,10 @@ def main() -> int:
         for test in tests:
             reason = excuse(test, opens) if test.refusal else None
             problem = None if reason else test.refusal or fault(test, partial(session.run, test.case.name))
-            if is_passed_by_peer(test):
+            if counts := is_passed_by_peer(test):
                 tally["of those that ONNX Runtime passes, " + ("not passed" if problem or reason else "passed")] += 1
             tally["FAILED" if problem else f"refused, for {reason}" if reason else "passed"] += 1
-            if problem or (reason and pattern):
+            if problem or (reason and (pattern or counts)):
                 print(f"{test.case.name}: {problem or test.refusal}")
     print("\n".join(f"{count:5} {outcome}" for outcome, count in tally.most_common()))
     return int("FAILED" in tally)

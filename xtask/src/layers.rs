@@ -21,7 +21,10 @@ const LAYERS: &[(&str, &str)] = &[
          explain library foreign macros driver",
     ),
     ("codegen/src/ir/mod.rs", "dim int dag operator op graph entry infer print check verify precision builder"),
-    ("codegen/src/ir/builder/mod.rs", "tensor constants lineage conditions fold simplify ops data_sizes quantized"),
+    (
+        "codegen/src/ir/builder/mod.rs",
+        "tensor constants lineage conditions fold simplify ops interpreted data_sizes quantized",
+    ),
     ("codegen/src/passes/mod.rs", "rewrite streams ranks exact recorder merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",

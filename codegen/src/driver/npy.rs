@@ -65,9 +65,13 @@ fn dtype_of(descr: &str) -> Result<DType, String> {
         "b1" => Ok(DType::Bool),
         "u1" => Ok(DType::U8),
         "i1" => Ok(DType::I8),
-        "f8" => Err("it holds float64, which kernels do not take; save it with `.astype(\"float32\")`".into()),
+        "f8" => Ok(DType::F64),
+        "i2" => Ok(DType::I16),
+        "u2" => Ok(DType::U16),
+        "u4" => Ok(DType::U32),
+        "u8" => Ok(DType::U64),
         "V2" => Err(format!("it holds `{descr}`; if that is bf16, save it as .safetensors")),
-        _ => Err(format!("it holds `{descr}`, but kernels take float16, float32, int8, int32, int64, uint8 and bool")),
+        _ => Err(format!("it holds `{descr}`, but a tensor holds floats of 16 to 64 bits, integers or booleans")),
     }
 }
 

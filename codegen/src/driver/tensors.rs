@@ -78,8 +78,15 @@ fn safetensor(bytes: &[u8], chosen: Option<&str>, name: &str) -> Result<TensorDa
         Dtype::BOOL => DType::Bool,
         Dtype::U8 => DType::U8,
         Dtype::I8 => DType::I8,
+        Dtype::F64 => DType::F64,
+        Dtype::I16 => DType::I16,
+        Dtype::U16 => DType::U16,
+        Dtype::U32 => DType::U32,
+        Dtype::U64 => DType::U64,
         other => {
-            return Err(format!("`{wanted}` is {other}, but kernels take F16, BF16, F32, I8, I32, I64, U8 and BOOL"));
+            return Err(format!(
+                "`{wanted}` is {other}, but a tensor holds floats of 16 to 64 bits, integers or booleans"
+            ));
         }
     };
     TensorData::checked_count(view.shape()).map(|_| TensorData::new(dtype, view.shape().into(), view.data().into()))

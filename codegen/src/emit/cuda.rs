@@ -48,7 +48,7 @@ fn builtins(pool @ Pool { builtins, .. }: &Pool) -> text::Builtins {
         dims: limits::RANK + 1,
         threads: GpuBuiltin::THREADS,
         line_threads: GpuBuiltin::LINE_THREADS,
-        dtypes: DType::ALL.iter().map(|dtype| format!("{dtype:?}")).collect(),
+        dtypes: DType::OF_KERNELS.iter().map(|dtype| format!("{dtype:?}")).collect(),
         has_lines: has(GpuBuiltin::Lines),
         has_pooling: has(GpuBuiltin::Pooling),
         pixel_formats: (PixelFormat::ALL.iter().filter(|_| has(GpuBuiltin::Pixels)))

@@ -33,6 +33,7 @@ const INNER_ENUMS: &[(&str, &str)] = &[
     ("Integer(", "Integer"), ("op: ", "Integer"), ("Apply(", "DimOp"), ("Map(", "Arithmetic"), ("padding: ", "Padding"),
     ("statistic: ", "Statistic"), ("input: ", "Layout"), ("output: ", "Layout"), ("undefined: ", "Undefined"),
     ("indexing: ", "Indexing"), ("Algorithm(", "Algorithm"), ("cell: ", "Recurrence"),
+    ("Interpreted(", "Interpreted"), ("Combine(", "Integer"), ("Real(", "Real"),
 ];
 
 /// A variant of an enum that the runtime has under the same names. It holds no text of the user's.

@@ -71,7 +71,7 @@ impl Entry {
     fn check_operands(&self, node: &Node, diagnostics: &mut Diagnostics) {
         let class = |dtype: DType| match dtype {
             _ if dtype.is_float() => "a float",
-            _ if dtype.size() > 1 => "i32 or i64",
+            DType::I32 | DType::I64 => "i32 or i64",
             _ => dtype.name(),
         };
         for (position, value) in node.reads().into_iter().map(|value| &self.graph.values[value]).enumerate() {

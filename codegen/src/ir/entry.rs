@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::{DType, Move, OnMiss};
+use gearsmith_core::{DType, OnMiss};
 
 use super::dim::{Range, describe_range};
 use super::graph::{Constant, Graph, ValueId};
@@ -69,7 +69,7 @@ impl Entry {
 
     /// Whether the data of a call decides a shape or a branch.
     pub fn depends_on_data(&self) -> bool {
-        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Move(Move::Size, _)))
+        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Move(own, _) if own.ends_stage()))
     }
 
     pub fn choices(&self) -> Vec<Choice> {

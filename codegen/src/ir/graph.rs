@@ -348,7 +348,9 @@ impl Node {
 
     /// Whether a back end has no kernel for it.
     pub fn is_on_host(&self, backend: Backend) -> bool {
-        backend != Backend::Cpu && (self.op.tile().is_some() || matches!(self.op, Op::Move(own, _) if own.is_on_host()))
+        let dtypes = self.origin.iter().flat_map(|origin| origin.inputs.iter().copied().chain(origin.dtype));
+        backend != Backend::Cpu
+            && (self.op.tile().is_some() || matches!(self.op, Op::Move(own, _) if own.is_on_host(dtypes)))
     }
 
     pub fn labels(&self) -> &[Label] {

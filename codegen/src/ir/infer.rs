@@ -70,6 +70,7 @@ impl Inferred {
         let depth = match node.op {
             Op::Move(Move::Branch, _) => around + 1,
             Op::Move(Move::Either, _) => around.saturating_sub(1),
+            Op::Move(Move::Again { .. }, _) => self.branches.get(&node.inputs[0].0).copied().unwrap_or(0),
             _ => around,
         };
         let (count, done) = (self.frames.len(), self.apply(graph, node, absent, ranges));
@@ -91,6 +92,12 @@ impl Inferred {
         let inputs: Option<Vec<_>> = node.operands().filter(|it| !absent.contains(&it.0)).map(operand).collect();
         let Shapes { frame, outputs } = match (inputs, &node.op) {
             (_, Op::Move(Move::Size, _)) => only(Some([Expr::default(), unknown(1), unknown(2)].into_iter().collect())),
+            (_, Op::Move(Move::Enter { .. }, _)) => only(Some([Expr::default(), unknown(1)].into_iter().collect())),
+            (_, Op::Move(Move::Again { .. }, _)) => only(Some([Expr::default()].into_iter().collect())),
+            (Some(inputs), Op::Move(Move::Held { varying, .. }, _)) => {
+                let dim = |(axis, size)| if varying >> axis & 1 == 1 { unknown(axis) } else { size };
+                only(Some(Move::sizes(&node.sizes(), &inputs)?.into_iter().enumerate().map(dim).collect()))
+            }
             (_, Op::Move(Move::Either, _)) => only(match [0, 1].map(|side| self.shapes[node.inputs[side]].clone()) {
                 [Some(a), Some(b)] => Some(
                     a.into_iter()

@@ -115,7 +115,7 @@ impl Candidate<'_> {
         };
         let is_half = is_lowered && options.activation_dtype().is_some() && self.dtype.is_some_and(|it| it.size() == 2);
         let bits = match asked {
-            _ if !self.dtype.is_some_and(DType::is_float) => return None,
+            _ if !self.dtype.is_some_and(|dtype| dtype.is_float() && dtype.has_kernels()) => return None,
             Some(_) if self.is_table => (Dim::product(shape) >= LEAST_TABLE).then_some(Bits::Eight)?,
             Some(bits) => bits,
             None => (is_half && !self.is_table).then_some(Bits::Sixteen)?,

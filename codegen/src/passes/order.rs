@@ -8,17 +8,29 @@ use crate::Backend;
 use crate::ir::{Entry, Node, Op};
 
 /// Puts each node that waits after all that do not depend on it. So sizes from data are read in few stages, and the
-/// other nodes run while the host does what a GPU leaves to it.
+/// other nodes run while the host does what a GPU leaves to it. No node crosses either end of a loop, and what the loop
+/// holds comes right after those.
 pub(super) fn defer_waiting_nodes(Entry { graph, options, .. }: &mut Entry) {
     // How many nodes of either kind lie on the longest way to each value.
     let (mut depths, overlaps_host) = (vec![[0; 2]; graph.values.len()], options.scheduling().overlaps_host);
+    // How many ends of loops there are so far, and up to each of them.
+    let (mut ends, mut ends_at) = (0, HashMap::new());
     let key = |node: &Node| {
+        let place = match node.op {
+            Op::Move(Move::Enter { .. } | Move::Again { .. }, _) => {
+                ends += 1;
+                ends_at.insert(node.outputs[0], ends);
+                (ends, 0)
+            }
+            Op::Move(Move::Held { .. }, _) => (ends_at[&node.inputs[0]], 1),
+            _ => (ends, 2),
+        };
         let depth = [0, 1].map(|kind| node.reads().into_iter().map(|value| depths[value][kind]).max().unwrap_or(0));
         let waits = [matches!(node.op, Op::Move(Move::Size, _)), overlaps_host && node.is_on_host(Backend::Cuda)];
         node.outputs
             .iter()
             .for_each(|&value| depths[value] = [0, 1].map(|kind| depth[kind] + usize::from(waits[kind])));
-        (depth[0], waits[0], depth[1], waits[1])
+        (place, depth[0], waits[0], depth[1], waits[1])
     };
     graph.sort_nodes(graph.nodes.iter().map(key).collect());
 }

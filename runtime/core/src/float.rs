@@ -51,12 +51,13 @@ pub fn to_bf16(value: f32) -> u16 {
     shift_to_nearest_even(value.to_bits(), 16) as u16
 }
 
-/// The float of this dtype at the start of `bytes`.
+/// The float of this dtype at the start of `bytes`. An `f64` is rounded.
 #[inline]
 pub fn widen(dtype: DType, bytes: &[u8]) -> f32 {
     match dtype {
         DType::F16 => from_f16(u16::from_ne_bytes([bytes[0], bytes[1]])),
         DType::BF16 => from_bf16(u16::from_ne_bytes([bytes[0], bytes[1]])),
+        DType::F64 => f64::from_ne_bytes(bytes.as_chunks().0[0]) as f32,
         _ => f32::from_ne_bytes([bytes[0], bytes[1], bytes[2], bytes[3]]),
     }
 }
@@ -67,6 +68,7 @@ pub fn narrow(value: f32, dtype: DType, element: &mut [u8]) -> f32 {
     match dtype {
         DType::F16 => element.copy_from_slice(&to_f16(value).to_ne_bytes()),
         DType::BF16 => element.copy_from_slice(&to_bf16(value).to_ne_bytes()),
+        DType::F64 => element.copy_from_slice(&f64::from(value).to_ne_bytes()),
         _ => element.copy_from_slice(&value.to_ne_bytes()),
     }
     widen(dtype, element)

@@ -29,7 +29,7 @@ pub struct CShape {
 }
 
 /// From the lowest byte: the kind, the bits, and one lane.
-const DTYPES: [(u32, DType); 8] = [
+const DTYPES: [(u32, DType); 13] = [
     (0x11002, DType::F16),
     (0x11004, DType::BF16),
     (0x12002, DType::F32),
@@ -38,6 +38,11 @@ const DTYPES: [(u32, DType); 8] = [
     (0x10806, DType::Bool),
     (0x10801, DType::U8),
     (0x10800, DType::I8),
+    (0x14002, DType::F64),
+    (0x11000, DType::I16),
+    (0x11001, DType::U16),
+    (0x12001, DType::U32),
+    (0x14001, DType::U64),
 ];
 
 const CPU: i32 = 1;

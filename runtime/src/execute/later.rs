@@ -3,14 +3,16 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use gearsmith_core::Dims;
+
 use super::Program;
 use crate::error::Result;
 
 const MOST_KEPT: usize = 16;
 
-/// Each is known by all sizes up to it. The one that was used last comes first.
+/// Each is known by all shapes that were given up to it. The one that was used last comes first.
 #[derive(Default)]
-pub(crate) struct Later(Mutex<VecDeque<(Vec<i64>, Arc<Program>)>>);
+pub(crate) struct Later(Mutex<VecDeque<(Vec<Option<Dims>>, Arc<Program>)>>);
 
 /// A copy of a program may get other strides, so it starts with none.
 impl Clone for Later {
@@ -20,17 +22,17 @@ impl Clone for Later {
 }
 
 impl Later {
-    pub fn get(&self, sizes: &[i64], make: impl FnOnce() -> Result<Program>) -> Result<Arc<Program>> {
+    pub fn get(&self, shapes: &[Option<Dims>], make: impl FnOnce() -> Result<Program>) -> Result<Arc<Program>> {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut kept = lock();
-        let found = kept.iter().position(|stage| stage.0 == sizes).and_then(|index| kept.remove(index));
+        let found = kept.iter().position(|stage| stage.0 == shapes).and_then(|index| kept.remove(index));
         let stage = match found {
             Some(stage) => stage,
             None => {
                 drop(kept);
                 let program = make()?;
                 kept = lock();
-                (sizes.into(), program.into())
+                (shapes.into(), program.into())
             }
         };
         let program = Arc::clone(&stage.1);

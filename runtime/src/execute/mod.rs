@@ -345,15 +345,9 @@ impl<'a> Run<'a> {
         }
     }
 
-    /// The one `i64` of a value, or 0 if there is no such value.
-    ///
-    /// # Safety
-    /// It has been written, in this workspace.
-    pub unsafe fn integer(&self, value: usize, workspace: *mut u8) -> Result<i64> {
-        let (Some(_), mut integer) = (self.program.values[value], 0i64) else { return Ok(0) };
-        let from = Raw { device: self.program.device, ..self.raw(value, workspace) };
-        // SAFETY: both have one `i64`.
-        unsafe { from.copy_to(&Raw::new(from.spec.without_gaps(), (&raw mut integer).cast())) }.map(|()| integer)
+    /// Where a value lies, unless it is in a branch that was not taken.
+    pub fn find(&self, value: usize, workspace: *mut u8) -> Option<Raw> {
+        self.program.values[value].map(|_| Raw { device: self.program.device, ..self.raw(value, workspace) })
     }
 
     fn relaunch(&self, step: &Planned) -> Launch {

@@ -112,15 +112,16 @@ impl Planner<'_> {
             |port: &(usize, Role)| self.definition.is_intermediate(port.0) && self.values[port.0].is_none();
         match node.shapes {
             ShapeRule::Move(Move::Either, _) => node.inputs.iter().all(is_lacking),
+            ShapeRule::Move(Move::Again { .. }, _) => is_lacking(&node.inputs[0]),
             _ => node.inputs.iter().any(is_lacking),
         }
     }
 
-    /// Gives the output of a [`Move::Size`] its dims.
-    pub fn measure(&mut self, node: &Node, size: i64) -> Result<Work> {
-        if !self.is_skipped(node) {
-            let dim = |size: i64| size.clamp(0, limits::LONGEST as i64) as usize;
-            self.define(node.outputs[0].0, &[0, dim(size), dim(size.saturating_neg())])?;
+    /// Gives the output of a node that a stage begins with its shape. Without one, the node's sizes say it.
+    pub fn give(&mut self, node: &Node, shape: Option<&Dims>) -> Result<Work> {
+        if let (ShapeRule::Move(_, sizes), false) = (&node.shapes, self.is_skipped(node)) {
+            let sizes = Move::sizes(sizes, &self.operands(node)).map_err(of_shapes)?;
+            self.define(node.outputs[0].0, shape.map_or(&sizes, |shape| shape))?;
         }
         Ok(Work::Skipped)
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{Alignment, Arena, DType, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
+use gearsmith_core::{Alignment, Arena, DType, Dims, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
 
 use super::later::Later;
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
-use crate::definition::{Definition, Node, ShapeRule, Variant};
+use crate::definition::{Definition, Node, Variant};
 use crate::error::{Result, refuse};
 use crate::memory::{Address, CACHE_LINE};
 use crate::signature::Call;
@@ -28,7 +28,7 @@ pub(crate) struct Program {
     pub concatenations: Vec<Concatenation>,
     /// Where each intermediate lies in the workspace.
     pub arena: Arena,
-    /// One per node, up to the first [`Move::Size`] that this stage does not know.
+    /// One per node, up to the first that [ends this stage](Move::ends_stage).
     pub steps: Vec<Planned>,
     /// Those that [run](Planned::runs).
     pub running: Vec<usize>,
@@ -133,12 +133,18 @@ impl Program {
         Ok(program)
     }
 
-    /// The steps after its own, given the `sizes` that those begin with.
-    pub fn next_stage(&self, session: &Session, sizes: &[i64]) -> Result<Self> {
-        self.plan(session, sizes, &[], true)
+    /// The steps after its own, given the `shapes` that the first of those give.
+    pub fn next_stage(&self, session: &Session, shapes: &[Option<Dims>]) -> Result<Self> {
+        self.plan(session, shapes, &[], true)
     }
 
-    fn plan(&self, session: &Session, sizes: &[i64], tunings: &[(usize, &str)], joins_products: bool) -> Result<Self> {
+    fn plan(
+        &self,
+        session: &Session,
+        shapes: &[Option<Dims>],
+        tunings: &[(usize, &str)],
+        joins_products: bool,
+    ) -> Result<Self> {
         let (&Self { definition, dtype, variants, .. }, mut readers) = (self, Vec::new());
         if session.gpu().is_some() {
             readers.resize(self.values.len(), 0);
@@ -158,10 +164,10 @@ impl Program {
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
-            let work = match index.checked_sub(self.steps.len()).map(|place| sizes.get(place)) {
+            let work = match index.checked_sub(self.steps.len()).map(|place| shapes.get(place)) {
                 None => Ok(Work::Skipped),
-                Some(Some(&size)) => planner.measure(node, size),
-                _ if matches!(node.shapes, ShapeRule::Move(Move::Size, _)) && !planner.is_skipped(node) => break,
+                Some(Some(shape)) => planner.give(node, shape.as_ref()),
+                _ if node.as_move().is_some_and(Move::ends_stage) && !planner.is_skipped(node) => break,
                 _ => planner.work(index, variants.map(|variant| &variant.steps[index]), tuning),
             };
             let work = work.map_err(|error| definition.at_node(index, error))?;
@@ -189,7 +195,7 @@ impl Program {
         program.fuse(session.threads(), joins_products);
         program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
         program.stream_schedule = program.order_steps();
-        program.arena = program.place_intermediates(&self.arena);
+        program.arena = program.place_intermediates(self);
         program.needs = program.needs_of_steps();
         Ok(program)
     }
@@ -229,9 +235,16 @@ impl Program {
         StreamSchedule::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
     }
 
-    fn place_intermediates(&self, before: &Arena) -> Arena {
+    fn place_intermediates(&self, before: &Self) -> Arena {
         let (definition, mut lifetimes) = (self.definition, Liveness::new(self.values.len()));
         let steps = self.steps.iter().zip(&self.stream_schedule.turns);
+        // What a loop holds is written before the stage runs.
+        for (Planned { node, .. }, turn) in steps.clone().skip(before.steps.len()) {
+            if let (Some(Move::Held { .. }), &[(value, _)]) = (node.as_move(), node.outputs) {
+                lifetimes.write(value, self.values[value].as_ref().map_or(0, TensorSpec::bytes), turn);
+                lifetimes.keep(value);
+            }
+        }
         for (Planned { node, work, .. }, turn) in steps.filter(|(step, _)| !matches!(step.work, Work::Skipped)) {
             node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
@@ -249,7 +262,7 @@ impl Program {
             .iter()
             .flat_map(|node| node.inputs)
             .for_each(|port| lifetimes.keep(port.0));
-        lifetimes.place(before, definition.reuse_memory, definition.guard_zones)
+        lifetimes.place(&before.arena, definition.reuse_memory, definition.guard_zones)
     }
 
     fn needs_of_steps(&self) -> Needs {

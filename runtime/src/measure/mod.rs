@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use gearsmith_core::narrow;
 
-use crate::{DType, ErrorKind, Result, Tensor, TensorSpec};
+use crate::{ErrorKind, Result, Tensor, TensorSpec};
 pub use gearsmith_core::widen;
 pub use machine::{bandwidth, peak};
 #[cfg(not(feature = "without-contractions"))]
@@ -91,16 +91,19 @@ pub fn made_up(spec: &TensorSpec, seed: u64, scale: f32, integer: u8) -> Result<
     let (dtype, mut tensor, mut state) = (spec.dtype(), Tensor::zeros(spec.dtype(), spec.shape())?, seed);
     for element in tensor.as_bytes_mut()?.chunks_mut(dtype.size()) {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        match dtype {
-            DType::I64 => element.copy_from_slice(&i64::from(integer).to_ne_bytes()),
-            DType::I32 => element.copy_from_slice(&i32::from(integer).to_ne_bytes()),
-            _ if dtype.is_float() => {
-                _ = narrow(((state >> 40) as f32 / (1 << 23) as f32 - 1.0) * scale, dtype, element)
-            }
-            _ => element[0] = integer,
+        if dtype.is_float() {
+            narrow(((state >> 40) as f32 / (1 << 23) as f32 - 1.0) * scale, dtype, element);
+        } else {
+            element[if cfg!(target_endian = "little") { 0 } else { dtype.size() - 1 }] = integer;
         }
     }
     Ok(tensor)
+}
+
+/// The elements of a tensor on the host.
+pub fn values(tensor: &Tensor) -> Result<Vec<f64>> {
+    // SAFETY: the tensor is borrowed, and `as_bytes` has seen that it is on the host.
+    tensor.as_bytes().map(|_| unsafe { crate::moves::floats(&tensor.raw()) }.collect())
 }
 
 /// Tries a call on made-up inputs. Integers are 1, as a mask or a divisor wants; or else 0, as an index may.

@@ -8,7 +8,6 @@ use gearsmith_core::moves::Algorithm;
 use gearsmith_core::weights_file::checksum;
 use gearsmith_core::{DType, Move};
 
-use super::loops::Loops;
 use super::{MoveCall, recurrent, transfer};
 use crate::TensorSpec;
 use crate::error::Result;
@@ -26,7 +25,7 @@ pub(super) fn scratch(own: Algorithm, input: &dyn Fn(usize) -> TensorSpec, outpu
         Algorithm::Recur { cell, .. } => room(&input(3)) * (cell.gates() + 1),
         Algorithm::Determinant => 2 * inputs[0],
         Algorithm::Suppress { .. } => inputs[0],
-        Algorithm::Remainder | Algorithm::Random { .. } => 0,
+        Algorithm::Random { .. } => 0,
     };
     inputs.into_iter().chain([room(output), work]).fold(0, usize::saturating_add)
 }
@@ -70,12 +69,6 @@ pub(super) unsafe fn run(own: Algorithm, call: &MoveCall<'_>, mut scratch: *mut 
             for (row, (scores, to)) in floats(1).chunks(boxes).zip(results().chunks_mut(boxes)).enumerate() {
                 let all = &floats(0).as_chunks().0[row / classes * boxes..][..boxes];
                 suppress(&|index| corners(all[index], centred), scores, limits, kept, to);
-            }
-        }
-        Algorithm::Remainder => {
-            let loops = Loops::over(output.spec.shape(), [&inputs[0], &inputs[1], &output], None);
-            for [a, b, to] in loops.positions([inputs[0].start, inputs[1].start, output.start]) {
-                unsafe { to.cast::<f32>().write(*a.cast::<f32>() % *b.cast::<f32>()) };
             }
         }
         Algorithm::Determinant => {

@@ -5,53 +5,22 @@ use std::slice;
 use gearsmith_core::DType;
 use gearsmith_core::moves::Integer;
 
-use super::elements::{CHUNK, Line, Number};
+use super::elements::{CHUNK, Line, Number, with_number};
 use super::loops::Loops;
 use crate::tensor::Raw;
 
 /// An element's order, and then that of its index. Both are inverted where the greatest are to come first.
 pub(super) type Ranked = (i64, i64);
 
-/// What a scan to this dtype begins with.
-pub(crate) fn identity(op: Integer, dtype: DType) -> i64 {
-    let (least, most) = match dtype {
-        DType::Bool => (0, 1),
-        DType::U8 => (0, u8::MAX.into()),
-        DType::I8 => (i8::MIN.into(), i8::MAX.into()),
-        DType::I32 => (i32::MIN.into(), i32::MAX.into()),
-        _ => (i64::MIN, i64::MAX),
-    };
-    match op {
-        Integer::Mul => 1,
-        Integer::Min => most,
-        Integer::Max => least,
-        _ => 0,
-    }
-}
-
-/// Floats are only added or multiplied.
-///
 /// # Safety
 /// The input may be read, and the output, which has the shape that inference gave, written.
 pub(super) unsafe fn scan(input: &Raw, axis: usize, op: Integer, running: bool, output: &Raw) {
-    let first = identity(op, output.spec.dtype());
     // SAFETY: `fold` reads the input and writes the output within their shapes.
-    unsafe {
-        if input.spec.dtype().is_float() {
-            fold([input, output], axis, running, first as f64, |a, b| if op == Integer::Mul { a * b } else { a + b });
-        } else {
-            fold([input, output], axis, running, first, |a, b| op.apply(a, b).unwrap_or(0));
-        }
-    }
+    unsafe { with_number!(input.spec.dtype(), fold([input, output], axis, op, running)) }
 }
 
-unsafe fn fold<T: Number>(
-    [input, output]: [&Raw; 2],
-    axis: usize,
-    running: bool,
-    first: T,
-    combine: impl Fn(T, T) -> T,
-) {
+unsafe fn fold<T: Number>([input, output]: [&Raw; 2], axis: usize, op: Integer, running: bool) {
+    let first = T::identity(op, output.spec.dtype());
     let (length, mut values) = (input.spec.shape()[axis], [first; CHUNK]);
     for [from, to] in
         Loops::over(output.spec.shape(), [input, output], Some(axis)).positions([input.start, output.start])
@@ -62,7 +31,7 @@ unsafe fn fold<T: Number>(
             let values = &mut values[..CHUNK.min(length - start)];
             unsafe { T::load(from.from(start), values) };
             for value in &mut *values {
-                total = combine(total, *value);
+                total = T::combine(op, total, *value).unwrap_or_default();
                 *value = total;
             }
             if running {
@@ -105,7 +74,8 @@ pub(super) unsafe fn top(input: &Raw, axis: usize, [largest, last]: [bool; 2], o
 unsafe fn load_orders(line: Line, orders: &mut [i64]) {
     // SAFETY, throughout: the line has an element for each of `orders`.
     if !line.dtype.is_float() {
-        return unsafe { i64::load(line, orders) };
+        unsafe { i64::load(line, orders) };
+        return orders.iter_mut().filter(|_| line.dtype == DType::U64).for_each(|order| *order ^= i64::MIN);
     }
     let mut floats = [0.0; CHUNK];
     unsafe { f64::load(line, &mut floats[..orders.len()]) };

@@ -1,5 +1,6 @@
 //! Lines of elements of any dtype, read and written as integers or as floats.
 
+use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, from_bf16, from_f16, to_bf16, to_f16};
 
 use super::loops::{Loops, step};
@@ -8,9 +9,21 @@ use crate::tensor::Raw;
 /// The elements that go through a buffer on the stack at once.
 pub(super) const CHUNK: usize = 128;
 
+/// Calls a function that is generic over [`Number`] with the type that holds every value of a dtype.
+macro_rules! with_number {
+    ($dtype:expr, $function:ident($($argument:expr),*)) => {
+        match $dtype {
+            dtype if dtype.is_float() => $function::<f64>($($argument),*),
+            gearsmith_core::DType::U64 => $function::<u64>($($argument),*),
+            _ => $function::<i64>($($argument),*),
+        }
+    };
+}
+pub(super) use with_number;
+
 /// Elements that lie `step` bytes apart.
 #[derive(Clone, Copy)]
-pub(super) struct Line {
+pub(crate) struct Line {
     pub start: *mut u8,
     pub step: isize,
     pub dtype: DType,
@@ -74,15 +87,20 @@ impl Line {
                 }
                 (true, 2) => as_it_is::<u16>(self, to, count),
                 (true, 4) => as_it_is::<u32>(self, to, count),
-                _ if self.dtype.is_float() => through::<f64>(self, to, count),
-                _ => through::<i64>(self, to, count),
+                _ => with_number!(self.dtype, through(self, to, count)),
             }
         }
     }
 }
 
 /// What elements are computed with. A float that becomes an integer rounds towards 0, and a bool is whatever is not 0.
-pub(super) trait Number: Copy + Default {
+pub(crate) trait Number: Copy + Default + PartialEq {
+    /// `None` for an integer that is divided by 0.
+    fn combine(op: Integer, a: Self, b: Self) -> Option<Self>;
+
+    /// What a scan to this dtype begins with.
+    fn identity(op: Integer, dtype: DType) -> Self;
+
     /// # Safety
     /// The line has as many elements.
     unsafe fn load(line: Line, values: &mut [Self]);
@@ -93,9 +111,25 @@ pub(super) trait Number: Copy + Default {
 }
 
 macro_rules! number {
-    ($($type:ty),*) => {$(
+    ($($type:ty => $combine:expr),*) => {$(
         #[allow(clippy::unnecessary_cast, reason = "one of the dtypes is the type itself")]
         impl Number for $type {
+            #[inline]
+            fn combine(op: Integer, a: Self, b: Self) -> Option<Self> {
+                $combine(op, a, b).into()
+            }
+
+            fn identity(op: Integer, dtype: DType) -> Self {
+                let of_floats = [f64::NEG_INFINITY as Self, f64::INFINITY as Self];
+                let [least, most] = dtype.bounds().map_or(of_floats, |bounds| bounds.map(|bound| bound as Self));
+                match op {
+                    Integer::Mul => 1u8.into(),
+                    Integer::Min => most,
+                    Integer::Max => least,
+                    _ => Self::default(),
+                }
+            }
+
             unsafe fn load(line: Line, values: &mut [Self]) {
                 // SAFETY: the line has an element for each of `values`, and each arm reads its dtype.
                 unsafe {
@@ -106,7 +140,12 @@ macro_rules! number {
                         DType::I32 => line.read(values, |value: i32| value as Self),
                         DType::I64 => line.read(values, |value: i64| value as Self),
                         DType::Bool => line.read(values, |byte: u8| byte.min(1).into()),
-                        DType::I8 => line.read(values, |byte: i8| byte.into()),
+                        DType::I8 => line.read(values, |byte: i8| byte as Self),
+                        DType::F64 => line.read(values, |value: f64| value as Self),
+                        DType::I16 => line.read(values, |value: i16| value as Self),
+                        DType::U16 => line.read(values, |value: u16| value.into()),
+                        DType::U32 => line.read(values, |value: u32| value.into()),
+                        DType::U64 => line.read(values, |value: u64| value as Self),
                         _ => line.read(values, |byte: u8| byte.into()),
                     }
                 }
@@ -123,6 +162,11 @@ macro_rules! number {
                         DType::I64 => line.write(values, |value| value as i64),
                         DType::Bool => line.write(values, |value| value != Self::default()),
                         DType::I8 => line.write(values, |value| value as i8),
+                        DType::F64 => line.write(values, |value| value as f64),
+                        DType::I16 => line.write(values, |value| value as i16),
+                        DType::U16 => line.write(values, |value| value as u16),
+                        DType::U32 => line.write(values, |value| value as u32),
+                        DType::U64 => line.write(values, |value| value as u64),
                         _ => line.write(values, |value| value as u8),
                     }
                 }
@@ -130,7 +174,7 @@ macro_rules! number {
         }
     )*};
 }
-number!(i64, f64);
+number!(i64 => Integer::apply, u64 => Integer::apply_unsigned, f64 => Integer::apply_float);
 
 /// An element that has overflowed: a NaN or an infinity. An `f32` may hold −∞, as masks do.
 ///

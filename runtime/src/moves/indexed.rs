@@ -6,7 +6,7 @@ use gearsmith_core::contraction::{PANEL, Stripes, WeightFormat};
 use gearsmith_core::moves::{Indexing, Integer};
 use gearsmith_core::{DType, Dims};
 
-use super::elements::{CHUNK, Line, Number};
+use super::elements::{CHUNK, Line, Number, with_number};
 use super::loops::{Loop, Loops, step};
 use crate::error::{Error, Result};
 use crate::tensor::Raw;
@@ -25,8 +25,6 @@ pub(super) unsafe fn scatter(indexing: Indexing, data: &Raw, indexes: &Raw, pick
     unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| picked.copy_to(data, count)) }
 }
 
-/// Floats are added, multiplied or compared.
-///
 /// # Safety
 /// As for [`scatter`].
 pub(super) unsafe fn accumulate(
@@ -35,34 +33,21 @@ pub(super) unsafe fn accumulate(
     indexes: &Raw,
     picked: &Raw,
 ) -> Result<()> {
-    unsafe fn combine<T: Number>(data: Line, picked: Line, count: usize, op: impl Fn(T, T) -> T) {
+    unsafe fn combine<T: Number>(data: Line, picked: Line, count: usize, op: Integer) {
         for index in 0..count {
             let [mut own, mut other] = [[T::default()]; 2];
             // SAFETY: both lines have this element.
             unsafe {
                 T::load(data.from(index), &mut own);
                 T::load(picked.from(index), &mut other);
-                T::store(data.from(index), &[op(own[0], other[0])]);
+                T::store(data.from(index), &[T::combine(op, own[0], other[0]).unwrap_or_default()]);
             }
         }
     }
-    let of_floats = |a: f64, b: f64| match op {
-        Integer::Mul => a * b,
-        Integer::Min | Integer::Max if !a.is_nan() && !b.is_nan() => {
-            if op == Integer::Min {
-                a.min(b)
-            } else {
-                a.max(b)
-            }
-        }
-        _ => a + b,
-    };
     // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.
     unsafe {
-        each_line(indexing, data, indexes, picked, |data, picked, count| match data.dtype.is_float() {
-            true => combine(data, picked, count, of_floats),
-            false => combine(data, picked, count, |a, b| op.apply(a, b).unwrap_or(0)),
-        })
+        let each = |data: Line, picked, count| with_number!(data.dtype, combine(data, picked, count, op));
+        each_line(indexing, data, indexes, picked, each)
     }
 }
 

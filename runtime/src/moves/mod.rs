@@ -3,9 +3,10 @@
 //! The executor vouches for the operands. Everything here stays inside them, given shapes that inference accepted.
 
 mod algorithms;
-pub(crate) mod along;
+mod along;
 mod elements;
 pub(crate) mod indexed;
+mod interpreter;
 pub(crate) mod loops;
 mod pixels;
 mod recurrent;
@@ -22,8 +23,8 @@ use crate::contraction::Prologue;
 use crate::error::Result;
 use crate::tensor::Raw;
 use crate::threads::Threads;
-use elements::{CHUNK, Line, Number};
-pub(crate) use elements::{find_overflow, floats};
+use elements::{CHUNK, Line};
+pub(crate) use elements::{Number, find_overflow, floats};
 use pixels::Pixels;
 pub(crate) use transfer::transfer;
 
@@ -99,12 +100,13 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
             return indexed::accumulate((indexing, op), &output, &input(1), &input(2));
         },
         Move::Algorithm(own) => return unsafe { algorithms::run(own, call, scratch) },
+        Move::Interpreted(own) => return unsafe { interpreter::run(own, call) },
         // The plan has made the position of the input its size.
         Move::Branch | Move::Either => unsafe { transfer(threads, &input(sizes[0]), &output) },
         Move::Sizes => unsafe { list(&output, |index| sizes[2 * index].wrapping_sub(sizes[2 * index + 1]) as i64) },
-        Move::Require(_) | Move::Size => {}
+        Move::Require(_) | Move::Size | Move::Enter { .. } | Move::Held { .. } | Move::Again { .. } => {}
         Move::Pixels { .. } => unsafe { Pixels::new(call)?.store(&output, threads) },
-        Move::AllReduce => unsafe { transfer(threads, &input(0), &output) },
+        Move::Copy | Move::AllReduce => unsafe { transfer(threads, &input(0), &output) },
         Move::Count => unsafe { list(&output, |index| index as i64) },
         Move::Scan { axis, op, running } => unsafe { along::scan(&input(0), axis, op, running, &output) },
         Move::Top { axis, largest, last } => unsafe { along::top(&input(0), axis, [largest, last], &output, scratch) },

@@ -30,7 +30,10 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
     let mut loops = Loops::over(to.spec.shape(), [from, to], None);
     let ((columns, along), dtypes) = (loops.take_nearest(1), [from.spec.dtype(), to.spec.dtype()]);
     let is_plain_copy = dtypes[0] == dtypes[1] && along[0] == along[1];
-    if dtypes.contains(&DType::F32) && dtypes.iter().all(|dtype| dtype.is_float()) && !is_plain_copy {
+    if dtypes.contains(&DType::F32)
+        && dtypes.iter().all(|dtype| dtype.is_float() && dtype.has_kernels())
+        && !is_plain_copy
+    {
         let (rows, across) = loops.take_nearest(0);
         for starts in loops.positions([from.start, to.start]) {
             let [from, to] = [0, 1].map(|side| {

@@ -4,6 +4,7 @@
 mod ascend;
 mod binding;
 mod buffers;
+mod loops;
 mod mismatch;
 mod profile;
 mod run;

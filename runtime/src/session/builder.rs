@@ -12,8 +12,7 @@ use crate::ranks::Ranks;
 use crate::{Device, Isa, Weights};
 
 const ISAS: &str = "avx512, avx2, neon or portable";
-const OPTIONS: &str =
-    "threads, isa, device, device_id, enable_cuda_graph, monitor, monitor_shapes, adaptive, memory_budget and seed";
+const OPTIONS: &str = "threads, isa, device, device_id, enable_cuda_graph, monitor, monitor_shapes, adaptive, memory_budget, loop_limit and seed";
 
 /// Options for a [`Session`].
 #[derive(Clone, Debug, Default)]
@@ -27,6 +26,7 @@ pub struct SessionBuilder {
     monitor_shapes: Option<usize>,
     adaptive: bool,
     memory_budget: Option<usize>,
+    loop_limit: Option<u64>,
     seed: u64,
     ranks: Option<Arc<dyn Ranks>>,
     #[cfg(feature = "rayon")]
@@ -94,13 +94,19 @@ impl SessionBuilder {
         Self { memory_budget: Some(bytes), ..self }
     }
 
+    /// The most turns of a model's loop that runs for as long as its data says. More are an error. The default is a million.
+    pub fn loop_limit(self, turns: u64) -> Self {
+        Self { loop_limit: Some(turns), ..self }
+    }
+
     /// Where the numbers of a model's random operators begin. Each such step draws new ones. The default is 0.
     pub fn seed(self, seed: u64) -> Self {
         Self { seed, ..self }
     }
 
     /// Sets an option from text: `threads`, `isa`, `device`, `device_id` (which GPU), `enable_cuda_graph` (or
-    /// `enable_musa_graph`), `monitor`, `monitor_shapes`, `adaptive`, `memory_budget` (bytes, or as in `64MiB`), or `seed`.
+    /// `enable_musa_graph`), `monitor`, `monitor_shapes`, `adaptive`, `memory_budget` (bytes, or as in `64MiB`),
+    /// `loop_limit` or `seed`.
     pub fn option(self, name: &str, value: &str) -> Result<Self> {
         let word = value.trim().to_ascii_lowercase();
         let switch = [("1", true), ("true", true), ("0", false), ("false", false)].into_iter().find(|it| it.0 == word);
@@ -115,6 +121,7 @@ impl SessionBuilder {
             "monitor" => (switch.map(|(_, enable)| self.monitor(enable)), "`1` or `0`"),
             "monitor_shapes" => (word.parse().ok().map(|shapes| self.monitor_shapes(shapes)), "a number of shapes"),
             "adaptive" => (switch.map(|(_, enable)| self.adaptive(enable)), "`1` or `0`"),
+            "loop_limit" => (word.parse().ok().map(|turns| self.loop_limit(turns)), "a number of turns"),
             "seed" => (word.parse().ok().map(|seed| self.seed(seed)), "a whole number from 0"),
             "memory_budget" => {
                 let bytes = gearsmith_core::parse_bytes(&word).and_then(|bytes| bytes.try_into().ok());
@@ -181,6 +188,7 @@ impl SessionBuilder {
                 weights,
                 monitor,
                 memory_budget,
+                loop_limit: self.loop_limit.unwrap_or(1_000_000),
                 draws: Arc::new(gearsmith_core::weights_file::checksum(&self.seed.to_le_bytes()).into()),
                 ranks: self.ranks,
             }))

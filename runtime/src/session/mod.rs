@@ -41,6 +41,7 @@ struct Shared {
     weights: Weights,
     monitor: Option<Arc<Monitor>>,
     memory_budget: Option<usize>,
+    loop_limit: u64,
     draws: Arc<AtomicU64>,
     ranks: Option<Arc<dyn Ranks>>,
 }
@@ -110,10 +111,14 @@ impl Session {
             .map_or_else(|| self.clone(), |_| Self(Arc::new(Shared { monitor: None, ..Shared::clone(&self.0) })))
     }
 
-    #[inline]
     /// The key of its next random numbers.
+    #[inline]
     pub(crate) fn draws(&self) -> &AtomicU64 {
         &self.0.draws
+    }
+
+    pub(crate) fn loop_limit(&self) -> u64 {
+        self.0.loop_limit
     }
 
     pub(crate) fn memory_budget(&self) -> Option<usize> {

@@ -1,6 +1,6 @@
 use crate::DType;
 
-/// A Rust type that tensors hold: `f32`, `i32`, `i64`, `u8`, `bool`, and with the `half` feature `f16` and `bf16`.
+/// A Rust type that tensors hold: `f32`, `f64`, an integer of 8 to 64 bits, `bool`, and with the `half` feature `f16` and `bf16`.
 pub trait Element: sealed::Plain + Copy + Default + PartialOrd + Send + Sync + 'static {
     /// Its dtype.
     const DTYPE: DType;
@@ -29,6 +29,7 @@ macro_rules! elements {
     )*};
 }
 elements!(f32 => F32, i32 => I32, i64 => I64, u8 => U8, i8 => I8, bool => Bool);
+elements!(f64 => F64, i16 => I16, u16 => U16, u32 => U32, u64 => U64);
 
 impl Float for f32 {
     #[inline(always)]

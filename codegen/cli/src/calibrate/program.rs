@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::{env, fs, io};
 
 use gearsmith::__private::{Bits, WeightFormat};
-use gearsmith::measure::{self, ANSWER, FAILED, Rounded, SHARED, Trial};
+use gearsmith::measure::{self, ANSWER, FAILED, Rounded, SHARED, Trial, values};
 use gearsmith::{DType, Entry, Input, Output, Plan, Session, Tensor, Weights};
 
 type Fallible<T> = Result<T, Box<dyn Error>>;
@@ -137,18 +137,4 @@ impl Sample {
     fn views(&self) -> Vec<Input<'_>> {
         self.inputs.iter().flatten().map(|tensor| tensor.view().into()).collect()
     }
-}
-
-/// The elements of a tensor on the host.
-pub fn values(tensor: &Tensor) -> gearsmith::Result<Vec<f64>> {
-    let (dtype, bytes) = (tensor.dtype(), tensor.as_bytes()?);
-    Ok(match dtype {
-        DType::I64 => tensor.as_slice::<i64>()?.iter().map(|&value| value as f64).collect(),
-        DType::I32 => tensor.as_slice::<i32>()?.iter().map(|&value| value.into()).collect(),
-        DType::I8 => bytes.iter().map(|&byte| byte.cast_signed().into()).collect(),
-        _ if dtype.is_float() => {
-            bytes.chunks(dtype.size()).map(|element| measure::widen(dtype, element).into()).collect()
-        }
-        _ => bytes.iter().map(|&byte| byte.into()).collect(),
-    })
 }

@@ -9,8 +9,8 @@ use gearsmith::Tensor;
 use gearsmith_codegen::TensorFiles;
 use zip::ZipArchive;
 
-use super::program::values;
 use crate::run::tensors::tensor_of;
+use gearsmith::measure::values;
 
 /// The most bytes that a tensor may unpack to.
 const MOST_BYTES: u64 = 1 << 32;

@@ -5,10 +5,10 @@ use clap::Args;
 use gearsmith::Device;
 
 use super::{AFTER_HELP, CallArgs, Program, assignment, runner};
-use crate::calibrate::program::values;
 use crate::console;
 use crate::flags::AscendFlags;
 use crate::measure::turns;
+use gearsmith::measure::values;
 
 /// Run an entry under two sets of options, and show how its time and its outputs change
 #[derive(Args)]

@@ -12,7 +12,7 @@ pub fn holds(dtype: DType) -> bool {
 pub fn write(tensor: &Tensor, mut out: impl Write) -> anyhow::Result<()> {
     let kind = match tensor.dtype() {
         DType::Bool => 'b',
-        DType::U8 => 'u',
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 => 'u',
         dtype if dtype.is_float() => 'f',
         _ => 'i',
     };

@@ -153,7 +153,7 @@ fn tensor_type(ty: &Type, places: &Places, diagnostics: &mut Diagnostics) -> Opt
     let &(_, role) = TENSOR_TYPES.iter().find(|(known, _)| *known == name)?;
     let dtype = argument.and_then(|argument| {
         let written = type_parts(argument).map(|(name, _)| name).unwrap_or_default();
-        let dtype = DType::ALL
+        let dtype = DType::OF_KERNELS
             .iter()
             .copied()
             .find(|dtype| dtype.name() == written && (dtype.is_float() || role != Role::PerColumn));

@@ -178,7 +178,7 @@ fn parameters(
         let Type::Reference(reference) = ty else { return None };
         let Type::Slice(slice) = &*reference.elem else { return None };
         let (element, _) = type_parts(&slice.elem)?;
-        let dtype = DType::ALL.iter().copied().find(|dtype| dtype.name() == element);
+        let dtype = DType::OF_KERNELS.iter().copied().find(|dtype| dtype.name() == element);
         (dtype.is_some() || generic == Some(element)).then_some((reference.mutability.is_some(), dtype))
     };
 

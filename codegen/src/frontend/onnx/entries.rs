@@ -123,7 +123,12 @@ impl<'a> Request<'a> {
             let output = |name: &String| {
                 importer.tensor(name).ok()?.map(|tensor| Output { name: name.clone(), tensor, dtype: tensor.dtype })
             };
-            linearize(&mut entry, &names.filter_map(output).collect::<Vec<_>>(), &graph.checks(&[]), self.place);
+            linearize(
+                &mut entry,
+                &names.filter_map(output).collect::<Vec<_>>(),
+                &graph.take_checks(0, &[]),
+                self.place,
+            );
             self.report(Severity::Error, &importer.faults);
             entry.check(self.diagnostics);
             return None;
@@ -142,7 +147,7 @@ impl<'a> Request<'a> {
             .collect::<Option<_>>()?;
         self.check_format(&tensors)?;
         entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
-        tensors.extend(graph.checks(&tensors));
+        tensors.extend(graph.take_checks(0, &tensors));
         entry.dumps = self.fuse(&entry, &mut tensors)?;
         let checks = tensors.split_off(outputs.len());
         let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {

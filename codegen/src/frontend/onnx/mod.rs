@@ -124,18 +124,17 @@ impl proto::Tensor {
         let mut bytes = self.raw.to_vec();
         bytes.extend(self.floats.iter().flat_map(|value| value.to_le_bytes()));
         bytes.extend(self.longs.iter().flat_map(|value| value.to_le_bytes()));
+        bytes.extend(self.doubles.iter().flat_map(|value| value.to_le_bytes()));
+        bytes.extend(self.unsigned.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())));
         let span = narrow(self.dtype.into()).map(|(_, span)| span);
-        let bits = span.map_or(8 * dtype.size(), |[least, most]| (most - least).count_ones() as usize);
+        let bits = if span.is_some() { 4 } else { 8 * dtype.size() };
         bytes.extend(self.ints.iter().flat_map(|value| value.to_le_bytes().into_iter().take(bits.div_ceil(8))));
         let size = if bits < 8 { count.div_ceil(2) } else { count * (bits / 8) };
         if bytes.len() != size {
             return Err(format!("has {} bytes, but {dtype}{} takes {size}", bytes.len(), Listed(&shape)));
         }
         if let Some([_, most]) = span {
-            let raw = |at: usize| match bits {
-                4 => i32::from(bytes[at / 2] >> (at % 2 * 4) & 15),
-                _ => u16::from_le_bytes(bytes.as_chunks().0[at]).into(),
-            };
+            let raw = |at: usize| i32::from(bytes[at / 2] >> (at % 2 * 4) & 15);
             let integers = (0..count).map(raw).map(|raw| if raw > most { raw - (1 << bits) } else { raw }.into());
             return Ok(TensorData::of_ints(dtype, shape, integers));
         }
@@ -153,11 +152,9 @@ impl proto::ValueInfo {
     }
 }
 
-/// For the integers that only quantised tensors may have, the dtype that holds them and their span.
+/// For integers of 4 bits, the dtype that holds them and their span.
 fn narrow(code: i64) -> Option<(DType, Span)> {
     match code {
-        4 => Some((DType::I32, [0, 65535])),
-        5 => Some((DType::I32, [-32768, 32767])),
         21 => Some((DType::U8, [0, 15])),
         22 => Some((DType::I8, [-8, 7])),
         _ => None,
@@ -170,22 +167,23 @@ fn widened(code: i32) -> Result<DType, String> {
 
 /// An error goes on from the tensor's name.
 fn dtype(code: i32) -> Result<DType, String> {
-    let name = match code {
-        1 => return Ok(DType::F32),
-        2 => return Ok(DType::U8),
-        3 => return Ok(DType::I8),
-        6 => return Ok(DType::I32),
-        7 => return Ok(DType::I64),
-        9 => return Ok(DType::Bool),
-        10 => return Ok(DType::F16),
-        16 => return Ok(DType::BF16),
-        4 => "uint16".into(),
-        5 => "int16".into(),
-        8 => "string".into(),
-        11 => "float64".into(),
-        12 => "uint32".into(),
-        13 => "uint64".into(),
-        _ => format!("of ONNX's type {code}"),
-    };
-    Err(format!("is {name}, but the supported dtypes are {}", Listed(DType::ALL)))
+    Ok(match code {
+        1 => DType::F32,
+        2 => DType::U8,
+        3 => DType::I8,
+        4 => DType::U16,
+        5 => DType::I16,
+        6 => DType::I32,
+        7 => DType::I64,
+        9 => DType::Bool,
+        10 => DType::F16,
+        11 => DType::F64,
+        12 => DType::U32,
+        13 => DType::U64,
+        16 => DType::BF16,
+        _ => {
+            let name = if code == 8 { "string".into() } else { format!("of ONNX's type {code}") };
+            return Err(format!("is {name}, but the supported dtypes are {}", Listed(DType::ALL)));
+        }
+    })
 }

@@ -19,7 +19,7 @@ pub(super) struct Node<'a, 'g> {
     /// Whether its results reach a product or a convolution.
     pub feeds_product: bool,
     pub inputs: Vec<Option<Tensor<'g>>>,
-    /// For each, its span if it has integers of 4 or 16 bits; and the same for the first output.
+    /// For each, its span if it has integers of 4 bits; and the same for the first output.
     pub spans: Vec<Option<Span>>,
     pub span_of_result: Cell<Option<Span>>,
     /// Their names, which are empty where one is left out.

@@ -116,6 +116,11 @@ pub(crate) struct Tensor {
     pub name: String,
     #[prost(bytes = "bytes", tag = "9")]
     pub raw: Bytes,
+    #[prost(double, repeated, tag = "10")]
+    pub doubles: Vec<f64>,
+    /// Those of 32 and 64 bits.
+    #[prost(uint64, repeated, tag = "11")]
+    pub unsigned: Vec<u64>,
     #[prost(message, repeated, tag = "13")]
     pub external: Vec<Pair>,
     #[prost(bool, tag = "14")]

@@ -27,7 +27,7 @@ pub(super) struct Scope<'a, 'g> {
     pub attributes: Vec<(&'a str, &'a proto::Attribute)>,
     /// What stands before the name of each node.
     pub path: String,
-    /// The names that have integers of 4 or 16 bits, which the graph holds in a wider dtype.
+    /// The names that have integers of 4 bits, which the graph holds in a wider dtype.
     pub spans: HashMap<&'a str, Span>,
     /// Its own names, and then those of each subgraph that is being imported.
     pub levels: Vec<Level<'a, 'g>>,

@@ -131,7 +131,8 @@ fn named(inputs: &Table, diagnostics: &mut Diagnostics) -> Shapes {
         if let Kind::Table(table) = &value.kind {
             let mut table = table.clone();
             shape = table.take("shape");
-            input.dtype = table.take("dtype").and_then(|dtype| attributes::dtype(&dtype, DType::ALL, diagnostics));
+            input.dtype =
+                table.take("dtype").and_then(|dtype| attributes::dtype(&dtype, DType::OF_KERNELS, diagnostics));
             input.optional = match table.take("optional") {
                 None => false,
                 Some(Value { kind: Kind::Bool(optional), .. }) => optional,

@@ -315,7 +315,7 @@ fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> O
     let Some(written) = table.take("dtypes") else { return Some(vec![DType::F32]) };
     let mut dtypes = Vec::new();
     for item in written.items() {
-        match attributes::dtype(item, if any { DType::ALL } else { &attributes::FLOATS }, diagnostics) {
+        match attributes::dtype(item, if any { DType::OF_KERNELS } else { &attributes::FLOATS }, diagnostics) {
             Some(dtype) if dtypes.contains(&dtype) => {
                 _ = diagnostics.error(&item.place, format!("`dtypes` has `{dtype}` twice"))
             }

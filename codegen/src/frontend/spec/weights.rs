@@ -56,6 +56,9 @@ fn weight(name: &Text, value: &Value, files: &mut dyn Files, diagnostics: &mut D
             let Text { value: file, place } = file.text("`file`", diagnostics)?;
             let fault = match files.tensor(&file, &name.value) {
                 Ok(data) if !data.dtype.is_float() => Err(format!("it holds {}, but a weight is a float", data.dtype)),
+                Ok(data) if !data.dtype.has_kernels() => {
+                    Err("it holds float64, which kernels do not take; save it with `.astype(\"float32\")`".into())
+                }
                 Ok(data) if declared.as_ref().is_some_and(|shape| *shape != data.shape) => {
                     Err(format!("it has shape {}, which is not the `shape` here", Listed(&data.shape)))
                 }

@@ -29,7 +29,7 @@ impl Assumed {
 impl<'g> GraphBuilder<'g> {
     fn proves(&self, (condition, [size, other]): &Requirement) -> bool {
         let is_seen = match condition {
-            Condition::Parts => size == other,
+            Condition::Parts | Condition::Scanned => size == other,
             Condition::NewDim => other.vanishes_with(size),
             Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor | Condition::Taken => {
                 false
@@ -54,9 +54,11 @@ impl<'g> GraphBuilder<'g> {
     }
 
     /// The tensors that the outputs do not read, but whose shape rules a call must pass all the same.
-    pub fn checks(&'g self, outputs: &[Tensor<'g>]) -> Vec<Tensor<'g>> {
-        let read: HashSet<usize> = live(outputs).iter().map(|x| x.id).collect();
-        live(&self.checked.borrow()).into_iter().filter(|x| !read.contains(&x.id) && x.may_be_invalid()).collect()
+    /// It takes those from the `first` that was noted on.
+    pub fn take_checks(&'g self, first: usize, outputs: &[Tensor<'g>]) -> Vec<Tensor<'g>> {
+        let (read, checked): (HashSet<usize>, _) =
+            (live(outputs).iter().map(|x| x.id).collect(), self.checked.borrow_mut().split_off(first));
+        live(&checked).into_iter().filter(|x| !read.contains(&x.id) && x.may_be_invalid()).collect()
     }
 }
 
@@ -91,7 +93,8 @@ pub(crate) fn may_be_invalid(op: &Op, inputs: &[Tensor<'_>], result: &[Expr]) ->
         Op::Move(Move::Require(_), _) => true,
         Op::Move(Move::View(Rearrangement::Reshape), _) => Expr::product(&inputs[0].shape) != Expr::product(result),
         Op::Move(Move::View(Rearrangement::Expand), sizes) => may_clash(sizes) || may_clash(&inputs[0].shape),
-        Op::Move(Move::View(_) | Move::Branch | Move::Either | Move::Size, _) => false,
+        Op::Move(Move::View(_) | Move::Branch | Move::Copy | Move::Again { .. }, _) => false,
+        Op::Move(own, _) if own.defines_dims() => false,
         Op::Map(_) => inputs.iter().any(|x| may_clash(&x.shape)),
         _ => inputs.iter().any(|x| x.fixed_shape().is_none()),
     }

@@ -19,13 +19,25 @@ impl TensorData {
     /// They wrap around, as in a cast.
     pub(crate) fn of_ints(dtype: DType, shape: Vec<usize>, values: impl Iterator<Item = i64>) -> Self {
         let mut bytes = Vec::new();
-        values.for_each(|value| match dtype {
-            DType::I64 => bytes.extend(value.to_ne_bytes()),
-            DType::I32 => bytes.extend((value as i32).to_ne_bytes()),
-            DType::Bool => bytes.push((value != 0).into()),
-            _ => bytes.push(value as u8),
+        values.for_each(|value| match dtype.size() {
+            8 => bytes.extend(value.to_ne_bytes()),
+            4 => bytes.extend((value as i32).to_ne_bytes()),
+            2 => bytes.extend((value as i16).to_ne_bytes()),
+            _ => bytes.push(if dtype == DType::Bool { (value != 0).into() } else { value as u8 }),
         });
         Self::new(dtype, shape, bytes)
+    }
+
+    /// To any dtype, as in a cast.
+    pub(crate) fn of_doubles(dtype: DType, shape: Vec<usize>, values: impl ExactSizeIterator<Item = f64>) -> Self {
+        match (dtype, dtype.bounds()) {
+            (DType::F64, _) => Self::new(dtype, shape, values.flat_map(f64::to_ne_bytes).collect()),
+            (DType::Bool, _) => Self::of_ints(dtype, shape, values.map(|value| (value != 0.0).into())),
+            (_, Some([least, most])) => {
+                Self::of_ints(dtype, shape, values.map(|value| (value as i128).clamp(least, most) as i64))
+            }
+            (_, None) => Self::of_floats(dtype, shape, values.map(|value| value as f32)),
+        }
     }
 }
 
@@ -70,7 +82,7 @@ impl TensorDef<'_> {
     pub fn ints(&self) -> Option<Vec<Int>> {
         match &self.op {
             Op::Known(values) => Some(values.clone()),
-            Op::Constant(data) if !data.dtype.is_float() && data.count() <= MOST_INTS => {
+            Op::Constant(data) if !data.dtype.is_float() && data.dtype.has_kernels() && data.count() <= MOST_INTS => {
                 self.fix();
                 Some((0..data.count()).map(|index| data.int(index).into()).collect())
             }
@@ -78,14 +90,14 @@ impl TensorDef<'_> {
         }
     }
 
-    /// The one element of a float constant.
+    /// The one element of a float constant, unless that is an `f64`.
     pub fn scalar(&self) -> Option<f32> {
         self.data().filter(|_| self.is_scalar()).map(|data| data.float(0)).inspect(|_| self.fix())
     }
 
     /// It fixes nothing.
     pub fn is_scalar(&self) -> bool {
-        self.data().is_some_and(|data| data.count() == 1 && data.dtype.is_float())
+        self.data().is_some_and(|data| data.count() == 1 && data.dtype.is_float() && data.dtype.has_kernels())
     }
 
     /// Whether it is a constant whose elements all pass a test.
@@ -100,6 +112,8 @@ impl TensorDef<'_> {
 
     /// As [`Self::is_all`], for a choice that stays within the error bounds whatever the elements. It fixes nothing.
     pub fn is_within(&self, test: impl Fn(f32) -> bool) -> bool {
-        self.data().is_some_and(|data| (0..data.count()).all(|index| test(data.float(index))))
+        let is_exact =
+            |data: &TensorData, index| data.dtype.has_kernels() || data.double(index) == f64::from(data.float(index));
+        self.data().is_some_and(|data| (0..data.count()).all(|index| is_exact(data, index) && test(data.float(index))))
     }
 }

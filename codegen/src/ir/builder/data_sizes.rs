@@ -1,4 +1,4 @@
-//! Sizes and branches that follow from data. Each such size is a new symbol, which is a dim of the tensor that defines it.
+//! Sizes, branches and loops that follow from data. Each such size is a new symbol, which is a dim of the tensor that defines it.
 
 use gearsmith_core::moves::{Indexing, Integer, Rearrangement};
 use gearsmith_core::{DType, Dim, DimOp, Move};
@@ -11,13 +11,19 @@ const MOST_SIZES: usize = 64;
 
 impl<'g> GraphBuilder<'g> {
     /// Adds a move whose sizes are the given ones, and a new symbol for each `None`.
-    fn defining(&'g self, own: Move, inputs: &[Tensor<'g>], sizes: Vec<Option<Expr>>, name: &str) -> Built<'g> {
+    fn defining(
+        &'g self,
+        own: Move,
+        inputs: &[Tensor<'g>],
+        (dtype, sizes): (DType, Vec<Option<Expr>>),
+        name: &str,
+    ) -> Built<'g> {
         let (first, mut count) = (self.symbols(), 0);
         let new = |size: Option<Expr>| {
             count += usize::from(size.is_none());
             size.unwrap_or_else(|| Expr::symbol(first + count - 1, &format!("{name}[{}]", count - 1)))
         };
-        let tensor = self.add(Op::Move(own, sizes.into_iter().map(new).collect()), inputs, inputs[0].dtype)?;
+        let tensor = self.add(Op::Move(own, sizes.into_iter().map(new).collect()), inputs, dtype)?;
         self.definers.borrow_mut().extend((0..count).map(|_| tensor));
         Ok(tensor)
     }
@@ -30,7 +36,19 @@ impl<'g> GraphBuilder<'g> {
     /// The result of the branch that a call takes, of two with one rank.
     pub fn either(&'g self, [a, b]: [Tensor<'g>; 2], name: &str) -> Built<'g> {
         let shared = a.shape.iter().zip(&b.shape).map(|(a, b)| (a == b).then(|| a.clone()));
-        self.defining(Move::Either, &[a, b], shared.collect(), name)
+        self.defining(Move::Either, &[a, b], (a.dtype, shared.collect()), name)
+    }
+
+    /// Begins a loop whose turns read only what it carries and the `outer` tensors. Its dim 1 says if it has any.
+    pub fn enter(&'g self, has_turns: Tensor<'g>, carried: &[Tensor<'g>], outer: &[Tensor<'g>]) -> Built<'g> {
+        let copies = carried.iter().map(|x| x.copied(x.dtype)).collect::<Result<Vec<_>, _>>()?;
+        let inputs = [&[has_turns.cast(DType::I64)?], &copies[..], outer].concat();
+        self.defining(
+            Move::Enter { carried: carried.len(), parts: inputs.len() },
+            &inputs,
+            (DType::Bool, vec![None]),
+            "turns",
+        )
     }
 }
 
@@ -42,10 +60,23 @@ impl<'g> TensorDef<'g> {
         Ok(tensor)
     }
 
+    pub fn copied(&'g self, dtype: DType) -> Built<'g> {
+        self.graph.add(Op::Move(Move::Copy, Vec::new()), &[self], dtype)
+    }
+
+    /// What a loop holds after this end of it. A dim that is `None` may differ from turn to turn.
+    pub fn held(&'g self, slot: usize, (dtype, dims): (DType, Vec<Option<Expr>>), name: &str) -> Built<'g> {
+        let varying = dims.iter().rev().fold(0, |bits, dim| bits << 1 | u8::from(dim.is_none()));
+        self.graph.defining(Move::Held { slot, varying }, &[self], (dtype, dims), name)
+    }
+
     /// Its integers as sizes. Each call reads those from it that do not follow from the input shapes.
     pub fn measured(&'g self) -> Result<Vec<Int>, String> {
         if let Some(ints) = self.sizes()? {
             return Ok(ints);
+        }
+        if !self.dtype.has_kernels() && !self.dtype.is_float() {
+            return self.cast(DType::I64)?.measured();
         }
         let count = self.fixed_shape().map(|shape| Dim::product(&shape)).filter(|&count| count <= MOST_SIZES);
         let count = count.filter(|_| !self.dtype.is_float());
@@ -87,7 +118,8 @@ impl<'g> TensorDef<'g> {
     fn read(&'g self, name: &str) -> Result<Int, String> {
         let is_own = |x: &&Tensor<'g>| matches!(x.op, Op::Move(Move::Size, _)) && x.inputs[0] == self;
         let earlier = self.graph.definers.borrow().iter().find(is_own).copied();
-        let size = earlier.map_or_else(|| self.graph.defining(Move::Size, &[self], vec![None; 2], name), Ok)?;
+        let size =
+            earlier.map_or_else(|| self.graph.defining(Move::Size, &[self], (self.dtype, vec![None; 2]), name), Ok)?;
         Ok(Int { plus: size.shape[1].clone(), minus: size.shape[2].clone() })
     }
 

@@ -1,6 +1,6 @@
 //! Computes at build time what depends on no input's elements. Of floats it folds only what every platform rounds alike.
 
-use gearsmith_core::moves::{Condition, Indexing, Integer, Rearrangement};
+use gearsmith_core::moves::{Condition, Indexing, Integer, Interpreted, Rearrangement};
 use gearsmith_core::{DType, Dim, Move, contiguous_strides};
 
 use super::constants::MOST_INTS;
@@ -182,6 +182,13 @@ impl<'g> Folder<'_, 'g> {
         let (ranges, ints) = (&self.graph.ranges, |input: usize| ints(self.inputs[input]));
         match own {
             Move::View(Rearrangement::Cast) => self.cast(),
+            Move::Interpreted(Interpreted::Convert) => self.inputs[0].data().and_then(|_| self.cast()),
+            Move::Interpreted(Interpreted::Combine(op)) if self.dtype == DType::F64 && op != Integer::Pow => {
+                let (a, b, pairs) =
+                    (self.inputs[0].data()?, self.inputs[1].data()?, self.broadcast(0)?.zip(self.broadcast(1)?));
+                let values = pairs.map(|(i, j)| op.apply_float(a.double(i), b.double(j)));
+                Some(self.graph.constant(TensorData::of_doubles(self.dtype, self.shape.clone(), values)))
+            }
             Move::View(Rearrangement::Reshape) => self.pick(1, [(0, 0, Dim::product(&self.shape))].into_iter()),
             Move::View(view) => self.pick(1, self.offsets(0, view, sizes)?.map(|offset| (0, offset, 1))),
             Move::Concat { axis, parts } => {
@@ -213,9 +220,14 @@ impl<'g> Folder<'_, 'g> {
             | Move::AllReduce
             | Move::Accumulate { .. }
             | Move::Algorithm(_)
+            | Move::Interpreted(_)
             | Move::Size
             | Move::Branch
             | Move::Either
+            | Move::Copy
+            | Move::Enter { .. }
+            | Move::Held { .. }
+            | Move::Again { .. }
             | Move::Require(_) => None,
         }
     }
@@ -240,17 +252,10 @@ impl<'g> Folder<'_, 'g> {
         };
         let elements = 0..data.count();
         Some(self.graph.constant(match dtype {
+            _ if data.dtype.is_float() || dtype == DType::F64 => {
+                TensorData::of_doubles(dtype, shape, elements.map(|at| data.double(at)))
+            }
             _ if dtype.is_float() => TensorData::of_floats(dtype, shape, elements.map(|at| data.float(at))),
-            DType::Bool => TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) != 0.0).into())),
-            DType::I32 if data.dtype.is_float() => {
-                TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as i32).into()))
-            }
-            DType::I8 if data.dtype.is_float() => {
-                TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as i8).into()))
-            }
-            DType::U8 if data.dtype.is_float() => {
-                TensorData::of_ints(dtype, shape, elements.map(|at| (data.float(at) as u8).into()))
-            }
             _ => TensorData::of_ints(dtype, shape, elements.map(|at| data.int(at))),
         }))
     }

@@ -195,6 +195,7 @@ pub(super) fn recipe(op: &Op, inputs: &[Tensor<'_>], dtype: DType) -> Option<(Re
         Map::Quantize(_) | Map::Dequantize => None,
     };
     let recipe = match *op {
+        _ if !dtype.has_kernels() => return None,
         Op::Map(Map::Binary(Binary::Pow)) => {
             let roots = [(0.5, Arithmetic::PowHalf), (-0.5, Arithmetic::PowMinusHalf)];
             return roots.iter().find(|root| Some(root.0) == inputs[1].scalar()).map(|root| (Recipe::Map(root.1), 1));

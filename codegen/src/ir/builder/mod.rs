@@ -7,6 +7,7 @@ mod conditions;
 mod constants;
 mod data_sizes;
 mod fold;
+mod interpreted;
 mod lineage;
 mod ops;
 mod quantized;

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use gearsmith_core::contraction::Product;
 use gearsmith_core::limits::{NODES, RANK};
-use gearsmith_core::moves::{Indexing, Integer, Rearrangement};
+use gearsmith_core::moves::{Indexing, Integer, Interpreted, Rearrangement};
 use gearsmith_core::{Contraction, DType, Dim, Listed, Move, Operand};
 
 use super::tensor::{Built, GraphBuilder, MOST_ATOMS, Tensor, TensorDef};
@@ -47,6 +47,9 @@ impl<'g> GraphBuilder<'g> {
         let shape = shape.ok_or("its shape is not known at build time")?.to_vec();
         check_size(&shape, &self.ranges).map_err(|cause| format!("its result {cause}"))?;
         check_length(&shape)?;
+        if let Some(interpreted) = self.interpreted(&op, inputs, dtype, &shape) {
+            return interpreted;
+        }
         if self.values.len() > 40 * NODES {
             return Err(format!("the model is over the limit of {NODES} nodes"));
         }
@@ -124,7 +127,8 @@ impl<'g> TensorDef<'g> {
             Integer::Pow => Binary::Pow,
             Integer::Min => Binary::Minimum,
             Integer::Max => Binary::Maximum,
-            Integer::Rem | Integer::Mod | Integer::And | Integer::Or | Integer::Xor | Integer::Shl | Integer::Shr => {
+            Integer::Rem | Integer::Mod => return self.interpret(Interpreted::Combine(op), &[other], self.dtype),
+            Integer::And | Integer::Or | Integer::Xor | Integer::Shl | Integer::Shr => {
                 return Err("only integers are supported".into());
             }
         };
@@ -162,6 +166,12 @@ impl<'g> TensorDef<'g> {
     /// A number of its kind.
     pub fn number(&'g self, value: f32) -> Tensor<'g> {
         value.beside(self)
+    }
+
+    /// A number that is rounded to `f32`, unless this is of `f64`.
+    pub fn real(&'g self, value: f64) -> Tensor<'g> {
+        let dtype = if self.dtype == DType::F64 { DType::F64 } else { DType::F32 };
+        self.graph.constant(TensorData::of_doubles(dtype, Vec::new(), [value].into_iter()))
     }
 
     pub fn compare(&'g self, op: Compare, other: impl Other<'g>) -> Built<'g> {
@@ -203,7 +213,9 @@ impl<'g> TensorDef<'g> {
     pub fn contract(&'g self, contraction: Contraction, others: &[Option<Tensor<'g>>]) -> Built<'g> {
         let inputs: Vec<Tensor<'g>> = [self].into_iter().chain(others.iter().flatten().copied()).collect();
         // The fifth input of attention has booleans.
-        inputs.iter().take(4).try_for_each(|input| input.floats())?;
+        let is_of_integers =
+            matches!(contraction, Contraction::Product(_)) && !self.dtype.is_float() && !self.dtype.is_byte();
+        inputs.iter().take(if is_of_integers { 0 } else { 4 }).try_for_each(|input| input.floats())?;
         self.graph.add(Op::Contract(contraction), &inputs, self.dtype)
     }
 
@@ -231,6 +243,11 @@ impl<'g> TensorDef<'g> {
 
     pub fn cast(&'g self, dtype: DType) -> Built<'g> {
         self.graph.add(Op::Move(Move::View(Rearrangement::Cast), Vec::new()), &[self], dtype)
+    }
+
+    /// As floats of at least 32 bits.
+    pub fn as_float(&'g self) -> Built<'g> {
+        self.cast(if self.dtype == DType::F64 { DType::F64 } else { DType::F32 })
     }
 
     pub fn reshape(&'g self, shape: &[Expr]) -> Built<'g> {

@@ -40,6 +40,8 @@ impl<'g> TensorDef<'g> {
             SIGNED => rounded(zero.plus(128.0)?, UNSIGNED, DType::U8)?.shifted(-128.0, SIGNED, DType::I8),
             [0, ..=255] => rounded(zero, span, DType::U8),
             [-128..0, ..=127] => rounded(zero, span, DType::I8),
+            [0, 65535] => rounded(zero, span, DType::F32)?.cast(DType::U16),
+            [-32768, 32767] => rounded(zero, span, DType::F32)?.cast(DType::I16),
             _ => rounded(zero, span, DType::F32)?.cast(DType::I32),
         }
     }

@@ -36,7 +36,9 @@ pub(crate) fn linearize<'g>(entry: &mut Entry, outputs: &[Output<'g>], checks: &
         // A cast rounds by being stored.
         let is_cast = matches!(tensor.view(), Some((Cast, _)));
         let can_be_stored_so = tensor.dtype == *dtype
-            || (tensor.dtype.is_float() && dtype.is_float() && uses[&tensor.id] == 1 && !is_cast);
+            || ([tensor.dtype, *dtype].iter().all(|it| it.is_float() && it.has_kernels())
+                && uses[&tensor.id] == 1
+                && !is_cast);
         let value = writer.graph.add(Value::computed(name, Some(*dtype)));
         if !tensor.inputs.is_empty() && can_be_stored_so && !writer.values.contains_key(&tensor.id) {
             writer.values.insert(tensor.id, value);
@@ -131,10 +133,14 @@ impl Writer<'_> {
             Op::Move(Move::View(Cast), _) if !tensor.dtype.is_float() || is_from_integers => {
                 self.push(tensor, Op::Map(Map::Cast), inputs, output);
             }
-            // Their sizes are the symbols that they define.
-            &Op::Move(own @ (Move::Size | Move::Either), _) => {
-                _ = self.push(tensor, Op::Move(own, Vec::new()), inputs, output)
+            // The symbols that these define are no sizes of their nodes.
+            &Op::Move(own @ Move::Held { varying, .. }, ref sizes) => {
+                let size = |(axis, size): (usize, &Expr)| {
+                    if varying >> axis & 1 == 1 { Expr::default() } else { size.clone() }
+                };
+                self.push(tensor, Op::Move(own, sizes.iter().enumerate().map(size).collect()), inputs, output);
             }
+            &Op::Move(own, _) if own.defines_dims() => _ = self.push(tensor, Op::Move(own, Vec::new()), inputs, output),
             Op::Kernel(kernel) => self.call(tensor, kernel, inputs, output),
             op => self.push(tensor, op.clone(), inputs, output).scalars = scalars,
         }

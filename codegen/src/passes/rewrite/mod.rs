@@ -16,7 +16,7 @@ mod weights;
 
 use std::collections::HashMap;
 
-use gearsmith_core::{Dim, Move};
+use gearsmith_core::Dim;
 
 pub(crate) use self::linearize::{Output, linearize};
 use self::pattern::Match;
@@ -116,7 +116,7 @@ fn rewrite<'g>(
             .set(own + uses.get(&tensor.id).map_or(0, |others| others - usize::from(old.inputs.contains(&tensor))));
         uses.insert(tensor.id, tensor.uses.get());
         old.name.get().inspect(|name| _ = tensor.name.set((*name).clone()));
-        if let Op::Move(Move::Size | Move::Either, _) = old.op {
+        if matches!(old.op, Op::Move(own, _) if own.defines_dims()) {
             graph.definers.borrow_mut().iter_mut().filter(|it| **it == old).for_each(|definer| *definer = tensor);
         }
         new.insert(old.id, tensor);

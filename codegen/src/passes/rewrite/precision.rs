@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use gearsmith_core::moves::Rearrangement;
+use gearsmith_core::moves::{Interpreted, Rearrangement};
 use gearsmith_core::{Contraction, DType, Move, Role};
 
 use crate::ir::Op;
@@ -46,7 +46,9 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
             op => options.lowered(&x.labels, &op.name())[1].filter(|_| !wide.contains(&x.id)),
         };
         let dtype = match (&x.op, x.view()) {
-            _ if !x.dtype.is_float() || matches!(x.op, Op::Input(_)) => x.dtype,
+            _ if !x.dtype.is_float() || !x.dtype.has_kernels() || matches!(x.op, Op::Input(_)) => x.dtype,
+            // What reads these takes their bytes.
+            (Op::Move(Move::Copy | Move::Held { .. } | Move::Interpreted(Interpreted::Reinterpret), _), _) => x.dtype,
             _ if mode == Some(DType::F32) || x.op.tile().is_some() => DType::F32,
             (Op::Constant(_), _) | (_, Some((Rearrangement::Cast, _))) => lowered().unwrap_or(x.dtype),
             _ if wide.contains(&x.id) => DType::F32,

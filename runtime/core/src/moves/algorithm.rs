@@ -1,6 +1,6 @@
 //! What no formula, contraction or gather can say. Each computes in `f32`, and has no kernel on a GPU.
 
-use super::{broadcast_all, differ};
+use super::differ;
 use crate::{Dim, DimOp, Listed, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +19,6 @@ pub enum Algorithm {
     Suppress {
         centred: bool,
     },
-    /// As C's `fmod`.
-    Remainder,
     Determinant,
     /// Numbers between 0 and 1, in the shape of its sizes. The `number` tells one such step from another.
     Random {
@@ -57,7 +55,6 @@ impl Algorithm {
         match self {
             Self::Recur { .. } => 5,
             Self::Suppress { .. } => 3,
-            Self::Remainder => 2,
             Self::Determinant => 1,
             Self::Random { .. } => 0,
         }
@@ -69,7 +66,6 @@ impl Algorithm {
             Self::Recur { cell: Recurrence::Gru { .. }, .. } => "gru",
             Self::Recur { cell: Recurrence::Rnn { .. }, .. } => "rnn",
             Self::Suppress { .. } => "non_max_suppression",
-            Self::Remainder => "fmod",
             Self::Determinant => "determinant",
             Self::Random { .. } => "random",
         }
@@ -97,7 +93,6 @@ impl Algorithm {
                 }
                 expect(0, &[batch, boxes, &four]).and(expect(2, &[&three])).map(|()| shape.into())
             }
-            (Self::Remainder, ..) => broadcast_all(inputs),
             (Self::Determinant, [outer @ .., rows, columns], _) if !rows.differs(columns) => Ok(outer.into()),
             (Self::Random { .. }, ..) => Ok(sizes.into()),
             (_, shape, _) => Err(format!("`{}` cannot have shape {}", inputs[0].name, Listed(shape))),

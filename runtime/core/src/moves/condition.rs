@@ -5,6 +5,8 @@
 pub enum Condition {
     /// The parts of a split come to the dim that is split.
     Parts,
+    /// Two inputs of a scan have one length.
+    Scanned,
     /// A dim that is dropped is 1, which is the second size.
     Squeezed,
     /// The first less the second is a size, and so is not negative.
@@ -23,7 +25,7 @@ impl Condition {
     /// Whether it holds for all sizes in two ranges, each given by its least and its most.
     pub fn holds_within(self, (least, most): (usize, usize), (other_least, other_most): (usize, usize)) -> bool {
         match self {
-            Self::Parts | Self::Squeezed => least == other_most && most == other_least,
+            Self::Parts | Self::Scanned | Self::Squeezed => least == other_most && most == other_least,
             Self::NotNegative => least >= other_most,
             Self::Exact => most <= other_least,
             Self::Divisor | Self::Taken => least > 0,
@@ -35,6 +37,7 @@ impl Condition {
         Err(match self {
             _ if self.holds_within((size, size), (other, other)) => return Ok(()),
             Self::Parts => format!("its parts come to {size}, but the dim that it splits is {other}"),
+            Self::Scanned => format!("what it scans has lengths of {other} and {size}"),
             Self::Squeezed => format!("it drops a dim of {size}, but only a dim of 1 can go"),
             Self::NotNegative => format!("a dim cannot be -{}", other - size),
             Self::Exact => format!("a size on the way to its shape is {size}, but its type is exact only to {other}"),

@@ -1,4 +1,4 @@
-//! Arithmetic on integers and booleans, as the generator folds it and the runtime computes it.
+//! Arithmetic on integers and booleans, and its like on `f64`, as the generator folds it and the runtime computes it.
 
 /// It wraps around. Comparisons give 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,5 +54,48 @@ impl Integer {
             Self::Shl => a.wrapping_shl(b as u32),
             Self::Shr => a.wrapping_shr(b as u32),
         })
+    }
+
+    /// The same without a sign.
+    pub fn apply_unsigned(self, a: u64, b: u64) -> Option<u64> {
+        match self {
+            Self::Div => a.checked_div(b),
+            Self::Rem | Self::Mod => a.checked_rem(b),
+            Self::Min => Some(a.min(b)),
+            Self::Max => Some(a.max(b)),
+            Self::Less => Some((a < b).into()),
+            Self::Shr => Some(a.wrapping_shr(b as u32)),
+            Self::Add
+            | Self::Sub
+            | Self::Mul
+            | Self::Pow
+            | Self::Equal
+            | Self::And
+            | Self::Or
+            | Self::Xor
+            | Self::Shl => self.apply(a as i64, b as i64).map(i64::cast_unsigned),
+        }
+    }
+
+    /// The same on floats. `Min` and `Max` keep a NaN, and the operations on bits give one.
+    pub fn apply_float(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::Rem => a % b,
+            Self::Mod => match a % b {
+                rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => rest + b,
+                rest => rest,
+            },
+            Self::Pow => a.powf(b),
+            Self::Min | Self::Max if a.is_nan() || b.is_nan() => f64::NAN,
+            Self::Min => a.min(b),
+            Self::Max => a.max(b),
+            Self::Less => (a < b).into(),
+            Self::Equal => (a == b).into(),
+            Self::And | Self::Or | Self::Xor | Self::Shl | Self::Shr => f64::NAN,
+        }
     }
 }

@@ -4,6 +4,7 @@ mod algorithm;
 mod condition;
 mod indexing;
 mod integer;
+mod interpreted;
 mod pixels;
 mod view;
 
@@ -11,13 +12,14 @@ pub use algorithm::{Algorithm, Recurrence};
 pub use condition::Condition;
 pub use indexing::Indexing;
 pub use integer::Integer;
+pub use interpreted::{Interpreted, Real};
 pub use pixels::{ImageSettings, PixelFormat};
 pub use view::Rearrangement;
 
 use crate::frame::broadcast;
 use crate::limits::RANK;
 use crate::pattern::evaluate;
-use crate::{Dim, DimOp, Dims, Listed, Operand, Term};
+use crate::{DType, Dim, DimOp, Dims, Listed, Operand, Term};
 
 /// An operator with one output, whose loops are in the runtime. Each converts to the dtype of that output.
 ///
@@ -41,6 +43,7 @@ pub enum Move {
         op: Integer,
     },
     Algorithm(Algorithm),
+    Interpreted(Interpreted),
     /// Makes dims of the one `i64` that it reads: its output is `[0, x, 0]`, or `[0, 0, −x]`. What follows is planned
     /// when that is known.
     Size,
@@ -48,6 +51,26 @@ pub enum Move {
     Branch,
     /// The one of its two inputs that is there. Its sizes are that shape.
     Either,
+    /// Its input, in a buffer of its own and without gaps.
+    Copy,
+    /// Begins a loop, and ends a stage. It reads whether there is a first turn, and then so many values that the loop
+    /// carries. Its other `parts` only come before it. Its output is `[0, 1]`, or `[0, 0]` if there is no turn.
+    Enter {
+        carried: usize,
+        parts: usize,
+    },
+    /// One of the values that a loop holds, right after the [`Move::Enter`] or the [`Move::Again`] that it reads. Its
+    /// sizes are that shape, but for the dims with a bit in `varying`.
+    Held {
+        slot: usize,
+        varying: u8,
+    },
+    /// Ends a turn, and a stage. It reads the loop's `Enter`, whether another turn follows, the next of each value that
+    /// is carried, and so many pieces that are appended to the further slots. Its output is empty.
+    Again {
+        gathered: usize,
+        parts: usize,
+    },
     /// A list with the difference of each pair of sizes.
     Sizes,
     /// The numbers below its one size.
@@ -81,17 +104,33 @@ impl Move {
         match *self {
             Self::Sizes | Self::Count | Self::Require(_) => 0,
             Self::View(_) | Self::Scan { .. } | Self::Top { .. } | Self::AllReduce | Self::Size | Self::Branch => 1,
+            Self::Copy | Self::Held { .. } => 1,
             Self::Gather(_) | Self::Pixels { rounds: false } | Self::Either => 2,
             Self::Pixels { rounds: true } => 4,
             Self::Scatter(_) | Self::Accumulate { .. } => 3,
             Self::Algorithm(own) => own.reads(),
-            Self::Concat { parts, .. } => parts,
+            Self::Interpreted(own) => own.reads(),
+            Self::Concat { parts, .. } | Self::Enter { parts, .. } | Self::Again { parts, .. } => parts,
         }
     }
 
-    /// Whether a GPU has no kernel for it.
-    pub fn is_on_host(&self) -> bool {
-        matches!(self, Self::Accumulate { .. } | Self::Algorithm(_))
+    /// Whether the next stage begins with it, since what follows depends on the data that it reads.
+    pub fn ends_stage(&self) -> bool {
+        matches!(self, Self::Size | Self::Enter { .. } | Self::Again { .. })
+    }
+
+    /// Whether some dims of its output may be new symbols.
+    pub fn defines_dims(&self) -> bool {
+        matches!(self, Self::Size | Self::Either | Self::Enter { .. } | Self::Held { .. })
+    }
+
+    /// Whether a GPU has no kernel for it, given the dtypes of its operands.
+    pub fn is_on_host(&self, mut dtypes: impl Iterator<Item = DType>) -> bool {
+        matches!(self, Self::Accumulate { .. } | Self::Algorithm(_) | Self::Interpreted(_))
+            || (self.reads() > 0
+                && !self.ends_stage()
+                && !matches!(self, Self::Held { .. })
+                && !dtypes.all(DType::has_kernels))
     }
 
     /// The values of its sizes.
@@ -126,11 +165,12 @@ impl Move {
                 inputs[0].shape.into()
             }
             Self::Sizes => vec![D::constant(sizes.len() / 2)],
-            Self::Count | Self::Either => sizes.into(),
-            Self::Size => [&[D::constant(0)], sizes].concat(),
+            Self::Count | Self::Either | Self::Held { .. } => sizes.into(),
+            Self::Size | Self::Enter { .. } | Self::Again { .. } => [&[D::constant(0)], sizes].concat(),
             Self::Algorithm(own) => own.infer(inputs, sizes)?,
+            Self::Interpreted(own) => own.infer(inputs)?,
             Self::Pixels { .. } => pixels::infer(inputs, sizes)?,
-            Self::AllReduce | Self::Branch => inputs[0].shape.into(),
+            Self::AllReduce | Self::Branch | Self::Copy => inputs[0].shape.into(),
             Self::Require(condition) => {
                 let applies = sizes.get(2).is_none_or(|guard| guard.known().is_some_and(|guard| guard > 0));
                 let known = sizes[0].known().zip(sizes[1].known()).filter(|_| applies);
@@ -167,9 +207,14 @@ impl Move {
             Self::Gather(_) => "gather",
             Self::Scatter(_) | Self::Accumulate { .. } => "scatter",
             Self::Algorithm(own) => own.symbol(),
+            Self::Interpreted(_) => "interpreted",
             Self::Size => "size",
             Self::Branch => "branch",
             Self::Either => "either",
+            Self::Copy => "copy",
+            Self::Enter { .. } => "enter",
+            Self::Held { .. } => "held",
+            Self::Again { .. } => "again",
             Self::Sizes => "sizes",
             Self::Count => "count",
             Self::Scan { .. } => "scan",

@@ -30,7 +30,9 @@ impl<const DIMS: usize> Operand<DIMS> {
     /// `strides` count elements.
     pub fn new(raw: &Raw, strides: [isize; DIMS]) -> Self {
         let dtype = raw.spec.dtype();
-        let number = DType::ALL.iter().position(|&each| each == dtype).unwrap_or_default() as u64;
+        // Elements without kernels are only copied, so any dtype of their size stands for them.
+        let is_alike = |each: &DType| *each == dtype || (!dtype.has_kernels() && each.size() == dtype.size());
+        let number = [DType::F16, DType::I32, DType::I64].into_iter().find(is_alike).unwrap_or(dtype) as u64;
         Self { start: raw.start, dtype: number, steps: strides.map(|stride| stride as i64 * dtype.size() as i64) }
     }
 

@@ -31,9 +31,13 @@ use crate::tensor::Raw;
 
 impl GpuNode<'_> {
     pub fn gpu_op(mut self, task: GpuWork) -> Result<Arc<dyn GpuOp>> {
+        let ports = self.node.inputs.iter().chain(self.node.outputs);
+        let dtypes = ports.filter_map(|port| self.values[port.0]).map(|spec| spec.dtype());
         Ok(match task {
             GpuWork::Move(&Move::Pixels { rounds }, _) => Arc::new(pixels::PixelsOp::new(&self, rounds)?),
-            GpuWork::Move(own, sizes) if own.is_on_host() => Arc::new(host::HostOp::of_move(&mut self, own, sizes)?),
+            GpuWork::Move(own, sizes) if own.is_on_host(dtypes) => {
+                Arc::new(host::HostOp::of_move(&mut self, own, sizes)?)
+            }
             GpuWork::Move(own, sizes) => Arc::new(moves::MoveOp::new(&mut self, own, sizes)?),
             GpuWork::Scored(own, score) => Arc::new(attention::AttentionOp::new(&mut self, own, Some(score))?),
             GpuWork::Tiles(work) => Arc::new(host::HostOp::of_tiles(&mut self, work)?),

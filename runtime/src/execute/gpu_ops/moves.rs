@@ -8,7 +8,7 @@ use super::mover::{Mover, Moving, Op};
 use super::stage::{Room, Stage};
 use crate::error::Result;
 use crate::execute::{GpuCall, GpuNode, GpuOp, Reporter};
-use crate::moves::along::identity;
+use crate::moves::Number;
 use crate::moves::indexed::Picking;
 use crate::moves::loops::{Loops, step};
 use crate::tensor::Raw;
@@ -129,15 +129,17 @@ impl GpuOp for MoveOp {
                 moving.numbers.iter_mut().zip(differences).for_each(|(number, value)| *number = value);
                 launch(moving)
             }),
-            Move::Require(_) => Ok(()),
+            Move::Require(_) | Move::Size | Move::Enter { .. } | Move::Held { .. } | Move::Again { .. } => Ok(()),
             Move::Pixels { .. } => unreachable!("it has a kernel of its own"),
-            // A session on a GPU has one rank.
             Move::Branch | Move::Either => launch(Moving::over(Op::Copy, [&output, &input(self.sizes[0])], None)),
-            Move::Size | Move::Accumulate { .. } | Move::Algorithm(_) => unreachable!("it is no work for a GPU"),
-            Move::AllReduce => launch(Moving::over(Op::Copy, [&output, &input(0)], None)),
+            Move::Accumulate { .. } | Move::Algorithm(_) | Move::Interpreted(_) => {
+                unreachable!("it is no work for a GPU")
+            }
+            // A session on a GPU has one rank.
+            Move::Copy | Move::AllReduce => launch(Moving::over(Op::Copy, [&output, &input(0)], None)),
             Move::Count => launch(Moving::over(Op::Count, [&output], None)),
             Move::Scan { axis, op, running } => {
-                let first = identity(op, output.spec.dtype());
+                let first = i64::identity(op, output.spec.dtype());
                 let mut moving = lines(Op::Scan, [&output, &input(0)], axis, &[first, running.into()]);
                 moving.detail = op as u32;
                 // A part of a product could overflow where the whole does not.

@@ -1,6 +1,7 @@
 //! Goes through the nodes of a model, and those of its functions and subgraphs, and makes their tensors.
 
 mod control;
+mod loops;
 pub(super) mod sequences;
 
 use std::collections::HashSet;
@@ -146,9 +147,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         if let Some((name, _)) = written.inputs.iter().zip(&spans).find(|(_, span)| span.is_some())
             && !(passes_on || kind.contains("uantize") || kind.starts_with("QLinear") || kind == "Cast")
         {
-            return Err(format!(
-                "`{name}` has integers of 4 or 16 bits, which can only be moved, cast and dequantised"
-            ));
+            return Err(format!("`{name}` has integers of 4 bits, which can only be moved, cast and dequantised"));
         }
         let of_value = attributes.iter().find_map(|(_, it)| narrow(it.tensor.as_ref()?.dtype.into()));
         let span_of_result = spans.first().copied().flatten().filter(|_| passes_on).or(of_value.map(|it| it.1)).into();

@@ -1,7 +1,7 @@
 //! Arithmetic, logic, activations and casts.
 
-use gearsmith_core::moves::{Algorithm, Integer};
-use gearsmith_core::{DType, Move};
+use gearsmith_core::DType;
+use gearsmith_core::moves::{Integer, Interpreted};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outputs, one};
@@ -15,7 +15,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("Sub", "", |it| fold(it, Integer::Sub)),
     ("Mul", "", |it| fold(it, Integer::Mul)),
     ("Div", "", |it| fold(it, Integer::Div)),
-    ("Mod", "", remainder),
+    ("Mod", "", |it| fold(it, if it.flag("fmod", false) { Integer::Rem } else { Integer::Mod })),
     ("Pow", "", pow),
     ("Min", "", |it| fold(it, Integer::Min)),
     ("Max", "", |it| fold(it, Integer::Max)),
@@ -78,6 +78,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
     ("Cast", "", |it| cast(it, it.dtype("to")?)),
     ("CastLike", "", |it| cast(it, it.input(1)?.dtype)),
+    ("BitCast", "", bit_cast),
     ("Identity", "", |it| one(it.input(0))),
     ("Dropout", "training", dropout),
 ];
@@ -96,7 +97,8 @@ fn kernel<'g>(node: &Node<'_, 'g>, kind: &str, scalars: &[f32]) -> Outputs<'g> {
 
 fn pow<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (base, exponent) = (node.input(0)?, node.input(1)?);
-    let as_float = |x: Tensor<'g>| if x.dtype.is_float() { Ok(x) } else { x.cast(DType::F32) };
+    let float = if [base, exponent].iter().any(|x| x.dtype == DType::F64) { DType::F64 } else { DType::F32 };
+    let as_float = |x: Tensor<'g>| if x.dtype.is_float() { Ok(x) } else { x.cast(float) };
     one(match (base.dtype.is_float(), exponent.dtype.is_float()) {
         (false, false) => base.combine(Integer::Pow, exponent),
         (true, _) => base.combine(Integer::Pow, as_float(exponent)?),
@@ -109,19 +111,6 @@ fn pow<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     })
 }
 
-fn remainder<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (a, b, is_truncated) = (node.input(0)?, node.input(1)?, node.flag("fmod", false));
-    if !a.dtype.is_float() {
-        return one(a.combine(if is_truncated { Integer::Rem } else { Integer::Mod }, b));
-    }
-    let rest = a.moved(Move::Algorithm(Algorithm::Remainder), &[b], &[])?;
-    if is_truncated {
-        return one(Ok(rest));
-    }
-    let is_opposite = b.less(0.0)?.select(rest.number(0.0).less(rest)?, rest.less(0.0)?)?;
-    one(is_opposite.select(rest.plus(b)?, rest))
-}
-
 /// A count that is negative, or the width or more, shifts every bit out.
 fn shift<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, count) = (node.input(0)?, node.input(1)?.cast(DType::I64)?);
@@ -129,11 +118,12 @@ fn shift<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let op = if node.word("direction", &["LEFT", "RIGHT"])? == "LEFT" { Integer::Shl } else { Integer::Shr };
     // In two steps, since each goes by six bits of its count.
     let half = count.combine(Integer::Shr, 1.0)?;
-    one(x.cast(DType::I64)?.combine(op, half)?.combine(op, count.minus(half)?)?.cast(x.dtype))
+    let wide = if x.dtype == DType::U64 { x } else { x.cast(DType::I64)? };
+    one(wide.combine(op, half)?.combine(op, count.minus(half)?)?.cast(x.dtype))
 }
 
 fn shrink<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, bias, limit) = (node.input(0)?.cast(DType::F32)?, node.float("bias", 0.0), node.float("lambd", 0.5));
+    let (x, bias, limit) = (node.input(0)?.as_float()?, node.float("bias", 0.0), node.float("lambd", 0.5));
     let above = x.number(limit).less(x)?.select(x.minus(bias)?, x.number(0.0))?;
     one(x.less(-limit)?.select(x.plus(bias)?, above)?.cast(node.input(0)?.dtype))
 }
@@ -200,9 +190,18 @@ fn cast<'g>(node: &Node<'_, 'g>, dtype: DType) -> Outputs<'g> {
     one(node.input(0)?.cast(dtype))
 }
 
+fn bit_cast<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, dtype) = (node.input(0)?, node.dtype("to")?);
+    if x.dtype.size() != dtype.size() {
+        return Err(format!("`{}` is {}, which has not the size of {dtype}", x.name(), x.dtype));
+    }
+    one(x.copied(x.dtype)?.interpret(Interpreted::Reinterpret, &[], dtype)?.copied(dtype))
+}
+
 fn dropout<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, _, _) = (node.input(0)?, node.take("seed"), node.take("ratio"));
-    if node.optional(2).is_some_and(|is_training| !is_training.is_all(|truth| truth == 0.0)) {
+    let is_zero = |position: usize| node.optional(position).map(|x| x.is_all(|value| value == 0.0));
+    if is_zero(2) == Some(false) && is_zero(1) != Some(true) {
         return Err("it may be in training mode; export the model after `eval()`".into());
     }
     Ok(vec![x, node.graph.int(1).cast(DType::Bool)?.expand(&x.shape)?])

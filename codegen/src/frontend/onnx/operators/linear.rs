@@ -26,6 +26,8 @@ impl<'g> Node<'_, 'g> {
             (Some(span), _) => span,
             (_, DType::U8) => UNSIGNED,
             (_, DType::I8) => SIGNED,
+            (_, DType::U16) => [0, u16::MAX.into()],
+            (_, DType::I16) => [i16::MIN, i16::MAX].map(i32::from),
             (_, DType::I32) => [i32::MIN, i32::MAX],
             (_, dtype) => {
                 return Err(format!("`{}` is {dtype}, where only integers of up to 32 bits are supported", x.name()));

@@ -28,8 +28,8 @@ fn loss<'g>(node: &Node<'_, 'g>, logarithms: Tensor<'g>) -> Built<'g> {
     let picked = node
         .call("GatherElements", [logarithms, labels.unsqueeze(1, 1)?], &[("axis", Int(1))])?
         .reshape(&labels.shape)?;
-    let weights = node.optional(2).map_or(Ok(one), |weights| weights.gather(0, labels)?.cast(DType::F32))?;
-    let losses = is_ignored.select(zero, picked.cast(DType::F32)?.times(-1.0)?.times(weights)?)?;
+    let weights = node.optional(2).map_or(Ok(one), |weights| weights.gather(0, labels)?.as_float())?;
+    let losses = is_ignored.select(zero, picked.as_float()?.times(-1.0)?.times(weights)?)?;
     let total = |x: Tensor<'g>| sum(x.flat()?, &[0])?.reshape(&[]);
     match node.word("reduction", &["mean", "sum", "none"])? {
         "mean" => total(losses)?.over(total(is_ignored.select(zero, weights)?)?),

@@ -112,6 +112,7 @@ impl<'g> Node<'_, 'g> {
 }
 
 /// The value of an attribute.
+#[derive(Clone, Copy)]
 enum Given<'a> {
     Int(i64),
     Float(f32),
@@ -129,8 +130,8 @@ pub(super) fn import<'g>(kind: &str, domain: &str, node: &Node<'_, 'g>) -> Outpu
     }?;
     let mut floats = node.inputs.iter().flatten().filter(|input| input.dtype.is_float());
     let lead = match kind {
-        "Cast" | "CastLike" | "DequantizeLinear" | "EyeLike" | "OneHot" | "Bernoulli" | "RandomNormalLike"
-        | "RandomUniformLike" => None,
+        "Cast" | "CastLike" | "BitCast" | "DequantizeLinear" | "EyeLike" | "OneHot" | "Bernoulli"
+        | "RandomNormalLike" | "RandomUniformLike" => None,
         "RMSNormalization" | "SimplifiedLayerNormalization" => floats.next_back(),
         _ => floats.next(),
     };

@@ -1,7 +1,7 @@
-//! The normalisations. Their statistics are `f32`, whatever `stash_type` says.
+//! The normalisations. Their statistics are at least `f32`, whatever `stash_type` says.
 
+use gearsmith_core::Dim;
 use gearsmith_core::moves::Integer;
-use gearsmith_core::{DType, Dim};
 
 use super::Operator;
 use super::indexing::surrounded;
@@ -20,7 +20,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("SimplifiedLayerNormalization", "", rms_norm),
     ("LpNormalization", "", lp_norm),
     ("MeanVarianceNormalization", "", |it| {
-        let x = it.input(0)?.cast(DType::F32)?;
+        let x = it.input(0)?.as_float()?;
         let axes = axes(it.list("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
         let centred = x.minus(mean(x, &axes)?)?;
         one(centred.over(mean(centred.times(centred)?, &axes)?.unary(Unary::Sqrt)?.plus(1e-9)?))
@@ -38,7 +38,7 @@ fn batch_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     if node.flag("training_mode", false) {
         return Err("it is in training mode; export the model after `eval()`".into());
     }
-    let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|position| node.ranked(position, 1..=1)?.cast(DType::F32));
+    let [gamma, beta, mean, variance] = [1, 2, 3, 4].map(|position| node.ranked(position, 1..=1)?.as_float());
     let scale = gamma?.over(variance?.plus(node.float("epsilon", 1e-5))?.unary(Unary::Sqrt)?)?;
     let shift = beta?.minus(mean?.times(scale)?)?;
     one(x.times(scale.unsqueeze(1, x.rank() - 2)?)?.plus(shift.unsqueeze(1, x.rank() - 2)?))
@@ -95,7 +95,7 @@ fn lp_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn across_channels<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, size) = (node.ranked(0, 2..=8)?.cast(DType::F32)?, node.positive("size", node.required("size")?.int)?);
+    let (x, size) = (node.ranked(0, 2..=8)?.as_float()?, node.positive("size", node.required("size")?.int)?);
     let padded = surrounded(x, 1, [(size - 1) / 2, size / 2].map(Expr::constant).each_ref(), x.number(0.0))?;
     let square = |first| padded.slice(1, &Expr::constant(first), &x.shape[1], 1).and_then(|x| x.times(x));
     let squares = (1..size).try_fold(square(0)?, |sum, first| sum.plus(square(first)?))?;

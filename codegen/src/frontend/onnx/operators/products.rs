@@ -2,7 +2,7 @@
 
 use gearsmith_core::contraction::Product;
 use gearsmith_core::moves::Algorithm;
-use gearsmith_core::{Contraction, Dim, Move};
+use gearsmith_core::{Contraction, Dim, DimOp, Move};
 
 use super::Operator;
 use super::reductions::sum;
@@ -11,15 +11,18 @@ use crate::ir::Expr;
 use crate::ir::builder::{Built, Tensor};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    ("MatMul", "integers", |it| one(it.input(0)?.matmul(it.input(1)?))),
-    ("Det", "", |it| one(it.input(0)?.moved(Move::Algorithm(Algorithm::Determinant), &[], &[]))),
-    ("Gemm", "integers", gemm),
-    ("Einsum", "products of integers, and an index that is repeated in one operand", einsum),
+    ("MatMul", "bytes", |it| one(it.input(0)?.matmul(it.input(1)?))),
+    ("Det", "`f64`", |it| one(it.input(0)?.moved(Move::Algorithm(Algorithm::Determinant), &[], &[]))),
+    ("Gemm", "bytes", gemm),
+    ("Einsum", "products of bytes", einsum),
 ];
 
 fn gemm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (a, b, alpha, beta) =
         (node.ranked(0, 1..=8)?, node.ranked(1, 2..=2)?, node.float("alpha", 1.0), node.float("beta", 1.0));
+    if !a.dtype.is_float() && [alpha, beta].iter().any(|factor| factor.fract() != 0.0) {
+        return Err("on integers, its `alpha` and `beta` must be whole".into());
+    }
     let product =
         Product { transpose_a: node.flag("transA", false), transpose_b: node.flag("transB", false), gated: false };
     let bias = node
@@ -48,7 +51,7 @@ fn einsum<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let tensor = node.input(position)?;
         let letters = letters(term, (tensor.rank() + 3).saturating_sub(term.len()))?;
         if letters.len() == tensor.rank() {
-            Ok(Indexed { tensor, letters })
+            Indexed { tensor, letters }.diagonal()
         } else {
             Err(format!("`{term}` does not fit `{}`", tensor.name()))
         }
@@ -60,7 +63,7 @@ fn einsum<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let wanted = match right {
         Some(term) => letters(term, hidden)?,
         None => {
-            let once = (b'A'..=b'z').filter(|letter| all.iter().filter(|own| *own == letter).count() == 1);
+            let once = (b'A'..=b'z').filter(|letter| left.bytes().filter(|own| own == letter).count() == 1);
             letters("...", hidden)?.into_iter().chain(once).collect()
         }
     };
@@ -78,13 +81,25 @@ fn letters(term: &str, hidden: usize) -> Outcome<Vec<u8>> {
     let digits: String = (0..hidden).rev().map(|digit| digit.to_string()).collect();
     let letters = term.replacen("...", &digits, 1).into_bytes();
     let is_plain = term.replacen("...", "", 1).bytes().all(|letter| letter.is_ascii_alphabetic());
-    let repeats = (0..letters.len()).any(|index| letters[..index].contains(&letters[index]));
-    if is_plain && !repeats { Ok(letters) } else { Err(format!("the term `{term}` is not supported")) }
+    if is_plain { Ok(letters) } else { Err(format!("the term `{term}` is not supported")) }
 }
 
 impl<'g> Indexed<'g> {
     fn place(&self, letter: &u8) -> Option<usize> {
         self.letters.iter().position(|own| own == letter)
+    }
+
+    /// With one dim for the letters that it repeats.
+    fn diagonal(self) -> Outcome<Self> {
+        let repeated =
+            |second: usize| Some([self.place(&self.letters[second]).filter(|&first| first < second)?, second]);
+        let Some(pair) = (0..self.letters.len()).find_map(repeated) else { return Ok(self) };
+        let order = Vec::from_iter((0..self.letters.len()).filter(|axis| !pair.contains(axis)).chain(pair));
+        let (last, side) = (order.len() - 2, &self.tensor.shape[pair[0]]);
+        let square = self.tensor.permute(&order)?.with_dims(last..last + 2, &[side.apply(DimOp::Mul, side)])?;
+        let graph = square.graph;
+        let tensor = square.gather(last, graph.count(side)?.times(graph.int(side).plus(1.0)?)?)?;
+        Self { tensor, letters: order[..=last].iter().map(|&axis| self.letters[axis]).collect() }.diagonal()
     }
 
     fn summed_to(&self, kept: &[u8]) -> Outcome<Self> {

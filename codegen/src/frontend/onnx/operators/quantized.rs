@@ -54,12 +54,14 @@ pub(super) fn quantize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         (Some(_), _) => node.span(2)?,
         (None, 0 | 2) => UNSIGNED,
         (None, 3) => SIGNED,
+        (None, 4) => [0, u16::MAX.into()],
+        (None, 5) => [i16::MIN, i16::MAX].map(i32::from),
         _ => narrow(code).ok_or("its `output_dtype` is not supported")?.1,
     };
     if !matches!(node.int("precision", 0), 0 | 1) {
         return Err("only a `precision` of float is supported".into());
     }
-    node.span_of_result.set(Some(span).filter(|span| ![SIGNED, UNSIGNED].contains(span)));
+    node.span_of_result.set(Some(span).filter(|[least, most]| most.abs_diff(*least) < 16));
     one(linear(node)?.quantize(x.cast(DType::F32)?, span))
 }
 

@@ -19,10 +19,10 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("ReduceMin", "", |it| reduce(it, |x, axes| combined(x, axes, Integer::Min))),
     ("ReduceProd", "", |it| reduce(it, |x, axes| combined(x, axes, Integer::Mul))),
     ("ReduceL1", "", |it| reduce(it, |x, axes| sum(magnitude(x)?, axes))),
-    ("ReduceL2", "integers", |it| reduce(it, |x, axes| sum(x.times(x)?, axes)?.unary(Unary::Sqrt))),
+    ("ReduceL2", "", |it| of_floats(it, |x, axes| sum(x.times(x)?, axes)?.unary(Unary::Sqrt))),
     ("ReduceSumSquare", "", |it| reduce(it, |x, axes| sum(x.times(x)?, axes))),
-    ("ReduceLogSum", "integers", |it| reduce(it, |x, axes| sum(x, axes)?.unary(Unary::Ln))),
-    ("ReduceLogSumExp", "integers", |it| reduce(it, log_sum_exp)),
+    ("ReduceLogSum", "", |it| of_floats(it, |x, axes| sum(x, axes)?.unary(Unary::Ln))),
+    ("ReduceLogSumExp", "", |it| of_floats(it, log_sum_exp)),
     ("ArgMax", "", |it| extreme_index(it, true)),
     ("ArgMin", "", |it| extreme_index(it, false)),
     ("TopK", "", top_k),
@@ -45,6 +45,16 @@ fn reduce<'g>(node: &Node<'_, 'g>, reduction: Reduction) -> Outputs<'g> {
     };
     reduced.sort_unstable();
     one(dropping(node, reduction(x, &reduced)?, &reduced))
+}
+
+/// Integers are reduced as `f64`.
+fn of_floats<'g>(node: &Node<'_, 'g>, reduction: Reduction) -> Outputs<'g> {
+    let (x, mut inputs) = (node.input(0)?, node.inputs.clone());
+    if x.dtype.is_float() {
+        return reduce(node, reduction);
+    }
+    inputs[0] = Some(x.cast(DType::F64)?);
+    one(reduce(&node.with_inputs(inputs), reduction)?[0].cast(x.dtype))
 }
 
 fn dropping<'g>(node: &Node<'_, 'g>, x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
@@ -71,14 +81,15 @@ pub(super) fn mean<'g>(x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
         ([], _) => Ok(x),
         (&[axis], true) => x.reduce("reduce_mean", axis),
         // A mean of means would round several times, and could miss a mean that is a whole number.
-        (_, true) => sum(x.cast(DType::F32)?, axes)?.over(count.cast(DType::F32)?),
+        (_, true) => sum(x.as_float()?, axes)?.over(count.cast(x.as_float()?.dtype)?),
         (_, false) => sum(x, axes)?.over(count.combine(Integer::Max, 1.0)?),
     }
 }
 
 fn log_sum_exp<'g>(x: Tensor<'g>, axes: &[usize]) -> Built<'g> {
     // A finite shift leaves infinities, and empty rows, their own answers.
-    let shift = combined(x, axes, Integer::Max)?.clamp(f32::MIN, f32::MAX)?;
+    let most = if x.dtype == DType::F64 { f64::MAX } else { f32::MAX.into() };
+    let shift = combined(x, axes, Integer::Max)?.clamp(x.real(-most), x.real(most))?;
     sum(x.minus(shift)?.unary(Unary::Exp)?, axes)?.unary(Unary::Ln)?.plus(shift)
 }
 

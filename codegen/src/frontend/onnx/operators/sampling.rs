@@ -18,14 +18,14 @@ pub(super) const OPERATORS: &[Operator] =
 type Tap<'g> = (Tensor<'g>, Tensor<'g>);
 
 fn real<'g>(graph: &'g GraphBuilder<'g>, dim: &Expr) -> Built<'g> {
-    graph.int(dim).cast(DType::F32)
+    graph.int(dim).as_float()
 }
 
 /// The weighted pixels of each combination of the taps of all sides, with the channels last. `images` says which one
 /// each place is in. A place outside gives zeros.
-fn weighted<'g>(x: Tensor<'g>, images: Tensor<'g>, sides: &[Vec<Tap<'g>>]) -> Outcome<Vec<Tensor<'g>>> {
+pub(super) fn weighted<'g>(x: Tensor<'g>, images: Tensor<'g>, sides: &[Vec<Tap<'g>>]) -> Outcome<Vec<Tensor<'g>>> {
     let (graph, order) = (x.graph, Vec::from_iter([0].into_iter().chain(2..x.rank()).chain([1])));
-    let pixels = x.cast(DType::F32)?.permute(&order)?;
+    let pixels = x.as_float()?.permute(&order)?;
     let pixels = pixels.with_dims(0..x.rank() - 1, &[Expr::product(&pixels.shape[..x.rank() - 1])])?;
     let mut all = vec![(images, graph.float(1.0), graph.int(1).cast(DType::Bool)?)];
     for (taps, length) in sides.iter().zip(&x.shape[2..]) {
@@ -52,7 +52,7 @@ fn weighted<'g>(x: Tensor<'g>, images: Tensor<'g>, sides: &[Vec<Tap<'g>>]) -> Ou
     all.into_iter().map(term).collect()
 }
 
-fn total<'g>(terms: &[Tensor<'g>], op: Integer) -> Built<'g> {
+pub(super) fn total<'g>(terms: &[Tensor<'g>], op: Integer) -> Built<'g> {
     terms[1..].iter().try_fold(terms[0], |total, &term| total.combine(op, term))
 }
 
@@ -64,7 +64,7 @@ fn grid_sample<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, graph, aligns) = (node.ranked(0, 3..=5)?, node.graph, node.flag("align_corners", false));
     let mode = node.word("mode", &["linear", "bilinear", "nearest", "cubic", "bicubic"])?.trim_start_matches("bi");
     let (padding, count) = (node.word("padding_mode", &["zeros", "border", "reflection"])?, x.rank() - 2);
-    let grid = node.ranked(1, x.rank()..=x.rank())?.cast(DType::F32)?;
+    let grid = node.ranked(1, x.rank()..=x.rank())?.as_float()?;
     let grid = grid.reshape(&[&x.shape[..1], &grid.shape[1..=count], &[Expr::constant(count)]].concat())?;
     let side = |side: usize| {
         let (length, given) = (real(graph, &x.shape[2 + side])?, grid.at(count + 1, count - 1 - side)?.plus(1.0)?);
@@ -101,9 +101,9 @@ fn affine_grid<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         (node.ranked(0, 3..=3)?, node.graph, node.sizes(1)?, node.flag("align_corners", false));
     let sides = sizes.get(2..).filter(|sides| (1..=3).contains(&sides.len())).ok_or("it needs 3 to 5 sizes")?;
     let theta = theta.reshape(&[sizes[0].clone(), Expr::constant(sides.len()), Expr::constant(sides.len() + 1)])?;
-    let column = |index: usize| theta.at(2, index)?.cast(DType::F32)?.unsqueeze(1, sides.len());
+    let column = |index: usize| theta.at(2, index)?.as_float()?.unsqueeze(1, sides.len());
     one(sides.iter().rev().enumerate().try_fold(column(sides.len())?, |sum, (index, side)| {
-        let (places, length) = (graph.count(side)?.cast(DType::F32)?.times(2.0)?, real(graph, side)?);
+        let (places, length) = (graph.count(side)?.as_float()?.times(2.0)?, real(graph, side)?);
         let places = if aligns {
             places.over(length.minus(1.0)?.combine(Integer::Max, 1.0)?)
         } else {
@@ -115,7 +115,7 @@ fn affine_grid<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 /// The samples lie as `[regions, rows, samples, columns, samples]`. All regions get as many as the largest needs.
 fn roi_align<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, graph, regions) = (node.ranked(0, 4..=4)?, node.graph, node.ranked(1, 2..=2)?.cast(DType::F32)?);
+    let (x, graph, regions) = (node.ranked(0, 4..=4)?, node.graph, node.ranked(1, 2..=2)?.as_float()?);
     let modes = if node.opset < 16 { ["output_half_pixel", "half_pixel"] } else { ["half_pixel", "output_half_pixel"] };
     let (is_half, ratio) =
         (node.word("coordinate_transformation_mode", &modes)? == "half_pixel", node.int("sampling_ratio", 0));
@@ -132,8 +132,7 @@ fn roi_align<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
             let each = bin.unary(Ceil)?.combine(Integer::Max, 0.0)?;
             (each, combined(each, &[0], Integer::Max)?.combine(Integer::Max, 0.0)?.cast(DType::I64)?.as_size(name)?)
         };
-        let along =
-            |count: &Expr, after: usize| graph.count(count)?.cast(DType::F32)?.unsqueeze(1, after + 2 * (1 - side));
+        let along = |count: &Expr, after: usize| graph.count(count)?.as_float()?.unsqueeze(1, after + 2 * (1 - side));
         let (sample, length) =
             (along(&most.apply(DimOp::Max, &Expr::constant(1)), 0)?, real(graph, &x.shape[2 + side])?);
         let place = along(&Expr::constant(bins), 1)?

@@ -89,7 +89,8 @@ fn range<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
             _ => computed_count(limit.minus(start)?, delta)?.as_size(&node.outputs[0])?,
         },
     };
-    let steps = node.graph.count(&count)?.cast(if start.dtype.is_float() { DType::F32 } else { start.dtype })?;
+    let steps =
+        node.graph.count(&count)?.cast(if start.dtype.is_float() { start.as_float()?.dtype } else { start.dtype })?;
     let scaled = if delta.is_all(|delta| delta == 1.0) { steps } else { steps.times(delta.reshape(&[])?)? };
     one(if start.is_all(|start| start == 0.0) { scaled } else { scaled.plus(start.reshape(&[])?)? }.cast(start.dtype))
 }
@@ -97,8 +98,8 @@ fn range<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 /// How many steps it takes to cover a span.
 fn computed_count<'g>(span: Tensor<'g>, step: Tensor<'g>) -> Built<'g> {
     let count = match span.dtype.is_float() {
-        true => span.cast(DType::F32)?.over(step)?.unary(Unary::Ceil)?.cast(DType::I64)?,
-        false => span.plus(step)?.minus(step.clamp(-1.0, 1.0)?)?.over(step)?,
+        true => span.as_float()?.over(step)?.unary(Unary::Ceil)?.cast(DType::I64)?,
+        false => span.plus(step)?.minus(step.clamp(-1.0, 1.0)?)?.over(step)?.cast(DType::I64)?,
     };
     count.combine(Integer::Max, 0.0)
 }

@@ -1,6 +1,6 @@
 //! Windows and Fourier transforms. A transform is a product with its matrix, so its time grows with the square of its length.
 
-use std::f32::consts::TAU;
+use std::f64::consts::{PI, TAU};
 
 use gearsmith_core::moves::{Condition, Integer};
 use gearsmith_core::{DType, Dim, DimOp};
@@ -15,27 +15,30 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("HannWindow", "", |it| window(it, [0.5, 0.5, 0.0])),
     ("HammingWindow", "", |it| match it.opset {
         ..29 => window(it, [25.0 / 46.0, 21.0 / 46.0, 0.0]),
-        _ => window(it, [it.float("alpha", 0.54), it.float("beta", 0.46), 0.0]),
+        _ => window(it, [it.float("alpha", 0.54), it.float("beta", 0.46), 0.0].map(f64::from)),
     }),
     ("BlackmanWindow", "", |it| window(it, [0.42, 0.5, 0.08])),
     ("DFT", "", dft),
     ("STFT", "", stft),
 ];
 
-fn window<'g>(node: &Node<'_, 'g>, [a, b, c]: [f32; 3]) -> Outputs<'g> {
+fn window<'g>(node: &Node<'_, 'g>, [a, b, c]: [f64; 3]) -> Outputs<'g> {
     let (graph, length) = (node.graph, node.size(0)?);
-    let period = graph.int(&length).cast(DType::F32)?.minus(f32::from(!node.flag("periodic", true)))?;
-    let angle = graph.count(&length)?.cast(DType::F32)?.times(TAU)?.over(period)?;
+    let dtype = node.dtype_or("output_datatype", DType::F32)?;
+    let places = graph.count(&length)?.cast(if dtype == DType::F64 { dtype } else { DType::F32 })?;
+    let [a, b, c, turn] = [a, b, c, TAU].map(|value| places.real(value));
+    let period = graph.int(&length).cast(places.dtype)?.minus(f32::from(!node.flag("periodic", true)))?;
+    let angle = places.times(turn)?.over(period)?;
     let y = angle.times(2.0)?.unary(Cos)?.times(c)?.minus(angle.unary(Cos)?.times(b)?)?.plus(a)?;
-    one(y.cast(node.dtype_or("output_datatype", DType::F32)?))
+    one(y.cast(dtype))
 }
 
 /// `sin(2π · turns / period)`, which is exactly 0 where it should be.
-fn sine<'g>(turns: Tensor<'g>, period: Tensor<'g>) -> Built<'g> {
+fn sine<'g>(turns: Tensor<'g>, period: Tensor<'g>, dtype: DType) -> Built<'g> {
     let twice = turns.combine(Integer::Mod, period)?.times(2.0)?;
     let is_zero = twice.combine(Integer::Mod, period)?.not()?;
-    let centred = period.less(twice)?.select(twice.minus(period.times(2.0)?)?, twice)?.cast(DType::F32)?;
-    let sine = centred.over(period.cast(DType::F32)?)?.times(TAU / 2.0)?.unary(Sin)?;
+    let centred = period.less(twice)?.select(twice.minus(period.times(2.0)?)?, twice)?.cast(dtype)?;
+    let sine = centred.over(period.cast(dtype)?)?.times(centred.real(PI))?.unary(Sin)?;
     is_zero.select(sine.number(0.0), sine)
 }
 
@@ -52,11 +55,15 @@ fn transform<'g>(x: Tensor<'g>, period: &Expr, count: &Expr, is_inverse: bool) -
     // In quarter turns: the cosine is one ahead of the sine.
     let sign = if is_inverse { 1 } else { -1 };
     let quarters = graph.list(&[1, 0, 2, 1][..2 * parts]).reshape(&Expr::constants(&[parts, 1, 2]))?;
-    let matrix = sine(turns.times(graph.int(4 * sign))?.plus(quarters.times(period)?)?, period.times(4.0)?)?;
+    let matrix = sine(
+        turns.times(graph.int(4 * sign))?.plus(quarters.times(period)?)?,
+        period.times(4.0)?,
+        x.as_float()?.dtype,
+    )?;
     let [rows, columns] = [(&terms, parts), (count, 2)].map(|(dim, by)| dim.apply(DimOp::Mul, &Expr::constant(by)));
     let left =
         x.slice(last - 1, &Expr::default(), &terms, 1)?.with_dims(last - 1..last + 1, std::slice::from_ref(&rows))?;
-    left.cast(DType::F32)?
+    left.as_float()?
         .matmul(matrix.reshape(&[rows, columns])?)?
         .with_dims(last - 1..last, &[count.clone(), Expr::constant(2)])
 }

@@ -3,12 +3,13 @@
 use gearsmith_core::moves::{Indexing, Integer};
 use gearsmith_core::{DType, Dim, DimOp, Move};
 
-use super::Given::{Int, Ints, Word};
+use super::Given::{self, Int, Ints, Word};
 use super::Operator;
 use super::reductions::{combined, sum};
+use super::sampling::{total, weighted};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::builder::{Built, Tensor, check_length};
-use crate::ir::dag::Unary::Abs;
+use crate::ir::dag::Unary::{Abs, Floor};
 use crate::ir::{self, Expr};
 
 pub(super) const OPERATORS: &[Operator] = &[
@@ -16,6 +17,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("GlobalLpPool", "", |it| norm(it, |x| sum(x, &Vec::from_iter(2..x.rank())))),
     ("MaxUnpool", "", unpool),
     ("Col2Im", "", fold),
+    ("DeformConv", "other than two dims", deformed),
 ];
 
 /// The attributes of a window, with a number for each side.
@@ -31,6 +33,8 @@ struct Windows {
 
 /// The taps along one side, as `[windows, taps]`.
 struct Taps<'g> {
+    /// Where each lies, and the nearest place to that in the image.
+    wanted: Tensor<'g>,
     places: Tensor<'g>,
     /// Whether each lies in the image, and whether in that or its padding.
     is_inside: Tensor<'g>,
@@ -84,7 +88,7 @@ impl Windows {
         let wanted = starts.plus(graph.count(&size(self.kernel[side]))?.times(graph.int(self.dilations[side]))?)?;
         let places = wanted.clamp(0.0, graph.int(length).minus(1.0)?)?;
         let is_padded = wanted.less(graph.int(&length.apply(DimOp::Add, &after)))?;
-        Ok(Taps { places, is_inside: places.combine(Integer::Equal, wanted)?, is_padded })
+        Ok(Taps { wanted, places, is_inside: places.combine(Integer::Equal, wanted)?, is_padded })
     }
 }
 
@@ -96,7 +100,7 @@ impl<'g> Taps<'g> {
 }
 
 fn sums<'g>(x: Tensor<'g>, windows: &Windows) -> Built<'g> {
-    (2..x.rank()).try_fold(x.cast(DType::F32)?, |x, axis| {
+    (2..x.rank()).try_fold(x.as_float()?, |x, axis| {
         let all = windows.taps(x, axis - 2, &x.shape[axis])?.of(x, axis, 0.0)?;
         sum(all, &[axis + 1])?.with_dims(axis + 1..axis + 2, &[])
     })
@@ -104,8 +108,8 @@ fn sums<'g>(x: Tensor<'g>, windows: &Windows) -> Built<'g> {
 
 fn norm<'g>(node: &Node<'_, 'g>, sum: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
     let power = node.positive("p", node.int("p", 2))? as f32;
-    one(sum(node.input(0)?.unary(Abs)?.cast(DType::F32)?.combine(Integer::Pow, power)?)?
-        .combine(Integer::Pow, power.recip()))
+    one(sum(node.input(0)?.unary(Abs)?.as_float()?.combine(Integer::Pow, power)?)?
+        .combine(Integer::Pow, node.input(0)?.real(f64::from(power).recip())))
 }
 
 pub(super) fn average<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
@@ -113,7 +117,7 @@ pub(super) fn average<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let windows = Windows::of(node, x)?;
     one((2..x.rank()).try_fold(sums(x, &windows)?, |y, axis| {
         let taps = windows.taps(x, axis - 2, &x.shape[axis])?;
-        let counts = sum(if counts_pads { taps.is_padded } else { taps.is_inside }.cast(DType::F32)?, &[1])?;
+        let counts = sum(if counts_pads { taps.is_padded } else { taps.is_inside }.as_float()?, &[1])?;
         y.over(counts.flat()?.unsqueeze(1, x.rank() - 1 - axis)?)
     }))
 }
@@ -126,7 +130,7 @@ pub(super) fn greatest<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         [0, 1].into_iter().chain(sides.iter().map(|&side| if is_by_columns { x.rank() + 1 - side } else { side })),
     );
     let numbered = graph.count(&Expr::product(&x.shape))?.reshape(&x.permute(&order)?.shape)?.permute(&order)?;
-    let (mut y, mut indexes) = (x.cast(DType::F32)?, numbered);
+    let (mut y, mut indexes) = (x.as_float()?, numbered);
     for axis in sides.into_iter().rev() {
         let taps = windows.taps(x, axis - 2, &x.shape[axis])?;
         let (all, places) = (taps.of(y, axis, f32::NEG_INFINITY)?, indexes.gather(axis, taps.places)?);
@@ -139,26 +143,87 @@ pub(super) fn greatest<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     Ok(vec![y.cast(x.dtype)?, indexes])
 }
 
-/// Of three sides: the taps along the depth become channels of a convolution of two.
+impl Windows {
+    fn of_weight(node: &Node<'_, '_>, sides: usize) -> Outcome<Self> {
+        let (w, _) = (node.ranked(1, sides + 2..=sides + 2)?, node.take("kernel_shape"));
+        let kernel: Vec<usize> = Expr::all_known(&w.shape[2..]).ok_or("the sides of its weight must be fixed")?;
+        Self::new(node, kernel.iter().map(|&side| side as i64).collect(), sides)
+    }
+
+    /// Of three sides: the taps along the depth become channels of an operator of two.
+    fn by_slices<'g>(
+        &self,
+        node: &Node<'_, 'g>,
+        kind: &str,
+        (taps, w): (Taps<'g>, Tensor<'g>),
+        more: &[(&str, Given<'_>)],
+    ) -> Outputs<'g> {
+        let slices = taps.of(node.input(0)?, 2, 0.0)?.permute(&[0, 2, 1, 3, 4, 5])?;
+        let images =
+            slices.with_dims(0..4, &[Expr::product(&slices.shape[..2]), Expr::product(&slices.shape[2..4])])?;
+        let given = [
+            ("group", Int(node.int("group", 1))),
+            ("strides", Ints(&self.strides[1..])),
+            ("dilations", Ints(&self.dilations[1..])),
+            ("pads", Ints(&[1, 2, 4, 5].map(|at| self.pads[at]))),
+            ("auto_pad", Word(self.auto_pad)),
+        ];
+        let y = node.call(kind, [Some(images), Some(w), node.optional(2)], &[&given, more].concat())?;
+        one(y.with_dims(0..1, &slices.shape[..2])?.permute(&[0, 2, 1, 3, 4]))
+    }
+}
+
 pub(super) fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, w, _) = (node.ranked(0, 5..=5)?, node.ranked(1, 5..=5)?, node.take("kernel_shape"));
-    let kernel: Vec<usize> = Expr::all_known(&w.shape[2..]).ok_or("the sides of its weight must be fixed")?;
-    let own = Windows::new(node, kernel.iter().map(|&side| side as i64).collect(), 3)?;
-    let slices = own.taps(x, 0, &x.shape[2])?.of(x, 2, 0.0)?.permute(&[0, 2, 1, 3, 4, 5])?;
-    let images = slices.with_dims(0..4, &[Expr::product(&slices.shape[..2]), Expr::product(&slices.shape[2..4])])?;
-    let given = [
-        ("group", Int(node.int("group", 1))),
-        ("strides", Ints(&own.strides[1..])),
-        ("dilations", Ints(&own.dilations[1..])),
-        ("pads", Ints(&[1, 2, 4, 5].map(|at| own.pads[at]))),
-        ("auto_pad", Word(own.auto_pad)),
-    ];
-    let y = node.call(
-        "Conv",
-        [Some(images), Some(w.with_dims(1..3, &[Expr::product(&w.shape[1..3])])?), node.optional(2)],
-        &given,
-    )?;
-    one(y.with_dims(0..1, &slices.shape[..2])?.permute(&[0, 2, 1, 3, 4]))
+    let (x, own, w) = (node.ranked(0, 5..=5)?, Windows::of_weight(node, 3)?, node.input(1)?);
+    let w = w.with_dims(1..3, &[Expr::product(&w.shape[1..3])])?;
+    own.by_slices(node, "Conv", (own.taps(x, 0, &x.shape[2])?, w), &[])
+}
+
+pub(super) fn transposed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, own, graph) = (node.ranked(0, 5..=5)?, Windows::of_weight(node, 3)?, node.graph);
+    let (&[extra @ 0..0x100_0000, ref rest @ ..], "NOTSET") =
+        (node.list("output_padding").unwrap_or(&[0; 3]), own.auto_pad)
+    else {
+        return Err("its `auto_pad` or its `output_padding` is not supported with three dims".into());
+    };
+    let (stride, depth) = (graph.int(own.strides[0]), &x.shape[2]);
+    let added = (own.kernel[0] - 1) * own.dilations[0] + 1 + extra - own.strides[0] - own.pads[0] - own.pads[3];
+    let length = graph.size(&ir::Int::from(depth).times(&own.strides[0].into()).plus(&added.into()))?;
+    let taps = graph.count(&Expr::constant(own.kernel[0] as usize))?.times(graph.int(own.dilations[0]))?;
+    // Among the slices of the input, once those are spread out by the stride.
+    let wanted = graph.count(&length)?.plus(graph.int(own.pads[0]))?.unsqueeze(1, 1)?.minus(taps)?;
+    let places = wanted.over(stride)?.clamp(0.0, graph.int(depth).minus(1.0)?)?;
+    let (is_inside, w) =
+        (places.times(stride)?.combine(Integer::Equal, wanted)?, node.input(1)?.permute(&[0, 2, 1, 3, 4])?);
+    let (taps, w) =
+        (Taps { wanted, places, is_inside, is_padded: is_inside }, w.with_dims(0..2, &[Expr::product(&w.shape[..2])])?);
+    own.by_slices(node, "ConvTranspose", (taps, w), &[("output_padding", Ints(rest))])
+}
+
+/// Each tap is read between the pixels, and becomes a channel of a pointwise convolution.
+fn deformed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, own, w) = (node.ranked(0, 4..=4)?, Windows::of_weight(node, 2)?, node.input(1)?);
+    let groups = Expr::constant(node.positive("offset_group", node.int("offset_group", 1))?);
+    let images = x.with_dims(0..2, &[x.shape[0].apply(DimOp::Mul, &groups), x.shape[1].apply(DimOp::Div, &groups)])?;
+    let [rows, columns] = [0, 1].map(|side| own.taps(x, side, &x.shape[2 + side])?.wanted.as_float()?.transposed());
+    let (rows, columns, kernel) = (rows?, columns?, [&images.shape[..1], &w.shape[2..]].concat());
+    let sides = [rows.shape[1].clone(), columns.shape[1].clone()];
+    let offsets = node.input(2)?.as_float()?.reshape(&[&kernel[..], &[Expr::constant(2)], &sides].concat())?;
+    let between = |side: usize, regular: Tensor<'g>| {
+        let place = offsets.at(3, side)?.plus(regular)?;
+        let (below, past) = (place.unary(Floor)?, place.minus(place.unary(Floor)?)?);
+        Ok::<_, String>(vec![(below, past.number(1.0).minus(past)?), (below.plus(1.0)?, past)])
+    };
+    let taps = [between(0, rows.unsqueeze(2, 1)?.unsqueeze(1, 1)?)?, between(1, columns.unsqueeze(1, 1)?)?];
+    let mut terms =
+        total(&weighted(images, node.graph.count(&images.shape[0])?.unsqueeze(1, 4)?, &taps)?, Integer::Add)?;
+    if let Some(mask) = node.optional(4) {
+        terms = terms.times(mask.reshape(&[&kernel[..], &sides, &[Expr::constant(1)]].concat())?)?;
+    }
+    let channels = x.shape[1].apply(DimOp::Mul, &Expr::product(&w.shape[2..]));
+    let terms = terms.permute(&[0, 5, 1, 2, 3, 4])?.with_dims(0..4, &[x.shape[0].clone(), channels])?;
+    let w = w.with_dims(1..4, &[Expr::product(&w.shape[1..])])?.unsqueeze(2, 2)?;
+    one(node.call("Conv", [Some(terms), Some(w), node.optional(3)], &[("group", Int(node.int("group", 1)))]))
 }
 
 fn unpool<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {

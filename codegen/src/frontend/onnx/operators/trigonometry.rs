@@ -3,6 +3,7 @@
 use std::f32::consts::{FRAC_PI_2, LN_2};
 
 use gearsmith_core::DType;
+use gearsmith_core::moves::{Interpreted, Real};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outputs, one};
@@ -10,28 +11,37 @@ use crate::ir::builder::{Built, Tensor};
 use crate::ir::dag::Unary::{Abs, Cos, Exp, ExpM1, Ln, Ln1p, Sin, Sqrt};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    ("Tan", "", |it| wide(it, |x| x.unary(Sin)?.over(x.unary(Cos)?))),
-    ("Asin", "", |it| odd(it, |x| atan(x.over(from_one(x)?.times(x.plus(1.0)?)?.unary(Sqrt)?)?))),
-    ("Acos", "", |it| wide(it, |x| atan(from_one(x)?.over(x.plus(1.0)?)?.unary(Sqrt)?)?.times(2.0))),
-    ("Atan", "", |it| odd(it, atan)),
-    ("Sinh", "", |it| odd(it, sinh)),
-    ("Cosh", "", |it| wide(it, |x| half_exp(x.unary(Abs)?).and_then(|half| half.plus(x.number(0.25).over(half)?)))),
-    ("Asinh", "", |it| odd(it, |x| area(x, x.plus(x.times(x)?.over(hypotenuse(x)?.plus(1.0)?)?)?))),
-    ("Acosh", "", |it| {
-        wide(it, |x| area(x, x.minus(1.0)?.unary(Sqrt)?.times(x.plus(1.0)?.unary(Sqrt)?)?.plus(x.minus(1.0)?)?))
+    ("Tan", "", |it| wide(it, Real::Tan, |x| x.unary(Sin)?.over(x.unary(Cos)?))),
+    ("Asin", "", |it| odd(it, Real::Asin, |x| atan(x.over(from_one(x)?.times(x.plus(1.0)?)?.unary(Sqrt)?)?))),
+    ("Acos", "", |it| wide(it, Real::Acos, |x| atan(from_one(x)?.over(x.plus(1.0)?)?.unary(Sqrt)?)?.times(2.0))),
+    ("Atan", "", |it| odd(it, Real::Atan, atan)),
+    ("Sinh", "", |it| odd(it, Real::Sinh, sinh)),
+    ("Cosh", "", |it| {
+        wide(it, Real::Cosh, |x| half_exp(x.unary(Abs)?).and_then(|half| half.plus(x.number(0.25).over(half)?)))
     }),
-    ("Atanh", "", |it| odd(it, |x| x.times(2.0)?.over(from_one(x)?)?.unary(Ln1p)?.times(0.5))),
+    ("Asinh", "", |it| odd(it, Real::Asinh, |x| area(x, x.plus(x.times(x)?.over(hypotenuse(x)?.plus(1.0)?)?)?))),
+    ("Acosh", "", |it| {
+        wide(it, Real::Acosh, |x| {
+            area(x, x.minus(1.0)?.unary(Sqrt)?.times(x.plus(1.0)?.unary(Sqrt)?)?.plus(x.minus(1.0)?)?)
+        })
+    }),
+    ("Atanh", "", |it| odd(it, Real::Atanh, |x| x.times(2.0)?.over(from_one(x)?)?.unary(Ln1p)?.times(0.5))),
 ];
 
-fn wide<'g>(node: &Node<'_, 'g>, function: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
+fn wide<'g>(node: &Node<'_, 'g>, real: Real, function: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
+    let x = node.input(0)?;
     // This refuses integers.
-    node.input(0)?.unary(Abs)?;
-    one(function(node.input(0)?.cast(DType::F32)?))
+    x.unary(Abs)?;
+    one(if x.dtype == DType::F64 {
+        x.interpret(Interpreted::Real(real), &[], x.dtype)
+    } else {
+        function(x.as_float()?)
+    })
 }
 
 /// An odd function, from its values above 0.
-fn odd<'g>(node: &Node<'_, 'g>, function: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
-    wide(node, |x| {
+fn odd<'g>(node: &Node<'_, 'g>, real: Real, function: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
+    wide(node, real, |x| {
         let y = function(x.unary(Abs)?)?;
         x.number(0.0).less(x)?.select(y, x.less(0.0)?.select(y.times(-1.0)?, x)?)
     })

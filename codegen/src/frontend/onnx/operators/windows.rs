@@ -1,28 +1,36 @@
 //! Convolution and pooling. A line is an image of height 1.
 
-use gearsmith_core::Contraction;
 use gearsmith_core::contraction::{Convolution, Padding, Pooling, Statistic, Window};
 use gearsmith_core::moves::Integer;
+use gearsmith_core::{Contraction, DType, Dim};
 
+use super::Given::{Int, Ints};
 use super::reductions::{combined, mean};
 use super::{Operator, taps};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::ir::Expr;
 use crate::ir::builder::{Affine, Built, Tensor};
 
-pub(super) const OPERATORS: &[Operator] =
-    &[
-        ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
-        ("ConvTranspose", "three dims", super::transposed::convolution),
-        ("MaxPool", "", |it| {
-            if it.input(0)?.rank() > 4 || it.wants(1) { taps::greatest(it) } else { pool(it, Statistic::Max) }
-        }),
-        ("AveragePool", "", |it| match it.input(0)?.rank() {
-            5.. => taps::average(it),
-            _ => pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean }),
-        }),
-        ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
-        ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),
-    ];
+pub(super) const OPERATORS: &[Operator] = &[
+    ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
+    ("ConvTranspose", "three dims with `output_shape` or `auto_pad`", |it| {
+        if it.input(0)?.rank() > 4 { taps::transposed(it) } else { super::transposed::convolution(it) }
+    }),
+    ("CausalConvWithState", "", causal_convolution),
+    ("MaxPool", "", |it| {
+        if it.input(0)?.rank() > 4 || it.wants(1) || it.input(0)?.dtype == DType::F64 {
+            taps::greatest(it)
+        } else {
+            pool(it, Statistic::Max)
+        }
+    }),
+    ("AveragePool", "", |it| match it.input(0)?.rank() {
+        5.. => taps::average(it),
+        _ => pool(it, if it.flag("count_include_pad", false) { Statistic::PaddedMean } else { Statistic::Mean }),
+    }),
+    ("GlobalMaxPool", "", |it| one(combined(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank()), Integer::Max))),
+    ("GlobalAveragePool", "", |it| one(mean(it.input(0)?, &Vec::from_iter(2..it.input(0)?.rank())))),
+];
 
 pub(super) fn image<'g>(node: &Node<'_, 'g>, position: usize) -> Built<'g> {
     let rank = node.ranked(0, 3..=4)?.rank();
@@ -69,6 +77,22 @@ pub(super) fn convolution_of(node: &Node<'_, '_>) -> Outcome<Contraction> {
 fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, w) = (image(node, 0)?, image(node, 1)?);
     like_the_input(node, x.contract(convolution_of(node)?, &[Some(w), node.optional(2)])?)
+}
+
+/// Each channel of a line by itself, after the samples that the last call has left.
+fn causal_convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
+    let (x, w, dilation) = (node.ranked(0, 3..=3)?, node.ranked(1, 3..=3)?, node.int("dilation", 1));
+    let [channels, _, taps @ 1..=usize::MAX] = w.fixed_shape().unwrap_or_default()[..] else {
+        return Err("its weights must have fixed dims, and a tap".into());
+    };
+    let history = Expr::constant((taps - 1).saturating_mul(node.positive("dilation", dilation)?));
+    let past = node.optional(3).map_or_else(|| x.number(0.0).cast(x.dtype), Ok)?;
+    let samples = past.expand(&[&x.shape[..2], std::slice::from_ref(&history)].concat())?.concat(&[x], 2)?;
+    let given = [("group", Int(channels as i64)), ("dilations", Ints(&[dilation]))];
+    let y = node.call("Conv", [Some(samples), Some(w), node.optional(2)], &given)?;
+    let y =
+        if node.word("activation", &["none", "silu", "swish"])? == "none" { y } else { y.kernel("silu", &[], &[])? };
+    Ok(vec![y, samples.slice(2, &x.shape[2], &history, 1)?])
 }
 
 fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
