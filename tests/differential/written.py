@@ -229,6 +229,12 @@ CASES = {
         {"b": normal(48), "cos": normal(30, 4), "sin": normal(30, 4)},
         {"mask": "np.arange(2 * n).reshape(shape) % n < 3", "at": "[n]"},
     ),
+    "cache_of_gpt2": Case(
+        """(float[2,t,16] x, float[2,2,2,n,8] past) => (float[2,t,16] y, float[2,2,2,?,8] now, float[2,t,24] z) {
+        y, now = ms.Attention<num_heads=2, unidirectional=1>(x, w, b, "", past)
+        z = ms.Attention<num_heads=3, qkv_hidden_sizes=[12,12,24]>(x, w, b) }""",
+        {"w": normal(16, 48), "b": normal(48)},
+    ),
     "grouped_heads": grouped_attention("do_rotary=1", "n", "n + t"),
     "grouped_heads_in_a_longer_cache": grouped_attention("local_window_size=3, softcap=2.0", "14", "m + t"),
 }

@@ -44,10 +44,25 @@ impl Writer<'_> {
             let kind = self.pick(&words.next().unwrap_or_default().replace('|', " "))?;
             let operands = words.map(|word| self.operand(word)).collect::<Result<Vec<_>>>()?;
             outputs.retain(|_| keeps_all);
-            outputs.push(self.define(|name| format!("{name} = {kind} {}", operands.join(" "))));
+            outputs.push(match self.choices.int_in_range(0..=7)? {
+                7 => self.looped(&kind, &operands)?,
+                _ => self.define(|name| format!("{name} = {kind} {}", operands.join(" "))),
+            });
         }
         self.lines.extend(outputs.iter().map(|name| format!("output {name} f32")));
         Ok(keys)
+    }
+
+    /// A loop that carries the first operand of a node, or gathers its results.
+    fn looped(&mut self, kind: &str, operands: &[String]) -> Result<String> {
+        let (turns, gathers, rest) = (self.operand("I")?, self.choices.arbitrary()?, operands[1..].join(" "));
+        let (node, next) = (format!("z = {kind} h {rest}"), if gathers { "output h f32" } else { "" });
+        let body = ["input i i64", "input on bool", "input h f32", &node, "output on bool", next, "output z f32"];
+        Ok(self.define(|name| {
+            let lines = String::from_iter(body.iter().map(|line| format!("in {name} {line}\n")));
+            let unused = if gathers { format!("{name}_last,") } else { String::new() };
+            format!("{lines}{unused}{name} = Loop {turns} _ {} body=@{name}", operands[0])
+        }))
     }
 
     fn define(&mut self, line: impl Fn(&str) -> String) -> String {
@@ -65,7 +80,7 @@ impl Writer<'_> {
         match (word, self.choices.int_in_range(0..=3)?) {
             ("T?" | "L?" | "F?" | "G?", 0) => Ok("_".into()),
             ("T" | "T?", 1) => {
-                let (dtype, dims) = (self.pick("f32 i64 bool f16")?, self.several(DIMS, 0, " ")?);
+                let (dtype, dims) = (self.pick("f32 i64 bool f16 f64 u64 u16")?, self.several(DIMS, 0, " ")?);
                 Ok(self.define(|name| format!("input {name} {dtype} {dims}")))
             }
             ("T" | "T?", 2) => {

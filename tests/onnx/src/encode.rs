@@ -15,7 +15,7 @@ fn bytes(tag: u64, content: impl AsRef<[u8]>) -> Vec<u8> {
 }
 
 impl Model {
-    pub fn encode(&self) -> Vec<u8> {
+    fn graph(&self) -> Vec<u8> {
         let constants = self.constants.iter().enumerate().map(|(index, (name, array, is_int))| {
             let (dtype, size) = code(self.dtype(name).unwrap_or(if *is_int { "i64" } else { "f32" }));
             let element = |&value: &f64| {
@@ -34,15 +34,17 @@ impl Model {
         });
         let ends = [(11, &self.inputs), (12, &self.outputs)]
             .map(|(tag, all)| all.iter().flat_map(|words| bytes(tag, value(words))).collect());
-        let graph: Vec<Vec<u8>> =
-            self.nodes.iter().map(|own| bytes(1, node(own))).chain(constants).chain(ends).collect();
+        self.nodes.iter().map(|own| bytes(1, node(own))).chain(constants).chain(ends).flatten().collect()
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let functions = self.functions.iter().flat_map(|(overload, opset, own)| {
             let ends = [bytes(4, &own.inputs[0]), bytes(5, &own.output)].concat();
             let name = [bytes(1, "F"), bytes(10, "own"), bytes(13, overload)].concat();
             bytes(25, [name, ends, bytes(7, node(own)), bytes(9, number(2, *opset))].concat())
         });
         let opset = bytes(8, number(2, self.opset.unwrap_or(17)));
-        [number(1, 8), bytes(7, graph.concat()), opset, functions.collect()].concat()
+        [number(1, 8), bytes(7, self.graph()), opset, functions.collect()].concat()
     }
 }
 
@@ -57,6 +59,9 @@ fn code(dtype: &str) -> (i64, usize) {
         ("bool", 9, 1),
         ("f16", 10, 2),
         ("f64", 11, 8),
+        ("u16", 4, 2),
+        ("u64", 13, 8),
+        ("string", 8, 0),
     ];
     all.into_iter().find(|it| it.0 == dtype).map(|it| (it.1, it.2)).unwrap()
 }
@@ -75,6 +80,7 @@ fn node(Node { kind, inputs, output, attributes }: &Node) -> Vec<u8> {
                 let own = Model::parse(&format!("{name} = {}", text.trim_matches(['{', '}']).replace(',', " ")));
                 (5, bytes(6, [bytes(1, node(&own.nodes[0])), bytes(12, bytes(1, name))].concat()))
             }
+            None if text.starts_with('@') => (5, bytes(6, Model::parse(&text[1..]).graph())),
             None => (3, bytes(4, text)),
             Some(list) if text.starts_with('[') => {
                 (7, list.values.iter().flat_map(|&value| number(8, value as i64)).collect())

@@ -9,6 +9,7 @@
 //! z = Reshape y [-1,2,4]      # 2.0 is a float constant, and 2 and [2] are i64
 //! t = Transpose z perm=[0,2,1]
 //! u = If c then_branch={Neg,x} else_branch={Exp,x}    # each is one node, here `then_branch_node`
+//! in own input i i64          # a line of the subgraph `own`, which an attribute names as in `body=@own`
 //! output t f32
 //! opset 23                    # 17 without this line
 //! function old 11 b = Neg a   # an overload of `own::F`, its opset and its one node. Call it as `own::F:old`
@@ -61,12 +62,16 @@ impl Model {
 
     pub fn parse(text: &str) -> Self {
         let (mut model, mut random) = (Self::default(), fastrand::Rng::with_seed(7));
+        let mut subgraphs = std::collections::HashMap::<String, String>::new();
         for line in text.lines().flat_map(|line| line.split('#').next().unwrap().split(';')) {
             let words: Vec<String> = line.split_whitespace().map(String::from).collect();
             match words.first().map(String::as_str) {
                 None => {}
                 Some("input") => model.inputs.push(words[1..].into()),
                 Some("output") => model.outputs.push(words[1..].into()),
+                Some("in") => {
+                    *subgraphs.entry(format!("@{}", words[1])).or_insert("@".into()) += &(words[2..].join(" ") + ";")
+                }
                 Some("opset") => model.opset = words[1].parse().ok(),
                 Some("function") => {
                     let node = Self::parse(&words[3..].join(" ")).nodes.remove(0);
@@ -102,7 +107,7 @@ impl Model {
                     let attributes = attributes
                         .iter()
                         .flat_map(|word| word.split_once('='))
-                        .map(|(key, value)| (key.into(), value.into()));
+                        .map(|(key, value)| (key.into(), subgraphs.get(value).map_or(value, |text| text).into()));
                     model.nodes.push(Node {
                         kind: words[2].clone(),
                         inputs,

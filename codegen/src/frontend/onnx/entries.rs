@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, DType};
+use gearsmith_core::moves::{Condition, Rearrangement};
+use gearsmith_core::{Contraction, DType, Dim};
 
 use super::images::{self, Preprocessed};
 use super::import::{Fault, Importer};
@@ -15,7 +15,7 @@ use crate::frontend::kernel::standard_operators;
 use crate::frontend::registry::Registry;
 use crate::frontend::shapes::{Input, Shapes};
 use crate::ir::builder::{GraphBuilder, Tensor, live};
-use crate::ir::{Entry, Expr, Op};
+use crate::ir::{Entry, Expr, Op, Symbol};
 use crate::options::Options;
 use crate::passes::rewrite::{self, Output, linearize};
 use crate::source::{Place, Text};
@@ -146,17 +146,32 @@ impl<'a> Request<'a> {
             .map(|(name, tensor)| self.output_dtype(name, declared.get(name).copied(), tensor, types))
             .collect::<Option<_>>()?;
         self.check_format(&tensors)?;
+        for (name, &tensor) in outputs.iter().zip(&tensors) {
+            let bounded = declared.get(name).map_or(Ok(()), |output| bound(output, tensor, &shapes.of_outputs));
+            bounded
+                .map_err(|cause| {
+                    _ = self.diagnostics.error(self.place, format!("the model's output `{name}`: {cause}"))
+                })
+                .ok()?;
+        }
         entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
         tensors.extend(graph.take_checks(0, &tensors));
+        let as_imported = tensors.clone();
         entry.dumps = self.fuse(&entry, &mut tensors)?;
-        let checks = tensors.split_off(outputs.len());
-        let outputs = outputs.iter().zip(tensors).zip(dtypes).map(|((&name, tensor), dtype)| Output {
-            name: name.into(),
-            tensor,
-            dtype,
-        });
-        linearize(&mut entry, &outputs.collect::<Vec<_>>(), &checks, self.place);
-        entry.check(self.diagnostics).then_some((entry, found))
+        let listed = |tensors: &[Tensor<'_>]| {
+            let (mut entry, (results, checks)) = (entry.clone(), tensors.split_at(outputs.len()));
+            let outputs = outputs.iter().zip(results).zip(&dtypes);
+            let outputs = outputs.map(|((&name, &tensor), &dtype)| Output { name: name.into(), tensor, dtype });
+            linearize(&mut entry, &Vec::from_iter(outputs), checks, self.place);
+            entry
+        };
+        let mut entry = listed(&tensors);
+        if entry.check(&mut Diagnostics::default()) {
+            return Some((entry, found));
+        }
+        // A fault is told of the model's own nodes and layout, if it shows there too.
+        _ = listed(&as_imported).check(self.diagnostics) && entry.check(self.diagnostics);
+        None
     }
 
     fn output_dtype(
@@ -256,6 +271,19 @@ impl<'a> Request<'a> {
         }
         Some(())
     }
+}
+
+/// Has each call check those dims of an output that `bounds` limits.
+fn bound(output: &ValueInfo, tensor: Tensor<'_>, bounded: &[Symbol]) -> Result<(), String> {
+    tensor.graph.labels.replace(tensor.labels.clone());
+    for (declared, dim) in output.tensor()?.1.unwrap_or_default().iter().zip(&tensor.shape) {
+        let Some(&Symbol { bounds: (least, most), .. }) = bounded.iter().find(|it| it.name == declared.name) else {
+            continue;
+        };
+        tensor.graph.require((Condition::AtMost, [dim.clone(), Expr::constant(most)]))?;
+        tensor.graph.require((Condition::AtLeast, [dim.clone(), Expr::constant(least)]))?;
+    }
+    Ok(())
 }
 
 /// The graph that `entry` would have if it were to compute these tensors.

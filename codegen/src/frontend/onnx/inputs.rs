@@ -1,6 +1,6 @@
 //! The inputs of a model, with the shapes that a spec or a config gives some of them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use gearsmith_core::{DType, Dim, Listed, limits};
 
@@ -15,8 +15,7 @@ use crate::source::{Place, Text};
 impl Model {
     /// Those that no initializer gives, or that are `given` all the same.
     fn inputs(&self, given: &[Input]) -> Vec<&ValueInfo> {
-        let stored: std::collections::HashSet<&String> =
-            self.graph.initializers.iter().map(|tensor| &tensor.name).collect();
+        let stored: HashSet<&String> = self.graph.initializers.iter().map(|tensor| &tensor.name).collect();
         let is_given = |name: &String| given.iter().any(|input| !input.positional && input.name.value == *name);
         self.graph.inputs.iter().filter(|input| !stored.contains(&input.name) || is_given(&input.name)).collect()
     }
@@ -46,7 +45,13 @@ impl Model {
                 Err(cause) => _ = diagnostics.error(place, format!("the model's input `{}` {cause}", own[index].name)),
             }
         }
-        let Binder { mut shapes, of_given, .. } = binder;
+        let Binder { mut shapes, of_given, named, .. } = binder;
+        let dims = self.graph.outputs.iter().filter_map(|output| output.tensor().ok()?.1).flatten();
+        let names = BTreeSet::from_iter(
+            dims.map(|dim| &*dim.name).filter(|name| !name.is_empty() && !named.contains_key(name)),
+        );
+        shapes.of_outputs =
+            names.into_iter().map(|name| Symbol { name: name.into(), bounds: (0, usize::MAX) }).collect();
         (shapes.inputs, shapes.channels_last) = (inputs.into_iter().flatten().collect(), given.channels_last);
 
         let mut columns: Vec<(usize, usize)> = given

@@ -10,9 +10,11 @@ fn page() -> String {
     let mut page = format!(
         "<!-- Generated from codegen/src/frontend/onnx/operators by `GEARSMITH_BLESS=1 cargo test -p gearsmith-codegen page`. -->\n\n\
          # ONNX operators and fusions\n\n\
-         A [model](models.md) may use these, of opsets {first} to {last}, on `f32`, `f16`, `bf16`, `i32`, `i64`, `i8`, `u8` and `bool`.\n\
+         A [model](models.md) may use these, of opsets {first} to {last}, on floats of 16 to 64 bits, integers of 8 to 64, and `bool`.\n\
          Its own functions are inlined. An input that sets an axis or a rank must be a constant. Shapes and branches may\n\
-         [depend on data](control.md).\n\n\
+         [depend on data](control.md). [ONNX's own tests](testing.md#onnxs-node-tests) say how much that covers.\n\n\
+         Steps on `f64`, `i16`, `u16`, `u32` and `u64` are *interpreted*: in full precision, but on one thread and without fusion.\n\
+         So are products of integers, and `Mod` of floats. Convolutions, average pools, group norms and recurrent layers refuse `f64`.\n\n\
          | Group | Operators |\n|---|---|\n"
     );
     for (group, operators) in GROUPS {

@@ -101,11 +101,14 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
 
 pub(super) fn read_bounds(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnostics) {
     let Some(table) = value.table("`bounds`", diagnostics) else { return };
+    let of_inputs = shapes.symbols.len();
+    shapes.symbols.append(&mut shapes.of_outputs);
     for (symbol, (_, range)) in symbols(table, shapes, diagnostics).into_iter().zip(&table.entries) {
         if let (Some(index), Some(bounds)) = (symbol, size_or_range(range, diagnostics)) {
             shapes.symbols[index].bounds = bounds;
         }
     }
+    shapes.of_outputs = shapes.symbols.split_off(of_inputs);
 }
 
 /// Reports gears that no call could reach.

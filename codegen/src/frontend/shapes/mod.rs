@@ -20,6 +20,8 @@ pub(crate) const KEYS: &[&str] = &["inputs", "gears", "bounds"];
 pub(crate) struct Shapes {
     pub inputs: Vec<Input>,
     pub symbols: Vec<Symbol>,
+    /// The dims that only the outputs of a model name, for `bounds` to limit.
+    pub of_outputs: Vec<Symbol>,
     pub geared: Vec<usize>,
     pub gears: Vec<Gear>,
     /// Whether `input_format` is NHWC.
@@ -115,6 +117,7 @@ fn from_notation(ascend::Shapes { inputs, symbols, gears }: ascend::Shapes, nota
         place: notation.gear_place(),
     };
     Shapes {
+        of_outputs: Vec::new(),
         geared: if gears.is_empty() { Vec::new() } else { (0..symbols.len()).collect() },
         inputs: inputs.into_iter().map(input).collect(),
         symbols,

@@ -31,9 +31,8 @@ impl<'g> GraphBuilder<'g> {
         let is_seen = match condition {
             Condition::Parts | Condition::Scanned => size == other,
             Condition::NewDim => other.vanishes_with(size),
-            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor | Condition::Taken => {
-                false
-            }
+            Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor => false,
+            Condition::AtMost | Condition::AtLeast | Condition::Taken => false,
         };
         is_seen || condition.holds_within(size.range(&self.ranges), other.range(&self.ranges))
     }

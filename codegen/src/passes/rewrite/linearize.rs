@@ -92,7 +92,9 @@ impl Writer<'_> {
                 Value { weight, ..Value::declared(&name, dtype, Some(tensor.shape.clone())) }
             }
             _ => {
-                let name = tensor.name.get().cloned().unwrap_or_else(|| format!("%{}", self.graph.values.len()));
+                // What the model has no name for is called after the node that it is a part of.
+                let node = tensor.labels.first().map_or("intermediate", |label| &label.name);
+                let name = tensor.name.get().cloned().unwrap_or_else(|| format!("{node}/{}", self.graph.values.len()));
                 // A CPU widens them for every use, and would gain nothing but the overflows that T5 is known for.
                 let on_gpu = dtype.filter(|&dtype| tensor.dtype == DType::F32 && dtype != DType::F32);
                 Value { on_gpu, ..Value::computed(&name, on_gpu.and(Some(DType::F32)).or(dtype)) }

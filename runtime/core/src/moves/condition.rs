@@ -13,6 +13,9 @@ pub enum Condition {
     NotNegative,
     /// The first is at most the second, up to which the arithmetic that computed it is exact.
     Exact,
+    /// A dim of an output is within its upper bound, or its lower one.
+    AtMost,
+    AtLeast,
     /// The first is a divisor, and so is not 0. The second is unused.
     Divisor,
     /// The first is a new dim of a reshape, where a 0 would stand for the second, the old dim.
@@ -26,8 +29,8 @@ impl Condition {
     pub fn holds_within(self, (least, most): (usize, usize), (other_least, other_most): (usize, usize)) -> bool {
         match self {
             Self::Parts | Self::Scanned | Self::Squeezed => least == other_most && most == other_least,
-            Self::NotNegative => least >= other_most,
-            Self::Exact => most <= other_least,
+            Self::NotNegative | Self::AtLeast => least >= other_most,
+            Self::Exact | Self::AtMost => most <= other_least,
             Self::Divisor | Self::Taken => least > 0,
             Self::NewDim => least > 0 || other_most == 0,
         }
@@ -41,6 +44,8 @@ impl Condition {
             Self::Squeezed => format!("it drops a dim of {size}, but only a dim of 1 can go"),
             Self::NotNegative => format!("a dim cannot be -{}", other - size),
             Self::Exact => format!("a size on the way to its shape is {size}, but its type is exact only to {other}"),
+            Self::AtMost => format!("a dim of its output is {size}, but `bounds` allows at most {other}"),
+            Self::AtLeast => format!("a dim of its output is {size}, but `bounds` asks for at least {other}"),
             Self::Divisor => "an integer is divided by 0 on the way to its shape".into(),
             Self::Taken => "this call takes the branch that the build has left out".into(),
             Self::NewDim => {

@@ -1,8 +1,8 @@
-//! Branches, sizes from data, and the steps that a GPU leaves to the host. `tests/differential` has each operator.
+//! Branches, loops, sizes from data, and the steps that a GPU leaves to the host. `tests/differential` has each operator.
 
 use gearsmith::DType::F32;
 use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
-use gearsmith_model_tests::exact::{counted, phase, recurrent, stages};
+use gearsmith_model_tests::exact::{collatz, counted, phase, recurrent, stages};
 use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
@@ -59,6 +59,46 @@ fn a_size_that_cannot_be_is_an_error() {
     assert_eq!(refusal(cpu::best(), i64::MAX).kind(), ErrorKind::Memory);
     assert_has(&refusal(&session, -3).to_string(), &["node `y_node`", "a dim cannot be -3"]);
     assert_eq!(call(&counted::ENTRY, &session, &count(7))[0].shape(), [7]);
+}
+
+fn starting(start: i64) -> [Tensor; 2] {
+    [Tensor::from_slice(&[start], [0; 0]).unwrap(), tensors::random(F32, &[5, 4], 3)]
+}
+
+#[test]
+fn a_loop_runs_for_as_long_as_its_data_says() {
+    let turn = Model::parse("input x f32 n 4; weight w 4 4; product = MatMul x w; y = Tanh product");
+    for start in [6, 1, 27, 2] {
+        let next = |&n: &i64| (n != 1).then_some(if n % 2 == 0 { n / 2 } else { 3 * n + 1 });
+        let all = Vec::from_iter(std::iter::successors(Some(start), next).skip(1).map(|n| n as f64));
+        let y = all.iter().fold(array(&starting(start)[1]), |x, _| turn.evaluate(&[x]).remove("y").unwrap());
+        for session in sessions() {
+            let outputs = call(&collatz::ENTRY, session, &starting(start));
+            assert_eq!((outputs[0].shape(), &array(&outputs[0]).values), (&[all.len()][..], &all));
+            assert!(all.len() > 9 || error(&outputs[1], &y) < 1e-5, "from {start} on {session:?}");
+        }
+    }
+}
+
+#[test]
+fn a_loop_ends_at_its_limits() {
+    let refusal = |option, value, start| {
+        let session = Session::builder().option(option, value).unwrap().build().unwrap();
+        try_call(&collatz::ENTRY, &session, &starting(start)).err().map(|error| error.to_string())
+    };
+    assert_eq!(refusal("loop_limit", "8", 6), None);
+    assert_has(
+        &refusal("loop_limit", "7", 6).unwrap(),
+        &["(Loop)", "not ended after 7 turns, the session's `loop_limit`"],
+    );
+    assert_has(
+        &refusal("memory_budget", "64KiB", 0).unwrap(),
+        &["between its turns, over the session's `memory_budget`"],
+    );
+    assert_has(
+        &refusal("threads", "1", 871).unwrap(),
+        &["a dim of its output is 178, but `bounds` allows at most 120"],
+    );
 }
 
 #[test]

@@ -69,7 +69,9 @@ fn inputs_must_fit_the_model() {
     ] {
         assert_has(&folder.error(keys), &[message]);
     }
-    assert_has(&Folder::new("input x f64 2; y = Relu x; output y f64").error(""), &["input `x` is float64"]);
+    assert_has(&Folder::new("input x string 2; y = Identity x; output y string").error(""), &["input `x` is string"]);
+    let convolved = Folder::new("input x f64 1 1 3 3; y = Conv x x; output y f64").error("");
+    assert_has(&convolved, &["node `y_node` (Conv): it does not support f64"]);
 }
 
 #[test]
@@ -164,4 +166,16 @@ fn dims_are_not_multiplied_out_without_end() {
 fn an_input_that_nothing_reads_must_fit_in_memory_too() {
     let folder = Folder::new("input x f32 4; input idle f32 n 4294967296; y = Relu x; output y f32");
     assert_has(&folder.error("gears.n = 4294967296"), &["`idle` has shape [4294967296, 4294967296], more than memory"]);
+}
+
+#[test]
+fn a_gear_that_does_not_fit_is_told_in_the_models_layout() {
+    let folder = Folder::new(
+        "input x f32 1 16 h 6; weight w 16 16 1 1; a = Conv x w; b = Conv a w strides=[2,1]; c = Concat a b axis=1
+         y = Conv c v; weight v 16 32 1 1; output y f32",
+    );
+    assert_has(
+        &folder.error("gears.h = [4]"),
+        &["`a` [1, 16, 4, 6] and `b` [1, 16, 2, 6] cannot be joined along dim 1"],
+    );
 }

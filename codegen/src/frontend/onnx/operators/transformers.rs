@@ -10,7 +10,7 @@ use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::builder::Tensor;
 use crate::ir::{Expr, Literal};
 
-const OF_ATTENTION: &str = "`past`, `do_rotary`, `qkv_hidden_sizes`, and a mask with starts or of rank 4";
+const OF_ATTENTION: &str = "`do_rotary`, a shared cache, and a mask with starts or of rank 4";
 
 pub(super) const OPERATORS: &[Operator] = &[
     ("AllReduce", "integers", all_reduce),
@@ -70,25 +70,31 @@ fn attention<'g>(
     node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?;
     let (all, heads) =
         (node.plus_optional(all, 2)?, Expr::constant(node.positive("num_heads", node.int("num_heads", 0))?));
-    let (width, tokens) = (all.shape[2].apply(DimOp::Div, &Expr::constant(3)), &all.shape[1]);
-    let is_even = node
-        .list("qkv_hidden_sizes")
-        .is_none_or(|sizes| sizes.iter().all(|&size| Some(size as usize) == width.known()));
-    if node.optional(past).is_some() || node.flag("do_rotary", false) || !is_even {
-        return Err("`past`, `do_rotary` and unequal `qkv_hidden_sizes` are not supported".into());
-    }
-    let size = width.apply(DimOp::Div, &heads);
-    let part = |index: usize| {
-        let own = all.slice(2, &width.apply(DimOp::Mul, &Expr::constant(index)), &width, 1)?;
-        own.with_dims(2..3, &[heads.clone(), size.clone()])?.permute(&[0, 2, 1, 3])
+    let (third, tokens) = (all.shape[2].apply(DimOp::Div, &Expr::constant(3)), &all.shape[1]);
+    let widths = match node.list("qkv_hidden_sizes") {
+        Some(sizes @ [_, _, _]) => sizes.iter().map(|&size| node.graph.size(&size.into())).collect::<Outcome<_>>()?,
+        _ => vec![third; 3],
     };
+    if node.flag("do_rotary", false) || node.flag("past_present_share_buffer", false) {
+        return Err("`do_rotary` and a shared cache are not supported".into());
+    }
+    let size = widths[0].apply(DimOp::Div, &heads);
+    let part = |index: usize| {
+        let first = widths[..index].iter().fold(Expr::default(), |sum, width| sum.apply(DimOp::Add, width));
+        let own = all.slice(2, &first, &widths[index], 1)?;
+        let own =
+            own.with_dims(2..3, &[heads.clone(), widths[index].apply(DimOp::Div, &heads)])?.permute(&[0, 2, 1, 3])?;
+        let earlier = node.optional(past).filter(|_| index > 0);
+        earlier.map_or(Ok(own), |_| node.ranked(past, 5..=5)?.at(0, index - 1)?.concat(&[own], 2))
+    };
+    let (q, k, v) = (part(0)?, part(1)?, part(2)?);
     let scale = match node.float("scale", 0.0) {
         0.0 => (size.known().ok_or("the size of its heads must be fixed")? as f32).sqrt().recip(),
         scale => scale,
     };
-    let scores = part(0)?.matmul(part(1)?.transposed()?)?.times(scale)?;
+    let scores = q.matmul(k.transposed()?)?.times(scale)?;
     let is_hidden = |mask: Tensor<'g>| match mask.rank() {
-        1 if !mask.shape[0].differs(&all.shape[0]) => node.graph.count(tokens)?.less(mask.unsqueeze(1, 3)?)?.not(),
+        1 if !mask.shape[0].differs(&all.shape[0]) => node.graph.count(&k.shape[2])?.less(mask.unsqueeze(1, 3)?)?.not(),
         rank @ (2 | 3) => mask.unsqueeze(1, 4 - rank)?.less(1.0),
         _ => Err(format!("a mask of shape {} is not supported", Listed(&mask.shape))),
     };
@@ -96,13 +102,19 @@ fn attention<'g>(
         [0.0, node.float("mask_filter_value", -10_000.0), f32::MIN].map(|it| node.graph.float(it));
     let masks = [
         node.optional(mask).map(|mask| is_hidden(mask)?.select(low, zero)),
-        node.flag("unidirectional", false)
-            .then(|| node.graph.int(0).less(diagonals(all, tokens, tokens)?)?.select(lowest, zero)),
+        node.flag("unidirectional", false).then(|| {
+            node.graph
+                .int(&k.shape[2])
+                .minus(node.graph.int(tokens))?
+                .less(diagonals(all, tokens, &k.shape[2])?)?
+                .select(lowest, zero)
+        }),
         bias.map(Ok),
     ];
     let scores = masks.into_iter().flatten().try_fold(scores, |scores, mask| scores.plus(mask?))?;
-    let mixed = scores.kernel("softmax", &[], &[Literal::Int(3)])?.matmul(part(2)?)?;
-    one(mixed.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[width]))
+    let mixed = scores.kernel("softmax", &[], &[Literal::Int(3)])?.matmul(v)?;
+    let present = node.wants(1).then(|| k.unsqueeze(0, 1)?.concat(&[v.unsqueeze(0, 1)?], 0));
+    [mixed.permute(&[0, 2, 1, 3])?.with_dims(2..4, &widths[2..])].into_iter().chain(present).collect()
 }
 
 fn all_reduce<'g>(it: &Node<'_, 'g>) -> Outputs<'g> {
