@@ -31,7 +31,7 @@ pub(crate) use self::weights::{EntryWeights, Supply};
 use crate::Backend;
 use crate::bank::Lookup;
 use crate::diagnostics::{Diagnostics, Severity};
-use crate::ir::{Choice, Entry, Fault};
+use crate::ir::{Choice, Entry, Fault, Node};
 use crate::options::ISAS;
 
 /// The one list that dispatch tables, symbols, `explain` and snapshots are made from.
@@ -132,10 +132,11 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, notes: &mut Diagnostic
     Ok(lowered)
 }
 
-/// Once for each kernel.
+/// Once for each operator.
 fn note_host_nodes(entries: &[Entry], backend: Backend, diagnostics: &mut Diagnostics) {
     let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.graph.nodes), HashSet::new());
-    for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(&node.kind)) {
+    let kind = |node: &Node| node.labels().first().map_or(&node.kind, |label| &label.kind).clone();
+    for node in nodes.filter(|node| node.is_on_host(backend) && noted.insert(kind(node))) {
         let cause = if node.op.tile().is_some() { "is in the tile form" } else { "has no CUDA kernel" };
         let message = format!("{node} {cause}, so in a call on a GPU it runs on the host");
         diagnostics.report(Severity::Note, &node.place, message).help("`explain` shows what is copied for it");

@@ -89,7 +89,7 @@ fn a_loop_ends_at_its_limits() {
     assert_eq!(refusal("loop_limit", "8", 6), None);
     assert_has(
         &refusal("loop_limit", "7", 6).unwrap(),
-        &["(Loop)", "not ended after 7 turns, the session's `loop_limit`"],
+        &["`last,y,all_node`", "not ended after 7 turns, the session's `loop_limit`"],
     );
     assert_has(
         &refusal("memory_budget", "64KiB", 0).unwrap(),
