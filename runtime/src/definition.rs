@@ -319,7 +319,7 @@ impl Setting {
 }
 
 impl Node {
-    pub(crate) fn as_move(&self) -> Option<&Move> {
+    pub(crate) const fn as_move(&self) -> Option<&Move> {
         if let ShapeRule::Move(own, _) = &self.shapes { Some(own) } else { None }
     }
 }

@@ -20,9 +20,8 @@ use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::execute::Program;
 use crate::measure::Trial;
 use crate::monitor::Slot;
-use crate::plan::Shared;
+use crate::plan::{Linked, Shared};
 use crate::signature::Call;
-use crate::weights::{LOADER, Loader};
 use crate::{Attribute, DType, Device, Input, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
 use gears::GearIndex;
 pub use info::{Dimension, Info, TensorInfo};
@@ -35,7 +34,7 @@ pub use warm_up::GearSpeed;
 /// callers that learn of an entry at run time.
 pub struct Entry {
     definition: &'static Definition,
-    loader: Option<&'static Loader>,
+    linked: Linked,
     tables: OnceLock<Tables>,
     misses: AtomicU64,
 }
@@ -63,9 +62,7 @@ pub struct Stats {
 impl Entry {
     #[doc(hidden)]
     pub const fn new(definition: &'static Definition) -> Self {
-        let loader =
-            if definition.weights.is_empty() && definition.constants.is_empty() { None } else { Some(&LOADER) };
-        Self { definition, loader, tables: OnceLock::new(), misses: AtomicU64::new(0) }
+        Self { definition, linked: Linked::of(definition), tables: OnceLock::new(), misses: AtomicU64::new(0) }
     }
 
     #[doc(hidden)]
@@ -84,7 +81,7 @@ impl Entry {
         attributes: &[Attribute],
     ) -> Result<Plan> {
         let program = self.program(Call { definition: self.definition, inputs, arguments: attributes }, session);
-        let plan = program.and_then(|(program, slot)| Plan::new(session, program, self.loader, attributes, slot));
+        let plan = program.and_then(|(program, slot)| Plan::new(session, program, self.linked, attributes, slot));
         plan.map_err(|error| error.within(self.name()))
     }
 
@@ -108,7 +105,7 @@ impl Entry {
         };
         let (dtype, variants) = (definition.dtypes[dtype], [aligned, unaligned]);
         let program = Program::new(&call, session, dtype, variants, trial.tunings, !trial.keeps_products_apart)?;
-        Plan::new(session, Shared::Own(program.into()), self.loader, attributes, Slot::default())
+        Plan::new(session, Shared::Own(program.into()), self.linked, attributes, Slot::default())
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.

@@ -44,7 +44,7 @@ impl Weights {
     pub fn pack(entry: &'static Entry, tensors: &[(&str, View<'_>)]) -> Result<Self> {
         let fixed = entry.definition.sources().filter(|source| source.fixed.is_some()).map(|source| source.name);
         entry.arrange("weight", entry.weights().chain(fixed), tensors.iter().copied())?;
-        entry.loader.map_or_else(|| Ok(Self::default()), |loader| (loader.pack)(entry.definition, tensors))
+        entry.linked.loader.map_or_else(|| Ok(Self::default()), |loader| (loader.pack)(entry.definition, tensors))
     }
 }
 
@@ -60,7 +60,7 @@ fn load(
 
 fn file_of(entries: &[&'static Entry]) -> Result<(&'static Loader, &'static WeightsFile)> {
     let file = |weight: &Weight| if let Supply::File(file, _) = weight.supply { Some(file) } else { None };
-    match entries.iter().find_map(|entry| entry.loader.zip(entry.definition.weights.iter().find_map(file))) {
+    match entries.iter().find_map(|entry| entry.linked.loader.zip(entry.definition.weights.iter().find_map(file))) {
         Some(found) => Ok(found),
         None => refuse!(Weights, "this library was built with no weights file"),
     }

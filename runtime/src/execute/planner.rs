@@ -46,6 +46,9 @@ impl Planner<'_> {
         let node = &self.definition.nodes[index];
         match (&node.shapes, steps) {
             _ if self.is_skipped(node) => Ok(Work::Skipped),
+            (_, [Step::OnHost(..) | Step::Cuda(..) | Step::OnGpu(..), _]) if self.session.gpu().is_none() => {
+                unreachable!("only a session on a GPU takes their variants")
+            }
             (ShapeRule::Patterns { .. }, [Step::Tile(aligned), Step::Tile(unaligned)]) => {
                 self.tile_work(node, [aligned, unaligned]).map(Work::Tiles)
             }

@@ -16,13 +16,14 @@ use std::sync::Arc;
 
 use gearsmith_core::limits;
 
+use crate::definition::Definition;
 use crate::error::{Result, refuse};
 use crate::execute::{Planned, Program};
 use crate::memory::Address;
 use crate::monitor::Slot;
 use crate::signature::names;
 use crate::tensor::{Inputs, Outputs};
-use crate::weights::Loader;
+use crate::weights::{LOADER, Loader};
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
 
@@ -37,9 +38,32 @@ pub struct Plan {
     arguments: [f32; limits::ATTRIBUTES],
     /// Where each weight lies, if there are any. The session keeps them.
     weights: Option<Arc<[Address]>>,
-    loader: Option<&'static Loader>,
+    linked: Linked,
     /// Where the session's monitor counts its calls.
     slot: Slot,
+}
+
+/// The code that only some entries need. A program without such an entry links none of it.
+#[derive(Clone, Copy)]
+pub(crate) struct Linked {
+    pub loader: Option<&'static Loader>,
+    stages: Option<stages::Stages>,
+}
+
+impl Linked {
+    pub const fn of(definition: &Definition) -> Self {
+        let (mut linked, mut nodes) = (Self { loader: None, stages: None }, definition.nodes);
+        if !definition.weights.is_empty() || !definition.constants.is_empty() {
+            linked.loader = Some(&LOADER);
+        }
+        while let [node, rest @ ..] = nodes {
+            if matches!(node.as_move(), Some(own) if own.ends_stage()) {
+                linked.stages = Some(Plan::call_in_stages);
+            }
+            nodes = rest;
+        }
+        linked
+    }
 }
 
 /// A program that the entry keeps for good, or one that may outlive its place there.
@@ -65,15 +89,15 @@ impl Plan {
     pub(crate) fn new(
         session: &Session,
         program: Shared,
-        loader: Option<&'static Loader>,
+        linked: Linked,
         given: &[Attribute],
         slot: Slot,
     ) -> Result<Self> {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
-        let weights = loader.map(|loader| program.weights_in(session, loader)).transpose()?;
+        let weights = linked.loader.map(|loader| program.weights_in(session, loader)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
-        Ok(Self { session: session.clone(), program, arguments, weights, loader, slot })
+        Ok(Self { session: session.clone(), program, arguments, weights, linked, slot })
     }
 
     /// Runs a call under the session's monitor.

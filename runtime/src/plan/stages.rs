@@ -13,6 +13,8 @@ use crate::tensor::{Input, Raw};
 use crate::workspace::with_slack;
 use crate::{Device, Session, Tensor, Workspace};
 
+pub(super) type Stages = fn(&Plan, &[Input<'_>], &mut [Tensor]) -> Result<()>;
+
 impl Plan {
     pub(super) fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
         let (buffers, device) = (Buffers { program: &self.program, inputs, outputs: &[] }, self.program.device);
@@ -79,7 +81,7 @@ impl Plan {
             let next = self.program.later.get(shapes, || before.next_stage(&self.session, &shapes[known..]))?;
             self.session.memory_budget().map_or(Ok(()), |budget| next.check_budget(budget))?;
             // A GPU's steps choose how their weights lie.
-            if let Some(loader) = self.loader.filter(|_| device != Device::Cpu) {
+            if let Some(loader) = self.linked.loader.filter(|_| device != Device::Cpu) {
                 weights = Some(next.weights_in(&self.session, loader)?);
             }
             (first, kept) = (before.steps.len(), before.arena.bytes);

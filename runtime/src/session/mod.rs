@@ -144,8 +144,10 @@ impl Session {
         self.0.device
     }
 
+    /// Without the feature, the optimiser can tell that there is none, and drops all that needs one.
+    #[inline]
     pub(crate) fn gpu(&self) -> Option<&'static dyn Gpu> {
-        self.0.gpu
+        self.0.gpu.filter(|_| cfg!(feature = "cuda"))
     }
 
     pub(crate) fn refuses_host_data(&self) -> bool {

@@ -104,8 +104,7 @@ fn f16_goes_to_npy_and_bf16_to_safetensors() {
 fn a_faulty_file_is_named_with_its_fault() {
     let records = b"\x93NUMPY\x01\x00\x19\x00{'descr': [('a', '<f4')]}";
     let cases = [
-        (npy("<f8", "False", "(1,)", [0; 8]), "it holds float64, which kernels do not take"),
-        (npy("<u2", "False", "(1,)", [0; 2]), "it holds `<u2`"),
+        (npy("<c8", "False", "(1,)", [0; 8]), "it holds `<c8`, but a tensor holds floats"),
         (floats("(2, 4)", &WEIGHTS[1..]), "it is cut short: f32[2, 4] takes 32 bytes, but there are 28"),
         (floats("(4294967296, 4294967296, 2)", &[]), "shape [4294967296, 4294967296, 2] has more elements than"),
         (floats("(2, 4", &WEIGHTS), "its header is damaged"),

@@ -115,7 +115,7 @@ impl Move {
     }
 
     /// Whether the next stage begins with it, since what follows depends on the data that it reads.
-    pub fn ends_stage(&self) -> bool {
+    pub const fn ends_stage(&self) -> bool {
         matches!(self, Self::Size | Self::Enter { .. } | Self::Again { .. })
     }
 

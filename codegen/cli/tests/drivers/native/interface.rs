@@ -31,7 +31,7 @@ fn a_library_exports_what_its_headers_declare_and_nothing_else() {
     }
     let folder = Folder::with_libraries();
     let code = HEADERS.map(|name| declarations(&folder.read(name))).concat();
-    let code = code.replace("gearsmith_image_settings(", "the inline function");
+    let code = code.replace("gearsmith_image_settings(", "the inline function").replace("(*GearsmithAllocate)(", "");
     let before_parentheses = code.split_inclusive('(').filter_map(|part| part.strip_suffix('('));
     let declared: BTreeSet<&str> = before_parentheses.filter_map(|part| part.rsplit([' ', '*']).next()).collect();
 
