@@ -136,6 +136,15 @@ CASES = {
         {"start": 0},
         {"turns": "min(n, 6)", "on": "n > 1"},
     ),
+    "guarded_sizes": Case(
+        """(float[n] x, int64 turns) => (float[?] y, float[?,1,3] rows, int64[?,1] at) { s = Size(x) c = Less(s, six)
+        y = If(c) <else_branch = e () => (float[?] u) { u = Neg(x) }, then_branch = t () => (float[?] p) {
+        r = Range(start, s, step) g = Gather(w, r) rest = Sub(s, last) q = Div(six, rest) k = Gather(w, q) p = Add(g, k) }>
+        rows, at = Loop(turns, "") <body = b (int64[1] i, bool[1] on) => (bool[1] d, float[1,3] row, int64[1] j) {
+        d = Identity(on) j = Add(i, one) v = Gather(w, s) sliced = Slice(table, i, j) row = Mul(sliced, v) }> }""",
+        {"six": 6, "start": 0, "step": 1, "last": 19, "one": [1], "w": normal(6), "table": normal(4, 3)},
+        {"turns": "3 * (n < 6)"},
+    ),
     "scan_of_any_length": Case(
         """(float[m,n] x, float[n,m] v, float[m] h) => (float[m] last, float[m,n] y) { last, y = Scan
         <num_scan_inputs=2, scan_input_axes=[1,0], scan_input_directions=[0,1], scan_output_axes=[1],

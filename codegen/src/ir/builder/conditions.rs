@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use gearsmith_core::moves::{Condition, Rearrangement};
+use gearsmith_core::moves::{Condition, Integer, Interpreted, Rearrangement};
 use gearsmith_core::{DType, Dim, Move};
 
 use super::tensor::{Assumed, GraphBuilder, Requirement, Tensor, TensorDef, live};
-use crate::ir::{Expr, Int, Op};
+use crate::ir::{Expr, Int, Map, Op};
 
 impl Assumed {
     /// Adds a requirement, unless it is there already or always holds.
@@ -45,6 +45,31 @@ impl<'g> GraphBuilder<'g> {
             self.add(Op::Move(Move::Require(condition), sizes), &[], DType::Bool)?.must_be_valid();
         }
         Ok(())
+    }
+
+    /// An operation that calls compute. In a branch, one that can fail runs only if that is taken, even if it reads
+    /// nothing but constants and sizes.
+    pub(super) fn computed(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
+        let mut inputs = inputs.to_vec();
+        let is_computed = inputs.iter().position(|x| x.data().is_none());
+        let fails_by_data = matches!(
+            op,
+            Op::Move(
+                Move::Gather(_)
+                    | Move::Scatter(_)
+                    | Move::Accumulate { .. }
+                    | Move::Interpreted(Interpreted::Combine(_)),
+                _
+            ) | Op::Map(Map::Integer(Integer::Div | Integer::Rem | Integer::Mod | Integer::Pow))
+        );
+        if let Some(guard) = self.guard.borrow().clone()
+            && inputs.iter().all(|x| !x.is_gated || x.assumed.get().is_some())
+            && (fails_by_data || may_be_invalid(&op, &inputs, &shape))
+            && let Some(x) = inputs.get_mut(is_computed.unwrap_or(0))
+        {
+            *x = self.shared(Op::Move(Move::Branch, vec![guard]), &[*x], x.dtype, x.shape.clone());
+        }
+        self.shared(op, &inputs, dtype, shape)
     }
 
     /// An integer as a dim, which it cannot be if it is negative.

@@ -100,7 +100,7 @@ fn provided<'g>(op: &Op, inputs: &[Tensor<'g>], folded: Tensor<'g>, mut assumed:
     if assumed.requirements.is_empty() {
         return folded;
     }
-    let computed = graph.shared(op.clone(), inputs, folded.dtype, folded.shape.clone());
+    let computed = graph.computed(op.clone(), inputs, folded.dtype, folded.shape.clone());
     // A float, or a long list, has no integers to assume.
     if folded.ints().is_some() {
         _ = computed.assumed.set(assumed);

@@ -57,7 +57,7 @@ impl<'g> GraphBuilder<'g> {
             return simpler;
         }
         let folded = fold::eagerly(self, &op, inputs, dtype, &shape)?;
-        Ok(folded.unwrap_or_else(|| self.shared(op, inputs, dtype, shape)))
+        Ok(folded.unwrap_or_else(|| self.computed(op, inputs, dtype, shape)))
     }
 
     /// The integers below `length`.

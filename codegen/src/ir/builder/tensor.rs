@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use gearsmith_core::limits::LONGEST;
 use gearsmith_core::moves::Condition;
-use gearsmith_core::{DType, Recipe};
+use gearsmith_core::{DType, Move, Recipe};
 use typed_arena::Arena;
 
 use crate::ir::operator::Operator;
@@ -55,6 +55,8 @@ pub(crate) struct TensorDef<'g> {
     pub labels: Rc<[Label]>,
     pub name: OnceCell<String>,
     pub assumed: OnceCell<Assumed>,
+    /// Whether it follows from what a branch lets pass.
+    pub is_gated: bool,
     /// How often it is read, as of the current pass.
     pub uses: Cell<usize>,
 }
@@ -141,6 +143,7 @@ impl<'g> GraphBuilder<'g> {
     /// A tensor that equals no other.
     pub fn push(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
         let (id, labels, inputs) = (self.values.len(), self.labels.borrow().clone(), inputs.to_vec());
+        let is_gated = matches!(op, Op::Move(Move::Branch, _)) || inputs.iter().any(|input| input.is_gated);
         self.values.alloc(TensorDef {
             graph: self,
             id,
@@ -151,6 +154,7 @@ impl<'g> GraphBuilder<'g> {
             labels,
             name: OnceCell::new(),
             assumed: OnceCell::new(),
+            is_gated,
             uses: 1.into(),
         })
     }

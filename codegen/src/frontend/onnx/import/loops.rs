@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use gearsmith_core::moves::{Condition, Integer};
-use gearsmith_core::{DType, Dim, Move, limits};
+use gearsmith_core::{DType, Dim, DimOp, Move, limits};
 
 use super::control::{is_lost, subgraph};
 use super::{Importer, Results, sequences};
 use crate::frontend::onnx::node::{Node, Outcome, axis};
 use crate::frontend::onnx::proto;
 use crate::frontend::onnx::scope::Named;
-use crate::ir::builder::Tensor;
+use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Op};
 
 /// The nodes of all turns together. A loop that carries a sequence has no other way, and goes on past this.
@@ -103,7 +103,13 @@ impl<'a, 'g> Importer<'a, 'g> {
         };
         let (is_scan, count, slices) =
             (!own.scanned.is_empty(), carried.len(), own.scanned.iter().map(slice).collect::<Outcome<_>>()?);
-        let counted = if is_scan { Vec::new() } else { [index, self.truth()].map(Named::Tensor).into() };
+        // The body says whether these two are scalars or lists.
+        let ranked = |(x, declared): (Tensor<'g>, &proto::ValueInfo)| {
+            let is_list = declared.tensor().is_ok_and(|(_, dims)| dims.is_some_and(|dims| !dims.is_empty()));
+            x.unsqueeze(0, is_list.into()).map(Named::Tensor)
+        };
+        let counted = [index, self.truth()].into_iter().zip(&own.body.inputs).filter(|_| !is_scan);
+        let counted = counted.map(ranked).collect::<Outcome<_>>()?;
         let mut carried = self.body(own.body, [counted, carried, slices].concat(), condition)?;
         if carried.len() < count + usize::from(!is_scan) {
             return Err("its body has too few outputs".into());
@@ -120,6 +126,12 @@ impl<'a, 'g> Importer<'a, 'g> {
         let Some(most) = own.most_turns.map_or(Ok(Some(i64::MAX)), number)? else { return Ok(None) };
         let (before, mut turns) = (self.mark(), Vec::new());
         let must = state.carried.iter().any(|value| matches!(value, Named::Sequence(_)));
+        // Exporters give a `while` loop the greatest count that there is.
+        if !must
+            && (MOST_UNROLLED as i64..i32::MAX.into()).contains(&most.saturating_mul(own.body.nodes.len() as i64 + 1))
+        {
+            return Ok(None);
+        }
         while (turns.len() as i64) < most {
             match number(state.goes_on)? {
                 Some(0) => break,
@@ -159,9 +171,8 @@ impl<'a, 'g> Importer<'a, 'g> {
         let is_reached = graph.int(&graph.guard.borrow().clone().unwrap_or(Expr::constant(1))).not()?.not()?;
         let has_turns = has_turn(graph.int(0), first.goes_on)?.combine(Integer::And, is_reached)?;
         let enter = graph.enter(has_turns, &initial, &self.outer_tensors(own))?;
-        let (runs, name) = (&enter.shape[1], |slot: usize| {
-            own.body.outputs.get(slot + usize::from(own.scanned.is_empty())).map_or("", |it| &it.name)
-        });
+        let declared = |result: usize| own.body.outputs.get(result + usize::from(own.scanned.is_empty()));
+        let (runs, name) = (&enter.shape[1], |result: usize| declared(result).map_or("", |it| &it.name));
 
         let mut types =
             Vec::from_iter(initial.iter().map(|x| (x.dtype, Vec::from_iter(x.shape.iter().cloned().map(Some)))));
@@ -203,7 +214,8 @@ impl<'a, 'g> Importer<'a, 'g> {
         )?;
         let results = types.into_iter().enumerate().filter(|(slot, _)| *slot != first.carried.len());
         let result = |(output, (slot, ty)): (usize, (usize, (DType, _)))| {
-            again.held(slot, ty.clone(), name(output))?.copied(ty.0)
+            let x = again.held(slot, ty.clone(), name(output))?.copied(ty.0)?;
+            if output < first.carried.len() { Ok(x) } else { as_declared(x, &ty.1, declared(output)) }
         };
         results.enumerate().map(result).map(|x| x.map(Named::Tensor)).collect()
     }
@@ -226,4 +238,15 @@ impl<'a, 'g> Importer<'a, 'g> {
         tensors.retain(|x| x.data().is_none());
         tensors
     }
+}
+
+/// What a loop has gathered. Without a turn, a dim that only the turns could tell is as the body declares it, or else 0.
+fn as_declared<'g>(x: Tensor<'g>, known: &[Option<Expr>], declared: Option<&proto::ValueInfo>) -> Built<'g> {
+    let declared = declared.and_then(|it| it.tensor().ok()?.1).filter(|dims| dims.len() + 1 == x.rank());
+    let (mut shape, is_empty) = (x.shape.clone(), Expr::constant(1).apply(DimOp::Sub, &x.shape[0]));
+    for (axis, dim) in (1..).zip(declared.unwrap_or_default()).filter(|(axis, _)| known[*axis].is_none()) {
+        let size = Expr::constant(dim.size.and_then(|size| size.try_into().ok()).unwrap_or(0));
+        shape[axis] = shape[axis].apply(DimOp::Add, &size.apply(DimOp::Mul, &is_empty));
+    }
+    x.reshape(&shape)
 }

@@ -23,7 +23,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         let x = it.input(0)?.as_float()?;
         let axes = axes(it.list("axes").unwrap_or(&[0, 2, 3]), x.rank())?;
         let centred = x.minus(mean(x, &axes)?)?;
-        one(centred.over(mean(centred.times(centred)?, &axes)?.unary(Unary::Sqrt)?.plus(1e-9)?))
+        one(centred.over(mean(centred.times(centred)?, &axes)?.unary(Unary::Sqrt)?.plus(it.float("epsilon", 1e-9))?))
     }),
     ("LRN", "", across_channels),
 ];

@@ -208,7 +208,12 @@ fn deformed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let [rows, columns] = [0, 1].map(|side| own.taps(x, side, &x.shape[2 + side])?.wanted.as_float()?.transposed());
     let (rows, columns, kernel) = (rows?, columns?, [&images.shape[..1], &w.shape[2..]].concat());
     let sides = [rows.shape[1].clone(), columns.shape[1].clone()];
-    let offsets = node.input(2)?.as_float()?.reshape(&[&kernel[..], &[Expr::constant(2)], &sides].concat())?;
+    // With as many elements, and sides that broadcast, it has the sides of the result.
+    let by_tap = |position: usize, dims: &[Expr]| {
+        let x = node.ranked(position, 4..=4)?.as_float()?.with_dims(0..2, dims)?;
+        x.reshape(&[dims, &sides].concat()).map(|fitted| fitted.must_be_valid()).map(|()| x)
+    };
+    let offsets = by_tap(2, &[&kernel[..], &[Expr::constant(2)]].concat())?;
     let between = |side: usize, regular: Tensor<'g>| {
         let place = offsets.at(3, side)?.plus(regular)?;
         let (below, past) = (place.unary(Floor)?, place.minus(place.unary(Floor)?)?);
@@ -217,8 +222,8 @@ fn deformed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let taps = [between(0, rows.unsqueeze(2, 1)?.unsqueeze(1, 1)?)?, between(1, columns.unsqueeze(1, 1)?)?];
     let mut terms =
         total(&weighted(images, node.graph.count(&images.shape[0])?.unsqueeze(1, 4)?, &taps)?, Integer::Add)?;
-    if let Some(mask) = node.optional(4) {
-        terms = terms.times(mask.reshape(&[&kernel[..], &sides, &[Expr::constant(1)]].concat())?)?;
+    if node.optional(4).is_some() {
+        terms = terms.times(by_tap(4, &kernel)?.unsqueeze(5, 1)?)?;
     }
     let channels = x.shape[1].apply(DimOp::Mul, &Expr::product(&w.shape[2..]));
     let terms = terms.permute(&[0, 5, 1, 2, 3, 4])?.with_dims(0..4, &[x.shape[0].clone(), channels])?;

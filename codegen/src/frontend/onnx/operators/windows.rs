@@ -5,6 +5,7 @@ use gearsmith_core::moves::Integer;
 use gearsmith_core::{Contraction, DType, Dim};
 
 use super::Given::{Int, Ints};
+use super::indexing::surrounded;
 use super::reductions::{combined, mean};
 use super::{Operator, taps};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
@@ -89,7 +90,14 @@ fn causal_convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let past = node.optional(3).map_or_else(|| x.number(0.0).cast(x.dtype), Ok)?;
     let samples = past.expand(&[&x.shape[..2], std::slice::from_ref(&history)].concat())?.concat(&[x], 2)?;
     let given = [("group", Int(channels as i64)), ("dilations", Ints(&[dilation]))];
-    let y = node.call("Conv", [Some(samples), Some(w), node.optional(2)], &given)?;
+    // One more sample keeps the window within them when there are no new ones.
+    let padded = surrounded(samples, 2, [&Expr::default(), &Expr::constant(1)], x.number(0.0))?;
+    let y = node.call("Conv", [Some(padded), Some(w), node.optional(2)], &given)?.slice(
+        2,
+        &Expr::default(),
+        &x.shape[2],
+        1,
+    )?;
     let y =
         if node.word("activation", &["none", "silu", "swish"])? == "none" { y } else { y.kernel("silu", &[], &[])? };
     Ok(vec![y, samples.slice(2, &x.shape[2], &history, 1)?])
