@@ -123,7 +123,10 @@ fn shift<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn shrink<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, bias, limit) = (node.input(0)?.as_float()?, node.float("bias", 0.0), node.float("lambd", 0.5));
+    let x = node
+        .input(0)
+        .and_then(|x| if x.dtype.is_float() || x.dtype.is_byte() { x.as_float() } else { x.cast(DType::F64) })?;
+    let (bias, limit) = (node.float("bias", 0.0), node.float("lambd", 0.5));
     let above = x.number(limit).less(x)?.select(x.minus(bias)?, x.number(0.0))?;
     one(x.less(-limit)?.select(x.plus(bias)?, above)?.cast(node.input(0)?.dtype))
 }
