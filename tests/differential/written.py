@@ -166,6 +166,13 @@ CASES = {
         {"s": "random.integers(1, 99, shape) * -7"}
         | {name: f"random.integers(0, 2**{bits}, shape, 'u8')" for name, bits in (("a", 64), ("b", 32), ("w", 32))},
     ),
+    "sizes_through_floats": Case(
+        """(float[n,m] x) => (float[?,?] y, int64[1] side) { s = Shape<end=1>(x) f = Cast<to=11>(s) r = Sqrt(f)
+        side = Cast<to=7>(r) big = Less(one, side) p = Slice(x, first, side) c = Size(p) g = Cast<to=1>(c) l = Log(g)
+        k = Cast<to=7>(l) end = Add(k, one) y = If(big) <then_branch = a () => (float[?,?] u) {
+        u = Slice(p, first, end, one) }, else_branch = b () => (float[?,?] v) { v = Neg(x) }> }""",
+        NOTHING,
+    ),
     "sizes_from_data": Case(
         """(float[n,m] x, int64[2] shape, int64[1] end, float step) => (float[?,?] y, float[?] z) {
         r = Reshape(x, shape) y = Slice(r, first, end) z = Range(zero, four, step) }""",

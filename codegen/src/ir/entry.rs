@@ -69,7 +69,8 @@ impl Entry {
 
     /// Whether the data of a call decides a shape or a branch.
     pub fn depends_on_data(&self) -> bool {
-        self.graph.nodes.iter().any(|node| matches!(node.op, Op::Move(own, _) if own.ends_stage()))
+        let mut nodes = self.graph.nodes.iter().zip(self.graph.follows_from_shapes());
+        nodes.any(|(node, is_known)| !is_known && matches!(node.op, Op::Move(own, _) if own.ends_stage()))
     }
 
     pub fn choices(&self) -> Vec<Choice> {

@@ -185,6 +185,19 @@ impl Graph {
         (!self.is_external(value) && may_be_wide).then_some(value)
     }
 
+    /// For each node, whether its results follow from the shapes of the inputs, whatever their elements are.
+    pub fn follows_from_shapes(&self) -> Vec<bool> {
+        let mut is_known = Vec::from_iter(self.values.iter().map(|value| value.weight.is_some()));
+        let follows = |node: &Node| {
+            let follows = node.inputs.iter().all(|&value| is_known[value])
+                && node.measures.iter().all(|it| it.value.0 < self.inputs || is_known[it.value])
+                && !matches!(node.op, Op::Move(own, _) if !own.is_pure());
+            node.outputs.iter().for_each(|&value| is_known[value] = follows);
+            follows
+        };
+        self.nodes.iter().map(follows).collect()
+    }
+
     /// For each node, whether it is a map of an epilogue.
     pub fn in_epilogue(&self) -> Vec<bool> {
         let mut marks = vec![false; self.nodes.len()];

@@ -5,18 +5,19 @@ use std::collections::HashMap;
 use gearsmith_core::{Contraction, Move, Role};
 
 use crate::Backend;
-use crate::ir::{Entry, Node, Op};
+use crate::ir::{Entry, Graph, Node, Op};
 
 /// Puts each node that waits after all that do not depend on it. So sizes from data are read in few stages, and the
 /// other nodes run while the host does what a GPU leaves to it. No node crosses either end of a loop, and what the loop
-/// holds comes right after those.
+/// holds comes right after those. The sizes that a plan can compute come before all else.
 pub(super) fn defer_waiting_nodes(Entry { graph, options, .. }: &mut Entry) {
     // How many nodes of either kind lie on the longest way to each value.
     let (mut depths, overlaps_host) = (vec![[0; 2]; graph.values.len()], options.scheduling().overlaps_host);
     // How many ends of loops there are so far, and up to each of them.
     let (mut ends, mut ends_at) = (0, HashMap::new());
-    let key = |node: &Node| {
+    let key = |(node, is_early): (&Node, bool)| {
         let place = match node.op {
+            _ if is_early => (0, 0),
             Op::Move(Move::Enter { .. } | Move::Again { .. }, _) => {
                 ends += 1;
                 ends_at.insert(node.outputs[0], ends);
@@ -32,7 +33,17 @@ pub(super) fn defer_waiting_nodes(Entry { graph, options, .. }: &mut Entry) {
             .for_each(|&value| depths[value] = [0, 1].map(|kind| depth[kind] + usize::from(waits[kind])));
         (place, depth[0], waits[0], depth[1], waits[1])
     };
-    graph.sort_nodes(graph.nodes.iter().map(key).collect());
+    graph.sort_nodes(graph.nodes.iter().zip(of_early_sizes(graph)).map(key).collect());
+}
+
+/// For each node, whether it is a size that follows from shapes, or leads to one.
+fn of_early_sizes(graph: &Graph) -> Vec<bool> {
+    let (mut marks, mut is_needed) = (graph.follows_from_shapes(), vec![false; graph.values.len()]);
+    for (node, mark) in graph.nodes.iter().zip(&mut marks).rev() {
+        *mark &= matches!(node.op, Op::Move(Move::Size, _)) || node.outputs.iter().any(|&value| is_needed[value]);
+        node.reads().into_iter().for_each(|value| is_needed[value] |= *mark);
+    }
+    marks
 }
 
 /// Moves each product, with its epilogue, up behind an earlier one of the same `a`, if all that it reads is ready

@@ -81,7 +81,8 @@ impl Entry {
         attributes: &[Attribute],
     ) -> Result<Plan> {
         let program = self.program(Call { definition: self.definition, inputs, arguments: attributes }, session);
-        let plan = program.and_then(|(program, slot)| Plan::new(session, program, self.linked, attributes, slot));
+        let plan = program
+            .and_then(|(program, slot)| Plan::new(session, program, self.linked, attributes, slot, Trial::default()));
         plan.map_err(|error| error.within(self.name()))
     }
 
@@ -105,7 +106,7 @@ impl Entry {
         };
         let (dtype, variants) = (definition.dtypes[dtype], [aligned, unaligned]);
         let program = Program::new(&call, session, dtype, variants, trial.tunings, !trial.keeps_products_apart)?;
-        Plan::new(session, Shared::Own(program.into()), self.linked, attributes, Slot::default())
+        Plan::new(session, Shared::Own(program.into()), self.linked, attributes, Slot::default(), trial)
     }
 
     /// Plans, allocates the outputs and runs: on [`Session::global`], or on the GPU that an input is on.

@@ -118,7 +118,7 @@ impl Program {
             variants,
             later: Later::default(),
         };
-        let mut program = start.plan(session, &[], tunings, joins_products)?;
+        let mut program = start.plan(session, &|_| None, tunings, joins_products)?;
         let path = match program.steps.first().map(|step| &step.work) {
             Some(Work::Formula { wiring, kernels, tiling, .. }) => kernels[0].schedule.path(
                 &wiring.profile,
@@ -135,13 +135,47 @@ impl Program {
 
     /// The steps after its own, given the `shapes` that the first of those give.
     pub fn next_stage(&self, session: &Session, shapes: &[Option<Dims>]) -> Result<Self> {
-        self.plan(session, shapes, &[], true)
+        self.plan(session, &|node| shapes.get(node - self.steps.len()).cloned(), &[], true)
     }
 
+    /// This first stage and those up to a `later` one as one, with the sizes that they had.
+    pub fn joined(
+        &self,
+        later: &Self,
+        session: &Session,
+        tunings: &[(usize, &str)],
+        joins_products: bool,
+    ) -> Result<Self> {
+        let size = |node: usize| {
+            let node = later.steps.get(node)?.node;
+            let shape = later.values[node.outputs[0].0].map(|spec| spec.shape().iter().copied().collect());
+            (node.as_move() == Some(&Move::Size)).then_some(shape)
+        };
+        let (is_fused_away, (steps, concatenations, arena)) = (vec![false; self.values.len()], Default::default());
+        Self { steps, concatenations, arena, is_fused_away, ..self.clone() }.plan(
+            session,
+            &size,
+            tunings,
+            joins_products,
+        )
+    }
+
+    /// Whether it is a stage from the node `first` on that ends in sizes, and needs the elements of no input for them.
+    pub fn only_measures(&self, first: usize) -> bool {
+        let Definition { nodes, inputs, .. } = *self.definition;
+        let sizes = nodes[self.steps.len()..].iter().take_while(|node| node.as_move() == Some(&Move::Size)).count();
+        let is_known = |node: &Node| {
+            let read = &node.inputs[..node.as_move().map_or(node.inputs.len(), Move::reads)];
+            read.iter().all(|port| port.0 >= inputs) && node.as_move().is_none_or(Move::is_pure)
+        };
+        sizes > 0 && nodes[first..self.steps.len() + sizes].iter().all(is_known)
+    }
+
+    /// `given` has an answer for each node whose shape a stage has found.
     fn plan(
         &self,
         session: &Session,
-        shapes: &[Option<Dims>],
+        given: &dyn Fn(usize) -> Option<Option<Dims>>,
         tunings: &[(usize, &str)],
         joins_products: bool,
     ) -> Result<Self> {
@@ -164,7 +198,7 @@ impl Program {
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
-            let work = match index.checked_sub(self.steps.len()).map(|place| shapes.get(place)) {
+            let work = match (index >= self.steps.len()).then(|| given(index)) {
                 None => Ok(Work::Skipped),
                 Some(Some(shape)) => planner.give(node, shape.as_ref()),
                 _ if node.as_move().is_some_and(Move::ends_stage) && !planner.is_skipped(node) => break,

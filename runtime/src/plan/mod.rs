@@ -19,6 +19,7 @@ use gearsmith_core::limits;
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
 use crate::execute::{Planned, Program};
+use crate::measure::Trial;
 use crate::memory::Address;
 use crate::monitor::Slot;
 use crate::signature::names;
@@ -47,7 +48,7 @@ pub struct Plan {
 #[derive(Clone, Copy)]
 pub(crate) struct Linked {
     pub loader: Option<&'static Loader>,
-    stages: Option<stages::Stages>,
+    stages: Option<&'static stages::Stages>,
 }
 
 impl Linked {
@@ -58,7 +59,7 @@ impl Linked {
         }
         while let [node, rest @ ..] = nodes {
             if matches!(node.as_move(), Some(own) if own.ends_stage()) {
-                linked.stages = Some(Plan::call_in_stages);
+                linked.stages = Some(&stages::STAGES);
             }
             nodes = rest;
         }
@@ -92,12 +93,17 @@ impl Plan {
         linked: Linked,
         given: &[Attribute],
         slot: Slot,
+        trial: Trial<'_>,
     ) -> Result<Self> {
         let mut arguments = [0.0; limits::ATTRIBUTES];
         arguments.iter_mut().zip(given).for_each(|(argument, given)| *argument = given.float());
         let weights = linked.loader.map(|loader| program.weights_in(session, loader)).transpose()?;
         session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
-        Ok(Self { session: session.clone(), program, arguments, weights, linked, slot })
+        let plan = Self { session: session.clone(), program, arguments, weights, linked, slot };
+        match linked.stages {
+            Some(stages) => (stages.settle)(plan, trial),
+            None => Ok(plan),
+        }
     }
 
     /// Runs a call under the session's monitor.

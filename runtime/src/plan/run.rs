@@ -109,8 +109,8 @@ impl Plan {
     /// After an error the outputs may be uninitialised, and are only to be dropped.
     pub(crate) fn call_into(&self, inputs: &mut [Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
         let program = &*self.program;
-        if let Some(call_in_stages) = self.linked.stages.filter(|_| program.is_unfinished()) {
-            return self.within_entry(call_in_stages(self, inputs, outputs));
+        if let Some(stages) = self.linked.stages.filter(|_| program.is_unfinished()) {
+            return self.within_entry((stages.call)(self, inputs, outputs));
         }
         let is_on_host = inputs.iter().all(|input| input.device() == Device::Cpu);
         let device = if is_on_host { Device::Cpu } else { program.device };

@@ -8,15 +8,42 @@ use super::loops::Held;
 use super::{Plan, Shared};
 use crate::definition::Node;
 use crate::error::Result;
-use crate::execute::{External, Run};
+use crate::execute::{External, Program, Run};
+use crate::measure::Trial;
 use crate::tensor::{Input, Raw};
 use crate::workspace::with_slack;
 use crate::{Device, Session, Tensor, Workspace};
 
-pub(super) type Stages = fn(&Plan, &[Input<'_>], &mut [Tensor]) -> Result<()>;
+/// The way into this module.
+pub(super) struct Stages {
+    pub settle: fn(Plan, Trial<'_>) -> Result<Plan>,
+    pub call: fn(&Plan, &[Input<'_>], &mut [Tensor]) -> Result<()>,
+}
+
+pub(super) static STAGES: Stages = Stages { settle: Plan::settle, call: Plan::call_in_stages };
 
 impl Plan {
-    pub(super) fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
+    /// Runs the stages that only compute sizes from the shapes of the inputs, so that no call needs to stop for those.
+    fn settle(self, trial: Trial<'_>) -> Result<Self> {
+        if !self.program.only_measures(0) {
+            return Ok(self);
+        }
+        let (mut operands, session) = (vec![None; self.program.external()], &self.session);
+        let mut outputs = Vec::from_iter(self.outputs().map(|_| Tensor::NONE));
+        let Walk { program: last, mut shapes, .. } = session.spares().lend(self.program.device, 1, |workspace| {
+            // SAFETY: these stages read no input.
+            unsafe { self.run_stages(&mut operands, true, &mut outputs, workspace, Program::only_measures) }
+        })?;
+        // No stage is known by a size without a shape.
+        shapes.push(None);
+        let joined = || self.program.joined(&last, session, trial.tunings, !trial.keeps_products_apart);
+        let program = self.program.later.get(&shapes, joined)?;
+        let weights = self.linked.loader.map(|loader| program.weights_in(session, loader)).transpose()?;
+        session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
+        Ok(Self { program: Shared::Own(program), weights, ..self })
+    }
+
+    fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
         let (buffers, device) = (Buffers { program: &self.program, inputs, outputs: &[] }, self.program.device);
         let (mut as_planned, mut operands, mut copies) = (buffers.check_inputs()?, Vec::new(), Vec::new());
         buffers.check_devices(true)?;
@@ -33,7 +60,9 @@ impl Plan {
         operands.resize(self.program.external(), None);
         self.session.spares().lend(device, self.workspace_size().max(1), |workspace| {
             // SAFETY: the inputs were checked, and they and their copies outlive the run.
-            self.observed(|| unsafe { self.run_stages(&mut operands, as_planned, outputs, workspace) })
+            self.observed(|| {
+                unsafe { self.run_stages(&mut operands, as_planned, outputs, workspace, |_, _| true) }.map(drop)
+            })
         })?;
         if device != Device::Cpu && inputs.iter().all(|input| input.device() == Device::Cpu) {
             outputs.iter_mut().try_for_each(|output| output.to(Device::Cpu).map(|on_host| *output = on_host))?;
@@ -41,19 +70,22 @@ impl Plan {
         Ok(())
     }
 
+    /// Goes on for as long as `runs` holds of a stage and its first node.
+    ///
     /// # Safety
-    /// `operands` has valid inputs of the plan's shapes, on its device.
+    /// `operands` has the inputs that those stages read: valid, of the plan's shapes, and on its device.
     unsafe fn run_stages(
         &self,
         operands: &mut [Option<Raw>],
         as_planned: bool,
         outputs: &mut [Tensor],
         workspace: &mut Workspace,
-    ) -> Result<()> {
+        runs: fn(&Program, usize) -> bool,
+    ) -> Result<Walk> {
         let (definition, device, mut weights) = (self.program.definition, self.program.device, self.weights.clone());
         let mut walk = Walk { program: self.program.clone(), shapes: Vec::new(), loops: Vec::new(), ended: None };
         let (mut first, mut kept) = (0, 0);
-        loop {
+        while runs(&walk.program, first) {
             let program = walk.program.clone();
             for (output, value) in outputs.iter_mut().zip(definition.inputs..) {
                 if let (None, Some(spec)) = (operands[value], &program.values[value]) {
@@ -72,7 +104,7 @@ impl Plan {
                 walk.restore(&definition.nodes[first..program.steps.len()], &find)?;
                 run.execute(start)?;
                 if !program.is_unfinished() {
-                    return Ok(());
+                    break;
                 }
                 walk.read(&find, &self.session).map_err(|error| definition.at_node(program.steps.len(), error))?
             };
@@ -87,6 +119,7 @@ impl Plan {
             (first, kept) = (before.steps.len(), before.arena.bytes);
             walk.program = Shared::Own(next);
         }
+        Ok(walk)
     }
 }
 

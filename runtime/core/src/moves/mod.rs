@@ -119,6 +119,11 @@ impl Move {
         matches!(self, Self::Size | Self::Enter { .. } | Self::Again { .. })
     }
 
+    /// Whether it gives the same in every call with the same inputs, and can do so alone.
+    pub fn is_pure(&self) -> bool {
+        !matches!(self, Self::Algorithm(Algorithm::Random { .. }) | Self::AllReduce | Self::Enter { .. })
+    }
+
     /// Whether some dims of its output may be new symbols.
     pub fn defines_dims(&self) -> bool {
         matches!(self, Self::Size | Self::Either | Self::Enter { .. } | Self::Held { .. })

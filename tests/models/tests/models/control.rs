@@ -2,7 +2,7 @@
 
 use gearsmith::DType::F32;
 use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
-use gearsmith_model_tests::exact::{collatz, counted, phase, recurrent, stages};
+use gearsmith_model_tests::exact::{collatz, counted, phase, recurrent, roots, stages};
 use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
@@ -45,6 +45,21 @@ fn such_a_plan_does_not_run_on_the_callers_outputs() {
     let mut outputs = Vec::from_iter(outputs.iter_mut().map(|it| Output::from(it.view_mut())));
     let refusal = plan.run(&mut inputs[..], &mut outputs[..], &mut plan.workspace()).unwrap_err();
     assert_has(&refusal.to_string(), &["stages: its shapes or branches depend on the data"]);
+}
+
+#[test]
+fn a_size_that_follows_from_shapes_through_floats_is_known_to_the_plan() {
+    for (count, side) in [(9, 3), (24, 4), (1, 1), (9, 3)] {
+        let x = [tensors::random(F32, &[count], 1)];
+        for session in sessions() {
+            let (plan, mut binding) = (plan(&roots::ENTRY, session, &x), bind(&roots::ENTRY, session, &x));
+            assert!(!plan.depends_on_data());
+            assert_eq!(plan.outputs().next().unwrap().shape(), [side, side]);
+            binding.replay().unwrap();
+            let y = binding.outputs()[0].to(Device::Cpu).unwrap();
+            assert_eq!(array(&y).values, array(&x[0]).values[..side * side]);
+        }
+    }
 }
 
 fn count(size: i64) -> [Tensor; 1] {
