@@ -94,7 +94,7 @@ pub use mpi;
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
 pub use stream::Stream;
-pub use tensor::{Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
+pub use tensor::{Double, Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
 pub use tile::{Floats, InstructionSet, Mask, Tile, TilingData, TilingField};
 pub use weights::Weights;
 pub use workspace::{Scratch, Workspace};

@@ -88,7 +88,9 @@ CASES = {
         opset=9,
     ),
     "old_resize": Case(
-        "(float[1,1,9,m] x) => (float[1,1,?,?] y) { y = Resize(x, s) }", {"s": np.array([1, 1, 0.6, 1.7], f32)}, opset=10
+        "(float[1,1,9,m] x) => (float[1,1,?,?] y) { y = Resize(x, s) }",
+        {"s": np.array([1, 1, 0.6, 1.7], f32)},
+        opset=10,
     ),
     "unsorted": Case("(float[n] x) => (float[n] y) { y = Neg(e) e = Exp(x) }"),
     "nested_branches": Case(
@@ -120,7 +122,8 @@ CASES = {
         y, list, sums = Loop("", start, x, none) <body = b (int64 i, bool c, float[n,3] a, float[?] l)
         => (bool d, float[n,3] z, float[?] m, float[3] sum) { p = MatMul(a, w) q = Div(p, e) r = Tanh(q)
         z = Mul(r, half) sum = ReduceSum<keepdims=0>(z, first) j = Less(i, last) s = ReduceL1<keepdims=0>(z)
-        big = Less(tiny, s) d = And(j, big) k = Less(zero, sum) kept = Compress(sum, k) m = Concat<axis=0>(l, kept) }> }""",
+        big = Less(tiny, s) d = And(j, big) k = Less(zero, sum) kept = Compress(sum, k)
+        m = Concat<axis=0>(l, kept) }> }""",
         {**NOTHING, "w": normal(3, 3), "half": f32(0.5), "tiny": f32(0.1), "last": 6, "none": normal(0)},
         {"start": "n > 1"},
     ),
@@ -139,7 +142,8 @@ CASES = {
     "guarded_sizes": Case(
         """(float[n] x, int64 turns) => (float[?] y, float[?,1,3] rows, int64[?,1] at) { s = Size(x) c = Less(s, six)
         y = If(c) <else_branch = e () => (float[?] u) { u = Neg(x) }, then_branch = t () => (float[?] p) {
-        r = Range(start, s, step) g = Gather(w, r) rest = Sub(s, last) q = Div(six, rest) k = Gather(w, q) p = Add(g, k) }>
+        r = Range(start, s, step) g = Gather(w, r) rest = Sub(s, last) q = Div(six, rest) k = Gather(w, q)
+        p = Add(g, k) }>
         rows, at = Loop(turns, "") <body = b (int64[1] i, bool[1] on) => (bool[1] d, float[1,3] row, int64[1] j) {
         d = Identity(on) j = Add(i, one) v = Gather(w, s) sliced = Slice(table, i, j) row = Mul(sliced, v) }> }""",
         {"six": 6, "start": 0, "step": 1, "last": 19, "one": [1], "w": normal(6), "table": normal(4, 3)},
@@ -219,7 +223,8 @@ CASES = {
         """(float[2,4,m,3,t] v, float[2,4,n,m] x, float[2,24,n,m] o, float[2,12,n,m] k, float[t,3,t] q)
         => (float[2,6,?,?,?] y, float[2,6,n,m] z, float[3] d, int32[t,3,t] bits) { d = Einsum<equation="iji">(q)
         y = ConvTranspose<group=2, strides=[2,1,3], dilations=[2,1,1], pads=[1,0,1,2,1,0], output_padding=[1,0,1]>(v, w)
-        z = DeformConv<group=2, offset_group=2, pads=[1,1,1,1], dilations=[1,2]>(x, u, o, b, k) bits = BitCast<to=6>(q) }""",
+        z = DeformConv<group=2, offset_group=2, pads=[1,1,1,1], dilations=[1,2]>(x, u, o, b, k)
+        bits = BitCast<to=6>(q) }""",
         {"w": normal(4, 3, 3, 2, 3), "u": normal(6, 2, 3, 2), "b": normal(6)},
         opset=26,
     ),

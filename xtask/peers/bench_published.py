@@ -31,7 +31,11 @@ PAST = {
 }
 INPUTS: dict[str, models.Inputs] = {
     # Its noise is set to 0.
-    "piper": {"input": random.integers(1, 130, (1, 60)), "input_lengths": np.array([60]), "scales": np.array([0, 1, 0], f32)},
+    "piper": {
+        "input": random.integers(1, 130, (1, 60)),
+        "input_lengths": np.array([60]),
+        "scales": np.array([0, 1, 0], f32),
+    },
     "kokoro": KOKORO,
     "kokoro_int8": KOKORO,
     "silero": {

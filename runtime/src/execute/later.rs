@@ -12,7 +12,9 @@ const MOST_KEPT: usize = 16;
 
 /// Each is known by all shapes that were given up to it. The one that was used last comes first.
 #[derive(Default)]
-pub(crate) struct Later(Mutex<VecDeque<(Vec<Option<Dims>>, Arc<Program>)>>);
+pub(crate) struct Later(Mutex<VecDeque<(Shapes, Arc<Program>)>>);
+
+type Shapes = Vec<Option<Dims>>;
 
 /// A copy of a program may get other strides, so it starts with none.
 impl Clone for Later {

@@ -54,8 +54,9 @@ unsafe fn map<T: Number>(operands: Operands<'_>, function: impl Fn([T; 3]) -> Op
             let count = CHUNK.min(length - first);
             // SAFETY, throughout: the chunk lies within the innermost loop of each operand.
             (0..3).for_each(|input| unsafe { T::load(line(input), &mut chunks[input][..count]) });
-            for index in 0..count {
-                chunks[0][index] = function([0, 1, 2].map(|input| chunks[input][index])).ok_or_else(Error::by_zero)?;
+            let [own, second, third] = &mut chunks;
+            for (a, (&b, &c)) in own[..count].iter_mut().zip(second.iter().zip(&*third)) {
+                *a = function([*a, b, c]).ok_or_else(Error::by_zero)?;
             }
             unsafe { T::store(line(3), &chunks[0][..count]) };
         }

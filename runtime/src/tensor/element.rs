@@ -1,10 +1,22 @@
 use crate::DType;
 
-/// A Rust type that tensors hold: `f32`, `f64`, an integer of 8 to 64 bits, `bool`, and with the `half` feature `f16` and `bf16`.
+/// A Rust type that tensors hold: `f32`, [`Double`], an integer of 8 to 64 bits, `bool`, and with the `half` feature `f16` and `bf16`.
 pub trait Element: sealed::Plain + Copy + Default + PartialOrd + Send + Sync + 'static {
     /// Its dtype.
     const DTYPE: DType;
 }
+
+/// An `f64` in a tensor. It is wrapped so that a plain `1.0` there stays an `f32`.
+///
+/// ```
+/// use gearsmith::{DType, Double, Tensor};
+/// assert_eq!(Tensor::from_slice(&[1.0], [1])?.dtype(), DType::F32);
+/// assert_eq!(Tensor::from_slice(&[Double(1.0)], [1])?.dtype(), DType::F64);
+/// # Ok::<(), gearsmith::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[repr(transparent)]
+pub struct Double(pub f64);
 
 /// An element that is computed with as `f32`.
 pub trait Float: Element {
@@ -29,7 +41,7 @@ macro_rules! elements {
     )*};
 }
 elements!(f32 => F32, i32 => I32, i64 => I64, u8 => U8, i8 => I8, bool => Bool);
-elements!(f64 => F64, i16 => I16, u16 => U16, u32 => U32, u64 => U64);
+elements!(Double => F64, i16 => I16, u16 => U16, u32 => U32, u64 => U64);
 
 impl Float for f32 {
     #[inline(always)]

@@ -12,7 +12,7 @@ mod transfer;
 mod view;
 
 pub(crate) use copy::copy;
-pub use element::{Element, Float};
+pub use element::{Double, Element, Float};
 pub use operands::{InPlace, Input, Inputs, Output, Outputs};
 pub(crate) use operands::{Source, Target};
 pub use owned::Tensor;

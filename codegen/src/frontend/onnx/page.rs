@@ -14,7 +14,8 @@ fn page() -> String {
          Its own functions are inlined. An input that sets an axis or a rank must be a constant. Shapes and branches may\n\
          [depend on data](control.md). [ONNX's own tests](testing.md#onnxs-node-tests) say how much that covers.\n\n\
          Steps on `f64`, `i16`, `u16`, `u32` and `u64` are *interpreted*: in full precision, but on one thread and without fusion.\n\
-         So are products of integers, and `Mod` of floats. Convolutions, average pools, group norms and recurrent layers refuse `f64`.\n\n\
+         So are products of integers, and `Mod` of floats. Convolutions, average pools, group norms and recurrent layers refuse `f64`.\n\
+         In Rust, its elements are `gearsmith::Double`.\n\n\
          | Group | Operators |\n|---|---|\n"
     );
     for (group, operators) in GROUPS {

@@ -1,7 +1,7 @@
 //! Inputs on which a rewrite, a fast path or a shortcut in the arithmetic of shapes would change the result.
 
 use gearsmith::DType::{Bool, F32};
-use gearsmith::{Entry, ErrorKind, Tensor};
+use gearsmith::{Double, Entry, ErrorKind, Tensor};
 use gearsmith_codegen::Builder;
 use gearsmith_model_tests::exact::*;
 use gearsmith_test_support::{cpu, tensors};
@@ -213,12 +213,12 @@ fn an_output_must_have_the_dtype_that_it_is_declared_with() {
 #[test]
 fn doubles_and_unsigned_integers_keep_all_their_bits() {
     let (x, big) = ([0.1f64, -0.7, 1.0 + 1e-9, 0.3, 0.2, -0.4], [u64::MAX, 5, 1 << 63, 70_000, (1 << 63) + 1, 9]);
-    let inputs = [Tensor::from_slice(&x, [2, 3]).unwrap(), Tensor::from_slice(&big, [2, 3]).unwrap()];
+    let inputs = [Tensor::from_slice(&x.map(Double), [2, 3]).unwrap(), Tensor::from_slice(&big, [2, 3]).unwrap()];
     let weight = |row: usize, column: usize| (0..3).map(|at| x[3 * row + at] * x[3 * column + at]).sum::<f64>().exp();
     let y = [0, 1, 2, 3].map(|at| weight(at / 2, at % 2) / (weight(at / 2, 0) + weight(at / 2, 1)));
     for session in sessions() {
         let outputs = call(&gearsmith_model_tests::exact::wide::ENTRY, session, &inputs);
-        assert!(outputs[0].as_slice::<f64>().unwrap().iter().zip(y).all(|(ours, own)| (ours - own).abs() < 1e-15));
+        assert!(outputs[0].as_slice::<Double>().unwrap().iter().zip(y).all(|(ours, own)| (ours.0 - own).abs() < 1e-15));
         assert_eq!(outputs[1].as_slice::<f32>().unwrap(), x.map(|value| value as f32));
         assert_eq!(outputs[2].as_slice::<u64>().unwrap(), big.map(|value| value / 2));
         assert_eq!(outputs[3].as_slice::<i64>().unwrap(), [0, 1]);
