@@ -71,6 +71,12 @@ impl Expr {
         self.0.len().max(1)
     }
 
+    /// As a number, if these ranges leave it only one.
+    pub fn pinned(&self, ranges: &[Range]) -> Self {
+        let (least, most) = self.range(ranges);
+        if least == most { Self::constant(least) } else { self.clone() }
+    }
+
     /// The symbol that it is.
     pub fn as_symbol(&self) -> Option<usize> {
         if let Atom::Symbol(index, _) = self.as_atom()? { Some(*index) } else { None }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use gearsmith_core::{Dim, Dims, Frame, Listed, Move, Operand, element_count};
+use gearsmith_core::{Dims, Frame, Listed, Move, Operand, element_count};
 
 use super::dim::{Expr, Range};
 use super::entry::Entry;
@@ -31,10 +31,7 @@ impl Entry {
     /// value counts as that number.
     pub fn infer(&self, gear: Option<usize>, absent: &[ValueId]) -> Result<Inferred, Fault> {
         let (graph, ranges) = (&self.graph, self.ranges(gear));
-        let pinned = |dim: &Expr| match dim.range(&ranges) {
-            (least, most) if least == most => Expr::constant(least),
-            _ => dim.clone(),
-        };
+        let pinned = |dim: &Expr| dim.pinned(&ranges);
         let shapes = graph.values.iter().map(|value| Some(value.declared_shape()?.iter().map(pinned).collect()));
         let mut inferred = Inferred { shapes: shapes.collect(), ..Inferred::default() };
         for (index, node) in graph.nodes.iter().enumerate() {

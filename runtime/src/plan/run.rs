@@ -102,8 +102,12 @@ impl Plan {
 
     /// Allocates the outputs, and runs in a workspace that the session keeps. The outputs are on the host if all inputs are.
     pub fn call<'i>(&self, inputs: impl Inputs<'i>) -> Result<Vec<Tensor>> {
-        let mut outputs: Vec<Tensor> = self.outputs().map(|_| Tensor::NONE).collect();
+        let mut outputs = self.no_outputs();
         self.call_into(inputs.into_list().as_mut(), &mut outputs).map(|()| outputs)
+    }
+
+    pub(super) fn no_outputs(&self) -> Vec<Tensor> {
+        self.outputs().map(|_| Tensor::NONE).collect()
     }
 
     /// After an error the outputs may be uninitialised, and are only to be dropped.

@@ -20,7 +20,8 @@ pub(super) struct Stages {
     pub call: fn(&Plan, &[Input<'_>], &mut [Tensor]) -> Result<()>,
 }
 
-pub(super) static STAGES: Stages = Stages { settle: Plan::settle, call: Plan::call_in_stages };
+pub(super) static STAGES: Stages =
+    Stages { settle: Plan::settle, call: |plan, inputs, outputs| plan.call_in_stages(inputs, outputs).map(drop) };
 
 impl Plan {
     /// Runs the stages that only compute sizes from the shapes of the inputs, so that no call needs to stop for those.
@@ -28,22 +29,35 @@ impl Plan {
         if !self.program.only_measures(0) {
             return Ok(self);
         }
-        let (mut operands, session) = (vec![None; self.program.external()], &self.session);
-        let mut outputs = Vec::from_iter(self.outputs().map(|_| Tensor::NONE));
-        let Walk { program: last, mut shapes, .. } = session.spares().lend(self.program.device, 1, |workspace| {
+        let (mut operands, mut outputs) = (vec![None; self.program.external()], self.no_outputs());
+        let walk = self.session.spares().lend(self.program.device, 1, |workspace| {
             // SAFETY: these stages read no input.
             unsafe { self.run_stages(&mut operands, true, &mut outputs, workspace, Program::only_measures) }
         })?;
-        // No stage is known by a size without a shape.
+        self.joined(walk, trial)
+    }
+
+    /// With the sizes and branches that these inputs lead to, so that it can be measured on them step by step.
+    #[doc(hidden)]
+    pub fn for_inputs(self, inputs: &[Input<'_>], trial: Trial<'_>) -> Result<Self> {
+        if !self.depends_on_data() {
+            return Ok(self);
+        }
+        let walk = self.within_entry(self.call_in_stages(inputs, &mut self.no_outputs()))?;
+        self.joined(walk, trial)
+    }
+
+    fn joined(self, Walk { program: last, mut shapes, .. }: Walk, trial: Trial<'_>) -> Result<Self> {
+        // No stage is known by a last size without a shape.
         shapes.push(None);
-        let joined = || self.program.joined(&last, session, trial.tunings, !trial.keeps_products_apart);
+        let joined = || self.program.joined(&last, &self.session, trial.tunings, !trial.keeps_products_apart);
         let program = self.program.later.get(&shapes, joined)?;
-        let weights = self.linked.loader.map(|loader| program.weights_in(session, loader)).transpose()?;
-        session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
+        let weights = self.linked.loader.map(|loader| program.weights_in(&self.session, loader)).transpose()?;
+        self.session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { program: Shared::Own(program), weights, ..self })
     }
 
-    fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<()> {
+    fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<Walk> {
         let (buffers, device) = (Buffers { program: &self.program, inputs, outputs: &[] }, self.program.device);
         let (mut as_planned, mut operands, mut copies) = (buffers.check_inputs()?, Vec::new(), Vec::new());
         buffers.check_devices(true)?;
@@ -58,16 +72,14 @@ impl Plan {
             operands.push(raw);
         }
         operands.resize(self.program.external(), None);
-        self.session.spares().lend(device, self.workspace_size().max(1), |workspace| {
+        let walk = self.session.spares().lend(device, self.workspace_size().max(1), |workspace| {
             // SAFETY: the inputs were checked, and they and their copies outlive the run.
-            self.observed(|| {
-                unsafe { self.run_stages(&mut operands, as_planned, outputs, workspace, |_, _| true) }.map(drop)
-            })
+            self.observed(|| unsafe { self.run_stages(&mut operands, as_planned, outputs, workspace, |_, _| true) })
         })?;
         if device != Device::Cpu && inputs.iter().all(|input| input.device() == Device::Cpu) {
             outputs.iter_mut().try_for_each(|output| output.to(Device::Cpu).map(|on_host| *output = on_host))?;
         }
-        Ok(())
+        Ok(walk)
     }
 
     /// Goes on for as long as `runs` holds of a stage and its first node.

@@ -101,7 +101,7 @@ impl Program {
     fn plan(&self, entry: &'static Entry, sample: &Sample) -> gearsmith::Result<Plan> {
         let specs: Vec<_> = sample.inputs.iter().map(|input| input.as_ref().map(Tensor::spec)).collect();
         let trial = Trial { takes_fallback: true, keeps_products_apart: true, tunings: &[] };
-        entry.plan_trial(&self.session, &specs, &entry.parse_attributes([])?, trial)
+        entry.plan_trial(&self.session, &specs, &entry.parse_attributes([])?, trial)?.for_inputs(&sample.views(), trial)
     }
 
     fn rounded(&mut self, text: &str) -> Fallible<Rounded> {
@@ -121,6 +121,9 @@ impl Program {
         for (ours, theirs) in
             self.plan(self.entries[1], sample)?.call(&mut sample.views()[..])?.iter().zip(&sample.outputs)
         {
+            if ours.shape() != theirs.shape() {
+                return Ok(f64::INFINITY);
+            }
             let (mut error, mut norm) = (0.0, 0.0);
             for (ours, theirs) in values(ours)?.into_iter().zip(values(theirs)?) {
                 error += if ours == theirs { 0.0 } else { (ours - theirs).powi(2) };

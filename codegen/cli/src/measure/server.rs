@@ -119,12 +119,9 @@ impl Case {
         let items = lane.split(';').filter_map(|item| item.split_once(':'));
         let tunings: Vec<_> = items.filter_map(|(step, tuning)| Some((step.parse().ok()?, tuning))).collect();
         let trial = Trial { takes_fallback: lane.starts_with("fallback"), keeps_products_apart, tunings: &tunings };
-        self.entry.plan_trial(
-            &self.sessions[usize::from(lane.starts_with("one"))],
-            &self.specs,
-            &self.attributes,
-            trial,
-        )
+        let session = &self.sessions[usize::from(lane.starts_with("one"))];
+        let plan = self.entry.plan_trial(session, &self.specs, &self.attributes, trial)?;
+        if plan.depends_on_data() { plan.for_inputs(&views(&self.inputs), trial) } else { Ok(plan) }
     }
 
     fn run(&mut self, verb: &str, lane: &str) -> Fallible<String> {

@@ -145,7 +145,9 @@ pub(super) fn shapes_of_block(whole: &Entry, inputs: &[(&str, DType, &[Expr])]) 
         let name = Text { value: name.into(), ..whole.name.clone() };
         shapes.inputs.push(Input::new(name, Some(shape.iter().map(declared).collect()), Some(dtype)));
     }
-    let bounds = |dim: &Expr| dim.as_symbol().map_or((0, usize::MAX), |symbol| whole.symbols[symbol].bounds);
+    let bounds = |dim: &Expr| {
+        dim.as_symbol().and_then(|symbol| whole.symbols.get(symbol)).map_or((0, usize::MAX), |it| it.bounds)
+    };
     shapes.symbols = dims.iter().map(|dim| Symbol { name: dim.to_string(), bounds: bounds(dim) }).collect();
     shapes.geared =
         (0..dims.len()).filter(|&index| !dims[index].mentions(|symbol| !whole.geared.contains(&symbol))).collect();

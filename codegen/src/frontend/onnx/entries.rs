@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use gearsmith_core::moves::{Condition, Rearrangement};
-use gearsmith_core::{Contraction, DType, Dim};
+use gearsmith_core::{Contraction, DType, Dim, OnMiss};
 
 use super::images::{self, Preprocessed};
 use super::import::{Fault, Importer};
@@ -64,7 +64,7 @@ impl<'a> Request<'a> {
         let own = model.graph.inputs.iter().map(|input| &*input.name).filter(|name| given.contains(name));
         let count = own.clone().count();
         let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
-        let (whole, found) = self.entry(name, (shapes, &images), &outputs, &types, &ends)?;
+        let (whole, found) = self.entry(name, (&shapes, &images, false), &outputs, &types, &ends)?;
         let mut entries = vec![whole];
         for (number, block) in blocks.iter().enumerate() {
             let (_, read) = model.between(&block.inputs, &block.outputs);
@@ -75,7 +75,7 @@ impl<'a> Request<'a> {
                 Text { value: format!("{}_{number}", name.value), ..name.clone() },
                 ends::shapes_of_block(&entries[0], &inputs),
             );
-            entries.push(self.entry(&name, (shapes, &[]), &block.outputs, &types, &[])?.0);
+            entries.push(self.entry(&name, (&shapes, &[], false), &block.outputs, &types, &[])?.0);
         }
         Some(entries)
     }
@@ -84,13 +84,14 @@ impl<'a> Request<'a> {
     fn entry(
         &mut self,
         name: &Text,
-        (shapes, images): (Shapes, &[Preprocessed]),
+        (shapes, images, per_gear): (&Shapes, &[Preprocessed], bool),
         outputs: &[&'a str],
         types: &HashMap<&str, DType>,
         wanted: &[&'a str],
     ) -> Option<(Entry, Found<'a>)> {
         let (mut entry, model) =
             (shapes.entry(name, shapes.graph(), vec![DType::F32], self.options.clone()), self.model);
+        entry.on_miss = if per_gear { OnMiss::Error } else { entry.on_miss };
         let graph = GraphBuilder::new(standard_operators(), entry.hull().into_iter());
         let mut importer = Importer::new(&graph, model, self.options, self.registry);
         let names = Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value));
@@ -109,7 +110,22 @@ impl<'a> Request<'a> {
             importer.define(name, tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?);
         }
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
-        importer.run(nodes.iter().copied());
+        if per_gear {
+            importer.run_for_each_gear(&entry, &nodes, [&names, &[outputs, wanted].concat()]).ok()?;
+        } else {
+            importer.run(nodes.iter().copied());
+        }
+        let may_help = !per_gear && !shapes.geared.is_empty() && importer.faults.iter().all(|fault| fault.is_of_form);
+        if let Some(Fault { node, cause, .. }) = importer.faults.first().filter(|_| may_help) {
+            let before = self.diagnostics.clone();
+            if let Some(done) = self.entry(name, (shapes, images, true), outputs, types, wanted) {
+                let message = format!("`{}` is imported for each gear, and so has no fallback", name.value);
+                let cause = format!("with its dims open, node `{}` ({}) is refused: {cause}", node.name, node.kind);
+                self.diagnostics.report(Severity::Note, self.place, message).help(cause);
+                return Some(done);
+            }
+            *self.diagnostics = before;
+        }
         self.report(Severity::Note, &importer.notes);
         let mut find = |name: &str| {
             importer.tensor(name).map_err(|cause| _ = self.diagnostics.error(self.place, cause)).ok().flatten()

@@ -2,7 +2,7 @@
 
 use gearsmith::DType::F32;
 use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
-use gearsmith_model_tests::exact::{collatz, counted, phase, recurrent, roots, stages};
+use gearsmith_model_tests::exact::{collatz, counted, per_gear, phase, recurrent, roots, stages};
 use gearsmith_test_onnx::Model;
 use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
 
@@ -60,6 +60,29 @@ fn a_size_that_follows_from_shapes_through_floats_is_known_to_the_plan() {
             assert_eq!(array(&y).values, array(&x[0]).values[..side * side]);
         }
     }
+}
+
+#[test]
+fn what_only_the_gears_decide_is_imported_for_each() {
+    for [n, m] in [[2, 3], [2, 9], [5, 4], [2, 1]] {
+        let x = [tensors::random(F32, &[n, m], 1)];
+        let given = x[0].as_slice::<f32>().unwrap();
+        let y = Vec::from_iter((0..n * m).map(|at| given[at] + given[(n - 1) * m + at % m]));
+        for session in sessions() {
+            assert!(!plan(&per_gear::ENTRY, session, &x).depends_on_data());
+            let outputs = call(&per_gear::ENTRY, session, &x);
+            assert_eq!((outputs[0].shape(), outputs[0].as_slice::<f32>().unwrap()), (&[n, m][..], &y[..]));
+            assert_eq!(outputs[1].as_slice::<i64>().unwrap(), [n as i64]);
+        }
+    }
+    let missed = per_gear::ENTRY.plan(cpu::best(), &[Some(tensors::random(F32, &[3, 3], 1).spec())], &[]);
+    assert_eq!(missed.unwrap_err().kind(), ErrorKind::NoGear);
+    let folder = Folder::new(include_str!("../../specs/exact/per_gear.txt"));
+    assert_has(
+        &folder.warnings("gears.n = [1, 4]"),
+        &["is imported for each gear, and so has no fallback", "`rows_node`"],
+    );
+    assert_has(&folder.error("gears.m = [1, 4]"), &["node `rows_node` (SplitToSequence): the dim that it splits"]);
 }
 
 fn count(size: i64) -> [Tensor; 1] {

@@ -54,12 +54,22 @@ impl<'a, 'g> Importer<'a, 'g> {
         if inputs.len() != graph.inputs.len() {
             return Err(format!("its subgraph has {} inputs, but gets {}", graph.inputs.len(), inputs.len()));
         }
-        let (outer, labels) = (self.graph.guard.borrow().clone(), self.graph.labels.borrow().clone());
-        let guard = |own: &Expr| outer.as_ref().map_or(own.clone(), |outer| outer.apply(DimOp::Min, own));
-        self.graph.guard.replace(condition.map(guard).or(outer.clone()));
         self.scope.enter(graph, condition.cloned());
         graph.inputs.iter().zip(inputs).for_each(|(input, value)| self.scope.define(&input.name, value));
-        let outputs = self.nested(&graph.nodes, graph.outputs.iter().map(|output| &*output.name));
+        self.finish_level(&graph.nodes, graph.outputs.iter().map(|output| &*output.name))
+    }
+
+    /// Imports the nodes of the innermost level of the scope, and leaves that.
+    pub(super) fn finish_level(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'a proto::Node>,
+        outputs: impl Iterator<Item = &'a str>,
+    ) -> Results<'a, 'g> {
+        let (outer, labels) = (self.graph.guard.borrow().clone(), self.graph.labels.borrow().clone());
+        let guard = |own: &Expr| outer.as_ref().map_or(own.clone(), |outer| outer.apply(DimOp::Min, own));
+        let condition = self.scope.levels.last().and_then(|level| level.condition.as_ref());
+        self.graph.guard.replace(condition.map(guard).or(outer.clone()));
+        let outputs = self.nested(nodes, outputs);
         self.scope.levels.pop();
         self.graph.guard.replace(outer);
         self.graph.labels.replace(labels);
@@ -104,7 +114,7 @@ impl<'a, 'g> Importer<'a, 'g> {
     }
 
     /// One result of both branches. There were so many `symbols` before them.
-    fn merged(
+    pub(super) fn merged(
         &self,
         pair: [Named<'a, 'g>; 2],
         conditions: &[Expr; 2],

@@ -1,6 +1,7 @@
 //! Goes through the nodes of a model, and those of its functions and subgraphs, and makes their tensors.
 
 mod control;
+mod gears;
 mod loops;
 pub(super) mod sequences;
 
@@ -198,7 +199,11 @@ impl<'a, 'g> Importer<'a, 'g> {
         }
     }
 
-    fn nested(&mut self, nodes: &'a [proto::Node], outputs: impl Iterator<Item = &'a str>) -> Results<'a, 'g> {
+    fn nested(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'a proto::Node>,
+        outputs: impl Iterator<Item = &'a str>,
+    ) -> Results<'a, 'g> {
         const MOST_DEPTH: usize = 32;
         if self.depth == MOST_DEPTH {
             return Err(format!("its functions and branches are over the limit of {MOST_DEPTH} deep"));
