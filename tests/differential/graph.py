@@ -158,17 +158,29 @@ class Graph:
         self.values += values
         return values
 
+    def subgraph(self, draw: Callable[[], Value]) -> tuple[Value, onnx.GraphProto]:
+        """Its nodes stay in the list too, where nothing needs them."""
+        first, counts = len(self.nodes), (len(self.values), len(self.outputs))
+        try:
+            result = self.node("Abs", draw())
+        finally:
+            del self.values[counts[0] :], self.outputs[counts[1] :]
+        return result, helper.make_graph(self.nodes[first:], "inner", [], [declared(result.name, result.arrays[0])])
+
+    def loop(self, twice: Value, draw: Callable[[], Value]) -> Value:
+        """A `Loop` that stacks what two turns give."""
+        result, body = self.subgraph(draw)
+        name = f"t{len(self.nodes)}_0"
+        index, goes_on = declared(f"{name}_turn", np.array(0), []), declared(f"{name}_on", np.array(True), [])
+        body.input.extend([index, goes_on])
+        body.output.insert(0, goes_on)
+        self.nodes.append(helper.make_node("Loop", [twice.name, ""], [name], body=body))
+        self.values.append(Value(name, [np.stack([it] * 2) for it in result.arrays], result.is_exact, result.is_whole))
+        return self.values[-1]
+
     def branch(self, condition: Value, *sides: Callable[[], Value]) -> Value:
-        """An `If`. Its branches' nodes stay in the list too, where nothing needs them."""
-        results, graphs, counts = [], [], (len(self.values), len(self.outputs))
-        for side in sides:
-            first = len(self.nodes)
-            try:
-                results.append(self.node("Abs", side()))
-            finally:
-                del self.values[counts[0] :], self.outputs[counts[1] :]
-            output = declared(results[-1].name, results[-1].arrays[0])
-            graphs.append(helper.make_graph(self.nodes[first:], "branch", [], [output]))
+        """An `If`."""
+        results, graphs = zip(*map(self.subgraph, sides), strict=True)
         if results[0].rank != results[1].rank:
             raise IllFormedError
         name, arrays = f"t{len(self.nodes)}_0", [results[not it].arrays[at] for at, it in enumerate(condition.arrays)]

@@ -246,5 +246,17 @@ def branch(g: Graph, x: Value) -> Value:
     return g.branch(condition, *[lambda: g.pick(*STEPS)(g, x)] * 2)
 
 
+def loop(g: Graph, x: Value) -> Value:
+    flag = g.input([], "bool")
+    once = g.node("Cast", g.node("Or", flag, g.node("Not", flag)), to=TensorProto.INT64)
+    return g.loop(g.node("Add", once, once), lambda: g.pick(*STEPS)(g, x))
+
+
+def doubles(g: Graph, x: Value) -> Value:
+    wide = g.node("Cast", x, to=TensorProto.DOUBLE)
+    other = g.pick(wide, g.constant(0.1, np.float64))
+    return g.node("Cast", g.node(g.pick("Add", "Sub", "Mul"), g.node("Neg", wide), other), to=TensorProto.FLOAT)
+
+
 STEPS: list[Step] = [unary, binary, multiply_add, decide, decide, view, view, view, computed_shape, computed_shape]
-STEPS += [integers, reduce, product, window, window, line, select, branch, branch]
+STEPS += [integers, reduce, product, window, window, line, select, branch, branch, loop, doubles]

@@ -14,7 +14,8 @@ const MOST_KEPT: usize = 16;
 #[derive(Default)]
 pub(crate) struct Later(Mutex<VecDeque<(Shapes, Arc<Program>)>>);
 
-type Shapes = Vec<Option<Dims>>;
+/// What the nodes that stages begin with give.
+pub(crate) type Shapes = Vec<Option<Dims>>;
 
 /// A copy of a program may get other strides, so it starts with none.
 impl Clone for Later {

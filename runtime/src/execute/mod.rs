@@ -41,6 +41,7 @@ pub(crate) use fault::Fault;
 use fault::Reporter;
 use gpu_op::{Epilogue, GpuCall, GpuNode, GpuOp, GpuWork};
 pub(crate) use gpu_queue::GpuQueue;
+pub(crate) use later::Shapes;
 pub(crate) use launch::{Launch, Needs};
 pub(crate) use program::{Planned, Program};
 pub(crate) use rows::ReadyCall;

@@ -6,9 +6,10 @@ use gearsmith_core::PartKind;
 
 use super::Plan;
 use super::buffers::{Buffers, agrees};
+use super::stages::Bound;
 use crate::definition::Definition;
 use crate::error::{Result, refuse};
-use crate::execute::{External, Fault, GpuQueue, ReadyCall, Run};
+use crate::execute::{External, Fault, GpuQueue, ReadyCall, Run, Shapes};
 use crate::memory::{Address, Memory};
 use crate::signature::names;
 use crate::stream::Pending;
@@ -27,6 +28,8 @@ pub struct Binding {
     inputs: Vec<Option<Tensor>>,
     outputs: Vec<Tensor>,
     workspace: Memory,
+    /// Those of its last replay, if they depend on the data.
+    shapes: Shapes,
     key: TilingKey,
     /// All that a replay does, if its steps are so small that preparing them would show.
     calls: Option<Vec<ReadyCall>>,
@@ -52,8 +55,7 @@ impl Binding {
                 own => refuse!(Device, "`{}` is on {own}, but the plan is for {device}", declared.values[value].name),
             });
         }
-        let outputs: Vec<Tensor> =
-            plan.outputs().map(|spec| Tensor::zeros_on(device, spec.dtype(), spec.shape())).collect::<Result<_>>()?;
+        let outputs = zeros(plan)?;
         let operands = inputs.iter().map(Option::as_ref).chain(outputs.iter().map(Some)).map(|it| it.map(Tensor::raw));
         let mut binding = Self::new(plan, operands.collect())?;
         (binding.inputs, binding.outputs) = (inputs, outputs);
@@ -79,6 +81,7 @@ impl Binding {
                 inputs,
                 outputs,
                 workspace,
+                shapes: Vec::new(),
                 key,
                 calls: None,
                 gpu_queue: None,
@@ -93,7 +96,8 @@ impl Binding {
             plan.session.gpu().map(|gpu| GpuQueue::new(gpu, program, || Fault::new(gpu, program.definition)));
         let (gpu_queue, inputs, outputs, pending) =
             (gpu_queue.transpose()?, Vec::new(), Vec::new(), Pending::default());
-        let mut binding = Self { plan, operands, inputs, outputs, workspace, key, calls, gpu_queue, pending };
+        let mut binding =
+            Self { plan, operands, inputs, outputs, workspace, shapes: Vec::new(), key, calls, gpu_queue, pending };
         binding.record();
         Ok(binding)
     }
@@ -126,11 +130,16 @@ impl Binding {
 
     #[inline(never)]
     fn replay_steps(&mut self) -> Result<TilingKey> {
-        if self.plan.depends_on_data() {
-            let mut inputs = Vec::from_iter(self.inputs.iter().map(|it| Input::from(it.as_ref().map(Tensor::view))));
-            self.outputs = self.plan.call(&mut inputs[..])?;
-            self.operands.splice(self.inputs.len().., self.outputs.iter().map(|output| Some(output.raw())));
-            return Ok(self.key);
+        if let Some(stages) = self.plan.linked.stages.filter(|_| self.plan.depends_on_data()) {
+            let Self { plan, operands, outputs, shapes, .. } = self;
+            // SAFETY: the binding owns its inputs, which were checked.
+            let done = unsafe { (stages.run)(plan, Bound { operands, outputs, shapes }) };
+            if done.is_err() {
+                // Empty outputs stand in, should there be no memory for zeros.
+                *outputs = zeros(plan).unwrap_or_else(|_| plan.no_outputs());
+                operands[self.inputs.len()..].iter_mut().zip(outputs).for_each(|(raw, own)| *raw = Some(own.raw()));
+            }
+            return plan.within_entry(done.map(|()| self.key));
         }
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
         let replayed = self.plan.observed(|| match (&self.gpu_queue, bound(&self.plan, &self.operands)) {
@@ -223,6 +232,10 @@ impl Binding {
     fn definition(&self) -> &'static Definition {
         self.plan.program.definition
     }
+}
+
+fn zeros(plan: &Plan) -> Result<Vec<Tensor>> {
+    plan.outputs().map(|spec| Tensor::zeros_on(plan.program.device, spec.dtype(), spec.shape())).collect()
 }
 
 /// Whether a replay takes its steps as they were prepared. That is all that a recording is on the CPU.

@@ -169,7 +169,7 @@ impl Plan {
     }
 
     /// Whether the inputs' elements decide a shape or a branch. Then it runs only through [`Plan::call`] or [`Plan::bind`], which
-    /// allocate the outputs in each run.
+    /// allocate the outputs.
     pub fn depends_on_data(&self) -> bool {
         self.program.is_unfinished()
     }

@@ -1,14 +1,14 @@
 //! Calls whose shapes or branches follow from data. A program ends where it needs a size that a step has computed, and
 //! the next stage is planned when that is known. A loop goes back to the stage that it began after.
 
-use gearsmith_core::{Dims, Move, limits};
+use gearsmith_core::{Move, limits};
 
 use super::buffers::Buffers;
 use super::loops::Held;
 use super::{Plan, Shared};
 use crate::definition::Node;
 use crate::error::Result;
-use crate::execute::{External, Program, Run};
+use crate::execute::{External, Program, Run, Shapes};
 use crate::measure::Trial;
 use crate::tensor::{Input, Raw};
 use crate::workspace::with_slack;
@@ -18,10 +18,27 @@ use crate::{Device, Session, Tensor, Workspace};
 pub(super) struct Stages {
     pub settle: fn(Plan, Trial<'_>) -> Result<Plan>,
     pub call: fn(&Plan, &[Input<'_>], &mut [Tensor]) -> Result<()>,
+    /// # Safety
+    /// The operands have valid inputs of the plan's shapes, on its device.
+    pub run: unsafe fn(&Plan, Bound<'_>) -> Result<()>,
 }
 
-pub(super) static STAGES: Stages =
-    Stages { settle: Plan::settle, call: |plan, inputs, outputs| plan.call_in_stages(inputs, outputs).map(drop) };
+pub(super) static STAGES: Stages = Stages {
+    settle: Plan::settle,
+    call: |plan, inputs, outputs| plan.call_in_stages(inputs, outputs, &mut Vec::new()).map(drop),
+    // SAFETY: the inputs are valid.
+    run: |plan, bound| plan.observed(|| unsafe { plan.run_stages(bound, |_, _| true) }).map(drop),
+};
+
+/// The buffers of a call. A binding keeps them, so that it allocates only for sizes that are new.
+pub(super) struct Bound<'a> {
+    /// The inputs, and then a place for each output.
+    pub operands: &'a mut [Option<Raw>],
+    /// After an error they may be uninitialised, and are only to be dropped.
+    pub outputs: &'a mut [Tensor],
+    /// It gets those that the stages began with.
+    pub shapes: &'a mut Shapes,
+}
 
 impl Plan {
     /// Runs the stages that only compute sizes from the shapes of the inputs, so that no call needs to stop for those.
@@ -29,12 +46,12 @@ impl Plan {
         if !self.program.only_measures(0) {
             return Ok(self);
         }
-        let (mut operands, mut outputs) = (vec![None; self.program.external()], self.no_outputs());
-        let walk = self.session.spares().lend(self.program.device, 1, |workspace| {
-            // SAFETY: these stages read no input.
-            unsafe { self.run_stages(&mut operands, true, &mut outputs, workspace, Program::only_measures) }
-        })?;
-        self.joined(walk, trial)
+        let (operands, shapes) = (&mut vec![None; self.program.external()], &mut Vec::new());
+        // SAFETY: these stages read no input.
+        let last = unsafe {
+            self.run_stages(Bound { operands, outputs: &mut self.no_outputs(), shapes }, Program::only_measures)
+        }?;
+        self.joined(&last, shapes, trial)
     }
 
     /// With the sizes and branches that these inputs lead to, so that it can be measured on them step by step.
@@ -43,66 +60,74 @@ impl Plan {
         if !self.depends_on_data() {
             return Ok(self);
         }
-        let walk = self.within_entry(self.call_in_stages(inputs, &mut self.no_outputs()))?;
-        self.joined(walk, trial)
+        let shapes = &mut Vec::new();
+        let last = self.within_entry(self.call_in_stages(inputs, &mut self.no_outputs(), shapes))?;
+        self.joined(&last, shapes, trial)
     }
 
-    fn joined(self, Walk { program: last, mut shapes, .. }: Walk, trial: Trial<'_>) -> Result<Self> {
+    fn joined(self, last: &Program, shapes: &mut Shapes, trial: Trial<'_>) -> Result<Self> {
         // No stage is known by a last size without a shape.
         shapes.push(None);
-        let joined = || self.program.joined(&last, &self.session, trial.tunings, !trial.keeps_products_apart);
-        let program = self.program.later.get(&shapes, joined)?;
+        let joined = || self.program.joined(last, &self.session, trial.tunings, !trial.keeps_products_apart);
+        let program = self.program.later.get(shapes, joined)?;
         let weights = self.linked.loader.map(|loader| program.weights_in(&self.session, loader)).transpose()?;
         self.session.memory_budget().map_or(Ok(()), |budget| program.check_budget(budget))?;
         Ok(Self { program: Shared::Own(program), weights, ..self })
     }
 
-    fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor]) -> Result<Walk> {
+    fn call_in_stages(&self, inputs: &[Input<'_>], outputs: &mut [Tensor], shapes: &mut Shapes) -> Result<Shared> {
         let (buffers, device) = (Buffers { program: &self.program, inputs, outputs: &[] }, self.program.device);
-        let (mut as_planned, mut operands, mut copies) = (buffers.check_inputs()?, Vec::new(), Vec::new());
-        buffers.check_devices(true)?;
+        let (mut operands, mut copies) = (Vec::new(), Vec::new());
+        buffers.check_inputs().and_then(|_| buffers.check_devices(true))?;
         for mut raw in inputs.iter().map(|input| input.0.raw) {
             if let Some(on_host) = raw.as_mut().filter(|raw| raw.device != device) {
                 // SAFETY: the copy writes every element, from an input that is borrowed.
                 let copy = unsafe { Tensor::uninit(device, &on_host.spec.without_gaps()) }?;
                 unsafe { on_host.copy_to(&copy.raw()) }?;
-                (*on_host, as_planned) = (copy.raw(), false);
+                *on_host = copy.raw();
                 copies.push(copy);
             }
             operands.push(raw);
         }
         operands.resize(self.program.external(), None);
-        let walk = self.session.spares().lend(device, self.workspace_size().max(1), |workspace| {
-            // SAFETY: the inputs were checked, and they and their copies outlive the run.
-            self.observed(|| unsafe { self.run_stages(&mut operands, as_planned, outputs, workspace, |_, _| true) })
-        })?;
+        // SAFETY: the inputs were checked, and they and their copies outlive the run.
+        let last = self
+            .observed(|| unsafe { self.run_stages(Bound { operands: &mut operands, outputs, shapes }, |_, _| true) })?;
         if device != Device::Cpu && inputs.iter().all(|input| input.device() == Device::Cpu) {
             outputs.iter_mut().try_for_each(|output| output.to(Device::Cpu).map(|on_host| *output = on_host))?;
         }
-        Ok(walk)
+        Ok(last)
     }
 
-    /// Goes on for as long as `runs` holds of a stage and its first node.
+    /// Goes on for as long as `runs` holds of a stage and its first node. Returns the last that it has planned.
     ///
     /// # Safety
-    /// `operands` has the inputs that those stages read: valid, of the plan's shapes, and on its device.
-    unsafe fn run_stages(
+    /// The operands have the inputs that those stages read: valid, of the plan's shapes, and on its device.
+    unsafe fn run_stages(&self, bound: Bound<'_>, runs: fn(&Program, usize) -> bool) -> Result<Shared> {
+        let (spares, size) = (self.session.spares(), self.workspace_size().max(1));
+        // SAFETY: the inputs are valid.
+        spares.lend(self.program.device, size, |workspace| unsafe { self.walk(bound, workspace, runs) })
+    }
+
+    unsafe fn walk(
         &self,
-        operands: &mut [Option<Raw>],
-        as_planned: bool,
-        outputs: &mut [Tensor],
+        Bound { operands, outputs, shapes }: Bound<'_>,
         workspace: &mut Workspace,
         runs: fn(&Program, usize) -> bool,
-    ) -> Result<Walk> {
+    ) -> Result<Shared> {
         let (definition, device, mut weights) = (self.program.definition, self.program.device, self.weights.clone());
-        let mut walk = Walk { program: self.program.clone(), shapes: Vec::new(), loops: Vec::new(), ended: None };
+        let mut inputs = operands[..definition.inputs].iter().zip(&self.program.values);
+        let as_planned = inputs.all(|(raw, planned)| raw.is_none_or(|raw| Some(raw.spec) == *planned));
+        operands[definition.inputs..].fill(None);
+        shapes.clear();
+        let mut walk = Walk { program: self.program.clone(), shapes, loops: Vec::new(), ended: None };
         let (mut first, mut kept) = (0, 0);
         while runs(&walk.program, first) {
             let program = walk.program.clone();
             for (output, value) in outputs.iter_mut().zip(definition.inputs..) {
                 if let (None, Some(spec)) = (operands[value], &program.values[value]) {
                     // SAFETY: this stage writes every element.
-                    *output = unsafe { Tensor::uninit(device, spec) }?;
+                    unsafe { output.refit(device, spec) }?;
                     operands[value] = Some(output.raw());
                 }
             }
@@ -131,15 +156,15 @@ impl Plan {
             (first, kept) = (before.steps.len(), before.arena.bytes);
             walk.program = Shared::Own(next);
         }
-        Ok(walk)
+        Ok(walk.program)
     }
 }
 
 /// How far a call has come.
-struct Walk {
+struct Walk<'a> {
     program: Shared,
     /// Those that the stages up to it began with.
-    shapes: Vec<Option<Dims>>,
+    shapes: &'a mut Shapes,
     /// The innermost last.
     loops: Vec<Loop>,
     /// What the last loop that ended held.
@@ -155,7 +180,7 @@ struct Loop {
 /// Where each value of the current stage lies.
 type Find<'a> = dyn Fn(usize) -> Option<Raw> + 'a;
 
-impl Walk {
+impl Walk<'_> {
     /// Writes what a loop holds, if the `nodes` of a stage begin with that.
     unsafe fn restore(&mut self, nodes: &[Node], find: &Find<'_>) -> Result<()> {
         let ended = self.ended.take();

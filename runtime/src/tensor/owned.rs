@@ -47,6 +47,16 @@ impl Tensor {
         Ok(Self { spec, memory: Memory::new(device, spec.bytes())? })
     }
 
+    /// The same, in its own memory if that is long enough.
+    pub(crate) unsafe fn refit(&mut self, device: Device, like: &TensorSpec) -> Result<()> {
+        match self.device() == device && self.memory.len() >= like.bytes() {
+            true => self.spec = like.without_gaps(),
+            // SAFETY: nothing reads an element before it is written.
+            false => *self = unsafe { Self::uninit(device, like) }?,
+        }
+        Ok(())
+    }
+
     pub(crate) fn raw(&self) -> Raw {
         Raw { device: self.device(), ..Raw::new(self.spec, self.memory.start()) }
     }
@@ -101,13 +111,13 @@ impl Tensor {
     /// Its elements as bytes, in the machine's order.
     pub fn as_bytes(&self) -> Result<&[u8]> {
         // SAFETY: the memory is initialised.
-        Ok(unsafe { slice::from_raw_parts(self.on_host()?, self.memory.len()) })
+        Ok(unsafe { slice::from_raw_parts(self.on_host()?, self.spec.bytes()) })
     }
 
     /// Its elements as bytes to change.
     pub fn as_bytes_mut(&mut self) -> Result<&mut [u8]> {
         // SAFETY: the memory is initialised, and every bit pattern is an element.
-        Ok(unsafe { slice::from_raw_parts_mut(self.on_host()?, self.memory.len()) })
+        Ok(unsafe { slice::from_raw_parts_mut(self.on_host()?, self.spec.bytes()) })
     }
 
     fn elements<T: Element>(&self) -> Result<*mut T> {

@@ -4,7 +4,7 @@ use gearsmith::DType::F32;
 use gearsmith::{Device, ErrorKind, Input, Output, Session, Tensor};
 use gearsmith_model_tests::exact::{collatz, counted, per_gear, phase, recurrent, roots, stages};
 use gearsmith_test_onnx::Model;
-use gearsmith_test_support::{Buffer, Layout, cpu, tensors};
+use gearsmith_test_support::{Buffer, Counting, Layout, cpu, tensors};
 
 use crate::numbers::{bind, bits, call, error, plan, try_call};
 use crate::{Folder, array, assert_has, sessions};
@@ -33,6 +33,31 @@ fn each_call_takes_its_own_branch_and_sizes() {
             (plan(&stages::ENTRY, cpu::best(), &inputs), Buffer::input(&inputs[0], &Layout::STRIDED[0]));
         assert_eq!(array(&plan.call([strided.view(), inputs[1].view()]).unwrap()[0]).values, places);
     }
+}
+
+#[test]
+fn a_replay_allocates_nothing_for_sizes_that_it_has_met() {
+    let (inputs, session) = (branching(50, true), &cpu::instruction_sets()[0].single);
+    let mut binding = bind(&stages::ENTRY, session, &inputs);
+    let allocations = [true, false, true, false].map(|negates| {
+        binding.input_mut("negates").unwrap()[0] = negates;
+        let count = Counting::allocations(|| binding.replay().unwrap());
+        assert_eq!(bits(binding.outputs()), bits(&call(&stages::ENTRY, session, &branching(50, negates))));
+        count
+    });
+    assert_eq!(allocations[2..], [0, 0]);
+}
+
+#[test]
+fn a_plan_for_given_inputs_runs_on_the_callers_outputs() {
+    let (inputs, session) = (branching(7, false), cpu::best());
+    let (views, expected) =
+        (inputs.each_ref().map(|it| Input::from(it.view())), call(&stages::ENTRY, session, &inputs));
+    let plan = plan(&stages::ENTRY, session, &inputs).for_inputs(&views, Default::default()).unwrap();
+    let mut outputs = Vec::from_iter(plan.outputs().map(|spec| Tensor::zeros(spec.dtype(), spec.shape()).unwrap()));
+    let mut written = Vec::from_iter(outputs.iter_mut().map(|it| Output::from(it.view_mut())));
+    plan.run(&mut { views }[..], &mut written[..], &mut plan.workspace()).unwrap();
+    assert_eq!(bits(&outputs), bits(&expected));
 }
 
 #[test]
