@@ -35,6 +35,16 @@ def reads(node: onnx.NodeProto) -> set[str]:
     return {*node.input, *(name for own in inner for name in reads(own))} - {it for own in inner for it in own.output}
 
 
+def pruned(nodes: Sequence[onnx.NodeProto], needed: set[str]) -> list[onnx.NodeProto]:
+    """Those that some names need. It adds what they read to the names."""
+    kept = []
+    for node in reversed(nodes):
+        if needed.intersection(node.output):
+            needed.update(reads(node))
+            kept.append(node)
+    return kept[::-1]
+
+
 @dataclass
 class Value:
     name: str
@@ -165,7 +175,8 @@ class Graph:
             result = self.node("Abs", draw())
         finally:
             del self.values[counts[0] :], self.outputs[counts[1] :]
-        return result, helper.make_graph(self.nodes[first:], "inner", [], [declared(result.name, result.arrays[0])])
+        nodes = pruned(self.nodes[first:], {result.name})
+        return result, helper.make_graph(nodes, "inner", [], [declared(result.name, result.arrays[0])])
 
     def loop(self, twice: Value, draw: Callable[[], Value]) -> Value:
         """A `Loop` that stacks what two turns give."""
@@ -192,13 +203,10 @@ class Graph:
 
     def model(self) -> onnx.ModelProto:
         """With only the nodes that the outputs need."""
-        needed, nodes = {output.name for output in self.outputs}, []
-        for node in reversed(self.nodes):
-            if needed.intersection(node.output):
-                needed.update(reads(node))
-                nodes.append(node)
+        needed = {output.name for output in self.outputs}
+        nodes = pruned(self.nodes, needed)
         feed = self.feed(SIZES[0], [name for name in self.inputs if name in needed])
         inputs = [declared(name, array, self.inputs[name][0]) for name, array in feed.items()]
         outputs = [declared(output.name, output.arrays[0]) for output in self.outputs]
         weights = [weight for weight in self.weights if weight.name in needed]
-        return model_of(helper.make_graph(nodes[::-1], "drawn", inputs, outputs, weights))
+        return model_of(helper.make_graph(nodes, "drawn", inputs, outputs, weights))
