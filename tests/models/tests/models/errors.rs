@@ -70,6 +70,8 @@ fn inputs_must_fit_the_model() {
         assert_has(&folder.error(keys), &[message]);
     }
     assert_has(&Folder::new("input x string 2; y = Identity x; output y string").error(""), &["input `x` is string"]);
+    let wide = Folder::new("input x f32 1 4; y = LRN x size=16777215; output y f32").error("");
+    assert_has(&wide, &["its `size` is 16777215, over the limit of 4096"]);
     let convolved = Folder::new("input x f64 1 1 3 3; y = Conv x x; output y f64").error("");
     assert_has(&convolved, &["node `y_node` (Conv): it does not support f64"]);
 }

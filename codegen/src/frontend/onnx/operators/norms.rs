@@ -25,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         let centred = x.minus(mean(x, &axes)?)?;
         one(centred.over(mean(centred.times(centred)?, &axes)?.unary(Unary::Sqrt)?.plus(it.float("epsilon", 1e-9))?))
     }),
-    ("LRN", "", across_channels),
+    ("LRN", "a `size` over 4,096", across_channels),
 ];
 
 fn epsilon(node: &Node<'_, '_>) -> Literal {
@@ -96,6 +96,9 @@ fn lp_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn across_channels<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, size) = (node.ranked(0, 2..=8)?.as_float()?, node.positive("size", node.required("size")?.int)?);
+    if size > 4096 {
+        return Err(format!("its `size` is {size}, over the limit of 4096"));
+    }
     let padded = surrounded(x, 1, [(size - 1) / 2, size / 2].map(Expr::constant).each_ref(), x.number(0.0))?;
     let square = |first| padded.slice(1, &Expr::constant(first), &x.shape[1], 1).and_then(|x| x.times(x));
     let squares = (1..size).try_fold(square(0)?, |sum, first| sum.plus(square(first)?))?;
