@@ -149,6 +149,12 @@ CASES = {
         {"six": 6, "start": 0, "step": 1, "last": 19, "one": [1], "w": normal(6), "table": normal(4, 3)},
         {"turns": "3 * (n < 6)"},
     ),
+    "guarded_constants": Case(
+        """(float[n] x) => (float[?] y) { s = Shape(x) c = Less(s, six) y = If(c) <
+        else_branch = e () => (float[?] u) { u = Neg(x) }, then_branch = t () => (float[?] p) { top, at = TopK(w, s)
+        sixes = Div(s, six) huge = Mul(sixes, far) zeros = ConstantOfShape(huge) p = Concat<axis=0>(top, zeros) }> }""",
+        {"six": [6], "far": [10**14], "w": normal(6)},
+    ),
     "scan_of_any_length": Case(
         """(float[m,n] x, float[n,m] v, float[m] h) => (float[m] last, float[m,n] y) { last, y = Scan
         <num_scan_inputs=2, scan_input_axes=[1,0], scan_input_directions=[0,1], scan_output_axes=[1],

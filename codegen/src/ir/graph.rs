@@ -121,6 +121,7 @@ pub(crate) struct Node {
 /// A symbol as a dim of a value, counted from its end: 1 is the last.
 #[derive(Clone, Copy)]
 pub(crate) struct Measure {
+    /// One that no size has only makes the node wait for the value, and be skipped with it.
     pub symbol: usize,
     pub value: ValueId,
     pub from_end: usize,

@@ -63,7 +63,7 @@ impl Inferred {
 
     /// A fault in a branch is left to the calls that take it.
     fn add(&mut self, graph: &Graph, node: &Node, absent: &[ValueId], ranges: &[Range]) -> Result<(), String> {
-        let around = node.inputs.iter().filter_map(|value| self.branches.get(&value.0)).max().copied().unwrap_or(0);
+        let around = node.reads().iter().filter_map(|value| self.branches.get(&value.0)).max().copied().unwrap_or(0);
         let depth = match node.op {
             Op::Move(Move::Branch, _) => around + 1,
             Op::Move(Move::Either, _) => around.saturating_sub(1),

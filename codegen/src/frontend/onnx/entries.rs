@@ -111,7 +111,11 @@ impl<'a> Request<'a> {
         }
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
         if per_gear {
-            importer.run_for_each_gear(&entry, &nodes, [&names, &[outputs, wanted].concat()]).ok()?;
+            let done = importer.run_for_each_gear(&entry, &nodes, [&names, &[outputs, wanted].concat()]);
+            done.map_err(|cause| {
+                _ = self.diagnostics.error(self.place, format!("the import for each gear fails: {cause}"))
+            })
+            .ok()?;
         } else {
             importer.run(nodes.iter().copied());
         }
@@ -124,7 +128,11 @@ impl<'a> Request<'a> {
                 self.diagnostics.report(Severity::Note, self.place, message).help(cause);
                 return Some(done);
             }
-            *self.diagnostics = before;
+            // That attempt's report stays, unless it has only met the same node.
+            let same = format!("node `{}`", node.name);
+            if self.diagnostics.errors().last().is_some_and(|error| error.message.contains(&same)) {
+                *self.diagnostics = before;
+            }
         }
         self.report(Severity::Note, &importer.notes);
         let mut find = |name: &str| {

@@ -47,29 +47,30 @@ impl<'g> GraphBuilder<'g> {
         Ok(())
     }
 
-    /// An operation that calls compute. In a branch, one that can fail runs only if that is taken, even if it reads
-    /// nothing but constants and sizes.
+    /// An operation that calls compute. In a branch, one that can fail or grow runs only if that is taken, even if it
+    /// reads nothing but constants and sizes.
     pub(super) fn computed(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
-        let mut inputs = inputs.to_vec();
-        let is_computed = inputs.iter().position(|x| x.data().is_none());
-        let fails_by_data = matches!(
-            op,
-            Op::Move(
-                Move::Gather(_)
-                    | Move::Scatter(_)
-                    | Move::Accumulate { .. }
-                    | Move::Interpreted(Interpreted::Combine(_)),
-                _
-            ) | Op::Map(Map::Integer(Integer::Div | Integer::Rem | Integer::Mod | Integer::Pow))
-        );
-        if let Some(guard) = self.guard.borrow().clone()
-            && inputs.iter().all(|x| !x.is_gated || x.assumed.get().is_some())
-            && (fails_by_data || may_be_invalid(&op, &inputs, &shape))
-            && let Some(x) = inputs.get_mut(is_computed.unwrap_or(0))
+        let needs_gate = || match &op {
+            Op::Move(own, _) if own.defines_dims() => false,
+            Op::Move(Move::Branch | Move::Again { .. } | Move::Require(_), _) => false,
+            Op::Move(Move::Gather(_) | Move::Scatter(_) | Move::Accumulate { .. }, _)
+            | Op::Move(Move::Interpreted(Interpreted::Combine(_)), _)
+            | Op::Map(Map::Integer(Integer::Div | Integer::Rem | Integer::Mod | Integer::Pow)) => true,
+            Op::Move(_, sizes) if sizes.iter().any(|size| size.known().is_none()) => true,
+            _ => may_be_invalid(&op, inputs, &shape),
+        };
+        let (mut gated, guard) = (inputs.to_vec(), self.guard.borrow().clone());
+        if let Some(guard) =
+            guard.filter(|_| inputs.iter().all(|x| !x.is_gated || x.assumed.get().is_some()) && needs_gate())
         {
-            *x = self.shared(Op::Move(Move::Branch, vec![guard]), &[*x], x.dtype, x.shape.clone());
+            let gate = |x: Tensor<'g>| self.shared(Op::Move(Move::Branch, vec![guard]), &[x], x.dtype, x.shape.clone());
+            match (&op, inputs.iter().position(|x| x.data().is_none()).unwrap_or(0)) {
+                // A move takes one more input, which it does not read. So a table that it reads from is not copied.
+                (Op::Move(..), _) => gated.push(gate(self.list(&[]))),
+                (_, position) => gated[position] = gate(inputs[position]),
+            }
         }
-        self.shared(op, &inputs, dtype, shape)
+        self.shared(op, &gated, dtype, shape)
     }
 
     /// An integer as a dim, which it cannot be if it is negative.

@@ -201,6 +201,10 @@ impl Writer<'_> {
             let mut seen = HashSet::new();
             node.measures = sizes.iter().flat_map(Expr::symbols).filter(|&it| seen.insert(it)).map(measure).collect();
         }
+        if let Op::Move(own, _) = node.op {
+            let gates = node.inputs.drain(own.reads()..);
+            node.measures.extend(gates.map(|value| Measure { symbol: usize::MAX, value, from_end: 1 }));
+        }
         let (labels, dtype) = (tensor.labels.to_vec(), |&value: &ValueId| self.graph.values[value].ty.dtype);
         let (is_quick, inputs) = (self.options.is_quick(&labels, &node.kind), node.inputs.iter().filter_map(dtype));
         let weight = node.inputs.get(node.op.contraction().map_or(0, |_| Contraction::PACKED));

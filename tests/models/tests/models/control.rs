@@ -107,6 +107,8 @@ fn what_only_the_gears_decide_is_imported_for_each() {
         &folder.warnings("gears.n = [1, 4]"),
         &["is imported for each gear, and so has no fallback", "`rows_node`"],
     );
+    assert_has(&folder.warnings(&format!("gears.n = {:?}", Vec::from_iter(1..25))), &["is imported for each gear"]);
+    assert_has(&folder.error("gears.n = [2, 0]"), &["gear 2 (n=0), node `last_node`: a sequence of 0 has no place -1"]);
     assert_has(&folder.error("gears.m = [1, 4]"), &["node `rows_node` (SplitToSequence): the dim that it splits"]);
 }
 

@@ -125,7 +125,10 @@ impl<'a, 'g> Importer<'a, 'g> {
             if a.dtype != b.dtype || a.rank() != b.rank() {
                 return Err(format!("its branches give `{name}` different dtypes or ranks"));
             }
-            let is_outer = |int: &Int| [&int.plus, &int.minus].iter().all(|side| !side.mentions(|it| it >= symbols));
+            // A choice between two expressions is twice as long as those.
+            let is_outer = |int: &Int| {
+                [&int.plus, &int.minus].iter().all(|side| !side.mentions(|it| it >= symbols) && side.atoms() <= 32)
+            };
             match (a.fixed_shape().filter(|_| a.shape == b.shape), a.ints().zip(b.ints())) {
                 (Some(shape), Some((x, y))) if x.iter().chain(&y).all(is_outer) && x.len() <= limits::RANK => {
                     let ints = x.iter().zip(&y).map(|(x, y)| Int::from(&conditions[0]).select(x, y));

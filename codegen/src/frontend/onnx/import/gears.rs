@@ -2,8 +2,8 @@
 
 use gearsmith_core::{Dim, DimOp};
 
-use super::Importer;
 use super::control::is_lost;
+use super::{Fault, Importer};
 use crate::frontend::onnx::node::Outcome;
 use crate::frontend::onnx::proto;
 use crate::frontend::onnx::scope::{Level, Named};
@@ -44,11 +44,17 @@ impl<'a> Importer<'a, '_> {
             self.scope.levels.push(level);
             let own = self.finish_level(nodes.iter().copied(), outputs.iter().copied())?;
             if is_lost(&own) {
-                return Err("a gear has faults".into());
+                let told = |fault: &Fault| format!(", node `{}`: {}", fault.node.name, fault.cause);
+                return Err(format!(
+                    "gear {} ({}){}",
+                    gear + 1,
+                    entry.describe_gear(gear),
+                    self.faults.first().map(told).unwrap_or_default()
+                ));
             }
             results.push((condition, own));
         }
-        for (index, &name) in outputs.iter().enumerate() {
+        for (index, &name) in outputs.iter().enumerate().filter(|(_, name)| !inputs.contains(name)) {
             let mut gears = results.iter().rev().map(|(condition, own)| (condition, own[index].clone()));
             let last = gears.next().ok_or("there are no gears")?.1;
             let merged = gears.try_fold(last, |later, (condition, own)| {
