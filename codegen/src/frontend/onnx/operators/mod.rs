@@ -1,6 +1,7 @@
 //! ONNX's operators, each as a function from its node to its outputs. The manual's list comes from these tables.
 
 mod attention;
+mod convolutions;
 mod elementwise;
 mod fused;
 mod indexing;

@@ -7,15 +7,15 @@ use gearsmith_core::{Contraction, DType, Dim};
 use super::Given::{Int, Ints};
 use super::indexing::surrounded;
 use super::reductions::{combined, mean};
-use super::{Operator, taps};
+use super::{Operator, convolutions, taps};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::Expr;
 use crate::ir::builder::{Affine, Built, Tensor};
 
 pub(super) const OPERATORS: &[Operator] = &[
-    ("Conv", "", |it| if it.input(0)?.rank() > 4 { taps::convolution(it) } else { convolution(it) }),
+    ("Conv", "", |it| if it.input(0)?.rank() > 4 { convolutions::convolution(it) } else { convolution(it) }),
     ("ConvTranspose", "three dims with `output_shape` or `auto_pad`", |it| {
-        if it.input(0)?.rank() > 4 { taps::transposed(it) } else { super::transposed::convolution(it) }
+        if it.input(0)?.rank() > 4 { convolutions::transposed(it) } else { super::transposed::convolution(it) }
     }),
     ("CausalConvWithState", "", causal_convolution),
     ("MaxPool", "", |it| {
