@@ -89,13 +89,8 @@ fn provided<'g>(op: &Op, inputs: &[Tensor<'g>], folded: Tensor<'g>, mut assumed:
         assumed.ints = folded.ints().unwrap_or_default();
     }
     if let Op::Map(Map::Integer(_)) | Op::Move(Move::Scan { .. } | Move::View(Rearrangement::Cast), _) = op {
-        let most = match folded.dtype {
-            DType::I32 => i32::MAX as usize,
-            DType::U8 => u8::MAX.into(),
-            DType::I8 => i8::MAX as usize,
-            _ => i64::MAX as usize,
-        };
-        assumed.limit(graph, most);
+        let bounds = folded.dtype.bounds().filter(|_| folded.dtype != DType::Bool);
+        assumed.limit(graph, bounds.map_or(i64::MAX as usize, |[_, most]| most as usize));
     }
     if assumed.requirements.is_empty() {
         return folded;

@@ -41,13 +41,7 @@ struct Narrower<'a> {
 }
 
 fn range(dtype: DType) -> Bounds {
-    match dtype {
-        DType::Bool => [0, 1],
-        DType::U8 => [0, u8::MAX.into()],
-        DType::I8 => [i8::MIN.into(), i8::MAX.into()],
-        DType::I32 => [i32::MIN.into(), i32::MAX.into()],
-        _ => [i64::MIN.into(), i64::MAX.into()],
-    }
+    dtype.bounds().unwrap_or([i64::MIN.into(), i64::MAX.into()])
 }
 
 fn is_within([least, most]: Bounds, outer: Bounds) -> bool {

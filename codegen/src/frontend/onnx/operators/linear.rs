@@ -22,17 +22,10 @@ impl<'g> Node<'_, 'g> {
     /// The integers that an input may hold.
     pub(super) fn span(&self, position: usize) -> Outcome<Span> {
         let x = self.input(position)?;
-        Ok(match (self.spans[position], x.dtype) {
-            (Some(span), _) => span,
-            (_, DType::U8) => UNSIGNED,
-            (_, DType::I8) => SIGNED,
-            (_, DType::U16) => [0, u16::MAX.into()],
-            (_, DType::I16) => [i16::MIN, i16::MAX].map(i32::from),
-            (_, DType::I32) => [i32::MIN, i32::MAX],
-            (_, dtype) => {
-                return Err(format!("`{}` is {dtype}, where only integers of up to 32 bits are supported", x.name()));
-            }
-        })
+        let bounds = x.dtype.bounds().filter(|_| x.dtype != DType::Bool);
+        let of_dtype = bounds.and_then(|[least, most]| Some([least.try_into().ok()?, most.try_into().ok()?]));
+        let refusal = || format!("`{}` is {}, where only integers of up to 32 bits are supported", x.name(), x.dtype);
+        self.spans[position].or(of_dtype).ok_or_else(refusal)
     }
 
     /// The scale and the zero point at two positions, for `x`. A list goes along its dim `along`.
