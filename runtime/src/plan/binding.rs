@@ -131,15 +131,16 @@ impl Binding {
     #[inline(never)]
     fn replay_steps(&mut self) -> Result<TilingKey> {
         if let Some(stages) = self.plan.linked.stages.filter(|_| self.plan.depends_on_data()) {
-            let Self { plan, operands, outputs, shapes, .. } = self;
+            // The outputs may be uninitialised for a while, so a kernel that panics must not leave them here.
+            let (mut outputs, Self { plan, operands, shapes, .. }) = (std::mem::take(&mut self.outputs), &mut *self);
+            outputs.resize_with(plan.outputs().len(), || Tensor::NONE);
             // SAFETY: the binding owns its inputs, which were checked.
-            let done = unsafe { (stages.run)(plan, Bound { operands, outputs, shapes }) };
-            if done.is_err() {
-                // Empty outputs stand in, should there be no memory for zeros.
-                *outputs = zeros(plan).unwrap_or_else(|_| plan.no_outputs());
-                operands[self.inputs.len()..].iter_mut().zip(outputs).for_each(|(raw, own)| *raw = Some(own.raw()));
-            }
-            return plan.within_entry(done.map(|()| self.key));
+            let done = unsafe { (stages.run)(plan, Bound { operands, outputs: &mut outputs, shapes }) };
+            // Empty outputs stand in, should there be no memory for zeros.
+            self.outputs = if done.is_ok() { outputs } else { zeros(plan).unwrap_or_else(|_| plan.no_outputs()) };
+            let places = self.operands[self.inputs.len()..].iter_mut();
+            places.zip(&self.outputs).for_each(|(raw, own)| *raw = Some(own.raw()));
+            return self.plan.within_entry(done.map(|()| self.key));
         }
         // SAFETY: the operands have the planned layouts and are this binding's to use, and `self` is borrowed mutably.
         let replayed = self.plan.observed(|| match (&self.gpu_queue, bound(&self.plan, &self.operands)) {
