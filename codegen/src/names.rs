@@ -70,7 +70,7 @@ pub(crate) fn type_ident(symbol: &str) -> Ident {
 
 /// A name that Cargo and rustc take for a crate, a library and a module.
 pub(crate) fn crate_name(written: &str) -> String {
-    const TAKEN: &[&str] = &["alloc", "core", "gearsmith", "proc_macro", "std", "test", "arrayvec", "half"];
+    const TAKEN: &[&str] = &["alloc", "core", "gearsmith", "proc_macro", "std", "test", "arrayvec", "smallvec", "half"];
     let is_plain = written.starts_with(|first: char| first.is_ascii_alphabetic())
         && written.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     let plain = written.replace('-', "_");

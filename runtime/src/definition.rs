@@ -58,6 +58,35 @@ pub struct Definition {
     pub enable_cuda_graph: bool,
     /// The nanoseconds that the bank has for a gear in a dtype.
     pub tuned: &'static [(usize, DType, u64)],
+    pub state: Option<&'static Stateful>,
+}
+
+/// What an entry keeps from one call to the next.
+pub struct Stateful {
+    /// In the order of their names.
+    pub slots: &'static [StateSlot],
+    /// The inputs and the outputs that are left to the caller.
+    pub inputs: &'static [usize],
+    pub outputs: &'static [usize],
+    /// The intermediates that may grow with the state.
+    pub growing: &'static [usize],
+}
+
+/// One tensor of a state.
+pub struct StateSlot {
+    pub name: &'static str,
+    pub input: Option<usize>,
+    pub output: Option<usize>,
+    /// The dims of the zeros that it starts as. Each symbol is one of the caller's inputs.
+    pub start: &'static [Extent],
+    /// The dim that `capacity` limits.
+    pub axis: Option<usize>,
+    /// The values on the way to the output that can be written over the input, since they only add to it.
+    pub appended: &'static [usize],
+    /// Whether a call that has written it is the last to.
+    pub is_written_once: bool,
+    /// The fewest bits that its readers can take it in, if it is a cache of attention.
+    pub least_bits: Option<usize>,
 }
 
 pub struct Value {
@@ -265,6 +294,23 @@ impl Definition {
     pub(crate) fn sums_over_ranks(&self) -> bool {
         self.nodes.iter().any(|node| matches!(node.shapes, ShapeRule::Move(Move::AllReduce, _)))
             || self.variants.iter().take(1).flat_map(|it| it.steps).any(|step| matches!(step, Step::AllReduce(..)))
+    }
+
+    pub(crate) fn slots(&self) -> &'static [StateSlot] {
+        self.state.map_or(&[], |state| state.slots)
+    }
+
+    /// The inputs that a caller passes.
+    pub(crate) fn own_inputs(&'static self) -> impl ExactSizeIterator<Item = &'static Value> {
+        let listed = self.state.map(|state| state.inputs);
+        (0..listed.map_or(self.inputs, <[_]>::len)).map(move |at| &self.values[listed.map_or(at, |all| all[at])])
+    }
+
+    /// The outputs that a caller gets.
+    pub(crate) fn own_outputs(&'static self) -> impl ExactSizeIterator<Item = &'static Value> {
+        let listed = self.state.map(|state| state.outputs);
+        let value = move |at: usize| &self.values[listed.map_or(self.inputs + at, |all| all[at])];
+        (0..listed.map_or(self.outputs, <[_]>::len)).map(value)
     }
 
     /// Whether a value lies in the workspace.

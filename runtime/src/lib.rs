@@ -70,6 +70,7 @@ mod session;
 mod signature;
 #[doc(hidden)]
 pub mod simd;
+mod state;
 mod stream;
 mod tensor;
 mod threads;
@@ -93,6 +94,7 @@ pub use monitor::{ShapeTraffic, Traffic};
 pub use mpi;
 pub use plan::{Binding, Plan};
 pub use session::{Session, SessionBuilder};
+pub use state::State;
 pub use stream::Stream;
 pub use tensor::{Double, Element, Float, InPlace, Input, Inputs, Output, Outputs, Tensor, TensorSpec, View, ViewMut};
 pub use tile::{Floats, InstructionSet, Mask, Tile, TilingData, TilingField};

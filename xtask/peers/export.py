@@ -4,6 +4,7 @@ Each becomes `FOLDER/NAME/model.onnx`, unless that is there already.
 """
 
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 LAYERS = 6
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def minilm(path: Path) -> None:
@@ -122,6 +124,36 @@ def of_hub(repository: str, file: str, path: Path) -> None:
     shutil.copy(hf_hub_download(repository, file), path)
 
 
+def smollm2(path: Path) -> None:
+    """By `optimum-onnx`, with its tokenizer."""
+    from optimum.exporters.onnx import main_export
+
+    main_export(SMOLLM2, path.parent, task="text-generation-with-past", do_validation=False)
+
+
+def smollm2_int8(path: Path) -> None:
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(fetch(path.parents[1], "smollm2"), path)
+
+
+def smollm2_int4(path: Path) -> None:
+    """By ONNX Runtime's quantiser, in groups of 32 that meet bytes."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    source = str(fetch(path.parents[1], "smollm2"))
+    quantizer = MatMulNBitsQuantizer(source, block_size=32, is_symmetric=True, accuracy_level=4)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(path))
+
+
+def smollm2_grouped(path: Path) -> None:
+    """By the builder of `onnxruntime-genai`, with `GroupQueryAttention` and `MatMulNBits`."""
+    options = ["-m", SMOLLM2, "-o", str(path.parent), "-p", "int4", "-e", "cpu", "-c", str(path.parent / "cache")]
+    builder = [sys.executable, "-m", "onnxruntime_genai.models.builder"]
+    subprocess.run([*builder, *options, "--extra_options", "hf_token=false"], check=True)
+
+
 def silero(path: Path) -> None:
     """From its makers' package, `silero-vad`."""
     from importlib.metadata import distribution
@@ -170,11 +202,13 @@ def recurrent(kind: str, path: Path) -> None:
 MODELS: dict[str, Callable[[Path], None]] = {
     **{it.__name__: it for it in (minilm, minilm_int8, distilbert, distilbert_int8, flan_t5_encoder, distilgpt2)},
     **{it.__name__: it for it in (silero, minilm_optimized, convnext, ssdlite)},
+    **{it.__name__: it for it in (smollm2, smollm2_int8, smollm2_int4, smollm2_grouped)},
     **{kind.lower(): partial(recurrent, kind) for kind in ("LSTM", "GRU")},
     "piper": partial(of_hub, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     "kokoro": partial(of_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "kokoro_int8": partial(of_hub, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model_quantized.onnx"),
     "whisper_decoder": partial(of_hub, "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
+    "whisper_encoder": partial(of_hub, "Xenova/whisper-tiny", "onnx/encoder_model.onnx"),
     "resnet18": partial(of_timm, "resnet18.a1_in1k"),
     "resnet18_int8": partial(in_qdq, "resnet18"),
     "mobilenet_v2": partial(of_timm, "mobilenetv2_100.ra_in1k"),

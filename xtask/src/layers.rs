@@ -13,7 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
     (
         "runtime/src/lib.rs",
         "error attribute isa simd threads cuda device memory tensor kernel tile workspace lang contraction moves ranks \
-         definition signature weights monitor session execute stream measure plan entry capi",
+         definition signature weights monitor session execute stream measure plan entry state capi",
     ),
     (
         "codegen/src/lib.rs",
@@ -28,7 +28,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("codegen/src/passes/mod.rs", "rewrite streams ranks exact recorder merge order epilogue layout memory"),
     (
         "codegen/src/passes/rewrite/mod.rs",
-        "pattern activations norms attention weights rotary exact integers layout precision linearize",
+        "pattern activations norms attention weights rotary exact integers layout last_token precision linearize",
     ),
     ("codegen/src/frontend/mod.rs", "kernel image ascend attributes registry shapes onnx spec"),
     (
@@ -39,7 +39,7 @@ const LAYERS: &[(&str, &str)] = &[
         "codegen/src/frontend/kernel/mod.rs",
         "nesting parameters embedded multiply_add builtins shapes tile attribute signature trace parse file page",
     ),
-    ("codegen/src/frontend/onnx/mod.rs", "proto order node scope operators import ends inputs images entries page"),
+    ("codegen/src/frontend/onnx/mod.rs", "proto order node scope state operators import ends inputs images entries page"),
 ];
 
 pub fn check() -> Result<()> {

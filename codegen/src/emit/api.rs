@@ -17,10 +17,11 @@ pub(crate) struct Wrapper {
 
 /// `definition` is the path of the entry's tables, from inside its module.
 pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, definition: &TokenStream) -> Wrapper {
-    let mut names = Names::reserving(&["session", "weights", "ENTRY", "ENTRIES"]);
+    let ([own_inputs, own_outputs], has_state) = (entry.signature(), !entry.state.is_empty());
+    let mut names = Names::reserving(&["session", "weights", "ENTRY", "ENTRIES", "state"][..4 + usize::from(has_state)]);
     let mut parameter = |name: &str| ident(&names.identifier(name));
     let inputs: Vec<(Ident, bool)> =
-        entry.graph.inputs().iter().map(|value| (parameter(&value.name), value.optional)).collect();
+        own_inputs.iter().map(|value| (parameter(&value.name), value.optional)).collect();
     let arguments: Vec<Ident> = entry.arguments.iter().map(|argument| parameter(&argument.name)).collect();
     let types = entry.arguments.iter().map(|argument| match argument.kind {
         AttributeKind::Scalar => quote!(f32),
@@ -40,9 +41,10 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
         quote!(#(#all),*)
     };
     let passed = inputs.iter().map(|(name, optional)| if *optional { quote!(#name) } else { quote!(#name.into()) });
-    let passed = quote!(&[#(#passed),*], &[#(#arguments.into()),*]);
+    let tensors = quote!(&[#(#passed),*]);
+    let (with_state, passed) = (quote!(call_with(#tensors, state)), quote!(#tensors, &[#(#arguments.into()),*]));
 
-    let outputs: Vec<Ident> = entry.graph.outputs().iter().map(|value| parameter(&value.name)).collect();
+    let outputs: Vec<Ident> = own_outputs.iter().map(|value| parameter(&value.name)).collect();
     let tensors = outputs.iter().map(|_| quote!(::gearsmith::Tensor));
     let (result, returned) = match &outputs[..] {
         [only] => (quote!(#(#tensors)*), quote!(#only)),
@@ -51,6 +53,10 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
     let (views, specs) = (parameters(quote!(::gearsmith::View<'_>)), parameters(quote!(::gearsmith::TensorSpec)));
     let late: Vec<&String> = entry.graph.weights().filter(|it| it.1.data.is_none()).map(|it| &it.0.name).collect();
     let (takes, call) = match late.is_empty() {
+        _ if has_state => {
+            let comma = (!inputs.is_empty()).then(|| quote!(,));
+            (quote!(#comma state: &mut ::gearsmith::State), with_state)
+        }
         true => (quote!(), quote!(call_for(#passed, ::core::option::Option::None))),
         false => {
             (quote!(, weights: &::gearsmith::Weights), quote!(call_for(#passed, ::core::option::Option::Some(weights))))
@@ -71,14 +77,25 @@ pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, def
             }
         }
     });
+    let prepare = match has_state {
+        true => quote! {
+            /// A new state, whose caches hold at most `capacity` tokens.
+            pub fn state(session: &::gearsmith::Session, capacity: usize) -> ::gearsmith::Result<::gearsmith::State> {
+                ENTRY.state(session, capacity)
+            }
+        },
+        false => quote! {
+            /// Checks a call, and finds its gear, key, output shapes and workspace size.
+            pub fn plan(session: &::gearsmith::Session, #specs) -> ::gearsmith::Result<::gearsmith::Plan> {
+                ENTRY.plan(session, #passed)
+            }
+        },
+    };
     let module = quote! {
         /// The entry itself: its names, gears and keys, and its counts of hits and misses.
         pub static ENTRY: ::gearsmith::Entry = ::gearsmith::Entry::new(&#definition);
 
-        /// Checks a call, and finds its gear, key, output shapes and workspace size.
-        pub fn plan(session: &::gearsmith::Session, #specs) -> ::gearsmith::Result<::gearsmith::Plan> {
-            ENTRY.plan(session, #passed)
-        }
+        #prepare
 
         #pack
     };
@@ -96,7 +113,7 @@ fn docs(entry: &Entry) -> Vec<String> {
     };
     let kinds = entry.graph.nodes.iter().map(|node| code(&node.kind)).collect();
     let dtypes: Vec<&str> = entry.dtypes.iter().map(|dtype| dtype.name()).collect();
-    let operand = |value: &Value| code(&value.describe());
+    let ([inputs, outputs], operand) = (entry.signature(), |value: &Value| code(&value.describe()));
     let work = if entry.has_model() {
         "a model".into()
     } else {
@@ -105,8 +122,8 @@ fn docs(entry: &Entry) -> Vec<String> {
     let mut lines = vec![
         format!(" Runs {work}, and allocates the outputs."),
         String::new(),
-        format!(" - Inputs: {}", shorten(entry.graph.inputs().iter().map(operand).collect(), ", ")),
-        format!(" - Outputs: {}", shorten(entry.graph.outputs().iter().map(operand).collect(), ", ")),
+        format!(" - Inputs: {}", shorten(inputs.into_iter().map(operand).collect(), ", ")),
+        format!(" - Outputs: {}", shorten(outputs.into_iter().map(operand).collect(), ", ")),
     ];
     if entry.graph.weights().next().is_some() {
         lines.push(format!(" - Weights: {}", shorten(entry.graph.weights().map(|it| operand(it.0)).collect(), ", ")));

@@ -11,6 +11,7 @@ use super::{Item, Module};
 use crate::Backend;
 use crate::ir::operator::{AttributeKind, Condition, Shape, TileForm};
 use crate::ir::{self, Choice, Constant, Entry, Expr, Layout, Node, Op, Value, ValueId};
+use crate::lower::state::{self, Kept};
 use crate::lower::{EntryWeights, Lowered, Named, Pool, Runner, Shared, Step, Supply, Variant, Wire, Wiring};
 use crate::names::{Names, ident, type_ident};
 
@@ -160,6 +161,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     let streams = entry.graph.nodes.iter().filter(|_| !entry.stream_labels.is_empty()).map(|node| number(node.stream));
     let (scheduling, allow_tf32) = (scheduling(entry.options.scheduling()), entry.options.allow_tf32());
     let prefer_nhwc = entry.options.prefer_nhwc() == Some(true);
+    let state = option((!entry.state.is_empty()).then(|| stateful(entry)));
     quote! {
         pub static #name: Definition = Definition {
             name: #text,
@@ -186,11 +188,32 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             device_id: #device_id,
             enable_cuda_graph: #enable_cuda_graph,
             tuned: &[#(#tuned),*],
+            state: #state,
             variants: &[#(#variants),*],
             cuda_variants: &[#(#cuda_variants),*],
         };
         #(#lists)*
     }
+}
+
+fn stateful(entry: &Entry) -> TokenStream {
+    let list = |values: &[ValueId]| {
+        let values = values.iter().map(|value| number(value.0));
+        quote!(&[#(#values),*])
+    };
+    let slots = state::kept(entry).into_iter().map(|Kept { slot, start, axis, appended, is_written_once, least_bits }| {
+        let (name, start, appended) = (&slot.name, start.iter().map(|dim| extent(dim, true)), list(&appended));
+        let numbers = [slot.input.map(|it| it.0), slot.output.map(|it| it.0), axis, least_bits];
+        let [input, output, axis, least_bits] = numbers.map(|it| option(it.map(number)));
+        quote! {
+            StateSlot {
+                name: #name, input: #input, output: #output, start: &[#(#start),*], axis: #axis, appended: #appended,
+                is_written_once: #is_written_once, least_bits: #least_bits,
+            }
+        }
+    });
+    let ([inputs, outputs], growing) = (entry.own_ends().map(|own| list(&own)), list(&state::growing(entry)));
+    quote!(&Stateful { slots: &[#(#slots),*], inputs: #inputs, outputs: #outputs, growing: #growing })
 }
 
 fn model_constant(

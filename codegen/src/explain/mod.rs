@@ -12,14 +12,25 @@ use gearsmith_core::GpuFusion;
 use crate::Backend;
 use crate::ir::operator::AttributeKind;
 use crate::ir::{Choice, Constant, Entry, Layout, Node, Value};
+use crate::lower::state::{self, Kept};
 use crate::lower::{Constants, EntryWeights, Kernel, Named, Pool, Step, Supply, Variant};
 
 pub(crate) fn entry(pool: &Pool, entry: &Entry, variants: &[Variant]) -> String {
-    let values = |values: &[Value]| values.iter().map(Value::describe).collect::<Vec<_>>().join(", ");
+    let values = |values: &[&Value]| values.iter().map(|it| it.describe()).collect::<Vec<_>>().join(", ");
     let kinds = entry.graph.nodes.iter().map(|node| &*node.kind);
     let kinds: Vec<&str> = if entry.has_model() { vec!["model"] } else { kinds.collect() };
-    let (inputs, outputs) = (values(entry.graph.inputs()), values(entry.graph.outputs()));
+    let (inputs, outputs) = entry.signature().map(|own| values(&own)).into();
     let mut text = format!("{} = {}({inputs}) -> {outputs}\n", entry.name.value.escape_debug(), kinds.join(", "));
+    for Kept { slot, axis, appended, is_written_once, least_bits, .. } in state::kept(entry) {
+        let fate = match axis {
+            Some(axis) if !appended.is_empty() => format!("appended to in place along dim {axis}"),
+            _ if is_written_once => "written once".into(),
+            _ => "replaced by each call".into(),
+        };
+        let bits = least_bits.map(|bits| format!(", may have {bits} bits")).unwrap_or_default();
+        let value = slot.input.or(slot.output).map(|value| entry.graph.values[value].describe());
+        let _ = writeln!(text, "  state {}, {fate}{bits}", value.unwrap_or_default());
+    }
     let EntryWeights { weights, constants } = pool.weights.of(entry);
     for ((value, _), (supply, _)) in entry.graph.weights().zip(weights) {
         let form = match value.ty.layout {

@@ -41,10 +41,13 @@ impl CInterface {
         let symbols = stems(library.entries().map(|entry| &*entry.name.value));
         let signature = |(entry, stem)| Signature::new(entry, format!("{name}_{stem}"));
         let signatures: Vec<_> = library.entries().zip(symbols).map(signature).collect();
+        let has_states = library.entries().any(|entry| !entry.state.is_empty());
 
-        let header = CHeader { name: name.into(), entries: signatures.iter().map(Signature::declaration).collect() };
+        let entries = signatures.iter().map(Signature::declaration).collect();
+        let header = CHeader { name: name.into(), entries, has_states };
         let mut headers = vec![(format!("{name}.h"), header.to_string())];
-        let mut items: Vec<_> = signatures.iter().enumerate().map(|(index, each)| each.exports(index)).collect();
+        let planned = signatures.iter().enumerate().filter(|(_, each)| each.entry.state.is_empty());
+        let mut items: Vec<_> = planned.map(|(index, each)| each.exports(index)).collect();
         if with_aclnn {
             items.push(aclnn::exports(library)?);
             headers.push(("acl/acl.h".into(), AclHeader {}.to_string()));
@@ -55,6 +58,7 @@ impl CInterface {
             unset.map(move |Argument { name: attribute, .. }| quote!((#name, #attribute)))
         });
         let prefix = format!("{name}_");
+        items.extend(has_states.then(|| quote!(::gearsmith::export_states!(#prefix, LIBRARY);)));
         // The block keeps these items apart from the entries' names.
         let exports = Item::Tokens(quote! {
             const _: () = {
@@ -81,8 +85,8 @@ fn check_names(library: &Library) -> Result<(), Diagnostics> {
 
 impl<'a> Signature<'a> {
     fn new(entry: &'a Entry, symbol: String) -> Self {
-        let tensors = |prefix: &str, values: &[Value]| {
-            let tensor = |(value, stem): (&Value, String)| Parameter {
+        let tensors = |prefix: &str, values: &[&Value]| {
+            let tensor = |(value, stem): (&&Value, String)| Parameter {
                 identifier: format!("{prefix}_{stem}"),
                 c_type: "const GearsmithTensor *",
                 rust_type: quote!(*const capi::CTensor),
@@ -103,9 +107,9 @@ impl<'a> Signature<'a> {
         Self {
             entry,
             symbol,
-            inputs: tensors("in", entry.graph.inputs()),
+            inputs: tensors("in", &entry.signature()[0]),
             attributes: attributes.map(attribute).collect(),
-            outputs: tensors("out", entry.graph.outputs()),
+            outputs: tensors("out", &entry.signature()[1]),
         }
     }
 
@@ -128,6 +132,7 @@ impl<'a> Signature<'a> {
         CEntry {
             name: entry.name.value.clone(),
             symbol: self.symbol.clone(),
+            has_state: !entry.state.is_empty(),
             note: format!("In {}.{gears}", dtypes.join(" or ")),
             parameters: self.parameters().map(parameter).collect(),
         }

@@ -18,11 +18,11 @@ use crate::names::Names;
 
 /// `shared` is the file of the shared library, and `weights` the one that it needs loaded.
 pub(crate) fn python_module(library: &Library, shared: &str, weights: Option<String>) -> PythonModule {
-    let names = |values: &[Value]| values.iter().map(|value| value.name.clone()).collect();
+    let names = |values: &[&Value]| values.iter().map(|value| value.name.clone()).collect();
     let entry = |entry: &Entry| PythonEntry {
         name: entry.name.value.clone(),
-        inputs: names(entry.graph.inputs()),
-        outputs: names(entry.graph.outputs()),
+        inputs: names(&entry.signature()[0]),
+        outputs: names(&entry.signature()[1]),
         depends_on_data: entry.depends_on_data(),
         attributes: entry.arguments.iter().map(|argument| argument.name.clone()).collect(),
     };

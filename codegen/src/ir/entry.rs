@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gearsmith_core::{DType, OnMiss};
 
 use super::dim::{Range, describe_range};
-use super::graph::{Constant, Graph, ValueId};
+use super::graph::{Constant, Graph, Value, ValueId};
 use super::op::{Literal, Op};
 use super::operator::AttributeKind;
 use crate::options::Options;
@@ -31,6 +31,16 @@ pub(crate) struct Entry {
     pub model_nodes: Rc<[String]>,
     /// That of each stream after the first.
     pub stream_labels: Vec<String>,
+    /// In the order of their names.
+    pub state: Vec<StateSlot>,
+}
+
+/// A tensor that is kept from one call to the next. Without an input it is only written, and without an output only read.
+#[derive(Clone)]
+pub(crate) struct StateSlot {
+    pub name: String,
+    pub input: Option<ValueId>,
+    pub output: Option<ValueId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -65,6 +75,18 @@ impl Entry {
     /// Whether a model is part of it.
     pub fn has_model(&self) -> bool {
         self.graph.nodes.iter().any(|node| !node.labels().is_empty())
+    }
+
+    /// The inputs that a caller passes, and the outputs that it gets.
+    pub fn own_ends(&self) -> [Vec<ValueId>; 2] {
+        let is_kept = |value: ValueId| self.state.iter().any(|slot| [slot.input, slot.output].contains(&Some(value)));
+        let Graph { inputs, outputs, .. } = self.graph;
+        [0..inputs, inputs..inputs + outputs].map(|all| all.map(ValueId).filter(|&it| !is_kept(it)).collect())
+    }
+
+    /// The same as values.
+    pub fn signature(&self) -> [Vec<&Value>; 2] {
+        self.own_ends().map(|all| all.into_iter().map(|value| &self.graph.values[value]).collect())
     }
 
     /// Whether the data of a call decides a shape or a branch.

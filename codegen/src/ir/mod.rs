@@ -19,7 +19,7 @@ mod print;
 mod verify;
 
 pub(crate) use dim::{Expr, Range, describe_range};
-pub(crate) use entry::{Argument, Choice, Entry, Gear, Symbol};
+pub(crate) use entry::{Argument, Choice, Entry, Gear, StateSlot, Symbol};
 pub(crate) use graph::{Constant, Graph, Layout, Measure, Node, Origin, Value, ValueId, Weight};
 pub(crate) use infer::{Fault, Inferred};
 #[cfg(feature = "onnx")]

@@ -45,7 +45,7 @@ impl Steps<'_> {
             Contraction::Product(_) => ("PRODUCT", Some(node.inputs[1])),
             Contraction::Convolution(_) => ("CONVOLUTION", Some(node.inputs[1])),
             Contraction::Pooling(_) => ("POOLING", None),
-            Contraction::Attention(_) => ("ATTENTION", Some(node.inputs[2])),
+            Contraction::Attention(_) => ("ATTENTION", None),
         };
         let right = right.map(|value| &self.entry.graph.values[value]);
         let integers = right.and_then(|value| value.format().map(|it| (it.bits, it.is_sparse)));

@@ -8,6 +8,7 @@ mod loosen;
 mod passes;
 mod pool;
 mod score;
+pub(crate) mod state;
 mod steps;
 mod survey;
 mod tuned;

@@ -14,10 +14,11 @@ struct Life {
     last: usize,
 }
 
-/// The offset of each value, and the size of the whole, which saturates.
+/// The offset and the room of each value, and the size of the whole, which saturates.
 #[derive(Clone, Default)]
 pub struct Arena {
     pub offsets: Vec<usize>,
+    pub rooms: Vec<usize>,
     pub bytes: usize,
 }
 
@@ -85,6 +86,6 @@ impl Liveness {
             (starts[value], total) = (start.saturating_add(zone), total.max(end));
         }
         let offsets = self.0.iter().map(|life| starts[life.home.0].wrapping_add_signed(life.home.1)).collect();
-        Arena { offsets, bytes: total }
+        Arena { offsets, rooms: self.0.iter().map(|life| life.bytes).collect(), bytes: total }
     }
 }

@@ -3,11 +3,19 @@
 use std::fmt;
 
 use arrayvec::ArrayVec;
+use smallvec::SmallVec;
 
 use crate::limits::RANK;
 
 /// A shape. It has room for one dim more than a tensor, since grouping splits the channel dim in two.
 pub type Dims<D = usize> = ArrayVec<D, { RANK + 1 }>;
+
+/// A list that allocates only if it is longer than any shape, so that a step can be planned again without allocating.
+pub type Few<T = usize> = SmallVec<[T; RANK]>;
+
+pub(crate) fn concat<D: Clone>(parts: &[&[D]]) -> Few<D> {
+    parts.iter().copied().flatten().cloned().collect()
+}
 
 /// How many elements lie between neighbours along each dim.
 pub type Strides = Dims<isize>;

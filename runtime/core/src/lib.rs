@@ -36,7 +36,7 @@ pub use arena::{Arena, Liveness};
 pub use ascend::{AscendHardware, AscendOperand, AscendTiling};
 pub use bytes::parse_bytes;
 pub use contraction::{Blocking, Contraction, Packing, WeightFormat};
-pub use dim::{Dim, DimOp, Dims, Listed, Strides, contiguous_strides, element_count};
+pub use dim::{Dim, DimOp, Dims, Few, Listed, Strides, contiguous_strides, element_count};
 pub use dtype::DType;
 pub use float::{from_bf16, from_f16, narrow, to_bf16, to_f16, widen};
 pub use frame::{Axes, Frame, Operand, Role};

@@ -1,7 +1,7 @@
 //! Shape inference for tile-form kernels, whose attribute declares the shapes.
 
 use crate::limits::RANK;
-use crate::{Dim, DimOp, Dims, Listed};
+use crate::{Dim, DimOp, Dims, Listed, Few};
 
 /// One item of an expression over dims, in postfix order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,15 +109,15 @@ impl Patterns<'_> {
 }
 
 pub(crate) fn evaluate<D: Dim>(terms: &[Term], shapes: &[&[D]], sizes: &[D]) -> D {
-    let mut stack: Vec<D> = Vec::new();
+    let mut stack = Few::<D>::new();
     for term in terms {
         let value = match *term {
             Term::Constant(size) => D::constant(size),
             Term::Dim { input, from_end } => shapes[input][shapes[input].len() - from_end].clone(),
             Term::Size(index) => sizes[index].clone(),
             Term::Apply(op) => {
-                let operands = stack.split_off(stack.len() - 2);
-                operands[0].apply(op, &operands[1])
+                let right = stack.swap_remove(stack.len() - 1);
+                stack.swap_remove(stack.len() - 1).apply(op, &right)
             }
         };
         stack.push(value);

@@ -8,7 +8,7 @@ use super::pointers::{list, reference, text};
 use super::status::{Failure, Outcome, invalid};
 use super::tensor::{CShape, CTensor};
 use crate::signature::names;
-use crate::{Approximate, Attribute, Entry, Input, Plan, Session, View};
+use crate::{Approximate, Attribute, Entry, Input, Plan, Session, Tensor, View};
 
 /// `GearsmithSetting`.
 #[repr(C)]
@@ -38,7 +38,7 @@ pub struct CCall {
 
 /// A call without its outputs.
 pub(super) struct Request {
-    entry: &'static Entry,
+    pub entry: &'static Entry,
     /// NULL where one is left out.
     inputs: Vec<*const CTensor>,
     attributes: Vec<Attribute>,
@@ -112,10 +112,18 @@ impl Request {
 
     /// Runs, and then copies each output to the tensor that `place` gives for it.
     pub unsafe fn call_into(&self, session: &Session, place: impl Fn(usize, &CShape) -> *const CTensor) -> Outcome {
-        // SAFETY: the operands are the C program's tensors, and each that gets a copy has the shape of its result.
+        // SAFETY: the operands are the C program's tensors.
+        unsafe { self.deliver(&self.plan(session)?.call(&mut self.views()?[..])?, place) }
+    }
+
+    pub unsafe fn views<'a>(&self) -> Outcome<Vec<Input<'a>>> {
+        // SAFETY: the inputs are the C program's tensors, and it keeps their memory during the call.
+        Ok(unsafe { self.each_input(|tensor| tensor.view()) }?.into_iter().map(Input::from).collect())
+    }
+
+    pub unsafe fn deliver(&self, results: &[Tensor], place: impl Fn(usize, &CShape) -> *const CTensor) -> Outcome {
+        // SAFETY: `place` gives the C program's tensors, and each that gets a copy has the shape of its result.
         unsafe {
-            let mut inputs = Vec::from_iter(self.each_input(|tensor| tensor.view())?.into_iter().map(Input::from));
-            let results = self.plan(session)?.call(&mut inputs[..])?;
             for (index, (name, result)) in self.entry.outputs().zip(results).enumerate() {
                 let to = self.read("output", name, place(index, &CShape::of(result.spec())), |tensor| tensor.view())?;
                 let (given, own) = (to.spec().without_gaps(), result.spec());

@@ -77,6 +77,35 @@ macro_rules! export_library {
     };
 }
 
+/// Exports what `NAME.h` declares for a library with states.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_states {
+    ($prefix:literal, $library:ident) => {
+        const _: () = {
+            use ::std::ffi::{c_char, c_void};
+
+            use $crate::__private::capi::*;
+
+            static STATES: States = States::new(&$library);
+
+            $crate::export_methods! { $prefix, STATES, guard:
+                "CreateState" create(
+                    session: Handle, entry: *const c_char, capacity: u64, dtype: *const c_char, state: *mut Handle
+                );
+                "CallWithState" call(
+                    session: Handle, state: Handle, call: *const CCall, allocate: Option<Allocate>, context: *mut c_void
+                );
+                "GetStateSize" size(state: Handle, tokens: *mut u64, bytes: *mut u64);
+                "TruncateState" truncate(state: Handle, tokens: u64);
+                "ResetState" reset(state: Handle);
+                "CloneState" duplicate(state: Handle, clone: *mut Handle);
+                "DestroyState" destroy(state: Handle);
+            }
+        };
+    };
+}
+
 /// Exports what `acl/acl.h` and `aclnnop/aclnn_geglu.h` declare.
 #[doc(hidden)]
 #[macro_export]

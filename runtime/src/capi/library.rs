@@ -22,7 +22,7 @@ pub struct Library {
     pub(super) required: &'static [(&'static str, &'static str)],
     /// That of each entry.
     infos: OnceLock<Vec<CString>>,
-    sessions: Handles<Session>,
+    pub(super) sessions: Handles<Session>,
     streams: Handles<Stream>,
     executors: Handles<Executor>,
     bindings: Handles<Mutex<Binding>>,

@@ -15,6 +15,7 @@ mod info;
 mod library;
 mod pointers;
 mod ranks;
+mod states;
 mod status;
 mod tensor;
 mod tiler;
@@ -24,6 +25,7 @@ pub use call::{CCall, COperand, CSetting};
 pub use gearsmith_core::AscendHardware;
 pub use handles::Handle;
 pub use library::{Allocate, Library};
+pub use states::States;
 pub use status::{Failure, guard, last_error};
 pub use tensor::{CShape, CTensor};
 

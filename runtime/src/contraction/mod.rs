@@ -10,6 +10,7 @@
 
 mod attention;
 mod band;
+mod cache;
 mod convolution;
 mod integer;
 mod loop_alignment;
@@ -39,6 +40,7 @@ use crate::memory::{Address, CACHE_LINE};
 use crate::tensor::Raw;
 use crate::threads::Threads;
 pub(crate) use band::{Lines, Prologue};
+pub(crate) use cache::{SCALE_BYTES, round_row};
 pub use integer::IntegerKernels;
 use integer::Spacing;
 use output::Tensors;
@@ -124,6 +126,15 @@ trait Family {
     /// # Safety
     /// The call's operands are valid, and the buffers are this thread's.
     unsafe fn run(&self, units: Units<'_>, buffers: Buffers);
+
+    /// The floats in which units leave partial results. If there are any, they are the last buffer of all threads.
+    fn partials(&self) -> usize {
+        0
+    }
+
+    /// # Safety
+    /// As for [`Family::run`], and every unit has run.
+    unsafe fn combine(&self, _: Buffers) {}
 }
 
 /// Lets threads share a family, which holds addresses that they only read or write apart.
@@ -187,7 +198,9 @@ fn scratch(calls: &[ContractionCall<'_>], threads: usize) -> usize {
     if call.output.spec.is_empty() {
         return 0;
     }
-    with_family(calls, &mut |it| own = bytes_per_thread(it).saturating_mul(parts(calls, it, threads)));
+    with_family(calls, &mut |it| {
+        own = bytes_per_thread(it).saturating_mul(parts(calls, it, threads)).saturating_add(bytes(it.partials()));
+    });
     own.saturating_add(call.packing().map_or(0, |(_, bytes)| bytes))
 }
 
@@ -215,19 +228,31 @@ unsafe fn run(calls: &[ContractionCall<'_>], threads: &dyn Threads, scratch: *mu
             std::slice::from_raw_parts(scratch.cast::<Stretch>(), parts)
         };
         let each = bytes_per_thread(family) - size_of::<Stretch>();
+        let (sizes, has_partials) = (family.buffers().map(bytes), family.partials() > 0);
         let shared = (Shared(family), Address(scratch.wrapping_add(size_of_val(stretches))));
-        // If fewer threads are idle, they take over the stretches of the others.
-        threads.split(parts, &|part, _| {
-            let (Shared(family), Address(scratch)) = &shared;
+        let shared = &shared;
+        let buffers = move |part: usize| {
+            let (_, Address(scratch)) = shared;
             let mut next = scratch.wrapping_add(part * each);
-            let buffers = family.buffers().map(|floats| {
-                let start = next;
-                next = next.wrapping_add(bytes(floats));
-                start.cast()
+            let mut buffers: Buffers = sizes.map(|bytes| {
+                next = next.wrapping_add(bytes);
+                next.wrapping_sub(bytes).cast()
             });
+            if has_partials {
+                buffers[BUFFERS - 1] = scratch.wrapping_add(parts * each).cast();
+            }
+            buffers
+        };
+        // If fewer threads are idle, they take over the stretches of the others.
+        threads.split(parts, &move |part, _| {
+            let (Shared(family), _) = shared;
             // SAFETY: the operands are valid during `run`, and each part has other units and other buffers.
-            unsafe { family.run(Units::new(stretches, part, count), buffers) };
+            unsafe { family.run(Units::new(stretches, part, count), buffers(part)) };
         });
+        if has_partials {
+            // SAFETY: all parts have ended.
+            unsafe { family.combine(buffers(0)) };
+        }
     });
 }
 

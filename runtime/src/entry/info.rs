@@ -73,8 +73,8 @@ impl Entry {
         let fixed = definition.constants.iter().filter(|constant| constant.is_named && constant.fixed.is_some());
         let mut left_out: std::collections::HashSet<&str> = fixed.map(|constant| constant.name).collect();
         Info {
-            inputs: definition.values[..definition.inputs].iter().map(tensor).collect(),
-            outputs: definition.values[definition.inputs..][..definition.outputs].iter().map(tensor).collect(),
+            inputs: definition.own_inputs().map(tensor).collect(),
+            outputs: definition.own_outputs().map(tensor).collect(),
             weights: weights.filter(|weight| left_out.insert(weight.name)).collect(),
             gears: definition.gears.iter().map(gear).collect(),
         }
@@ -94,7 +94,7 @@ impl Entry {
                 None => refuse!(Argument, "{}: input `{}` needs a shape", definition.name, value.name),
             }
         };
-        let inputs = definition.values.iter().zip(given).map(tensor).collect::<Result<Vec<_>>>()?;
+        let inputs = definition.own_inputs().zip(given).map(tensor).collect::<Result<Vec<_>>>()?;
         let specs: Vec<_> = inputs.iter().map(|input| input.as_ref().map(Tensor::spec)).collect();
         self.plan(session, &specs, &self.parse_attributes([])?)?.bind(inputs.into_iter().flatten())
     }

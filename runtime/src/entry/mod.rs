@@ -15,11 +15,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gearsmith_core::OnMiss;
 
-use crate::definition::Definition;
+use crate::definition::{Definition, Variant};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::execute::Program;
 use crate::measure::Trial;
-use crate::monitor::Slot;
+use crate::monitor::{Monitor, Slot};
 use crate::plan::{Linked, Shared};
 use crate::signature::Call;
 use crate::{Attribute, DType, Device, Input, Plan, Session, Tensor, TensorSpec, TilingKey, View, Weights};
@@ -75,6 +75,21 @@ impl Entry {
     /// `inputs` and `attributes` are in the order of [`Entry::inputs`] and [`Entry::attributes`]; `None` leaves out an
     /// optional input.
     pub fn plan(
+        &'static self,
+        session: &Session,
+        inputs: &[Option<TensorSpec>],
+        attributes: &[Attribute],
+    ) -> Result<Plan> {
+        if self.has_state() {
+            return self.refuse_without_state();
+        }
+        self.plan_whole(session, inputs, attributes)
+    }
+
+    /// The same, with the tensors of any state among the inputs and the outputs.
+    #[doc(hidden)]
+    #[inline]
+    pub fn plan_whole(
         &'static self,
         session: &Session,
         inputs: &[Option<TensorSpec>],
@@ -149,27 +164,39 @@ impl Entry {
 
     #[inline]
     fn program(&'static self, call: Call<'_>, session: &Session) -> Result<(Shared, Slot)> {
+        let (definition, device) = (self.definition, session.device());
+        let (dtype, pair, slot) = self.dispatch(&call, session, session.monitor())?;
+        let make = || Program::new(&call, session, dtype, self.variants(pair, device), &[], true);
+        let place = pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 };
+        Ok((self.tables().programs.get(place, &call, session, &make)?, slot))
+    }
+
+    pub(crate) fn variants(&self, pair: usize, device: Device) -> [&'static Variant; 2] {
+        [0, 1].map(|alignment| &self.definition.variants_on(device)[2 * pair + alignment])
+    }
+
+    /// Checks a call and counts it. Returns its dtype, its pair of variants, and its place in the monitor.
+    #[inline(always)]
+    pub(crate) fn dispatch(
+        &self,
+        call: &Call<'_>,
+        session: &Session,
+        monitor: Option<&Monitor>,
+    ) -> Result<(DType, usize, Slot)> {
         let (definition, tables) = (self.definition, self.tables());
         let (dtype, device) = (call.check()?, session.device());
         if !self.runs_on(device) {
             return self.refuse_device(device);
         }
-        let (gear, monitor) = (self.gear_of(&call), session.monitor());
+        let gear = self.gear_of(call);
         gear.map_or(&self.misses, |gear| &tables.hits[gear]).fetch_add(1, Relaxed);
-        let slot = monitor.map(|monitor| monitor.slot(&call, gear.is_none())).unwrap_or_default();
+        let slot = monitor.map(|monitor| monitor.slot(call, gear.is_none())).unwrap_or_default();
         if gear.is_none() && definition.on_miss == OnMiss::Error {
             monitor.inspect(|monitor| _ = monitor.count(slot));
             let values: Vec<usize> = call.geared().map(Option::unwrap_or_default).collect();
             return Err(Error::new(ErrorKind::NoGear, gears::miss(definition, &values)));
         }
-
-        let pair = self.pair(&call, gear, dtype);
-        let make = || {
-            let variants = &definition.variants_on(device)[2 * pair..];
-            Program::new(&call, session, definition.dtypes[dtype], [&variants[0], &variants[1]], &[], true)
-        };
-        let place = pair + if device == Device::Cpu { 0 } else { definition.variants.len() / 2 };
-        Ok((tables.programs.get(place, &call, session, &make)?, slot))
+        Ok((definition.dtypes[dtype], self.pair(call, gear, dtype), slot))
     }
 
     #[inline]
@@ -192,9 +219,23 @@ impl Entry {
         }
     }
 
+    #[cold]
+    fn refuse_without_state<T>(&self) -> Result<T> {
+        refuse!(
+            Argument,
+            "{}: it has a state, so a call needs one: `State::run` in Rust, `CallWithState` in C, `run(…, state=…)` in Python",
+            self.name()
+        )
+    }
+
+    /// Whether its calls need a [`State`](crate::State).
+    pub fn has_state(&self) -> bool {
+        self.definition.state.is_some()
+    }
+
     #[cfg(feature = "capi")]
     pub(crate) fn is_optional(&self, input: usize) -> bool {
-        self.definition.values[input].optional
+        self.definition.own_inputs().nth(input).is_some_and(|value| value.optional)
     }
 
     /// Whether it has kernels for this kind of device.
@@ -217,12 +258,12 @@ impl Entry {
 
     /// The names of its inputs, in order.
     pub fn inputs(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
-        self.definition.values[..self.definition.inputs].iter().map(|value| value.name)
+        self.definition.own_inputs().map(|value| value.name)
     }
 
     /// The names of its outputs, in order.
     pub fn outputs(&self) -> impl ExactSizeIterator<Item = &'static str> + use<> {
-        self.definition.values[self.definition.inputs..][..self.definition.outputs].iter().map(|value| value.name)
+        self.definition.own_outputs().map(|value| value.name)
     }
 
     /// The names of its weights, in order, and then of those that a model's were folded from. One that is stored in two

@@ -43,7 +43,7 @@ impl Entry {
                 Err(error) if matches!(error.kind(), ErrorKind::Shape | ErrorKind::NoGear) => continue,
                 specs => specs?,
             };
-            let plan = self.plan(&session, &specs, &attributes)?;
+            let plan = self.plan_whole(&session, &specs, &attributes)?;
             let mut binding = measure::with_inputs(&specs, |inputs: Vec<Tensor>| {
                 let mut binding = plan.bind(inputs)?;
                 binding.replay().map(|_| binding)
@@ -86,6 +86,18 @@ impl Entry {
                     (Some((_, most)), None) if takes_most && most.min(bounds.1) < usize::MAX => most.min(bounds.1),
                     (Some((least, most)), None) => least.max(1).min(most),
                     (None, None) => open.clamp(bounds.0, bounds.1),
+                }
+            };
+            // A decoder's mask is as long as its cache and its new tokens together, which only the name of the dim tells.
+            let size = |symbol: usize| {
+                let name = |symbol: usize| definition.symbols[symbol].name;
+                let is_total = |symbol| name(symbol).starts_with("total") || name(symbol).contains('+');
+                let past = (0..definition.symbols.len()).find(|&it| name(it).starts_with("past") && !is_total(it));
+                let is_free = !definition.geared.contains(&symbol) && given.iter().all(|it| it.0 != symbol);
+                match (past.filter(|_| is_free && is_total(symbol)), definition.values[0].dims) {
+                    (Some(past), Some(&[_, Extent::Symbol(tokens), ..])) => size(past) + size(tokens),
+                    (Some(past), Some(&[_, Extent::Fixed(tokens), ..])) => size(past) + tokens,
+                    _ => size(symbol),
                 }
             };
             let spec = |value: &Value| {

@@ -21,14 +21,18 @@ impl Program {
             }
         }
         for lead in leads {
-            let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
-            let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
-            let scratch = self.with_calls(lead, context, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
-            (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
+            self.size_scratch(lead, threads);
             if may_join && self.stages_pixels(lead) {
                 (self.steps[lead].is_fused, self.is_fused_away[self.steps[lead].node.inputs[0].0]) = (true, true);
             }
         }
+    }
+
+    pub(super) fn size_scratch(&mut self, lead: usize, threads: usize) {
+        let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
+        let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
+        let scratch = self.with_calls(lead, context, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
+        (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
     }
 
     /// Whether a step is a convolution that can make its image, band by band, in place of the step before it.

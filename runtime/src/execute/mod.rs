@@ -1,5 +1,6 @@
 //! Programs, and the one executor that walks their steps, for plain runs and replays alike.
 
+mod caches;
 mod column_sums;
 mod contraction;
 mod cuda;
@@ -14,16 +15,18 @@ mod later;
 mod launch;
 mod planner;
 mod program;
+mod refit;
 mod rows;
 mod streams;
 mod tiled;
 mod tiles;
 mod watch;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrayvec::ArrayVec;
-use gearsmith_core::{Alignment, Frame, Move, Tiling, TilingKey, limits};
+use gearsmith_core::{Alignment, Few, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
 use crate::contraction::ContractionCall;
@@ -75,7 +78,7 @@ pub(crate) enum Work {
 pub(crate) struct MoveWork {
     pub mover: &'static Mover,
     pub own: &'static Move,
-    pub sizes: Vec<usize>,
+    pub sizes: Few,
 }
 
 impl Work {
@@ -231,6 +234,19 @@ impl<'a> Run<'a> {
         }
     }
 
+    /// The same for some steps, one after another, when those before them have run.
+    pub unsafe fn execute_some(&self, steps: Range<usize>, workspace: *mut u8) -> Result<()> {
+        let Program { running, definition, .. } = self.program;
+        let mut steps = running.iter().copied().filter(|step| steps.contains(step));
+        // SAFETY, throughout: the buffers are valid until this returns, and it waits for what was queued.
+        let Some(gpu) = self.session.gpu() else {
+            return steps.try_for_each(|step| unsafe { self.on_this_thread(step, workspace) });
+        };
+        let (fault, stream) = (Fault::new(gpu, definition)?, Handle::THREAD_STREAM);
+        let queued = steps.try_for_each(|step| unsafe { self.queue_step(step, workspace, stream, Some(&fault)) });
+        queued.and(unsafe { gpu.synchronize(stream) }).and(fault.take())
+    }
+
     /// Queues the steps on a stream of the GPU.
     ///
     /// # Safety
@@ -254,18 +270,22 @@ impl<'a> Run<'a> {
 
     #[inline]
     unsafe fn on_cpu(&self, workspace: *mut u8) -> Result<()> {
-        let (Program { definition, stream_schedule, .. }, workspace) = (self.program, &Address(workspace));
+        let (stream_schedule, workspace) = (&self.program.stream_schedule, &Address(workspace));
         // SAFETY: the buffers are valid during the call, and steps that may overlap have buffers apart.
-        let step = move |index| unsafe {
-            match definition.guard_zones {
-                true => self.between_guards(index, workspace.0),
-                false => self.run_step(index, workspace.0),
-            }
-        };
+        let step = move |index| unsafe { self.on_this_thread(index, workspace.0) };
         // Ranks must meet in one order.
         match stream_schedule.streams == 1 || self.session.ranks().is_some() {
             true => self.program.running.iter().copied().try_for_each(step),
             false => streams::run(self.session, stream_schedule, &step),
+        }
+    }
+
+    #[inline]
+    unsafe fn on_this_thread(&self, index: usize, workspace: *mut u8) -> Result<()> {
+        // SAFETY, throughout: the operands and the workspace are as `execute` needs them.
+        match self.program.definition.guard_zones {
+            true => unsafe { self.between_guards(index, workspace) },
+            false => unsafe { self.run_step(index, workspace) },
         }
     }
 
@@ -366,7 +386,10 @@ impl<'a> Run<'a> {
     fn start(&self, value: usize, workspace: *mut u8) -> *mut u8 {
         match value.checked_sub(self.program.external()) {
             Some(index) if index < self.weights.len() => self.weights[index].0,
-            Some(_) => workspace.wrapping_add(self.program.arena.offsets[value]),
+            Some(_) => {
+                let home = self.program.caches.home(value).map_or(workspace, |input| self.external.start(input));
+                home.wrapping_add(self.program.arena.offsets[value])
+            }
             None => self.external.start(value),
         }
     }

@@ -1,11 +1,13 @@
 //! Goes through the nodes of a call: infers their shapes, and picks their kernels.
 
+use arrayvec::ArrayVec;
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{
     Alignment, Axes, Blocking, Contraction, DType, Dims, Frame, Geometry, Hardware, Operand, Role, Schedule,
 };
-use gearsmith_core::{Dim, Move, Space, Term, Tiling, Tuning, limits};
+use gearsmith_core::{Dim, Few, Move, Space, Term, Tiling, Tuning, limits};
 
+use super::caches::Caches;
 use super::{ContractionWork, GpuWork, MoveWork, TileWork, Work};
 use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
 use crate::error::{Error, ErrorKind, Result, refuse};
@@ -19,13 +21,14 @@ pub(super) struct Planner<'a> {
     pub session: &'a Session,
     pub arguments: &'a [Attribute],
     pub dtype: DType,
-    pub values: Vec<Option<TensorSpec>>,
+    pub values: &'a mut Vec<Option<TensorSpec>>,
+    pub caches: &'a mut Caches,
     pub hardware: Hardware,
     /// How many nodes read each value. It is empty on the CPU.
     pub readers: Vec<usize>,
     /// Whether each value is only ever inside a call of a GPU's library.
-    pub is_fused_away: Vec<bool>,
-    pub concatenations: Vec<Concatenation>,
+    pub is_fused_away: &'a mut [bool],
+    pub concatenations: &'a mut Vec<Concatenation>,
 }
 
 impl Planner<'_> {
@@ -33,10 +36,14 @@ impl Planner<'_> {
         self.values[value].expect("nodes come after those that they read")
     }
 
-    pub fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
+    /// A cache may be stored as another.
+    pub fn declared_dtype(&self, value: usize) -> DType {
         let declared = &self.definition.values[value];
-        let dtype = declared.on_gpu.filter(|_| self.session.gpu().is_some()).or(declared.dtype);
-        let spec = TensorSpec::new(dtype.unwrap_or(self.dtype), shape);
+        declared.on_gpu.filter(|_| self.session.gpu().is_some()).or(declared.dtype).unwrap_or(self.dtype)
+    }
+
+    pub fn define(&mut self, value: usize, shape: &[usize]) -> Result<()> {
+        let (declared, spec) = (&self.definition.values[value], TensorSpec::new(self.declared_dtype(value), shape));
         let spec = if declared.channels_last { spec.map(TensorSpec::channels_last) } else { spec };
         self.values[value] = Some(spec.map_err(|error| error.within(format_args!("`{}`", declared.name)))?);
         Ok(())
@@ -102,7 +109,7 @@ impl Planner<'_> {
             }
             (ShapeRule::Move(own, sizes), [Step::OnGpu(code, _), _]) => {
                 self.move_work(node, own, sizes, |planner, sizes| {
-                    planner.gpu_op(node, code, GpuWork::Move(own, sizes), None)
+                    planner.gpu_op(node, code, GpuWork::Move(own, sizes.into_vec()), None)
                 })
             }
             _ => unreachable!("the generator gives both alignments the same kind of step"),
@@ -135,24 +142,30 @@ impl Planner<'_> {
         node: &Node,
         own: &Move,
         sizes: &[&[Term]],
-        otherwise: impl FnOnce(&mut Self, Vec<usize>) -> Result<Work>,
+        otherwise: impl FnOnce(&mut Self, Few) -> Result<Work>,
     ) -> Result<Work> {
         let (inputs, output) = (self.operands(node), node.outputs[0].0);
         let sizes = Move::sizes(sizes, &inputs).map_err(of_shapes)?;
-        let (shape, sizes, viewed) = match *own {
+        let (shape, mut sizes, viewed) = match *own {
             Move::Branch if sizes[0] == 0 => return Ok(Work::Skipped),
             Move::Branch | Move::Either => {
                 let position = usize::from(self.values[node.inputs[0].0].is_none());
-                (inputs[0].shape.iter().copied().collect(), vec![position], Some((Rearrangement::Cast, position)))
+                (inputs[0].shape.iter().copied().collect(), Few::from_elem(position, 1), Some((Rearrangement::Cast, position)))
             }
             _ => {
                 let viewed = if let Move::View(view) = *own { Some((view, 0)) } else { None };
                 (own.infer(&inputs, &sizes).map_err(of_shapes)?, sizes, viewed)
             }
         };
+        drop(inputs);
         self.define(output, &shape)?;
-        if let Some((view, input)) = viewed.map(|(view, position)| (view, node.inputs[position].0))
+        let viewed = viewed.map(|(view, position)| (view, node.inputs[position].0));
+        if let Some(view) = self.place_in_cache(node, viewed, &mut sizes)? {
+            return Ok(view);
+        }
+        if let Some((view, input)) = viewed
             && [input, output].into_iter().all(|value| self.definition.is_intermediate(value))
+            && self.caches.home(input).is_none()
             && let Some((spec, offset)) = self.spec(input).rearranged(view, &sizes, &shape)
             && spec.dtype() == self.spec(output).dtype()
         {
@@ -170,7 +183,7 @@ impl Planner<'_> {
         tuning: Option<&str>,
     ) -> Result<Blocking> {
         let output = self.contract(node, contraction)?;
-        let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Vec<_>>();
+        let shapes = || self.operands(node).iter().map(|input| input.shape).collect::<Few<_>>();
         let space = || Space::of_contraction(contraction, (&shapes(), &output), false, &self.hardware);
         Ok(match tuning.map(|text| tuned(&space(), text)).transpose()? {
             Some(Tuning::Contraction(blocking)) => blocking,
@@ -179,7 +192,7 @@ impl Planner<'_> {
     }
 
     /// The inputs of a node that are present.
-    fn operands(&self, node: &Node) -> Vec<Operand<'_, usize>> {
+    fn operands(&self, node: &Node) -> Few<Operand<'_, usize>> {
         let operand = |&(value, role): &(usize, Role)| {
             Some(Operand {
                 name: self.definition.values[value].name,
@@ -218,7 +231,7 @@ impl Planner<'_> {
 
     /// Goes by shapes alone, so that strides never change the order of a reduction.
     pub fn geometry(&self, frame: &Frame, wiring: &Wiring) -> Result<Geometry> {
-        let mut maps = Vec::with_capacity(wiring.operands.len());
+        let mut maps = ArrayVec::<_, { limits::OPERANDS }>::new();
         for wire in wiring.operands {
             let spec = self.spec(wire.value);
             maps.push(index_map(frame, wire, &TensorSpec::new(spec.dtype(), spec.shape())?));

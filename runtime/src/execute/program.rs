@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gearsmith_core::{Alignment, Arena, DType, Dims, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
 
+use super::caches::Caches;
 use super::later::Later;
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -16,6 +17,9 @@ use crate::workspace::with_slack;
 use crate::{Attribute, Device, Session, TensorSpec, moves};
 
 pub(super) const ABSENT: &str = "no step of this variant reaches an absent input";
+
+/// The bytes for a value that grows with a state. They hold an `i64` for each of 8,192 tokens.
+const LEAST_ROOM: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -42,7 +46,8 @@ pub(crate) struct Program {
     /// The threads that it was made for, if its scratch depends on them.
     pub threads: Option<usize>,
     dtype: DType,
-    variants: [&'static Variant; 2],
+    pub variants: [&'static Variant; 2],
+    pub caches: Caches,
     pub later: Later,
 }
 
@@ -58,21 +63,27 @@ pub(crate) struct Planned {
 }
 
 impl Planned {
-    fn new(node: &'static Node, work: Work, spec: &dyn Fn(usize) -> TensorSpec) -> Self {
-        let (mut needs, mut launch) = (Needs::NOTHING, None);
-        match &work {
+    /// Works out what it needs with these layouts.
+    pub(super) fn prepare(&mut self, values: &[Option<TensorSpec>]) {
+        let (node, spec) = (self.node, &|value: usize| values[value].expect(ABSENT));
+        match &self.work {
+            _ if self.is_fused => {}
             Work::Formula { .. } | Work::Tiles(_) | Work::Cuda(_) => {
-                needs = launch.insert(Box::new(Launch::new(node, &work, spec))).needs;
+                let launch = Launch::new(node, &self.work, spec);
+                self.needs = launch.needs;
+                match &mut self.launch {
+                    Some(own) => **own = launch,
+                    None => self.launch = Some(launch.into()),
+                }
             }
-            Work::GpuOp(gpu_op) => needs.scratch = gpu_op.scratch(),
+            Work::GpuOp(gpu_op) => self.needs.scratch = gpu_op.scratch(),
             Work::Move(work) => {
-                needs.scratch = moves::scratch(work.own, &|at| spec(node.inputs[at].0), &spec(node.outputs[0].0));
+                self.needs.scratch = moves::scratch(work.own, &|at| spec(node.inputs[at].0), &spec(node.outputs[0].0));
             }
-            Work::View { offset, .. } => needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
+            Work::View { offset, .. } => self.needs.aligned = offset.unsigned_abs().is_multiple_of(Alignment::BYTES),
             // Its scratch depends on what is fused into it.
             Work::Contraction(_) | Work::Skipped => {}
         }
-        Self { node, work, launch, needs, is_fused: false }
     }
 
     /// Whether it launches anything of its own.
@@ -82,15 +93,8 @@ impl Planned {
 }
 
 impl Program {
-    /// `variants` are the aligned and the unaligned one. `tunings` replace the choices of some steps.
-    pub fn new(
-        call: &Call<'_>,
-        session: &Session,
-        dtype: DType,
-        variants: [&'static Variant; 2],
-        tunings: &[(usize, &str)],
-        joins_products: bool,
-    ) -> Result<Self> {
+    /// One that has the inputs and the weights, and no steps yet.
+    fn start(call: &Call<'_>, session: &Session, dtype: DType, variants: [&'static Variant; 2]) -> Result<Self> {
         let definition = call.definition;
         let mut values = call.inputs.to_vec();
         values.resize(definition.values.len(), None);
@@ -100,7 +104,7 @@ impl Program {
             let (own, on_gpu) = (weight.fixed_spec()?, weight.on_gpu.filter(|_| session.gpu().is_some()));
             *spec = Some(on_gpu.map_or(own, |dtype| own.with_dtype(dtype)));
         }
-        let start = Self {
+        Ok(Self {
             definition,
             device: session.device(),
             is_fused_away: vec![false; values.len()],
@@ -116,8 +120,21 @@ impl Program {
             threads: None,
             dtype,
             variants,
+            caches: Caches::default(),
             later: Later::default(),
-        };
+        })
+    }
+
+    /// `variants` are the aligned and the unaligned one. `tunings` replace the choices of some steps.
+    pub fn new(
+        call: &Call<'_>,
+        session: &Session,
+        dtype: DType,
+        variants: [&'static Variant; 2],
+        tunings: &[(usize, &str)],
+        joins_products: bool,
+    ) -> Result<Self> {
+        let (definition, start) = (call.definition, Self::start(call, session, dtype, variants)?);
         let mut program = start.plan(session, &|_| None, tunings, joins_products)?;
         let path = match program.steps.first().map(|step| &step.work) {
             Some(Work::Formula { wiring, kernels, tiling, .. }) => kernels[0].schedule.path(
@@ -131,6 +148,18 @@ impl Program {
         };
         program.keys = program.keys.map(|key| if key.path() == 0 { key.with_path(path) } else { key });
         Ok(program)
+    }
+
+    /// One for a state whose slots have these `rooms`. It goes on past each size from data that is `given`.
+    pub fn of_state(
+        call: &Call<'_>,
+        session: &Session,
+        (dtype, variants): (DType, [&'static Variant; 2]),
+        rooms: Vec<TensorSpec>,
+        given: &dyn Fn(usize) -> Option<Dims>,
+    ) -> Result<Self> {
+        let start = Self { caches: Caches::new(call.definition, rooms), ..Self::start(call, session, dtype, variants)? };
+        start.plan(session, &|node| given(node).map(Some), &[], true)
     }
 
     /// The steps after its own, given the `shapes` that the first of those give.
@@ -179,22 +208,21 @@ impl Program {
         tunings: &[(usize, &str)],
         joins_products: bool,
     ) -> Result<Self> {
-        let (&Self { definition, dtype, variants, .. }, mut readers) = (self, Vec::new());
-        if session.gpu().is_some() {
-            readers.resize(self.values.len(), 0);
-            definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
-        }
-        let mut planner = Planner {
-            definition,
-            session,
-            arguments: &self.arguments,
-            dtype,
-            values: self.values.clone(),
-            hardware: Hardware::CPU.with_cores(definition.cores),
-            readers,
+        let &Self { definition, variants, .. } = self;
+        let mut program = Self {
             is_fused_away: self.is_fused_away.clone(),
             concatenations: self.concatenations.clone(),
+            values: self.values.clone(),
+            caches: self.caches.clone(),
+            arena: Arena::default(),
+            steps: Vec::new(),
+            running: Vec::new(),
+            stream_schedule: StreamSchedule::default(),
+            arguments: self.arguments.clone(),
+            later: Later::default(),
+            ..*self
         };
+        let mut planner = program.planner(session);
         let mut steps = Vec::with_capacity(definition.nodes.len());
         for (index, node) in definition.nodes.iter().enumerate() {
             let tuning = tunings.iter().find(|tuning| tuning.0 == index).map(|tuning| tuning.1);
@@ -205,33 +233,29 @@ impl Program {
                 _ => planner.work(index, variants.map(|variant| &variant.steps[index]), tuning),
             };
             let work = work.map_err(|error| definition.at_node(index, error))?;
-            steps.push(
-                match node.inputs.iter().any(|port| planner.is_fused_away[port.0]) && index >= self.steps.len() {
-                    true => Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused: true },
-                    false => Planned::new(node, work, &|value| planner.spec(value)),
-                },
-            );
+            let is_fused = node.inputs.iter().any(|port| planner.is_fused_away[port.0]) && index >= self.steps.len();
+            let mut step = Planned { node, work, launch: None, needs: Needs::NOTHING, is_fused };
+            step.prepare(planner.values);
+            steps.push(step);
         }
-
-        let mut program = Self {
-            is_fused_away: planner.is_fused_away,
-            concatenations: planner.concatenations,
-            values: planner.values,
-            arena: Arena::default(),
-            threads: (steps.len() < definition.nodes.len()).then(|| session.threads()),
-            steps,
-            running: Vec::new(),
-            stream_schedule: StreamSchedule::default(),
-            arguments: self.arguments.clone(),
-            later: Later::default(),
-            ..*self
-        };
+        (program.threads, program.steps) = ((steps.len() < definition.nodes.len()).then(|| session.threads()), steps);
         program.fuse(session.threads(), joins_products);
         program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
         program.stream_schedule = program.order_steps();
         program.arena = program.place_intermediates(self);
         program.needs = program.needs_of_steps();
         Ok(program)
+    }
+
+    pub(super) fn planner<'a>(&'a mut self, session: &'a Session) -> Planner<'a> {
+        let (Self { definition, values, caches, is_fused_away, concatenations, arguments, dtype, .. }, mut readers) =
+            (self, Vec::new());
+        if session.gpu().is_some() {
+            readers.resize(values.len(), 0);
+            definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
+        }
+        let (hardware, dtype) = (Hardware::CPU.with_cores(definition.cores), *dtype);
+        Planner { definition, session, arguments, dtype, values, caches, hardware, readers, is_fused_away, concatenations }
     }
 
     /// Whether later stages wait for sizes that follow from data.
@@ -279,12 +303,21 @@ impl Program {
                 lifetimes.keep(value);
             }
         }
-        for (Planned { node, work, .. }, turn) in steps.filter(|(step, _)| !matches!(step.work, Work::Skipped)) {
-            node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
+        let is_of_state = !self.caches.rooms.is_empty();
+        let growing = definition.state.filter(|_| is_of_state).map_or(&[][..], |state| state.growing);
+        for (Planned { node, work, .. }, turn) in steps {
+            // A state reads each size on its way through the steps.
+            if !matches!(work, Work::Skipped) || (is_of_state && node.as_move() == Some(&Move::Size)) {
+                node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
+            }
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
                 match *work {
                     Work::View { of, offset } => lifetimes.view(value, of, offset),
-                    _ if self.is_fused_away[value] => {}
+                    Work::Skipped => {}
+                    _ if self.is_fused_away[value] || self.caches.home(value).is_some() => {}
+                    _ if growing.contains(&value) => {
+                        lifetimes.write(value, self.spec(value).bytes().saturating_mul(2).max(LEAST_ROOM), turn);
+                    }
                     _ => {
                         let whole = self.concatenations.iter().find(|it| it.values[0] == value).map(|it| &it.whole);
                         lifetimes.write(value, whole.unwrap_or(self.spec(value)).bytes(), turn);
@@ -299,7 +332,7 @@ impl Program {
         lifetimes.place(&before.arena, definition.reuse_memory, definition.guard_zones)
     }
 
-    fn needs_of_steps(&self) -> Needs {
+    pub(super) fn needs_of_steps(&self) -> Needs {
         self.steps.iter().map(|step| step.needs).fold(Needs::NOTHING, Needs::and)
     }
 
@@ -354,11 +387,7 @@ impl Program {
 
     /// Prepares the steps anew after a change to the strides in `values`.
     pub fn relaunch(&mut self) {
-        for Planned { node, work, launch, needs, .. } in &mut self.steps {
-            let Some(launch) = launch else { continue };
-            **launch = Launch::new(node, work, &|value| self.values[value].expect(ABSENT));
-            *needs = launch.needs;
-        }
+        self.steps.iter_mut().filter(|step| step.launch.is_some()).for_each(|step| step.prepare(&self.values));
         self.needs = self.needs_of_steps();
     }
 }

@@ -26,7 +26,7 @@ use crate::threads::Threads;
 use elements::{CHUNK, Line};
 pub(crate) use elements::{Number, find_overflow, floats};
 use pixels::Pixels;
-pub(crate) use transfer::transfer;
+pub(crate) use transfer::{transfer, transfer_to_cache};
 
 /// The way into this module. Only generated code names it, so a program without moves links none of it.
 pub struct Mover {
@@ -73,15 +73,19 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
     if output.spec.is_empty() {
         return Ok(());
     }
+    // A concatenation or a scatter has a size only if its first input lies in its output already.
+    let is_in_place = !sizes.is_empty();
     // SAFETY, throughout: the operands have the shapes that inference gave this move, and the scratch has the bytes it
     // asked for.
     match *own {
         Move::View(view) => unsafe { rearrange(call, view) },
         Move::Concat { axis, parts } => {
             let mut first = 0;
-            for part in (0..parts).map(input) {
+            for (position, part) in (0..parts).map(input).enumerate() {
                 let end = first + part.spec.shape()[axis];
-                unsafe { transfer(threads, &part, &output.slice(axis, first..end)) };
+                if position > 0 || !is_in_place {
+                    unsafe { transfer_to_cache(threads, &part, &output.slice(axis, first..end)) };
+                }
                 first = end;
             }
         }
@@ -92,7 +96,9 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
             };
         }
         Move::Scatter(indexing) => unsafe {
-            transfer(threads, &input(0), &output);
+            if !is_in_place {
+                transfer(threads, &input(0), &output);
+            }
             return indexed::scatter(indexing, &output, &input(1), &input(2));
         },
         Move::Accumulate { indexing, op } => unsafe {

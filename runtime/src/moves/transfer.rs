@@ -26,6 +26,23 @@ pub(crate) unsafe fn transfer(threads: &dyn Threads, from: &Raw, to: &Raw) {
     });
 }
 
+/// The same, but floats go to bytes as a cache of attention has them: each row is scaled, and its scale follows it.
+///
+/// # Safety
+/// As for [`transfer`], and such rows have that room.
+pub(crate) unsafe fn transfer_to_cache(threads: &dyn Threads, from: &Raw, to: &Raw) {
+    if to.spec.dtype() != DType::I8 || !from.spec.dtype().is_float() {
+        // SAFETY: it needs no more than this function does.
+        return unsafe { transfer(threads, from, to) };
+    }
+    let last = to.spec.shape().len() - 1;
+    for [source, target] in Loops::over(to.spec.shape(), [from, to], Some(last)).positions([from.start, to.start]) {
+        let row = Plane { start: source, dtype: from.spec.dtype(), row: 0, column: from.spec.strides()[last] };
+        // SAFETY: both are at the start of a row.
+        unsafe { contraction::round_row(threads.isa(), row, to.spec.shape()[last], target) };
+    }
+}
+
 unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
     let mut loops = Loops::over(to.spec.shape(), [from, to], None);
     let ((columns, along), dtypes) = (loops.take_nearest(1), [from.spec.dtype(), to.spec.dtype()]);

@@ -27,6 +27,7 @@ use crate::tensor::{Inputs, Outputs};
 use crate::weights::{LOADER, Loader};
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
+pub(crate) use stages::size;
 
 /// A checked call that lacks only its buffers.
 ///

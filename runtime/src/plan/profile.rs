@@ -3,7 +3,7 @@
 use gearsmith_core::{Contraction, Dim, Hardware, Move, Space};
 
 use super::buffers::Buffers;
-use super::{Plan, Planned};
+use super::{Plan, Planned, Program, Shared};
 use crate::error::{Result, refuse};
 use crate::execute::{External, Run, Work};
 use crate::measure::Cost;
@@ -11,6 +11,20 @@ use crate::workspace::{sealed::Scratch, with_slack};
 use crate::{Device, Input, Output, Workspace};
 
 impl Plan {
+    /// For timing, with a state as operands: the outputs are taken to hold what its caches held, as those would.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn appending_in_place(self) -> Self {
+        let mut program = Program::clone(&self.program);
+        let is_appended = |value| self.program.definition.slots().iter().any(|slot| slot.appended.contains(&value));
+        for step in program.steps.iter_mut().filter(|step| is_appended(step.node.outputs[0].0)) {
+            if let Work::Move(work) = &mut step.work {
+                work.sizes.push(1);
+            }
+        }
+        Self { program: Shared::Own(program.into()), ..self }
+    }
+
     /// For each step. A contraction has those of its epilogue, which are left with none.
     #[doc(hidden)]
     pub fn costs(&self) -> Vec<Cost> {
@@ -37,7 +51,8 @@ impl Plan {
                 Work::View { .. } | Work::Skipped => continue,
                 // It reads only what it picks.
                 Work::Move(work) => {
-                    cost.bytes = 2 * written;
+                    let is_in_place = matches!(work.own, Move::Concat { .. } | Move::Scatter(_)) && !work.sizes.is_empty();
+                    cost.bytes = 2 * if is_in_place { reads.skip(1).map(bytes).sum() } else { written };
                     cost.copied = if matches!(work.own, Move::View(_) | Move::Concat { .. }) { cost.bytes } else { 0 };
                     continue;
                 }

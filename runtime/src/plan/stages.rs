@@ -1,7 +1,7 @@
 //! Calls whose shapes or branches follow from data. A program ends where it needs a size that a step has computed, and
 //! the next stage is planned when that is known. A loop goes back to the stage that it began after.
 
-use gearsmith_core::{Move, limits};
+use gearsmith_core::{Dims, Move, limits};
 
 use super::buffers::Buffers;
 use super::loops::Held;
@@ -79,15 +79,9 @@ impl Plan {
         let (buffers, device) = (Buffers { program: &self.program, inputs, outputs: &[] }, self.program.device);
         let (mut operands, mut copies) = (Vec::new(), Vec::new());
         buffers.check_inputs().and_then(|_| buffers.check_devices(true))?;
-        for mut raw in inputs.iter().map(|input| input.0.raw) {
-            if let Some(on_host) = raw.as_mut().filter(|raw| raw.device != device) {
-                // SAFETY: the copy writes every element, from an input that is borrowed.
-                let copy = unsafe { Tensor::uninit(device, &on_host.spec.without_gaps()) }?;
-                unsafe { on_host.copy_to(&copy.raw()) }?;
-                *on_host = copy.raw();
-                copies.push(copy);
-            }
-            operands.push(raw);
+        for input in inputs {
+            // SAFETY: the input is borrowed.
+            operands.push(input.0.raw.map(|raw| unsafe { raw.brought_to(device, &mut copies) }).transpose()?);
         }
         operands.resize(self.program.external(), None);
         // SAFETY: the inputs were checked, and they and their copies outlive the run.
@@ -219,10 +213,8 @@ impl Walk<'_> {
                 (own, integer(node, 1)? != 0)
             }
             _ => {
-                let dim = |size: i64| size.clamp(0, limits::LONGEST as i64) as usize;
                 for node in all[next..].iter().take_while(|node| node.as_move() == Some(&Move::Size)) {
-                    let size = integer(node, 0)?;
-                    self.shapes.push(Some([0, dim(size), dim(size.saturating_neg())].into_iter().collect()));
+                    self.shapes.push(Some(unsafe { size(find(node.inputs[0].0)) }?));
                 }
                 return Ok(known);
             }
@@ -250,6 +242,13 @@ fn slots(nodes: &[Node]) -> impl Iterator<Item = (usize, usize)> {
         &Move::Held { slot, .. } => Some((slot, node.outputs[0].0)),
         _ => None,
     })
+}
+
+/// The shape that a [`Move::Size`] gives for its input.
+pub(crate) unsafe fn size(from: Option<Raw>) -> Result<Dims> {
+    let dim = |size: i64| size.clamp(0, limits::LONGEST as i64) as usize;
+    // SAFETY: the caller vouches for the input.
+    unsafe { integer(from) }.map(|size| [0, dim(size), dim(size.saturating_neg())].into_iter().collect())
 }
 
 /// Its one `i64`, or 0 if there is none.

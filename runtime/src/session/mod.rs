@@ -106,6 +106,11 @@ impl Session {
         self.0.monitor.as_deref()
     }
 
+    #[cfg(feature = "capi")]
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn unmonitored(&self) -> Self {
         self.monitor()
             .map_or_else(|| self.clone(), |_| Self(Arc::new(Shared { monitor: None, ..Shared::clone(&self.0) })))

@@ -35,6 +35,19 @@ impl Raw {
         }
     }
 
+    /// Itself if it is on a device, and else a copy there, which is added to `copies`.
+    ///
+    /// # Safety
+    /// The elements may be read.
+    pub(crate) unsafe fn brought_to(self, device: Device, copies: &mut Vec<Tensor>) -> Result<Self> {
+        if self.device == device {
+            return Ok(self);
+        }
+        // SAFETY: the caller vouches for the elements.
+        copies.push(unsafe { self.copied_to(device) }?);
+        Ok(copies[copies.len() - 1].raw())
+    }
+
     /// Copies the elements, and waits for that. A side that is on a GPU must be contiguous.
     ///
     /// # Safety

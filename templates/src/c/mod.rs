@@ -12,10 +12,13 @@ pub struct CHeader {
     /// An identifier, with which every symbol begins.
     pub name: String,
     pub entries: Vec<CEntry>,
+    pub has_states: bool,
 }
 
 #[derive(Serialize)]
 pub struct CEntry {
+    /// Such an entry is called by name alone.
+    pub has_state: bool,
     /// As the spec spells it.
     pub name: String,
     /// What its symbols begin with.

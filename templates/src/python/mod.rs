@@ -44,6 +44,7 @@ impl fmt::Display for PythonModule {
         let parts = [
             include_str!("library.py.tera"),
             include_str!("tensors.py.tera"),
+            include_str!("state.py.tera"),
             include_str!("session.py.tera"),
             include_str!("images.py.tera"),
         ];

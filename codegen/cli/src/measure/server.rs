@@ -87,7 +87,7 @@ impl Case {
         let (specs, attributes) =
             (entry.example(&sessions[0], gear.parse().ok(), dtype, &given)?, entry.parse_attributes([])?);
 
-        let plan = entry.plan(&sessions[0], &specs, &attributes)?;
+        let plan = entry.plan_whole(&sessions[0], &specs, &attributes)?;
         let (outputs, inputs) =
             measure::with_inputs(&specs, |inputs| Ok((plan.call(&mut views(&inputs)[..])?, inputs)))?;
         let reference = outputs.iter().map(|output| Ok(output.as_bytes()?.to_vec())).collect::<Fallible<_>>()?;
@@ -105,7 +105,7 @@ impl Case {
             "adopt" => self.reference = (0..self.outputs.len()).map(file).map(fs::read).collect::<Result<_, _>>()?,
             "planning" if rest == "all" => {
                 return Ok(measure::turn(|| {
-                    self.entry.plan(&self.sessions[0], &self.specs, &self.attributes).map(black_box).map(drop)
+                    self.entry.plan_whole(&self.sessions[0], &self.specs, &self.attributes).map(black_box).map(drop)
                 })?
                 .to_string());
             }
@@ -132,7 +132,8 @@ impl Case {
             }
             self.plans.insert(key.clone(), self.plan(lane, key.1)?);
         }
-        let (plan, workspace) = (&self.plans[&key], &mut self.workspace);
+        let in_place = (self.entry.has_state() && verb != "error").then(|| self.plans[&key].clone().appending_in_place());
+        let (plan, workspace) = (in_place.as_ref().unwrap_or(&self.plans[&key]), &mut self.workspace);
         if workspace.size() < plan.workspace_size() {
             *workspace = plan.workspace();
         }

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
-use gearsmith::{Binding, DType, Device, Entry, Session, Tensor, Weights};
+use gearsmith::{DType, Device, Entry, Input, Session, Tensor, Weights};
 
 pub const INPUT: &str = "input";
 pub const OUTPUT: &str = "output";
@@ -108,6 +108,19 @@ fn call(
     if let Some(file) = Some(exchange.0.join(WEIGHTS)).filter(|file| file.exists()) {
         session = session.with_weights(&Weights::open(entries, file)?);
     }
+    let put = |outputs: &[Tensor]| -> Fallible<()> {
+        let mut named = entry.outputs().zip(outputs).enumerate();
+        named.try_for_each(|(number, (name, tensor))| Ok(exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?))
+    };
+    if entry.has_state() {
+        let mut views: Vec<Input<'_>> = inputs.iter().map(|input| input.map(Tensor::view).into()).collect();
+        let mut run = |then: &dyn Fn(&[Tensor]) -> Fallible<()>| then(entry.state(&session, usize::MAX)?.run(&mut views[..])?);
+        return match task {
+            TIME => Ok(time(|| run(&|_| Ok(())))?.to_string()),
+            INSPECT => Ok("the nodes of an entry with a state are not inspected".into()),
+            _ => run(&put).map(|()| format!("{}: from a new state, on {device}", entry.name())),
+        };
+    }
     let plan = entry.plan(&session, &specs, &attributes)?;
 
     // A binding moves the inputs to the device, and is a way in that `enable_cuda_graph` allows.
@@ -115,7 +128,7 @@ fn call(
         plan.bind(inputs.iter().flatten().map(|input| input.to(device)).collect::<Result<Vec<_>, _>>()?)?;
     let key = binding.replay()?;
     match task {
-        TIME => return Ok(time(&mut binding)?.to_string()),
+        TIME => return Ok(time(|| Ok(binding.replay().map(drop)?))?.to_string()),
         INSPECT => {
             let overflow = binding
                 .find_overflow()?
@@ -124,9 +137,7 @@ fn call(
         }
         _ => {}
     }
-    for (number, (name, tensor)) in entry.outputs().zip(binding.outputs()).enumerate() {
-        exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?;
-    }
+    put(binding.outputs())?;
 
     let gear = match key.gear().and_then(|number| Some((number, entry.gears().nth(number - 1)?))) {
         Some((number, dims)) if dims.is_empty() => format!("gear {number}"),
@@ -138,12 +149,12 @@ fn call(
     Ok(format!("{}: {gear}, key {key}, {place}", entry.name()))
 }
 
-/// The median seconds of a replay, over a fifth of a second.
-fn time(binding: &mut Binding) -> Fallible<f64> {
+/// The median seconds of a call, over a fifth of a second.
+fn time(mut call: impl FnMut() -> Fallible<()>) -> Fallible<f64> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.len() < 3 || start.elapsed() < Duration::from_millis(200) {
         let before = Instant::now();
-        binding.replay()?;
+        call()?;
         times.push(before.elapsed());
     }
     times.sort_unstable();

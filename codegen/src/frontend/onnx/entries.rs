@@ -8,6 +8,7 @@ use gearsmith_core::{Contraction, DType, Dim, OnMiss};
 use super::images::{self, Preprocessed};
 use super::import::{Fault, Importer};
 use super::proto::ValueInfo;
+use super::state::Mapping;
 use super::{Model, ends};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::frontend::image::Image;
@@ -15,10 +16,11 @@ use crate::frontend::kernel::standard_operators;
 use crate::frontend::registry::Registry;
 use crate::frontend::shapes::{Input, Shapes};
 use crate::ir::builder::{GraphBuilder, Tensor, live};
-use crate::ir::{Entry, Expr, Op, Symbol};
+use crate::ir::{Entry, Expr, Op, StateSlot, Symbol, ValueId};
 use crate::options::Options;
 use crate::passes::rewrite::{self, Output, linearize};
 use crate::source::{Place, Text};
+use crate::span::Span;
 
 /// A model, and what a spec or a command says of it.
 pub(crate) struct Request<'a> {
@@ -32,12 +34,25 @@ pub(crate) struct Request<'a> {
     pub diagnostics: &'a mut Diagnostics,
 }
 
+/// The ends of an entry.
+#[derive(Clone, Copy)]
+struct Ends<'a, 'e> {
+    shapes: &'e Shapes,
+    images: &'e [Preprocessed],
+    outputs: &'e [&'a str],
+    /// What `output_type` says.
+    types: &'e HashMap<&'a str, DType>,
+    state: &'e Mapping<'a>,
+    /// Further tensors to find out about.
+    wanted: &'e [&'a str],
+}
+
 /// The dtype and the shape of some tensors, by name.
 type Found<'a> = HashMap<&'a str, (DType, Vec<Expr>)>;
 
 impl<'a> Request<'a> {
     /// The whole model, and then each block of `split_node_name`. `None` comes with an error.
-    pub fn entries(&mut self, name: &Text, mut shapes: Shapes, images: &[Image]) -> Option<Vec<Entry>> {
+    pub fn entries(&mut self, name: &Text, mut shapes: Shapes, images: &[Image], state: &Mapping<'a>) -> Option<Vec<Entry>> {
         let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
         let is_nhwc = self.format.as_ref().is_some_and(|format| format.0);
         let images = images::take_bytes(&mut shapes, images, is_nhwc, self.diagnostics);
@@ -49,7 +64,14 @@ impl<'a> Request<'a> {
         for Text { value, place } in options.listed_nodes().filter(|name| !nodes.contains(&name.value)) {
             self.diagnostics.warning(place, format!("the model has no node `{value}`"));
         }
-        let (outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
+        let (mut outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
+        let of_state = Vec::from_iter(state.values().filter_map(|slot| slot.1));
+        outputs.retain(|name| !of_state.contains(name));
+        for name in last_tokens(options).filter(|name| !outputs.contains(&name.as_str())) {
+            let message = format!("the entry has no output `{name}`");
+            self.diagnostics.error(&name.place(), message).suggest(name.as_str(), outputs.iter().copied());
+        }
+        outputs.extend(of_state);
         let all_outputs: Vec<&str> =
             outputs.iter().chain(blocks.iter().flat_map(|block| &block.outputs)).copied().collect();
         let types = model.output_types(&all_outputs, options, self.diagnostics);
@@ -64,7 +86,8 @@ impl<'a> Request<'a> {
         let own = model.graph.inputs.iter().map(|input| &*input.name).filter(|name| given.contains(name));
         let count = own.clone().count();
         let ends: Vec<&str> = own.chain(blocks.iter().flat_map(|block| block.inputs.iter().copied())).collect();
-        let (whole, found) = self.entry(name, (&shapes, &images, false), &outputs, &types, &ends)?;
+        let whole = Ends { shapes: &shapes, images: &images, outputs: &outputs, types: &types, state, wanted: &ends };
+        let (whole, found) = self.entry(name, whole, false)?;
         let mut entries = vec![whole];
         for (number, block) in blocks.iter().enumerate() {
             let (_, read) = model.between(&block.inputs, &block.outputs);
@@ -75,40 +98,22 @@ impl<'a> Request<'a> {
                 Text { value: format!("{}_{number}", name.value), ..name.clone() },
                 ends::shapes_of_block(&entries[0], &inputs),
             );
-            entries.push(self.entry(&name, (&shapes, &[], false), &block.outputs, &types, &[])?.0);
+            let (outputs, state) = (&block.outputs, &Mapping::new());
+            let own = Ends { shapes: &shapes, images: &[], outputs, types: &types, state, wanted: &[] };
+            entries.push(self.entry(&name, own, false)?.0);
         }
         Some(entries)
     }
 
-    /// Also finds out about the tensors that are `wanted`.
-    fn entry(
-        &mut self,
-        name: &Text,
-        (shapes, images, per_gear): (&Shapes, &[Preprocessed], bool),
-        outputs: &[&'a str],
-        types: &HashMap<&str, DType>,
-        wanted: &[&'a str],
-    ) -> Option<(Entry, Found<'a>)> {
+    fn entry(&mut self, name: &Text, ends: Ends<'a, '_>, per_gear: bool) -> Option<(Entry, Found<'a>)> {
+        let Ends { shapes, outputs, wanted, .. } = ends;
         let (mut entry, model) =
             (shapes.entry(name, shapes.graph(), vec![DType::F32], self.options.clone()), self.model);
         entry.on_miss = if per_gear { OnMiss::Error } else { entry.on_miss };
         let graph = GraphBuilder::new(standard_operators(), entry.hull().into_iter());
         let mut importer = Importer::new(&graph, model, self.options, self.registry);
         let names = Vec::from_iter(shapes.inputs.iter().map(|it| &*it.name.value));
-        let declared: HashMap<_, _> = model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
-        // The model computes in its own dtype, whatever an input arrives as.
-        let own = |input: &Input| declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
-        let image = |index: usize| images.iter().find(|image| image.position == index);
-        let given = shapes.inputs.iter().enumerate().map(|(index, input)| {
-            let dtype = own(input).filter(|_| image(index).is_none()).or(input.dtype)?;
-            Some(graph.push(Op::Input(index), &[], dtype, input.dims.clone()?))
-        });
-        let given: Vec<Tensor<'_>> = given.collect::<Option<_>>()?;
-        for (index, input) in shapes.inputs.iter().enumerate() {
-            let (name, dtype) = (&input.name.value, own(input).unwrap_or(DType::F32));
-            let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(&graph, &given, name, dtype));
-            importer.define(name, tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?);
-        }
+        self.define_inputs(&graph, &mut importer, ends)?;
         let (nodes, _) = model.between(&names, &[outputs, wanted].concat());
         if per_gear {
             let done = importer.run_for_each_gear(&entry, &nodes, [&names, &[outputs, wanted].concat()]);
@@ -122,7 +127,7 @@ impl<'a> Request<'a> {
         let may_help = !per_gear && !shapes.geared.is_empty() && importer.faults.iter().all(|fault| fault.is_of_form);
         if let Some(Fault { node, cause, .. }) = importer.faults.first().filter(|_| may_help) {
             let before = self.diagnostics.clone();
-            if let Some(done) = self.entry(name, (shapes, images, true), outputs, types, wanted) {
+            if let Some(done) = self.entry(name, ends, true) {
                 let message = format!("`{}` is imported for each gear, and so has no fallback", name.value);
                 let cause = format!("with its dims open, node `{}` ({}) is refused: {cause}", node.name, node.kind);
                 self.diagnostics.report(Severity::Note, self.place, message).help(cause);
@@ -162,7 +167,43 @@ impl<'a> Request<'a> {
             .zip(tensors.split_off(outputs.len()))
             .map(|(&name, x)| (name, (x.dtype, x.shape.clone())))
             .collect();
-        let typed = model.graph.outputs.iter().rev().filter(|output| output.kind.is_some());
+        Some((self.finish(entry, &graph, tensors, ends)?, found))
+    }
+
+    fn define_inputs<'i, 'g>(
+        &mut self,
+        graph: &'g GraphBuilder<'g>,
+        importer: &mut Importer<'i, 'g>,
+        Ends { shapes, images, state, .. }: Ends<'a, 'i>,
+    ) -> Option<()> {
+        let declared: HashMap<_, _> = self.model.graph.inputs.iter().rev().map(|input| (&input.name, input)).collect();
+        // The model computes in its own dtype, whatever an input arrives as.
+        let own = |input: &Input| declared.get(&input.name.value).and_then(|own| Some(own.tensor().ok()?.0));
+        let image = |index: usize| images.iter().find(|image| image.position == index);
+        let given = shapes.inputs.iter().enumerate().map(|(index, input)| {
+            let dtype = own(input).filter(|_| image(index).is_none()).or(input.dtype)?;
+            Some(graph.push(Op::Input(index), &[], dtype, input.dims.clone()?))
+        });
+        let given: Vec<Tensor<'_>> = given.collect::<Option<_>>()?;
+        for (index, input) in shapes.inputs.iter().enumerate() {
+            let (name, dtype) = (&input.name.value, own(input).unwrap_or(DType::F32));
+            let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(graph, &given, name, dtype));
+            let tensor = tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?;
+            importer.define(name, tensor);
+            importer.continued.extend(state.get(name).and_then(|slot| Some((slot.1?, tensor))));
+        }
+        Some(())
+    }
+
+    /// Rewrites the tensors of the outputs, and lists them as the graph of an entry.
+    fn finish<'g>(
+        &mut self,
+        mut entry: Entry,
+        graph: &'g GraphBuilder<'g>,
+        mut tensors: Vec<Tensor<'g>>,
+        Ends { shapes, outputs, types, state, .. }: Ends<'a, '_>,
+    ) -> Option<Entry> {
+        let typed = self.model.graph.outputs.iter().rev().filter(|output| output.kind.is_some());
         let declared: HashMap<&str, _> = typed.map(|output| (&*output.name, output)).collect();
         let dtypes: Vec<DType> = outputs
             .iter()
@@ -178,10 +219,21 @@ impl<'a> Request<'a> {
                 })
                 .ok()?;
         }
-        entry.model_nodes = model.graph.nodes.iter().map(|node| node.name.clone()).collect();
+        entry.model_nodes = self.model.graph.nodes.iter().map(|node| node.name.clone()).collect();
         tensors.extend(graph.take_checks(0, &tensors));
         let as_imported = tensors.clone();
         entry.dumps = self.fuse(&entry, &mut tensors)?;
+        for name in last_tokens(self.options) {
+            let Some(output) = outputs.iter().position(|own| *own == name.as_str()) else { continue };
+            let fail = |cause| _ = self.diagnostics.error(&name.place(), format!("`{name}` {cause}"));
+            tensors[output] = rewrite::last_token(&tensors, output).map_err(fail).ok()?;
+        }
+        let slot = |(name, &(_, output)): (&String, &(bool, Option<&str>))| StateSlot {
+            name: name.clone(),
+            input: shapes.inputs.iter().position(|input| input.name.value == *name).map(ValueId),
+            output: outputs.iter().position(|own| Some(*own) == output).map(|at| ValueId(shapes.inputs.len() + at)),
+        };
+        entry.state = state.iter().map(slot).collect();
         let listed = |tensors: &[Tensor<'_>]| {
             let (mut entry, (results, checks)) = (entry.clone(), tensors.split_at(outputs.len()));
             let outputs = outputs.iter().zip(results).zip(&dtypes);
@@ -191,7 +243,7 @@ impl<'a> Request<'a> {
         };
         let mut entry = listed(&tensors);
         if entry.check(&mut Diagnostics::default()) {
-            return Some((entry, found));
+            return Some(entry);
         }
         // A fault is told of the model's own nodes and layout, if it shows there too.
         _ = listed(&as_imported).check(self.diagnostics) && entry.check(self.diagnostics);
@@ -295,6 +347,11 @@ impl<'a> Request<'a> {
         }
         Some(())
     }
+}
+
+fn last_tokens(options: &Options) -> impl Iterator<Item = Span<'_>> {
+    let names = options.span("last_token").into_iter().flat_map(|list| list.split(';'));
+    names.filter(|name| !name.is_empty()).map(Span::unquoted)
 }
 
 /// Has each call check those dims of an output that `bounds` limits.

@@ -12,6 +12,7 @@ mod order;
 mod page;
 mod proto;
 mod scope;
+mod state;
 
 use std::collections::HashMap;
 

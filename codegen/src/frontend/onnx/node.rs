@@ -18,6 +18,8 @@ pub(super) struct Node<'a, 'g> {
     pub opset: i64,
     /// Whether its results reach a product or a convolution.
     pub feeds_product: bool,
+    /// Whether one of them is an output of a state.
+    pub continues_state: bool,
     pub inputs: Vec<Option<Tensor<'g>>>,
     /// For each, its span if it has integers of 4 bits; and the same for the first output.
     pub spans: Vec<Option<Span>>,

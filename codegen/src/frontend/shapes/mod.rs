@@ -194,6 +194,7 @@ impl Shapes {
             options,
             dumps: Vec::new(),
             stream_labels: Vec::new(),
+            state: Vec::new(),
             model_nodes: Default::default(),
         }
     }

@@ -13,6 +13,7 @@ impl Reader<'_> {
         use std::path::Path;
 
         use super::{entry, images};
+        use crate::document::{Kind, Value};
         use crate::frontend::ascend::{Config, map_compression, read_aipp};
         use crate::frontend::onnx::Request;
         use crate::frontend::shapes;
@@ -35,6 +36,8 @@ impl Reader<'_> {
             .map(|file| &file.value)
             .or(arguments.and_then(|it| it.config.as_ref()).map(|config| &config.0));
         let folder = path.and_then(|path| Path::new(path).parent()).unwrap_or(Path::new(""));
+        let has_table = matches!(table.get("state"), Some(Value { kind: Kind::Table(_), .. }));
+        let state = has_table.then(|| table.take("state")).flatten();
         let mut options = self.options(name, &mut table, &outer.and(self.options).and(&imported), folder);
         map_compression(&mut options, (folder, self.files), strict, self.diagnostics);
         let mut images = read_aipp(&options, (folder, self.files), strict, self.diagnostics);
@@ -60,8 +63,10 @@ impl Reader<'_> {
         let shapes = shapes::take_with(&mut table, (&mut notation, strict), &options, self.diagnostics, bind);
         entry::refuse_rest(&table, "a model", &["onnx", "config", "images"], self.diagnostics);
         let (registry, format, diagnostics) = (self.registry, notation.written_format(), &mut *self.diagnostics);
+        let shapes = shapes?;
+        let state = model.state(state.as_ref(), &shapes, &options, place, diagnostics);
         Request { model: &model, place, options: &options, registry, format, diagnostics }
-            .entries(name, shapes?, &images)
+            .entries(name, shapes, &images, &state)
     }
 }
 

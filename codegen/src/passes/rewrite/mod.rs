@@ -6,6 +6,7 @@ mod activations;
 mod attention;
 mod exact;
 mod integers;
+mod last_token;
 mod layout;
 mod linearize;
 mod norms;
@@ -18,6 +19,7 @@ use std::collections::HashMap;
 
 use gearsmith_core::Dim;
 
+pub(crate) use self::last_token::last_token;
 pub(crate) use self::linearize::{Output, linearize};
 use self::pattern::Match;
 use crate::ir::builder::{Tensor, live};

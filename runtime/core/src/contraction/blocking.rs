@@ -43,7 +43,7 @@ pub enum Path {
     Winograd,
     Depthwise,
     Pooling,
-    /// Attention with so few queries that the values are read where they lie.
+    /// Attention with so few queries that the keys and the values are read where they lie.
     FewQueries,
     Attention,
 }

@@ -1,7 +1,8 @@
 //! What no formula, contraction or gather can say. Each computes in `f32`, and has no kernel on a GPU.
 
 use super::differ;
-use crate::{Dim, DimOp, Listed, Operand};
+use crate::dim::concat;
+use crate::{Dim, DimOp, Listed, Operand, Few};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {
@@ -71,10 +72,10 @@ impl Algorithm {
         }
     }
 
-    pub(super) fn infer<D: Dim>(self, inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Vec<D>, String> {
+    pub(super) fn infer<D: Dim>(self, inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Few<D>, String> {
         let expect = |input: usize, shape: &[&D]| {
             let (Operand { name, shape: own, .. }, shape) =
-                (&inputs[input], Vec::from_iter(shape.iter().copied().cloned()));
+                (&inputs[input], Few::from_iter(shape.iter().copied().cloned()));
             let misfit = || format!("`{name}` has shape {}, where {} is needed", Listed(own), Listed(&shape));
             if differ(own, &shape) { Err(misfit()) } else { Ok(()) }
         };
@@ -85,16 +86,16 @@ impl Algorithm {
                 expect(0, &[steps, batch, directions, sums]).and(expect(1, &[directions, units, sums]))?;
                 expect(2, &[directions, &four, units]).and(expect(3, &[&two, directions, batch, units]))?;
                 expect(4, &[batch])?;
-                Ok(vec![steps.apply(DimOp::Add, &two), directions.clone(), batch.clone(), units.clone()])
+                Ok(concat(&[&[steps.apply(DimOp::Add, &two), directions.clone(), batch.clone(), units.clone()]]))
             }
             (Self::Suppress { .. }, _, shape @ [batch, _, boxes]) => {
                 if boxes.known().is_some_and(|boxes| boxes > crate::limits::INDEXED) {
                     return Err(format!("{boxes} boxes are over the limit of {}", crate::limits::INDEXED));
                 }
-                expect(0, &[batch, boxes, &four]).and(expect(2, &[&three])).map(|()| shape.into())
+                expect(0, &[batch, boxes, &four]).and(expect(2, &[&three])).map(|()| concat(&[shape]))
             }
-            (Self::Determinant, [outer @ .., rows, columns], _) if !rows.differs(columns) => Ok(outer.into()),
-            (Self::Random { .. }, ..) => Ok(sizes.into()),
+            (Self::Determinant, [outer @ .., rows, columns], _) if !rows.differs(columns) => Ok(concat(&[outer])),
+            (Self::Random { .. }, ..) => Ok(concat(&[sizes])),
             (_, shape, _) => Err(format!("`{}` cannot have shape {}", inputs[0].name, Listed(shape))),
         }
     }

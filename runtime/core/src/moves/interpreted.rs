@@ -1,7 +1,7 @@
 //! Arithmetic that no kernel does: on the dtypes without kernels, products of integers, and remainders of floats.
 
 use super::{Integer, broadcast_all};
-use crate::{Dim, Operand};
+use crate::{Dim, Operand, Few};
 
 /// Its operands broadcast. It computes in `f64` if one is a float, else in `u64` if one is that, and else in `i64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ impl Interpreted {
         }
     }
 
-    pub(super) fn infer<D: Dim>(self, inputs: &[Operand<'_, D>]) -> Result<Vec<D>, String> {
+    pub(super) fn infer<D: Dim>(self, inputs: &[Operand<'_, D>]) -> Result<Few<D>, String> {
         let mut shape = broadcast_all(inputs)?;
         shape.last_mut().filter(|_| self == Self::Dot).into_iter().for_each(|terms| *terms = D::constant(1));
         Ok(shape)

@@ -19,7 +19,8 @@ pub use view::Rearrangement;
 use crate::frame::broadcast;
 use crate::limits::RANK;
 use crate::pattern::evaluate;
-use crate::{DType, Dim, DimOp, Dims, Listed, Operand, Term};
+use crate::dim::concat;
+use crate::{DType, Dim, DimOp, Dims, Listed, Operand, Term, Few};
 
 /// An operator with one output, whose loops are in the runtime. Each converts to the dtype of that output.
 ///
@@ -139,8 +140,8 @@ impl Move {
     }
 
     /// The values of its sizes.
-    pub fn sizes<D: Dim>(sizes: &[impl AsRef<[Term]>], inputs: &[Operand<'_, D>]) -> Result<Vec<D>, String> {
-        let shapes: Vec<&[D]> = inputs.iter().map(|input| input.shape).collect();
+    pub fn sizes<D: Dim>(sizes: &[impl AsRef<[Term]>], inputs: &[Operand<'_, D>]) -> Result<Few<D>, String> {
+        let shapes: Few<&[D]> = inputs.iter().map(|input| input.shape).collect();
         for term in sizes.iter().flat_map(AsRef::as_ref) {
             if let &Term::Dim { input, from_end } = term
                 && from_end > shapes[input].len()
@@ -167,20 +168,20 @@ impl Move {
                         updates.name, inputs[1].name
                     ));
                 }
-                inputs[0].shape.into()
+                concat(&[inputs[0].shape])
             }
-            Self::Sizes => vec![D::constant(sizes.len() / 2)],
-            Self::Count | Self::Either | Self::Held { .. } => sizes.into(),
-            Self::Size | Self::Enter { .. } | Self::Again { .. } => [&[D::constant(0)], sizes].concat(),
+            Self::Sizes => concat(&[&[D::constant(sizes.len() / 2)]]),
+            Self::Count | Self::Either | Self::Held { .. } => concat(&[sizes]),
+            Self::Size | Self::Enter { .. } | Self::Again { .. } => concat(&[&[D::constant(0)], sizes]),
             Self::Algorithm(own) => own.infer(inputs, sizes)?,
             Self::Interpreted(own) => own.infer(inputs)?,
             Self::Pixels { .. } => pixels::infer(inputs, sizes)?,
-            Self::AllReduce | Self::Branch | Self::Copy => inputs[0].shape.into(),
+            Self::AllReduce | Self::Branch | Self::Copy => concat(&[inputs[0].shape]),
             Self::Require(condition) => {
                 let applies = sizes.get(2).is_none_or(|guard| guard.known().is_some_and(|guard| guard > 0));
                 let known = sizes[0].known().zip(sizes[1].known()).filter(|_| applies);
                 known.map_or(Ok(()), |(size, other)| condition.check(size, other))?;
-                vec![D::constant(0)]
+                concat(&[&[D::constant(0)]])
             }
             Self::Scan { axis, running, .. } => {
                 let length = dim(&inputs[0], axis)?;
@@ -232,15 +233,15 @@ impl Move {
 }
 
 /// The shape that all inputs broadcast to.
-pub fn broadcast_all<D: Dim>(inputs: &[Operand<'_, D>]) -> Result<Vec<D>, String> {
+pub fn broadcast_all<D: Dim>(inputs: &[Operand<'_, D>]) -> Result<Few<D>, String> {
     let rank = inputs.iter().map(|input| input.shape.len()).max().unwrap_or(0);
     let grow = |shape: Dims<D>, input: &Operand<'_, D>| {
         broadcast(&shape, input.shape, true).ok_or_else(|| input.does_not_broadcast(&shape))
     };
-    inputs.iter().try_fold((0..rank).map(|_| D::constant(1)).collect(), grow).map(|shape| shape.to_vec())
+    inputs.iter().try_fold((0..rank).map(|_| D::constant(1)).collect(), grow).map(Few::from_iter)
 }
 
-fn joined<D: Dim>(parts: &[Operand<'_, D>], axis: usize) -> Result<Vec<D>, String> {
+fn joined<D: Dim>(parts: &[Operand<'_, D>], axis: usize) -> Result<Few<D>, String> {
     let (first, zero) = (&parts[0], D::constant(0));
     dim(first, axis)?;
     let mut shape = with_dim(first.shape, axis, zero.clone());
@@ -265,8 +266,8 @@ fn too_few_dims<D: Dim>(input: &Operand<'_, D>) -> String {
     format!("`{}` has shape {}, which has too few dims", input.name, Listed(input.shape))
 }
 
-fn with_dim<D: Dim>(shape: &[D], axis: usize, size: D) -> Vec<D> {
-    let mut shape = shape.to_vec();
+fn with_dim<D: Dim>(shape: &[D], axis: usize, size: D) -> Few<D> {
+    let mut shape = concat(&[shape]);
     shape[axis] = size;
     shape
 }

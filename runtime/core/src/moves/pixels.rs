@@ -1,6 +1,7 @@
 //! How the bytes of a camera's image become a model's input.
 
-use crate::{Dim, Listed, Operand};
+use crate::dim::concat;
+use crate::{Dim, Listed, Operand, Few};
 
 /// The order of an image's bytes. Lines have no gaps between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -175,14 +176,14 @@ impl ImageSettings {
 }
 
 /// The shape in NHWC, from the bytes and the settings, and the height, the width and the channels.
-pub(super) fn infer<D: Dim>(inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Vec<D>, String> {
+pub(super) fn infer<D: Dim>(inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Few<D>, String> {
     let (bytes, settings, one) = (&inputs[0], &inputs[1], D::constant(1));
     match (bytes.shape, settings.shape) {
         ([images, _] | [images, _, _, _], [rows, length])
             if (!rows.differs(images) || !rows.differs(&one))
                 && !length.differs(&D::constant(ImageSettings::BYTES)) =>
         {
-            Ok([std::slice::from_ref(images), sizes].concat())
+            Ok(concat(&[std::slice::from_ref(images), sizes]))
         }
         (own, other) => {
             Err(format!("`{}` {} does not describe `{}` {}", settings.name, Listed(other), bytes.name, Listed(own)))

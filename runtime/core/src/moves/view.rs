@@ -2,7 +2,8 @@
 
 use super::{broadcast_all, dim, too_few_dims, with_dim};
 use crate::limits::RANK;
-use crate::{Dim, Listed, Operand, Strides, contiguous_strides};
+use crate::dim::concat;
+use crate::{Dim, Listed, Operand, Strides, contiguous_strides, Few};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rearrangement {
@@ -21,22 +22,22 @@ pub enum Rearrangement {
 }
 
 impl Rearrangement {
-    pub(super) fn infer<D: Dim>(&self, input: &Operand<'_, D>, sizes: &[D]) -> Result<Vec<D>, String> {
+    pub(super) fn infer<D: Dim>(&self, input: &Operand<'_, D>, sizes: &[D]) -> Result<Few<D>, String> {
         let (name, shape) = (input.name, input.shape);
         match *self {
-            Self::Cast => Ok(shape.into()),
+            Self::Cast => Ok(concat(&[shape])),
             Self::Reshape if D::product(shape).differs(&D::product(sizes)) => {
                 Err(format!("`{name}` has shape {}, which cannot be reshaped to {}", Listed(shape), Listed(sizes)))
             }
-            Self::Reshape => Ok(sizes.into()),
+            Self::Reshape => Ok(concat(&[sizes])),
             Self::Unsqueeze(place) => {
                 let place = if place < 0 { (shape.len() + 1).checked_add_signed(place) } else { Some(place as usize) };
                 let (before, after) =
                     place.and_then(|place| shape.split_at_checked(place)).ok_or_else(|| too_few_dims(input))?;
-                Ok([before, &[D::constant(1)], after].concat())
+                Ok(concat(&[before, &[D::constant(1)], after]))
             }
             Self::Permute(order) => order[..shape.len()].iter().map(|&axis| dim(input, axis.into()).cloned()).collect(),
-            Self::Expand if sizes.len() > RANK => Ok(sizes.into()),
+            Self::Expand if sizes.len() > RANK => Ok(concat(&[sizes])),
             Self::Expand => broadcast_all(&[Operand { shape: sizes, ..*input }, input.clone()]),
             Self::Slice { axis, step } => {
                 if let [Some(first), Some(count @ 1..), Some(length)] =

@@ -102,7 +102,8 @@ impl GpuOp for MoveOp {
                     let end = first + part.spec.shape()[axis];
                     launch(Moving::over(Op::Copy, [&output.slice(axis, first..end), &part], None)).map(|()| end)
                 };
-                (0..parts).map(input).try_fold(0, place).map(drop)
+                let kept = self.sizes.len();
+                (kept..parts).map(input).try_fold(kept * input(0).spec.shape()[axis], place).map(drop)
             }
             Move::Gather(indexing) => {
                 let (moving, _) = picking(Op::Gather, indexing, [&input(0), &input(1), &output]);

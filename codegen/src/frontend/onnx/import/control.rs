@@ -137,8 +137,13 @@ impl<'a, 'g> Importer<'a, 'g> {
                 _ => self.graph.either([a.only_if(&conditions[0])?, b.only_if(&conditions[1])?], name),
             }
         };
+        // A merged decoder gives an empty constant for a cache that it leaves as it is.
+        let kept = |x: Tensor<'g>| match (x.data(), self.continued.get(name)) {
+            (Some(data), Some(&input)) if data.count() == 0 && data.shape.first() == Some(&0) => input,
+            _ => x,
+        };
         match pair {
-            [Named::Tensor(a), Named::Tensor(b)] => merge(a, b).map(Named::Tensor),
+            [Named::Tensor(a), Named::Tensor(b)] => merge(kept(a), kept(b)).map(Named::Tensor),
             [Named::Sequence(a), Named::Sequence(b)] if a.len() == b.len() => {
                 a.iter().zip(&*b).map(|(a, b)| merge(a, b)).collect::<Outcome<_>>().map(Named::Sequence)
             }

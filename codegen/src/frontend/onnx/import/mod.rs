@@ -5,7 +5,7 @@ mod gears;
 mod loops;
 pub(super) mod sequences;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use gearsmith_core::limits;
@@ -45,6 +45,8 @@ pub(super) struct Importer<'a, 'g> {
     count: usize,
     /// Whether the results of the current node reach a product or a convolution.
     feeds_product: bool,
+    /// The input of a state, by the name of the output that continues it.
+    pub continued: HashMap<&'a str, Tensor<'g>>,
     pub faults: Vec<Fault>,
     /// The branches that were left out.
     pub notes: Vec<Fault>,
@@ -52,9 +54,9 @@ pub(super) struct Importer<'a, 'g> {
 
 impl<'a, 'g> Importer<'a, 'g> {
     pub fn new(graph: &'g GraphBuilder<'g>, model: &'a Model, options: &'a Options, registry: &'a Registry) -> Self {
-        let (mut scope, (faults, notes)) = (Scope { opset: model.opset, ..Scope::default() }, Default::default());
+        let (mut scope, (continued, faults, notes)) = (Scope { opset: model.opset, ..Scope::default() }, Default::default());
         scope.enter(&model.graph, None);
-        Self { graph, model, options, registry, scope, depth: 0, count: 0, feeds_product: false, faults, notes }
+        Self { graph, model, options, registry, scope, depth: 0, count: 0, feeds_product: false, continued, faults, notes }
     }
 
     pub fn define(&mut self, name: &'a str, tensor: Tensor<'g>) {
@@ -168,6 +170,7 @@ impl<'a, 'g> Importer<'a, 'g> {
             graph: self.graph,
             opset: self.scope.opset,
             feeds_product: self.feeds_product,
+            continues_state: written.outputs.iter().any(|name| self.continued.contains_key(&**name)),
             inputs: named.iter().map(|named| named.tensor().ok()).collect(),
             spans,
             span_of_result,

@@ -1,7 +1,7 @@
 //! What ONNX Runtime's optimiser and the hubs' exporters write in place of standard operators, as those operators.
 
-use gearsmith_core::moves::Integer;
-use gearsmith_core::{DType, Dim, DimOp};
+use gearsmith_core::moves::{Indexing, Integer};
+use gearsmith_core::{DType, Dim, DimOp, Move};
 
 use super::Given::{Float, Int};
 use super::Operator;
@@ -175,6 +175,13 @@ fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let fresh = keys.minus(firsts)?.combine(Integer::Min, graph.int(tokens))?.plus(graph.int(&held))?;
     let sources = keys.less(firsts)?.select(keys, fresh)?.unsqueeze(2, 1)?;
     let cache = |position: usize, new: Tensor<'g>| {
+        // What lies past a sequence's end is 0 in ONNX Runtime's output, but in a state nobody sees it.
+        if let Some(past) = node.optional(position).filter(|_| node.continues_state) {
+            let added = [&Expr::default(), &total.apply(DimOp::Sub, &held)];
+            let indexes = places.unsqueeze(1, 1)?.expand(&new.shape[..3])?.unsqueeze(3, 1)?;
+            let longer = super::indexing::surrounded(past, 2, added, past.number(0.0))?;
+            return longer.moved(Move::Scatter(Indexing::Tuples(2)), &[indexes, new], &[]);
+        }
         let all = node.optional(position).map_or(Ok(new), |past| past.concat(&[new], 2))?;
         let all = super::indexing::surrounded(all, 2, [&Expr::default(), &Expr::constant(1)], all.number(0.0))?;
         node.call("GatherND", [all.permute(&[0, 2, 1, 3])?, sources], &[("batch_dims", Int(1))])?.permute(&[0, 2, 1, 3])

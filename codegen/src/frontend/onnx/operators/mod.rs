@@ -99,6 +99,7 @@ impl<'g> Node<'_, 'g> {
         };
         let attributes = Vec::from_iter(given.iter().map(attribute));
         let node = Node {
+            continues_state: false,
             graph: self.graph,
             opset: 23,
             feeds_product: self.feeds_product,
