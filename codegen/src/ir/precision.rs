@@ -63,8 +63,11 @@ pub(crate) fn format(
             let group = depth.div_ceil(depth.div_ceil(384)).next_multiple_of(PANEL);
             (depth >= 32 && *columns? >= 48).then_some(WeightFormat { group, is_balanced: true, ..plain })
         }
-        (Contraction::Product(_), _) => {
-            let group = group.unwrap_or(if bits == Bits::Four { 32 } else { 128 });
+        (Contraction::Product(product), _) => {
+            // Groups of one length need no filling, which one row would spend its time reading.
+            let (.., &depth) = product.right(shape)?;
+            let even = depth.div_ceil((depth + 48).max(128) / 128).next_multiple_of(PANEL);
+            let group = group.unwrap_or(if bits == Bits::Four { 32 } else { even });
             Some(WeightFormat { group, is_balanced: true, ..plain })
         }
         // With 16 bits it would lose Winograd's path, and with few channels it has little but the image's own digits.

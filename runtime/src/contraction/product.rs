@@ -166,13 +166,14 @@ impl<'a> Products<'a> {
     }
 
     /// The same rows as the integers that meet a branch's `b`. They are rounded from `floats`, unless they are bytes.
-    unsafe fn integers<'b>(
+    /// Their `rows` are left in `offsets`.
+    unsafe fn integers(
         &self,
         (Branch { call, b, .. }, stripes): (&Branch<'a>, &Stripes),
         (rows, floats): (Range<usize>, Left<'_>),
-        offsets: &'b mut [isize],
+        offsets: &mut [isize],
         [buffer, spacings, places]: [*mut f32; 3],
-    ) -> Integers<'b> {
+    ) -> Integers<'a> {
         let (pitch, first, spacings) = (integer_pitch(stripes), self.a.first, spacings.cast());
         let (mut start, common) = (buffer.cast::<u8>(), unsafe { call.spacing() });
         offsets.iter_mut().zip(0..).for_each(|(offset, row)| *offset = row * pitch as isize);
@@ -205,7 +206,19 @@ impl<'a> Products<'a> {
         let mut integers = Integers { start, rows: offsets, places, spacings: strided };
         // SAFETY: likewise.
         common.inspect(|&common| unsafe { integers.space(common, stripes, spacings) });
-        integers
+        Integers { rows: &[], places, start, spacings: integers.spacings }
+    }
+
+    /// Those of a block's integers, of their spacings, and of their places.
+    fn floats_for_integers(&self) -> [usize; 3] {
+        let (rows, all) = (self.most_rows(), self.branches.iter().filter_map(Branch::integers));
+        all.fold([0; 3], |[integers, spacings, places], stripes| {
+            [
+                integers.max(rows * integer_pitch(stripes) / size_of::<f32>()),
+                spacings.max(Spacing::floats(rows * stripes.groups)),
+                places.max(integer::floats_for_places(stripes)),
+            ]
+        })
     }
 
     fn right(&self, number: usize, half: usize, buffer: *mut f32) -> Right<'a> {
@@ -230,10 +243,8 @@ impl Family for Products<'_> {
         let packed = most(&|Branch { call, .. }| if is_ready(call) { 0 } else { call.blocking.depth as usize });
         let (rows, halves, spare) = (self.most_rows(), most(&|it| it.halves), most(&|it| it.output.spare()));
         let floats = if self.branches[0].call.has_bytes() { 0 } else { rows * self.pitch() };
-        let integers = rows * most(&|it| it.integers().map_or(0, integer_pitch)) / size_of::<f32>();
-        let spacings = Spacing::floats(rows * most(&|it| it.integers().map_or(0, |stripes| stripes.groups)));
+        let [integers, spacings, places] = self.floats_for_integers().map(|floats| floats * self.chained);
         let biases = if integers > 0 { rows } else { 1 };
-        let places = most(&|it| it.integers().map_or(0, integer::floats_for_places));
         [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, integers, spacings, places]
     }
 
@@ -241,24 +252,27 @@ impl Family for Products<'_> {
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
         let (mut ready, end) = (None, self.matrices * self.blocks * self.strips);
         // The block as integers, and what they were made for: a form, and the factors of a weight that is balanced.
-        let (mut integer_offsets, mut integers) = ([0; Blocking::MOST_ROWS], None);
+        // Chained branches take turns, so each has its own.
+        let (mut integer_offsets, mut all_integers) = ([[0; Blocking::MOST_ROWS]; MOST_JOINED], [None; MOST_JOINED]);
+        let rooms = self.floats_for_integers();
         // SAFETY, throughout: a strip lies inside the operands, and the buffers have room for one.
         for number in units.flat_map(|unit| unit * self.chained..(unit + 1) * self.chained) {
             let (matrix, index) = (number / self.strips / self.blocks, number / self.strips % self.blocks);
             if ready.replace((matrix, index)) != Some((matrix, index)) {
                 let within = piece(self.rows, self.blocks, index);
                 rows = matrix * self.rows + within.start..matrix * self.rows + within.end;
-                (start, integers) = (unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) }, None);
+                start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
+                all_integers.fill(None);
             }
             let left = Left { start, rows: &offsets[..rows.len()], segments: Loop::ONCE, k: self.depth };
             let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
             let purpose = branch.integers().map(|it| (it, it.format.is_balanced.then_some(branch.b.first.start)));
+            let (turn, buffers) = (number % self.chained, [rounded, spacings, places]);
+            let (integers, offsets) = (&mut all_integers[turn], &mut integer_offsets[turn][..rows.len()]);
             if let Some(purpose) = purpose.filter(|&purpose| integers.is_none_or(|(_, own)| own != purpose)) {
-                let (offsets, buffers) = (&mut integer_offsets[..rows.len()], [rounded, spacings, places]);
-                integers = Some((
-                    unsafe { self.integers((branch, purpose.0), (rows.clone(), left), offsets, buffers) },
-                    purpose,
-                ));
+                let buffers = [0, 1, 2].map(|index| buffers[index].wrapping_add(turn * rooms[index]));
+                let own = unsafe { self.integers((branch, purpose.0), (rows.clone(), left), offsets, buffers) };
+                *integers = Some((own, purpose));
             }
             let direct = branch.output.direct(&rows, &columns).filter(|_| halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));
@@ -279,8 +293,8 @@ impl Family for Products<'_> {
                 let (right, depth) =
                     (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
                 let sum = Sum { left, lines: Loop::ONCE, right, columns: columns.len(), depth, sums, addend, then };
-                match purpose.and(integers) {
-                    Some((integers, _)) => unsafe { (call.integer_kernels().sum)(call, &sum, integers) },
+                match purpose.and(*integers) {
+                    Some((own, _)) => unsafe { (call.integer_kernels().sum)(call, &sum, Integers { rows: offsets, ..own }) },
                     None => unsafe { sum.run(call) },
                 }
             }

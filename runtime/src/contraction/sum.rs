@@ -10,6 +10,8 @@ use super::transfer::transfer;
 use super::{ContractionCall, chunks};
 use crate::simd::LANES;
 
+const LEAST_STREAMED: usize = 1024;
+
 /// The right factor of a [`Sum`].
 #[derive(Clone, Copy)]
 pub(super) enum Right<'a> {
@@ -51,6 +53,18 @@ impl Sum<'_> {
     pub unsafe fn run(&self, call: &ContractionCall<'_>) {
         let (Left { segments, k, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
         let total = self.lines.count * segments.count * k;
+        // One row only waits for its weights, which come fastest in the order in which they lie.
+        if let (Right::Ready(right), [_], 2..) = (self.right, self.left.rows, panels)
+            && right.term == LANES as isize
+            && total * panels > LEAST_STREAMED
+        {
+            return (0..panels).for_each(|panel| {
+                let [own, next] = [panel, panel + 1].map(|panel| Right::Ready(right.at(0, panel)));
+                let (sums, addend) = (self.sums.at(0, panel * LANES), self.addend.map(|it| it.at(0, panel * LANES)));
+                // SAFETY: it is a part of this sum.
+                unsafe { Self { right: own, columns: LANES, sums, addend, then: Some(next), ..*self }.run(call) };
+            });
+        }
         let (mut done, mut addend) = (0, self.addend);
         let mut part = |left: Left<'_>| {
             let count = left.segments.count * left.k;

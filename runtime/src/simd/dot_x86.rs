@@ -88,14 +88,23 @@ impl Dot for Vnni256 {
     }
 }
 
+/// Keeps the instruction that makes a value in its place. LLVM would otherwise put all loads of a step first, and spill them.
+#[inline]
+#[target_feature(enable = "avx512f")]
+fn in_order(mut value: __m512i) -> __m512i {
+    // SAFETY: it is no instruction.
+    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) value, options(nostack, preserves_flags)) };
+    value
+}
+
 impl Dot for Vnni512 {
     const ACCUMULATORS: [usize; 2] = [24, 24];
 
     entry!(Avx512, "avx512vnni,avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c");
 
     wordwise! { [__m512i; 1]:
-        fn bytes(sums, a, b) => _mm512_dpbusd_epi32(sums, a, b);
-        fn halves(sums, a, b) => _mm512_dpwssd_epi32(sums, a, b);
+        fn bytes(sums, a, b) => in_order(_mm512_dpbusd_epi32(sums, a, b));
+        fn halves(sums, a, b) => in_order(_mm512_dpwssd_epi32(sums, a, b));
         fn times(a, b) => _mm512_mullo_epi32(a, b);
         fn to_floats(a) => _mm512_castps_si512(_mm512_cvtepi32_ps(a));
     }

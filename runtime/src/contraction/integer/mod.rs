@@ -7,6 +7,7 @@
 mod expand;
 mod guard;
 mod multiply;
+mod one_row;
 mod risks;
 mod round;
 #[cfg(test)]

@@ -1,8 +1,11 @@
 //! Cuts a product of integers into register tiles.
 
-use gearsmith_core::contraction::LINE;
+use std::ops::Range;
+
+use gearsmith_core::contraction::{LINE, PANEL};
 use gearsmith_core::{Blocking, Hardware};
 
+use super::one_row::OneRow;
 use super::risks::Risks;
 use super::tile::{HEIGHTS, Tile, accumulators, kernels};
 use super::{Integers, Stored, step};
@@ -13,6 +16,7 @@ use crate::simd::LANES;
 use crate::simd::dot::{Dot, WithDot};
 
 /// `sums = left × right + addend`, in whole panels.
+#[derive(Clone, Copy)]
 pub(super) struct Multiply<'a> {
     pub left: Integers<'a>,
     pub right: Stored<'a>,
@@ -29,6 +33,15 @@ impl<const BITS: usize, const SPARSE: bool> WithDot for Of<'_, BITS, SPARSE> {
 
     unsafe fn with<D: Dot>(&self) {
         let Multiply { left, right: right @ Stored { stripes, .. }, panels, sums, addend } = *self.0;
+        // SAFETY: the panels exist.
+        let has_risks = |mut panels: Range<usize>| {
+            D::SATURATES && stripes.has_risks() && panels.any(|it| unsafe { Risks::any(right.at(it)) })
+        };
+        let is_plain = stripes.runs == 1 && stripes.group.is_multiple_of(PANEL) && addend.is_some();
+        if const { !SPARSE } && left.rows.len() == 1 && is_plain && !has_risks(0..panels) {
+            // SAFETY: the operands are the product's, and the CPU has the instructions.
+            return unsafe { D::call(&OneRow::<BITS>(self.0)) };
+        }
         // SAFETY: the first row has a spacing.
         let are_small = unsafe { (*left.spacings.start).minus_zero } > -64;
         let (room, are_small) =
@@ -39,10 +52,7 @@ impl<const BITS: usize, const SPARSE: bool> WithDot for Of<'_, BITS, SPARSE> {
             let width = (room / left.rows.len().clamp(1, 6)).clamp(1, Blocking::MOST_PANELS).min(panels - panel);
             let corner =
                 |floats: Plane| Strided { start: floats.at(0, panel * LANES).start.cast(), stride: floats.row };
-            // SAFETY: the panels exist.
-            let has_risks = D::SATURATES
-                && stripes.has_risks()
-                && (panel..panel + width).any(|it| unsafe { Risks::any(right.at(it)) });
+            let has_risks = has_risks(panel..panel + width);
             // All tiles meet some groups while those are in the first cache.
             let tiles = left.rows.len().div_ceil((room / width).min(8));
             let some = (Hardware::CPU.local_bytes / 2 / (width * group_bytes)).max(1);

@@ -88,7 +88,7 @@ unsafe fn call<D: Dot, const BITS: usize, const SPARSE: bool, const ROWS: usize,
 struct Shaped<'a, const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usize>(&'a Tile);
 
 #[inline(always)]
-fn splat<R: Register>(zero: R, word: i32) -> R {
+pub(super) fn splat<R: Register>(zero: R, word: i32) -> R {
     zero.splat(f32::from_bits(word.cast_unsigned()))
 }
 
@@ -156,37 +156,45 @@ impl<const BITS: usize, const SPARSE: bool, const ROWS: usize, const PANELS: usi
         });
     }
 
-    /// What the zero points of both factors add to the sums of a group.
     #[inline(always)]
     unsafe fn corrections<D: Dot>(
         &self,
         dot: D,
-        header: *const u8,
+        first: *const u8,
         spacings: Strided<*const Spacing>,
     ) -> [[D::Register; PANELS]; ROWS] {
-        let (zero, mut sums) = (dot.zero(), [[dot.zero(); PANELS]; ROWS]);
+        let (&Tile { header, has_zeros, panel_stride, .. }, mut sums) = (self.0, [[dot.zero(); PANELS]; ROWS]);
         each!(row < ROWS, {
-            let spacing = unsafe { &*spacings.at(row as isize).start };
-            each!(panel < PANELS, {
-                if BITS == 8 {
-                    let columns = unsafe { self.0.line(zero, header, panel, 1) };
-                    sums[row][panel] = dot.times(splat(zero, spacing.minus_zero.wrapping_add(D::OFFSET)), columns);
-                } else if BITS == 4 && !self.0.has_zeros {
-                    sums[row][panel] = splat(zero, spacing.minus_sum.wrapping_mul(8));
-                }
+            each!(panel < PANELS, unsafe {
+                let (spacing, own) = (&*spacings.at(row as isize).start, first.add(panel.wrapping_mul(panel_stride)));
+                sums[row][panel] = correction::<D, BITS>(dot, spacing, own, header, has_zeros);
             });
         });
-        if BITS < 16 && self.0.has_zeros {
-            each!(panel < PANELS, {
-                let zeros = unsafe { self.0.line(zero, header, panel, self.0.header.wrapping_sub(1)) };
-                each!(row < ROWS, {
-                    let sum = splat(zero, unsafe { (*spacings.at(row as isize).start).minus_sum });
-                    sums[row][panel] = sums[row][panel].add_bits(dot.times(sum, zeros));
-                });
-            });
-        }
         sums
     }
+}
+
+/// What the zero points of both factors add to a row's sums with a group, which begins with so many lines of `header`.
+#[inline(always)]
+pub(super) unsafe fn correction<D: Dot, const BITS: usize>(
+    dot: D,
+    spacing: &Spacing,
+    group: *const u8,
+    header: usize,
+    has_zeros: bool,
+) -> D::Register {
+    let (zero, lines) = (dot.zero(), group.cast::<[f32; LANES]>());
+    // SAFETY, throughout: the header has these lines.
+    let sums = match BITS {
+        8 => dot.times(splat(zero, spacing.minus_zero.wrapping_add(D::OFFSET)), unsafe { zero.load(lines.add(1).cast::<f32>()) }),
+        4 if !has_zeros => splat(zero, spacing.minus_sum.wrapping_mul(8)),
+        _ => zero,
+    };
+    if BITS == 16 || !has_zeros {
+        return sums;
+    }
+    let zeros = unsafe { zero.load(lines.add(header.wrapping_sub(1)).cast::<f32>()) };
+    sums.add_bits(dot.times(splat(zero, spacing.minus_sum), zeros))
 }
 
 /// One group of one tile, while it is summed.
