@@ -35,6 +35,8 @@ class Case:
     weights: dict[str, Any] = field(default_factory=dict)
     given: dict[str, str] = field(default_factory=dict)
     opset: int = 21
+    #: Inputs, each with the output that continues it. `n` is then the length of the cache, and `t` that of a step.
+    state: dict[str, str] = field(default_factory=dict)
 
     def model(self) -> onnx.ModelProto:
         text = re.sub(r"\bms\.", "com.microsoft.", self.text)
@@ -266,8 +268,58 @@ CASES = {
     "grouped_heads_in_a_longer_cache": grouped_attention("local_window_size=3, softcap=2.0", "14", "m + t"),
 }
 
+KEPT, CACHE = {"a": "pk", "b": "pv"}, "float[2,2,n,16] a, float[2,2,n,16] b"
+PRESENT = "float[2,2,?,16] pk, float[2,2,?,16] pv"
+CASES |= {
+    # The second sequence is padded on the right, and so stays shorter.
+    "kept_grouped_heads": Case(
+        f"""(float[2,t,64] q, float[2,t,32] k, float[2,t,32] v, {CACHE}, int32[2] last, int32 total)
+        => (float[2,?,64] y, {PRESENT}) {{ all, pk, pv = ms.GroupQueryAttention<num_heads=4, kv_num_heads=2>
+        (q, k, v, a, b, last, total) y = Slice(all, first, one, one) }}""",
+        {"first": [0], "one": [1]},
+        {"last": "[n + t - 1, n + t - 3]", "total": "n + t"},
+        state=KEPT,
+    ),
+    "kept_by_attention": Case(
+        f"""(float[2,4,t,16] q, float[2,2,t,16] k, float[2,2,t,16] v, {CACHE}) => (float[2,4,t,16] y, {PRESENT}) {{
+        y, pk, pv = Attention<is_causal=1>(q, k, v, "", a, b) }}""",
+        opset=23,
+        state=KEPT,
+    ),
+    "kept_in_one_tensor": Case(
+        """(float[2,t,16] x, float[2,2,2,n,8] past) => (float[2,t,16] y, float[2,2,2,?,8] now) {
+        y, now = ms.Attention<num_heads=2, unidirectional=1>(x, w, b, "", past) }""",
+        {"w": normal(16, 48), "b": normal(48)},
+        state={"past": "now"},
+    ),
+    "kept_window": Case(
+        """(float[2,t] x, float[2,n] past) => (float[2,?] y, float[2,?] now) {
+        all = Concat<axis=1>(past, x) y = Softmax(all) now = Slice(all, back, far, one) }""",
+        {"back": [-6], "far": [99], "one": [1]},
+        state={"past": "now"},
+    ),
+}
+
+
+def faults_with_state(library: Any, name: str, case: Case) -> list[str]:
+    session, model, held = library.Session(), case.model(), 0
+    state, kept = session.state(name, 20), {}
+    try:
+        for tokens in (5, 1, 1, 1, 1):
+            feed = case.feed({"n": held, "t": tokens}) | kept
+            expected = dict(zip((it.name for it in model.graph.output), peer.run(model, feed)[0], strict=True))
+            own = {key: value for key, value in feed.items() if key not in case.state}
+            for key, ours in session.run(name, own, state=state).items():
+                np.testing.assert_allclose(ours, expected[key], 1e-4, 2e-5, strict=True)
+            kept, held = {key: expected[output] for key, output in case.state.items()}, held + tokens
+    except (AssertionError, RuntimeError, peer.IllFormedError) as error:
+        return [f"{name} after {held} tokens: {' '.join(str(error).split())[:400]}"]
+    return []
+
 
 def faults(library: Any, name: str, case: Case) -> list[str]:
+    if case.state:
+        return faults_with_state(library, name, case)
     found = []
     for sizes in SIZES:
         feed = case.feed(sizes)
@@ -294,6 +346,7 @@ def main() -> int:
             onnx.save(model := case.model(), folder / f"{name}.onnx")
             dims = {dim.dim_param for it in model.graph.input for dim in it.type.tensor_type.shape.dim} - {""}
             spec += f"[model.{name}]\nonnx = '{name}.onnx'\n" + "".join(f"bounds.{it} = '0~20'\n" for it in dims)
+            spec += f"state = '{';'.join(map('='.join, case.state.items())) or 'none'}'\n"
         (folder / "cases.toml").write_text(spec)
         subprocess.run([sys.argv[1], "build", folder / "cases.toml", "--out", folder], check=True)
         sys.path.insert(0, temporary)

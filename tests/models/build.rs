@@ -38,7 +38,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     write(&out.join("schedules.toml"), spec)?;
     gearsmith_codegen::Builder::new(out.join("folded.toml")).build_script()?;
-    build_spec::build(&["models", "exact", "schedules"].map(|name| out.join(format!("{name}.toml"))))
+    build_spec::build(&["models", "exact", "schedules", "states"].map(|name| out.join(format!("{name}.toml"))))
 }
 
 /// A graph of square matrices whose outputs are all that nothing reads, and labels for most of its nodes.

@@ -39,7 +39,10 @@ const LAYERS: &[(&str, &str)] = &[
         "codegen/src/frontend/kernel/mod.rs",
         "nesting parameters embedded multiply_add builtins shapes tile attribute signature trace parse file page",
     ),
-    ("codegen/src/frontend/onnx/mod.rs", "proto order node scope state operators import ends inputs images entries page"),
+    (
+        "codegen/src/frontend/onnx/mod.rs",
+        "proto order node scope state operators import ends inputs images entries page",
+    ),
 ];
 
 pub fn check() -> Result<()> {

@@ -26,6 +26,8 @@ const STANDALONE: [(&str, &str); 4] = [
     ("examples/fused/Cargo.toml", "test"),
     ("examples/candle/Cargo.toml", "run"),
     ("examples/sentence_search/Cargo.toml", "test"),
+    ("examples/chat/Cargo.toml", "test"),
+    ("examples/transcribe/Cargo.toml", "test"),
     ("examples/tensor_parallel/Cargo.toml", "test"),
 ];
 

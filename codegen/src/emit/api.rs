@@ -18,10 +18,10 @@ pub(crate) struct Wrapper {
 /// `definition` is the path of the entry's tables, from inside its module.
 pub(crate) fn wrapper(entry: &Entry, name: &Ident, visibility: &TokenStream, definition: &TokenStream) -> Wrapper {
     let ([own_inputs, own_outputs], has_state) = (entry.signature(), !entry.state.is_empty());
-    let mut names = Names::reserving(&["session", "weights", "ENTRY", "ENTRIES", "state"][..4 + usize::from(has_state)]);
+    let mut names =
+        Names::reserving(&["session", "weights", "ENTRY", "ENTRIES", "state"][..4 + usize::from(has_state)]);
     let mut parameter = |name: &str| ident(&names.identifier(name));
-    let inputs: Vec<(Ident, bool)> =
-        own_inputs.iter().map(|value| (parameter(&value.name), value.optional)).collect();
+    let inputs: Vec<(Ident, bool)> = own_inputs.iter().map(|value| (parameter(&value.name), value.optional)).collect();
     let arguments: Vec<Ident> = entry.arguments.iter().map(|argument| parameter(&argument.name)).collect();
     let types = entry.arguments.iter().map(|argument| match argument.kind {
         AttributeKind::Scalar => quote!(f32),

@@ -43,7 +43,11 @@ impl Entry {
             return false;
         }
         for slot in &self.state {
-            let Some([input, output]) = slot.input.zip(slot.output).map(|(a, b)| [a, b].map(|it| &self.graph.values[it])) else { continue };
+            let Some([input, output]) =
+                slot.input.zip(slot.output).map(|(a, b)| [a, b].map(|it| &self.graph.values[it]))
+            else {
+                continue;
+            };
             let shapes = input.ty.shape.as_ref().zip(output.ty.shape.as_ref());
             let differs = shapes.is_some_and(|(a, b)| a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs(b)));
             if differs || input.ty.dtype != output.ty.dtype {
@@ -51,7 +55,8 @@ impl Entry {
                 diagnostics.error(&self.name.place, message).help("an output of a state must fit its input");
             }
         }
-        if !self.state.is_empty() && self.graph.nodes.iter().any(|it| matches!(it.op, Op::Move(Move::Enter { .. }, _))) {
+        if !self.state.is_empty() && self.graph.nodes.iter().any(|it| matches!(it.op, Op::Move(Move::Enter { .. }, _)))
+        {
             diagnostics.error(&self.name.place, "a model cannot have both a state and a loop that is not unrolled");
         }
         let is_single = self.graph.nodes.len() == 1 && !self.has_model();

@@ -106,7 +106,9 @@ impl Inferred {
                 [a, b] => a.or(b),
             }),
             (None, _) => Shapes::default(),
-            (Some(inputs), Op::Move(own, _)) => Op::Move(*own, Move::sizes(&node.sizes(), &inputs)?.into_vec()).infer(&inputs)?,
+            (Some(inputs), Op::Move(own, _)) => {
+                Op::Move(*own, Move::sizes(&node.sizes(), &inputs)?.into_vec()).infer(&inputs)?
+            }
             (Some(inputs), Op::Kernel(_)) if inputs.len() < node.inputs.len() => {
                 let mut present = node.clone();
                 present.renumber(|value| (!absent.contains(&value)).then_some(value));

@@ -2,7 +2,7 @@
 
 use gearsmith_core::contraction::Layout;
 use gearsmith_core::moves::Rearrangement;
-use gearsmith_core::{Contraction, Dim, Move};
+use gearsmith_core::{Contraction, Dim, DimOp, Move};
 
 use crate::ir::{Entry, Expr, Graph, Node, Op, StateSlot, ValueId};
 
@@ -41,15 +41,19 @@ pub(crate) fn kept(entry: &Entry) -> Vec<Kept<'_>> {
         let mut axis = ways.iter().flatten().find_map(axis_of);
         let appended = ways.into_iter().filter(|way| way.first().and_then(axis_of) == axis).flatten().collect();
 
-        // An open dim that no caller gives is the batch, if it is the first and does not grow. Any other starts at 0.
+        // An open dim that neither the caller nor the output gives is the batch, if it is the first and does not grow. Any other starts at 0.
         let (own, mut may_be_batch) = (shape(input), !is_written_once);
         let start = |(at, dim): (usize, &Expr)| {
-            let grows = |next: &Expr| next != dim && dim.as_symbol().is_some_and(|it| next.symbols().contains(&it));
+            let grows = |next: &Expr| {
+                let is_same = next == dim || batch.is_some_and(|batch| *next == dim.apply(DimOp::Broadcast, batch));
+                !is_same && dim.as_symbol().is_some_and(|it| next.symbols().contains(&it))
+            };
             let is_first = dim.known().is_none() && std::mem::take(&mut may_be_batch);
-            match batch {
+            let (next, is_given) = (shape(output).get(at), |dim: &&Expr| dim.known().is_some() || given.contains(dim));
+            match (Some(dim).filter(is_given).or(next.filter(is_given)), batch) {
                 _ if axis == Some(at) => Expr::default(),
-                _ if dim.known().is_some() || given.contains(&dim) => dim.clone(),
-                Some(batch) if is_first && !shape(output).get(at).is_some_and(grows) => batch.clone(),
+                (Some(known), _) if !is_written_once || known == dim => known.clone(),
+                (_, Some(batch)) if is_first && !next.is_some_and(grows) => batch.clone(),
                 _ => {
                     axis = axis.or((!is_written_once).then_some(at));
                     Expr::default()
@@ -58,7 +62,8 @@ pub(crate) fn kept(entry: &Entry) -> Vec<Kept<'_>> {
         };
         let start = own.iter().enumerate().map(start).collect();
         let mut kept = Kept { slot, start, axis, appended, is_written_once, least_bits: None };
-        let is_float = |value: ValueId| graph.values[value].ty.dtype.is_some_and(|it| it.is_float() && it.has_kernels());
+        let is_float =
+            |value: ValueId| graph.values[value].ty.dtype.is_some_and(|it| it.is_float() && it.has_kernels());
         kept.least_bits = input.filter(|&input| is_float(input)).and_then(|input| tracer.least_bits(&kept, input));
         kept
     };
@@ -68,11 +73,18 @@ pub(crate) fn kept(entry: &Entry) -> Vec<Kept<'_>> {
 /// The intermediates with a dim that is not of the caller's first input, as its batch and its new tokens are.
 pub(crate) fn growing(entry: &Entry) -> Vec<ValueId> {
     let (graph, [inputs, _]) = (&entry.graph, entry.signature());
-    let first = inputs.first().iter().flat_map(|it| it.ty.shape.iter().flatten()).flat_map(Expr::symbols).collect::<Vec<_>>();
+    let first =
+        inputs.first().iter().flat_map(|it| it.ty.shape.iter().flatten()).flat_map(Expr::symbols).collect::<Vec<_>>();
     let grows = |dim: &Expr| dim.mentions(|symbol| !first.contains(&symbol));
-    let written = graph.nodes.iter().filter(|node| !graph.is_view(node) || matches!(node.op, Op::Move(Move::View(Rearrangement::Reshape), _)));
+    let written = graph
+        .nodes
+        .iter()
+        .filter(|node| !graph.is_view(node) || matches!(node.op, Op::Move(Move::View(Rearrangement::Reshape), _)));
     let written = written.flat_map(|node| &node.outputs).filter(|&&value| !graph.is_external(value));
-    written.copied().filter(|&value| graph.values[value].ty.shape.as_ref().is_none_or(|it| it.iter().any(grows))).collect()
+    written
+        .copied()
+        .filter(|&value| graph.values[value].ty.shape.as_ref().is_none_or(|it| it.iter().any(grows)))
+        .collect()
 }
 
 impl Tracer<'_> {
@@ -83,7 +95,9 @@ impl Tracer<'_> {
             let own = node.inputs[position];
             if own == input || !self.graph.is_external(own) { self.ways(input, own) } else { Vec::new() }
         };
-        let after = |count: usize| before(0).into_iter().filter(move |way| way.len() == count).map(|way| [way, vec![value]].concat());
+        let after = |count: usize| {
+            before(0).into_iter().filter(move |way| way.len() == count).map(|way| [way, vec![value]].concat())
+        };
         let dtype = |value: ValueId| self.graph.values[value].ty.dtype;
         match node.op {
             Op::Move(Move::Either, _) => [before(0), before(1)].concat(),

@@ -151,7 +151,7 @@ static TABLE: &[Entry] = &[
     entry(&["quantize"], OneOf(&[&["none"], &["int8"], &["int4"]]), Honoured,
         "Stores the weights of products, convolutions and large tables as [integers](precision.md), and rounds what meets them"),
     entry(&["group_size"], OneOf(&[&["16"], &["32"], &["64"], &["128"], &["256"], &["512"], &["1024"]]), Honoured,
-        "The terms of a product that share a scale under `quantize`; the default is 128 for `int8` and 32 for `int4`"),
+        "The terms of a product that share a scale under `quantize`; the default is about 128 for `int8`, so that they are even, and 32 for `int4`"),
     entry(&["calibration"], FOLDER, ForModels,
         "Beside `quantize`: activations take [static scales](precision.md#static-scales), which `gearsmith calibrate` finds from the samples there"),
     entry(&["enable_first_layer_quantization"], Switch, ForModels,

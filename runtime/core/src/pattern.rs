@@ -1,7 +1,7 @@
 //! Shape inference for tile-form kernels, whose attribute declares the shapes.
 
 use crate::limits::RANK;
-use crate::{Dim, DimOp, Dims, Listed, Few};
+use crate::{Dim, DimOp, Dims, Few, Listed};
 
 /// One item of an expression over dims, in postfix order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,11 +29,15 @@ impl States {
         dtype: *const c_char,
         state: *mut Handle,
     ) -> Outcome {
-        let (state, session) = (unsafe { result(state, "state") }?.write(Handle::NULL), self.library.sessions.get(session)?);
-        let mut new = unsafe { entry(self.library.entries, name) }?.state(&session, capacity.try_into().unwrap_or(usize::MAX))?;
+        let (state, session) =
+            (unsafe { result(state, "state") }?.write(Handle::NULL), self.library.sessions.get(session)?);
+        let mut new =
+            unsafe { entry(self.library.entries, name) }?.state(&session, capacity.try_into().unwrap_or(usize::MAX))?;
         if !dtype.is_null() {
             let name = unsafe { text(dtype, "`dtype`") }?;
-            let Some(dtype) = DType::from_name(name) else { invalid!("`dtype` is `{name}`, but must be f32, f16, bf16 or i8") };
+            let Some(dtype) = DType::from_name(name) else {
+                invalid!("`dtype` is `{name}`, but must be f32, f16, bf16 or i8")
+            };
             new = new.with_dtype(dtype)?;
         }
         *state = self.live.insert(new.into());
@@ -48,12 +52,16 @@ impl States {
         allocate: Option<Allocate>,
         context: *mut c_void,
     ) -> Outcome {
-        let (session, request) = (self.library.sessions.get(session)?, unsafe { Request::by_name(self.library, call) }?);
+        let (session, request) =
+            (self.library.sessions.get(session)?, unsafe { Request::by_name(self.library, call) }?);
         let given = if allocate.is_none() { unsafe { request.outputs(call) }? } else { Vec::new() };
-        let place = |index, shape: &_| allocate.map_or_else(|| given[index], |own| unsafe { own(context, index, shape) });
+        let place =
+            |index, shape: &_| allocate.map_or_else(|| given[index], |own| unsafe { own(context, index, shape) });
         self.with(state, |state| {
             state.move_to(&session)?;
-            state.run_then(request.entry, &unsafe { request.views() }?, |results| unsafe { request.deliver(results, place) })
+            state.run_then(request.entry, &unsafe { request.views() }?, |results| unsafe {
+                request.deliver(results, place)
+            })
         })
     }
 

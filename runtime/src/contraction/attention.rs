@@ -79,7 +79,8 @@ impl<'a> Heads<'a> {
             let strides = broadcast(mask.spec.shape(), mask.spec.strides(), 4);
             Some(Matrix::over(mask, &[batch, heads, queries, keys], &strides, Some(3)))
         });
-        let (rows, most) = (heads / key_heads * queries, if call.blocking.path == Path::FewQueries { MOST_STRETCHES } else { 1 });
+        let (rows, most) =
+            (heads / key_heads * queries, if call.blocking.path == Path::FewQueries { MOST_STRETCHES } else { 1 });
         let stretch = keys.div_ceil(most).max(1).next_multiple_of(call.blocking.depth as usize);
         Self {
             call,
@@ -129,7 +130,8 @@ impl<'a> Heads<'a> {
     /// How many blocks like that of the scores it takes to hide keys.
     fn hiding_blocks(&self) -> usize {
         let is_bool = |mask: &Matrix| mask.first.dtype == DType::Bool;
-        let is_added_later = (self.call.runner.score.is_some() || self.has_few_rows()) && self.mask.as_ref().is_some_and(|mask| !is_bool(mask));
+        let is_added_later = (self.call.runner.score.is_some() || self.has_few_rows())
+            && self.mask.as_ref().is_some_and(|mask| !is_bool(mask));
         if self.seen.is_some() || is_added_later { 2 } else { self.mask.as_ref().is_some_and(is_bool).into() }
     }
 
@@ -178,7 +180,8 @@ impl<'a> Heads<'a> {
         let is_first = keys.start == 0 && !self.starts_at_zero();
         let product = |cache, size: usize, vectors, next: Plane| {
             let is_dense = next.column == 1 && next.row.unsigned_abs() <= 2 * size;
-            let ahead = (next.start.cast_const(), if is_dense { next.row.unsigned_abs() * next.dtype.size() } else { 0 });
+            let ahead =
+                (next.start.cast_const(), if is_dense { next.row.unsigned_abs() * next.dtype.size() } else { 0 });
             WithCache { cache, count: columns, size: size.next_multiple_of(LANES), scores, vectors, rows: count, ahead }
         };
 
@@ -307,7 +310,8 @@ impl<'a> Heads<'a> {
     fn state(&self, unit: usize, [queries, results, statistics, scores, _, _, numbers, partials]: Buffers) -> State {
         let ([query, result, score], [floats, more]) = (self.pitches(), self.kept());
         let own = partials.wrapping_add(unit * (floats + more));
-        let (results, greatest) = if self.stretches > 1 { (own, own.wrapping_add(floats)) } else { (results, statistics) };
+        let (results, greatest) =
+            if self.stretches > 1 { (own, own.wrapping_add(floats)) } else { (results, statistics) };
         State {
             queries: Plane::floats(queries, query),
             results: Plane::floats(results, result),
@@ -364,8 +368,17 @@ impl Family for Heads<'_> {
         let ([query, result, keys], rows, [results, statistics]) = (self.pitches(), self.most_rows(), self.kept());
         let scores = rows.min(ROWS) * (1 + self.hiding_blocks());
         // The last has the numbers of some keys, or a factor for each row.
-        [[rows, query], [results, 1], [statistics, 1], [scores, keys], [keys, query], [keys, result.max(query)], [keys.max(rows), 1], [0; 2]]
-            .map(|sides| Dim::product(&sides))
+        [
+            [rows, query],
+            [results, 1],
+            [statistics, 1],
+            [scores, keys],
+            [keys, query],
+            [keys, result.max(query)],
+            [keys.max(rows), 1],
+            [0; 2],
+        ]
+        .map(|sides| Dim::product(&sides))
     }
 
     fn partials(&self) -> usize {

@@ -38,7 +38,10 @@ pub(crate) unsafe fn round_row(isa: Isa, row: Plane, size: usize, to: *mut u8) {
     // SAFETY: `to` has the room.
     let bytes = unsafe { std::slice::from_raw_parts_mut(to.cast::<std::mem::MaybeUninit<u8>>(), size) };
     each_part(&mut |first, floats| {
-        bytes[first..].iter_mut().zip(floats).for_each(|(byte, it)| _ = byte.write((it / scale + WHOLE).to_bits() as u8));
+        bytes[first..]
+            .iter_mut()
+            .zip(floats)
+            .for_each(|(byte, it)| _ = byte.write((it / scale + WHOLE).to_bits() as u8));
     });
     // SAFETY: likewise.
     unsafe { to.add(size).cast::<f32>().write_unaligned(scale) };
@@ -54,7 +57,8 @@ pub(super) unsafe fn widen_rows(isa: Isa, from: Plane, to: Plane, [count, size]:
         unsafe { transfer(isa, from, to, count, size) };
     }
     for row in 0..count {
-        let floats = unsafe { std::slice::from_raw_parts_mut(to.at(row, 0).start.cast(), size.next_multiple_of(LANES)) };
+        let floats =
+            unsafe { std::slice::from_raw_parts_mut(to.at(row, 0).start.cast(), size.next_multiple_of(LANES)) };
         if from.dtype == DType::I8 {
             let bytes = from.at(row, 0).start.cast::<i8>();
             let (scale, bytes) = unsafe { (scale_of(bytes, size), std::slice::from_raw_parts(bytes, size)) };
@@ -109,7 +113,8 @@ impl<T: Storage, const MIXES: bool> SimdFn for Of<'_, T, MIXES> {
         let WithCache { cache, count, size, scores, vectors, rows, ahead: (mut ahead, bytes) } = *self.0;
         let (zero, lines) = (simd.zero(), (bytes * LANES).div_ceil(CACHE_LINE * rows));
         each!(batch < count.div_ceil(LANES), unsafe {
-            let (first, mut starts, mut scales) = (batch * LANES, [cache.start.cast_const().cast::<T>(); LANES], [1.0; LANES]);
+            let (first, mut starts, mut scales) =
+                (batch * LANES, [cache.start.cast_const().cast::<T>(); LANES], [1.0; LANES]);
             let (mut line, count) = (ahead, LANES.min(count - first));
             each!(key < LANES, {
                 starts[key] = starts[key].offset((first + key.min(count - 1)) as isize * cache.row);

@@ -294,7 +294,9 @@ impl Family for Products<'_> {
                     (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
                 let sum = Sum { left, lines: Loop::ONCE, right, columns: columns.len(), depth, sums, addend, then };
                 match purpose.and(*integers) {
-                    Some((own, _)) => unsafe { (call.integer_kernels().sum)(call, &sum, Integers { rows: offsets, ..own }) },
+                    Some((own, _)) => unsafe {
+                        (call.integer_kernels().sum)(call, &sum, Integers { rows: offsets, ..own })
+                    },
                     None => unsafe { sum.run(call) },
                 }
             }

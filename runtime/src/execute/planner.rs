@@ -150,7 +150,11 @@ impl Planner<'_> {
             Move::Branch if sizes[0] == 0 => return Ok(Work::Skipped),
             Move::Branch | Move::Either => {
                 let position = usize::from(self.values[node.inputs[0].0].is_none());
-                (inputs[0].shape.iter().copied().collect(), Few::from_elem(position, 1), Some((Rearrangement::Cast, position)))
+                (
+                    inputs[0].shape.iter().copied().collect(),
+                    Few::from_elem(position, 1),
+                    Some((Rearrangement::Cast, position)),
+                )
             }
             _ => {
                 let viewed = if let Move::View(view) = *own { Some((view, 0)) } else { None };

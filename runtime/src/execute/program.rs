@@ -158,7 +158,8 @@ impl Program {
         rooms: Vec<TensorSpec>,
         given: &dyn Fn(usize) -> Option<Dims>,
     ) -> Result<Self> {
-        let start = Self { caches: Caches::new(call.definition, rooms), ..Self::start(call, session, dtype, variants)? };
+        let start =
+            Self { caches: Caches::new(call.definition, rooms), ..Self::start(call, session, dtype, variants)? };
         start.plan(session, &|node| given(node).map(Some), &[], true)
     }
 
@@ -255,7 +256,18 @@ impl Program {
             definition.nodes.iter().flat_map(|node| node.inputs).for_each(|port| readers[port.0] += 1);
         }
         let (hardware, dtype) = (Hardware::CPU.with_cores(definition.cores), *dtype);
-        Planner { definition, session, arguments, dtype, values, caches, hardware, readers, is_fused_away, concatenations }
+        Planner {
+            definition,
+            session,
+            arguments,
+            dtype,
+            values,
+            caches,
+            hardware,
+            readers,
+            is_fused_away,
+            concatenations,
+        }
     }
 
     /// Whether later stages wait for sizes that follow from data.

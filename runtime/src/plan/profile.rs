@@ -51,7 +51,8 @@ impl Plan {
                 Work::View { .. } | Work::Skipped => continue,
                 // It reads only what it picks.
                 Work::Move(work) => {
-                    let is_in_place = matches!(work.own, Move::Concat { .. } | Move::Scatter(_)) && !work.sizes.is_empty();
+                    let is_in_place =
+                        matches!(work.own, Move::Concat { .. } | Move::Scatter(_)) && !work.sizes.is_empty();
                     cost.bytes = 2 * if is_in_place { reads.skip(1).map(bytes).sum() } else { written };
                     cost.copied = if matches!(work.own, Move::View(_) | Move::Concat { .. }) { cost.bytes } else { 0 };
                     continue;

@@ -78,7 +78,8 @@ impl Buffer {
         let count = Dim::product(&self.shape[..axis]);
         let held = self.bytes() / count;
         // SAFETY: both have these bytes, and they are apart.
-        (0..count).try_for_each(|index| unsafe { self.run(index..count, held)?.copy_to(&copy.run(index..count, held)?) })?;
+        (0..count)
+            .try_for_each(|index| unsafe { self.run(index..count, held)?.copy_to(&copy.run(index..count, held)?) })?;
         Ok(copy)
     }
 

@@ -54,9 +54,14 @@ impl State {
         let name = self.entry.name();
         match dtype {
             _ if !self.buffers.is_empty() => refuse!(Argument, "{name}: only a new state can be given a dtype"),
-            _ if self.session.device() != Device::Cpu => refuse!(Device, "{name}: a GPU keeps a state as the model has it"),
+            _ if self.session.device() != Device::Cpu => {
+                refuse!(Device, "{name}: a GPU keeps a state as the model has it")
+            }
             _ if dtype != DType::F32 && self.slots().iter().all(|slot| slot.least_bits.is_none()) => {
-                refuse!(DType, "{name}: no tensor of its state is read by fused attention alone, so none can be {dtype}")
+                refuse!(
+                    DType,
+                    "{name}: no tensor of its state is read by fused attention alone, so none can be {dtype}"
+                )
             }
             DType::F32 | DType::F16 | DType::BF16 | DType::I8 => Ok(Self { dtype: Some(dtype), ..self }),
             _ => refuse!(DType, "{name}: a cache can be f32, f16, bf16 or i8, but not {dtype}"),
@@ -134,7 +139,10 @@ impl State {
         }
         if let Some(slot) = self.slots().iter().find(|slot| slot.appended.is_empty() && !slot.is_written_once) {
             let slot = slot.name;
-            refuse!(Argument, "{name}: each call replaces `{slot}`, so the state cannot go back; keep a clone, or reset it");
+            refuse!(
+                Argument,
+                "{name}: each call replaces `{slot}`, so the state cannot go back; keep a clone, or reset it"
+            );
         }
         for (slot, buffer) in self.slots().iter().zip(&mut self.buffers) {
             slot.axis.inspect(|&axis| buffer.shape[axis] = length.min(buffer.shape[axis]));

@@ -123,7 +123,8 @@ impl Step<'_> {
         }
         // Only on the CPU is room free until it is used.
         let least = if self.session.gpu().is_some() { 256 } else { 8192 };
-        let room = axis.map(|axis| (axis, length.saturating_mul(2).max(least).min(self.capacity).max(buffer.shape[axis])));
+        let room =
+            axis.map(|axis| (axis, length.saturating_mul(2).max(least).min(self.capacity).max(buffer.shape[axis])));
         let is_scaled = dtype == DType::I8 && self.declared(slot).is_float();
         buffer.copied(self.session, Layout { dtype, is_scaled, room }).map(|copy| *buffer = copy)
     }
@@ -137,7 +138,10 @@ impl Step<'_> {
                 let (length, capacity) = (program.values[value].map_or(0, |spec| spec.shape()[axis]), self.capacity);
                 if length > capacity {
                     let held = buffer.shape[axis];
-                    refuse!(Bounds, "the state holds {held} tokens, and this call would make that {length}, over its capacity of {capacity}");
+                    refuse!(
+                        Bounds,
+                        "the state holds {held} tokens, and this call would make that {length}, over its capacity of {capacity}"
+                    );
                 }
                 if program.caches.home(value).is_some() && length > buffer.room().shape()[axis] {
                     self.lay_out(slot, buffer, length)?;
@@ -164,7 +168,8 @@ impl Stepper {
             step.lay_out(slot, buffer, held.map_or(0, |held| held + 1))?;
             self.specs[input] = Some(TensorSpec::new(step.declared(slot), &buffer.shape)?);
         }
-        let (dtype, pair, _) = entry.dispatch(&Call { definition, inputs: &self.specs, arguments: &[] }, session, None)?;
+        let (dtype, pair, _) =
+            entry.dispatch(&Call { definition, inputs: &self.specs, arguments: &[] }, session, None)?;
         let variants = entry.variants(pair, session.device());
         session.spares().lend(session.device(), 1, |workspace| {
             // A program that a call has left half fitted is not kept.
@@ -206,7 +211,8 @@ impl Stepper {
             }
             return Ok((program, weights));
         }
-        let (call, rooms) = (Call { definition, inputs: &self.specs, arguments: &[] }, buffers.iter().map(Buffer::room));
+        let (call, rooms) =
+            (Call { definition, inputs: &self.specs, arguments: &[] }, buffers.iter().map(Buffer::room));
         let given = |node: usize| self.sizes.iter().rfind(|size| size.0 == node).map(|size| size.1.clone());
         let program = Program::of_state(&call, session, variant, rooms.collect(), &given)?;
         let weights = program.weights_in(session, &LOADER)?;

@@ -62,7 +62,9 @@ impl Program {
             }
             ["sample"] => {
                 let (entry, given) = (self.entries[0], std::mem::take(&mut self.pending));
-                let inputs = entry.arrange("input", entry.inputs(), given.iter().map(|(name, it)| (&**name, it)))?;
+                // A sample has the tensors of any state too.
+                let names = entry.definition().values[..entry.definition().inputs].iter().map(|value| value.name);
+                let inputs = entry.arrange("input", names, given.iter().map(|(name, it)| (&**name, it)))?;
                 let inputs = inputs.iter().map(|it| it.map(|it| it.to(it.device())).transpose());
                 let mut sample = Sample { inputs: inputs.collect::<Result<_, _>>()?, outputs: Vec::new() };
                 sample.outputs = self.plan(entry, &sample)?.call(&mut sample.views()[..])?;

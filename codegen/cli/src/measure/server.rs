@@ -132,7 +132,8 @@ impl Case {
             }
             self.plans.insert(key.clone(), self.plan(lane, key.1)?);
         }
-        let in_place = (self.entry.has_state() && verb != "error").then(|| self.plans[&key].clone().appending_in_place());
+        let in_place =
+            (self.entry.has_state() && verb != "error").then(|| self.plans[&key].clone().appending_in_place());
         let (plan, workspace) = (in_place.as_ref().unwrap_or(&self.plans[&key]), &mut self.workspace);
         if workspace.size() < plan.workspace_size() {
             *workspace = plan.workspace();

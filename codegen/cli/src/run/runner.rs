@@ -110,11 +110,14 @@ fn call(
     }
     let put = |outputs: &[Tensor]| -> Fallible<()> {
         let mut named = entry.outputs().zip(outputs).enumerate();
-        named.try_for_each(|(number, (name, tensor))| Ok(exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?))
+        named.try_for_each(|(number, (name, tensor))| {
+            Ok(exchange.put(OUTPUT, number, name, &tensor.to(Device::Cpu)?)?)
+        })
     };
     if entry.has_state() {
         let mut views: Vec<Input<'_>> = inputs.iter().map(|input| input.map(Tensor::view).into()).collect();
-        let mut run = |then: &dyn Fn(&[Tensor]) -> Fallible<()>| then(entry.state(&session, usize::MAX)?.run(&mut views[..])?);
+        let mut run =
+            |then: &dyn Fn(&[Tensor]) -> Fallible<()>| then(entry.state(&session, usize::MAX)?.run(&mut views[..])?);
         return match task {
             TIME => Ok(time(|| run(&|_| Ok(())))?.to_string()),
             INSPECT => Ok("the nodes of an entry with a state are not inspected".into()),

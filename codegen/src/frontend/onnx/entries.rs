@@ -52,7 +52,13 @@ type Found<'a> = HashMap<&'a str, (DType, Vec<Expr>)>;
 
 impl<'a> Request<'a> {
     /// The whole model, and then each block of `split_node_name`. `None` comes with an error.
-    pub fn entries(&mut self, name: &Text, mut shapes: Shapes, images: &[Image], state: &Mapping<'a>) -> Option<Vec<Entry>> {
+    pub fn entries(
+        &mut self,
+        name: &Text,
+        mut shapes: Shapes,
+        images: &[Image],
+        state: &Mapping<'a>,
+    ) -> Option<Vec<Entry>> {
         let (model, options, errors) = (self.model, self.options, self.diagnostics.errors().count());
         let is_nhwc = self.format.as_ref().is_some_and(|format| format.0);
         let images = images::take_bytes(&mut shapes, images, is_nhwc, self.diagnostics);

@@ -69,7 +69,9 @@ impl Model {
                 let message = format!("the model has no input `{}`", input.value);
                 match stars {
                     0 => diagnostics.error(&input.place, message).suggest(&input.value, inputs.iter().copied()),
-                    _ => diagnostics.warning(&input.place, message).help("so this entry only fills the state of another"),
+                    _ => {
+                        diagnostics.warning(&input.place, message).help("so this entry only fills the state of another")
+                    }
                 };
             }
             for (name, slot) in own {

@@ -2,7 +2,7 @@
 
 use super::differ;
 use crate::dim::concat;
-use crate::{Dim, DimOp, Listed, Operand, Few};
+use crate::{Dim, DimOp, Few, Listed, Operand};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Algorithm {

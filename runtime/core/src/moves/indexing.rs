@@ -2,7 +2,7 @@
 
 use super::{differ, dim, exceeds, too_few_dims};
 use crate::dim::concat;
-use crate::{Dim, Listed, Operand, Few};
+use crate::{Dim, Few, Listed, Operand};
 
 /// As in ONNX. A negative index counts from the end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

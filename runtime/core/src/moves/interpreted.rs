@@ -1,7 +1,7 @@
 //! Arithmetic that no kernel does: on the dtypes without kernels, products of integers, and remainders of floats.
 
 use super::{Integer, broadcast_all};
-use crate::{Dim, Operand, Few};
+use crate::{Dim, Few, Operand};
 
 /// Its operands broadcast. It computes in `f64` if one is a float, else in `u64` if one is that, and else in `i64`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -16,11 +16,11 @@ pub use interpreted::{Interpreted, Real};
 pub use pixels::{ImageSettings, PixelFormat};
 pub use view::Rearrangement;
 
+use crate::dim::concat;
 use crate::frame::broadcast;
 use crate::limits::RANK;
 use crate::pattern::evaluate;
-use crate::dim::concat;
-use crate::{DType, Dim, DimOp, Dims, Listed, Operand, Term, Few};
+use crate::{DType, Dim, DimOp, Dims, Few, Listed, Operand, Term};
 
 /// An operator with one output, whose loops are in the runtime. Each converts to the dtype of that output.
 ///

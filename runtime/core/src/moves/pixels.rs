@@ -1,7 +1,7 @@
 //! How the bytes of a camera's image become a model's input.
 
 use crate::dim::concat;
-use crate::{Dim, Listed, Operand, Few};
+use crate::{Dim, Few, Listed, Operand};
 
 /// The order of an image's bytes. Lines have no gaps between them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! The moves that are only another way to look at the same elements.
 
 use super::{broadcast_all, dim, too_few_dims, with_dim};
-use crate::limits::RANK;
 use crate::dim::concat;
-use crate::{Dim, Listed, Operand, Strides, contiguous_strides, Few};
+use crate::limits::RANK;
+use crate::{Dim, Few, Listed, Operand, Strides, contiguous_strides};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rearrangement {

@@ -19,7 +19,9 @@ pub(super) struct OneRow<'a, const BITS: usize>(pub &'a Multiply<'a>);
 impl<const BITS: usize> DotFn for OneRow<'_, BITS> {
     #[inline(always)]
     unsafe fn run<D: Dot>(&self, dot: D) {
-        let (Multiply { left, right, panels, sums, addend: Some(addend) }, zero) = (*self.0, dot.zero()) else { return };
+        let (Multiply { left, right, panels, sums, addend: Some(addend) }, zero) = (*self.0, dot.zero()) else {
+            return;
+        };
         let (stripes, first) = (right.stripes, left.start.wrapping_offset(left.rows[0] + left.places[0]));
         let (header, pairs) = (stripes.header(), stripes.group / super::step(stripes) / 2);
         let (stride, groups) = (right.panel_stride(), right.panel().wrapping_add(stripes.group_start(0)));

@@ -186,7 +186,9 @@ pub(super) unsafe fn correction<D: Dot, const BITS: usize>(
     let (zero, lines) = (dot.zero(), group.cast::<[f32; LANES]>());
     // SAFETY, throughout: the header has these lines.
     let sums = match BITS {
-        8 => dot.times(splat(zero, spacing.minus_zero.wrapping_add(D::OFFSET)), unsafe { zero.load(lines.add(1).cast::<f32>()) }),
+        8 => dot.times(splat(zero, spacing.minus_zero.wrapping_add(D::OFFSET)), unsafe {
+            zero.load(lines.add(1).cast::<f32>())
+        }),
         4 if !has_zeros => splat(zero, spacing.minus_sum.wrapping_mul(8)),
         _ => zero,
     };

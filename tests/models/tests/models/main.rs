@@ -12,6 +12,7 @@ mod memory;
 mod numbers;
 mod options;
 mod quantized;
+mod state;
 mod streams;
 mod weights;
 

@@ -118,7 +118,7 @@ fn whole_numbers_and_listed_types_stay_floats_and_a_tied_table_is_stored_once() 
     let folder = Folder::new(tied);
     let explained = folder.explain("quantize = 'int4'");
     assert_eq!(explained.matches("  weight ").count(), 1, "{explained}");
-    assert_has(&explained, &["in panels of int8 in groups of 128, balanced"]);
+    assert_has(&explained, &["in panels of int8 in groups of 64, balanced"]);
 
     let lists = r#"{"black-list": {"to-add": ["MatMul"]}}"#;
     let kept =

@@ -1,4 +1,4 @@
-//! Outputs whose shapes depend on data, from C and from Python.
+//! Outputs whose shapes depend on data, and states, from C and from Python.
 
 use gearsmith_test_onnx::Model;
 
@@ -10,7 +10,13 @@ use crate::Folder;
 fn outputs_have_their_true_shapes() {
     let folder = Folder::with_fixtures(&["allocating.c", "check.h", "with_allocating.py"]);
     folder.write("places.onnx", Model::parse("input x i32 4; y = NonZero x; output y i64").encode());
-    folder.gearsmith("build --model places.onnx --out lib").succeeds();
+    let sums = "input x i32 n; input past i32 held; now = Concat past x axis=0; y = CumSum now 0; output y i32; output now i32";
+    folder.write("sums.onnx", Model::parse(sums).encode());
+    folder.write(
+        "places.toml",
+        "model.model.onnx = 'places.onnx'\nmodel.sums = { onnx = 'sums.onnx', state.past = 'now' }",
+    );
+    folder.gearsmith("build places.toml --out lib").succeeds();
     if has_gcc("allocating from C") {
         folder.execute(&format!("gcc -std=c99 {WARNINGS} allocating.c -Ilib -Llib -lplaces -lm -o places")).succeeds();
         folder.execute("./places").prints("all passed");

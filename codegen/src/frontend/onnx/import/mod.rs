@@ -54,9 +54,22 @@ pub(super) struct Importer<'a, 'g> {
 
 impl<'a, 'g> Importer<'a, 'g> {
     pub fn new(graph: &'g GraphBuilder<'g>, model: &'a Model, options: &'a Options, registry: &'a Registry) -> Self {
-        let (mut scope, (continued, faults, notes)) = (Scope { opset: model.opset, ..Scope::default() }, Default::default());
+        let (mut scope, (continued, faults, notes)) =
+            (Scope { opset: model.opset, ..Scope::default() }, Default::default());
         scope.enter(&model.graph, None);
-        Self { graph, model, options, registry, scope, depth: 0, count: 0, feeds_product: false, continued, faults, notes }
+        Self {
+            graph,
+            model,
+            options,
+            registry,
+            scope,
+            depth: 0,
+            count: 0,
+            feeds_product: false,
+            continued,
+            faults,
+            notes,
+        }
     }
 
     pub fn define(&mut self, name: &'a str, tensor: Tensor<'g>) {

@@ -177,9 +177,9 @@ fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let cache = |position: usize, new: Tensor<'g>| {
         // What lies past a sequence's end is 0 in ONNX Runtime's output, but in a state nobody sees it.
         if let Some(past) = node.optional(position).filter(|_| node.continues_state) {
-            let added = [&Expr::default(), &total.apply(DimOp::Sub, &held)];
+            let added = [&new.shape[0], &new.shape[1], &total.apply(DimOp::Sub, &held), &new.shape[3]].map(Expr::clone);
             let indexes = places.unsqueeze(1, 1)?.expand(&new.shape[..3])?.unsqueeze(3, 1)?;
-            let longer = super::indexing::surrounded(past, 2, added, past.number(0.0))?;
+            let longer = past.concat(&[past.number(0.0).cast(past.dtype)?.expand(&added)?], 2)?;
             return longer.moved(Move::Scatter(Indexing::Tuples(2)), &[indexes, new], &[]);
         }
         let all = node.optional(position).map_or(Ok(new), |past| past.concat(&[new], 2))?;
