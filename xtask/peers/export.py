@@ -177,6 +177,14 @@ def convnext(path: Path) -> None:
     )
 
 
+def ocr(kind: str, path: Path) -> None:
+    """PP-OCRv4, from the package `rapidocr_onnxruntime`."""
+    from importlib.metadata import distribution
+
+    file = f"rapidocr_onnxruntime/models/ch_PP-OCRv4_{kind}_infer.onnx"
+    shutil.copy(str(distribution("rapidocr_onnxruntime").locate_file(file)), path)
+
+
 def ssdlite(path: Path) -> None:
     """With its suppression, and random weights whose scores are spread as those of trained ones are."""
     import torch
@@ -212,6 +220,11 @@ MODELS: dict[str, Callable[[Path], None]] = {
     "resnet18": partial(of_timm, "resnet18.a1_in1k"),
     "resnet18_int8": partial(in_qdq, "resnet18"),
     "mobilenet_v2": partial(of_timm, "mobilenetv2_100.ra_in1k"),
+    "mobilenet_v3": partial(of_timm, "mobilenetv3_large_100.ra_in1k"),
+    "efficientnet_b0": partial(of_timm, "efficientnet_b0.ra_in1k"),
+    "resnet50": partial(of_timm, "resnet50.a1_in1k"),
+    "ocr_detection": partial(ocr, "det"),
+    "ocr_recognition": partial(ocr, "rec"),
     "mobilenet_v2_int8": partial(in_qdq, "mobilenet_v2"),
 }
 

@@ -120,7 +120,7 @@ impl Packing {
                 gather(panel, &mut weights);
                 add_squares(&weights, &mut squares);
             }
-            for (factor, word) in factors(&squares).zip(to.as_chunks_mut().0) {
+            for (factor, word) in factors(&squares, stripes.format.bits).zip(to.as_chunks_mut().0) {
                 *word = factor.to_le_bytes();
                 inverses.push(if factor == 0.0 { 0.0 } else { factor.recip() });
             }

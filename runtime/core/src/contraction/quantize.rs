@@ -114,14 +114,14 @@ fn choose(WeightFormat { bits, rounds, .. }: WeightFormat, weights: &[f32]) -> S
     let scale = match bits {
         Bits::ThirtyTwo => 1.0,
         _ if !weights.iter().all(|weight| weight.is_finite()) => f32::NAN,
-        // The largest weight takes the side that has 8 steps. Cutting it off a little may serve the others better.
+        // The largest weight takes the side that has 8 steps. Cutting it off would serve the others, but models rely on it.
         Bits::Four => {
             let error = |scale: f32| {
                 let steps = weights.iter().map(|weight| weight / scale);
                 steps.map(|steps| (steps - nearest(steps).clamp(-8, 7) as f32).powi(2)).sum::<f32>()
                     * (scale / extreme).powi(2)
             };
-            let candidates = [8.0, 7.5, 8.4, 8.8, 7.0].map(|steps| extreme / -steps).map(|scale| (error(scale), scale));
+            let candidates = [8.0, 7.5, 7.0].map(|steps| extreme / -steps).map(|scale| (error(scale), scale));
             candidates.into_iter().reduce(|best, next| if next.0 < best.0 { next } else { best }).unwrap_or_default().1
         }
         Bits::Eight if !rounds => extreme.abs() / 127.0,
@@ -160,14 +160,17 @@ fn median(squares: &[f64]) -> f64 {
 }
 
 /// The factor of each term, from the sum of the squares of its weights. That of a term without weights is 0.
-pub(super) fn factors(squares: &[f64]) -> impl Iterator<Item = f32> {
+///
+/// Weights that are only a few times the usual tend to meet a large channel too. With few bits they keep their digits.
+pub(super) fn factors(squares: &[f64], bits: Bits) -> impl Iterator<Item = f32> {
     let median = median(squares);
     squares.iter().map(move |&square| match square {
         0.0 => 0.0,
         _ if !square.is_finite() => 1.0,
         _ => {
-            let exponent = ((square / median).to_bits() >> 52) as i32 - 1023;
-            f32::from_bits((((exponent + 1) >> 1).clamp(-60, 60) + 127).cast_unsigned() << 23)
+            let exponent = (((square / median).to_bits() >> 52) as i32 - 1023 + 1) >> 1;
+            let exponent = if bits < Bits::Sixteen && (1..=3).contains(&exponent) { 0 } else { exponent };
+            f32::from_bits((exponent.clamp(-60, 60) + 127).cast_unsigned() << 23)
         }
     })
 }
