@@ -83,6 +83,18 @@ impl Isa {
     }
 }
 
+/// The family of this CPU, if AMD made it. Zen 3 and Zen 4 are 0x19.
+pub(crate) fn amd_family() -> Option<u32> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (vendor, version) = (std::arch::x86_64::__cpuid(0), std::arch::x86_64::__cpuid(1).eax);
+        if [vendor.ebx, vendor.edx, vendor.ecx].map(u32::to_le_bytes).as_flattened() == b"AuthenticAMD" {
+            return Some((version >> 8 & 0xf) + (version >> 20 & 0xff));
+        }
+    }
+    None
+}
+
 impl fmt::Display for Isa {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(self.name())

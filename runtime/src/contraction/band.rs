@@ -88,7 +88,7 @@ impl<'a> Bands<'a> {
     }
 
     /// The padded pixels that so many outputs read along an axis.
-    fn reach(&self, axis: usize, outputs: usize) -> usize {
+    pub fn reach(&self, axis: usize, outputs: usize) -> usize {
         let last = (outputs.next_multiple_of(self.tile) - 1).saturating_mul(self.window.strides[axis]);
         last.saturating_add(self.window.span(axis, self.kernel[axis]))
     }

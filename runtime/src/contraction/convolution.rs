@@ -11,6 +11,7 @@ use super::band::Bands;
 use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
+use super::paired::{Pairing, Scaled};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
 use super::tile::{Loop, Strided};
@@ -47,6 +48,8 @@ struct Pixels {
     bytes: Option<(*const u8, Spacing)>,
     /// The elements between lines, and between pixels.
     strides: [isize; 2],
+    /// Whether an earlier strip has met them.
+    are_known: bool,
 }
 
 /// Reads some elements of a convolution's bias, if it has one, into a row that repeats.
@@ -74,6 +77,16 @@ impl<'a> Convolver<'a> {
         (self.call.blocking.path == Path::Winograd).then_some(Winograd { call: self.call, bands: &self.bands })
     }
 
+    /// Pairs take a copy of each window, so windows must not overlap much.
+    fn pairing(&self) -> Option<&'a Pairing> {
+        let ([height, width], [down, across]) = (self.bands.kernel, self.bands.window.strides);
+        self.call.pairing.filter(|_| self.winograd().is_none() && height.div_ceil(down) * width.div_ceil(across) <= 16)
+    }
+
+    fn depth(&self) -> usize {
+        self.channels * self.bands.kernel[0] * self.bands.kernel[1]
+    }
+
     fn unit(&self, index: usize) -> Unit {
         let (filters, band) = (strip(self.filters, self.strips, index % self.strips), index / self.strips);
         let (band, group) = (band % self.bands.count, band / self.bands.count);
@@ -89,8 +102,8 @@ impl<'a> Convolver<'a> {
     }
 
     fn weights(&self, unit: &Unit) -> Panels {
-        let (w, depth) = (&self.call.inputs[1], self.channels * self.bands.kernel[0] * self.bands.kernel[1]);
-        Panels::packed(w.start, w.spec.dtype(), depth).at(0, unit.panel)
+        let w = &self.call.inputs[1];
+        Panels::packed(w.start, w.spec.dtype(), self.depth()).at(0, unit.panel)
     }
 
     // SAFETY, throughout: a unit's channels and lines lie in its image, and the buffers are this thread's. The band
@@ -102,14 +115,14 @@ impl<'a> Convolver<'a> {
         let (own, strides) = ([line, source.row], [(width * pitch) as isize, pitch as isize]);
         if let Some(spacing) = unsafe { call.spacing() } {
             if is_ready && call.stripes.is_some_and(|stripes| stripes.run == stripes.padded) {
-                return Pixels { floats: band, bytes: Some((source.start, spacing)), strides: own };
+                return Pixels { floats: band, bytes: Some((source.start, spacing)), strides: own, are_known: false };
             }
             unsafe { self.bands.stage(*image, lines, channels.clone(), -spacing.minus_zero as u8, bytes.cast()) };
-            return Pixels { floats: band, bytes: Some((bytes.cast(), spacing)), strides };
+            return Pixels { floats: band, bytes: Some((bytes.cast(), spacing)), strides, are_known: false };
         }
         let format = call.stripes.map(|stripes| stripes.format).filter(|format| format.rounds);
         if is_ready && source.is_floats() && format.is_none() {
-            return Pixels { floats: source.start.cast(), bytes: None, strides: own };
+            return Pixels { floats: source.start.cast(), bytes: None, strides: own, are_known: false };
         }
         unsafe { self.bands.stage(*image, lines, channels.clone(), 0.0, band) };
         // A window may lie anywhere in the band, so all of that has one spacing.
@@ -120,7 +133,7 @@ impl<'a> Convolver<'a> {
             unsafe { (call.integer_kernels().round)(&rounding, call.isa) };
             (bytes.cast_const().cast(), spacing)
         });
-        Pixels { floats: band, bytes, strides }
+        Pixels { floats: band, bytes, strides, are_known: false }
     }
 
     unsafe fn direct(
@@ -131,8 +144,8 @@ impl<'a> Convolver<'a> {
         then: Option<Panels>,
         buffers: Buffers,
     ) {
-        let (Pixels { floats: start, bytes, strides: [line, pixel] }, call) = (pixels, self.call);
-        let [_, block, _, spare, _, widened, spacings, places] = buffers;
+        let (Pixels { floats: start, bytes, strides: [line, pixel], are_known }, call) = (pixels, self.call);
+        let [_, block, _, spare, scaled, widened, spacings, places] = buffers;
         let (Bands { window, kernel, output, .. }, ContractionCall { blocking, .. }) = (&self.bands, *self.call);
         let (down, across) = (window.dilations[0] as isize * line, window.dilations[1] as isize * pixel);
         // Without gaps, a line of the window is one stretch of memory.
@@ -185,6 +198,12 @@ impl<'a> Convolver<'a> {
                         Integers { start, rows: offsets, places, spacings: Strided { start: &common, stride: 0 } };
                     integers.space(common, stripes, spacings.cast());
                     (call.integer_kernels().sum)(call, &sum, integers);
+                } else if let Some(pairing) = self.pairing() {
+                    let scaled = Scaled::new(scaled, self.depth()).at(within.start);
+                    if !are_known {
+                        scaled.fill(call.isa, (sum.left, lines), pairing);
+                    }
+                    pairing.sum(call, &sum, scaled, unit.panel);
                 } else {
                     sum.run(call);
                 }
@@ -206,6 +225,7 @@ impl Family for Convolver<'_> {
         let rows = if winograd.is_some() { pixels } else { pixels.min(self.call.blocking.rows as usize) };
         let (band, [tiles, products]) = (self.bands.floats(), winograd.map_or([0; 2], |winograd| winograd.floats()));
         let Some(stripes) = self.call.stripes else {
+            let tiles = self.pairing().map_or(tiles, |_| pixels.saturating_mul(Scaled::pitch(self.depth())));
             return [band, rows * STRIP, STRIP, self.output.spare(), tiles, products, 0, 0];
         };
         let (floats, widened) =
@@ -217,7 +237,7 @@ impl Family for Convolver<'_> {
     unsafe fn run(&self, units: Units<'_>, buffers: Buffers) {
         let [band, block, biases, spare, tiles, products, ..] = buffers;
         let (winograd, mut staged) = (self.winograd(), None);
-        let mut pixels = Pixels { floats: band, bytes: None, strides: [0; 2] };
+        let mut pixels = Pixels { floats: band, bytes: None, strides: [0; 2], are_known: false };
         // SAFETY: a unit lies inside the operands, and the buffers have room for one.
         unsafe {
             match self.call.spacing() {
@@ -247,6 +267,7 @@ impl Family for Convolver<'_> {
                 }
             }
             self.direct(&unit, pixels, addend, then, buffers);
+            pixels.are_known = true;
         });
     }
 }

@@ -16,11 +16,13 @@ mod integer;
 mod loop_alignment;
 mod multiply;
 mod output;
+mod paired;
 mod per_channel;
 mod plane;
 mod product;
 #[cfg(not(feature = "without-contractions"))]
 pub mod runners;
+mod slide;
 mod softmax;
 mod sum;
 mod tile;
@@ -45,6 +47,7 @@ pub use integer::IntegerKernels;
 use integer::Spacing;
 use output::Tensors;
 pub(crate) use output::{Epilogue, Map, Operand};
+pub(crate) use paired::{Broadcasts, Pairing};
 pub(crate) use plane::Plane;
 pub(crate) use product::MOST_JOINED;
 use tile::F32_KERNELS;
@@ -101,6 +104,8 @@ pub(crate) struct ContractionCall<'a> {
     pub is_packed: bool,
     /// Its form, if that is one of integers.
     pub stripes: Option<Stripes>,
+    /// What is known of it, if it is a weight whose terms are paired.
+    pub pairing: Option<&'a Pairing>,
     /// Whether the output has the sums of those as they are. It passes for floats.
     pub is_exact: bool,
     /// With an epilogue, it has only a shape.

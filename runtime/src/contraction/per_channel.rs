@@ -1,23 +1,24 @@
 //! Depthwise convolution and pooling, where each lane is a channel with a window of its own.
 //!
-//! A unit is one band of one strip of channels of one image.
+//! A unit is one strip of channels of one band of one image. Floats in NHWC are read where they lie.
 
 use std::marker::PhantomData;
 use std::ops::Range;
 
 use gearsmith_core::contraction::{Convolution, Pooling, Statistic, Window};
-use gearsmith_core::{Blocking, DType};
+use gearsmith_core::{Blocking, DType, Dim};
 
 use super::band::Bands;
 use super::convolution::bias;
 use super::multiply::Panels;
 use super::output::{Output, Tensors};
 use super::plane::Plane;
-use super::transfer::Scale;
+use super::slide::{Greatest, Image, Slide, Total, Weighted, Windows};
+use super::transfer::{Scale, transfer};
 use super::units::Units;
 use super::{BUFFERS, Buffers, ContractionCall, Family, chunks};
-use crate::kernel::{SimdFn, with_storage};
-use crate::simd::{Fold, LANES, Register, Simd, Storage, Vector};
+use crate::kernel::SimdFn;
+use crate::simd::{Fold, LANES};
 
 pub(super) struct PerChannel<'a> {
     call: &'a ContractionCall<'a>,
@@ -60,6 +61,23 @@ impl<'a> PerChannel<'a> {
         (Blocking::MOST_ROWS / self.bands.output[1]).clamp(1, self.bands.most_lines())
     }
 
+    /// Those of some channels as floats, if it is a convolution.
+    ///
+    /// # Safety
+    /// It has these channels, and the buffer has room for their panels.
+    unsafe fn weights(&self, channels: &Range<usize>, buffer: *mut f32) -> *const f32 {
+        let Some(w) = self.call.inputs.get(1).filter(|_| self.statistic.is_none()) else { return buffer };
+        let (taps, dtype) = (self.bands.kernel[0] * self.bands.kernel[1], w.spec.dtype());
+        let start = Panels::packed(w.start, dtype, taps).at(0, channels.start / LANES).start;
+        if dtype == DType::F32 {
+            return start.cast();
+        }
+        let (from, lines) = (Plane { dtype, ..Plane::floats(start.cast_mut().cast(), LANES) }, channels.len().div_ceil(LANES) * taps);
+        // SAFETY: both have so many lines.
+        unsafe { transfer(self.call.isa, from, Plane::floats(buffer, LANES), lines, LANES) };
+        buffer
+    }
+
     /// How many pixels along an axis count towards the mean of an output.
     fn counted(&self, axis: usize, output: usize) -> usize {
         let Bands { window, kernel, input, pads, .. } = &self.bands;
@@ -92,37 +110,55 @@ impl<'a> PerChannel<'a> {
 
 impl Family for PerChannel<'_> {
     fn units(&self) -> usize {
-        self.bands.images * self.strips() * self.bands.count
+        self.bands.images * self.bands.count * self.strips()
     }
 
     fn buffers(&self) -> [usize; BUFFERS] {
-        let Bands { pitch, output: [_, width], .. } = self.bands;
-        [self.bands.floats(), self.some_lines() * width * pitch, pitch, self.output.spare(), width, 0, 0, 0]
+        let Bands { pitch, output: [_, width], kernel, .. } = self.bands;
+        let widened = if self.statistic.is_none() { Dim::product(&[kernel[0], kernel[1], pitch]) } else { 0 };
+        [self.bands.floats(), self.some_lines() * width * pitch, pitch, self.output.spare(), width, widened, 0, 0]
     }
 
-    unsafe fn run(&self, units: Units<'_>, [band, block, biases, spare, factors, ..]: Buffers) {
-        let (bands, isa) = (&self.bands, self.call.isa);
-        let fold = if self.statistic == Some(Statistic::Max) { Fold::Max } else { Fold::Sum };
-        // SAFETY: a unit lies inside the operands, and the buffers have room for one.
-        unsafe { bands.frame(fold.identity(), band) };
+    unsafe fn run(&self, units: Units<'_>, [band, block, biases, spare, factors, widened, ..]: Buffers) {
+        let (bands @ &Bands { ref window, kernel, output: [_, width], pitch, .. }, isa) = (&self.bands, self.call.isa);
+        let padding = if self.statistic == Some(Statistic::Max) { Fold::Max } else { Fold::Sum }.identity();
+        let is_ready = bands.source(0, 0, 0).0.is_floats();
+        // SAFETY, throughout: a unit lies inside the operands, and the buffers have room for one.
+        if !is_ready {
+            unsafe { bands.frame(padding, band) };
+        }
         units.for_each(|unit| unsafe {
-            let (all, strip) = (bands.lines(unit % bands.count), unit / bands.count);
-            let (image, first) = (strip / self.strips(), strip % self.strips() * bands.pitch);
-            let channels = first..self.channels.min(first + bands.pitch);
-            bands.stage(image, &all, channels.clone(), fold.identity(), band);
-            let bias = bias(self.call, channels.clone(), biases);
-            let weights = self.call.inputs.get(1).map_or(Panels::packed(band.cast(), DType::F32, 0), |w| {
-                Panels::packed(w.start, w.spec.dtype(), bands.kernel[0] * bands.kernel[1]).at(0, first / LANES)
-            });
-            for lines in chunks(all.clone(), self.some_lines()) {
+            let (first, number) = (unit % self.strips() * pitch, unit / self.strips());
+            let (image, all) = (number / bands.count, bands.lines(number % bands.count));
+            let channels = first..self.channels.min(first + pitch);
+            // The padding of a staged band is a part of it.
+            let (source, [top, left]) = if is_ready {
+                let (line, stride) = bands.source(image, 0, first);
+                let own = Image { start: line.start.cast(), size: bands.input, strides: [stride, line.row] };
+                (own, bands.pads.map(|[before, _]| before))
+            } else {
+                bands.stage(image, &all, channels.clone(), padding, band);
+                let (size, strides) = ([bands.reach(0, all.len()), bands.width], [bands.width * pitch, pitch]);
+                (Image { start: band, size, strides: strides.map(|it| it as isize) }, [all.start * window.strides[0], 0])
+            };
+            let (bias, weights) = (bias(self.call, channels.clone(), biases), self.weights(&channels, widened));
+            for lines in chunks(all, self.some_lines()) {
                 let rows = bands.rows(image, &lines);
                 let direct = self.output.direct(&rows, &channels);
-                let sums = direct.unwrap_or(Plane::floats(block, bands.pitch));
-                let start = band.add((lines.start - all.start) * bands.window.strides[0] * bands.width * bands.pitch);
-                let panels = channels.len().div_ceil(LANES);
-                let windows = Windows { bands, start, lines: lines.len(), panels, weights, bias, sums };
+                let sums = direct.unwrap_or(Plane::floats(block, pitch));
+                let windows = Windows {
+                    image: source,
+                    window,
+                    kernel,
+                    origin: [(lines.start * window.strides[0]) as isize - top as isize, -(left as isize)],
+                    outputs: [lines.len(), width],
+                    channels: channels.len(),
+                    weights,
+                    bias,
+                    sums,
+                };
                 match self.statistic {
-                    None => with_storage!(weights.dtype, T => Slide::<Weighted<T>>(windows, PhantomData).call(isa)),
+                    None => Slide::<Weighted>(windows, PhantomData).call(isa),
                     Some(Statistic::Max) => Slide::<Greatest>(windows, PhantomData).call(isa),
                     Some(Statistic::Mean | Statistic::PaddedMean) => {
                         Slide::<Total>(windows, PhantomData).call(isa);
@@ -134,151 +170,5 @@ impl Family for PerChannel<'_> {
                 }
             }
         });
-    }
-}
-
-/// What a window makes of its pixels.
-trait Taps {
-    const FOLD: Fold = Fold::Sum;
-    const IS_WEIGHTED: bool = false;
-    type Weight: Storage;
-}
-
-struct Weighted<T>(PhantomData<T>);
-struct Greatest;
-struct Total;
-
-impl<T: Storage> Taps for Weighted<T> {
-    const IS_WEIGHTED: bool = true;
-    type Weight = T;
-}
-
-impl Taps for Greatest {
-    const FOLD: Fold = Fold::Max;
-    type Weight = f32;
-}
-
-impl Taps for Total {
-    type Weight = f32;
-}
-
-/// Some lines of outputs, whose first window is at `start` in a staged band.
-#[derive(Clone, Copy)]
-struct Windows<'a> {
-    bands: &'a Bands<'a>,
-    start: *const f32,
-    lines: usize,
-    panels: usize,
-    weights: Panels,
-    bias: Option<Plane>,
-    sums: Plane,
-}
-
-struct Slide<'a, T>(Windows<'a>, PhantomData<T>);
-
-impl<T: Taps> SimdFn for Slide<'_, T> {
-    #[inline(always)]
-    unsafe fn run<S: Simd>(&self, simd: S) {
-        let (Windows { bands, start, lines, panels, weights, bias, sums }, zero) = (self.0, simd.zero());
-        let Bands { window: Window { strides, dilations, .. }, kernel, output: [_, width], pitch, .. } = *bands;
-        let (down, across) = (strides[0] * bands.width * pitch, strides[1] * pitch);
-        let taps = [dilations[0] * bands.width * pitch, dilations[1] * pitch];
-        for y in 0..lines {
-            for panel in 0..panels {
-                // SAFETY: the windows lie in the band, and `sums` has a row for each.
-                unsafe {
-                    let line = Line::<_, T> {
-                        first: match bias {
-                            Some(bias) => zero.load(bias.start.cast::<f32>().add(panel * LANES)),
-                            None => zero.splat(T::FOLD.identity()),
-                        },
-                        weights: weights.at(0, panel).start.cast(),
-                        from: (start.add(y * down + panel * LANES), across),
-                        to: (
-                            sums.start.cast::<f32>().offset((y * width) as isize * sums.row).add(panel * LANES),
-                            sums.row,
-                        ),
-                        width,
-                        taps,
-                    };
-                    if kernel == [3, 3] {
-                        line.three_by_three()
-                    } else {
-                        line.any(kernel, (S::ACCUMULATORS / 2).min(4))
-                    }
-                }
-            }
-        }
-    }
-}
-
-/// One panel of one line of outputs. Each line of a window is summed apart, which keeps the sums short.
-struct Line<R, T: Taps> {
-    first: R,
-    weights: *const T::Weight,
-    /// The first window and the first output, each with the stride to the next.
-    from: (*const f32, usize),
-    to: (*mut f32, isize),
-    width: usize,
-    /// The strides between the taps of a window.
-    taps: [usize; 2],
-}
-
-// SAFETY, throughout: the line's source, weights and target have the pixels and taps that it counts.
-impl<R: Register, T: Taps> Line<R, T> {
-    #[inline(always)]
-    unsafe fn weight(&self, tap: usize) -> R {
-        if T::IS_WEIGHTED { unsafe { self.first.load(self.weights.add(tap * LANES)) } } else { self.first }
-    }
-
-    #[inline(always)]
-    unsafe fn take(so_far: R, pixel: *const f32, weight: R) -> R {
-        let pixel = unsafe { so_far.load(pixel) };
-        if T::IS_WEIGHTED { pixel.mul_add(weight, so_far) } else { so_far.fold(pixel, T::FOLD) }
-    }
-
-    /// The usual window, whose weights stay in registers.
-    #[inline(always)]
-    unsafe fn three_by_three(&self) {
-        let (mut weights, identity) = ([self.first; 9], self.first.splat(T::FOLD.identity()));
-        for (tap, weight) in weights.iter_mut().enumerate() {
-            *weight = unsafe { self.weight(tap) };
-        }
-        for x in 0..self.width {
-            let mut lines = [self.first, identity, identity];
-            for (tap, &weight) in weights.iter().enumerate() {
-                let pixel = self.from.0.wrapping_add(x * self.from.1 + tap / 3 * self.taps[0] + tap % 3 * self.taps[1]);
-                lines[tap / 3] = unsafe { Self::take(lines[tap / 3], pixel, weight) };
-            }
-            let total = lines[0].fold(lines[1], T::FOLD).fold(lines[2], T::FOLD);
-            unsafe { total.store(self.to.0.offset(x as isize * self.to.1)) };
-        }
-    }
-
-    /// Up to four `windows` go together and share each weight. Those past the end of the line repeat its last.
-    #[inline(always)]
-    unsafe fn any(&self, kernel: [usize; 2], windows: usize) {
-        for group in 0..self.width.div_ceil(windows) {
-            let (mut xs, mut totals) = ([0; 4], [self.first; 4]);
-            for (index, x) in xs[..windows].iter_mut().enumerate() {
-                *x = (group * windows + index).min(self.width - 1);
-            }
-            for down in 0..kernel[0] {
-                let mut line = [self.first.splat(T::FOLD.identity()); 4];
-                for across in 0..kernel[1] {
-                    let tap = self.from.0.wrapping_add(down * self.taps[0] + across * self.taps[1]);
-                    let weight = unsafe { self.weight(down * kernel[1] + across) };
-                    for index in 0..windows {
-                        line[index] = unsafe { Self::take(line[index], tap.add(xs[index] * self.from.1), weight) };
-                    }
-                }
-                for index in 0..windows {
-                    totals[index] = totals[index].fold(line[index], T::FOLD);
-                }
-            }
-            for index in 0..windows {
-                unsafe { totals[index].store(self.to.0.offset(xs[index] as isize * self.to.1)) };
-            }
-        }
     }
 }

@@ -9,6 +9,7 @@ use gearsmith_core::{Blocking, Contraction, Dims};
 use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors};
+use super::paired::{Pairing, Scaled};
 use super::plane::{Matrix, Plane, broadcast};
 use super::sum::{Right, Sum};
 use super::tile::{Loop, Strided};
@@ -51,6 +52,24 @@ struct Branch<'a> {
     strips: usize,
 }
 
+/// What a branch needs made of each block of `a`.
+#[derive(Clone, Copy)]
+enum Form<'a> {
+    /// With the weight whose factors they take, if that is balanced.
+    Integers(&'a Stripes, Option<*mut u8>),
+    Scaled(&'a Pairing),
+}
+
+impl Form<'_> {
+    fn serves(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Integers(a, of_a), Self::Integers(b, of_b)) => (a, of_a) == (b, of_b),
+            (Self::Scaled(a), Self::Scaled(b)) => a.length == b.length,
+            _ => false,
+        }
+    }
+}
+
 /// The dims of the output that number its matrices, and the product's attributes.
 fn batch<'a>(call: &ContractionCall<'a>) -> (&'a [usize], &'a Product) {
     let Contraction::Product(product) = call.contraction else { unreachable!("only products have these loops") };
@@ -80,10 +99,14 @@ impl<'a> Branch<'a> {
         Self { call, bias, b, term, output: Output::new(call, along, tensors), halves, columns, strips }
     }
 
+    /// Where some columns begin in a packed `b`.
+    fn panel(&self, matrix: usize, columns: &Range<usize>, half: usize) -> usize {
+        (self.b.offset(matrix) as usize * self.halves + half) * self.columns.div_ceil(LANES) + columns.start / LANES
+    }
+
     fn right(&self, matrix: usize, columns: &Range<usize>, half: usize, depth: usize, buffer: *mut f32) -> Right<'a> {
         if self.call.is_packed {
-            let group = self.b.offset(matrix) as usize * self.halves + half;
-            let panel = group * self.columns.div_ceil(LANES) + columns.start / LANES;
+            let panel = self.panel(matrix, columns, half);
             return match &self.call.stripes {
                 Some(stripes) => Right::Stored(Stored { tensor: self.b.first.start, stripes, first: panel }, buffer),
                 None => Right::Ready(Panels::packed(self.b.first.start, self.b.first.dtype, depth).at(0, panel)),
@@ -101,6 +124,11 @@ impl<'a> Branch<'a> {
     /// The form of `b`, if `a` meets it as integers.
     fn integers(&self) -> Option<&'a Stripes> {
         self.call.stripes.as_ref().filter(|stripes| stripes.format.rounds || self.call.has_bytes())
+    }
+
+    fn form(&self) -> Option<Form<'a>> {
+        let integers = |it: &'a Stripes| Form::Integers(it, it.format.is_balanced.then_some(self.b.first.start));
+        self.integers().map(integers).or(self.call.pairing.map(Form::Scaled))
     }
 }
 
@@ -154,7 +182,7 @@ impl<'a> Products<'a> {
     unsafe fn left(&self, rows: Range<usize>, offsets: &mut [isize], buffer: *mut f32) -> *const f32 {
         // Rows that lie a multiple of 2 KiB apart would crowd a few sets of the cache, once for every strip.
         let crowds = self.a.first.row % 512 == 0 && rows.len() > 4 && self.strips > 4;
-        let crowds = crowds && self.branches.iter().any(|branch| branch.integers().is_none());
+        let crowds = crowds && self.branches.iter().any(|branch| branch.form().is_none());
         if self.branches[0].call.has_bytes() || (self.a.first.is_floats() && !crowds) {
             self.a.offsets(rows, offsets);
             return self.a.first.start.cast();
@@ -209,15 +237,16 @@ impl<'a> Products<'a> {
         Integers { rows: &[], places, start, spacings: integers.spacings }
     }
 
-    /// Those of a block's integers, of their spacings, and of their places.
-    fn floats_for_integers(&self) -> [usize; 3] {
-        let (rows, all) = (self.most_rows(), self.branches.iter().filter_map(Branch::integers));
-        all.fold([0; 3], |[integers, spacings, places], stripes| {
-            [
-                integers.max(rows * integer_pitch(stripes) / size_of::<f32>()),
+    /// Those of a block in any branch's form; and of the spacings and the places of integers.
+    fn floats_for_forms(&self) -> [usize; 3] {
+        let (rows, all) = (self.most_rows(), self.branches.iter().filter_map(Branch::form));
+        all.fold([0; 3], |[block, spacings, places], form| match form {
+            Form::Integers(stripes, _) => [
+                block.max(rows * integer_pitch(stripes) / size_of::<f32>()),
                 spacings.max(Spacing::floats(rows * stripes.groups)),
                 places.max(integer::floats_for_places(stripes)),
-            ]
+            ],
+            Form::Scaled(_) => [block.max(rows * Scaled::pitch(self.depth)), spacings, places],
         })
     }
 
@@ -243,18 +272,18 @@ impl Family for Products<'_> {
         let packed = most(&|Branch { call, .. }| if is_ready(call) { 0 } else { call.blocking.depth as usize });
         let (rows, halves, spare) = (self.most_rows(), most(&|it| it.halves), most(&|it| it.output.spare()));
         let floats = if self.branches[0].call.has_bytes() { 0 } else { rows * self.pitch() };
-        let [integers, spacings, places] = self.floats_for_integers().map(|floats| floats * self.chained);
-        let biases = if integers > 0 { rows } else { 1 };
-        [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, integers, spacings, places]
+        let [formed, spacings, places] = self.floats_for_forms().map(|floats| floats * self.chained);
+        let biases = if formed > 0 { rows } else { 1 };
+        [floats, packed * STRIP, halves * rows * STRIP, biases * STRIP, spare, formed, spacings, places]
     }
 
-    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, rounded, spacings, places]: Buffers) {
+    unsafe fn run(&self, units: Units<'_>, [a, b, block, biases, spare, formed, spacings, places]: Buffers) {
         let (mut offsets, mut start, mut rows) = ([0; Blocking::MOST_ROWS], std::ptr::null(), 0..0);
         let (mut ready, end) = (None, self.matrices * self.blocks * self.strips);
-        // The block as integers, and what they were made for: a form, and the factors of a weight that is balanced.
-        // Chained branches take turns, so each has its own.
+        // The form that the block is in, and its integers. Chained branches take turns, so each has its own.
+        let mut forms: [Option<Form<'_>>; MOST_JOINED] = [None; MOST_JOINED];
         let (mut integer_offsets, mut all_integers) = ([[0; Blocking::MOST_ROWS]; MOST_JOINED], [None; MOST_JOINED]);
-        let rooms = self.floats_for_integers();
+        let rooms = self.floats_for_forms();
         // SAFETY, throughout: a strip lies inside the operands, and the buffers have room for one.
         for number in units.flat_map(|unit| unit * self.chained..(unit + 1) * self.chained) {
             let (matrix, index) = (number / self.strips / self.blocks, number / self.strips % self.blocks);
@@ -262,24 +291,28 @@ impl Family for Products<'_> {
                 let within = piece(self.rows, self.blocks, index);
                 rows = matrix * self.rows + within.start..matrix * self.rows + within.end;
                 start = unsafe { self.left(rows.clone(), &mut offsets[..rows.len()], a) };
-                all_integers.fill(None);
+                forms.fill(None);
             }
             let left = Left { start, rows: &offsets[..rows.len()], segments: Loop::ONCE, k: self.depth };
             let (branch @ &Branch { call, halves, .. }, columns) = self.strip(number);
-            let purpose = branch.integers().map(|it| (it, it.format.is_balanced.then_some(branch.b.first.start)));
-            let (turn, buffers) = (number % self.chained, [rounded, spacings, places]);
+            let (form, turn) = (branch.form(), number % self.chained);
+            let buffers = [(formed, 0), (spacings, 1), (places, 2)].map(|(all, at)| all.wrapping_add(turn * rooms[at]));
             let (integers, offsets) = (&mut all_integers[turn], &mut integer_offsets[turn][..rows.len()]);
-            if let Some(purpose) = purpose.filter(|&purpose| integers.is_none_or(|(_, own)| own != purpose)) {
-                let buffers = [0, 1, 2].map(|index| buffers[index].wrapping_add(turn * rooms[index]));
-                let own = unsafe { self.integers((branch, purpose.0), (rows.clone(), left), offsets, buffers) };
-                *integers = Some((own, purpose));
+            let scaled = Scaled::new(buffers[0], self.depth);
+            if let Some(form) = form.filter(|&form| !forms[turn].replace(form).is_some_and(|own| own.serves(form))) {
+                match form {
+                    Form::Integers(stripes, _) => unsafe {
+                        *integers = Some(self.integers((branch, stripes), (rows.clone(), left), offsets, buffers));
+                    },
+                    Form::Scaled(pairing) => unsafe { scaled.fill(call.isa, (left, Loop::ONCE), pairing) },
+                }
             }
             let direct = branch.output.direct(&rows, &columns).filter(|_| halves == 1);
             let sums = [0, self.most_rows()].map(|row| direct.unwrap_or(Plane::floats(block, STRIP).at(row, 0)));
             for (half, &sums) in sums[..halves].iter().enumerate() {
                 let addend = branch.bias.as_ref().map(|bias| {
                     let columns = columns.start + half * branch.columns..columns.end + half * branch.columns;
-                    let (rows, to) = match purpose {
+                    let (rows, to) = match form {
                         _ if bias.repeats_a_row() => (0..1, Plane::floats(biases, 0)),
                         // The guard may need it again.
                         Some(_) => (rows.clone(), Plane::floats(biases, STRIP)),
@@ -289,15 +322,18 @@ impl Family for Products<'_> {
                     to
                 });
                 let (next, next_half) = if half + 1 < halves { (number, half + 1) } else { (number + 1, 0) };
-                let then = (next < end && purpose.is_none()).then(|| self.right(next, next_half, b));
+                let then = (next < end && branch.integers().is_none()).then(|| self.right(next, next_half, b));
                 let (right, depth) =
                     (branch.right(matrix, &columns, half, self.depth, b), call.blocking.depth as usize);
                 let sum = Sum { left, lines: Loop::ONCE, right, columns: columns.len(), depth, sums, addend, then };
-                match purpose.and(*integers) {
-                    Some((own, _)) => unsafe {
+                match (form, *integers) {
+                    (Some(Form::Integers(..)), Some(own)) => unsafe {
                         (call.integer_kernels().sum)(call, &sum, Integers { rows: offsets, ..own })
                     },
-                    None => unsafe { sum.run(call) },
+                    (Some(Form::Scaled(pairing)), _) => unsafe {
+                        pairing.sum(call, &sum, scaled, branch.panel(matrix, &columns, half))
+                    },
+                    _ => unsafe { sum.run(call) },
                 }
             }
             if direct.is_none() {

@@ -2,8 +2,12 @@
 //!
 //! Each begins at zero, which keeps the error near that of a short sum. Meanwhile the next one's weights are fetched.
 
+use arrayvec::ArrayVec;
+use gearsmith_core::{Blocking, DType};
+
 use super::integer::{Row, Stored, Widening};
 use super::multiply::{Left, Multiply, Panels};
+use super::output::STRIP;
 use super::plane::Plane;
 use super::tile::Loop;
 use super::transfer::transfer;
@@ -11,6 +15,10 @@ use super::{ContractionCall, chunks};
 use crate::simd::LANES;
 
 const LEAST_STREAMED: usize = 1024;
+
+/// The addend of a strip that has none.
+pub(super) const ZEROS: Plane =
+    Plane { start: std::ptr::from_ref(&[0f32; STRIP]).cast_mut().cast(), dtype: DType::F32, row: 0, column: 1 };
 
 /// The right factor of a [`Sum`].
 #[derive(Clone, Copy)]
@@ -115,6 +123,35 @@ impl Sum<'_> {
                     let (segments, k) = (Loop { count: these.len(), ..segments }, those.len());
                     part(Left { start: self.left.start.wrapping_offset(offset), segments, k, ..self.left });
                 }
+            }
+        }
+    }
+
+    /// Sums the marked rows of the first panel, which a guard has found spoilt.
+    ///
+    /// # Safety
+    /// As for [`Sum::run`]. Its addend is not its sums.
+    #[inline]
+    pub unsafe fn again(&self, call: &ContractionCall<'_>, marks: &[bool; Blocking::MOST_ROWS]) {
+        if marks.iter().fold(false, |any, &one| any | one) {
+            // SAFETY: it needs no more than this function does.
+            unsafe { self.marked(call, marks) }
+        }
+    }
+
+    #[cold]
+    unsafe fn marked(&self, call: &ContractionCall<'_>, marks: &[bool]) {
+        let marked = || (0..self.left.rows.len()).filter(|&row| marks[row]);
+        let rows: ArrayVec<isize, { Blocking::MOST_ROWS }> = marked().map(|row| self.left.rows[row]).collect();
+        let mut block = [[0f32; LANES]; Blocking::MOST_ROWS];
+        let (left, sums) = (Left { rows: &rows, ..self.left }, Plane::floats(block.as_mut_ptr().cast(), LANES));
+        let line = |plane: Plane, row: usize| plane.at(row, 0).start.cast::<[f32; LANES]>();
+        // SAFETY: the rows are some of the sum's, the block has room for them, and both planes have a panel for each.
+        unsafe {
+            Sum { left, columns: LANES, sums, addend: None, then: None, ..*self }.run(call);
+            for (row, sums) in marked().zip(&block) {
+                let addend = line(self.addend.unwrap_or(ZEROS), row).read();
+                line(self.sums, row).write(std::array::from_fn(|lane| sums[lane] + addend[lane]));
             }
         }
     }

@@ -5,7 +5,7 @@ use gearsmith_core::{Blocking, Contraction, DType};
 
 use super::{Program, Work, scalars};
 use crate::Isa;
-use crate::contraction::{ContractionCall, Epilogue, MOST_JOINED, Map, Operand, Runner};
+use crate::contraction::{ContractionCall, Epilogue, MOST_JOINED, Map, Operand, Pairing, Runner};
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]
@@ -22,11 +22,12 @@ pub(crate) struct ContractionWork {
 }
 
 impl Program {
-    /// Makes the calls of step `index` from the tensor that `raw` gives for each value.
-    pub(super) fn with_calls<T>(
+    /// Makes the calls of step `index` from the tensor that `raw` gives for each value, and any `pairing` of a weight.
+    pub(super) fn with_calls<'w, T>(
         &self,
         index: usize,
         (isa, arguments): (Isa, &[f32]),
+        pairing: &dyn Fn(usize) -> Option<&'w Pairing>,
         raw: &dyn Fn(usize) -> Raw,
         then: impl FnOnce(&[ContractionCall<'_>]) -> T,
     ) -> T {
@@ -66,6 +67,7 @@ impl Program {
                 scale_and_zero: &tensors[count..],
                 is_packed: self.definition.is_packed(node),
                 stripes: format.and_then(|format| work.contraction.stripes(tensors[2].spec.shape(), format)),
+                pairing: self.definition.is_packed(node).then(|| pairing(node.inputs[Contraction::PACKED].0)).flatten(),
                 is_exact,
                 output: &tensors[0],
                 epilogue,

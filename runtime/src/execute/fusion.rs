@@ -5,7 +5,7 @@ use gearsmith_core::{Contraction, Dims, Move, Role, limits};
 
 use super::{ContractionWork, Needs, Planned, Program, Work};
 use crate::Isa;
-use crate::contraction::MOST_JOINED;
+use crate::contraction::{MOST_JOINED, Pairing};
 use crate::tensor::Raw;
 
 impl Program {
@@ -31,7 +31,8 @@ impl Program {
     pub(super) fn size_scratch(&mut self, lead: usize, threads: usize) {
         let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
         let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
-        let scratch = self.with_calls(lead, context, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
+        let pairing = |value| self.definition.pairable(value).map(|_| Pairing::ANY);
+        let scratch = self.with_calls(lead, context, &pairing, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
         (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
     }
 

@@ -35,6 +35,7 @@ use crate::definition::{Node, Setting};
 use crate::error::Result;
 use crate::kernel::{Access, Kernel, Shared, Wiring};
 use crate::memory::Address;
+use crate::weights::Placed;
 use crate::moves::{self, Mover};
 use crate::ranks::Summand;
 use crate::tensor::Raw;
@@ -152,7 +153,7 @@ pub(crate) struct Run<'a> {
     program: &'a Program,
     session: &'a Session,
     arguments: &'a [f32],
-    weights: &'a [Address],
+    weights: &'a [Placed],
     /// Whether the operands have the planned strides. If not, each step is prepared anew, on the stack.
     as_planned: bool,
     external: External<'a>,
@@ -164,7 +165,7 @@ impl<'a> Run<'a> {
     pub fn new(
         program: &'a Program,
         session: &'a Session,
-        (arguments, weights): (&'a [f32], &'a [Address]),
+        (arguments, weights): (&'a [f32], &'a [Placed]),
         as_planned: bool,
         external: External<'a>,
     ) -> Self {
@@ -322,12 +323,13 @@ impl<'a> Run<'a> {
     ) -> Result<()> {
         let Self { program, session, arguments, .. } = *self;
         let (step, raw) = (&program.steps[index], &|value| self.raw(value, workspace));
+        let pairing = &|value: usize| self.weights[value - program.external()].pairing.as_deref();
         // SAFETY: `raw` gives each value in the shape that the step was planned for, and the scratch has the bytes it
         // asked for.
         match &step.work {
             _ if step.is_fused => Ok(()),
             Work::View { .. } | Work::Skipped => Ok(()),
-            Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
+            Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), pairing, raw, |calls| unsafe {
                 match session.ranks().filter(|_| work.over_ranks) {
                     Some(ranks) => ranks.all_reduce(Summand::Product(&calls[0]), session),
                     None => {
@@ -347,7 +349,7 @@ impl<'a> Run<'a> {
                         ranks.all_reduce(Summand::Tensor(input(0), output), session)
                     },
                     _ if program.is_fused_away[step.node.outputs[0].0] => {
-                        program.with_calls(index, (session.isa(), arguments), raw, |calls| unsafe {
+                        program.with_calls(index, (session.isa(), arguments), pairing, raw, |calls| unsafe {
                             (mover.lend)(&call, &mut |pixels| {
                                 let own = ContractionCall { prologue: Some(pixels), ..calls[0] };
                                 (own.runner.loops.run)(&[own], session, scratch);
@@ -385,7 +387,7 @@ impl<'a> Run<'a> {
     #[inline(always)]
     fn start(&self, value: usize, workspace: *mut u8) -> *mut u8 {
         match value.checked_sub(self.program.external()) {
-            Some(index) if index < self.weights.len() => self.weights[index].0,
+            Some(index) if index < self.weights.len() => self.weights[index].start.0,
             Some(_) => {
                 let home = self.program.caches.home(value).map_or(workspace, |input| self.external.start(input));
                 home.wrapping_add(self.program.arena.offsets[value])

@@ -10,9 +10,9 @@ use super::planner::Planner;
 use super::{Launch, Needs, Work};
 use crate::definition::{Definition, Node, Variant};
 use crate::error::{Result, refuse};
-use crate::memory::{Address, CACHE_LINE};
+use crate::memory::CACHE_LINE;
 use crate::signature::Call;
-use crate::weights::{Concatenation, Loader};
+use crate::weights::{Concatenation, Loader, Placed};
 use crate::workspace::with_slack;
 use crate::{Attribute, Device, Session, TensorSpec, moves};
 
@@ -365,8 +365,8 @@ impl Program {
     }
 
     /// Where each weight lies on its device, for as long as the session lives.
-    pub fn weights_in(&self, session: &Session, loader: &Loader) -> Result<Arc<[Address]>> {
-        (loader.addresses)(session.weights(), self.definition, (&self.values, &self.concatenations), self.device)
+    pub fn weights_in(&self, session: &Session, loader: &Loader) -> Result<Arc<[Placed]>> {
+        (loader.place)(session.weights(), self.definition, (&self.values, &self.concatenations), self.device, session.isa())
     }
 
     pub fn external(&self) -> usize {

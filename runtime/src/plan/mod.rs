@@ -20,11 +20,10 @@ use crate::definition::Definition;
 use crate::error::{Result, refuse};
 use crate::execute::{Planned, Program};
 use crate::measure::Trial;
-use crate::memory::Address;
 use crate::monitor::Slot;
 use crate::signature::names;
 use crate::tensor::{Inputs, Outputs};
-use crate::weights::{LOADER, Loader};
+use crate::weights::{LOADER, Loader, Placed};
 use crate::{Attribute, Session, Tensor, TensorSpec, TilingKey, Workspace};
 pub use binding::Binding;
 pub(crate) use stages::size;
@@ -39,7 +38,7 @@ pub struct Plan {
     /// The attributes of the call as floats. Those that are not scalars are part of the program.
     arguments: [f32; limits::ATTRIBUTES],
     /// Where each weight lies, if there are any. The session keeps them.
-    weights: Option<Arc<[Address]>>,
+    weights: Option<Arc<[Placed]>>,
     linked: Linked,
     /// Where the session's monitor counts its calls.
     slot: Slot,

@@ -1,5 +1,6 @@
 //! AVX-512 as Skylake has it: a register is one `__m512`.
 
+use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::macros::{inline_lane_functions, operators, single_register};
@@ -211,6 +212,18 @@ impl Register for Floats {
     type Indices = Indices;
 
     #[inline(always)]
+    unsafe fn add_broadcast(self, value: *const f32) -> Self {
+        // SAFETY: `self` proves the instruction set, and the value can be read.
+        unsafe { Self(add_broadcast(self.0, value)) }
+    }
+
+    #[inline(always)]
+    unsafe fn mul_add_broadcast(self, value: *const f32, sum: Self) -> Self {
+        // SAFETY: `self` proves the instruction set, and the value can be read.
+        unsafe { Self(mul_add_broadcast(self.0, value, sum.0)) }
+    }
+
+    #[inline(always)]
     fn indices(self, lanes: &[u8; LANES]) -> Indices {
         // SAFETY: `self` proves the instruction set, and `lanes` has 16 bytes.
         unsafe { Indices(_mm512_cvtepu8_epi32(_mm_loadu_si128(lanes.as_ptr().cast()))) }
@@ -285,6 +298,7 @@ impl Primitives for Floats {
     const HAS_TABLES: bool = true;
 
     lanewise! { Self:
+        fn in_order(a) => _mm512_castsi512_ps(in_order(_mm512_castps_si512(a)));
         fn at_most(a, limit) => _mm512_min_ps(limit, a);
         fn at_least(a, limit) => _mm512_max_ps(limit, a);
         fn and_bits(a, b) => _mm512_and_ps(a, b);
@@ -387,4 +401,35 @@ impl Floats {
 #[inline(always)]
 fn first_lanes(count: usize) -> __mmask16 {
     !(u32::MAX << count) as __mmask16
+}
+
+/// See [`Primitives::in_order`].
+#[inline]
+#[target_feature(enable = "avx512f")]
+pub(super) fn in_order(mut value: __m512i) -> __m512i {
+    // SAFETY: it is no instruction.
+    unsafe { asm!("/* {0} */", inout(zmm_reg) value, options(nostack, preserves_flags)) };
+    value
+}
+
+// LLVM would load a value that several instructions use into a register.
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn add_broadcast(a: __m512, value: *const f32) -> __m512 {
+    let sum;
+    // SAFETY: it reads just that value.
+    unsafe {
+        asm!("vaddps {}, {}, dword ptr [{}]{{1to16}}", lateout(zmm_reg) sum, in(zmm_reg) a, in(reg) value, options(pure, readonly, nostack, preserves_flags));
+    }
+    sum
+}
+
+#[inline]
+#[target_feature(enable = "avx512f")]
+unsafe fn mul_add_broadcast(a: __m512, value: *const f32, mut sum: __m512) -> __m512 {
+    // SAFETY: it reads just that value.
+    unsafe {
+        asm!("vfmadd231ps {}, {}, dword ptr [{}]{{1to16}}", inout(zmm_reg) sum, in(zmm_reg) a, in(reg) value, options(pure, readonly, nostack, preserves_flags));
+    }
+    sum
 }

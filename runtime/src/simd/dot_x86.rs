@@ -4,6 +4,7 @@
 
 use std::arch::x86_64::*;
 
+use super::avx512::in_order;
 use super::dot::{Dot, DotFn, each_vector, entry, with_numbers, wordwise};
 use super::{Avx2, Avx512, Simd};
 
@@ -86,15 +87,6 @@ impl Dot for Vnni256 {
         fn bytes(sums, a, b) => _mm256_dpbusd_avx_epi32(sums, a, b);
         fn halves(sums, a, b) => _mm256_dpwssd_avx_epi32(sums, a, b);
     }
-}
-
-/// Keeps the instruction that makes a value in its place. LLVM would otherwise put all loads of a step first, and spill them.
-#[inline]
-#[target_feature(enable = "avx512f")]
-fn in_order(mut value: __m512i) -> __m512i {
-    // SAFETY: it is no instruction.
-    unsafe { std::arch::asm!("/* {0} */", inout(zmm_reg) value, options(nostack, preserves_flags)) };
-    value
 }
 
 impl Dot for Vnni512 {

@@ -27,6 +27,13 @@ pub trait Primitives: Copy {
     /// Shifts the bits right by 23, filling with zeros, so the exponent field becomes the lowest.
     fn shift_from_exponent(self) -> Self;
 
+    /// Keeps the instruction that makes `self` in its place. LLVM would otherwise put all loads of a step first, and
+    /// spill them.
+    #[inline(always)]
+    fn in_order(self) -> Self {
+        self
+    }
+
     /// The entry of `table` that the lowest five bits name.
     fn table_entry(self, _table: &[f32; 32]) -> Self {
         unreachable!("this instruction set has no tables")

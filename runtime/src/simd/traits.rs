@@ -278,6 +278,26 @@ pub trait Register: Vector<Register = Self> {
         Self::transpose(&mut rows);
         [rows[0], rows[1], rows[2], rows[3]]
     }
+    /// `self + *value`, with the broadcast as an operand where the instruction set has that.
+    ///
+    /// # Safety
+    /// The value can be read.
+    #[inline(always)]
+    unsafe fn add_broadcast(self, value: *const f32) -> Self {
+        // SAFETY: it reads just that value.
+        self + self.splat(unsafe { *value })
+    }
+
+    /// Likewise `self * *value + sum`.
+    ///
+    /// # Safety
+    /// The value can be read.
+    #[inline(always)]
+    unsafe fn mul_add_broadcast(self, value: *const f32, sum: Self) -> Self {
+        // SAFETY: it reads just that value.
+        self.mul_add(self.splat(unsafe { *value }), sum)
+    }
+
     /// Lane 0.
     fn first(self) -> f32;
 }

@@ -12,7 +12,7 @@ use super::buffer::{Buffer, Layout};
 use crate::definition::{Definition, Extent, StateSlot, Stateful, Variant};
 use crate::error::{Result, refuse};
 use crate::execute::{External, Program, Run};
-use crate::memory::Address;
+use crate::weights::Placed;
 use crate::signature::{Call, names};
 use crate::tensor::Raw;
 use crate::weights::LOADER;
@@ -23,7 +23,7 @@ use crate::{DType, Device, Entry, Input, Session, Tensor, TensorSpec, Workspace,
 #[derive(Default)]
 pub(super) struct Stepper {
     /// With where its weights lie.
-    program: Option<(Program, Arc<[Address]>)>,
+    program: Option<(Program, Arc<[Placed]>)>,
     /// The caller's.
     pub outputs: Vec<Tensor>,
     /// For each slot, where a call writes it unless that is in place.
@@ -188,10 +188,10 @@ impl Stepper {
     fn begin(
         &mut self,
         &Step { definition, stateful, session, .. }: &Step<'_>,
-        kept: Option<(Program, Arc<[Address]>)>,
+        kept: Option<(Program, Arc<[Placed]>)>,
         variant: (DType, [&'static Variant; 2]),
         buffers: &[Buffer],
-    ) -> Result<(Program, Arc<[Address]>)> {
+    ) -> Result<(Program, Arc<[Placed]>)> {
         for (input, buffer) in stateful.slots.iter().zip(buffers).filter_map(|(slot, it)| Some((slot.input?, it))) {
             self.specs[input] = Some(self.operands[input].insert(buffer.raw()?).spec);
         }
@@ -223,7 +223,7 @@ impl Stepper {
     fn walk(
         &mut self,
         step @ &Step { definition, session, .. }: &Step<'_>,
-        (program, weights): &mut (Program, Arc<[Address]>),
+        (program, weights): &mut (Program, Arc<[Placed]>),
         buffers: &mut [Buffer],
         workspace: &mut Workspace,
     ) -> Result<bool> {

@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::weights_file::{self, HEADER, Offsets};
 use memmap2::{Mmap, MmapMut};
 
-use super::uploads::{OF_EMBEDDED, Uploads};
+use super::derived::{OF_EMBEDDED, Derived};
 use crate::definition::WeightsFile;
 use crate::error::{Error, ErrorKind, Result, refuse};
 
@@ -21,7 +21,7 @@ const PIECE: usize = 2 << 20;
 pub(crate) struct Loaded {
     bytes: Mmap,
     offsets: Offsets,
-    uploads: Uploads,
+    derived: Derived,
 }
 
 /// A file that is loaded or embedded.
@@ -30,7 +30,7 @@ pub(super) struct Contents<'a> {
     library: &'static WeightsFile,
     bytes: &'a [u8],
     offsets: &'a Offsets,
-    pub uploads: &'a Uploads,
+    pub derived: &'a Derived,
 }
 
 impl Loaded {
@@ -63,11 +63,11 @@ impl Loaded {
 
     fn checked(library: &WeightsFile, bytes: Mmap) -> Result<Self> {
         let bytes = expanded(&bytes)?.unwrap_or(bytes);
-        Ok(Self { offsets: check(library, &bytes)?, bytes, uploads: Uploads::new() })
+        Ok(Self { offsets: check(library, &bytes)?, bytes, derived: Derived::new() })
     }
 
     pub(super) fn contents(&self, library: &'static WeightsFile) -> Contents<'_> {
-        Contents { library, bytes: &self.bytes, offsets: &self.offsets, uploads: &self.uploads }
+        Contents { library, bytes: &self.bytes, offsets: &self.offsets, derived: &self.derived }
     }
 }
 
@@ -78,7 +78,7 @@ impl<'a> Contents<'a> {
         let open = || expanded(bytes).and_then(|own| Ok((check(library, own.as_deref().unwrap_or(bytes))?, own)));
         match library.opened.get_or_init(open) {
             Ok((offsets, own)) => {
-                Ok(Some(Self { library, bytes: own.as_deref().unwrap_or(bytes), offsets, uploads: &OF_EMBEDDED }))
+                Ok(Some(Self { library, bytes: own.as_deref().unwrap_or(bytes), offsets, derived: &OF_EMBEDDED }))
             }
             Err(error) => Err(error.clone().within(format_args!("cannot use the embedded `{}`", library.name))),
         }

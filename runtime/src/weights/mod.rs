@@ -3,7 +3,7 @@
 mod file;
 mod packed;
 mod refold;
-mod uploads;
+mod derived;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -12,17 +12,18 @@ use std::{fmt, ptr};
 
 use gearsmith_core::contraction::WeightFormat;
 
+use crate::contraction::Pairing;
 use crate::definition::{Aligned, Definition, Supply, Weight, WeightsFile};
 use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
 use crate::tensor::Raw;
-use crate::{Device, TensorSpec, View};
+use crate::{Device, Isa, TensorSpec, View};
 use file::Contents;
 pub(crate) use file::Loaded;
 use packed::{Packed, packing};
 use refold::{Refolded, check};
-pub(crate) use uploads::Concatenation;
-use uploads::Uploads;
+pub(crate) use derived::Concatenation;
+use derived::Derived;
 
 /// Weights in the form that kernels read, for [`Session::with_weights`](crate::Session::with_weights).
 ///
@@ -35,7 +36,7 @@ pub struct Weights {
     /// What has been folded from those, by the address of the entry's definition. The first plan adds it.
     refolded: Arc<Mutex<HashMap<usize, Refolded>>>,
     /// The concatenations on GPUs of weights that come from different places.
-    mixed: Arc<Uploads>,
+    mixed: Arc<Derived>,
 }
 
 /// The code for weights. Only entries that have any refer to it, so that other libraries do not link it.
@@ -44,7 +45,7 @@ pub(crate) struct Loader {
     pub map: unsafe fn(&WeightsFile, &Path) -> Result<Loaded>,
     pub copy: fn(&WeightsFile, &[u8]) -> Result<Loaded>,
     pub pack: fn(&'static Definition, &[Named<'_>]) -> Result<Weights>,
-    pub addresses: fn(&Weights, &'static Definition, Layouts<'_>, Device) -> Addresses,
+    pub place: fn(&Weights, &'static Definition, Layouts<'_>, Device, Isa) -> Places,
 }
 
 pub(crate) static LOADER: Loader = Loader {
@@ -52,13 +53,19 @@ pub(crate) static LOADER: Loader = Loader {
     map: Loaded::map,
     copy: Loaded::copy,
     pack: Weights::packed,
-    addresses: Weights::addresses,
+    place: Weights::place,
 };
 
 type Named<'a> = (&'a str, View<'a>);
 /// That of each value, and the values that lie together.
 type Layouts<'a> = (&'a [Option<TensorSpec>], &'a [Concatenation]);
-type Addresses = Result<Arc<[Address]>>;
+type Places = Result<Arc<[Placed]>>;
+
+/// A weight as a step reads it.
+pub(crate) struct Placed {
+    pub start: Address,
+    pub pairing: Option<Arc<Pairing>>,
+}
 
 /// What a tensor of the caller's stands for, as an index into a list of the entry's definition.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -117,36 +124,42 @@ impl Weights {
     }
 
     /// Where each weight of an entry lies on a device, for as long as `self` lives. A GPU has it in the given layout.
-    fn addresses(
+    fn place(
         &self,
         definition: &'static Definition,
         (layouts, together): Layouts<'_>,
         device: Device,
-    ) -> Addresses {
+        isa: Isa,
+    ) -> Places {
         let (refolded, first) = (self.refolded(definition)?, definition.inputs + definition.outputs);
         let find = |index: usize| match refolded.as_ref().and_then(|refolded| refolded[index].as_ref()) {
-            Some(packed) => Ok((packed.bytes(), &packed.uploads)),
+            Some(packed) => Ok((packed.bytes(), &packed.derived)),
             None => self.find(definition, index),
         };
         let stored = |&value: &usize| {
-            let ((bytes, uploads), spec) = (find(value - first)?, definition.values[value].fixed_spec()?);
-            Ok(((Raw::new(spec, bytes.as_ptr().cast_mut()), packing(definition, value - first, &spec)), uploads))
+            let ((bytes, derived), spec) = (find(value - first)?, definition.values[value].fixed_spec()?);
+            Ok(((Raw::new(spec, bytes.as_ptr().cast_mut()), packing(definition, value - first, &spec)), derived))
         };
-        let address = |value: usize| {
+        let place = |value: usize| {
             if device == Device::Cpu {
-                return Ok(Address(find(value - first)?.0.as_ptr().cast_mut()));
+                let (bytes, derived) = find(value - first)?;
+                let pairable = definition.pairable(value).filter(|_| isa == Isa::Avx512);
+                // SAFETY: the weight lies there in that packing, and the session's instruction set is supported.
+                let pairing = pairable.and_then(|(packing, way)| unsafe { derived.pairing(bytes, &packing, isa, way) });
+                return Ok(Placed { start: Address(bytes.as_ptr().cast_mut()), pairing });
             }
             let (values, axis, layout) = match together.iter().find(|it| it.values.contains(&value)) {
                 Some(Concatenation { values, axis, whole }) => (&values[..], *axis, whole),
                 None => (&[value][..], 0, layouts[value].as_ref().expect("every weight has a layout")),
             };
-            let (parts, owners): (Vec<_>, Vec<&Uploads>) = values.iter().map(stored).collect::<Result<_>>()?;
-            let uploads = if owners.iter().all(|&it| ptr::eq(it, owners[0])) { owners[0] } else { &self.mixed };
-            // SAFETY: each weight lies there in that packing, and lives as long as the uploads.
-            let found = unsafe { uploads.get(&parts, axis, layout, device) };
-            found.map_err(|error| error.within(format_args!("weight `{}`", definition.values[value].name)))
+            let (parts, owners): (Vec<_>, Vec<&Derived>) = values.iter().map(stored).collect::<Result<_>>()?;
+            let derived = if owners.iter().all(|&it| ptr::eq(it, owners[0])) { owners[0] } else { &self.mixed };
+            // SAFETY: each weight lies there in that packing, and lives as long as its copy.
+            let found = unsafe { derived.upload(&parts, axis, layout, device) };
+            let start = found.map_err(|error| error.within(format_args!("weight `{}`", definition.values[value].name)))?;
+            Ok(Placed { start, pairing: None })
         };
-        (first..first + definition.weights.len()).map(address).collect()
+        (first..first + definition.weights.len()).map(place).collect()
     }
 
     /// A weight of floats in a format of integers. It is never freed.
@@ -176,9 +189,9 @@ impl Weights {
         Ok(Some(all.entry(key.addr()).or_insert(refold::refold(self, definition)?).clone()))
     }
 
-    fn find(&self, definition: &'static Definition, index: usize) -> Result<(&[u8], &Uploads)> {
+    fn find(&self, definition: &'static Definition, index: usize) -> Result<(&[u8], &Derived)> {
         if let Some((_, packed)) = self.given(definition, Part::Weight(index)) {
-            return Ok((packed.bytes(), &packed.uploads));
+            return Ok((packed.bytes(), &packed.derived));
         }
         let name = definition.weight_values()[index].name;
         match definition.weights[index].supply {
@@ -188,9 +201,9 @@ impl Weights {
             ),
             Supply::File(library, need) => {
                 let file = self.file(library, name)?;
-                Ok((file.tensor(need).expect("a file that opens has all that kernels read"), file.uploads))
+                Ok((file.tensor(need).expect("a file that opens has all that kernels read"), file.derived))
             }
-            Supply::Code(bytes) => Ok((&bytes.0, &uploads::OF_EMBEDDED)),
+            Supply::Code(bytes) => Ok((&bytes.0, &derived::OF_EMBEDDED)),
         }
     }
 

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use gearsmith_core::contraction::{Unfit, WeightFormat};
 use gearsmith_core::{Contraction, Listed, Packing};
 
-use super::uploads::Uploads;
+use super::derived::Derived;
+use crate::contraction::{Broadcasts, Pairing};
 use crate::definition::{Definition, ShapeRule};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
-use crate::{Device, Tensor, TensorSpec, View};
+use crate::{DType, Device, Tensor, TensorSpec, View};
 
-/// A tensor on the host, and the copies that GPUs have of it.
+/// A tensor on the host, and what is made of it.
 pub(super) struct Packed {
     memory: Memory,
-    pub uploads: Uploads,
+    pub derived: Derived,
 }
 
 impl Packed {
@@ -61,7 +62,7 @@ impl Packed {
         let bytes = unsafe { slice::from_raw_parts_mut(memory.start(), memory.len()) };
         // SAFETY: the view borrows its elements, and the packing is for its shape and strides.
         match unsafe { view.raw.pack(&packing, dtype, bytes) } {
-            Ok(()) => Ok(Self { memory, uploads: Uploads::new() }.into()),
+            Ok(()) => Ok(Self { memory, derived: Derived::new() }.into()),
             Err(cause @ Unfit::TooLarge(..)) => refuse!(DType, "it {cause}"),
             Err(cause @ Unfit::Dense) => refuse!(Weights, "it {cause}"),
         }
@@ -85,4 +86,14 @@ fn packing_as(definition: &Definition, index: usize, given: &TensorSpec, format:
     });
     let in_panels = reader.and_then(|reader| reader.packing(given.shape(), given.strides(), format));
     in_panels.unwrap_or_else(|| Packing::plain(given.shape(), given.strides()))
+}
+
+impl Definition {
+    /// The packing of a value, if it is a weight whose products this CPU would pair; and how it would.
+    pub(crate) fn pairable(&self, value: usize) -> Option<(Packing, Broadcasts)> {
+        let (way, weight) = (Broadcasts::of_this_cpu()?, self.weight(value)?);
+        let ShapeRule::Contraction(reader) = self.nodes[weight.packed_for?].shapes else { return None };
+        let spec = self.values[value].fixed_spec().ok().filter(|it| it.dtype() == DType::F32 && weight.format.is_none())?;
+        Some((reader.packing(spec.shape(), spec.strides(), None).filter(Pairing::pays)?, way))
+    }
 }

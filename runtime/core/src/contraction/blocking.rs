@@ -51,6 +51,10 @@ pub enum Path {
 /// The floats that a block may keep in the second cache, beside the weights that stream through it.
 const RESIDENT: usize = 96 << 10;
 
+/// From this size on, threads share an image by lines and not by channels. Each then reads what it has written itself
+/// in the step before, which is quicker than another core's cache.
+const SHARED_PIXELS: usize = 96;
+
 /// Multiplications that take some four microseconds.
 const WORK_PER_THREAD: usize = 250_000;
 
@@ -106,25 +110,22 @@ impl Blocking {
         let [_, _, height, width] = window.image(output);
         let (depth, panels) = (Dim::product(&w[1..]), tile_width(height.saturating_mul(width)));
         let new = |path| Self::new(path, Dim::product(output).saturating_mul(depth + 8), hardware);
-        // With one strip of filters, only an even number of bands gives two threads equal shares.
+        // With one strip of filters, bands are all that threads can share.
         let is_one_strip = w[0] <= Self::MOST_PANELS * PANEL && convolution.groups == 1;
         let is_shared = is_one_strip && Dim::product(&[height, width, w[0], depth + 8]) >= 2 * WORK_PER_THREAD;
-        let band = |lines: usize, most: usize, least: usize| match lines.div_ceil(most.max(1)) {
-            count if is_shared && lines >= least => lines.div_ceil(count.next_multiple_of(2)) as u32,
-            _ => band(lines, most),
-        };
         if by_winograd {
             let tiles = [height, width].map(|side| side.div_ceil(Self::TILE));
-            let lines = band(tiles[0], 42 / tiles[1], 4) * Self::TILE as u32;
+            let lines = band(tiles[0], 42 / tiles[1], is_shared && tiles[0] >= 4) * Self::TILE as u32;
             return Self { depth: even(channels, 64), lines, ..new(Path::Winograd) };
         }
         let is_pointwise = kernel == [1; 2] && (0..2).all(|axis| window.pads(axis, 1, 1) == [0; 2]);
         let per_line = Dim::product(&[width, channels, window.strides[0], window.strides[1]]);
+        let most_lines = (RESIDENT / per_line.max(1)).min(1024 / width.max(1));
         Self {
             rows: Self::MOST_ROWS as u32,
             panels,
             depth: 384,
-            lines: band(height, (RESIDENT / per_line.max(1)).min(1024 / width.max(1)), 2),
+            lines: band(height, most_lines, is_shared || height.saturating_mul(width) >= SHARED_PIXELS),
             ..new(if is_pointwise { Path::Pointwise } else { Path::Direct })
         }
     }
@@ -137,7 +138,7 @@ impl Blocking {
         let [_, channels, height, width] = window.image(output);
         let panels = if window.channels_last { even(channels.div_ceil(PANEL), Self::MOST_PANELS) } else { 1 };
         let work = Dim::product(output).saturating_mul(2 * Dim::product(&kernel) + 32);
-        let lines = band(height, (2048 / width.max(1)).max(8));
+        let lines = band(height, (2048 / width.max(1)).max(8), height.saturating_mul(width) >= SHARED_PIXELS);
         Self { panels, lines, ..Self::new(path, work, hardware) }
     }
 
@@ -186,8 +187,10 @@ fn even(length: usize, most: usize) -> u32 {
     length.div_ceil(length.div_ceil(most).max(1)).max(1) as u32
 }
 
-fn band(lines: usize, most: usize) -> u32 {
-    even(lines, most.max(1))
+/// The lines of a band. An even number of bands gives two threads equal shares.
+fn band(lines: usize, most: usize, is_shared: bool) -> u32 {
+    let count = lines.div_ceil(most.max(1)).max(1);
+    lines.div_ceil(if is_shared { count.next_multiple_of(2) } else { count }).max(1) as u32
 }
 
 impl Path {

@@ -69,6 +69,11 @@ impl Packing {
         [count(&self.groups), self.columns.0.div_ceil(self.lanes), count(&self.depth), self.lanes]
     }
 
+    /// Those of a group.
+    pub fn columns(&self) -> usize {
+        self.columns.0
+    }
+
     pub fn bytes(&self, dtype: DType) -> usize {
         let shape = self.shape();
         let of_floats = Dim::product(&shape).saturating_mul(dtype.size());

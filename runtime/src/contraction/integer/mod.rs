@@ -15,15 +15,11 @@ mod tests;
 mod tile;
 mod widen;
 
-use arrayvec::ArrayVec;
 use gearsmith_core::Blocking;
 use gearsmith_core::contraction::{Bits, OCTET, Stripes};
 
 use super::ContractionCall;
-use super::multiply::Left;
-use super::output::STRIP;
-use super::plane::Plane;
-use super::sum::{Right, Sum};
+use super::sum::{Right, Sum, ZEROS};
 use super::tile::Strided;
 use crate::Isa;
 use crate::kernel::SimdFn;
@@ -188,10 +184,8 @@ impl Integers<'_> {
 /// # Safety
 /// As for [`Sum::run`], but its left factor is read only if the call's is of floats. Its addend is not its sums.
 unsafe fn run(call: &ContractionCall<'_>, sum: &Sum<'_>, left: Integers<'_>) {
-    static ZEROS: [f32; STRIP] = [0.0; STRIP];
     let Right::Stored(right, buffer) = sum.right else { unreachable!("integers meet a stored weight") };
-    let (panels, addend) =
-        (sum.columns.div_ceil(LANES), sum.addend.unwrap_or(Plane::floats(ZEROS.as_ptr().cast_mut(), 0)));
+    let (panels, addend) = (sum.columns.div_ceil(LANES), sum.addend.unwrap_or(ZEROS));
     let multiply = Multiply { left, right, panels, sums: sum.sums, addend: (!call.is_exact).then_some(addend) };
     // SAFETY: the operands are those of `sum`.
     unsafe { (call.integer_kernels().multiply)(&multiply, call.isa) };
@@ -206,30 +200,8 @@ unsafe fn run(call: &ContractionCall<'_>, sum: &Sum<'_>, left: Integers<'_>) {
         let (right, [sums, addend]) = (right.at(panel), [sum.sums, addend].map(|plane| plane.at(0, panel * LANES)));
         // SAFETY: the panel is one of those that were just summed.
         unsafe { Guard { left, right, sums, is_spoilt: &raw mut is_spoilt }.call(call.isa) };
-        if is_spoilt.iter().fold(false, |any, &one| any | one) {
-            // SAFETY: it is a part of `sum`.
-            unsafe { again(call, &Sum { right: Right::Stored(right, buffer), sums, ..*sum }, addend, &is_spoilt) };
-        }
-    }
-}
-
-/// Sums the marked rows of the first panel in floats.
-#[cold]
-unsafe fn again(call: &ContractionCall<'_>, sum: &Sum<'_>, addend: Plane, marks: &[bool]) {
-    let marked = || (0..sum.left.rows.len()).filter(|&row| marks[row]);
-    let rows: ArrayVec<isize, { Blocking::MOST_ROWS }> = marked().map(|row| sum.left.rows[row]).collect();
-    let mut block = [[0f32; LANES]; Blocking::MOST_ROWS];
-    let (left, sums) = (Left { rows: &rows, ..sum.left }, Plane::floats(block.as_mut_ptr().cast(), LANES));
-    // SAFETY: the rows are some of the sum's, the block has room for them, and both planes have a panel for each.
-    unsafe {
-        Sum { left, columns: LANES, sums, addend: None, then: None, ..*sum }.run(call);
-        for (row, sums) in marked().zip(&block) {
-            let addend = addend.at(row, 0).start.cast::<[f32; LANES]>().read();
-            sum.sums
-                .at(row, 0)
-                .start
-                .cast::<[f32; LANES]>()
-                .write(std::array::from_fn(|lane| sums[lane] + addend[lane]));
-        }
+        let own = Sum { right: Right::Stored(right, buffer), sums, addend: Some(addend), ..*sum };
+        // SAFETY: it is a part of `sum`.
+        unsafe { own.again(call, &is_spoilt) };
     }
 }

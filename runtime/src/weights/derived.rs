@@ -1,22 +1,28 @@
-//! The copies that GPUs have of weights. Each is made when a plan first needs it, and shared by all later ones.
+//! What is made of weights when a plan first needs it, and shared by all later ones: their copies on GPUs, and what
+//! paired products know of them.
 
 use std::collections::BTreeMap;
 use std::slice;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gearsmith_core::{Dim, Dims, Packing, Strides, contiguous_strides, sort_few};
 
+use crate::contraction::{Broadcasts, Pairing};
 use crate::error::{Error, ErrorKind, Result};
 use crate::memory::Address;
 use crate::tensor::Raw;
-use crate::{Device, Tensor, TensorSpec};
+use crate::{Device, Isa, Tensor, TensorSpec};
 
 /// By the addresses of the weights on the host.
 #[derive(Default)]
-pub(super) struct Uploads(Mutex<BTreeMap<Vec<usize>, Vec<Upload>>>);
+pub(super) struct Derived {
+    uploads: Mutex<BTreeMap<Vec<usize>, Vec<Upload>>>,
+    /// By their columns and terms too, since a file stores equal bytes once.
+    pairings: Mutex<BTreeMap<[usize; 3], Option<Arc<Pairing>>>>,
+}
 
 /// Those of the weights that are part of a library.
-pub(super) static OF_EMBEDDED: Uploads = Uploads::new();
+pub(super) static OF_EMBEDDED: Derived = Derived::new();
 
 struct Upload {
     layout: TensorSpec,
@@ -31,23 +37,32 @@ pub(crate) struct Concatenation {
     pub whole: TensorSpec,
 }
 
-impl Uploads {
+impl Derived {
     pub const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
+        Self { uploads: Mutex::new(BTreeMap::new()), pairings: Mutex::new(BTreeMap::new()) }
+    }
+
+    /// # Safety
+    /// As for [`Pairing::of`].
+    pub unsafe fn pairing(&self, weight: &[u8], packing: &Packing, isa: Isa, way: Broadcasts) -> Option<Arc<Pairing>> {
+        let key = [weight.as_ptr().addr(), packing.columns(), packing.shape()[2]];
+        // SAFETY: it needs no more than this function does.
+        let find = || unsafe { Pairing::of(weight.as_ptr().cast(), packing, isa, way) }.map(Arc::new);
+        self.pairings.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(find).clone()
     }
 
     /// Where weights lie on a device, in a layout without gaps that has the shape of their concatenation along `axis`.
     ///
     /// # Safety
     /// Each part has its weight's dtype and shape, and begins where that lies in the form of its packing.
-    pub unsafe fn get(
+    pub unsafe fn upload(
         &self,
         parts: &[(Raw, Packing)],
         axis: usize,
         layout: &TensorSpec,
         device: Device,
     ) -> Result<Address> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.uploads.lock().unwrap_or_else(PoisonError::into_inner);
         let uploads = all.entry(parts.iter().map(|part| part.0.start.addr()).collect()).or_default();
         if let Some(upload) = uploads.iter().find(|it| it.layout == *layout && it.tensor.device() == device) {
             return Ok(Address(upload.tensor.raw().start));
