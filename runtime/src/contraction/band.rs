@@ -47,8 +47,10 @@ pub(super) struct Bands<'a> {
     pub output: [usize; 2],
     /// Before and after each axis.
     pub pads: [[usize; 2]; 2],
-    pub images: usize,
-    /// How many bands an image has, each of whole tiles of outputs with this side.
+    /// The images and the output lines that are computed.
+    pub images: Range<usize>,
+    wanted: Range<usize>,
+    /// How many bands those make in an image, each of whole tiles of outputs with this side.
     pub count: usize,
     tile: usize,
     /// The pixels of a staged line, and the floats of each.
@@ -72,8 +74,9 @@ impl<'a> Bands<'a> {
             input,
             output,
             pads: [0, 1].map(|axis| window.pads(axis, input[axis], kernel[axis])),
-            images,
-            count: output[0].div_ceil(call.blocking.lines as usize),
+            images: call.part.map_or(0..images, |part| part.image..part.image + 1),
+            wanted: call.part.map_or(0..output[0], |part| part.first..part.first + part.count),
+            count: call.part.map_or(output[0].div_ceil(call.blocking.lines as usize), |_| 1),
             tile,
             width: 0,
             pitch,
@@ -95,12 +98,13 @@ impl<'a> Bands<'a> {
 
     /// The output lines of a band.
     pub fn lines(&self, band: usize) -> Range<usize> {
-        let tiles = piece(self.output[0].div_ceil(self.tile), self.count, band);
-        tiles.start * self.tile..self.output[0].min(tiles.end * self.tile)
+        let (tiles, Range { start, end }) =
+            (piece(self.wanted.len().div_ceil(self.tile), self.count, band), &self.wanted);
+        start + tiles.start * self.tile..*end.min(&(start + tiles.end * self.tile))
     }
 
     pub fn most_lines(&self) -> usize {
-        self.output[0].div_ceil(self.tile).div_ceil(self.count) * self.tile
+        self.wanted.len().div_ceil(self.tile).div_ceil(self.count) * self.tile
     }
 
     /// The rows of the output that some lines of an image are.

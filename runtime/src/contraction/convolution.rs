@@ -10,7 +10,7 @@ use gearsmith_core::contraction::{Convolution, Path, Stripes};
 use super::band::Bands;
 use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
-use super::output::{Output, STRIP, Tensors};
+use super::output::{Output, STRIP, Tensors, block_for};
 use super::paired::{Pairing, Scaled};
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
@@ -90,7 +90,7 @@ impl<'a> Convolver<'a> {
     fn unit(&self, index: usize) -> Unit {
         let (filters, band) = (strip(self.filters, self.strips, index % self.strips), index / self.strips);
         let (band, group) = (band % self.bands.count, band / self.bands.count);
-        let (image, group) = (group / self.groups, group % self.groups);
+        let (image, group) = (self.bands.images.start + group / self.groups, group % self.groups);
         let first = group * self.filters;
         Unit {
             image,
@@ -167,13 +167,15 @@ impl<'a> Convolver<'a> {
         let places = call.stripes.map_or(&[][..], |stripes| unsafe { integer::places(&stripes, run, places) });
         let all = self.bands.rows(unit.image, &unit.lines);
         let (blocks, mut offsets) = (all.len().div_ceil(blocking.rows as usize), [0; Blocking::MOST_ROWS]);
-        let (mut y, mut x) = (0, 0);
+        let [next_line, next_pixel] = [window.strides[0] as isize * line, window.strides[1] as isize * pixel];
         for index in 0..blocks {
             let within = piece(all.len(), blocks, index);
             let (rows, offsets) = (all.start + within.start..all.start + within.end, &mut offsets[..within.len()]);
-            for offset in offsets.iter_mut() {
-                *offset = (y * window.strides[0]) as isize * line + (x * window.strides[1]) as isize * pixel;
-                (y, x) = if x + 1 < output[1] { (y, x + 1) } else { (y + 1, 0) };
+            let (mut rest, mut y, mut x) = (&mut *offsets, within.start / output[1], within.start % output[1]);
+            while let Some(own @ [_, ..]) = rest.split_off_mut(..rest.len().min(output[1] - x)) {
+                let mut next = y as isize * next_line + x as isize * next_pixel;
+                own.iter_mut().for_each(|offset| (*offset, next) = (next, next + next_pixel));
+                (y, x) = (y + 1, 0);
             }
             let direct = self.output.direct(&rows, &unit.filters);
             let sum = Sum {
@@ -186,7 +188,7 @@ impl<'a> Convolver<'a> {
                 } else {
                     blocking.depth as usize
                 },
-                sums: direct.unwrap_or(Plane::floats(block, STRIP)),
+                sums: direct.unwrap_or(block_for(block, &unit.filters)),
                 addend,
                 then: then.filter(|_| index + 1 == blocks).map(Right::Ready),
             };
@@ -217,7 +219,7 @@ impl<'a> Convolver<'a> {
 
 impl Family for Convolver<'_> {
     fn units(&self) -> usize {
-        self.bands.images * self.groups * self.bands.count * self.strips
+        self.bands.images.len() * self.groups * self.bands.count * self.strips
     }
 
     fn buffers(&self) -> [usize; BUFFERS] {
@@ -257,7 +259,7 @@ impl Family for Convolver<'_> {
             if let Some(winograd) = &winograd {
                 let rows = self.bands.rows(unit.image, &unit.lines);
                 let (direct, panels) = (self.output.direct(&rows, &unit.filters), unit.filters.len().div_ceil(LANES));
-                let sums = direct.unwrap_or(Plane::floats(block, STRIP));
+                let sums = direct.unwrap_or(block_for(block, &unit.filters));
                 winograd.multiply(tiles, unit.lines.len(), (self.weights(&unit), then), panels, products);
                 if winograd.give(products, unit.lines.len(), unit.filters.len(), addend, sums) {
                     if direct.is_none() {

@@ -11,6 +11,7 @@
 mod attention;
 mod band;
 mod cache;
+mod chain;
 mod convolution;
 mod integer;
 mod loop_alignment;
@@ -43,6 +44,8 @@ use crate::tensor::Raw;
 use crate::threads::Threads;
 pub(crate) use band::{Lines, Prologue};
 pub(crate) use cache::{SCALE_BYTES, round_row};
+use chain::Part;
+pub(crate) use chain::chain_bands;
 pub use integer::IntegerKernels;
 use integer::Spacing;
 use output::Tensors;
@@ -74,7 +77,8 @@ pub struct Score {
     pub operands: &'static [usize],
 }
 
-/// The loops of one kind of contraction. They take one call, or several products that share their `a`.
+/// The loops of one kind of contraction. They take one call, several products that share their `a`, or a chain of
+/// convolutions.
 pub struct Loops {
     /// The bytes of scratch that the calls need on so many threads, whatever their strides and addresses.
     pub(crate) scratch: fn(&[ContractionCall<'_>], usize) -> usize,
@@ -113,6 +117,8 @@ pub(crate) struct ContractionCall<'a> {
     pub epilogue: &'a Epilogue<'a>,
     /// With one, the first input of a convolution has only a shape.
     pub prologue: Option<&'a dyn Prologue>,
+    /// Without one, all of the output is computed.
+    pub part: Option<Part>,
     pub isa: Isa,
 }
 

@@ -16,8 +16,13 @@ use crate::tensor::{Raw, copy};
 /// The most columns of a block.
 pub(super) const STRIP: usize = Blocking::MOST_PANELS * LANES;
 
+/// A block in a buffer, with rows of whole panels.
+pub(super) fn block_for(buffer: *mut f32, columns: &Range<usize>) -> Plane {
+    Plane::floats(buffer, columns.len().next_multiple_of(LANES))
+}
+
 /// The maps that follow a contraction, each on what the one before left in the block.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Epilogue<'a> {
     pub maps: ArrayVec<Map<'a>, { limits::EPILOGUE }>,
     /// Those of all maps, in order.
@@ -26,6 +31,7 @@ pub(crate) struct Epilogue<'a> {
     pub is_chained: bool,
 }
 
+#[derive(Clone)]
 pub(crate) struct Map<'a> {
     /// Its schedule is `Rows`.
     pub kernel: &'static Kernel,
@@ -168,6 +174,11 @@ impl<'a> Output<'a> {
             block.operands[index] = Slot { start, row, element, dtype, packed: false };
         }
         block.output = map.wires.len() - 1;
+        // A narrow row does not repay its loop, so rows without gaps go as one.
+        let is_flat = |slot: &Slot| [(dims[1] as isize, 1), (0, 0)].contains(&(slot.row, slot.element));
+        if block.operands[..map.wires.len()].iter().all(is_flat) {
+            (block.rows, block.width) = (1, dims[0] * dims[1]);
+        }
         // SAFETY: each operand now has the strides that `Rows` needs, and a map may write where it has read.
         unsafe { map.kernel.entries.call(self.isa, &block) };
         copies.into_iter().for_each(|(staged, plane)| between(staged, plane));

@@ -11,7 +11,7 @@ use gearsmith_core::{Blocking, DType, Dim};
 use super::band::Bands;
 use super::convolution::bias;
 use super::multiply::Panels;
-use super::output::{Output, Tensors};
+use super::output::{Output, Tensors, block_for};
 use super::plane::Plane;
 use super::slide::{Greatest, Image, Slide, Total, Weighted, Windows};
 use super::transfer::{Scale, transfer};
@@ -72,7 +72,8 @@ impl<'a> PerChannel<'a> {
         if dtype == DType::F32 {
             return start.cast();
         }
-        let (from, lines) = (Plane { dtype, ..Plane::floats(start.cast_mut().cast(), LANES) }, channels.len().div_ceil(LANES) * taps);
+        let (from, lines) =
+            (Plane { dtype, ..Plane::floats(start.cast_mut().cast(), LANES) }, channels.len().div_ceil(LANES) * taps);
         // SAFETY: both have so many lines.
         unsafe { transfer(self.call.isa, from, Plane::floats(buffer, LANES), lines, LANES) };
         buffer
@@ -110,7 +111,7 @@ impl<'a> PerChannel<'a> {
 
 impl Family for PerChannel<'_> {
     fn units(&self) -> usize {
-        self.bands.images * self.bands.count * self.strips()
+        self.bands.images.len() * self.bands.count * self.strips()
     }
 
     fn buffers(&self) -> [usize; BUFFERS] {
@@ -129,7 +130,7 @@ impl Family for PerChannel<'_> {
         }
         units.for_each(|unit| unsafe {
             let (first, number) = (unit % self.strips() * pitch, unit / self.strips());
-            let (image, all) = (number / bands.count, bands.lines(number % bands.count));
+            let (image, all) = (bands.images.start + number / bands.count, bands.lines(number % bands.count));
             let channels = first..self.channels.min(first + pitch);
             // The padding of a staged band is a part of it.
             let (source, [top, left]) = if is_ready {
@@ -139,13 +140,16 @@ impl Family for PerChannel<'_> {
             } else {
                 bands.stage(image, &all, channels.clone(), padding, band);
                 let (size, strides) = ([bands.reach(0, all.len()), bands.width], [bands.width * pitch, pitch]);
-                (Image { start: band, size, strides: strides.map(|it| it as isize) }, [all.start * window.strides[0], 0])
+                (
+                    Image { start: band, size, strides: strides.map(|it| it as isize) },
+                    [all.start * window.strides[0], 0],
+                )
             };
             let (bias, weights) = (bias(self.call, channels.clone(), biases), self.weights(&channels, widened));
             for lines in chunks(all, self.some_lines()) {
                 let rows = bands.rows(image, &lines);
                 let direct = self.output.direct(&rows, &channels);
-                let sums = direct.unwrap_or(Plane::floats(block, pitch));
+                let sums = direct.unwrap_or(block_for(block, &channels));
                 let windows = Windows {
                     image: source,
                     window,

@@ -4,6 +4,7 @@
 use gearsmith_core::Contraction;
 use gearsmith_core::contraction::Path;
 
+use super::chain::Chain;
 use super::per_channel::PerChannel;
 use super::tile::MicroKernels;
 use super::{IntegerKernels, Loops, attention, convolution, product, run, scratch};
@@ -16,6 +17,7 @@ pub static CONVOLUTION: Loops = Loops {
     scratch,
     run,
     lend: |calls, tensors, to| match (calls[0].contraction, calls[0].blocking.path) {
+        _ if calls.len() > 1 => to(&Chain::new(calls)),
         (Contraction::Convolution(own), Path::Depthwise) => to(&PerChannel::depthwise(&calls[0], own, &mut tensors[0])),
         (Contraction::Convolution(own), _) => to(&convolution::Convolver::new(&calls[0], own, &mut tensors[0])),
         _ => unreachable!("{MISMATCH}"),

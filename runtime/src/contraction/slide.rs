@@ -108,7 +108,10 @@ impl<T: Taps> Slide<'_, T> {
                         let at = origin[0] + (y * window.strides[0] + down * window.dilations[0]) as isize;
                         let line = Line {
                             zero,
-                            start: image.start.wrapping_offset(at.wrapping_mul(image.strides[0])).wrapping_add(panel * LANES),
+                            start: image
+                                .start
+                                .wrapping_offset(at.wrapping_mul(image.strides[0]))
+                                .wrapping_add(panel * LANES),
                             stride: image.strides[1],
                             first: origin[1] + (x * window.strides[1]) as isize,
                             width: if (at as usize) < image.size[0] { image.size[1] } else { 0 },
@@ -117,13 +120,20 @@ impl<T: Taps> Slide<'_, T> {
                         };
                         match WIDTH {
                             0 => line.add_any::<T>(&mut totals, together, window, kernel[1]),
-                            _ => line.add::<T, WIDTH, STRIDE>(&mut totals, together),
+                            _ if line.holds((together - 1) * STRIDE + WIDTH) => {
+                                line.add::<T, WIDTH, STRIDE, true>(&mut totals, together)
+                            }
+                            _ => line.add::<T, WIDTH, STRIDE, false>(&mut totals, together),
                         }
                     });
-                    let to = sums.start.cast::<f32>().offset((y * outputs[1] + x) as isize * sums.row).add(panel * LANES);
-                    each!(index < together, if x + index < outputs[1] {
-                        totals[index].store(to.offset(index as isize * sums.row));
-                    });
+                    let to =
+                        sums.start.cast::<f32>().offset((y * outputs[1] + x) as isize * sums.row).add(panel * LANES);
+                    each!(
+                        index < together,
+                        if x + index < outputs[1] {
+                            totals[index].store(to.offset(index as isize * sums.row));
+                        }
+                    );
                 });
             });
         });
@@ -147,10 +157,19 @@ impl<R: Register> Line<R> {
         }
     }
 
+    /// Whether so many pixels lie inside the image, and have whole registers.
     #[inline(always)]
-    unsafe fn pixel<T: Taps>(&self, index: usize) -> R {
+    fn holds(&self, count: usize) -> bool {
+        self.first >= 0 && self.first as usize + count <= self.width && self.channels == LANES
+    }
+
+    #[inline(always)]
+    unsafe fn pixel<T: Taps, const HELD: bool>(&self, index: usize) -> R {
         let at = self.first.wrapping_add_unsigned(index);
         let inside = self.start.wrapping_offset(at.wrapping_mul(self.stride));
+        if HELD {
+            return unsafe { self.zero.load(inside) };
+        }
         let from = std::hint::select_unpredictable((at as usize) < self.width, inside, T::PADDING.as_ptr());
         unsafe { self.zero.load_short(from, self.channels) }
     }
@@ -165,11 +184,15 @@ impl<R: Register> Line<R> {
 
     /// Each pixel is read once, for all windows that hold it.
     #[inline(always)]
-    unsafe fn add<T: Taps, const WIDTH: usize, const STRIDE: usize>(&self, totals: &mut [R; TOGETHER], count: usize) {
+    unsafe fn add<T: Taps, const WIDTH: usize, const STRIDE: usize, const HELD: bool>(
+        &self,
+        totals: &mut [R; TOGETHER],
+        count: usize,
+    ) {
         macro_rules! pixels {
             ($($index:literal)*) => {$(
                 if $index < (count - 1) * STRIDE + WIDTH {
-                    let pixel = unsafe { self.pixel::<T>($index) };
+                    let pixel = unsafe { self.pixel::<T, HELD>($index) };
                     each!(output < count, {
                         let tap = usize::wrapping_sub($index, output * STRIDE);
                         if tap < WIDTH {
@@ -188,7 +211,7 @@ impl<R: Register> Line<R> {
         let mut line = [self.zero.splat(T::FOLD.identity()); TOGETHER];
         each!(tap < taps, {
             each!(output < count, unsafe {
-                let pixel = self.pixel::<T>(output * window.strides[1] + tap * window.dilations[1]);
+                let pixel = self.pixel::<T, false>(output * window.strides[1] + tap * window.dilations[1]);
                 line[output] = self.take::<T>(line[output], pixel, tap);
             });
         });

@@ -72,6 +72,7 @@ impl Program {
                 output: &tensors[0],
                 epilogue,
                 prologue: None,
+                part: None,
                 isa,
             }
         });

@@ -1,21 +1,24 @@
 //! Settles which of the steps that the build put around a contraction are one step with it.
 
 use gearsmith_core::contraction::Path;
-use gearsmith_core::{Contraction, Dims, Move, Role, limits};
+use gearsmith_core::{Contraction, DType, Dims, Move, Role, limits};
 
 use super::{ContractionWork, Needs, Planned, Program, Work};
 use crate::Isa;
-use crate::contraction::{MOST_JOINED, Pairing};
+use crate::contraction::{MOST_JOINED, Pairing, chain_bands};
 use crate::tensor::Raw;
 
 impl Program {
-    /// Gives each contraction its epilogue, joins products and pixels if it `may`, and sizes the scratch of each.
+    /// Gives each contraction its epilogue, joins products, convolutions and pixels if it `may`, and sizes the scratch of each.
     pub(super) fn fuse(&mut self, threads: usize, may_join: bool) {
         let (mut leads, is_contraction) = (Vec::new(), |step: &Planned| matches!(step.work, Work::Contraction(_)));
         for index in 0..self.steps.len() {
             if is_contraction(&self.steps[index]) {
                 self.fuse_epilogue(index);
-                if !leads.last().is_some_and(|&lead| may_join && self.join(lead, index)) {
+                if !leads
+                    .last()
+                    .is_some_and(|&lead| may_join && (self.join(lead, index) || self.chain(lead, index, threads)))
+                {
                     leads.push(index);
                 }
             }
@@ -32,7 +35,8 @@ impl Program {
         let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
         let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
         let pairing = |value| self.definition.pairable(value).map(|_| Pairing::ANY);
-        let scratch = self.with_calls(lead, context, &pairing, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
+        let scratch =
+            self.with_calls(lead, context, &pairing, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
         (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
     }
 
@@ -106,6 +110,43 @@ impl Program {
             (work.is_chained, *is_fused) = (is_chained, true);
         }
         joins
+    }
+
+    /// Makes a convolution part of the step just before it, if it alone reads that one's image, and memory binds them.
+    fn chain(&mut self, lead: usize, index: usize, threads: usize) -> bool {
+        /// The bytes of an image that would leave the second cache, and of weights that stay in it.
+        const LEAST_IMAGE: usize = 1 << 20;
+        const MOST_WEIGHTS: usize = 256 << 10;
+        let (definition, group, image) = (self.definition, self.with_fused(lead), self.steps[index].node.inputs[0]);
+        let links =
+            group.iter().chain(&self.steps[index..=index]).filter(|step| matches!(step.work, Work::Contraction(_)));
+        let spec = |port: &(usize, Role)| self.spec(port.0);
+        // Winograd's tiles and rounded bands would change their bits with the bands.
+        let is_link = |Planned { node, work, .. }: &Planned| {
+            matches!(work, Work::Contraction(ContractionWork { contraction: Contraction::Convolution(own), blocking, .. })
+                if own.window.channels_last && blocking.path != Path::Winograd)
+                && definition.is_packed(node)
+                && definition.format(node, Contraction::PACKED).is_none()
+                && spec(&node.inputs[0]).dtype().is_float()
+                && !spec(&node.outputs[0]).is_empty()
+        };
+        if lead + group.len() != index || !links.clone().all(is_link) || group[group.len() - 1].node.outputs != [image]
+        {
+            return false;
+        }
+        let (own, reads) = (spec(&image), definition.nodes.iter().flat_map(|node| node.inputs));
+        let bands = chain_bands(links.clone().map(|step| spec(&step.node.outputs[0]).shape()));
+        let chains = links.clone().count() <= MOST_JOINED
+            && definition.is_intermediate(image.0)
+            && definition.streams.get(lead) == definition.streams.get(index)
+            && (own.dtype(), *own) == (DType::F32, own.without_gaps())
+            && own.bytes() >= own.shape()[0] * LEAST_IMAGE
+            && links.map(|step| spec(&step.node.inputs[Contraction::PACKED]).bytes()).sum::<usize>() <= MOST_WEIGHTS
+            && own.shape()[0] * bands >= threads
+            && reads.filter(|port| port.0 == image.0).count() == 1;
+        self.steps[index].is_fused |= chains;
+        self.is_fused_away[image.0] |= chains;
+        chains
     }
 
     fn joinable(&self, Planned { node, work, .. }: &Planned) -> Option<Joinable> {

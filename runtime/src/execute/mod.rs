@@ -11,6 +11,7 @@ mod gpu_op;
 mod gpu_ops;
 mod gpu_planner;
 mod gpu_queue;
+mod in_place;
 mod later;
 mod launch;
 mod planner;
@@ -29,16 +30,16 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Few, Frame, Move, Tiling, TilingKey, limits};
 
 use crate::Session;
-use crate::contraction::ContractionCall;
+use crate::contraction::{ContractionCall, MOST_JOINED};
 use crate::cuda::Handle;
 use crate::definition::{Node, Setting};
 use crate::error::Result;
 use crate::kernel::{Access, Kernel, Shared, Wiring};
 use crate::memory::Address;
-use crate::weights::Placed;
 use crate::moves::{self, Mover};
 use crate::ranks::Summand;
 use crate::tensor::Raw;
+use crate::weights::Placed;
 pub(crate) use contraction::ContractionWork;
 pub(crate) use cuda::CudaWork;
 pub(crate) use fault::Fault;
@@ -329,15 +330,17 @@ impl<'a> Run<'a> {
         match &step.work {
             _ if step.is_fused => Ok(()),
             Work::View { .. } | Work::Skipped => Ok(()),
-            Work::Contraction(work) => program.with_calls(index, (session.isa(), arguments), pairing, raw, |calls| unsafe {
-                match session.ranks().filter(|_| work.over_ranks) {
-                    Some(ranks) => ranks.all_reduce(Summand::Product(&calls[0]), session),
-                    None => {
-                        (work.runner.loops.run)(calls, session, scratch);
-                        Ok(())
+            Work::Contraction(work) => {
+                program.with_calls(index, (session.isa(), arguments), pairing, raw, |calls| unsafe {
+                    match session.ranks().filter(|_| work.over_ranks) {
+                        Some(ranks) => ranks.all_reduce(Summand::Product(&calls[0]), session),
+                        None => {
+                            (work.runner.loops.run)(calls, session, scratch);
+                            Ok(())
+                        }
                     }
-                }
-            }),
+                })
+            }
             Work::Move(MoveWork { mover, own, sizes }) => {
                 let (input, output) =
                     (&|position: usize| raw(step.node.inputs[position].0), raw(step.node.outputs[0].0));
@@ -351,8 +354,10 @@ impl<'a> Run<'a> {
                     _ if program.is_fused_away[step.node.outputs[0].0] => {
                         program.with_calls(index, (session.isa(), arguments), pairing, raw, |calls| unsafe {
                             (mover.lend)(&call, &mut |pixels| {
-                                let own = ContractionCall { prologue: Some(pixels), ..calls[0] };
-                                (own.runner.loops.run)(&[own], session, scratch);
+                                let mut own: ArrayVec<ContractionCall<'_>, MOST_JOINED> =
+                                    calls.iter().copied().collect();
+                                own[0].prologue = Some(pixels);
+                                (own[0].runner.loops.run)(&own, session, scratch);
                             })
                         })
                     }

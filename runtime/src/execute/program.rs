@@ -5,6 +5,7 @@ use std::sync::Arc;
 use gearsmith_core::{Alignment, Arena, DType, Dims, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
 
 use super::caches::Caches;
+use super::in_place::Placement;
 use super::later::Later;
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -241,9 +242,10 @@ impl Program {
         }
         (program.threads, program.steps) = ((steps.len() < definition.nodes.len()).then(|| session.threads()), steps);
         program.fuse(session.threads(), joins_products);
+        let parts = program.place_parts();
         program.running = (0..program.steps.len()).filter(|&step| program.steps[step].runs()).collect();
         program.stream_schedule = program.order_steps();
-        program.arena = program.place_intermediates(self);
+        program.arena = program.place_intermediates(self, &parts);
         program.needs = program.needs_of_steps();
         Ok(program)
     }
@@ -305,7 +307,7 @@ impl Program {
         StreamSchedule::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
     }
 
-    fn place_intermediates(&self, before: &Self) -> Arena {
+    fn place_intermediates(&self, before: &Self, parts: &[Placement]) -> Arena {
         let (definition, mut lifetimes) = (self.definition, Liveness::new(self.values.len()));
         let steps = self.steps.iter().zip(&self.stream_schedule.turns);
         // What a loop holds is written before the stage runs.
@@ -323,6 +325,18 @@ impl Program {
                 node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
             }
             for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
+                // A concatenation has its buffer from the first of the parts that lie in it.
+                if let Some(&Placement { part, whole, offset }) =
+                    parts.iter().find(|it| [it.part, it.whole].contains(&value))
+                {
+                    if lifetimes.steps(whole).is_none() {
+                        lifetimes.write(whole, self.spec(whole).bytes(), turn);
+                    }
+                    if value == part {
+                        lifetimes.view(part, whole, offset);
+                    }
+                    continue;
+                }
                 match *work {
                     Work::View { of, offset } => lifetimes.view(value, of, offset),
                     Work::Skipped => {}
@@ -366,7 +380,13 @@ impl Program {
 
     /// Where each weight lies on its device, for as long as the session lives.
     pub fn weights_in(&self, session: &Session, loader: &Loader) -> Result<Arc<[Placed]>> {
-        (loader.place)(session.weights(), self.definition, (&self.values, &self.concatenations), self.device, session.isa())
+        (loader.place)(
+            session.weights(),
+            self.definition,
+            (&self.values, &self.concatenations),
+            self.device,
+            session.isa(),
+        )
     }
 
     pub fn external(&self) -> usize {

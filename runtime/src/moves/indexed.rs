@@ -1,21 +1,51 @@
 //! Gathers and scatters. Every index is checked before it is used.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gearsmith_core::contraction::{PANEL, Stripes, WeightFormat};
 use gearsmith_core::moves::{Indexing, Integer};
-use gearsmith_core::{DType, Dims};
+use gearsmith_core::{DType, Dims, share};
 
 use super::elements::{CHUNK, Line, Number, with_number};
 use super::loops::{Loop, Loops, step};
+use super::transfer::BYTES_PER_THREAD;
 use crate::error::{Error, Result};
 use crate::tensor::Raw;
+use crate::threads::Threads;
 
 /// # Safety
 /// `picked` has the shape that inference gave and may be written. The others may be read.
-pub(super) unsafe fn gather(indexing: Indexing, data: &Raw, indexes: &Raw, picked: &Raw) -> Result<()> {
+pub(super) unsafe fn gather(
+    threads: &dyn Threads,
+    indexing: Indexing,
+    data: &Raw,
+    indexes: &Raw,
+    picked: &Raw,
+) -> Result<()> {
     // SAFETY: `each_line` checks every index, and so gives only lines inside the two tensors.
-    unsafe { each_line(indexing, data, indexes, picked, |data, picked, count| data.copy_to(picked, count)) }
+    let copy = |[data, indexes, picked]: [&Raw; 3]| unsafe {
+        each_line(indexing, data, indexes, picked, |data, picked, count| data.copy_to(picked, count))
+    };
+    // Threads share the outermost dim, unless that comes after those of the indexes.
+    let (shape, has_failed) = (picked.spec.shape(), AtomicBool::new(false));
+    if let (Indexing::Slices(axis), Some(dim)) = (indexing, shape.iter().position(|&size| size > 1))
+        && dim < axis + indexes.spec.shape().len()
+        && picked.spec.bytes() >= 2 * BYTES_PER_THREAD
+    {
+        threads.split(shape[dim].min(picked.spec.bytes() / BYTES_PER_THREAD), &|part, parts| {
+            let own = |raw: &Raw, at: usize| raw.slice(at, share(shape[dim], parts, part));
+            let [data, indexes] =
+                if dim < axis { [own(data, dim), *indexes] } else { [*data, own(indexes, dim - axis)] };
+            has_failed.fetch_or(copy([&data, &indexes, &own(picked, dim)]).is_err(), Relaxed);
+        });
+        // One thread finds the first bad index.
+        if !has_failed.into_inner() {
+            return Ok(());
+        }
+    }
+    copy([data, indexes, picked])
 }
 
 /// # Safety

@@ -83,8 +83,9 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
             let mut first = 0;
             for (position, part) in (0..parts).map(input).enumerate() {
                 let end = first + part.spec.shape()[axis];
-                if position > 0 || !is_in_place {
-                    unsafe { transfer_to_cache(threads, &part, &output.slice(axis, first..end)) };
+                let place = output.slice(axis, first..end);
+                if (position > 0 || !is_in_place) && part.start != place.start {
+                    unsafe { transfer_to_cache(threads, &part, &place) };
                 }
                 first = end;
             }
@@ -92,7 +93,7 @@ unsafe fn run(call: &MoveCall<'_>, scratch: *mut u8) -> Result<()> {
         Move::Gather(indexing) => {
             return match format {
                 Some(format) => unsafe { indexed::look_up(format, &input(0), &input(1), &output) },
-                None => unsafe { indexed::gather(indexing, &input(0), &input(1), &output) },
+                None => unsafe { indexed::gather(threads, indexing, &input(0), &input(1), &output) },
             };
         }
         Move::Scatter(indexing) => unsafe {

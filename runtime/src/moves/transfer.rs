@@ -9,11 +9,12 @@ use crate::contraction::{self, Plane};
 use crate::tensor::Raw;
 use crate::threads::Threads;
 
+/// Some ten microseconds of copying.
+pub(super) const BYTES_PER_THREAD: usize = 128 << 10;
+
 /// # Safety
 /// The first may be read and the second written, and they do not overlap.
 pub(crate) unsafe fn transfer(threads: &dyn Threads, from: &Raw, to: &Raw) {
-    // Some ten microseconds.
-    const BYTES_PER_THREAD: usize = 128 << 10;
     let shape = to.spec.shape();
     let outermost =
         (0..shape.len()).filter(|&dim| shape[dim] > 1).max_by_key(|&dim| to.spec.strides()[dim].unsigned_abs());
@@ -62,6 +63,12 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
         }
         return;
     }
+    // A line of a few elements does not repay its call, so the next loop goes inside it.
+    let mut line = (columns, along);
+    if let Some(next) = loops.0.last_mut().filter(|next| columns <= 4 && next.0 > columns) {
+        std::mem::swap(next, &mut line);
+    }
+    let (columns, along) = line;
     for [source, target] in loops.positions([from.start, to.start]) {
         // SAFETY: the lines are the innermost loop of the tensors, at one position of the outer ones.
         unsafe { Line::new(from, source, along[0]).copy_to(Line::new(to, target, along[1]), columns) };

@@ -62,7 +62,8 @@ impl Plan {
                 }
                 Work::Contraction(work) => {
                     cost.bits = format.filter(|format| format.rounds).map_or(32, |format| format.bits.count().max(8));
-                    let shapes: Vec<_> = reads.clone().map(|value| program.spec(value).shape()).collect();
+                    let shapes: Vec<_> =
+                        node.inputs.iter().filter_map(|port| Some(program.values[port.0].as_ref()?.shape())).collect();
                     cost.operations +=
                         work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
                 }

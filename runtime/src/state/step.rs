@@ -12,10 +12,10 @@ use super::buffer::{Buffer, Layout};
 use crate::definition::{Definition, Extent, StateSlot, Stateful, Variant};
 use crate::error::{Result, refuse};
 use crate::execute::{External, Program, Run};
-use crate::weights::Placed;
 use crate::signature::{Call, names};
 use crate::tensor::Raw;
 use crate::weights::LOADER;
+use crate::weights::Placed;
 use crate::workspace::with_slack;
 use crate::{DType, Device, Entry, Input, Session, Tensor, TensorSpec, Workspace, plan};
 

@@ -11,7 +11,7 @@ use arrayvec::ArrayVec;
 use gearsmith_core::weights_file::{self, HEADER, Offsets};
 use memmap2::{Mmap, MmapMut};
 
-use super::derived::{OF_EMBEDDED, Derived};
+use super::derived::{Derived, OF_EMBEDDED};
 use crate::definition::WeightsFile;
 use crate::error::{Error, ErrorKind, Result, refuse};
 

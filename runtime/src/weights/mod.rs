@@ -1,9 +1,9 @@
 //! The constants of entries: loaded from a library's file, or packed from the caller's tensors.
 
+mod derived;
 mod file;
 mod packed;
 mod refold;
-mod derived;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -18,12 +18,12 @@ use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
 use crate::tensor::Raw;
 use crate::{Device, Isa, TensorSpec, View};
+pub(crate) use derived::Concatenation;
+use derived::Derived;
 use file::Contents;
 pub(crate) use file::Loaded;
 use packed::{Packed, packing};
 use refold::{Refolded, check};
-pub(crate) use derived::Concatenation;
-use derived::Derived;
 
 /// Weights in the form that kernels read, for [`Session::with_weights`](crate::Session::with_weights).
 ///
@@ -48,13 +48,8 @@ pub(crate) struct Loader {
     pub place: fn(&Weights, &'static Definition, Layouts<'_>, Device, Isa) -> Places,
 }
 
-pub(crate) static LOADER: Loader = Loader {
-    read: Loaded::read,
-    map: Loaded::map,
-    copy: Loaded::copy,
-    pack: Weights::packed,
-    place: Weights::place,
-};
+pub(crate) static LOADER: Loader =
+    Loader { read: Loaded::read, map: Loaded::map, copy: Loaded::copy, pack: Weights::packed, place: Weights::place };
 
 type Named<'a> = (&'a str, View<'a>);
 /// That of each value, and the values that lie together.
@@ -156,7 +151,8 @@ impl Weights {
             let derived = if owners.iter().all(|&it| ptr::eq(it, owners[0])) { owners[0] } else { &self.mixed };
             // SAFETY: each weight lies there in that packing, and lives as long as its copy.
             let found = unsafe { derived.upload(&parts, axis, layout, device) };
-            let start = found.map_err(|error| error.within(format_args!("weight `{}`", definition.values[value].name)))?;
+            let start =
+                found.map_err(|error| error.within(format_args!("weight `{}`", definition.values[value].name)))?;
             Ok(Placed { start, pairing: None })
         };
         (first..first + definition.weights.len()).map(place).collect()

@@ -93,7 +93,8 @@ impl Definition {
     pub(crate) fn pairable(&self, value: usize) -> Option<(Packing, Broadcasts)> {
         let (way, weight) = (Broadcasts::of_this_cpu()?, self.weight(value)?);
         let ShapeRule::Contraction(reader) = self.nodes[weight.packed_for?].shapes else { return None };
-        let spec = self.values[value].fixed_spec().ok().filter(|it| it.dtype() == DType::F32 && weight.format.is_none())?;
+        let spec =
+            self.values[value].fixed_spec().ok().filter(|it| it.dtype() == DType::F32 && weight.format.is_none())?;
         Some((reader.packing(spec.shape(), spec.strides(), None).filter(Pairing::pays)?, way))
     }
 }

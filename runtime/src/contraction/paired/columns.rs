@@ -10,8 +10,8 @@ use crate::contraction::tile::each;
 use crate::kernel::SimdFn;
 use crate::simd::{LANES, Simd, Vector};
 
-/// How far the squared length of a column may be from the usual one, either way.
-const MOST_CONTRAST: f32 = 32.0;
+/// The squared length of a column over the usual one. A short column's error is no larger than its neighbours'.
+const CONTRASTS: std::ops::RangeInclusive<f32> = 1.0 / 128.0..=32.0;
 
 /// Past these terms the pairs of a row dwarf most of its results.
 const DEPTHS: std::ops::RangeInclusive<usize> = 96..=1 << 14;
@@ -46,7 +46,7 @@ impl Pairing {
         DEPTHS.contains(&depth) && panels >= 4 && depth * panels >= 700
     }
 
-    /// Unless most of its panels would be summed plainly.
+    /// Unless too many of its panels would be summed plainly, in narrow tiles.
     ///
     /// # Safety
     /// The weight has floats in this packing, and the CPU supports `isa`.
@@ -59,14 +59,15 @@ impl Pairing {
             (survey.found.get(), LANES.min(packing.columns() - panel % panels * LANES))
         };
         let all = Vec::from_iter((0..groups * panels).map(survey));
-        let mut squares = Vec::from_iter(all.iter().flat_map(|(it, count)| &it.squares[..*count]).map(|it| it.to_bits()));
+        let mut squares =
+            Vec::from_iter(all.iter().flat_map(|(it, count)| &it.squares[..*count]).map(|it| it.to_bits()));
         let middle = squares.len() / 2;
         let usual = f32::from_bits(*squares.select_nth_unstable(middle).1);
         let length = nearest_power_of_two(usual.sqrt());
         let panel = |(Columns { squares, pairs, zeros, fractions }, count): (Columns, usize)| {
             // A product with a permutation or with small integers has to stay exact.
             let least = |lane: usize| {
-                let is_alike = (usual / MOST_CONTRAST..=usual * MOST_CONTRAST).contains(&squares[lane]);
+                let is_alike = CONTRASTS.contains(&(squares[lane] / usual));
                 let is_dense = zeros[lane] <= depth as f32 / 8.0 && fractions[lane] > 0.0;
                 (is_alike && is_dense).then(|| least_result(squares[lane], pairs[lane], depth))
             };
@@ -74,7 +75,7 @@ impl Pairing {
             Panel { pairs, least: least.unwrap_or(f32::NAN) }
         };
         let panels = Vec::from_iter(all.into_iter().map(panel));
-        let is_worthwhile = 2 * panels.iter().filter(|panel| panel.pairs()).count() >= panels.len();
+        let is_worthwhile = 8 * panels.iter().filter(|panel| !panel.pairs()).count() <= panels.len();
         (is_worthwhile && (1e-8..1e8).contains(&length)).then_some(Self { broadcasts, length, panels })
     }
 }

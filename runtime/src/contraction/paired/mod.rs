@@ -22,8 +22,8 @@ use super::{ContractionCall, chunks};
 use crate::Isa;
 use crate::kernel::SimdFn;
 use crate::simd::{LANES, Primitives, Simd, Vector};
-use columns::Panel;
 pub(crate) use columns::Pairing;
+use columns::Panel;
 pub(super) use rows::Scaled;
 pub(crate) use tile::Broadcasts;
 use tile::{ACCUMULATORS, MOST_HEIGHT, Tile};
@@ -32,13 +32,13 @@ use tile::{ACCUMULATORS, MOST_HEIGHT, Tile};
 const TRIPLE: usize = 3;
 
 /// The most terms that are summed before they join the total.
-const PART: usize = 384;
+const PART: usize = 11 * TRIPLE * LANES;
 
 /// A row's or a column's share of the least result whose error is within the bound: that of its rounded products,
 /// which cancel each other's at random, and that of its pairs, which may all have one sign.
 fn least_result(squares: f32, pairs: f32, depth: usize) -> f32 {
     let root = (depth as f32).sqrt();
-    squares / (16.0 * root) + pairs.abs() * ((1.2 / root).min(1.0 / 16.0) + 1.0 / 256.0)
+    squares / (16.0 * root) + pairs.abs() * ((1.6 / root).min(1.0 / 16.0) + 1.0 / 256.0)
 }
 
 impl Pairing {
@@ -61,10 +61,10 @@ impl Pairing {
             unsafe {
                 if panels[0].pairs() {
                     self.multiply(call.isa, &within(0, panels.len()), left, panels);
-                    for (index, panel) in panels.iter().enumerate() {
-                        let (sum, mut is_spoilt) = (within(index, 1), [false; Blocking::MOST_ROWS]);
-                        Guard { sum: &sum, left, panel, is_spoilt: &raw mut is_spoilt }.call(call.isa);
-                        sum.again(call, &is_spoilt);
+                    let mut are_spoilt = [None; Blocking::MOST_PANELS];
+                    Guard { sum: &within(0, 1), left, panels, are_spoilt: &raw mut are_spoilt }.call(call.isa);
+                    for (index, marks) in are_spoilt.iter().enumerate() {
+                        marks.as_ref().inspect(|marks| within(index, 1).again(call, marks));
                     }
                 } else {
                     within(0, panels.len()).run(call);
@@ -118,23 +118,28 @@ impl Pairing {
     }
 }
 
-/// Marks the rows of one panel that have to be summed again plainly.
+/// Marks the rows of each panel that have to be summed again plainly.
 struct Guard<'a> {
     sum: &'a Sum<'a>,
     left: Scaled,
-    panel: &'a Panel,
-    is_spoilt: *mut [bool; Blocking::MOST_ROWS],
+    panels: &'a [Panel],
+    are_spoilt: *mut [Option<[bool; Blocking::MOST_ROWS]>; Blocking::MOST_PANELS],
 }
 
 impl SimdFn for Guard<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        let (&Sum { sums, left, .. }, panel, zero) = (self.sum, self.panel, simd.zero());
+        let (&Sum { sums, left, .. }, panels, zero) = (self.sum, self.panels, simd.zero());
         // SAFETY: the operands are those of a product that has just run.
         each!(row < left.rows.len(), unsafe {
-            let own = &*self.left.at(row).header();
-            let sums = zero.load(sums.start.cast::<f32>().offset(row as isize * sums.row));
-            (*self.is_spoilt)[row] = !sums.abs().any_above(zero.splat((own.least + panel.least) * own.inverse));
+            let (own, sums) = (&*self.left.at(row).header(), sums.start.cast::<f32>().offset(row as isize * sums.row));
+            let (inverse, least) = (zero.splat(own.inverse), zero.splat(own.least * own.inverse));
+            each!(panel < panels.len(), {
+                let least = zero.splat(panels[panel].least).mul_add(inverse, least);
+                if !zero.load(sums.add(panel * LANES)).abs().any_above(least) {
+                    (*self.are_spoilt)[panel].get_or_insert([false; Blocking::MOST_ROWS])[row] = true;
+                }
+            });
         });
     }
 }

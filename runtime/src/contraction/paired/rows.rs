@@ -137,10 +137,14 @@ unsafe fn measure<R: Register>(zero: R, row: *const f32, depth: usize) -> (f32, 
                         zero.load_short(row.add(next.min(depth)), paired.saturating_sub(next).min(LANES)),
                     ]
                 };
-                (squares[index], pairs[index]) = (terms.mul_add(terms, squares[index]), terms.mul_add(seconds, pairs[index]));
+                (squares[index], pairs[index]) =
+                    (terms.mul_add(terms, squares[index]), terms.mul_add(seconds, pairs[index]));
             });
         });
-        each!(index < TRIPLE, firsts = pairs[index].mul_add(unsafe { zero.load(FIRSTS.as_ptr().add(index * LANES)) }, firsts));
+        each!(
+            index < TRIPLE,
+            firsts = pairs[index].mul_add(unsafe { zero.load(FIRSTS.as_ptr().add(index * LANES)) }, firsts)
+        );
         all_pairs += f64::from(firsts.fold_lanes(Fold::Sum).first());
     });
     ((squares[0] + squares[1] + squares[2]).fold_lanes(Fold::Sum).first(), all_pairs as f32)

@@ -36,7 +36,8 @@ impl Tile {
     /// Goes on below its tiles, which have this height.
     pub fn advance(&mut self, height: usize) {
         let rows = self.count * height;
-        (self.left, self.prefetch) = (self.left.at(rows), self.prefetch.at((self.count * (self.terms / TRIPLE)) as isize));
+        (self.left, self.prefetch) =
+            (self.left.at(rows), self.prefetch.at((self.count * (self.terms / TRIPLE)) as isize));
         (self.sums, self.addend) = (self.sums.at(rows as isize), self.addend.at(rows as isize));
     }
 }
@@ -154,7 +155,12 @@ impl<const IN_MEMORY: bool, const ROWS: usize, const PANELS: usize> Shaped<'_, I
     }
 
     #[inline(always)]
-    unsafe fn add_pair<R: Register>(sums: &mut [[R; PANELS]; ROWS], rows: &[*const f32; ROWS], term: isize, right: Strided<*const f32>) {
+    unsafe fn add_pair<R: Register>(
+        sums: &mut [[R; PANELS]; ROWS],
+        rows: &[*const f32; ROWS],
+        term: isize,
+        right: Strided<*const f32>,
+    ) {
         let (zero, mut b) = (sums[0][0], [[sums[0][0]; 2]; PANELS]);
         each!(panel < PANELS, unsafe {
             let line = right.at(panel as isize).start;
@@ -162,7 +168,8 @@ impl<const IN_MEMORY: bool, const ROWS: usize, const PANELS: usize> Shaped<'_, I
         });
         each!(row < ROWS, unsafe {
             let a = rows[row].offset(term);
-            let held = if IN_MEMORY { [zero; 2] } else { [zero.splat(*a).in_order(), zero.splat(*a.add(1)).in_order()] };
+            let held =
+                if IN_MEMORY { [zero; 2] } else { [zero.splat(*a).in_order(), zero.splat(*a.add(1)).in_order()] };
             each!(panel < PANELS, {
                 let [u, v] = match IN_MEMORY {
                     true => [b[panel][1].add_broadcast(a), b[panel][0].add_broadcast(a.add(1))],
@@ -174,7 +181,12 @@ impl<const IN_MEMORY: bool, const ROWS: usize, const PANELS: usize> Shaped<'_, I
     }
 
     #[inline(always)]
-    unsafe fn add_term<R: Register>(sums: &mut [[R; PANELS]; ROWS], rows: &[*const f32; ROWS], term: isize, right: Strided<*const f32>) {
+    unsafe fn add_term<R: Register>(
+        sums: &mut [[R; PANELS]; ROWS],
+        rows: &[*const f32; ROWS],
+        term: isize,
+        right: Strided<*const f32>,
+    ) {
         let (zero, mut b) = (sums[0][0], [sums[0][0]; PANELS]);
         each!(panel < PANELS, b[panel] = unsafe { zero.load(right.at(panel as isize).start) });
         each!(row < ROWS, unsafe {
