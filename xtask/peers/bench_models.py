@@ -1,6 +1,7 @@
-"""Times whole models beside ONNX Runtime and OpenVINO: `bench_models.py GEARSMITH FOLDER [THREADS… | start]`.
+"""Times whole models beside ONNX Runtime and OpenVINO: `bench_models.py GEARSMITH FOLDER [THREADS… | start | others]`.
 
 GEARSMITH is the command, and FOLDER keeps the models of `export.py`. All take turns in this one process.
+`others` are more models, with no gears and through Python's `run`.
 """
 
 import os
@@ -14,6 +15,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import cap
 import export
 import models
@@ -24,6 +27,14 @@ CASES: dict[str, list[tuple[int, ...]]] = {
     "minilm": [(1, 16), (1, 128), (8, 128), (1, 512)],
     "flan_t5_encoder": [(1, 64)],
     "resnet18": [(1, 224, 224)],
+}
+#: The input of each, and its shape.
+OTHERS = {
+    "mobilenet_v3": ("image", (1, 3, 224, 224)),
+    "efficientnet_b0": ("image", (1, 3, 224, 224)),
+    "resnet50": ("image", (1, 3, 224, 224)),
+    "ocr_detection": ("x", (1, 3, 320, 960)),
+    "ocr_recognition": ("x", (1, 3, 48, 320)),
 }
 
 #: Loads a library or a model, gets a first result, and prints the milliseconds and the peak memory in KiB.
@@ -96,6 +107,34 @@ def table(libraries: dict[str, Any], folder: Path, threads: int) -> None:
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}×, least {min(ratios):.2f}×")
 
 
+def others(command: str, kept: Path, folder: Path) -> None:
+    import onnxruntime as ort
+
+    from bench_published import INPUTS
+
+    random = np.random.default_rng(0)
+    feeds = {name: {key: random.standard_normal(shape, np.float32)} for name, (key, shape) in OTHERS.items()}
+    feeds["silero"] = INPUTS["silero"]
+    spec = "".join(models.entry(name, export.fetch(kept, name), []) for name in feeds)
+    library, ratios = models.build(command, folder, "others", spec), dict[int, list[float]]({1: [], 2: []})
+    print(f"| Model, ms | Error {'| Ours | ONNX Runtime | OpenVINO | Ratio ' * 2}|\n|---{'|--:' * 9}|")
+    for name, inputs in feeds.items():
+        path, cells = export.fetch(kept, name), []
+        reference = ort.InferenceSession(path).run(None, inputs)[0]
+        error = models.relative_error(next(iter(library.Session().run(name, inputs).values())), reference)
+        for threads, own in ratios.items():
+            # OpenVINO cannot read Silero's branches.
+            peers = [with_onnx_runtime, with_openvino][: 1 if name == "silero" else 2]
+            run = partial(library.Session(threads=threads).run, name, inputs)
+            ours, *theirs = race([run, *(peer(path, inputs, threads) for peer in peers)])
+            own.append(min(statistics.median(map(float.__truediv__, times, ours)) for times in theirs))
+            times = [f"{statistics.median(times):.3g}" for times in (ours, *theirs)]
+            cells += [*times, *[""] * (3 - len(times)), f"{own[-1]:.2f}×"]
+        print(f"| {name} | {error:.0e} | {' | '.join(cells)} |", flush=True)
+    for threads, own in ratios.items():
+        print(f"\n{threads} thread(s): geometric mean {statistics.geometric_mean(own):.2f}×, least {min(own):.2f}×")
+
+
 def start(command: str, model: Path, folder: Path) -> None:
     """What it takes to build MiniLM from an empty cache, and to get a first result."""
     for count in (8, 80):
@@ -121,6 +160,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         if wanted == ["start"]:
             return start(command, export.fetch(Path(kept), "minilm"), Path(temporary))
+        if wanted == ["others"]:
+            return others(command, Path(kept), Path(temporary))
         libraries = {}
         for name, shapes in CASES.items():
             path, gears = export.fetch(Path(kept), name), [models.dims(name, sizes) for sizes in shapes]

@@ -22,7 +22,7 @@ const LIBRARIES: [&str; 6] =
     ["gearsmith", "gearsmith-codegen", "gearsmith-core", "gearsmith-macros", "gearsmith-nvrtc", "gearsmith-templates"];
 
 /// The examples outside the workspace, and what checks each.
-const STANDALONE: [(&str, &str); 4] = [
+const STANDALONE: [(&str, &str); 6] = [
     ("examples/fused/Cargo.toml", "test"),
     ("examples/candle/Cargo.toml", "run"),
     ("examples/sentence_search/Cargo.toml", "test"),

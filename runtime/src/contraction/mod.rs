@@ -50,7 +50,8 @@ pub use integer::IntegerKernels;
 use integer::Spacing;
 use output::Tensors;
 pub(crate) use output::{Epilogue, Map, Operand};
-pub(crate) use paired::{Broadcasts, Pairing};
+pub use paired::Broadcasts;
+pub(crate) use paired::Pairing;
 pub(crate) use plane::Plane;
 pub(crate) use product::MOST_JOINED;
 use tile::F32_KERNELS;
@@ -194,6 +195,15 @@ impl ContractionCall<'_> {
 /// How many threads share the work.
 fn parts(calls: &[ContractionCall<'_>], family: &dyn Family, threads: usize) -> usize {
     threads.min(calls.iter().map(|call| call.blocking.threads as usize).sum()).min(family.units())
+}
+
+/// The units of work of a step, and the most threads that it is worth.
+pub(crate) fn units(calls: &[ContractionCall<'_>]) -> [usize; 2] {
+    let mut units = 0;
+    if !calls[0].output.spec.is_empty() {
+        with_family(calls, &mut |family| units = family.units());
+    }
+    [units, calls.iter().map(|call| call.blocking.threads as usize).sum()]
 }
 
 fn bytes(floats: usize) -> usize {

@@ -14,6 +14,9 @@ use super::transfer::transfer;
 use super::{ContractionCall, chunks};
 use crate::simd::LANES;
 
+/// The panels that one row takes at once. It only waits for its weights, which come fastest in few streams; but a
+/// single chain of additions would be slower than the shared cache.
+pub(super) const STREAMED: usize = 2;
 const LEAST_STREAMED: usize = 1024;
 
 /// The addend of a strip that has none.
@@ -61,16 +64,17 @@ impl Sum<'_> {
     pub unsafe fn run(&self, call: &ContractionCall<'_>) {
         let (Left { segments, k, .. }, panels) = (self.left, self.columns.div_ceil(LANES));
         let total = self.lines.count * segments.count * k;
-        // One row only waits for its weights, which come fastest in the order in which they lie.
-        if let (Right::Ready(right), [_], 2..) = (self.right, self.left.rows, panels)
+        if let (Right::Ready(right), [_]) = (self.right, self.left.rows)
             && right.term == LANES as isize
+            && panels > STREAMED
             && total * panels > LEAST_STREAMED
         {
-            return (0..panels).for_each(|panel| {
-                let [own, next] = [panel, panel + 1].map(|panel| Right::Ready(right.at(0, panel)));
-                let (sums, addend) = (self.sums.at(0, panel * LANES), self.addend.map(|it| it.at(0, panel * LANES)));
+            return chunks(0..panels, STREAMED).for_each(|some| {
+                let [own, next] = [some.start, some.end].map(|panel| Right::Ready(right.at(0, panel)));
+                let (first, columns) = (some.start * LANES, some.len() * LANES);
+                let (sums, addend) = (self.sums.at(0, first), self.addend.map(|it| it.at(0, first)));
                 // SAFETY: it is a part of this sum.
-                unsafe { Self { right: own, columns: LANES, sums, addend, then: Some(next), ..*self }.run(call) };
+                unsafe { Self { right: own, columns, sums, addend, then: Some(next), ..*self }.run(call) };
             });
         }
         let (mut done, mut addend) = (0, self.addend);

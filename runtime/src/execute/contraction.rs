@@ -1,11 +1,12 @@
-//! Gathers the operands of a contraction, of its epilogue, and of the products that are joined to it.
+//! Gathers the operands of a contraction, of its epilogue and of what is joined to it, and fits them to the threads.
 
 use arrayvec::ArrayVec;
-use gearsmith_core::{Blocking, Contraction, DType};
+use gearsmith_core::contraction::Path;
+use gearsmith_core::{Blocking, Contraction, DType, limits};
 
-use super::{Program, Work, scalars};
+use super::{Planned, Program, Work, scalars};
 use crate::Isa;
-use crate::contraction::{ContractionCall, Epilogue, MOST_JOINED, Map, Operand, Pairing, Runner};
+use crate::contraction::{ContractionCall, Epilogue, MOST_JOINED, Map, Operand, Pairing, Runner, units};
 use crate::tensor::Raw;
 
 #[derive(Clone, Copy)]
@@ -22,6 +23,48 @@ pub(crate) struct ContractionWork {
 }
 
 impl Program {
+    /// Gives `then` the calls of a step on operands that have only shapes.
+    fn with_shapes<T>(&self, lead: usize, then: impl FnOnce(&[ContractionCall<'_>]) -> T) -> T {
+        let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
+        let pairing = |value| self.pairs.then(|| self.definition.pairable(value)).flatten().map(|_| Pairing::ANY);
+        self.with_calls(lead, (Isa::Portable, &[0.0; limits::ATTRIBUTES]), &pairing, &raw, then)
+    }
+
+    pub(super) fn size_scratch(&mut self, lead: usize, threads: usize) {
+        let scratch = self.with_shapes(lead, |calls| (calls[0].runner.loops.scratch)(calls, threads));
+        (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
+    }
+
+    /// The units of work of a contraction, and the most threads that it is worth.
+    pub fn units(&self, lead: usize) -> [usize; 2] {
+        self.with_shapes(lead, units)
+    }
+
+    /// Makes the blocks or the bands of a contraction smaller until so many threads have some each, if that changes
+    /// no bit. The defaults serve two threads.
+    pub fn spread(&mut self, lead: usize, threads: usize) {
+        const LEAST_ROWS: u32 = 24;
+        let (node, is_alone) = (self.steps[lead].node, |step: &Planned| !matches!(step.work, Work::Contraction(_)));
+        let has_bytes = self.spec(node.inputs[0].0).dtype() == DType::U8;
+        let has_free_bands = (has_bytes || self.definition.format(node, Contraction::PACKED).is_none())
+            && self.with_fused(lead)[1..].iter().all(is_alone);
+        while threads > 2
+            && let [units, worth] = self.units(lead)
+            && units < 2 * (threads.min(worth) - 1)
+            && let Work::Contraction(ContractionWork { blocking, .. }) = &mut self.steps[lead].work
+        {
+            match blocking.path {
+                Path::Small | Path::Blocked if blocking.rows >= 2 * LEAST_ROWS => blocking.rows /= 2,
+                Path::Pointwise | Path::Direct | Path::Depthwise | Path::Pooling
+                    if has_free_bands && blocking.lines > 1 =>
+                {
+                    blocking.lines = blocking.lines.div_ceil(2);
+                }
+                _ => return,
+            }
+        }
+    }
+
     /// Makes the calls of step `index` from the tensor that `raw` gives for each value, and any `pairing` of a weight.
     pub(super) fn with_calls<'w, T>(
         &self,

@@ -4,9 +4,7 @@ use gearsmith_core::contraction::Path;
 use gearsmith_core::{Contraction, DType, Dims, Move, Role, limits};
 
 use super::{ContractionWork, Needs, Planned, Program, Work};
-use crate::Isa;
-use crate::contraction::{MOST_JOINED, Pairing, chain_bands};
-use crate::tensor::Raw;
+use crate::contraction::{MOST_JOINED, chain_bands};
 
 impl Program {
     /// Gives each contraction its epilogue, joins products, convolutions and pixels if it `may`, and sizes the scratch of each.
@@ -24,20 +22,12 @@ impl Program {
             }
         }
         for lead in leads {
+            self.spread(lead, threads);
             self.size_scratch(lead, threads);
             if may_join && self.stages_pixels(lead) {
                 (self.steps[lead].is_fused, self.is_fused_away[self.steps[lead].node.inputs[0].0]) = (true, true);
             }
         }
-    }
-
-    pub(super) fn size_scratch(&mut self, lead: usize, threads: usize) {
-        let raw = |value| Raw::new(*self.spec(value), std::ptr::null_mut());
-        let context = (Isa::Portable, &[0.0; limits::ATTRIBUTES][..]);
-        let pairing = |value| self.definition.pairable(value).map(|_| Pairing::ANY);
-        let scratch =
-            self.with_calls(lead, context, &pairing, &raw, |calls| (calls[0].runner.loops.scratch)(calls, threads));
-        (self.steps[lead].needs.scratch, self.threads) = (scratch, Some(threads));
     }
 
     /// Whether a step is a convolution that can make its image, band by band, in place of the step before it.

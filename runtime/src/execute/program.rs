@@ -46,6 +46,8 @@ pub(crate) struct Program {
     pub arguments: Vec<Attribute>,
     /// The threads that it was made for, if its scratch depends on them.
     pub threads: Option<usize>,
+    /// Whether its scratch has room for paired products.
+    pub pairs: bool,
     dtype: DType,
     pub variants: [&'static Variant; 2],
     pub caches: Caches,
@@ -119,6 +121,7 @@ impl Program {
             keys: variants.map(|variant| variant.key),
             arguments: call.arguments.to_vec(),
             threads: None,
+            pairs: session.pairs().is_some(),
             dtype,
             variants,
             caches: Caches::default(),
@@ -367,7 +370,9 @@ impl Program {
     pub fn serves(&self, call: &Call<'_>, session: &Session) -> bool {
         let agree = |(ours, theirs): (&Attribute, &Attribute)| matches!(ours, Attribute::Float(_)) || ours == theirs;
         self.device == session.device()
-            && self.threads.is_none_or(|threads| threads == session.threads())
+            && self
+                .threads
+                .is_none_or(|threads| threads == session.threads() && self.pairs == session.pairs().is_some())
             && self.values.iter().zip(call.inputs).all(|(ours, theirs)| ours == theirs)
             && self.arguments.iter().zip(call.arguments).all(agree)
     }
@@ -385,7 +390,7 @@ impl Program {
             self.definition,
             (&self.values, &self.concatenations),
             self.device,
-            session.isa(),
+            session.pairs().map(|way| (session.isa(), way)),
         )
     }
 

@@ -9,7 +9,7 @@ use super::turn;
 use crate::kernel::Entries;
 use crate::memory::Address;
 use crate::simd::dot::{Dot, DotFn, WithDot};
-use crate::simd::{LANES, Simd, Vector};
+use crate::simd::{LANES, Primitives, Simd, Vector};
 use crate::threads::Threads;
 use crate::{DType, Result, Session, Tensor};
 
@@ -27,6 +27,22 @@ pub fn peak(session: &Session, bits: usize) -> Result<f64> {
                 _ => ENTRIES.call(session.isa(), &done),
             }
         }
+        each.store(done.get(), Relaxed);
+    })?;
+    Ok((each.into_inner() * session.threads()) as f64 / seconds)
+}
+
+/// The same for paired products of floats, or 0 if the session has none.
+pub fn paired_peak(session: &Session) -> Result<f64> {
+    const ENTRIES: Entries<Cell<usize>> = crate::per_isa!(|simd, done: &Cell<usize>| done.set(paired_chains(simd)));
+    if session.pairs().is_none() {
+        return Ok(0.0);
+    }
+    let each = AtomicUsize::new(0);
+    let seconds = on_each_thread(session, &|_| {
+        let done = Cell::new(0);
+        // SAFETY: a session's instruction set is supported.
+        unsafe { ENTRIES.call(session.isa(), &done) };
         each.store(done.get(), Relaxed);
     })?;
     Ok((each.into_inner() * session.threads()) as f64 / seconds)
@@ -84,6 +100,24 @@ unsafe fn chains<S: Simd>(simd: S) -> usize {
     }
     black_box(total);
     STEPS * S::ACCUMULATORS * LANES
+}
+
+/// The same for three terms in two additions and two FMAs.
+#[inline(always)]
+unsafe fn paired_chains<S: Simd>(simd: S) -> usize {
+    const STEPS: usize = 10_000;
+    let (mut sums, mut a, b) = ([simd.zero(); 16], simd.zero(), simd.zero().splat(black_box(0.5)));
+    for _ in 0..STEPS {
+        for sum in &mut sums {
+            // Each is new to the compiler, which would otherwise add them once.
+            a = a.in_order();
+            let first = a + b;
+            a = a.in_order();
+            *sum = a.mul_add(b, first.mul_add(a + b, *sum)).in_order();
+        }
+    }
+    black_box(sums);
+    STEPS * 3 * sums.len() * LANES
 }
 
 /// The same for integers. One factor comes from memory, as in a product, so that no multiplication can be left out.

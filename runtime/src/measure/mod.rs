@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use gearsmith_core::narrow;
 
+pub use crate::contraction::Broadcasts;
 use crate::{ErrorKind, Result, Tensor, TensorSpec};
 pub use gearsmith_core::widen;
-pub use machine::{bandwidth, peak};
+pub use machine::{bandwidth, paired_peak, peak};
 #[cfg(not(feature = "without-contractions"))]
 pub use rounding::Rounded;
 
@@ -45,6 +46,15 @@ pub struct Cost {
     pub weights: usize,
     /// Those of them that are only copied into another layout.
     pub copied: usize,
+    pub is_paired: bool,
+    /// Its units of work on [`Cost::CORES`], and the most threads that it is worth.
+    pub units: usize,
+    pub threads: usize,
+}
+
+impl Cost {
+    /// The cores that `bench` predicts a time for.
+    pub const CORES: usize = 16;
 }
 
 /// The median seconds of a call, over a few milliseconds and after a call or more to warm up.

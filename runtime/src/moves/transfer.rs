@@ -10,7 +10,7 @@ use crate::tensor::Raw;
 use crate::threads::Threads;
 
 /// Some ten microseconds of copying.
-pub(super) const BYTES_PER_THREAD: usize = 128 << 10;
+pub(crate) const BYTES_PER_THREAD: usize = 128 << 10;
 
 /// # Safety
 /// The first may be read and the second written, and they do not overlap.

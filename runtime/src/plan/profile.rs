@@ -1,12 +1,14 @@
 //! What each step of a plan has to do, and how long it takes.
 
-use gearsmith_core::{Contraction, Dim, Hardware, Move, Space};
+use gearsmith_core::contraction::Path;
+use gearsmith_core::{Contraction, Dim, Hardware, Move, Space, Tiling};
 
 use super::buffers::Buffers;
 use super::{Plan, Planned, Program, Shared};
 use crate::error::{Result, refuse};
 use crate::execute::{External, Run, Work};
 use crate::measure::Cost;
+use crate::moves::BYTES_PER_THREAD;
 use crate::workspace::{sealed::Scratch, with_slack};
 use crate::{Device, Input, Output, Workspace};
 
@@ -29,9 +31,11 @@ impl Plan {
     #[doc(hidden)]
     pub fn costs(&self) -> Vec<Cost> {
         let (program, mut costs, mut lead) = (&*self.program, Vec::new(), 0);
+        let mut wide = program.clone();
         for (Planned { node, work, launch, is_fused, .. }, kernel) in program.steps.iter().zip(self.kernels()) {
             lead = if *is_fused { lead } else { costs.len() };
-            costs.push(Cost { kernel, bits: 32, ..Cost::default() });
+            costs.push(Cost { kernel, bits: 32, units: 1, threads: 1, ..Cost::default() });
+            let is_lead = !is_fused;
             let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
             let format = program.definition.format(node, Contraction::PACKED);
             let bytes = |value: usize| {
@@ -54,13 +58,31 @@ impl Plan {
                     let is_in_place =
                         matches!(work.own, Move::Concat { .. } | Move::Scatter(_)) && !work.sizes.is_empty();
                     cost.bytes = 2 * if is_in_place { reads.skip(1).map(bytes).sum() } else { written };
+                    if matches!(work.own, Move::View(_) | Move::Concat { .. } | Move::Gather(_)) {
+                        cost.threads = (written / BYTES_PER_THREAD).max(1);
+                        cost.units = cost.threads;
+                    }
                     cost.copied = if matches!(work.own, Move::View(_) | Move::Concat { .. }) { cost.bytes } else { 0 };
                     continue;
                 }
-                Work::Formula { wiring, frame, .. } => {
-                    cost.operations += Dim::product(&frame.domain) * wiring.profile.cost
+                Work::Formula { wiring, frame, tiling, .. } => {
+                    cost.operations += Dim::product(&frame.domain) * wiring.profile.cost;
+                    if is_lead {
+                        let Tiling { outer, axis, inner, tile, batch, threads, .. } = *tiling;
+                        let tiles = outer * inner.div_ceil(batch.max(1).into()) * axis.div_ceil(tile.max(1));
+                        (cost.units, cost.threads) = (tiles as usize, threads as usize);
+                    }
                 }
                 Work::Contraction(work) => {
+                    if is_lead {
+                        wide.spread(lead, Cost::CORES);
+                        [cost.units, cost.threads] = wide.units(lead);
+                    }
+                    let weight =
+                        node.inputs.get(Contraction::PACKED).and_then(|port| port.0.checked_sub(program.external()));
+                    let placed = weight.and_then(|index| self.weights.as_ref()?.get(index));
+                    cost.is_paired |=
+                        placed.is_some_and(|it| it.pairing.is_some()) && work.blocking.path != Path::Winograd;
                     cost.bits = format.filter(|format| format.rounds).map_or(32, |format| format.bits.count().max(8));
                     let shapes: Vec<_> =
                         node.inputs.iter().filter_map(|port| Some(program.values[port.0].as_ref()?.shape())).collect();

@@ -5,6 +5,7 @@ use std::{env, thread};
 
 use super::pool::Pool;
 use super::{MOST_THREADS, Session, Shared, Workers};
+use crate::contraction::Broadcasts;
 use crate::definition::Definition;
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::monitor::Monitor;
@@ -19,6 +20,7 @@ const OPTIONS: &str = "threads, isa, device, device_id, enable_cuda_graph, monit
 pub struct SessionBuilder {
     threads: Option<usize>,
     isa: Option<Isa>,
+    pairs: Option<Broadcasts>,
     device: Option<Device>,
     device_id: Option<u16>,
     enable_cuda_graph: bool,
@@ -42,6 +44,12 @@ impl SessionBuilder {
     /// Uses nothing newer than this instruction set. `GEARSMITH_ISA` is a second such cap.
     pub fn max_isa(self, isa: Isa) -> Self {
         Self { isa: Some(isa), ..self }
+    }
+
+    /// Pairs products on any CPU, for tests.
+    #[doc(hidden)]
+    pub fn pairs(self, way: Broadcasts) -> Self {
+        Self { pairs: Some(way), ..self }
     }
 
     /// Runs on this `rayon` pool, or with `None` on the caller's current one, and starts no threads.
@@ -179,6 +187,7 @@ impl SessionBuilder {
             let monitor = (self.monitor || self.adaptive).then(|| Monitor::new(shapes, threads, self.adaptive).into());
             Session(Arc::new(Shared {
                 isa,
+                pairs: self.pairs.or(Broadcasts::of_this_cpu(isa)),
                 threads,
                 workers,
                 spares: Arc::default(),

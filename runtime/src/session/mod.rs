@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use gearsmith_core::Hardware;
 
+use crate::contraction::Broadcasts;
 use crate::cuda::Gpu;
 use crate::error::{Error, Result, refuse};
 use crate::monitor::Monitor;
@@ -32,6 +33,7 @@ pub struct Session(Arc<Shared>);
 #[derive(Clone)]
 struct Shared {
     isa: Isa,
+    pairs: Option<Broadcasts>,
     threads: usize,
     workers: Arc<Workers>,
     spares: Arc<Spares>,
@@ -120,6 +122,12 @@ impl Session {
     #[inline]
     pub(crate) fn draws(&self) -> &AtomicU64 {
         &self.0.draws
+    }
+
+    /// How it pairs the terms of products, if it does.
+    #[inline]
+    pub(crate) fn pairs(&self) -> Option<Broadcasts> {
+        self.0.pairs
     }
 
     pub(crate) fn loop_limit(&self) -> u64 {

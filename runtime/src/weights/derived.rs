@@ -17,8 +17,8 @@ use crate::{Device, Isa, Tensor, TensorSpec};
 #[derive(Default)]
 pub(super) struct Derived {
     uploads: Mutex<BTreeMap<Vec<usize>, Vec<Upload>>>,
-    /// By their columns and terms too, since a file stores equal bytes once.
-    pairings: Mutex<BTreeMap<[usize; 3], Option<Arc<Pairing>>>>,
+    /// By their columns and terms too, since a file stores equal bytes once; and by what multiplies them.
+    pairings: Mutex<BTreeMap<[usize; 5], Option<Arc<Pairing>>>>,
 }
 
 /// Those of the weights that are part of a library.
@@ -45,7 +45,7 @@ impl Derived {
     /// # Safety
     /// As for [`Pairing::of`].
     pub unsafe fn pairing(&self, weight: &[u8], packing: &Packing, isa: Isa, way: Broadcasts) -> Option<Arc<Pairing>> {
-        let key = [weight.as_ptr().addr(), packing.columns(), packing.shape()[2]];
+        let key = [weight.as_ptr().addr(), packing.columns(), packing.shape()[2], isa as usize, way as usize];
         // SAFETY: it needs no more than this function does.
         let find = || unsafe { Pairing::of(weight.as_ptr().cast(), packing, isa, way) }.map(Arc::new);
         self.pairings.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_insert_with(find).clone()

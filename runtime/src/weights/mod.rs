@@ -12,7 +12,7 @@ use std::{fmt, ptr};
 
 use gearsmith_core::contraction::WeightFormat;
 
-use crate::contraction::Pairing;
+use crate::contraction::{Broadcasts, Pairing};
 use crate::definition::{Aligned, Definition, Supply, Weight, WeightsFile};
 use crate::error::{Error, Result, refuse};
 use crate::memory::Address;
@@ -45,7 +45,7 @@ pub(crate) struct Loader {
     pub map: unsafe fn(&WeightsFile, &Path) -> Result<Loaded>,
     pub copy: fn(&WeightsFile, &[u8]) -> Result<Loaded>,
     pub pack: fn(&'static Definition, &[Named<'_>]) -> Result<Weights>,
-    pub place: fn(&Weights, &'static Definition, Layouts<'_>, Device, Isa) -> Places,
+    pub place: fn(&Weights, &'static Definition, Layouts<'_>, Device, Pairs) -> Places,
 }
 
 pub(crate) static LOADER: Loader =
@@ -54,6 +54,8 @@ pub(crate) static LOADER: Loader =
 type Named<'a> = (&'a str, View<'a>);
 /// That of each value, and the values that lie together.
 type Layouts<'a> = (&'a [Option<TensorSpec>], &'a [Concatenation]);
+/// How a session pairs products, if it does.
+type Pairs = Option<(Isa, Broadcasts)>;
 type Places = Result<Arc<[Placed]>>;
 
 /// A weight as a step reads it.
@@ -124,7 +126,7 @@ impl Weights {
         definition: &'static Definition,
         (layouts, together): Layouts<'_>,
         device: Device,
-        isa: Isa,
+        pairs: Pairs,
     ) -> Places {
         let (refolded, first) = (self.refolded(definition)?, definition.inputs + definition.outputs);
         let find = |index: usize| match refolded.as_ref().and_then(|refolded| refolded[index].as_ref()) {
@@ -138,9 +140,9 @@ impl Weights {
         let place = |value: usize| {
             if device == Device::Cpu {
                 let (bytes, derived) = find(value - first)?;
-                let pairable = definition.pairable(value).filter(|_| isa == Isa::Avx512);
                 // SAFETY: the weight lies there in that packing, and the session's instruction set is supported.
-                let pairing = pairable.and_then(|(packing, way)| unsafe { derived.pairing(bytes, &packing, isa, way) });
+                let pairing = pairs
+                    .and_then(|(isa, way)| unsafe { derived.pairing(bytes, &definition.pairable(value)?, isa, way) });
                 return Ok(Placed { start: Address(bytes.as_ptr().cast_mut()), pairing });
             }
             let (values, axis, layout) = match together.iter().find(|it| it.values.contains(&value)) {

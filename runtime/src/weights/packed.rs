@@ -7,7 +7,7 @@ use gearsmith_core::contraction::{Unfit, WeightFormat};
 use gearsmith_core::{Contraction, Listed, Packing};
 
 use super::derived::Derived;
-use crate::contraction::{Broadcasts, Pairing};
+use crate::contraction::Pairing;
 use crate::definition::{Definition, ShapeRule};
 use crate::error::{Result, refuse};
 use crate::memory::Memory;
@@ -89,12 +89,11 @@ fn packing_as(definition: &Definition, index: usize, given: &TensorSpec, format:
 }
 
 impl Definition {
-    /// The packing of a value, if it is a weight whose products this CPU would pair; and how it would.
-    pub(crate) fn pairable(&self, value: usize) -> Option<(Packing, Broadcasts)> {
-        let (way, weight) = (Broadcasts::of_this_cpu()?, self.weight(value)?);
+    /// The packing of a value, if it is a weight whose products may be paired.
+    pub(crate) fn pairable(&self, value: usize) -> Option<Packing> {
+        let weight = self.weight(value).filter(|weight| weight.format.is_none())?;
         let ShapeRule::Contraction(reader) = self.nodes[weight.packed_for?].shapes else { return None };
-        let spec =
-            self.values[value].fixed_spec().ok().filter(|it| it.dtype() == DType::F32 && weight.format.is_none())?;
-        Some((reader.packing(spec.shape(), spec.strides(), None).filter(Pairing::pays)?, way))
+        let spec = self.values[value].fixed_spec().ok().filter(|spec| spec.dtype() == DType::F32)?;
+        reader.packing(spec.shape(), spec.strides(), None).filter(Pairing::pays)
     }
 }

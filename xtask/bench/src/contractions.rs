@@ -54,9 +54,9 @@ pub fn groups() -> [Group; 3] {
     let heads = [32, 64].into_iter().flat_map(|size| [128, 512, 2048].map(|tokens| attention(tokens, size))).collect();
     let of_peak = &[("matmul 128×384×1536", 0.8), ("matmul 1024×1024×1024", 0.8)];
     [
-        Group { of_peak, ..group("matmul", products, 1.15, Some(0.97)) },
+        Group { of_peak, ..group("matmul", products, 1.2, Some(0.97)) },
         group("conv", convolutions, 1.2, None),
-        group("attention", heads, 1.3, None),
+        group("attention", heads, 1.25, None),
     ]
 }
 

@@ -3,6 +3,7 @@
 use gearsmith_codegen::bank::Case;
 
 use super::report::{Bound, Gear, Machine, NodeTiming};
+use super::scaling;
 use crate::measure::duration;
 
 /// What starting a step may take.
@@ -22,6 +23,8 @@ pub fn diagnose(gear: &mut Gear, machine: &Machine, case: &Case) {
 
     let bounds = Bound::ALL.into_iter().filter(|&bound| bound == gear.bound || gear.share(bound) >= 0.1);
     let mut suggestions: Vec<String> = bounds.map(|bound| suggestion(gear, bound, machine)).collect();
+    gear.speed_up_on_16_cores = scaling::speed_up(&gear.nodes);
+    suggestions.extend(scaling::suggestion(&gear.nodes));
     if !gear.pays {
         let code = super::text::bytes(gear.code_bytes);
         suggestions.push(format!("The fallback is as good, so this gear does not pay for its {code} of code. Drop it, and set `on_miss = \"fallback\"`."));
@@ -44,7 +47,7 @@ fn judge(node: &mut NodeTiming, machine: &Machine, all_weights: usize) {
     let others = (node.bytes - node.weight_bytes) as f64 / machine.bandwidth(node.bytes);
     node.share_of_bandwidth =
         (others + node.weight_bytes as f64 / machine.bandwidth(all_weights.max(node.bytes))) / node.seconds;
-    node.share_of_peak = node.flops as f64 / machine.peak(node.bits) / node.seconds;
+    node.share_of_peak = node.flops as f64 / machine.peak(node) / node.seconds;
     let efficiency = node.one_thread_seconds / node.seconds / machine.threads as f64;
     let nearest = node.share_of_peak.max(node.share_of_bandwidth);
     node.bound = match node.seconds {
@@ -125,6 +128,7 @@ fn each_bound_is_told_from_the_others() {
         name: String::new(),
         threads: 4,
         peak_flops: 100e9,
+        peak_paired_flops: 0.0,
         peak_int16_ops: 200e9,
         peak_int8_ops: 400e9,
         bandwidths: bandwidths.into(),

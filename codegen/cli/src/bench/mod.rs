@@ -3,6 +3,7 @@
 mod diagnosis;
 mod page;
 mod report;
+mod scaling;
 mod text;
 
 use std::collections::HashMap;
@@ -87,17 +88,25 @@ impl Bench {
 }
 
 fn machine(harness: &mut Harness) -> anyhow::Result<Machine> {
-    let (own, mut peaks) = (harness.machine()?, [0.0; 3]);
+    let (own, mut peaks) = (harness.machine()?, [0.0; 4]);
     for _ in 0..TURNS {
-        for (peak, bits) in peaks.iter_mut().zip(["32", "16", "8"]) {
+        for (peak, bits) in peaks.iter_mut().zip(["32", "paired", "16", "8"]) {
             *peak = (2.0 * harness.number("peak", bits)?).max(*peak);
         }
     }
-    let [peak_flops, peak_int16_ops, peak_int8_ops] = peaks;
+    let [peak_flops, peak_paired_flops, peak_int16_ops, peak_int8_ops] = peaks;
     let bandwidth =
         |bytes: usize| Ok(Bandwidth { bytes, bytes_per_second: harness.number("bandwidth", &bytes.to_string())? });
     let bandwidths = (14..=28).map(|power| 1 << power).map(bandwidth).collect::<anyhow::Result<_>>()?;
-    Ok(Machine { name: own.to_string(), threads: own.threads, peak_flops, peak_int16_ops, peak_int8_ops, bandwidths })
+    Ok(Machine {
+        name: own.to_string(),
+        threads: own.threads,
+        peak_flops,
+        peak_paired_flops,
+        peak_int16_ops,
+        peak_int8_ops,
+        bandwidths,
+    })
 }
 
 fn gear(
@@ -111,9 +120,9 @@ fn gear(
     let (runs, plans) = (against_fallback("time", TURNS)?, against_fallback("planning", 3)?);
     let steps = turns::race(2, 3, |lane| harness.list("steps", [GEAR, ONE_THREAD][lane]))?;
     let (costs, mut nodes) = (harness.list::<String>("costs", GEAR)?, Vec::new());
-    for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(6)).enumerate() {
-        let [operations, bytes, weight_bytes, copied_bytes, bits] =
-            [1, 2, 3, 4, 5].map(|field| cost[field].parse::<usize>().unwrap_or(0));
+    for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(9)).enumerate() {
+        let [operations, bytes, weight_bytes, copied_bytes, bits, paired, units, most_threads] =
+            std::array::from_fn(|field| cost[1 + field].parse::<usize>().unwrap_or(0));
         let [seconds, one_thread_seconds] = [0, 1].map(|lane| steps[lane][step].median());
         let (name, operator, kernel) = (name.clone(), operator.clone(), cost[0].clone());
         let node = NodeTiming {
@@ -125,6 +134,9 @@ fn gear(
             one_thread_seconds,
             flops: 2 * operations,
             bits,
+            paired: paired > 0,
+            units,
+            most_threads,
             bytes,
             weight_bytes,
             copied_bytes,

@@ -82,9 +82,10 @@ fn roofline(Report { machine, gears, .. }: &Report) -> Roofline {
             (gear, node, node.flops as f64 / node.bytes.max(1) as f64, node.flops as f64 / node.seconds / 1e9)
         })
         .collect();
+    let (flops, is_paired) = (machine.peak_flops.max(machine.peak_paired_flops), machine.peak_paired_flops > 0.0);
     let (peak, steps) =
-        (machine.peak_flops / 1e9, [4, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
-    let ridges = steps.map(|step| machine.peak_flops / step.bytes_per_second);
+        (flops / 1e9, [4, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
+    let ridges = steps.map(|step| flops / step.bytes_per_second);
     let across = Axis::around(
         nodes.iter().map(|node| node.2).chain(ridges.into_iter().flat_map(|ridge| [ridge / 2.0, ridge * 2.0])),
     );
@@ -105,7 +106,7 @@ fn roofline(Report { machine, gears, .. }: &Report) -> Roofline {
         from: [start, y(peak)],
         to: [100.0, y(peak)],
         label_at: [start, y(peak) - 2.0],
-        label: format!("peak, {peak:.0} GFLOP/s"),
+        label: format!("{}, {peak:.0} GFLOP/s", if is_paired { "paired peak" } else { "peak" }),
     };
     let point = |&(gear, node, intensity, speed): &(&Gear, &NodeTiming, f64, f64)| Point {
         at: [x(intensity), y(speed)],

@@ -16,6 +16,8 @@ pub struct Machine {
     pub name: String,
     pub threads: usize,
     pub peak_flops: f64,
+    /// Of paired products, or 0 if this CPU has none.
+    pub peak_paired_flops: f64,
     pub peak_int16_ops: f64,
     pub peak_int8_ops: f64,
     /// From the smallest data to the largest.
@@ -48,6 +50,8 @@ pub struct Gear {
     /// The fallback's time for a plan and a run, over its own.
     pub gain: f64,
     pub pays: bool,
+    /// Predicted from the time, the units and the barrier of each step.
+    pub speed_up_on_16_cores: f64,
     pub bound: Bound,
     pub suggestions: Vec<String>,
     pub nodes: Vec<NodeTiming>,
@@ -64,6 +68,11 @@ pub struct NodeTiming {
     pub flops: usize,
     /// The bits of the integers that it multiplies, or 32 for floats. Its share is of their peak.
     pub bits: usize,
+    /// Whether its share is of the peak of paired products.
+    pub paired: bool,
+    /// Its units of work on 16 cores, and the most threads that it is worth.
+    pub units: usize,
+    pub most_threads: usize,
     /// All that it reads and writes; and of that, the weights and what is only copied into another layout.
     pub bytes: usize,
     pub weight_bytes: usize,
@@ -94,8 +103,10 @@ impl Bound {
 }
 
 impl Machine {
-    pub fn peak(&self, bits: usize) -> f64 {
-        match bits {
+    /// That of a node's arithmetic.
+    pub fn peak(&self, node: &NodeTiming) -> f64 {
+        match node.bits {
+            _ if node.paired => self.peak_paired_flops,
             8 => self.peak_int8_ops,
             16 => self.peak_int16_ops,
             _ => self.peak_flops,

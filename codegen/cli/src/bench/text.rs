@@ -5,7 +5,7 @@ use crate::console::{plain, table};
 use crate::measure::duration;
 
 /// Each column's title, and whether it holds numbers.
-pub const GEAR_COLUMNS: [(&str, bool); 11] = [
+pub const GEAR_COLUMNS: [(&str, bool); 12] = [
     ("entry", false),
     ("gear", false),
     ("dtype", false),
@@ -17,6 +17,7 @@ pub const GEAR_COLUMNS: [(&str, bool); 11] = [
     ("peak", true),
     ("bandwidth", true),
     ("bound", false),
+    ("16 cores", true),
 ];
 pub const NODE_COLUMNS: [(&str, bool); 7] = [
     ("node", false),
@@ -28,8 +29,7 @@ pub const NODE_COLUMNS: [(&str, bool); 7] = [
     ("bound", false),
 ];
 
-pub const LEGEND: &str =
-    "Times are of a run. The gain is over the fallback, with planning. Peak and bandwidth are shares of the machine's.";
+pub const LEGEND: &str = "Times are of a run. The gain is over the fallback, with planning. Peak and bandwidth are shares of the machine's. The speed-up on 16 cores is predicted.";
 
 const MOST_NODES: usize = 10;
 
@@ -57,9 +57,13 @@ pub fn limits(machine: &Machine) -> String {
     let steps = machine.bandwidths.iter().rev().step_by(4).rev();
     let steps: Vec<String> =
         steps.map(|step| format!("{:.0} for {}", step.bytes_per_second / 1e9, bytes(step.bytes))).collect();
-    let [floats, halves, bytes] = [32, 16, 8].map(|bits| machine.peak(bits) / 1e9);
+    let [floats, halves, bytes] =
+        [machine.peak_flops, machine.peak_int16_ops, machine.peak_int8_ops].map(|peak| peak / 1e9);
+    let paired =
+        Some(machine.peak_paired_flops / 1e9).filter(|&peak| peak > 0.0).map(|peak| format!(", and {peak:.0} paired"));
     format!(
-        "Peak: {floats:.0} GFLOP/s; {halves:.0} in int16, {bytes:.0} in int8. Bandwidth in GB/s: {}.",
+        "Peak: {floats:.0} GFLOP/s{}; {halves:.0} in int16, {bytes:.0} in int8. Bandwidth in GB/s: {}.",
+        paired.unwrap_or_default(),
         steps.join(", ")
     )
 }
@@ -78,6 +82,7 @@ pub fn gear_row(gear: &Gear) -> Vec<String> {
         percent(gear.mean(|node| node.share_of_peak)),
         percent(gear.mean(|node| node.share_of_bandwidth)),
         gear.bound.name().into(),
+        format!("{:.1}×", gear.speed_up_on_16_cores),
     ]
 }
 
@@ -87,7 +92,11 @@ pub fn node_row(gear: &Gear, node: &NodeTiming) -> Vec<String> {
         (format!("{:.1}%", 100.0 * share), [node.share_of_peak, node.share_of_bandwidth].map(percent));
     vec![
         node.name.clone(),
-        if node.bits < 32 { format!("{} in int{}", node.kernel, node.bits) } else { node.kernel.clone() },
+        match node.bits {
+            _ if node.paired => format!("{}, paired", node.kernel),
+            ..32 => format!("{} in int{}", node.kernel, node.bits),
+            _ => node.kernel.clone(),
+        },
         duration(node.seconds),
         share,
         peak,

@@ -62,6 +62,7 @@ impl<'a> Server<'a> {
         let (session, (verb, rest)) = (&self.sessions[0], request.split_once(' ').unwrap_or((request, "")));
         Ok(match verb {
             "machine" => format!("{} {}", session.isa(), session.threads()),
+            "peak" if rest == "paired" => measure::paired_peak(session)?.to_string(),
             "peak" => measure::peak(session, rest.parse()?)?.to_string(),
             "bandwidth" => measure::bandwidth(session, rest.parse()?)?.to_string(),
             "load" => {
@@ -149,7 +150,17 @@ impl Case {
                 plan.run_timed(&inputs, &mut outputs, workspace, seconds)
             })?),
             "costs" => joined(plan.costs().iter().map(|it| {
-                format!("{} {} {} {} {} {}", it.kernel, it.operations, it.bytes, it.weights, it.copied, it.bits)
+                let counts = [
+                    it.operations,
+                    it.bytes,
+                    it.weights,
+                    it.copied,
+                    it.bits,
+                    it.is_paired.into(),
+                    it.units,
+                    it.threads,
+                ];
+                format!("{} {}", it.kernel, joined(counts))
             })),
             "workspace" => plan.workspace_size().to_string(),
             "error" => {

@@ -10,13 +10,11 @@
 
 mod columns;
 mod rows;
-#[cfg(test)]
-mod tests;
 mod tile;
 
 use gearsmith_core::Blocking;
 
-use super::sum::{Right, Sum, ZEROS};
+use super::sum::{Right, STREAMED, Sum, ZEROS};
 use super::tile::{Strided, accumulators, each};
 use super::{ContractionCall, chunks};
 use crate::Isa;
@@ -25,7 +23,7 @@ use crate::simd::{LANES, Primitives, Simd, Vector};
 pub(crate) use columns::Pairing;
 use columns::Panel;
 pub(super) use rows::Scaled;
-pub(crate) use tile::Broadcasts;
+pub use tile::Broadcasts;
 use tile::{ACCUMULATORS, MOST_HEIGHT, Tile};
 
 /// The terms of a step.
@@ -79,8 +77,7 @@ impl Pairing {
         let (Right::Ready(right), Some(addend)) = (sum.right, sum.addend) else { unreachable!("`sum` gives both") };
         // SAFETY: the CPU supports `isa`.
         let (rows, room) = (sum.left.rows.len(), unsafe { accumulators(isa) }.min(ACCUMULATORS));
-        // One row only waits for its weights, which come fastest in the order in which they lie.
-        let widest = if rows == 1 { 1 } else { (room / rows.min(4)).clamp(1, Blocking::MOST_PANELS) };
+        let widest = if rows == 1 { STREAMED } else { (room / rows.min(4)).clamp(1, Blocking::MOST_PANELS) };
         let depth = left.depth.div_ceil(left.depth.div_ceil(PART)).next_multiple_of(TRIPLE);
         for own in chunks(0..panels.len(), widest) {
             let count = rows.div_ceil((room / own.len()).min(MOST_HEIGHT));

@@ -47,8 +47,8 @@ impl Tile {
 type Kernel = unsafe fn(&Tile, Isa);
 
 /// Where the terms of a row are when they meet the weights.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Broadcasts {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Broadcasts {
     /// Zen 4 would need an adder for each broadcast to a register.
     InMemory,
     /// Zen 5 would run out of loads.
@@ -56,13 +56,10 @@ pub(crate) enum Broadcasts {
 }
 
 impl Broadcasts {
-    /// The way in which this CPU gains by pairs, if it does.
-    pub fn of_this_cpu() -> Option<Self> {
-        static FOUND: std::sync::OnceLock<Option<Broadcasts>> = std::sync::OnceLock::new();
-        *FOUND.get_or_init(|| match crate::isa::amd_family().filter(|_| Isa::Avx512.is_supported())? {
-            ..=0x19 => Some(Self::InMemory),
-            _ => Some(Self::InRegisters),
-        })
+    /// The way in which this CPU gains by pairs on an instruction set, if it does.
+    pub(crate) fn of_this_cpu(isa: Isa) -> Option<Self> {
+        let family = crate::isa::amd_family().filter(|_| isa == Isa::Avx512)?;
+        Some(if family <= 0x19 { Self::InMemory } else { Self::InRegisters })
     }
 
     /// The tile has no more registers than the instruction set and [`ACCUMULATORS`] allow.
@@ -99,11 +96,7 @@ struct Shaped<'a, const IN_MEMORY: bool, const ROWS: usize, const PANELS: usize>
 impl<const IN_MEMORY: bool, const ROWS: usize, const PANELS: usize> SimdFn for Shaped<'_, IN_MEMORY, ROWS, PANELS> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
-        // Only tests pair on other instruction sets.
-        if const {
-            ROWS * PANELS <= ACCUMULATORS
-                && (S::ACCUMULATORS >= ACCUMULATORS || (cfg!(test) && ROWS * PANELS <= S::ACCUMULATORS))
-        } {
+        if const { ROWS * PANELS <= ACCUMULATORS && ROWS * PANELS <= S::ACCUMULATORS } {
             unsafe { Self::tiles(self.0, simd.zero()) }
         } else {
             unreachable!("a tile is chosen to fit the registers");

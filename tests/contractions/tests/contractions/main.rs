@@ -7,6 +7,7 @@ mod compression;
 mod epilogues;
 mod errors;
 mod gpu;
+mod paired;
 mod products;
 mod reference;
 mod rounded;

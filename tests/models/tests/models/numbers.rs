@@ -105,6 +105,17 @@ fn of_a_u_net() {
 }
 
 #[test]
+fn of_convolutions_that_run_band_by_band() {
+    const BOTTLENECK: &str = include_str!("../../specs/bottleneck.txt");
+    for (shape, steps) in [([2, 8, 86, 79], 3), ([1, 8, 8, 900], 3), ([1, 8, 6, 5], 6)] {
+        let image = [tensors::random(F32, &shape, 5)];
+        check(&bottleneck::ENTRY, BOTTLENECK, &image, 1e-5);
+        let costs = plan(&bottleneck::ENTRY, cpu::best(), &image).costs();
+        assert_eq!(costs.iter().filter(|step| step.kernel.starts_with("conv") && step.operations > 0).count(), steps);
+    }
+}
+
+#[test]
 fn of_what_nearly_is_a_pattern() {
     let shapes = [&[4, 8][..], &[1, 2, 4, 8], &[1, 2, 4, 8], &[1, 2, 1, 8], &[1, 1, 3, 4], &[1, 1, 1, 1, 8]];
     let random = |(shape, seed): (&&[usize], u64)| tensors::random(if seed == 0 { F16 } else { F32 }, shape, seed);
