@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use tera::{Context, Kwargs, State, Tera, TeraResult, Value};
 use toml_writer::{ToTomlKey, ToTomlValue};
 
-pub use c::{AclHeader, AclnnHeader, CEntry, CHeader, CParameter};
+pub use c::{AclHeader, AclnnHeader, CEntry, CHeader, CMakeConfig, CParameter, PkgConfig};
 pub use cargo::{Additions, Dependency, Manifest, Root};
 pub use python::{PythonEntry, PythonModule};
 pub use tiling::{TilingField, TilingGear, TilingHeader, TilingMember, TilingOperator, TilingStruct};

@@ -64,6 +64,8 @@ pub struct Builder {
     /// Or else the model.
     spec: PathBuf,
     is_model: bool,
+    /// That of a spec which is in no file.
+    text: Option<String>,
     arguments: Arguments,
     backends: Vec<Backend>,
     /// Where device code is kept for another time.
@@ -86,14 +88,20 @@ impl Builder {
     /// A builder for the spec at this path.
     pub fn new(spec: impl AsRef<Path>) -> Self {
         let (spec, arguments, backends) = (spec.as_ref().into(), Arguments::default(), vec![Backend::Cpu]);
-        let (device_cache, sources, study, inputs) = Default::default();
-        Self { spec, is_model: false, arguments, backends, device_cache, sources, study, inputs, replaces: false }
+        let (text, device_cache, sources, study, inputs) = Default::default();
+        Self { spec, is_model: false, text, arguments, backends, device_cache, sources, study, inputs, replaces: false }
     }
 
     /// A builder for the ONNX model at this path, whose shapes and options come from [`Builder::arguments`].
     #[doc(hidden)]
     pub fn for_model(model: impl AsRef<Path>) -> Self {
         Self { is_model: true, ..Self::new(model) }
+    }
+
+    /// A builder for a spec with this text, as if it were at this path.
+    #[doc(hidden)]
+    pub fn for_text(spec: impl AsRef<Path>, text: String) -> Self {
+        Self { text: Some(text), ..Self::new(spec) }
     }
 
     /// A config file and flags. Their options outrank those of a spec.
@@ -256,8 +264,11 @@ impl Builder {
     fn generate_in(&self, home: &Path, package: Option<PathBuf>) -> Result<Compiled, Diagnostics> {
         let mut reader = Reader::new(self.folder());
         reader.package = package;
-        let (spec, path) =
-            ((!self.is_model).then(|| reader.load(&self.spec)).transpose()?, self.spec.to_string_lossy());
+        let path = self.spec.to_string_lossy();
+        let spec = match &self.text {
+            Some(text) => Some(crate::source::Source::new(&*path, text)),
+            None => (!self.is_model).then(|| reader.load(&self.spec)).transpose()?,
+        };
         let discovery = packages::discover(home)?;
         let mut packages = Vec::new();
         for OperatorPackage { name, crate_name, kernels, .. } in &discovery.packages {
@@ -282,7 +293,14 @@ impl Builder {
             Ok(library) => {
                 let inputs = Inputs(reader.read.into_iter().chain(self.inputs.0.clone()).collect());
                 self.write_dumps(&library, &inputs)?;
-                Ok(Compiled { library, discovery, inputs, device_code: None, weights: None })
+                Ok(Compiled {
+                    library,
+                    discovery,
+                    inputs,
+                    sought: reader.sought.take(),
+                    device_code: None,
+                    weights: None,
+                })
             }
             Err(mut diagnostics) => {
                 discovery.warn(&mut diagnostics);
@@ -328,6 +346,8 @@ struct Compiled {
     library: Library,
     discovery: Discovery,
     inputs: Inputs,
+    /// The files that were looked for, whether or not they are there.
+    sought: Vec<PathBuf>,
     device_code: Option<DeviceCode>,
     weights: Option<WeightsFile>,
 }

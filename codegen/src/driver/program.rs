@@ -63,6 +63,11 @@ impl Prepared<'_> {
     }
 
     /// Of a builder that has a study.
+    /// The files that were read or looked for.
+    pub fn depends_on(&self) -> Vec<PathBuf> {
+        self.compiled.inputs.0.iter().chain(&self.compiled.sought).cloned().collect()
+    }
+
     pub fn survey(&self) -> crate::bank::Survey {
         self.compiled.library.survey(self.builder.folder())
     }

@@ -17,6 +17,8 @@ pub(super) struct Reader {
     pub package: Option<PathBuf>,
     tensors: TensorFiles,
     pub read: Vec<PathBuf>,
+    /// The files that were looked for, whether or not they are there.
+    pub sought: std::cell::RefCell<Vec<PathBuf>>,
 }
 
 impl Reader {
@@ -36,6 +38,7 @@ impl Files for Reader {
     }
 
     fn has(&self, path: &str) -> bool {
+        self.sought.borrow_mut().push(self.folder.join(path));
         self.folder.join(path).exists()
     }
 

@@ -1,6 +1,6 @@
 //! The two sides of the C interface, from one list of parameters: the header, and the Rust that exports its symbols.
 
-use gearsmith_templates::{AclHeader, AclnnHeader, CEntry, CHeader, CParameter};
+use gearsmith_templates::{AclHeader, AclnnHeader, CEntry, CHeader, CMakeConfig, CParameter, PkgConfig};
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 
@@ -11,7 +11,7 @@ use crate::ir::{Argument, Entry, Literal, Value};
 use crate::library::Library;
 
 pub(crate) struct CInterface {
-    /// By path in the output folder.
+    /// With the files for build systems, by path in the output folder.
     pub headers: Vec<(String, String)>,
     /// Rust for the end of the crate's root.
     pub exports: String,
@@ -45,7 +45,11 @@ impl CInterface {
 
         let entries = signatures.iter().map(Signature::declaration).collect();
         let header = CHeader { name: name.into(), entries, has_states };
-        let mut headers = vec![(format!("{name}.h"), header.to_string())];
+        let mut headers = vec![
+            (format!("{name}.h"), header.to_string()),
+            (format!("{name}Config.cmake"), CMakeConfig { name: name.into() }.to_string()),
+            (format!("{name}.pc"), PkgConfig { name: name.into() }.to_string()),
+        ];
         let planned = signatures.iter().enumerate().filter(|(_, each)| each.entry.state.is_empty());
         let mut items: Vec<_> = planned.map(|(index, each)| each.exports(index)).collect();
         if with_aclnn {

@@ -1,4 +1,4 @@
-//! The headers of a C library.
+//! The headers of a C library, and the files by which build systems find it.
 
 use std::fmt;
 
@@ -42,6 +42,30 @@ pub struct AclHeader {}
 /// `aclnnop/aclnn_geglu.h`. It is the same for every library.
 #[derive(Serialize)]
 pub struct AclnnHeader {}
+
+/// `NAMEConfig.cmake`.
+#[derive(Serialize)]
+pub struct CMakeConfig {
+    pub name: String,
+}
+
+/// `NAME.pc`.
+#[derive(Serialize)]
+pub struct PkgConfig {
+    pub name: String,
+}
+
+impl fmt::Display for CMakeConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        render(include_str!("config.cmake.tera"), self, f)
+    }
+}
+
+impl fmt::Display for PkgConfig {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        render(include_str!("library.pc.tera"), self, f)
+    }
+}
 
 impl fmt::Display for CHeader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

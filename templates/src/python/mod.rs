@@ -46,6 +46,7 @@ impl fmt::Display for PythonModule {
             include_str!("tensors.py.tera"),
             include_str!("state.py.tera"),
             include_str!("session.py.tera"),
+            include_str!("inference.py.tera"),
             include_str!("images.py.tera"),
         ];
         render(&parts.join("\n\n"), self, f)

@@ -83,8 +83,7 @@ fn roofline(Report { machine, gears, .. }: &Report) -> Roofline {
         })
         .collect();
     let (flops, is_paired) = (machine.peak_flops.max(machine.peak_paired_flops), machine.peak_paired_flops > 0.0);
-    let (peak, steps) =
-        (flops / 1e9, [4, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
+    let (peak, steps) = (flops / 1e9, [4, machine.bandwidths.len() - 1].map(|step| &machine.bandwidths[step]));
     let ridges = steps.map(|step| flops / step.bytes_per_second);
     let across = Axis::around(
         nodes.iter().map(|node| node.2).chain(ridges.into_iter().flat_map(|ridge| [ridge / 2.0, ridge * 2.0])),

@@ -1,7 +1,9 @@
-//! `gearsmith build`: a spec as a C library, with its header and a Python module.
+//! `gearsmith build`: a spec as a C library, with its header and a Python module; or as a wheel.
 
 mod archive;
 mod platform;
+mod python;
+mod wheel;
 
 use std::fs;
 use std::path::PathBuf;
@@ -14,6 +16,8 @@ use crate::console;
 use crate::flags::Chip;
 use crate::generate::{Target, show};
 use platform::Platform;
+pub use python::Compile;
+use wheel::Wheel;
 
 /// Build a shared and a static library, with a C header and a Python module
 #[derive(Args)]
@@ -25,9 +29,21 @@ pub struct Build {
     #[command(flatten)]
     target: Target,
 
-    /// The folder to write to
-    #[arg(long, value_name = "DIR", aliases = ["output", "outputFile"])]
-    out: PathBuf,
+    /// The folder to write to. For a wheel the default is `dist`
+    #[arg(long, value_name = "DIR", aliases = ["output", "outputFile"], required_unless_present = "wheel")]
+    out: Option<PathBuf>,
+
+    /// Write only a Python wheel with the library, its module and its weights
+    #[arg(
+        long,
+        value_name = "VERSION",
+        num_args = 0..=1,
+        require_equals = true,
+        default_missing_value = "0.1.0",
+        value_parser = wheel::version,
+        conflicts_with = "weights_only"
+    )]
+    wheel: Option<String>,
 
     /// What files and symbols are named after. The default is the spec's name, or the stem of the model's file
     #[arg(long)]
@@ -68,16 +84,31 @@ impl Build {
         let prepared = console::with_progress("generating", || builder.prepare())?;
         let (cache, warnings) = (prepared.cache(), prepared.warnings());
         let triple = self.triple.or(prepared.linux_cpu().map(String::from));
+        let (out, inputs) = (self.out.unwrap_or("dist".into()), prepared.inputs().clone());
         let native = prepared.native(self.name.as_deref(), self.aclnn)?;
         console::warn(&warnings);
         if self.weights_only {
-            return show(native.install_weights(&self.out)?);
+            return show(native.install_weights(&out)?);
         }
 
         let cache = Cache::open(cache)?;
         let package = native.write_package(cache.dir(), self.mpi)?;
         let platform = Platform::find(triple.as_deref(), native.name(), &package.dir)?;
-        let built = cache.build(&package, &platform.job())?;
-        show(native.install(&self.out, &built, &platform.shared)?)
+        let Some(version) = self.wheel else {
+            return show(native.install(&out, &cache.build(&package, &platform.job())?, &platform.shared)?);
+        };
+
+        let job = platform.job_for_glibc(wheel::GLIBC).filter(|_| !self.mpi).unwrap_or_else(|| platform.job());
+        let staged = tempfile::tempdir().context("cannot create a temporary folder")?;
+        native.install(staged.path(), &cache.build(&package, &job)?, &platform.shared)?;
+        let wheel = Wheel::of(staged.path(), &platform, version, self.mpi)?;
+        let path = out.join(wheel.file());
+        inputs.protect(&path)?;
+        wheel.write(&out).with_context(|| format!("cannot write `{}`", path.display()))?;
+        if let Some(glibc) = wheel.glibc.filter(|&glibc| glibc > wheel::GLIBC && !self.mpi) {
+            let advice = format!("for 2.{}, run `pip install cargo-zigbuild ziglang` and build it again", wheel::GLIBC);
+            console::say(format_args!("note: the wheel needs glibc 2.{glibc}; {advice}"));
+        }
+        console::print(path.display())
     }
 }

@@ -1,7 +1,7 @@
 //! The platform that a library is built for. What its files are called comes from rustc.
 
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
@@ -11,7 +11,7 @@ use cargo_metadata::Artifact;
 use serde::{Deserialize, Serialize};
 
 use super::archive::weaken_rust_symbols;
-use crate::cache::CargoBuild;
+use crate::cache::{CargoBuild, Zig, digest};
 
 #[derive(Serialize, Deserialize)]
 pub struct Platform {
@@ -36,7 +36,7 @@ impl Platform {
     }
 
     fn ask_rustc(compiler: String, wanted: Option<&str>, library: &str, dir: &Path) -> anyhow::Result<Self> {
-        let host = compiler.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default();
+        let host = host(&compiler);
         let triple = match wanted.unwrap_or(host) {
             cpu @ ("aarch64" | "x86_64") => format!("{cpu}-unknown-linux-gnu"),
             triple => triple.into(),
@@ -52,19 +52,36 @@ impl Platform {
         Ok(Self { foreign: (triple != host).then_some(triple), shared, compiler })
     }
 
+    pub fn triple(&self) -> &str {
+        self.foreign.as_deref().unwrap_or(host(&self.compiler))
+    }
+
     pub fn job(&self) -> CargoBuild {
+        self.job_with(None)
+    }
+
+    /// For Linux, one that links against glibc 2 and this, if the tools for that are installed.
+    pub fn job_for_glibc(&self, glibc: u32) -> Option<CargoBuild> {
+        self.triple().ends_with("-linux-gnu").then(|| Zig::find(glibc))?.map(|zig| self.job_with(Some(zig)))
+    }
+
+    fn job_with(&self, zig: Option<Zig>) -> CargoBuild {
+        let glibc = zig.as_ref().map(|zig| zig.glibc);
         // Panics are caught at the boundary. The manifest asks for link-time optimisation, after which only archives of
         // ELF objects can be mended to share a program.
         let apart = (!self.shared.ends_with(".so")).then(|| "profile.release.lto=false".into());
-        let settings = ["profile.release.panic='unwind'".into()].into_iter().chain(apart).chain(self.linker());
+        let settings = ["profile.release.panic='unwind'".into()]
+            .into_iter()
+            .chain(apart)
+            .chain(self.linker().filter(|_| zig.is_none()));
         let mut arguments: Vec<String> = settings.map(|setting| format!("--config={setting}")).collect();
         arguments.extend(["--lib".into(), "--".into()]);
         arguments.extend(own_name(&self.shared).map(|flag| format!("-Clink-arg={flag}")));
 
-        let is_flag = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_RELEASE_");
-        let flags: BTreeMap<_, _> = env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_flag)).collect();
-        let label = format!("library-{:016x}", digest((&self.compiler, &self.foreign, &arguments, flags)));
-        CargoBuild { label, target: self.foreign.clone(), subcommand: "rustc", arguments, shares_names: true, products }
+        let label =
+            format!("library-{:016x}", digest((&self.compiler, &self.foreign, &arguments, compiler_settings(), glibc)));
+        let target = self.foreign.clone().or(glibc.map(|_| self.triple().into()));
+        CargoBuild { label, target, zig, subcommand: "rustc", arguments, shares_names: true, products }
     }
 
     /// GNU's cross compiler for another Linux, if it is installed and the environment names no linker.
@@ -78,10 +95,14 @@ impl Platform {
     }
 }
 
-fn digest(content: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    content.hash(&mut hasher);
-    hasher.finish()
+/// The variables of the environment that change what rustc makes.
+pub fn compiler_settings() -> BTreeMap<OsString, OsString> {
+    let is_flag = |name: &str| name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_RELEASE_");
+    env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_flag)).collect()
+}
+
+fn host(compiler: &str) -> &str {
+    compiler.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default()
 }
 
 /// The linker's flag that makes programs look for the library by its name, not where it was when they were linked.
@@ -103,7 +124,8 @@ fn products(Artifact { filenames, .. }: Artifact) -> anyhow::Result<Vec<PathBuf>
 fn rustc(arguments: &[&str], dir: &Path) -> anyhow::Result<String> {
     let mut rustc = Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()));
     let output = rustc.args(arguments).current_dir(dir).stdin(Stdio::null()).output();
-    let output = output.context("cannot run `rustc`, which builds the kernels; install Rust")?;
+    let output =
+        output.ok().context("cannot run `rustc`, which builds the kernels; install Rust from https://rustup.rs")?;
     ensure!(output.status.success(), "rustc says:\n{}", String::from_utf8_lossy(&output.stderr).trim_end());
     Ok(String::from_utf8_lossy(&output.stdout).trim_end().into())
 }

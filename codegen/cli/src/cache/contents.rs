@@ -17,7 +17,8 @@ const DEFAULT_LIMIT: u64 = 2 << 30;
 const USED: &str = "used";
 
 /// For each kind of item: its name in reports, its folder, and what stands before and after the digest in its name.
-const KINDS: [(&str, &str, &str, &str); 4] = [
+const KINDS: [(&str, &str, &str, &str); 5] = [
+    ("model", "models", "", ""),
     ("library", "programs", "library_", ""),
     ("program", "programs", "program_", ""),
     ("runtime", "sources", "", ""),

@@ -2,9 +2,11 @@
 
 mod command;
 mod contents;
+mod zig;
 
 use std::env;
 use std::fs::{self, File, TryLockError};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Output, Stdio};
@@ -17,6 +19,7 @@ use tempfile::TempDir;
 
 use crate::console;
 pub use command::CacheCommand;
+pub use zig::Zig;
 
 /// The file that names a job's products. It is written after them.
 const LIST: &str = "products";
@@ -37,6 +40,8 @@ pub struct CargoBuild {
     pub label: String,
     /// The triple to build for. `None` is this machine's, whatever Cargo's configuration says.
     pub target: Option<String>,
+    /// What links it, unless that is the usual linker.
+    pub zig: Option<Zig>,
     /// Cargo's subcommand, and what follows the usual flags.
     pub subcommand: &'static str,
     pub arguments: Vec<String>,
@@ -53,6 +58,7 @@ impl CargoBuild {
         Self {
             label: "program".into(),
             target: None,
+            zig: None,
             subcommand: "build",
             // With the features of a library's runtime, one build of that serves both unless they differ in `lto`.
             arguments: vec!["--features=gearsmith/capi".into()],
@@ -64,6 +70,12 @@ impl CargoBuild {
     fn triple(&self) -> &str {
         self.target.as_deref().unwrap_or("host-tuple")
     }
+}
+
+pub fn digest(content: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    hasher.finish()
 }
 
 /// The folder that the environment names, or else the spec, or else the system.
@@ -88,6 +100,13 @@ impl Cache {
 
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// The folder of a model that Python has compiled, which is used now.
+    pub fn model(&self, digest: u64) -> PathBuf {
+        let dir = self.dir.join(format!("models/{digest:016x}"));
+        contents::touch(&dir);
+        dir
     }
 
     /// The products of a job. A self-contained package is built only once, and then needs no Cargo.
@@ -159,11 +178,14 @@ fn keep(built: &[PathBuf], dir: &Path) -> io::Result<()> {
 }
 
 fn cargo(dir: &Path, target: &Path, arguments: &[&str]) -> anyhow::Result<Output> {
-    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    run(Command::new(env::var_os("CARGO").unwrap_or("cargo".into())), dir, target, arguments)
+}
+
+fn run(mut cargo: Command, dir: &Path, target: &Path, arguments: &[&str]) -> anyhow::Result<Output> {
     cargo.args(arguments).current_dir(dir).stdin(Stdio::null());
     // The job alone names the target, whatever the user is cross-compiling for.
     cargo.env("CARGO_TARGET_DIR", target).env_remove("CARGO_BUILD_TARGET");
-    cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust")
+    cargo.output().context("cannot run `cargo`, which builds the kernels; install Rust from https://rustup.rs")
 }
 
 /// Removes a package's own files from the target folder, where they would outlive it. A failure only costs space.
@@ -175,13 +197,14 @@ fn clean(dir: &Path, target: &Path, job: &CargoBuild) {
 fn compile(dir: &Path, target: &Path, job: &CargoBuild) -> anyhow::Result<Vec<PathBuf>> {
     let cargo = |arguments: &[&str]| cargo(dir, target, arguments);
     let mut arguments = vec![job.subcommand, "--release", "--message-format=json-render-diagnostics"];
-    arguments.extend(["--target", job.triple()]);
+    let triple = job.zig.as_ref().map_or(job.triple().into(), |zig| format!("{}.2.{}", job.triple(), zig.glibc));
+    arguments.extend(["--target", &triple]);
     // Each new package is resolved anew, which should not take a network if its dependencies are at hand.
     if cargo(&["fetch", "--offline"])?.status.success() || cargo(&["fetch"])?.status.success() {
         arguments.push("--offline");
     }
     arguments.extend(job.arguments.iter().map(String::as_str));
-    let output = cargo(&arguments)?;
+    let output = job.zig.as_ref().map_or_else(|| cargo(&arguments), |zig| run(zig.cargo(), dir, target, &arguments))?;
     let log = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "cannot build `{}`; Cargo says:\n{}", dir.display(), log.trim_end());
 

@@ -52,6 +52,24 @@ fn two_static_libraries_share_a_program() {
 }
 
 #[test]
+fn cmake_and_pkg_config_find_the_libraries_after_a_move() {
+    const PROJECT: &str = "cmake_minimum_required(VERSION 3.16)\nproject(calls C)\n\
+        find_package(odd CONFIG REQUIRED PATHS lib)\nfind_package(geglu CONFIG REQUIRED PATHS lib)\n\
+        add_executable(calls calls.c)\ntarget_link_libraries(calls odd::odd geglu::static)\n";
+    if has_gcc("build systems") && ["cmake", "pkg-config"].iter().all(|tool| has(tool, &["--version"], tool)) {
+        let folder = Folder::with_libraries();
+        folder.fixtures(&["calls.c", "check.h"]).write("CMakeLists.txt", PROJECT);
+        folder.execute("cmake -B made").succeeds();
+        folder.execute("cmake --build made").succeeds();
+        folder.execute("./made/calls").prints("all passed");
+
+        let flags = folder.execute("pkg-config --cflags --libs lib/odd.pc lib/geglu.pc").stdout;
+        folder.execute(&format!("gcc calls.c {} -lm -o calls", flags.trim())).succeeds();
+        folder.execute("./calls").prints("all passed");
+    }
+}
+
+#[test]
 fn host_code_for_cann_runs_without_an_npu() {
     if has_gcc("the aclnn program") {
         let folder = Folder::with_libraries();

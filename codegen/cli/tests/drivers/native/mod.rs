@@ -28,7 +28,7 @@ impl Folder {
         let folder = Self::with_fixtures(&["odd.toml"]);
         let as_a_user = |line| Outcome::of(&mut folder.users_command(line));
         as_a_user("build odd.toml --out first").prints("written to `first`");
-        as_a_user("build --aclnn --out first").prints("acl/acl.h, aclnnop/aclnn_geglu.h, geglu.h, geglu.py");
+        as_a_user("build --aclnn --out first").prints("acl/acl.h, aclnnop/aclnn_geglu.h, geglu.h, geglu.pc, geglu.py");
         folder.with_layers().gearsmith("build layers.toml --out first").prints("layers.py, layers.weights");
         fs::rename(folder.path("first"), folder.path("lib")).unwrap();
         folder

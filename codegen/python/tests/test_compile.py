@@ -1,0 +1,88 @@
+"""`gearsmith.compile` and `build --wheel`, against ONNX Runtime."""
+
+import base64
+import csv
+import hashlib
+import io
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+import zipfile
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as ort
+
+import gearsmith
+from gearsmith._command import command
+
+GRAPH = """<ir_version: 10, opset_import: ["": 21]>
+g (float[n, 8] x, int64[n] picks) => (float[n, 20] y, float[n, 8] z) { y = MatMul(x, w)  z = Gather(x, picks) }"""
+FEED: dict[str, Any] = {"x": np.arange(24, dtype=np.float32).reshape(3, 8), "picks": [2, 0, 0]}
+
+
+class Models(unittest.TestCase):
+    def setUp(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix='it\'s a "folder" ')
+        self.addCleanup(folder.cleanup)
+        self.path = Path(folder.name, "tiny-1.onnx")
+        self.save(0)
+
+    def save(self, seed: int) -> None:
+        """With its weight in a file of its own."""
+        model, weight = onnx.parser.parse_model(GRAPH), np.random.default_rng(seed).random((8, 20), np.float32)
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+        self.path.with_name("data").unlink(missing_ok=True)
+        onnx.save(model, self.path, save_as_external_data=True, location="data", size_threshold=0)
+
+    def agrees(self, ours: gearsmith.InferenceSession) -> None:
+        theirs = ort.InferenceSession(self.path)
+        for names in (None, ["z"], ["z", "y"]):
+            for a, b in zip(ours.run(names, FEED), theirs.run(names, FEED), strict=True):
+                np.testing.assert_allclose(a, b, 1e-6, strict=True)
+        for side in ("get_inputs", "get_outputs"):
+            described = [[(it.name, it.type, it.shape) for it in getattr(own, side)()] for own in (ours, theirs)]
+            self.assertEqual(*described)
+
+    def test_it_stands_in_for_a_session(self) -> None:
+        session = gearsmith.compile(self.path, ort.SessionOptions(), providers=["CPUExecutionProvider"])
+        self.agrees(session)
+        self.assertRaisesRegex(RuntimeError, "has no output `q`", session.run, ["q"], FEED)
+        self.agrees(gearsmith.compile(onnx.load(self.path).SerializeToString(), gears={"n": [1, "2~3"]}))
+
+    def test_only_an_unchanged_model_is_taken_from_the_cache(self) -> None:
+        first, second = gearsmith.compile(self.path), gearsmith.compile(self.path)
+        self.assertIs(type(first), type(second))
+        before = self.path.with_name("data").stat()
+        with self.path.with_name("data").open("r+b") as data:
+            data.write(np.float32(9).tobytes())
+        os.utime(self.path.with_name("data"), ns=(before.st_atime_ns, before.st_mtime_ns))
+        self.agrees(gearsmith.compile(self.path))
+
+    def test_errors_name_their_cause(self) -> None:
+        refused = self.assertRaisesRegex
+        refused(gearsmith.CompileError, "nowhere.onnx", gearsmith.compile, "nowhere.onnx")
+        refused(gearsmith.CompileError, "quantize", gearsmith.compile, self.path, quantise="int8")
+        with mock.patch.dict(os.environ, RUSTC="no-rustc", GEARSMITH_CACHE=str(self.path.with_name("cache"))):
+            refused(gearsmith.CompileError, "install Rust from https://rustup.rs", gearsmith.compile, self.path)
+
+    def test_a_wheel_installs_and_runs(self) -> None:
+        folder = self.path.parent
+        subprocess.run([command(), "build", "--model", self.path, "--wheel=1.2"], cwd=folder, check=True)
+        [wheel] = (folder / "dist").iterdir()
+        self.assertRegex(wheel.name, r"^tiny_1-1\.2-py3-none-(manylinux_2_\d+|macosx|win)_")
+        with zipfile.ZipFile(wheel) as files:
+            *rows, last = csv.reader(io.StringIO(files.read("tiny_1-1.2.dist-info/RECORD").decode()))
+            self.assertEqual([row[0] for row in [*rows, last]], files.namelist())
+            for name, digest, size in rows:
+                own = base64.urlsafe_b64encode(hashlib.sha256(files.read(name)).digest()).rstrip(b"=").decode()
+                self.assertEqual((digest, int(size)), (f"sha256={own}", len(files.read(name))))
+        subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", folder, wheel], check=True)
+        with mock.patch.object(sys, "path", [str(folder), *sys.path]):
+            self.agrees(__import__("tiny_1").InferenceSession())
