@@ -303,7 +303,7 @@ CASES |= {
 
 def faults_with_state(library: Any, name: str, case: Case) -> list[str]:
     session, model, held = library.Session(), case.model(), 0
-    state, kept = session.state(name, 20), {}
+    state, kept = session.state(name, 20), dict[str, Any]()
     try:
         for tokens in (5, 1, 1, 1, 1):
             feed = case.feed({"n": held, "t": tokens}) | kept

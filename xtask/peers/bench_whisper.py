@@ -30,9 +30,14 @@ class Peer:
         options.intra_op_num_threads = threads
         # Otherwise the threads of one model would take the cores from those of the other.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        files = (hf_hub_download(HUB, f"onnx/{name}{ending}.onnx") for name in ("encoder_model", "decoder_model_merged"))
+        files = (
+            hf_hub_download(HUB, f"onnx/{name}{ending}.onnx") for name in ("encoder_model", "decoder_model_merged")
+        )
         self.encoder, self.decoder = (ort.InferenceSession(file, options) for file in files)
-        self.tokenizer, self.extract = Tokenizer.from_file(hf_hub_download(HUB, "tokenizer.json")), WhisperFeatureExtractor()
+        self.tokenizer, self.extract = (
+            Tokenizer.from_file(hf_hub_download(HUB, "tokenizer.json")),
+            WhisperFeatureExtractor(),
+        )
         self.names = [each.name for each in self.decoder.get_inputs() if each.name.startswith("past")]
 
     def transcribe(self, path: str) -> str:
@@ -45,7 +50,9 @@ class Peer:
         def step(token: int, among: range) -> int:
             names = [name for name in self.names if token == START or "decoder" in name]
             feed.update(input_ids=np.array([[token]]), use_cache_branch=np.array([token != START]))
-            logits, *caches = self.decoder.run(["logits", *(it.replace("past_key_values", "present") for it in names)], feed)
+            logits, *caches = self.decoder.run(
+                ["logits", *(it.replace("past_key_values", "present") for it in names)], feed
+            )
             feed.update(zip(names, caches, strict=True))
             return among.start + int(logits[0, 0, among.start : among.stop].argmax())
 
@@ -60,7 +67,9 @@ def main() -> None:
     ort.disable_telemetry_events()
     ort.set_default_logger_severity(3)
     print("| Threads | Ours, ms | ONNX Runtime | Its ms | Ratio | Same text |\n|--:|--:|---|--:|--:|---|")
-    for threads, (kind, ending) in ((threads, it) for threads in (1, 2) for it in (("f32", ""), ("int8", "_quantized"))):
+    for threads, (kind, ending) in (
+        (threads, it) for threads in (1, 2) for it in (("f32", ""), ("int8", "_quantized"))
+    ):
         peer, ours, theirs = Peer(ending, threads), [], []
         expected = peer.transcribe(path)
         for _ in range(TURNS):

@@ -21,7 +21,7 @@ class Case:
 
 
 def cases(page: str) -> list[Case]:
-    """Leaves out those marked with a star, which count for no target."""
+    """Leaves out those marked with a star, which count for no mean."""
     found, section = [], ""
     columns: list[int] = []
     for line in page.splitlines():

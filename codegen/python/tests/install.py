@@ -49,7 +49,9 @@ def main() -> None:
         compiles = PROGRAM.format(module="gearsmith", session="compile(sys.argv[1])")
         run(tools / "python", "-c", compiles, model)
         print(f"From nothing to the first result: {time.perf_counter() - start:.0f} s")
-        print(f"A second `compile`: {min(float(run(tools / 'python', '-c', compiles, model)) for _ in range(3)):.0f} ms")
+        print(
+            f"A second `compile`: {min(float(run(tools / 'python', '-c', compiles, model)) for _ in range(3)):.0f} ms"
+        )
 
         run(tools / "pip", "install", "--quiet", "cargo-zigbuild", "ziglang", "auditwheel", "onnxruntime")
         wheel = run(tools / "gearsmith", "build", "--model", model, "--name", "minilm", "--wheel")

@@ -5,11 +5,13 @@ import csv
 import hashlib
 import io
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import unittest
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,6 +20,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime as ort
+from huggingface_hub import hf_hub_download
 
 import gearsmith
 from gearsmith._command import command
@@ -86,3 +89,23 @@ class Models(unittest.TestCase):
         subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "-t", folder, wheel], check=True)
         with mock.patch.object(sys, "path", [str(folder), *sys.path]):
             self.agrees(__import__("tiny_1").InferenceSession())
+
+
+class Manual(unittest.TestCase):
+    """It downloads MiniLM."""
+
+    def blocks(self, page: str, language: str) -> list[str]:
+        return re.findall(f"```{language}\n(.*?)```", (Path(__file__).parents[3] / page).read_text(), re.DOTALL)
+
+    def test_the_readme_and_the_first_walk(self) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            run = partial(subprocess.run, cwd=folder, check=True)
+            run([sys.executable, "-c", *self.blocks("README.md", "python")])
+            Path(folder, "model.onnx").symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+            Path(folder, "minilm.toml").write_text(*self.blocks("docs/start.md", "toml"))
+            for line in re.findall(
+                r"\$ gearsmith ((?:check|build)[^#\n]*)", self.blocks("docs/start.md", "console")[1]
+            ):
+                run([command(), *line.split()])
+            run([sys.executable, "-m", "zipfile", "--extract", *Path(folder, "dist").iterdir(), "."])
+            run([sys.executable, "-c", *self.blocks("docs/start.md", "python")])

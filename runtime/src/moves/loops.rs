@@ -51,6 +51,13 @@ impl<const N: usize> Loops<N> {
         nearest.map_or((1, [0; N]), |index| self.0.remove(index))
     }
 
+    /// A loop of a few turns does not repay a call for it. So one that was taken out changes places with the innermost,
+    /// if that is longer.
+    pub fn instead_of_short(&mut self, taken: Loop<N>) -> Loop<N> {
+        let longer = self.0.last_mut().filter(|next| taken.0 <= 3 && next.0 > taken.0);
+        longer.map_or(taken, |next| std::mem::replace(next, taken))
+    }
+
     /// Where the operands are in each turn.
     pub fn positions(&self, mut at: [*mut u8; N]) -> impl Iterator<Item = [*mut u8; N]> {
         let mut turns: Dims = self.0.iter().map(|_| 0).collect();

@@ -52,7 +52,8 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
         && dtypes.iter().all(|dtype| dtype.is_float() && dtype.has_kernels())
         && !is_plain_copy
     {
-        let (rows, across) = loops.take_nearest(0);
+        let nearest = loops.take_nearest(0);
+        let (rows, across) = loops.instead_of_short(nearest);
         for starts in loops.positions([from.start, to.start]) {
             let [from, to] = [0, 1].map(|side| {
                 let (dtype, size) = (dtypes[side], dtypes[side].size() as isize);
@@ -63,12 +64,7 @@ unsafe fn on_one_thread(isa: Isa, from: &Raw, to: &Raw) {
         }
         return;
     }
-    // A line of a few elements does not repay its call, so the next loop goes inside it.
-    let mut line = (columns, along);
-    if let Some(next) = loops.0.last_mut().filter(|next| columns <= 4 && next.0 > columns) {
-        std::mem::swap(next, &mut line);
-    }
-    let (columns, along) = line;
+    let (columns, along) = loops.instead_of_short((columns, along));
     for [source, target] in loops.positions([from.start, to.start]) {
         // SAFETY: the lines are the innermost loop of the tensors, at one position of the outer ones.
         unsafe { Line::new(from, source, along[0]).copy_to(Line::new(to, target, along[1]), columns) };

@@ -40,4 +40,5 @@ pub fn everywhere() -> Vec<Session> {
 #[doc = include_str!("../../../docs/calling.md")]
 #[doc = include_str!("../../../docs/cuda.md")]
 #[doc = include_str!("../../../docs/kernels.md")]
+#[doc = include_str!("../../../docs/start.md")]
 mod manual {}

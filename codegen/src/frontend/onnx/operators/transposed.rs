@@ -118,8 +118,8 @@ impl<'g> Phases<'g> {
                 (0..phases).flat_map(|phase| (0..taps).rev().map(move |tap| (first + phase + tap * step) as i64));
             w = w.gather(3 + side, w.graph.constant(TensorData::of_ints(DType::I64, vec![phases, taps], picks)))?;
         }
-        // The filters of a phase are neighbours, so that they go to their pixel in one piece.
-        let w = w.permute(&[0, 3, 5, 2, 1, 4, 6])?;
+        // Weights files have the filters in this order.
+        let w = w.permute(&[0, 2, 3, 5, 1, 4, 6])?;
         let w = w.with_dims(0..4, &[Expr::product(&w.shape[..4])])?;
         let [down, across] = [0, 1].map(|side| self.sides[side].pads(runs[side]));
         let window = Window {
@@ -135,8 +135,7 @@ impl<'g> Phases<'g> {
             y = surrounded(y, axis, pads.map(number).each_ref(), y.number(0.0))?;
         }
         let [_, _, down, _, across, filters] = self.shape(runs);
-        let y = y.with_dims(1..2, &[self.w.shape[0].clone(), down, across, self.w.shape[2].clone()])?;
-        y.permute(&[0, 5, 2, 6, 3, 1, 4])?.with_dims(5..7, &[filters])
+        y.with_dims(1..2, &[filters, down, across])?.permute(&[0, 4, 2, 5, 3, 1])
     }
 }
 
