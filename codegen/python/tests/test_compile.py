@@ -71,7 +71,7 @@ class Models(unittest.TestCase):
     def test_errors_name_their_cause(self) -> None:
         refused = self.assertRaisesRegex
         refused(gearsmith.CompileError, "nowhere.onnx", gearsmith.compile, "nowhere.onnx")
-        refused(gearsmith.CompileError, "quantize", gearsmith.compile, self.path, quantise="int8")
+        refused(gearsmith.CompileError, "no key `quantise`", gearsmith.compile, self.path, quantise="int8")
         with mock.patch.dict(os.environ, RUSTC="no-rustc", GEARSMITH_CACHE=str(self.path.with_name("cache"))):
             refused(gearsmith.CompileError, "install Rust from https://rustup.rs", gearsmith.compile, self.path)
 
