@@ -53,18 +53,15 @@ pub(crate) unsafe fn round_row(isa: Isa, row: Plane, size: usize, to: *mut u8) {
 /// Both have so many rows, and those of `to` have that room.
 pub(super) unsafe fn widen_rows(isa: Isa, from: Plane, to: Plane, [count, size]: [usize; 2]) {
     // SAFETY, throughout: each row is in both planes.
+    unsafe { to.pad(count, size) };
     if from.dtype != DType::I8 {
-        unsafe { transfer(isa, from, to, count, size) };
+        return unsafe { transfer(isa, from, to, count, size) };
     }
     for row in 0..count {
-        let floats =
-            unsafe { std::slice::from_raw_parts_mut(to.at(row, 0).start.cast(), size.next_multiple_of(LANES)) };
-        if from.dtype == DType::I8 {
-            let bytes = from.at(row, 0).start.cast::<i8>();
-            let (scale, bytes) = unsafe { (scale_of(bytes, size), std::slice::from_raw_parts(bytes, size)) };
-            floats.iter_mut().zip(bytes).for_each(|(float, &byte)| *float = f32::from(byte) * scale);
-        }
-        floats[size..].fill(0.0);
+        let floats = unsafe { std::slice::from_raw_parts_mut(to.at(row, 0).start.cast(), size) };
+        let bytes = from.at(row, 0).start.cast::<i8>();
+        let (scale, bytes) = unsafe { (scale_of(bytes, size), std::slice::from_raw_parts(bytes, size)) };
+        floats.iter_mut().zip(bytes).for_each(|(float, &byte)| *float = f32::from(byte) * scale);
     }
 }
 

@@ -55,11 +55,11 @@ struct Pixels {
 /// Reads some elements of a convolution's bias, if it has one, into a row that repeats.
 ///
 /// # Safety
-/// It has these elements, and `to` has room for them.
+/// It has these elements, and `to` has room for their panels.
 pub(super) unsafe fn bias(call: &ContractionCall<'_>, filters: Range<usize>, to: *mut f32) -> Option<Plane> {
     let (bias, to) = (call.inputs.get(2)?, Plane::floats(to, 0));
     // SAFETY: `filters` lies within the bias, and `to` has a float for each.
-    unsafe { Matrix::new(bias, [], bias.spec.strides()[0]).read(call.isa, 0..1, filters, to) };
+    unsafe { Matrix::new(bias, [], bias.spec.strides()[0]).read_addend(call.isa, 0..1, filters, to) };
     Some(to)
 }
 

@@ -6,6 +6,7 @@ use gearsmith_core::{DType, Dims};
 
 use super::transfer::transfer;
 use crate::Isa;
+use crate::simd::LANES;
 use crate::tensor::Raw;
 
 /// A matrix with one stride along each side.
@@ -42,6 +43,19 @@ impl Plane {
 
     pub fn is_floats(&self) -> bool {
         self.dtype == DType::F32 && self.column == 1
+    }
+
+    /// Fills some rows of floats up with zeros to whole registers.
+    ///
+    /// # Safety
+    /// They have that room.
+    #[inline]
+    pub unsafe fn pad(self, rows: usize, columns: usize) {
+        let rest = columns.next_multiple_of(LANES) - columns;
+        for row in (0..rows).take_while(|_| rest > 0) {
+            // SAFETY: these floats are in the row's last register.
+            unsafe { self.at(row, columns).start.cast::<f32>().write_bytes(0, rest) };
+        }
     }
 }
 
@@ -130,6 +144,18 @@ impl Matrix {
             let (from, to) = (self.at(run.start, columns.start), to.at(run.start - rows.start, 0));
             // SAFETY: the run's rows are one stride apart in the matrix, and have their places in `to`.
             unsafe { transfer(isa, from, to, run.len(), columns.len()) };
+        }
+    }
+
+    /// Reads the addend of a sum. A guard looks at whole panels, so what earlier work left in the last must not stay.
+    ///
+    /// # Safety
+    /// As for [`Matrix::read`], and `to` has rows of whole panels.
+    pub unsafe fn read_addend(&self, isa: Isa, rows: Range<usize>, columns: Range<usize>, to: Plane) {
+        // SAFETY: `to` has room for the block and for its padding.
+        unsafe {
+            to.pad(rows.len(), columns.len());
+            self.read(isa, rows, columns, to);
         }
     }
 

@@ -318,7 +318,7 @@ impl Family for Products<'_> {
                         Some(_) => (rows.clone(), Plane::floats(biases, STRIP)),
                         None => (rows.clone(), sums),
                     };
-                    unsafe { bias.read(call.isa, rows, columns, to) };
+                    unsafe { bias.read_addend(call.isa, rows, columns, to) };
                     to
                 });
                 let (next, next_half) = if half + 1 < halves { (number, half + 1) } else { (number + 1, 0) };

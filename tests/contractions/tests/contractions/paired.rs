@@ -73,6 +73,20 @@ fn a_row_has_the_same_bits_alone_and_beside_any_others() {
 }
 
 #[test]
+fn the_last_panel_has_the_same_bits_whatever_the_bias_of_the_others() {
+    const FIRST: usize = SIDE / 16 * 16;
+    let mut call = layer(&mut Draw::new(98), 1);
+    let sums = product(&call).data;
+    // Its own bias cancels its sums, so that the guard has them summed again.
+    let [small, large] = [0.0, 100.0].map(|others| {
+        call.operands[1] =
+            Some(tensors::from_fn(F32, &[1, SIDE], |at| if at < FIRST { others } else { -sums[at] as f32 }));
+        call.run(&SESSIONS[0][0], &mut || Layout::Aligned).0.as_slice::<f32>().unwrap()[FIRST..].to_vec()
+    });
+    assert_eq!(small, large);
+}
+
+#[test]
 fn rows_keep_their_digits_however_large_or_small_and_whatever_their_mean() {
     let mut draw = Draw::new(93);
     let layers: [(&'static Entry, [usize; 2]); 2] = [(&paired::ENTRY, [SIDE; 2]), (&paired_deep::ENTRY, [4097, 64])];
