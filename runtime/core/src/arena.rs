@@ -33,7 +33,7 @@ impl Liveness {
         Self((0..values).map(|value| Life { home: (value, 0), bytes: 0, first: 0, last: 0 }).collect())
     }
 
-    /// Values are told in the order of their steps.
+    /// Gives a value a buffer. Writes and reads must be listed in step order.
     pub fn write(&mut self, value: usize, bytes: usize, turn: &Turn) {
         self.0[value] = Life { home: (value, 0), bytes, first: turn.lead, last: turn.until };
     }

@@ -43,7 +43,7 @@ pub(crate) unsafe fn round_row(isa: Isa, row: Plane, size: usize, to: *mut u8) {
             .zip(floats)
             .for_each(|(byte, it)| _ = byte.write((it / scale + WHOLE).to_bits() as u8));
     });
-    // SAFETY: likewise.
+    // SAFETY: the room for the scale follows the bytes.
     unsafe { to.add(size).cast::<f32>().write_unaligned(scale) };
 }
 

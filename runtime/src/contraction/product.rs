@@ -217,7 +217,7 @@ impl<'a> Products<'a> {
         } else {
             for run in self.a.runs(rows.clone()) {
                 let (from, to) = (self.a.at(run.start, 0), start.wrapping_add((run.start - rows.start) * pitch));
-                // SAFETY: likewise.
+                // SAFETY: the run lies in `a`, and the buffer has a row for each of the block.
                 unsafe {
                     copy(
                         &[run.len(), self.depth],
@@ -229,10 +229,10 @@ impl<'a> Products<'a> {
             }
         }
         let strided = Strided { start: spacings.cast_const(), stride: stripes.groups as isize };
-        // SAFETY: likewise.
+        // SAFETY: `places` has the floats that these stripes need.
         let places = unsafe { integer::places(stripes, |_| 0, places) };
         let mut integers = Integers { start, rows: offsets, places, spacings: strided };
-        // SAFETY: likewise.
+        // SAFETY: `spacings` has room for each group of each row.
         common.inspect(|&common| unsafe { integers.space(common, stripes, spacings) });
         Integers { rows: &[], places, start, spacings: integers.spacings }
     }

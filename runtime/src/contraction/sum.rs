@@ -96,7 +96,7 @@ impl Sum<'_> {
                         addend: addend.map(|plane| plane.start.cast_const().cast()),
                     });
                     let widening = Widening { from, terms: done..done + count, panels, to, row };
-                    // SAFETY: likewise.
+                    // SAFETY: the weight has these terms, and `count` is at most the buffer's `depth`.
                     unsafe { (call.integer_kernels().widen)(&widening, call.isa) };
                     if is_one_row {
                         (done, addend) = (done + count, Some(self.sums));

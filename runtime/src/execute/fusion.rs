@@ -41,13 +41,12 @@ impl Program {
             return false;
         };
         let (image, streams) = (before.outputs[0], self.definition.streams);
-        let reads = self.definition.nodes.iter().flat_map(|node| node.inputs).filter(|port| port.0 == image.0);
         *own.own == Move::Pixels { rounds: false }
             && matches!(work.contraction, Contraction::Convolution(it) if it.groups == 1 && it.window.channels_last)
             && work.blocking.path != Path::Depthwise
             && node.inputs[0] == image
             && self.definition.is_intermediate(image.0)
-            && reads.count() == 1
+            && self.readers(image.0).count() == 1
             && streams.get(index - 1) == streams.get(index)
     }
 
@@ -124,7 +123,7 @@ impl Program {
         {
             return false;
         }
-        let (own, reads) = (spec(&image), definition.nodes.iter().flat_map(|node| node.inputs));
+        let own = spec(&image);
         let bands = chain_bands(links.clone().map(|step| spec(&step.node.outputs[0]).shape()));
         let chains = links.clone().count() <= MOST_JOINED
             && definition.is_intermediate(image.0)
@@ -133,7 +132,7 @@ impl Program {
             && own.bytes() >= own.shape()[0] * LEAST_IMAGE
             && links.map(|step| spec(&step.node.inputs[Contraction::PACKED]).bytes()).sum::<usize>() <= MOST_WEIGHTS
             && own.shape()[0] * bands >= threads
-            && reads.filter(|port| port.0 == image.0).count() == 1;
+            && self.readers(image.0).count() == 1;
         self.steps[index].is_fused |= chains;
         self.is_fused_away[image.0] |= chains;
         chains
@@ -156,6 +155,12 @@ impl Program {
         let left = (node.inputs[0].0, spacing, product.transpose_a);
         let &columns = output.shape().last().filter(|_| is_plain)?;
         Some(Joinable { left, columns, strips: blocking.strips(columns), is_gated: product.gated, is_chained })
+    }
+
+    /// The node of each read of a value, in any stage.
+    pub(super) fn readers(&self, value: usize) -> impl Iterator<Item = usize> {
+        let nodes = self.definition.nodes.iter().enumerate();
+        nodes.flat_map(move |(index, node)| node.inputs.iter().filter(move |port| port.0 == value).map(move |_| index))
     }
 
     /// A step, and those that run inside it.

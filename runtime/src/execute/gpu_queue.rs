@@ -19,7 +19,7 @@ pub(crate) struct GpuQueue {
     streams: Vec<Handle>,
     /// By step: its end if it is awaited, or for one on the host, the point at which it may begin.
     events: Vec<Option<Handle>>,
-    /// Where streams part and meet.
+    /// The event by which the other streams begin after the caller's, and end before it goes on.
     junction: Option<Handle>,
     /// By part, once it has been recorded.
     graphs: Vec<Option<Handle>>,

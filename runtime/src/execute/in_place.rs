@@ -44,11 +44,11 @@ impl Program {
         let is_gather =
             |step: &Planned| matches!((&step.work, step.node.as_move()), (Work::Move(_), Some(Move::Gather(_))));
         let mut writer = self.steps.iter().filter(|step| step.node.outputs.iter().any(|port| port.0 == part));
-        let nodes = self.definition.nodes.iter().enumerate();
-        let readers =
-            nodes.flat_map(|(index, node)| node.inputs.iter().filter(|port| port.0 == part).map(move |_| index));
         self.definition.is_intermediate(part)
             && writer.any(|step| is_contraction(step) || is_gather(step))
-            && readers.filter(|&index| !self.steps.get(index).is_some_and(is_contraction)).eq([concatenation])
+            && self
+                .readers(part)
+                .filter(|&index| !self.steps.get(index).is_some_and(is_contraction))
+                .eq([concatenation])
     }
 }

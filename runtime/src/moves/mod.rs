@@ -26,8 +26,7 @@ use crate::threads::Threads;
 use elements::{CHUNK, Line};
 pub(crate) use elements::{Number, find_overflow, floats};
 use pixels::Pixels;
-pub(crate) use transfer::BYTES_PER_THREAD;
-pub(crate) use transfer::{transfer, transfer_to_cache};
+pub(crate) use transfer::{BYTES_PER_THREAD, transfer, transfer_to_cache};
 
 /// The way into this module. Only generated code names it, so a program without moves links none of it.
 pub struct Mover {

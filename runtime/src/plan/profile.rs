@@ -35,7 +35,6 @@ impl Plan {
         for (Planned { node, work, launch, is_fused, .. }, kernel) in program.steps.iter().zip(self.kernels()) {
             lead = if *is_fused { lead } else { costs.len() };
             costs.push(Cost { kernel, bits: 32, units: 1, threads: 1, ..Cost::default() });
-            let is_lead = !is_fused;
             let is_stored = |&value: &usize| program.values[value].is_some() && !program.is_fused_away[value];
             let format = program.definition.format(node, Contraction::PACKED);
             let bytes = |value: usize| {
@@ -67,14 +66,14 @@ impl Plan {
                 }
                 Work::Formula { wiring, frame, tiling, .. } => {
                     cost.operations += Dim::product(&frame.domain) * wiring.profile.cost;
-                    if is_lead {
+                    if !is_fused {
                         let Tiling { outer, axis, inner, tile, batch, threads, .. } = *tiling;
                         let tiles = outer * inner.div_ceil(batch.max(1).into()) * axis.div_ceil(tile.max(1));
                         (cost.units, cost.threads) = (tiles as usize, threads as usize);
                     }
                 }
                 Work::Contraction(work) => {
-                    if is_lead {
+                    if !is_fused {
                         wide.spread(lead, Cost::CORES);
                         [cost.units, cost.threads] = wide.units(lead);
                     }

@@ -3,7 +3,7 @@
 use super::{LANES, Register, Storage};
 
 /// Each lane's own number.
-pub const LANE_NUMBERS: [f32; LANES] =
+const LANE_NUMBERS: [f32; LANES] =
     [0.0, 1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 11.0, 12.0, 13.0, 14.0, 15.0];
 
 /// `Vector::fill_from`, by comparing lane numbers.

@@ -14,8 +14,7 @@ use crate::error::{Result, refuse};
 use crate::execute::{External, Program, Run};
 use crate::signature::{Call, names};
 use crate::tensor::Raw;
-use crate::weights::LOADER;
-use crate::weights::Placed;
+use crate::weights::{LOADER, Placed};
 use crate::workspace::with_slack;
 use crate::{DType, Device, Entry, Input, Session, Tensor, TensorSpec, Workspace, plan};
 
