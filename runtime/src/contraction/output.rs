@@ -25,7 +25,7 @@ pub(super) fn block_for(buffer: *mut f32, columns: &Range<usize>) -> Plane {
 #[derive(Clone, Default)]
 pub(crate) struct Epilogue<'a> {
     pub maps: ArrayVec<Map<'a>, { limits::EPILOGUE }>,
-    /// Those of all maps, in order.
+    /// Those of all maps, in order. Each map's outputs follow its inputs, so the last is the result.
     pub operands: ArrayVec<Operand, { limits::OPERANDS }>,
     /// Whether one of them is the output of an earlier product of the same step, which has the same strips.
     pub is_chained: bool,

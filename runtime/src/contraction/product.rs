@@ -19,7 +19,7 @@ use crate::memory::CACHE_LINE;
 use crate::simd::LANES;
 use crate::tensor::copy;
 
-/// The most products that run as one step.
+/// The most products, or convolutions of a chain, that run as one step.
 pub(crate) const MOST_JOINED: usize = 3;
 
 pub(super) struct Products<'a> {

@@ -275,7 +275,7 @@ impl Planner<'_> {
         let outputs: Vec<Dims> = patterns.infer(&shapes, &sizes).map_err(of_shapes)?;
         node.outputs.iter().zip(&outputs).try_for_each(|(port, shape)| self.define(port.0, shape))?;
         operands.extend(node.outputs.iter().map(|port| Some(port.0)));
-        let (rows, shapes) = (patterns.rows(&outputs[0]), TileWork::shapes(&operands, &self.values));
+        let (rows, shapes) = (patterns.rows(&outputs[0]), TileWork::shapes(&operands, self.values));
         let threads = (kernels[0].count_tiles)(&shapes, rows, &self.hardware).min(self.hardware.cores);
         Ok(TileWork { kernels, operands: operands.clone(), rows, threads })
     }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use gearsmith_core::{Alignment, Arena, DType, Dims, Hardware, Liveness, Move, StepAccess, StreamSchedule, TilingKey};
+use gearsmith_core::{Alignment, Arena, DType, Dims, Hardware, Move, StepAccess, StreamSchedule, TilingKey};
 
 use super::caches::Caches;
-use super::in_place::Placement;
 use super::later::Later;
 use super::planner::Planner;
 use super::{Launch, Needs, Work};
@@ -18,9 +17,6 @@ use crate::workspace::with_slack;
 use crate::{Attribute, Device, Session, TensorSpec, moves};
 
 pub(super) const ABSENT: &str = "no step of this variant reaches an absent input";
-
-/// The bytes for a value that grows with a state. They hold an `i64` for each of 8,192 tokens.
-const LEAST_ROOM: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Program {
@@ -308,57 +304,6 @@ impl Program {
             writes: values(node.outputs, work),
         };
         StreamSchedule::new(&self.steps.iter().enumerate().map(task).collect::<Vec<_>>(), self.values.len(), scheduling)
-    }
-
-    fn place_intermediates(&self, before: &Self, parts: &[Placement]) -> Arena {
-        let (definition, mut lifetimes) = (self.definition, Liveness::new(self.values.len()));
-        let steps = self.steps.iter().zip(&self.stream_schedule.turns);
-        // What a loop holds is written before the stage runs.
-        for (Planned { node, .. }, turn) in steps.clone().skip(before.steps.len()) {
-            if let (Some(Move::Held { .. }), &[(value, _)]) = (node.as_move(), node.outputs) {
-                lifetimes.write(value, self.values[value].as_ref().map_or(0, TensorSpec::bytes), turn);
-                lifetimes.keep(value);
-            }
-        }
-        let is_of_state = !self.caches.rooms.is_empty();
-        let growing = definition.state.filter(|_| is_of_state).map_or(&[][..], |state| state.growing);
-        for (Planned { node, work, .. }, turn) in steps {
-            // A state reads each size on its way through the steps.
-            if !matches!(work, Work::Skipped) || (is_of_state && node.as_move() == Some(&Move::Size)) {
-                node.inputs.iter().for_each(|port| lifetimes.read(port.0, turn));
-            }
-            for &(value, _) in node.outputs.iter().filter(|port| definition.is_intermediate(port.0)) {
-                // A concatenation has its buffer from the first of the parts that lie in it.
-                if let Some(&Placement { part, whole, offset }) =
-                    parts.iter().find(|it| [it.part, it.whole].contains(&value))
-                {
-                    if lifetimes.steps(whole).is_none() {
-                        lifetimes.write(whole, self.spec(whole).bytes(), turn);
-                    }
-                    if value == part {
-                        lifetimes.view(part, whole, offset);
-                    }
-                    continue;
-                }
-                match *work {
-                    Work::View { of, offset } => lifetimes.view(value, of, offset),
-                    Work::Skipped => {}
-                    _ if self.is_fused_away[value] || self.caches.home(value).is_some() => {}
-                    _ if growing.contains(&value) => {
-                        lifetimes.write(value, self.spec(value).bytes().saturating_mul(2).max(LEAST_ROOM), turn);
-                    }
-                    _ => {
-                        let whole = self.concatenations.iter().find(|it| it.values[0] == value).map(|it| &it.whole);
-                        lifetimes.write(value, whole.unwrap_or(self.spec(value)).bytes(), turn);
-                    }
-                }
-            }
-        }
-        definition.nodes[self.steps.len()..]
-            .iter()
-            .flat_map(|node| node.inputs)
-            .for_each(|port| lifetimes.keep(port.0));
-        lifetimes.place(&before.arena, definition.reuse_memory, definition.guard_zones)
     }
 
     pub(super) fn needs_of_steps(&self) -> Needs {
