@@ -72,6 +72,7 @@ pub static FF_GATE_ENTRY: Definition = Definition {
     device_id: None,
     enable_cuda_graph: false,
     tuned: &[],
+    state: None,
     variants: &[
         Variant::new(
             10301,
@@ -377,6 +378,7 @@ pub static SCORES_ENTRY: Definition = Definition {
     device_id: None,
     enable_cuda_graph: false,
     tuned: &[],
+    state: None,
     variants: &[
         Variant::new(
             10305,
