@@ -6,6 +6,7 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use gearsmith_core::{DType, Listed, element_count, limits, widen};
 
 use crate::grid::Grid;
@@ -32,14 +33,15 @@ impl Source {
 pub struct TensorData {
     pub dtype: DType,
     pub shape: Vec<usize>,
-    pub bytes: Vec<u8>,
+    /// They may be a part of a model's file, which is then in memory only once.
+    pub bytes: Bytes,
     /// If its floats were integers in a model.
     pub grid: Option<Rc<Grid>>,
 }
 
 impl TensorData {
     pub(crate) fn new(dtype: DType, shape: Vec<usize>, bytes: Vec<u8>) -> Self {
-        Self { dtype, shape, bytes, grid: None }
+        Self { dtype, shape, bytes: bytes.into(), grid: None }
     }
 
     pub(crate) fn count(&self) -> usize {

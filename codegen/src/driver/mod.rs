@@ -405,8 +405,8 @@ impl Compiled {
     }
 
     /// The weights that a package's sessions have to load.
-    fn external_weights(&self) -> Option<&[u8]> {
-        self.weights.as_ref().filter(|weights| !weights.is_embedded(false)).map(|weights| &weights.bytes[..])
+    fn external_weights(&self) -> Option<&weights::Packed> {
+        self.weights.as_ref().filter(|weights| !weights.is_embedded(false)).map(|weights| &weights.bytes)
     }
 
     fn add_code(&self, output: &mut Output, purpose: Use) {

@@ -67,13 +67,13 @@ impl Native<'_> {
     /// Returns the name of the file, if the library has one beside it.
     fn add_weights(&self, output: &mut Output) -> Option<String> {
         let name = WeightsFile::name(&self.prepared.compiled.library);
-        output.add_weights(&name, self.prepared.weights()?.into());
+        output.add_weights(&name, self.prepared.compiled.external_weights()?.clone());
         Some(name)
     }
 
     /// The report has only the warnings that writing gives.
     fn publish(&self, output: Output, dir: &Path) -> Result<Report, Diagnostics> {
-        let (Prepared { builder, compiled }, mut warnings) = (&self.prepared, Diagnostics::default());
+        let (Prepared { builder, compiled, .. }, mut warnings) = (&self.prepared, Diagnostics::default());
         let files = output.paths().collect::<Vec<_>>().join(", ");
         let outcome = builder.publish(compiled, output, dir, &mut warnings)?;
         Ok(Report { warnings, ..compiled.report(format_args!("; {outcome} `{}`: {files}", dir.display())) })

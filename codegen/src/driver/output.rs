@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
@@ -13,6 +13,7 @@ use walkdir::WalkDir;
 use super::claim::Claim;
 use super::files::{cannot, relative};
 use super::inputs::Inputs;
+use super::weights::Packed;
 use crate::diagnostics::Diagnostics;
 use crate::source::Place;
 
@@ -38,7 +39,21 @@ enum Content {
     Text(String),
     Library(Vec<u8>),
     /// Its format begins with the mark.
-    Weights(Vec<u8>),
+    Weights(Packed),
+}
+
+impl Content {
+    fn write(&self, path: &Path) -> io::Result<()> {
+        match self {
+            Self::Text(text) => fs::write(path, text),
+            Self::Library(bytes) => fs::write(path, bytes),
+            Self::Weights(weights) => {
+                let mut file = BufWriter::new(File::create(path)?);
+                weights.pieces().try_for_each(|piece| file.write_all(&piece))?;
+                file.flush()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,8 +97,8 @@ impl Output {
         self.files.insert(path.into(), Content::Library(bytes));
     }
 
-    pub fn add_weights(&mut self, path: impl Into<String>, bytes: Vec<u8>) {
-        self.files.insert(path.into(), Content::Weights(bytes));
+    pub fn add_weights(&mut self, path: impl Into<String>, weights: Packed) {
+        self.files.insert(path.into(), Content::Weights(weights));
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {
@@ -138,11 +153,8 @@ impl Output {
         for (number, (path, content)) in changed.iter().enumerate() {
             let path = dir.join(path);
             let parent = path.parent().unwrap_or(dir);
-            let bytes = match content {
-                Content::Text(text) => text.as_bytes(),
-                Content::Library(bytes) | Content::Weights(bytes) => bytes,
-            };
-            fs::write(staging.file(number), bytes)
+            content
+                .write(&staging.file(number))
                 .and_then(|()| fs::create_dir_all(parent))
                 .map_err(cannot("write", &path))?;
         }
@@ -190,22 +202,48 @@ pub(super) fn is_marked(bytes: &[u8]) -> bool {
 fn is_ours(path: &Path) -> bool {
     path.extension()
         .is_some_and(|extension| ["rs", "cu", "tera", "toml", "weights"].iter().any(|ours| extension == *ours))
-        && fs::read(path).is_ok_and(|bytes| is_marked(&bytes))
+        && begins_marked(path).unwrap_or(false)
+}
+
+fn begins_marked(path: &Path) -> io::Result<bool> {
+    let first_line = BufReader::new(File::open(path)?).split(b'\n').next().transpose()?;
+    Ok(first_line.is_some_and(|line| is_marked(&line)))
+}
+
+/// Whether a file has just these weights. Neither is ever in memory as a whole.
+fn holds(path: &Path, weights: &Packed) -> io::Result<bool> {
+    let mut file = BufReader::with_capacity(1 << 16, File::open(path)?);
+    for piece in weights.pieces() {
+        let mut rest = &piece[..];
+        while !rest.is_empty() {
+            let read = file.fill_buf()?;
+            let count = read.len().min(rest.len());
+            if count == 0 || read[..count] != rest[..count] {
+                return Ok(false);
+            }
+            file.consume(count);
+            rest = &rest[count..];
+        }
+    }
+    Ok(file.fill_buf()?.is_empty())
 }
 
 fn compare(path: &Path, content: &Content) -> io::Result<Option<Difference>> {
-    let bytes = match fs::symlink_metadata(path) {
+    match fs::symlink_metadata(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(Difference::Missing)),
         Err(error) => return Err(error),
         Ok(metadata) if !metadata.is_file() => return Ok(Some(Difference::Foreign)),
-        Ok(_) => fs::read(path)?,
-    };
+        Ok(_) => {}
+    }
     let is_ours = match content {
         // Git may have changed the line endings.
-        Content::Text(text) if String::from_utf8_lossy(&bytes).replace("\r\n", "\n") == *text => return Ok(None),
-        Content::Library(ours) | Content::Weights(ours) if bytes == *ours => return Ok(None),
-        Content::Text(_) | Content::Weights(_) => is_marked(&bytes),
-        Content::Library(_) => String::from_utf8_lossy(&bytes).contains(LIBRARY_MARK),
+        Content::Text(text) if String::from_utf8_lossy(&fs::read(path)?).replace("\r\n", "\n") == *text => {
+            return Ok(None);
+        }
+        Content::Library(ours) if fs::read(path)? == *ours => return Ok(None),
+        Content::Weights(ours) if holds(path, ours)? => return Ok(None),
+        Content::Text(_) | Content::Weights(_) => begins_marked(path)?,
+        Content::Library(_) => String::from_utf8_lossy(&fs::read(path)?).contains(LIBRARY_MARK),
     };
     Ok(Some(if is_ours { Difference::Stale } else { Difference::Foreign }))
 }

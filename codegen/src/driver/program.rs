@@ -1,5 +1,6 @@
 //! Lays a library out as a package in a cache, for the CLI to build.
 
+use std::cell::OnceCell;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,7 @@ const SOURCES: &str = "sources";
 pub struct Prepared<'a> {
     pub(super) builder: &'a Builder,
     pub(super) compiled: Compiled,
+    weights: OnceCell<Vec<u8>>,
 }
 
 /// A package in a folder that is named after its content.
@@ -49,7 +51,7 @@ impl Builder {
     /// Compiles the spec, for a command that builds it.
     #[doc(hidden)]
     pub fn prepare(&self) -> Result<Prepared<'_>, Diagnostics> {
-        Ok(Prepared { builder: self, compiled: self.compile()? })
+        Ok(Prepared { builder: self, compiled: self.compile()?, weights: OnceCell::new() })
     }
 }
 
@@ -72,9 +74,9 @@ impl Prepared<'_> {
         self.compiled.library.survey(self.builder.folder())
     }
 
-    /// The weights file that the program has to load, if any.
+    /// The weights file that the program has to load, if any. It is a second copy of the weights.
     pub fn weights(&self) -> Option<&[u8]> {
-        self.compiled.external_weights()
+        self.compiled.external_weights().map(|packed| &self.weights.get_or_init(|| packed.to_vec())[..])
     }
 
     pub fn cache(&self) -> CacheOptions {

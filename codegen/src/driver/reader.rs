@@ -55,8 +55,7 @@ impl Files for Reader {
 impl SpecFiles for Reader {
     #[cfg(feature = "onnx")]
     fn model(&mut self, path: &str) -> Result<Rc<crate::frontend::onnx::Model>, String> {
-        let (path, mut beside) =
-            (self.folder.join(path), std::collections::HashMap::<PathBuf, prost::bytes::Bytes>::new());
+        let (path, mut beside) = (self.folder.join(path), std::collections::HashMap::<PathBuf, bytes::Bytes>::new());
         let model = crate::frontend::onnx::Model::parse(read_regular(&path)?, &mut |location| {
             let file = external_data(&path, location)?;
             if !beside.contains_key(&file) {

@@ -5,6 +5,7 @@ mod api;
 pub(crate) mod cuda;
 mod formula;
 mod kernels;
+mod lists;
 mod literals;
 mod tables;
 mod tile;
@@ -39,7 +40,7 @@ pub(crate) fn allowances() -> TokenStream {
 
 pub(crate) enum Item {
     Tokens(TokenStream),
-    /// Calls of macros, which the formatter would mangle.
+    /// What is formatted already, and calls of macros, which the formatter would mangle.
     Lines(String),
 }
 

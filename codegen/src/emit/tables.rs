@@ -6,6 +6,7 @@ use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
 use super::kernels::cuda_kernel_name;
+use super::lists::Lists;
 use super::literals::{attribute, number, option, plain, range, setting, variant};
 use super::{Item, Module};
 use crate::Backend;
@@ -27,23 +28,22 @@ fn constant(symbol: &str, suffix: &str) -> Ident {
 
 pub(super) fn module(lowered: &Lowered) -> Module {
     let pool = &lowered.pool;
-    let mut items = vec![quote!(
+    let mut items = vec![Item::Tokens(quote!(
         use ::gearsmith::__private::*;
         use super::kernels::*;
-    )];
+    ))];
     let entries = lowered.entries.iter().zip(names(lowered));
     items.extend(entries.map(|((entry, variants), name)| definition(pool, entry, variants, &name)));
-    items.extend(pool.tilings.all().iter().map(tiling_type));
-    items.extend(
-        pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields())),
-    );
-    items.extend(pool.blockings.all().iter().map(|Named { name, item }| {
+    let on_gpu =
+        pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields()));
+    let blockings = pool.blockings.all().iter().map(|Named { name, item }| {
         let path = variant("Path", item.path);
         tiling(name, "BLOCKING", "Blocking", Some(quote!(path: #path,)), &item.fields())
-    }));
-    items.extend(pool.wirings.all().iter().map(wiring));
+    });
+    let (tilings, wirings) = (pool.tilings.all().iter().map(tiling_type), pool.wirings.all().iter().map(wiring));
+    items.extend(tilings.chain(on_gpu).chain(blockings).chain(wirings).map(Item::Tokens));
     let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
-    Module { name: "tables", docs, items: items.into_iter().map(Item::Tokens).collect() }
+    Module { name: "tables", docs, items }
 }
 
 fn tiling_type(Named { name, item }: &Named<Tiling>) -> TokenStream {
@@ -65,7 +65,7 @@ fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields
 
 const MOST_INLINE_STEPS: usize = 8;
 
-fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Ident) -> TokenStream {
+fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Ident) -> Item {
     let values = entry.graph.ids().zip(&entry.graph.values).map(|(id, value)| {
         let shape = value.ty.shape.as_ref().filter(|_| value.is_declared || entry.graph.is_external(id));
         let dims: Option<Vec<_>> = shape.map(|dims| dims.iter().map(|dim| extent(dim, value.is_declared)).collect());
@@ -144,12 +144,14 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     };
     let [variants, cuda_variants] = [Backend::Cpu, Backend::Cuda]
         .map(|backend| variants.iter().filter(|variant| variant.backend == backend).map(&mut row).collect::<Vec<_>>());
-    let lists = lists.all().iter().map(|Named { name, item }| {
-        let (name, steps) = (constant(name, "STEPS"), item.iter().map(|each| step(pool, each)));
-        quote!(static #name: &[Step] = &[#(#steps),*];)
-    });
+    let mut long = Lists::default();
+    let lists = Vec::from_iter(lists.all().iter().map(|Named { name, item }| {
+        let (name, steps) = (constant(name, "STEPS"), long.slice(1, item.iter().map(|each| step(pool, each))));
+        quote!(static #name: &[Step] = #steps;)
+    }));
+    let (values, weights, constants) = (long.slice(2, values), long.slice(2, weights), long.slice(2, constants));
 
-    let (text, nodes) = (&entry.name.value, entry.graph.nodes.iter().map(node));
+    let (text, nodes) = (&entry.name.value, long.slice(2, entry.graph.nodes.iter().map(node)));
     let (dtypes, geared) =
         (entry.dtypes.iter().map(|dtype| variant("DType", dtype)), entry.geared.iter().copied().map(number));
     let (inputs, outputs, on_miss) =
@@ -162,18 +164,18 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
     let (scheduling, allow_tf32) = (scheduling(entry.options.scheduling()), entry.options.allow_tf32());
     let prefer_nhwc = entry.options.prefer_nhwc() == Some(true);
     let state = option((!entry.state.is_empty()).then(|| stateful(entry)));
-    quote! {
+    long.item(quote! {
         pub static #name: Definition = Definition {
             name: #text,
             dtypes: &[#(#dtypes),*],
-            values: &[#(#values),*],
+            values: #values,
             inputs: #inputs,
             outputs: #outputs,
-            weights: &[#(#weights),*],
-            constants: &[#(#constants),*],
+            weights: #weights,
+            constants: #constants,
             symbols: &[#(#symbols),*],
             arguments: &[#(#arguments),*],
-            nodes: &[#(#nodes),*],
+            nodes: #nodes,
             geared: &[#(#geared),*],
             gears: &[#(#gears),*],
             choices: &[#(#choices),*],
@@ -193,7 +195,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
             cuda_variants: &[#(#cuda_variants),*],
         };
         #(#lists)*
-    }
+    })
 }
 
 fn stateful(entry: &Entry) -> TokenStream {

@@ -38,6 +38,7 @@ enum Identity {
 }
 
 /// A tensor in the file.
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub name: String,
     pub place: Place,

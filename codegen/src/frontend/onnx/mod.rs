@@ -16,9 +16,9 @@ mod state;
 
 use std::collections::HashMap;
 
+use bytes::Bytes;
 use gearsmith_core::{DType, Listed, element_count, limits};
 use prost::Message;
-use prost::bytes::Bytes;
 
 pub(super) use self::entries::Request;
 use crate::ir::builder::Span;
@@ -122,7 +122,7 @@ impl proto::Tensor {
             shape.filter(|shape| shape.len() <= limits::RANK).and_then(|shape| Some((element_count(&shape)?, shape)));
         let (count, shape) =
             counted.ok_or_else(|| format!("has shape {}, which is past the limits", Listed(&self.dims)))?;
-        let mut bytes = self.raw.to_vec();
+        let mut bytes = Vec::new();
         bytes.extend(self.floats.iter().flat_map(|value| value.to_le_bytes()));
         bytes.extend(self.longs.iter().flat_map(|value| value.to_le_bytes()));
         bytes.extend(self.doubles.iter().flat_map(|value| value.to_le_bytes()));
@@ -130,6 +130,12 @@ impl proto::Tensor {
         let span = narrow(self.dtype.into()).map(|(_, span)| span);
         let bits = if span.is_some() { 4 } else { 8 * dtype.size() };
         bytes.extend(self.ints.iter().flat_map(|value| value.to_le_bytes().into_iter().take(bits.div_ceil(8))));
+        let bytes = if bytes.is_empty() {
+            self.raw.clone()
+        } else {
+            bytes.splice(..0, self.raw.iter().copied());
+            bytes.into()
+        };
         let size = if bits < 8 { count.div_ceil(2) } else { count * (bits / 8) };
         if bytes.len() != size {
             return Err(format!("has {} bytes, but {dtype}{} takes {size}", bytes.len(), Listed(&shape)));
@@ -140,9 +146,10 @@ impl proto::Tensor {
             return Ok(TensorData::of_ints(dtype, shape, integers));
         }
         if cfg!(target_endian = "big") {
-            bytes.chunks_exact_mut(dtype.size()).for_each(<[u8]>::reverse);
+            let swapped = bytes.chunks_exact(dtype.size()).flat_map(|element| element.iter().rev().copied());
+            return Ok(TensorData::new(dtype, shape, swapped.collect()));
         }
-        Ok(TensorData::new(dtype, shape, bytes))
+        Ok(TensorData { dtype, shape, bytes, grid: None })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The messages of ONNX's file format, with the fields that Gearsmith reads.
 
+use bytes::Bytes;
 use prost::Message;
-use prost::bytes::Bytes;
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Model {

@@ -174,7 +174,7 @@ impl<'g> GraphBuilder<'g> {
 
     pub fn shared(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
         let bytes = match &op {
-            Op::Constant(data) => data.bytes.clone(),
+            Op::Constant(data) => data.bytes.to_vec(),
             Op::Known(ints) => format!("{ints:?}").into(),
             Op::Move(_, sizes) => format!("{sizes:?}").into(),
             Op::Kernel(kernel) => format!("{:?}", kernel.settings).into(),

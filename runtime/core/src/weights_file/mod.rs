@@ -89,13 +89,15 @@ fn extent(offset: usize, bytes: usize) -> Option<Range<usize>> {
     Some(offset..offset.checked_add(bytes.checked_next_multiple_of(HEADER)?)?)
 }
 
-/// Adds the header and the index to a file that has each need at its offset.
-pub fn seal<'a>(file: &mut Vec<u8>, needs: impl Iterator<Item = (Need<'a>, usize)>) {
-    let (mut index, mut checksums) = (String::new(), HashMap::new());
-    for (need, offset) in needs {
-        let tensor = &file[offset..][..need.bytes.next_multiple_of(HEADER)];
-        let sum =
-            checksums.entry((offset, need.bytes)).or_insert_with(|| of_blocks(tensor.chunks(BLOCK).map(checksum)));
+/// The checksum of a tensor with its filling.
+pub fn tensor_checksum(tensor: &[u8]) -> u64 {
+    of_blocks(tensor.chunks(BLOCK).map(checksum))
+}
+
+/// The header and the index of a file whose tensors stop at `end`. Each need has its offset and [`tensor_checksum`].
+pub fn header_and_index<'a>(end: usize, needs: impl Iterator<Item = (Need<'a>, usize, u64)>) -> [Vec<u8>; 2] {
+    let mut index = String::new();
+    for (need, offset, sum) in needs {
         let _ = writeln!(
             index,
             "{}\t{}\t{offset}\t{}\t{sum:016x}",
@@ -104,9 +106,15 @@ pub fn seal<'a>(file: &mut Vec<u8>, needs: impl Iterator<Item = (Need<'a>, usize
             need.bytes
         );
     }
-    let numbers = [VERSION, (file.len() + index.len()) as u64, file.len() as u64, checksum(index.as_bytes()), 0];
-    file[..HEADER].copy_from_slice(&header(numbers));
-    file.extend(index.bytes());
+    [header([VERSION, (end + index.len()) as u64, end as u64, checksum(index.as_bytes()), 0]), index.into()]
+}
+
+/// Adds the header and the index to a file that has each need at its offset.
+pub fn seal<'a>(file: &mut Vec<u8>, needs: impl Iterator<Item = (Need<'a>, usize)>) {
+    let sum = |offset, bytes: usize| tensor_checksum(&file[offset..][..bytes.next_multiple_of(HEADER)]);
+    let [header, index] = header_and_index(file.len(), needs.map(|(need, at)| (need, at, sum(at, need.bytes))));
+    file[..HEADER].copy_from_slice(&header);
+    file.extend(index);
 }
 
 /// Checks that a file of `length` bytes that begins so is a whole weights file, and returns the numbers of its header.
