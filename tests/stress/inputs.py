@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy
-from onnx import FunctionProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import FunctionProto, NodeProto, TensorProto, external_data_helper, helper, numpy_helper
 
 Files = dict[str, str | bytes]
 Maker = Callable[[int], Files]
@@ -123,6 +123,32 @@ def product_of_dims(count: int) -> Files:
 def weight(rows: int) -> Files:
     nodes = [node("Reshape", "flat shape", "w"), node("MatMul", "v0 w", "y")]
     return model(nodes, "y", constants={"flat": [0.5] * (rows * 8), "shape": [8, rows]})
+
+
+def heavy(megabytes: int, is_external: bool) -> Files:
+    """Products whose weights take 16 MiB each, and all differ."""
+    count, side = megabytes // 16, 2048
+    stored = [numpy_helper.from_array(numpy.full((side, side), at + 0.5, "f"), f"w{at}") for at in range(count)]
+    beside: Files = {}
+    for tensor in stored if is_external else []:
+        beside[tensor.name] = tensor.raw_data
+        external_data_helper.set_external_data(tensor, tensor.name)
+        tensor.ClearField("raw_data")
+    nodes = [node("MatMul", f"v{at} w{at}", f"v{at + 1}") for at in range(count)]
+    ends = [[helper.make_tensor_value_info(f"v{at}", TensorProto.FLOAT, (1, side))] for at in (0, count)]
+    whole = helper.make_model(helper.make_graph(nodes, "g", ends[0], ends[1], stored), opset_imports=OPSETS)
+    return spec("[model.m]\nonnx = 'm.onnx'") | {"m.onnx": whole.SerializeToString()} | beside
+
+
+def layers(count: int) -> Files:
+    """Each has seven nodes and six small weights."""
+    form = "LayerNormalization v@ g@ b@>n@;MatMul n@ u@>p@;Add p@ c@>q@;Relu q@>r@;MatMul r@ d@>s@;Add s@ e@>t@;"
+    lines = [line.replace(" ", ">", 1).split(">") for line in each(count, form + "Add t@ v@>v$", ";").split(";")]
+    nodes = [node(kind, inputs, outputs) for kind, inputs, outputs in lines]
+    random = numpy.random.default_rng(0)
+    constants = {name: random.random(8).tolist() for name in each(count, "g@ b@ c@ e@ ").split()}
+    constants |= {name: random.random((8, 8)).tolist() for name in each(count, "u@ d@ ").split()}
+    return model(nodes, f"v{count}", constants=constants)
 
 
 def bank(count: int) -> Files:

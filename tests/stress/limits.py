@@ -1,4 +1,5 @@
 """Checks that each limit refuses quickly, and that below the limits time and memory grow in proportion.
+Large models must also stay under a peak of memory.
 
 Usage: limits.py GEARSMITH [WORD...], where the words choose among the cases. Linux only.
 """
@@ -114,6 +115,13 @@ GROWING: dict[str, tuple[Maker, int, bool]] = {
     "unknown variables": (lambda n: kernel(each(n, "let a@ = b@;") + "x"), 1000, False),
 }
 
+# A maker, its size, and the most resident memory that it may take, also when its crate is there already.
+LARGE: dict[str, tuple[Maker, int, int]] = {
+    "1 GiB of weights": (lambda n: inputs.heavy(n, is_external=False), 1024, MEMORY * 3 // 2),
+    "1 GiB of external data": (lambda n: inputs.heavy(n, is_external=True), 1024, MEMORY * 3 // 2),
+    "16,800 nodes": (inputs.layers, 2400, 10**9),
+}
+
 
 @dataclass
 class Cost:
@@ -126,19 +134,27 @@ class Cost:
         return f"{self.seconds:5.2f} s {self.bytes >> 20:4} MiB"
 
 
-def cap() -> None:
+def cap(times: int) -> None:
     for kind, most in [(resource.RLIMIT_AS, MEMORY), (resource.RLIMIT_CPU, MOST_SECONDS), (resource.RLIMIT_CORE, 0)]:
-        resource.setrlimit(kind, (most, most))
+        resource.setrlimit(kind, (most * times, most * times))
 
 
-def generate(gearsmith: Path, files: Files) -> Cost:
-    """GNU time measures, since a child of this process would inherit its peak of memory."""
+def generate(gearsmith: Path, files: Files, runs: int = 1, room: int = 1) -> Cost:
+    """The run with the highest peak, under caps that are `room` times the usual ones."""
     with tempfile.TemporaryDirectory() as folder:
         for name, contents in files.items():
             Path(folder, name).write_bytes(contents.encode() if isinstance(contents, str) else contents)
-        command = ["time", "-o", "cost", "-f", "%U %S %M", os.fspath(gearsmith), "gen", "spec.toml", "--out", "out"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, preexec_fn=cap, check=False)
-        user, system, kib = Path(folder, "cost").read_text().split()[-3:]
+        costs = [measure(gearsmith, folder, room) for _ in range(runs)]
+    return max(costs, key=lambda cost: (cost.status != 0, cost.bytes))
+
+
+def measure(gearsmith: Path, folder: str, room: int) -> Cost:
+    """GNU time measures, since a child of this process would inherit its peak of memory."""
+    command = ["time", "-o", "cost", "-f", "%U %S %M", os.fspath(gearsmith), "gen", "spec.toml", "--out", "out"]
+    done = subprocess.run(
+        command, cwd=folder, capture_output=True, text=True, preexec_fn=lambda: cap(room), check=False
+    )
+    user, system, kib = Path(folder, "cost").read_text().split()[-3:]
     return Cost(done.returncode, float(user) + float(system), int(kib) << 10, done.stderr)
 
 
@@ -161,6 +177,10 @@ def main() -> None:
             growth = max(large.seconds / max(small.seconds, 0.05), large.bytes / small.bytes)
             is_right = small.status == large.status == (0 if is_sound else 1) and growth < MOST_GROWTH
             results.append(report(name, f"{size:6}: {small}; ten times: {large}", is_right, large))
+    for name, (make, size, most) in LARGE.items():
+        if any(word in f"large {name}" for word in words):
+            cost = generate(gearsmith, make(size), runs=2, room=8)
+            results.append(report(name, str(cost), cost.status == 0 and cost.bytes <= most, cost))
     sys.exit(0 if results and all(results) else 1)
 
 
