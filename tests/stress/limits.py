@@ -67,7 +67,6 @@ REFUSED: dict[str, tuple[Maker, int, str]] = {
     "nodes of functions": (inputs.nested_functions, 30, "over the limit of 100000 nodes"),
     "depth of JSON": (lambda n: option_file("modify_mixlist", "[" * n), 1_000_000, "not valid JSON"),
     "a doubled constant": (inputs.doubled_constant, 70, "more than memory can hold"),
-    "a product of dims": (inputs.product_of_dims, 1000, "depends on the data"),
 }
 
 # A maker, its usual size, and whether the input is sound.
@@ -90,6 +89,7 @@ GROWING: dict[str, tuple[Maker, int, bool]] = {
     "model inputs": (inputs.many_inputs, 1000, True),
     "model outputs": (inputs.branches, 1000, True),
     "shape arithmetic": (inputs.shape_arithmetic, 2000, True),
+    "a product of dims": (inputs.product_of_dims, 100, True),
     "a tensor": (lambda n: chain(100, keys=f"gears.n = [{n}]"), 1_000_000, True),
     "a weight": (inputs.weight, 200_000, True),
     "a weight folded again and again": (inputs.rewritten_weight, 100, True),
