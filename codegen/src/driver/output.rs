@@ -240,10 +240,12 @@ fn compare(path: &Path, content: &Content) -> io::Result<Option<Difference>> {
         Content::Text(text) if String::from_utf8_lossy(&fs::read(path)?).replace("\r\n", "\n") == *text => {
             return Ok(None);
         }
-        Content::Library(ours) if fs::read(path)? == *ours => return Ok(None),
         Content::Weights(ours) if holds(path, ours)? => return Ok(None),
         Content::Text(_) | Content::Weights(_) => begins_marked(path)?,
-        Content::Library(_) => String::from_utf8_lossy(&fs::read(path)?).contains(LIBRARY_MARK),
+        Content::Library(ours) => match fs::read(path)? {
+            bytes if bytes == *ours => return Ok(None),
+            bytes => String::from_utf8_lossy(&bytes).contains(LIBRARY_MARK),
+        },
     };
     Ok(Some(if is_ours { Difference::Stale } else { Difference::Foreign }))
 }

@@ -192,9 +192,14 @@ impl ContractionCall<'_> {
     }
 }
 
+/// The most threads that the calls are worth.
+fn worth(calls: &[ContractionCall<'_>]) -> usize {
+    calls.iter().map(|call| call.blocking.threads as usize).sum()
+}
+
 /// How many threads share the work.
 fn parts(calls: &[ContractionCall<'_>], family: &dyn Family, threads: usize) -> usize {
-    threads.min(calls.iter().map(|call| call.blocking.threads as usize).sum()).min(family.units())
+    threads.min(worth(calls)).min(family.units())
 }
 
 /// The units of work of a step, and the most threads that it is worth.
@@ -203,7 +208,7 @@ pub(crate) fn units(calls: &[ContractionCall<'_>]) -> [usize; 2] {
     if !calls[0].output.spec.is_empty() {
         with_family(calls, &mut |family| units = family.units());
     }
-    [units, calls.iter().map(|call| call.blocking.threads as usize).sum()]
+    [units, worth(calls)]
 }
 
 fn bytes(floats: usize) -> usize {

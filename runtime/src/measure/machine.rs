@@ -16,20 +16,14 @@ use crate::{DType, Result, Session, Tensor};
 /// Multiply-adds a second in one turn: of integers of 8 or 16 bits, or else of floats.
 pub fn peak(session: &Session, bits: usize) -> Result<f64> {
     const ENTRIES: Entries<Cell<usize>> = crate::per_isa!(|simd, done: &Cell<usize>| done.set(chains(simd)));
-    let each = AtomicUsize::new(0);
-    let seconds = on_each_thread(session, &|_| {
-        let done = Cell::new(0);
-        // SAFETY: a session's instruction set is supported.
-        unsafe {
-            match bits {
-                8 => IntegerChains::<8>(&done).with_best(session.isa()),
-                16 => IntegerChains::<16>(&done).with_best(session.isa()),
-                _ => ENTRIES.call(session.isa(), &done),
-            }
+    // SAFETY: a session's instruction set is supported.
+    rate(session, &|done| unsafe {
+        match bits {
+            8 => IntegerChains::<8>(done).with_best(session.isa()),
+            16 => IntegerChains::<16>(done).with_best(session.isa()),
+            _ => ENTRIES.call(session.isa(), done),
         }
-        each.store(done.get(), Relaxed);
-    })?;
-    Ok((each.into_inner() * session.threads()) as f64 / seconds)
+    })
 }
 
 /// The same for paired products of floats, or 0 if the session has none.
@@ -38,11 +32,16 @@ pub fn paired_peak(session: &Session) -> Result<f64> {
     if session.pairs().is_none() {
         return Ok(0.0);
     }
+    // SAFETY: a session's instruction set is supported.
+    rate(session, &|done| unsafe { ENTRIES.call(session.isa(), done) })
+}
+
+/// Multiply-adds a second when each thread runs `work`, which says how many it has done.
+fn rate(session: &Session, work: &(dyn Fn(&Cell<usize>) + Sync)) -> Result<f64> {
     let each = AtomicUsize::new(0);
     let seconds = on_each_thread(session, &|_| {
         let done = Cell::new(0);
-        // SAFETY: a session's instruction set is supported.
-        unsafe { ENTRIES.call(session.isa(), &done) };
+        work(&done);
         each.store(done.get(), Relaxed);
     })?;
     Ok((each.into_inner() * session.threads()) as f64 / seconds)
