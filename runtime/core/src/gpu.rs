@@ -8,7 +8,7 @@ use std::fmt;
 use crate::{Bounds, Geometry, Profile};
 
 const WARP: usize = 32;
-/// The most elements of a row that a thread holds in registers.
+/// The most registers in which a thread holds elements of a row.
 const HELD: usize = 32;
 /// The same where rows share a warp, and in any kernel that must serve many shapes the least.
 const FEW_HELD: usize = 8;
@@ -28,7 +28,8 @@ pub enum GpuSchedule {
     Warp(u8),
     /// A block a row, held in registers.
     Block(u8),
-    /// `Block` with the most threads that there can be, which leaves registers for only one input.
+    /// `Block` with 64 registers a thread, which is room for only one input. A thread holds twice as many elements if
+    /// they lie two to a register. Any such row then takes half of an SM, so one block loads while another computes.
     WideBlock(u8),
     /// Blocks sweep a long row. If there are several to a row, each pass is a launch.
     Tiles,
@@ -39,6 +40,11 @@ pub enum GpuSchedule {
 impl GpuSchedule {
     /// The best schedule for one shape.
     pub fn choose(profile: &Profile, geometry: &Geometry) -> Self {
+        Self::with_pack(profile, geometry, Self::Tiles.pack(profile, geometry))
+    }
+
+    /// The same, if a row along the last axis moves in packs of `pack`.
+    fn with_pack(profile: &Profile, geometry: &Geometry, pack: usize) -> Self {
         let Geometry { axis, inner, .. } = *geometry;
         if !profile.reduces {
             // Two loads a thread keep the memory busy, but a small call is quicker spread over more threads.
@@ -48,12 +54,14 @@ impl GpuSchedule {
             return Self::Columns;
         }
         let kinds: [fn(u8) -> Self; 4] = [Self::Narrow, Self::Warp, Self::Block, Self::WideBlock];
-        let holds = |kind: &fn(u8) -> Self| axis <= kind(0).most_lanes() * kind(0).widest().held();
+        let holds = |kind: &fn(u8) -> Self| axis <= kind(1).most_lanes() * kind(1).widest().held();
         let Some(kind) = kinds[..if profile.inputs > 1 { 3 } else { 4 }].iter().copied().find(holds) else {
             return Self::Tiles;
         };
-        let pack = kind(0).pack(profile, geometry);
-        kind(axis.div_ceil(kind(0).lanes(axis)).max(1).next_multiple_of(pack) as u8)
+        // With so little traffic, the input has 16 bits.
+        let is_paired = pack == 8 && profile.traffic <= 4;
+        let lanes = kind(if is_paired { 2 * HELD } else { HELD } as u8).lanes(axis);
+        kind(axis.div_ceil(lanes).max(1).next_multiple_of(pack) as u8)
     }
 
     /// Every schedule and pack that shapes within the bounds can need. Each holds a round number, to serve many.
@@ -62,11 +70,12 @@ impl GpuSchedule {
         let mut found = Vec::new();
         for axis in edges.map(|axis| axis.clamp(least.axis, most.axis)) {
             for (outer, inner) in [(least.outer, least.inner), (most.outer, most.inner)] {
-                let schedule = Self::choose(profile, &Geometry { outer, axis, inner, segment: axis }).rounded();
-                match schedule {
-                    Self::Map(_) | Self::Columns => found.push((schedule, schedule.pack(profile, most))),
-                    _ => found.extend([(schedule, 1), (schedule, profile.pack)]),
-                }
+                found.extend([1, profile.pack].map(|pack| {
+                    match Self::with_pack(profile, &Geometry { outer, axis, inner, segment: axis }, pack).rounded() {
+                        schedule @ (Self::Map(_) | Self::Columns) => (schedule, schedule.pack(profile, most)),
+                        schedule => (schedule, pack),
+                    }
+                }));
             }
         }
         found.sort();
@@ -87,7 +96,7 @@ impl GpuSchedule {
             Self::Narrow(_) => Self::Narrow(FEW_HELD as u8),
             Self::Warp(_) => Self::Warp(HELD as u8),
             Self::Block(_) => Self::Block(HELD as u8),
-            Self::WideBlock(_) => Self::WideBlock(HELD as u8),
+            Self::WideBlock(held) => Self::WideBlock(held.next_multiple_of(HELD as u8)),
             Self::Map(_) | Self::Tiles | Self::Columns => self,
         }
     }
@@ -138,7 +147,7 @@ impl GpuSchedule {
         match self {
             Self::Map(_) | Self::Columns => sharing(self.held()).next_power_of_two(),
             Self::Narrow(_) => sharing(FEW_HELD).next_power_of_two(),
-            Self::Block(_) | Self::WideBlock(_) => sharing(HELD).next_multiple_of(WARP),
+            Self::Block(_) | Self::WideBlock(_) => sharing(self.widest().held()).next_multiple_of(WARP),
             Self::Warp(_) | Self::Tiles => self.most_lanes(),
         }
     }
@@ -270,8 +279,19 @@ mod tests {
             inputs: 1 + bits / 8,
             kept: 0,
             cost: 1,
-            traffic: 8,
+            traffic: if bits & 4 == 0 { 8 } else { 4 },
         })
+    }
+
+    #[test]
+    fn a_wide_row_of_16_bits_leaves_room_for_a_second_block() {
+        let profile = profiles().find(|it| it.reduces && it.inputs == 1 && it.pack == 8).unwrap();
+        for axis in (8200..=32768).step_by(8) {
+            let geometry = Geometry::rows(4096, axis);
+            let schedule = GpuSchedule::choose(&profile, &geometry);
+            let threads = GpuTiling::new(schedule, &profile, &geometry).threads as usize;
+            assert!(2 * threads <= schedule.most_threads() && threads * schedule.held() >= axis, "{axis}");
+        }
     }
 
     #[test]
@@ -296,6 +316,7 @@ mod tests {
                         sweeps || u64::from(lanes) * best.held().max(schedule.held()) as u64 >= tile,
                         "{geometry:?}"
                     );
+                    assert_eq!(lanes, GpuTiling::new(best, &profile, &geometry).lanes, "{geometry:?}");
                     assert!(threads % 32 == 0 && threads % lanes == 0 && threads as usize <= schedule.most_threads());
                 }
             }
