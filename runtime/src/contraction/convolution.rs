@@ -11,7 +11,7 @@ use super::band::Bands;
 use super::integer::{self, Integers, Rounding, Spacing, Stored};
 use super::multiply::{Left, Panels};
 use super::output::{Output, STRIP, Tensors, block_for};
-use super::paired::{Pairing, Scaled};
+use super::paired::Scaled;
 use super::plane::{Matrix, Plane};
 use super::sum::{Right, Sum};
 use super::tile::{Loop, Strided};
@@ -75,12 +75,6 @@ impl<'a> Convolver<'a> {
 
     fn winograd(&self) -> Option<Winograd<'_>> {
         (self.call.blocking.path == Path::Winograd).then_some(Winograd { call: self.call, bands: &self.bands })
-    }
-
-    /// Pairs take a copy of each window, so windows must not overlap much.
-    fn pairing(&self) -> Option<&'a Pairing> {
-        let ([height, width], [down, across]) = (self.bands.kernel, self.bands.window.strides);
-        self.call.pairing.filter(|_| self.winograd().is_none() && height.div_ceil(down) * width.div_ceil(across) <= 16)
     }
 
     fn depth(&self) -> usize {
@@ -200,7 +194,7 @@ impl<'a> Convolver<'a> {
                         Integers { start, rows: offsets, places, spacings: Strided { start: &common, stride: 0 } };
                     integers.space(common, stripes, spacings.cast());
                     (call.integer_kernels().sum)(call, &sum, integers);
-                } else if let Some(pairing) = self.pairing() {
+                } else if let Some(pairing) = self.call.pairing {
                     let scaled = Scaled::new(scaled, self.depth()).at(within.start);
                     if !are_known {
                         scaled.fill(call.isa, (sum.left, lines), pairing);
@@ -227,7 +221,7 @@ impl Family for Convolver<'_> {
         let rows = if winograd.is_some() { pixels } else { pixels.min(self.call.blocking.rows as usize) };
         let (band, [tiles, products]) = (self.bands.floats(), winograd.map_or([0; 2], |winograd| winograd.floats()));
         let Some(stripes) = self.call.stripes else {
-            let tiles = self.pairing().map_or(tiles, |_| pixels.saturating_mul(Scaled::pitch(self.depth())));
+            let tiles = self.call.pairing.map_or(tiles, |_| pixels.saturating_mul(Scaled::pitch(self.depth())));
             return [band, rows * STRIP, STRIP, self.output.spare(), tiles, products, 0, 0];
         };
         let (floats, widened) =

@@ -22,6 +22,16 @@ pub(crate) struct ContractionWork {
     pub over_ranks: bool,
 }
 
+impl ContractionWork {
+    /// Whether it pairs its terms if a weight of this shape allows that. Pairs take a copy of each window of a
+    /// convolution, so its windows must not overlap much.
+    pub fn takes_pairs(&self, weight: &[usize]) -> bool {
+        let Contraction::Convolution(convolution) = self.contraction else { return true };
+        let [down, across] = convolution.window.strides;
+        self.blocking.path != Path::Winograd && weight[2].div_ceil(down) * weight[3].div_ceil(across) <= 16
+    }
+}
+
 impl Program {
     /// Gives `then` the calls of a step on operands that have only shapes.
     fn with_shapes<T>(&self, lead: usize, then: impl FnOnce(&[ContractionCall<'_>]) -> T) -> T {
@@ -102,15 +112,17 @@ impl Program {
             }
             let count = tensors.len() - if tensors[1].spec.dtype() == DType::U8 { 2 } else { 0 };
             let format = self.definition.format(node, Contraction::PACKED);
+            let is_packed = self.definition.is_packed(node);
+            let takes_pairs = is_packed && work.takes_pairs(tensors[2].spec.shape());
             ContractionCall {
                 runner: work.runner,
                 contraction: work.contraction,
                 blocking: &work.blocking,
                 inputs: &tensors[1..count],
                 scale_and_zero: &tensors[count..],
-                is_packed: self.definition.is_packed(node),
+                is_packed,
                 stripes: format.and_then(|format| work.contraction.stripes(tensors[2].spec.shape(), format)),
-                pairing: self.definition.is_packed(node).then(|| pairing(node.inputs[Contraction::PACKED].0)).flatten(),
+                pairing: takes_pairs.then(|| pairing(node.inputs[Contraction::PACKED].0)).flatten(),
                 is_exact,
                 output: &tensors[0],
                 epilogue,

@@ -1,6 +1,5 @@
 //! What each step of a plan has to do, and how long it takes.
 
-use gearsmith_core::contraction::Path;
 use gearsmith_core::{Contraction, Dim, Hardware, Move, Space, Tiling};
 
 use super::buffers::Buffers;
@@ -80,11 +79,10 @@ impl Plan {
                     let weight =
                         node.inputs.get(Contraction::PACKED).and_then(|port| port.0.checked_sub(program.external()));
                     let placed = weight.and_then(|index| self.weights.as_ref()?.get(index));
-                    cost.is_paired |=
-                        placed.is_some_and(|it| it.pairing.is_some()) && work.blocking.path != Path::Winograd;
                     cost.bits = format.filter(|format| format.rounds).map_or(32, |format| format.bits.count().max(8));
                     let shapes: Vec<_> =
                         node.inputs.iter().filter_map(|port| Some(program.values[port.0].as_ref()?.shape())).collect();
+                    cost.is_paired |= placed.is_some_and(|it| it.pairing.is_some()) && work.takes_pairs(shapes[1]);
                     cost.operations +=
                         work.contraction.multiplications(&shapes, program.spec(node.outputs[0].0).shape());
                 }
