@@ -155,7 +155,7 @@ impl<'a> Heads<'a> {
             head[index] = (row / queries % heads) as f32;
             query[index] = (row % queries + self.sizes.keys) as f32 - queries as f32;
         }
-        // SAFETY: `spare` has room for these.
+        // SAFETY: `spare` has a float for each key of a block.
         keys.clone().enumerate().for_each(|(index, key)| unsafe { *spare.add(index) = key as i32 as f32 });
         let slot = |start: *mut f32, row, element| Slot { start: start.cast(), row, element, ..Slot::UNUSED };
         let scores = slot(scores.start.cast(), scores.row, 1);

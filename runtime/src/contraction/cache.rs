@@ -35,7 +35,7 @@ pub(crate) unsafe fn round_row(isa: Isa, row: Plane, size: usize, to: *mut u8) {
     each_part(&mut |_, floats| most = floats.iter().fold(most, |most, it| it.abs().to_bits().max(most)));
     let most = f32::from_bits(most);
     let scale = if most.is_finite() { (most / 127.0).max(f32::MIN_POSITIVE) } else { f32::NAN };
-    // SAFETY: `to` has the room.
+    // SAFETY: `to` is a row of the cache, which has `size` bytes ahead of its scale.
     let bytes = unsafe { std::slice::from_raw_parts_mut(to.cast::<std::mem::MaybeUninit<u8>>(), size) };
     each_part(&mut |first, floats| {
         bytes[first..]

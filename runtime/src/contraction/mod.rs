@@ -172,7 +172,7 @@ impl ContractionCall<'_> {
     /// The operands are valid.
     unsafe fn spacing(&self) -> Option<Spacing> {
         let [scale, zero] = <&[Raw; 2]>::try_from(self.scale_and_zero).ok()?.map(|raw| {
-            // SAFETY: it has one float.
+            // SAFETY: the scale and the zero point are valid tensors of one element each.
             widen(raw.spec.dtype(), unsafe { std::slice::from_raw_parts(raw.start, raw.spec.dtype().size()) })
         });
         Some(Spacing { scale, minus_zero: -i32::from(zero as u8), minus_sum: 0, length: 0.0 })

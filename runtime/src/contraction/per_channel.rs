@@ -74,7 +74,7 @@ impl<'a> PerChannel<'a> {
         }
         let (from, lines) =
             (Plane { dtype, ..Plane::floats(start.cast_mut().cast(), LANES) }, channels.len().div_ceil(LANES) * taps);
-        // SAFETY: both have so many lines.
+        // SAFETY: the packed filters and `buffer` both have a line for each tap of each register of channels.
         unsafe { transfer(self.call.isa, from, Plane::floats(buffer, LANES), lines, LANES) };
         buffer
     }

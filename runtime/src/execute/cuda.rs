@@ -207,7 +207,7 @@ impl KernelParameter {
         }
         if summing > 0 {
             self.pass = u32::MAX;
-            // SAFETY: the same holds for this launch.
+            // SAFETY: the parameter is that of the launches above, with only its pass changed.
             unsafe {
                 gpu.launch(work.functions[alignment], summing as u32, threads, (&raw const self).cast(), stream)
             }?;

@@ -153,7 +153,7 @@ impl GpuQueue {
 /// The driver keeps each of these until the work that uses it has ended.
 impl Drop for GpuQueue {
     fn drop(&mut self) {
-        // SAFETY: they are this GPU queue's.
+        // SAFETY: this queue made each of these handles, and nothing uses them after it is dropped.
         unsafe {
             self.graphs.iter().flatten().for_each(|&graph| self.gpu.destroy_graph(graph));
             self.events.iter().chain([&self.junction]).flatten().for_each(|&event| self.gpu.destroy_event(event));

@@ -43,7 +43,7 @@ impl Pixels {
     /// # Safety
     /// The call's inputs are valid while the result lives.
     pub unsafe fn new(call: &MoveCall<'_>) -> Result<Self> {
-        // SAFETY: each has one float.
+        // SAFETY: the call's inputs are valid, and `floats` reads no more elements than one has.
         let number = |position| unsafe { floats(&(call.input)(position)) }.next().unwrap_or_default() as f32;
         let pixels = Self {
             bytes: (call.input)(0),
@@ -223,7 +223,7 @@ impl Mix<'_> {
     #[inline(always)]
     unsafe fn colour<R: Register>(&self, zero: R, factors: &[[f32; 5]; 3], tap: usize, at: usize) -> [R; 3] {
         let (mut bytes, mut colour) = ([zero; 3], [zero; 3]);
-        // SAFETY: a row has whole registers.
+        // SAFETY: `at` is the start of a register, and each row of `picked` has whole registers.
         each!(i < 3, bytes[i] = unsafe { zero.load(self.picked[tap][i].as_ptr().add(at)) } - zero.splat(factors[i][3]));
         each!(i < 3, {
             let mut sum = zero.splat(factors[i][4]);
@@ -275,7 +275,7 @@ impl SimdFn for Round<'_> {
     #[inline(always)]
     unsafe fn run<S: Simd>(&self, simd: S) {
         let (zero, [scale, point]) = (simd.zero(), self.rounding);
-        // SAFETY: both have so many registers.
+        // SAFETY: the three planes, and the bytes that they become, have `CHUNK` elements each.
         each!(register < 3 * CHUNK / LANES, unsafe {
             let steps = zero.load(self.planes.as_ptr().cast::<f32>().add(register * LANES)) / zero.splat(scale);
             let byte = (steps.round_ties_even() + zero.splat(point)).within(zero, zero.splat(255.0));

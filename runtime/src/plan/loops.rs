@@ -44,7 +44,7 @@ impl Held {
         if let Some(budget) = session.memory_budget().filter(|&budget| bytes > budget) {
             refuse!(Memory, "it holds {bytes} bytes between its turns, over the session's `memory_budget` of {budget}");
         }
-        // SAFETY: the values may be read.
+        // SAFETY: the caller vouches that the values are valid and have been written.
         self.slots.iter_mut().zip(values).try_for_each(|(slot, value)| unsafe { slot.append(value) })
     }
 

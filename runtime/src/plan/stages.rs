@@ -26,7 +26,7 @@ pub(super) struct Stages {
 pub(super) static STAGES: Stages = Stages {
     settle: Plan::settle,
     call: |plan, inputs, outputs| plan.call_in_stages(inputs, outputs, &mut Vec::new()).map(drop),
-    // SAFETY: the inputs are valid.
+    // SAFETY: a binding passes the inputs that it has checked and keeps alive.
     run: |plan, bound| plan.observed(|| unsafe { plan.run_stages(bound, |_, _| true) }).map(drop),
 };
 
@@ -80,7 +80,7 @@ impl Plan {
         let (mut operands, mut copies) = (Vec::new(), Vec::new());
         buffers.check_inputs().and_then(|_| buffers.check_devices(true))?;
         for input in inputs {
-            // SAFETY: the input is borrowed.
+            // SAFETY: `inputs` borrows the elements for the whole call.
             operands.push(input.0.raw.map(|raw| unsafe { raw.brought_to(device, &mut copies) }).transpose()?);
         }
         operands.resize(self.program.external(), None);
@@ -99,7 +99,7 @@ impl Plan {
     /// The operands have the inputs that those stages read: valid, of the plan's shapes, and on its device.
     unsafe fn run_stages(&self, bound: Bound<'_>, runs: fn(&Program, usize) -> bool) -> Result<Shared> {
         let (spares, size) = (self.session.spares(), self.workspace_size().max(1));
-        // SAFETY: the inputs are valid.
+        // SAFETY: the caller vouches for the inputs, and the workspace is lent with the plan's size.
         spares.lend(self.program.device, size, |workspace| unsafe { self.walk(bound, workspace, runs) })
     }
 
@@ -254,6 +254,6 @@ pub(crate) unsafe fn size(from: Option<Raw>) -> Result<Dims> {
 /// Its one `i64`, or 0 if there is none.
 unsafe fn integer(from: Option<Raw>) -> Result<i64> {
     let (Some(from), mut integer) = (from, 0i64) else { return Ok(0) };
-    // SAFETY: both have one `i64`.
+    // SAFETY: `from` is a single `i64`, and so is the local that it is copied to.
     unsafe { from.copy_to(&Raw::new(from.spec.without_gaps(), (&raw mut integer).cast())) }.map(|()| integer)
 }

@@ -173,7 +173,7 @@ impl Drop for Communicator {
     fn drop(&mut self) {
         let may_call = self.is_on_its_thread() && !environment::is_finalized();
         let link = self.link.get_mut().unwrap_or_else(PoisonError::into_inner);
-        // SAFETY: neither is used again.
+        // SAFETY: what is released here belongs to the link, which nothing uses after this drop.
         unsafe {
             if !link.is_lost {
                 ManuallyDrop::drop(&mut link.buffer);

@@ -79,7 +79,7 @@ impl Pool {
         // SAFETY: only the lifetime changes, and every job has ended before this function does.
         let task = unsafe { std::mem::transmute::<*const Task<'_>, *const Task<'static>>(task) };
         for (index, worker) in claimed.iter().enumerate() {
-            // SAFETY: it is claimed.
+            // SAFETY: while a worker is `CLAIMED`, only the thread that claimed it touches its job.
             unsafe { *worker.job.get() = Some(Job { task, part: index + 1, parts, panic: None }) };
             worker.announce(POSTED);
         }
@@ -88,13 +88,13 @@ impl Pool {
         own.run();
         for worker in &claimed {
             if worker.advance(POSTED, CLAIMED) {
-                // SAFETY: it is claimed again.
+                // SAFETY: this thread took the job back before the worker began it.
                 unsafe { worker.run_job() };
             }
         }
         for worker in &claimed {
             worker.wait(|state| state == CLAIMED);
-            // SAFETY: it is claimed.
+            // SAFETY: the worker is `CLAIMED` again, so it has ended its job and no longer touches it.
             own.panic = own.panic.or(unsafe { (*worker.job.get()).take() }.and_then(|job| job.panic));
             worker.state.store(IDLE, SeqCst);
         }

@@ -114,7 +114,7 @@ type Floats = <Portable as Simd>::Register;
 fn lanewise<const N: usize>(registers: [Floats; N], each: impl Fn([i32; N]) -> i32) -> Floats {
     // SAFETY: both types are 16 words, of any bits.
     let words = registers.map(|register| unsafe { transmute::<Floats, [i32; LANES]>(register) });
-    // SAFETY: likewise.
+    // SAFETY: any 16 words are a `Floats`.
     unsafe { transmute::<[i32; LANES], Floats>(array::from_fn(|lane| each(array::from_fn(|at| words[at][lane])))) }
 }
 

@@ -67,7 +67,7 @@ impl State {
                 Some(raw) if raw.device != device && raw.device != Device::Cpu => {
                     refuse!(Device, "`{name}` is on {}, but the state is on {device}", raw.device)
                 }
-                // SAFETY: the input is borrowed.
+                // SAFETY: the caller's view borrows the elements for the whole call.
                 Some(raw) => unsafe { raw.brought_to(device, &mut copies) }?,
             });
         }

@@ -138,7 +138,7 @@ impl Drop for Stream {
 impl Drop for Queue {
     fn drop(&mut self) {
         if let Self::Cuda { gpu, handle, is_owned: true } = *self {
-            // SAFETY: nothing else has it.
+            // SAFETY: an owned stream has this one queue, so this destroys it once.
             unsafe { gpu.destroy_stream(handle) };
         }
     }

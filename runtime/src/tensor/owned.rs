@@ -28,7 +28,7 @@ impl Tensor {
 
     /// A copy on a device. It does not wait for a [`Stream`](crate::Stream) that may still write to this tensor.
     pub fn to(&self, device: Device) -> Result<Self> {
-        // SAFETY: this tensor is borrowed.
+        // SAFETY: `self` keeps its elements alive and unchanged during the copy.
         unsafe { self.raw().copied_to(device) }
     }
 

@@ -52,7 +52,7 @@ impl IntegerKernels {
 
     #[cfg(feature = "compression")]
     pub(super) const fn sparse<const BITS: usize>() -> Self {
-        // SAFETY, throughout: as above.
+        // SAFETY, throughout: the caller of each vouches for its argument and its instruction set.
         Self {
             widen: |widening, isa| unsafe { expand::Of::<BITS>(widening).call(isa) },
             multiply: |multiply, isa| unsafe { multiply::Of::<BITS, true>(multiply).with_best(isa) },
@@ -64,7 +64,7 @@ impl IntegerKernels {
     #[cfg(feature = "compression")]
     pub(super) const SPARSE_FLOATS: Self = Self {
         round: |_, _| unreachable!("floats meet floats"),
-        // SAFETY: as above.
+        // SAFETY: the caller vouches for the widening and the instruction set.
         widen: |widening, isa| unsafe { expand::Of::<32>(widening).call(isa) },
         sum: run,
         multiply: |_, _| unreachable!("floats meet floats"),
@@ -172,7 +172,7 @@ impl Integers<'_> {
                         + count as i32 * common.minus_zero
                 };
                 let minus_sum = -self.places.iter().step_by(stripes.padded / OCTET).map(sum).sum::<i32>();
-                // SAFETY: there is room for it.
+                // SAFETY: `to` has a spacing for each group of each row.
                 unsafe { to.add(index * stripes.groups + group).write(Spacing { minus_sum, ..common }) };
             }
         }
@@ -201,7 +201,7 @@ unsafe fn run(call: &ContractionCall<'_>, sum: &Sum<'_>, left: Integers<'_>) {
         // SAFETY: the panel is one of those that were just summed.
         unsafe { Guard { left, right, sums, is_spoilt: &raw mut is_spoilt }.call(call.isa) };
         let own = Sum { right: Right::Stored(right, buffer), sums, addend: Some(addend), ..*sum };
-        // SAFETY: it is a part of `sum`.
+        // SAFETY: `own` is one panel of `sum`, whose operands the caller vouches for.
         unsafe { own.again(call, &is_spoilt) };
     }
 }

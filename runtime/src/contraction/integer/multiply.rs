@@ -33,7 +33,7 @@ impl<const BITS: usize, const SPARSE: bool> WithDot for Of<'_, BITS, SPARSE> {
 
     unsafe fn with<D: Dot>(&self) {
         let Multiply { left, right: right @ Stored { stripes, .. }, panels, sums, addend } = *self.0;
-        // SAFETY: the panels exist.
+        // SAFETY: `right` has the product's `panels`, and only those are asked about.
         let has_risks = |mut panels: Range<usize>| {
             D::SATURATES && stripes.has_risks() && panels.any(|it| unsafe { Risks::any(right.at(it)) })
         };

@@ -134,7 +134,7 @@ impl GpuOp for AttentionOp {
             let raw = staged.unwrap_or_else(|| Ok(call.input(position)))?;
             inputs[position] = Operand::new(&raw, input.strides(raw.spec.strides(), size));
         }
-        // SAFETY: the same holds for the mask.
+        // SAFETY: the mask and the scratch stay valid until the stream has run the step.
         let staged_mask = self.mask.map(|stage| unsafe { stage.enter(&self.mover, call) }).transpose()?;
         let mask = |mask: Raw| {
             let along = |dim: usize| (dim + mask.spec.shape().len()).checked_sub(4).map_or(0, |dim| step(&mask, dim));

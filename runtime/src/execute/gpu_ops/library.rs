@@ -132,7 +132,7 @@ impl Descriptor {
 
 impl Drop for Descriptor {
     fn drop(&mut self) {
-        // SAFETY: nothing else has it.
+        // SAFETY: a `Descriptor` owns its handle, so this destroys it once.
         unsafe { self.1(self.get()) };
     }
 }
