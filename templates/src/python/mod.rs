@@ -45,6 +45,7 @@ impl fmt::Display for PythonModule {
             include_str!("library.py.tera"),
             include_str!("tensors.py.tera"),
             include_str!("state.py.tera"),
+            include_str!("calls.py.tera"),
             include_str!("session.py.tera"),
             include_str!("inference.py.tera"),
             include_str!("images.py.tera"),
