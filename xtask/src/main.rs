@@ -5,6 +5,7 @@ mod bundle;
 mod install;
 mod layers;
 mod lint;
+mod test;
 
 use std::env;
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use api::Api;
 use bundle::Bundle;
 use clap::Parser;
 use install::Install;
+use test::Test;
 
 /// The published crates, but for the command.
 const LIBRARIES: [&str; 6] =
@@ -40,11 +42,7 @@ enum Chore {
     #[command(disable_help_flag = true)]
     Gen(Arguments),
     /// Runs the tests of the workspace
-    Test {
-        /// Rewrites snapshots, pinned errors, generated pages and the lists in api
-        #[arg(long)]
-        bless: bool,
-    },
+    Test(Test),
     /// Checks formatting, clippy, rustdoc, dependencies and the public API
     Lint,
     /// Compares the crates' public items with the lists in api
@@ -78,11 +76,7 @@ fn main() -> Result<()> {
             run(cargo().args(["run", "--release", "--package", "demo-runner"]))
         }
         Chore::Gen(Arguments { all }) => run(cargo().args(["run", "--package", "xtask-generate", "--"]).args(all)),
-        Chore::Test { bless } => {
-            let blessing = [("GEARSMITH_BLESS", "1"), ("INSTA_UPDATE", "always"), ("TRYBUILD", "overwrite")];
-            run(cargo().args(["test", "--workspace", "--no-fail-fast"]).envs(blessing.into_iter().filter(|_| bless)))?;
-            if bless { Api { bless }.run() } else { Ok(()) }
-        }
+        Chore::Test(test) => test.run(),
         Chore::Bundle(bundle) => bundle.run(),
         Chore::Examples => STANDALONE.into_iter().try_for_each(|(manifest, command)| {
             run(cargo().args(["clippy", "--manifest-path", manifest, "--all-targets", "--", "-D", "warnings"]))?;

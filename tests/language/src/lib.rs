@@ -1,4 +1,6 @@
-//! The kernels that the tests of this crate run. They are here so that they are compiled once, and optimised.
+//! The kernels that the tests of this crate run. They are here so that they are compiled once.
+//!
+//! Optimising the random ones takes minutes, so only `.ci/run --all` does.
 
 pub mod exact_references;
 pub mod graph_kernels;

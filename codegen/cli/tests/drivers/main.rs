@@ -93,10 +93,11 @@ impl Folder {
         self.command(env!("CARGO_BIN_EXE_gearsmith"), line)
     }
 
-    /// It optimises less than for a user, which takes a third of the time.
+    /// It optimises less than for a user, which takes a third of the time. Programs and libraries then share one runtime.
     fn gearsmith_command(&self, line: &str) -> Command {
         let mut command = self.users_command(line);
         command.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "1").env("CARGO_PROFILE_RELEASE_LTO", "off");
+        command.env("CARGO_PROFILE_RELEASE_STRIP", "debuginfo");
         command
     }
 

@@ -4,7 +4,7 @@ use gearsmith::TilingData;
 use gearsmith_core::{AscendHardware, AscendOperand, AscendTiling, DType, Geometry, Profile};
 
 use super::{WARNINGS, has_gcc};
-use crate::{Folder, checkout};
+use crate::{Folder, Outcome, checkout};
 
 #[path = "fixtures/padded.rs"]
 mod padded;
@@ -78,7 +78,8 @@ fn a_users_struct_keeps_its_padding_arrays_and_nesting() {
         .write("ops/src/lib.rs", folder.read("padded.rs"))
         .write("demo.toml", "[op.copy]\nkind = \"copy_rows\"\ninputs.x = [6, 10]");
 
-    folder.gearsmith("gen demo.toml --emit ascend-tiling --out .").succeeds();
+    let mut export = folder.gearsmith_command("gen demo.toml --emit ascend-tiling --out .");
+    Outcome::of(export.env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")).succeeds();
     folder.execute(&format!("g++ -std=c++11 {WARNINGS} padded.cpp -I. -o padded")).succeeds();
     let expected = hex(&padded::tiling(&[&[6, 10]], &gearsmith::Hardware::CPU).to_bytes());
     assert_eq!(folder.execute("./padded").succeeds().stdout, format!("{expected} {expected}"));
