@@ -22,7 +22,11 @@ impl<'a> Tracer<'a> {
         };
         let value = match condition {
             Symbolic::Switch(true) => self.block(&branches.then_branch),
-            Symbolic::Switch(false) => self.eval(otherwise),
+            Symbolic::Switch(false) => {
+                // A pattern that fails may have bound some of its names already.
+                self.scope.truncate(outer);
+                self.eval(otherwise)
+            }
             Symbolic::Poison => Symbolic::Poison,
             condition => {
                 let holds = self.in_branch(&condition, true, |tracer| tracer.block(&branches.then_branch));

@@ -190,7 +190,7 @@ impl<'a> Tracer<'a> {
         let result = self.within_item(sees, |tracer| {
             for (parameter, value) in function.sig.inputs.iter().zip(values) {
                 match parameter {
-                    FnArg::Typed(typed) => tracer.bind(&typed.pat, value),
+                    FnArg::Typed(typed) => tracer.bind_typed(typed, value),
                     FnArg::Receiver(it) => _ = tracer.error(it, "a helper is a free function, and has no `self`"),
                 }
             }

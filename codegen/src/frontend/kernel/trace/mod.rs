@@ -10,6 +10,8 @@ mod integers;
 mod items;
 mod rows;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::cell::OnceCell;
@@ -207,14 +209,16 @@ impl<'a> Tracer<'a> {
         self.bind(&local.pat, value);
     }
 
+    fn bind_typed(&mut self, typed: &syn::PatType, value: Symbolic) {
+        let value = self.annotated(value, &typed.ty);
+        self.bind(&typed.pat, value);
+    }
+
     fn bind(&mut self, pattern: &Pat, value: Symbolic) {
         match (pattern, value) {
             (Pat::Wild(_), _) => {}
             (Pat::Paren(inner), value) => self.bind(&inner.pat, value),
-            (Pat::Type(typed), value) => {
-                let value = self.annotated(value, &typed.ty);
-                self.bind(&typed.pat, value)
-            }
+            (Pat::Type(typed), value) => self.bind_typed(typed, value),
             (Pat::Ident(name), value) if name.by_ref.is_none() && name.subpat.is_none() => {
                 let name = self.places.text(&name.ident).value;
                 self.name(&value, &name);
