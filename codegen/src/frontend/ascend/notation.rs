@@ -87,6 +87,11 @@ impl Notation {
             .map(|index| (index == 1, value.place()))
     }
 
+    /// Whether the format is NHWC, as written or as the framework implies. `None` comes with an error.
+    pub fn is_nhwc(&self, diagnostics: &mut Diagnostics) -> Option<bool> {
+        self.format(None, &mut Report::new(false, diagnostics)).map(|format| format == Format::Nhwc)
+    }
+
     pub(super) fn has_inputs(&self) -> bool {
         self.values.keys().any(|key| key.starts_with("input_shape"))
     }

@@ -120,3 +120,12 @@ fn no_slip_panics() {
         }
     }
 }
+
+#[test]
+fn a_framework_implies_the_format_unless_that_is_written() {
+    let mut notation = Notation::default();
+    for (key, value, is_nhwc) in [("framework", "3", true), ("input_format", "NCHW", false)] {
+        notation.set(key, Text { value: value.into(), place: Place::Nowhere });
+        assert_eq!(notation.is_nhwc(&mut Diagnostics::default()), Some(is_nhwc));
+    }
+}

@@ -59,13 +59,14 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
             .help("a range such as \"17~512\" is one gear, and other shapes still run through the fallback");
         return;
     }
-    let Some((_, first)) = tables.first().filter(|(_, first)| !first.entries.is_empty()) else { return };
+    let Some((_, first)) = tables.iter().find(|(_, table)| !table.entries.is_empty()) else { return };
     let symbols = symbols(first, shapes, diagnostics);
 
     let mut gears = Vec::new();
     for (item, table) in &tables {
         let names = |table: &Table| {
-            table.entries.iter().map(|(name, _)| format!("`{}`", name.value)).collect::<Vec<_>>().join(", ")
+            let names = Vec::from_iter(table.entries.iter().map(|(name, _)| format!("`{}`", name.value)));
+            if names.is_empty() { "nothing".into() } else { names.join(", ") }
         };
         let by_name: HashMap<_, _> = table.entries.iter().map(|(name, sizes)| (&name.value, sizes)).collect();
         let lists = first.entries.iter().map(|(name, _)| by_name.get(&name.value)).collect::<Option<Vec<_>>>();

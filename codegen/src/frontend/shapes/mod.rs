@@ -24,7 +24,7 @@ pub(crate) struct Shapes {
     pub of_outputs: Vec<Symbol>,
     pub geared: Vec<usize>,
     pub gears: Vec<Gear>,
-    /// Whether `input_format` is NHWC.
+    /// Whether `input_format` is NHWC, or `framework` implies that.
     pub channels_last: bool,
 }
 
@@ -70,8 +70,7 @@ pub(crate) fn take_with(
     complete: impl FnOnce(Shapes, &mut Diagnostics) -> Option<Shapes>,
 ) -> Option<Shapes> {
     let errors = diagnostics.errors().count();
-    let format = table.get("input_format").map(|format| &format.kind);
-    let channels_last = matches!(format, Some(Kind::Text(format)) if format.trim().eq_ignore_ascii_case("NHWC"));
+
     let mut first = (!notation.is_empty()).then(|| (&"input_shape", notation.gear_place()));
     for key in Notation::KEYS {
         if let Some(text) = table.take(key).and_then(|value| value.spelled(&format!("`{key}`"), diagnostics)) {
@@ -95,6 +94,7 @@ pub(crate) fn take_with(
         (_, Some(inputs), _) => named(inputs.table("`inputs`", diagnostics)?, diagnostics),
         _ => Shapes::default(),
     };
+    let channels_last = notation.is_nhwc(diagnostics)?;
     let mut shapes = complete(shapes, diagnostics)?;
     if let Some(named_gears) = &named_gears {
         gears::read(named_gears, &mut shapes, diagnostics);
