@@ -2,6 +2,7 @@
 
 use super::values::OptionValue;
 use super::{Label, Options};
+use crate::diagnostics::Diagnostics;
 use crate::span::Span;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,11 +121,29 @@ impl Options {
 
     /// An attribute of `FlashAttention` in `op_attrs`, in lower case.
     pub fn attention_attribute(&self, name: &str) -> Option<String> {
-        let values = self.span("op_attrs")?.split(';').filter_map(|item| {
-            let [fusion, key, value] =
-                item.split(':').map(|part| part.folded().to_lowercase()).collect::<Vec<_>>().try_into().ok()?;
-            (Fusion::Attention.is_called(&fusion) && key == name).then_some(value)
-        });
-        values.last()
+        self.op_attrs().filter_map(of_attention).filter(|(key, _)| key == name).last().map(|(_, value)| value)
     }
+
+    /// Warns of each item of `op_attrs` that no fusion reads.
+    pub fn check_op_attrs(&self, diagnostics: &mut Diagnostics) {
+        for item in self.op_attrs() {
+            if of_attention(item).is_none_or(|(name, _)| !ATTENTION_ATTRIBUTES.contains(&&*name)) {
+                let help = format!("only `FlashAttention` has attributes: `{}`", ATTENTION_ATTRIBUTES.join("`, `"));
+                diagnostics.warning(&item.place(), format!("`{item}` is unknown, and is ignored")).help(help);
+            }
+        }
+    }
+
+    fn op_attrs(&self) -> impl Iterator<Item = Span<'_>> {
+        self.span("op_attrs").into_iter().flat_map(|all| all.split(';')).filter(|item| !item.is_empty())
+    }
+}
+
+const ATTENTION_ATTRIBUTES: [&str; 3] = ["input_layout", "seq_threshold", "inner_precise"];
+
+/// The name and the value of `FlashAttention:name:value`, in lower case.
+fn of_attention(item: Span<'_>) -> Option<(String, String)> {
+    let parts = Vec::from_iter(item.split(':').map(|part| part.folded().to_lowercase()));
+    let [fusion, name, value] = parts.try_into().ok()?;
+    Fusion::Attention.is_called(&fusion).then_some((name, value))
 }

@@ -70,6 +70,7 @@ impl<'a> Request<'a> {
         for Text { value, place } in options.listed_nodes().filter(|name| !nodes.contains(&name.value)) {
             self.diagnostics.warning(place, format!("the model has no node `{value}`"));
         }
+        options.check_op_attrs(self.diagnostics);
         let (mut outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
         let of_state = Vec::from_iter(state.values().filter_map(|slot| slot.1));
         outputs.retain(|name| !of_state.contains(name));

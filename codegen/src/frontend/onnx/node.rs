@@ -1,10 +1,11 @@
 //! A node of a model, as the function of its operator sees it.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
+use std::rc::Rc;
 
 use gearsmith_core::{DType, Listed};
 
-use super::proto::Attribute;
+use super::proto::{Attribute, AttributeType};
 use crate::ir::builder::{Built, GraphBuilder, Span, Tensor};
 use crate::ir::{Expr, Int};
 
@@ -26,14 +27,31 @@ pub(super) struct Node<'a, 'g> {
     pub span_of_result: Cell<Option<Span>>,
     /// Their names, which are empty where one is left out.
     pub outputs: &'a [String],
-    /// Those that the operator has not asked for yet. It must ask for each, so that none is ignored.
-    pub attributes: RefCell<Vec<(&'a str, &'a Attribute)>>,
+    pub attributes: Rc<Attributes<'a>>,
+}
+
+/// The attributes of a node. Its operator must ask for each, so that none is ignored by mistake.
+pub(super) struct Attributes<'a> {
+    pub unread: RefCell<Vec<(&'a str, &'a Attribute)>>,
+    /// The error for the first one that has another type than its operator asked for.
+    pub misfit: OnceCell<String>,
+}
+
+impl<'a> Attributes<'a> {
+    pub fn new(all: Vec<(&'a str, &'a Attribute)>) -> Rc<Self> {
+        Rc::new(Self { unread: all.into(), misfit: OnceCell::new() })
+    }
+
+    fn remove(&self, name: &str) -> Option<&'a Attribute> {
+        let mut unread = self.unread.borrow_mut();
+        unread.iter().position(|(own, _)| *own == name).map(|index| unread.remove(index).1)
+    }
 }
 
 impl<'a, 'g> Node<'a, 'g> {
-    /// The same node with other inputs. It takes over the attributes.
+    /// The same node with other inputs. Both share the attributes.
     pub fn with_inputs(&self, inputs: Vec<Option<Tensor<'g>>>) -> Self {
-        let (spans, attributes) = (self.spans.clone(), self.attributes.take().into());
+        let (spans, attributes) = (self.spans.clone(), self.attributes.clone());
         Self { inputs, spans, span_of_result: Cell::new(None), attributes, ..*self }
     }
 
@@ -63,17 +81,36 @@ impl<'a, 'g> Node<'a, 'g> {
         self.outputs.get(output).is_some_and(|name| !name.is_empty())
     }
 
-    pub fn take(&self, name: &str) -> Option<&'a Attribute> {
-        let mut attributes = self.attributes.borrow_mut();
-        attributes.iter().position(|(own, _)| *own == name).map(|index| attributes.remove(index).1)
+    /// Refuses any input from this position on.
+    pub fn refuse_inputs_from(&self, first: usize) -> Outcome<()> {
+        let given = (first..self.inputs.len()).find(|&position| self.optional(position).is_some());
+        given.map_or(Ok(()), |position| Err(format!("its input {position} is not supported")))
+    }
+
+    /// Accepts attributes that have no bearing on the result.
+    pub fn ignore(&self, names: &[&str]) {
+        names.iter().for_each(|name| _ = self.attributes.remove(name));
+    }
+
+    pub fn take(&self, name: &str, ty: AttributeType) -> Option<&'a Attribute> {
+        let attribute = self.attributes.remove(name)?;
+        if attribute.kind != 0 && !attribute.is(ty) {
+            let wanted = format!("{ty:?}").to_uppercase();
+            _ = self.attributes.misfit.set(format!("its attribute `{name}` must be of type {wanted}"));
+        }
+        Some(attribute)
+    }
+
+    pub fn required(&self, name: &str, ty: AttributeType) -> Outcome<&'a Attribute> {
+        self.take(name, ty).ok_or_else(|| format!("its attribute `{name}` is missing"))
+    }
+
+    pub fn optional_int(&self, name: &str) -> Option<i64> {
+        self.take(name, AttributeType::Int).map(|attribute| attribute.int)
     }
 
     pub fn int(&self, name: &str, default: i64) -> i64 {
-        self.take(name).map_or(default, |attribute| attribute.int)
-    }
-
-    pub fn required(&self, name: &str) -> Outcome<&'a Attribute> {
-        self.take(name).ok_or_else(|| format!("its attribute `{name}` is missing"))
+        self.optional_int(name).unwrap_or(default)
     }
 
     /// A size from 1, in whose arithmetic nothing can overflow.
@@ -81,21 +118,34 @@ impl<'a, 'g> Node<'a, 'g> {
         if (1..1 << 24).contains(&value) { Ok(value as usize) } else { Err(format!("`{name}` cannot be {value}")) }
     }
 
+    /// An attribute that is such a size.
+    pub fn count(&self, name: &str, default: i64) -> Outcome<usize> {
+        self.positive(name, self.int(name, default))
+    }
+
+    pub fn required_count(&self, name: &str) -> Outcome<usize> {
+        self.positive(name, self.required(name, AttributeType::Int)?.int)
+    }
+
     pub fn flag(&self, name: &str, default: bool) -> bool {
         self.int(name, default.into()) != 0
     }
 
+    pub fn optional_float(&self, name: &str) -> Option<f32> {
+        self.take(name, AttributeType::Float).map(|attribute| attribute.float)
+    }
+
     pub fn float(&self, name: &str, default: f32) -> f32 {
-        self.take(name).map_or(default, |attribute| attribute.float)
+        self.optional_float(name).unwrap_or(default)
     }
 
     pub fn list(&self, name: &str) -> Option<&'a [i64]> {
-        self.take(name).map(|attribute| &attribute.ints[..])
+        self.take(name, AttributeType::Ints).map(|attribute| &attribute.ints[..])
     }
 
     /// One of the supported words, of which the first is the default.
     pub fn word(&self, name: &str, words: &[&'static str]) -> Outcome<&'static str> {
-        let Some(text) = self.take(name).map(|attribute| String::from_utf8_lossy(&attribute.text)) else {
+        let Some(text) = self.take(name, AttributeType::String).map(|it| String::from_utf8_lossy(&it.text)) else {
             return Ok(words[0]);
         };
         words
@@ -106,11 +156,12 @@ impl<'a, 'g> Node<'a, 'g> {
     }
 
     pub fn dtype(&self, name: &str) -> Outcome<DType> {
-        super::dtype(self.required(name)?.int.try_into().unwrap_or(0)).map_err(|cause| format!("`{name}` {cause}"))
+        super::dtype(self.required(name, AttributeType::Int)?.int.try_into().unwrap_or(0))
+            .map_err(|cause| format!("`{name}` {cause}"))
     }
 
     pub fn dtype_or(&self, name: &str, default: DType) -> Outcome<DType> {
-        if self.attributes.borrow().iter().any(|it| it.0 == name) { self.dtype(name) } else { Ok(default) }
+        if self.attributes.unread.borrow().iter().any(|it| it.0 == name) { self.dtype(name) } else { Ok(default) }
     }
 
     /// The attribute `dtype`, or else that of the first input.

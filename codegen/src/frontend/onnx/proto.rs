@@ -91,12 +91,31 @@ pub(crate) struct Attribute {
     pub ints: Vec<i64>,
     #[prost(bytes = "vec", repeated, tag = "9")]
     pub texts: Vec<Vec<u8>>,
-    /// The tag of the field that holds its value, less 1.
+    /// An [`AttributeType`], or 0 in the oldest files.
     #[prost(int32, tag = "20")]
     pub kind: i32,
     /// In a function, the attribute of the call that it stands for.
     #[prost(string, tag = "21")]
     pub reference: String,
+}
+
+/// Which field holds the value of an attribute.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum AttributeType {
+    Float = 1,
+    Int,
+    String,
+    Tensor,
+    Graph,
+    Floats,
+    Ints,
+    Strings,
+}
+
+impl Attribute {
+    pub(super) fn is(&self, ty: AttributeType) -> bool {
+        self.kind == ty as i32
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]

@@ -28,6 +28,25 @@ fn one_report_has_every_unsupported_node_and_every_ill_formed_gear() {
 }
 
 #[test]
+fn no_attribute_or_input_is_passed_over() {
+    for (nodes, cause) in [
+        ("y = LeakyRelu x alpha=2", "its attribute `alpha` must be of type FLOAT"),
+        ("y = Softmax x axis=1.0", "its attribute `axis` must be of type INT"),
+        ("y = ReduceMax x axes=1", "its attribute `axes` must be of type INTS"),
+        ("i = Cast x to=7; y = ReduceL2 i gain=2", "its attribute `gain` is not supported"),
+        ("opset 9; y = Clip x 0.0 1.0", "its input 1 is not supported in opset 9"),
+        ("y = Einsum x x equation=abc", "its input 1 is not supported"),
+        (
+            "weight t 8 4; y = com.microsoft::RotaryEmbedding x [0] t t rotary_embedding_dim=4",
+            "`rotary_embedding_dim` is 4, so its tables must have half as many columns",
+        ),
+        ("y = com.microsoft::DynamicQuantizeLSTM x x x _ _ _ _ _ 1.0 0 1.0 0", "where only rank 1 to 3 is supported"),
+    ] {
+        assert_has(&Folder::new(&format!("input x f32 1 2 8; {nodes}; output y f32")).error(""), &[cause]);
+    }
+}
+
+#[test]
 fn shapes_are_folded_as_floats_would_give_them_or_not_at_all() {
     let resized = Folder::new("input x f32 10 9; y = Resize x _ [0.7,0.33333334]; output y f32");
     assert_has(&resized.explain(""), &["y: f32[7, 3]"]);
@@ -59,6 +78,8 @@ fn inputs_must_fit_the_model() {
             "input_shape = 'image:1,3,8,8'\ninput_format = 'NHWC'",
             "`input_format` is NHWC, but the model takes `image` as NCHW",
         ),
+        ("input_format = 'NHCW'", "`NHCW` is not a value of `input_format`"),
+        ("gears = [{}, { batch = [1] }]", "this gear binds nothing"),
         ("gears = { heigth = [8] }", "did you mean `height`?"),
         (
             "gears = { batch = [1], height = [7], width = [8] }",

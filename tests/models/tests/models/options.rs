@@ -100,6 +100,7 @@ fn op_attrs_shape_the_attention() {
             .find(|line| line.contains("flash_attention("))
             .map(String::from)
     };
+    assert_has(&folder.warnings(&format!("{gears}seq_treshold:64'")), &["seq_treshold:64` is unknown, and is ignored"]);
     assert_eq!([64, 65].map(|least| attention(&format!("seq_threshold:{least}")).is_some()), [true, false]);
     for (layout, shape) in
         [("BNSD", "[batch, 4, tokens, 8]"), ("BNSD_BSND", "[batch, tokens, 4, 8]"), ("BSH", "[batch, tokens, 32]")]

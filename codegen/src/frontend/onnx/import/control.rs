@@ -11,7 +11,10 @@ use crate::ir::builder::Tensor;
 use crate::ir::{Expr, Int};
 
 pub(super) fn subgraph<'a>(node: &Node<'a, '_>, name: &str) -> Outcome<&'a proto::Graph> {
-    node.required(name)?.graph.as_ref().ok_or_else(|| format!("its attribute `{name}` is no graph"))
+    node.required(name, proto::AttributeType::Graph)?
+        .graph
+        .as_ref()
+        .ok_or_else(|| format!("its attribute `{name}` is no graph"))
 }
 
 pub(super) fn is_lost(values: &[Named<'_, '_>]) -> bool {

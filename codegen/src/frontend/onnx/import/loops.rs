@@ -41,8 +41,7 @@ impl<'a, 'g> Importer<'a, 'g> {
     }
 
     pub(super) fn scan(&mut self, node: &Node<'a, 'g>, named: &[Named<'a, 'g>]) -> Results<'a, 'g> {
-        let (body, scanned) =
-            (subgraph(node, "body")?, node.positive("num_scan_inputs", node.int("num_scan_inputs", 0))?);
+        let (body, scanned) = (subgraph(node, "body")?, node.count("num_scan_inputs", 0)?);
         let count = named.len().checked_sub(scanned).filter(|_| node.opset > 8);
         let count = count.ok_or("it has too few inputs, or is of opset 8, whose form is not supported")?;
         let [axes, directions, output_axes, output_directions] =

@@ -10,7 +10,8 @@ use std::rc::Rc;
 
 use gearsmith_core::limits;
 
-use super::node::{Node, Outcome, Outputs};
+use super::node::{Attributes, Node, Outcome, Outputs};
+use super::proto::AttributeType;
 use super::scope::{Level, Named, Scope};
 use super::{Model, is_standard, narrow, operators, proto};
 use crate::diagnostics::Diagnostics;
@@ -188,22 +189,13 @@ impl<'a, 'g> Importer<'a, 'g> {
             spans,
             span_of_result,
             outputs: &written.outputs,
-            attributes: attributes.into(),
+            attributes: Attributes::new(attributes),
         };
         self.graph.labels.replace(Rc::new([label.clone()]));
-        let sequence = written.inputs.iter().zip(&named).find(|it| matches!(it.1, Named::Sequence(_)));
-        let tensors = |outputs: Vec<Tensor<'g>>| outputs.into_iter().map(Named::Tensor).collect();
-        let outputs: Vec<_> = match (kernel, kind, sequence) {
-            (None, "If", _) => self.branch(&node)?,
-            (None, "Loop", _) => self.repeat(&node, &named)?,
-            (None, "Scan", _) => self.scan(&node, &named)?,
-            (None, "Identity", Some(_)) => named,
-            (None, ..) if sequences::OPERATORS.contains(&kind) => vec![sequences::import(kind, &node, named.first())?],
-            (_, _, Some((name, _))) => return Err(format!("`{name}` is a sequence, where it needs a tensor")),
-            (Some(kernel), ..) => tensors(mapped(&node, kernel, self.registry, self.options)?),
-            (None, ..) => tensors(operators::import(kind, domain, &node)?),
-        };
-        if let Some((name, _)) = node.attributes.borrow().first() {
+        let outputs = self.outputs_of(written, &node, named);
+        // Any other fault may only follow from that one.
+        let outputs = node.attributes.misfit.get().cloned().map_or(outputs, Err)?;
+        if let Some((name, _)) = node.attributes.unread.borrow().first() {
             return Err(format!("its attribute `{name}` is not supported"));
         }
         self.scope.spans.extend(written.outputs.first().map(String::as_str).zip(node.span_of_result.get()));
@@ -212,6 +204,24 @@ impl<'a, 'g> Importer<'a, 'g> {
                 Err(format!("its output {output} is not supported"))
             }
             _ => Ok(outputs),
+        }
+    }
+
+    /// Hands a node to its operator.
+    fn outputs_of(&mut self, written: &proto::Node, node: &Node<'a, 'g>, named: Vec<Named<'a, 'g>>) -> Results<'a, 'g> {
+        let (kind, tensors) = (&*written.kind, |all: Vec<Tensor<'g>>| all.into_iter().map(Named::Tensor).collect());
+        let sequence = written.inputs.iter().zip(&named).find(|it| matches!(it.1, Named::Sequence(_)));
+        match (self.options.kernel_for(kind), kind, sequence) {
+            (None, "If", _) => self.branch(node),
+            (None, "Loop", _) => self.repeat(node, &named),
+            (None, "Scan", _) => self.scan(node, &named),
+            (None, "Identity", Some(_)) => Ok(named),
+            (None, ..) if sequences::OPERATORS.contains(&kind) => {
+                Ok(vec![sequences::import(kind, node, named.first())?])
+            }
+            (_, _, Some((name, _))) => Err(format!("`{name}` is a sequence, where it needs a tensor")),
+            (Some(kernel), ..) => mapped(node, kernel, self.registry, self.options).map(tensors),
+            (None, ..) => operators::import(kind, &written.domain, node).map(tensors),
         }
     }
 
@@ -274,15 +284,15 @@ fn feeding_products<'a>(nodes: &[&'a proto::Node]) -> HashSet<&'a String> {
 fn mapped<'g>(node: &Node<'_, 'g>, kernel: &Text, registry: &Registry, options: &Options) -> Outputs<'g> {
     let (mut diagnostics, place) = (Diagnostics::default(), &kernel.place);
     let attribute = |(name, it): (&str, &proto::Attribute)| {
-        let kind = match it.kind {
-            1 => Kind::Float(it.float.into()),
-            2 => Kind::Int(it.int.into()),
-            3 => Kind::Text(String::from_utf8_lossy(&it.text).into()),
+        let kind = match it {
+            _ if it.is(AttributeType::Float) => Kind::Float(it.float.into()),
+            _ if it.is(AttributeType::Int) => Kind::Int(it.int.into()),
+            _ if it.is(AttributeType::String) => Kind::Text(String::from_utf8_lossy(&it.text).into()),
             _ => Kind::List(Vec::new()),
         };
         (Text { value: name.into(), place: place.clone() }, crate::document::Value { kind, place: place.clone() })
     };
-    let attrs = Kind::Table(Table { entries: node.attributes.take().into_iter().map(attribute).collect() });
+    let attrs = Kind::Table(Table { entries: node.attributes.unread.take().into_iter().map(attribute).collect() });
     let found = registry.find(kernel, options.load_priority(), &[], &mut diagnostics).and_then(|operator| {
         let attrs = crate::document::Value { kind: attrs, place: place.clone() };
         Some((attributes::settle(&operator, Some(&attrs), &[], place, &mut diagnostics)?.0, operator))

@@ -3,6 +3,7 @@
 use gearsmith_core::{Dim, DimOp};
 
 use crate::frontend::onnx::node::{Node, Outcome, axis};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::frontend::onnx::scope::Named;
 use crate::ir::Expr;
 use crate::ir::builder::{Built, Tensor};
@@ -32,7 +33,7 @@ pub(super) fn import<'a, 'g>(kind: &str, node: &Node<'a, 'g>, first: Option<&Nam
             .ok_or_else(|| format!("a sequence of {} has no place {given}", items.len()))
     };
     match kind {
-        "SequenceEmpty" => _ = node.take("dtype"),
+        "SequenceEmpty" => node.ignore(&["dtype"]),
         "SequenceConstruct" => {
             items = (0..node.inputs.len()).map(|position| node.input(position)).collect::<Outcome<_>>()?
         }
@@ -41,7 +42,10 @@ pub(super) fn import<'a, 'g>(kind: &str, node: &Node<'a, 'g>, first: Option<&Nam
         "SequenceAt" => return Ok(Named::Tensor(items[place(1, 0, items.len())?])),
         "SequenceInsert" => items.insert(place(2, items.len() as i64, items.len() + 1)?, node.input(1)?),
         "SequenceErase" => _ = items.remove(place(1, -1, items.len())?),
-        _ => return joined(&items, node.required("axis")?.int, node.flag("new_axis", false)).map(Named::Tensor),
+        _ => {
+            return joined(&items, node.required("axis", AttributeType::Int)?.int, node.flag("new_axis", false))
+                .map(Named::Tensor);
+        }
     }
     Ok(Named::Sequence(items.into()))
 }

@@ -36,14 +36,15 @@ fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         let new = by_head(node, node.ranked(position, 3..=4)?, "kv_num_heads", key_heads)?;
         node.optional(position + 3).map_or(Ok(new), |_| node.ranked(position + 3, 4..=4)?.concat(&[new], 2))
     };
-    let (k, v, _) = (with_past(1)?, with_past(2)?, node.take("softmax_precision"));
+    let (k, v) = (with_past(1)?, with_past(2)?);
+    node.ignore(&["softmax_precision"]);
     let repeated = |x: Tensor<'g>| {
         let [batch, heads, tokens, size] = [0, 1, 2, 3].map(|dim| x.shape[dim].clone());
         let shape = [batch, heads.clone(), Int::from(&q.shape[1]).over(&heads).size(), tokens, size];
         x.unsqueeze(2, 1)?.expand(&shape)?.with_dims(1..3, &q.shape[1..2])
     };
-    let scale = match node.take("scale") {
-        Some(scale) => q.number(scale.float),
+    let scale = match node.optional_float("scale") {
+        Some(scale) => q.number(scale),
         None => q.number(1.0).over(node.graph.int(&q.shape[3]).cast(DType::F32)?.unary(Unary::Sqrt)?)?,
     };
     let (scores, cap) = (q.matmul(repeated(k)?.transposed()?)?.times(scale)?, node.float("softcap", 0.0));

@@ -13,7 +13,8 @@ use crate::ir::{self, Expr};
 
 impl Windows {
     fn of_weight(node: &Node<'_, '_>, sides: usize) -> Outcome<Self> {
-        let (w, _) = (node.ranked(1, sides + 2..=sides + 2)?, node.take("kernel_shape"));
+        let w = node.ranked(1, sides + 2..=sides + 2)?;
+        node.ignore(&["kernel_shape"]);
         let kernel: Vec<usize> = Expr::all_known(&w.shape[2..]).ok_or("the sides of its weight must be fixed")?;
         Self::new(node, kernel.iter().map(|&side| side as i64).collect(), sides)
     }
@@ -71,7 +72,7 @@ pub(super) fn transposed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 /// Each tap is read between the pixels, and becomes a channel of a pointwise convolution.
 pub(super) fn deformed<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, own, w) = (node.ranked(0, 4..=4)?, Windows::of_weight(node, 2)?, node.input(1)?);
-    let groups = Expr::constant(node.positive("offset_group", node.int("offset_group", 1))?);
+    let groups = Expr::constant(node.count("offset_group", 1)?);
     let images = x.with_dims(0..2, &[x.shape[0].apply(DimOp::Mul, &groups), x.shape[1].apply(DimOp::Div, &groups)])?;
     let [rows, columns] = [0, 1].map(|side| own.taps(x, side, &x.shape[2 + side])?.wanted.as_float()?.transposed());
     let (rows, columns, kernel) = (rows?, columns?, [&images.shape[..1], &w.shape[2..]].concat());

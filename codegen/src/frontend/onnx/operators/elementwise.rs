@@ -189,7 +189,7 @@ fn gelu<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn cast<'g>(node: &Node<'_, 'g>, dtype: DType) -> Outputs<'g> {
     // These concern floats of 8 bits alone.
-    _ = (node.take("saturate"), node.take("round_mode"));
+    node.ignore(&["saturate", "round_mode"]);
     one(node.input(0)?.cast(dtype))
 }
 
@@ -202,7 +202,8 @@ fn bit_cast<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn dropout<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, _, _) = (node.input(0)?, node.take("seed"), node.take("ratio"));
+    let x = node.input(0)?;
+    node.ignore(&["seed", "ratio"]);
     let is_zero = |position: usize| node.optional(position).map(|x| x.is_all(|value| value == 0.0));
     if is_zero(2) == Some(false) && is_zero(1) != Some(true) {
         return Err("it may be in training mode; export the model after `eval()`".into());

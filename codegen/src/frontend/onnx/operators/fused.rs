@@ -6,7 +6,8 @@ use gearsmith_core::{DType, Dim, DimOp, Move};
 use super::Given::{Float, Int};
 use super::Operator;
 use super::attention::by_head;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::frontend::onnx::node::{Node, Outputs, one};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Literal};
 
@@ -32,7 +33,10 @@ pub(super) const OPERATORS: &[Operator] = &[
         }
         let tokens = it.graph.count(&x.shape[x.rank() - 2])?.unsqueeze(0, 1)?;
         let positions = if given.rank() == 2 { given } else { tokens.plus(given.reshape(&[])?)? };
-        _ = it.take("rotary_embedding_dim");
+        let (turned, half) = (it.int("rotary_embedding_dim", 0), it.ranked(2, 2..=2)?.shape[1].known());
+        if turned != 0 && half.is_some_and(|half| turned / 2 != half as i64) {
+            return Err(format!("`rotary_embedding_dim` is {turned}, so its tables must have half as many columns"));
+        }
         one(rotate(it, x, (it.int("num_heads", 0), it.flag("interleaved", false)), 2, positions))
     }),
     ("MultiHeadAttention", "packed inputs, a mask with starts, and a shared cache", multi_head),
@@ -41,7 +45,7 @@ pub(super) const OPERATORS: &[Operator] = &[
         let floats = |at: usize| {
             let weight = it.ranked(at, 3..=3)?;
             let [scale, zero] =
-                [6, 7].map(|first| it.input(first + 2 * at).and_then(|x| x.unsqueeze(1, 3 - x.rank().clamp(1, 3))));
+                [6, 7].map(|first| it.ranked(first + 2 * at, 1..=3).and_then(|x| x.unsqueeze(1, 3 - x.rank())));
             let linear = super::linear::Linear { scale: scale?, zero: Some(zero?), blocked: None };
             linear.dequantize(weight, it.span(at)?, false)?.permute(&[0, 2, 1]).map(Some)
         };
@@ -65,10 +69,12 @@ fn product<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 fn activation<'g>(node: &Node<'_, 'g>, x: Tensor<'g>) -> Built<'g> {
     const KINDS: &[&str] =
         &["Identity", "Relu", "LeakyRelu", "Tanh", "Sigmoid", "HardSigmoid", "Clip", "Elu", "Softplus", "Softsign"];
-    let (kind, listed) =
-        (node.word("activation", KINDS)?, node.take("activation_params").map_or(&[][..], |it| &it.floats));
+    let (kind, listed) = (
+        node.word("activation", KINDS)?,
+        node.take("activation_params", AttributeType::Floats).map_or(&[][..], |it| &it.floats),
+    );
     let parameter = |(index, name): (usize, &'static str)| {
-        let own = node.take(&format!("activation_{name}")).map(|it| it.float).or(listed.get(index).copied());
+        let own = node.optional_float(&format!("activation_{name}")).or(listed.get(index).copied());
         own.map(|value| (name, Float(value)))
     };
     match (kind, listed) {
@@ -94,11 +100,6 @@ fn rotate<'g>(
     node.call("RotaryEmbedding", [x, cosines, sines, positions], &given)
 }
 
-fn refuse_from(node: &Node<'_, '_>, first: usize) -> Outcome<()> {
-    let given = (first..node.inputs.len()).find(|&position| node.optional(position).is_some());
-    given.map_or(Ok(()), |position| Err(format!("its input {position} is not supported")))
-}
-
 /// Standard attention, on heads. Its result has those side by side.
 fn attend<'g>(node: &Node<'_, 'g>, [q, k, v]: [Tensor<'g>; 3], masks: Vec<Tensor<'g>>, softcap: f32) -> Built<'g> {
     let mask = masks.into_iter().map(Ok).reduce(|a: Built<'g>, b| a?.plus(b?)).transpose()?;
@@ -112,7 +113,7 @@ fn attend<'g>(node: &Node<'_, 'g>, [q, k, v]: [Tensor<'g>; 3], masks: Vec<Tensor
 }
 
 fn multi_head<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    refuse_from(node, 8)?;
+    node.refuse_inputs_from(8)?;
     let (graph, heads, mut first) = (node.graph, node.int("num_heads", 0), Expr::default());
     let mut part = |position: usize| {
         let x = node.ranked(position, 3..=3 + usize::from(position > 0))?;
@@ -143,13 +144,12 @@ fn multi_head<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 /// Each sequence has its new keys right after its old ones, in a cache that may be longer.
 fn grouped<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    refuse_from(node, 11)?;
+    node.refuse_inputs_from(11)?;
     if node.int("smooth_softmax", 0) > 0 {
         return Err("`smooth_softmax` is not supported".into());
     }
     let (graph, x) = (node.graph, node.ranked(0, 3..=3)?);
-    let [heads, key_heads] =
-        ["num_heads", "kv_num_heads"].map(|name| node.positive(name, node.int(name, 0)).map(|it| it as i64));
+    let [heads, key_heads] = ["num_heads", "kv_num_heads"].map(|name| node.count(name, 0).map(|it| it as i64));
     let (heads, key_heads, tokens, total) = (heads?, key_heads?, &x.shape[1], node.size(6)?);
     let part = |position: usize, first: i64, count: i64| match node.optional(1) {
         Some(_) => by_head(node, node.ranked(position, 3..=3)?, "num_heads", count),

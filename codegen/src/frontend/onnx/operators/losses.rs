@@ -19,8 +19,8 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn loss<'g>(node: &Node<'_, 'g>, logarithms: Tensor<'g>) -> Built<'g> {
     let labels = node.ranked(1, logarithms.rank() - 1..=logarithms.rank() - 1)?.cast(DType::I64)?;
-    let is_ignored = match node.take("ignore_index") {
-        Some(label) => labels.combine(Integer::Equal, node.graph.int(label.int))?,
+    let is_ignored = match node.optional_int("ignore_index") {
+        Some(label) => labels.combine(Integer::Equal, node.graph.int(label))?,
         None => labels.less(labels)?,
     };
     let ([zero, one], labels) =

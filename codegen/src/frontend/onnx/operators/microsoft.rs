@@ -21,8 +21,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("QLinearSigmoid", "", |it| unary(it, "Sigmoid")),
     ("QLinearLeakyRelu", "", |it| unary(it, "LeakyRelu")),
     ("QLinearSoftmax", "", |it| {
-        let inner = Node { opset: it.int("opset", it.opset), ..it.with_inputs(it.inputs.clone()) };
-        unary(&inner, "Softmax").inspect(|_| it.attributes.swap(&inner.attributes))
+        unary(&Node { opset: it.int("opset", it.opset), ..it.with_inputs(it.inputs.clone()) }, "Softmax")
     }),
     ("QLinearAveragePool", "", |it| unary(it, "AveragePool")),
     ("QLinearGlobalAveragePool", "", |it| unary(it, "GlobalAveragePool")),
@@ -110,7 +109,7 @@ fn middle<'g>(node: &Node<'_, 'g>, bits: usize) -> (Tensor<'g>, [i32; 2]) {
 }
 
 fn in_blocks<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let [depth, columns, block] = ["K", "N", "block_size"].map(|name| node.positive(name, node.required(name)?.int));
+    let [depth, columns, block] = ["K", "N", "block_size"].map(|name| node.required_count(name));
     let (depth, columns, block, bits) = (depth?, columns?, block?, bits(node)?);
     if node.optional(4).is_some() {
         return Err("its input `g_idx` is not supported".into());
@@ -136,8 +135,7 @@ fn gather<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (mut table, scale, mut zero, bits) = (node.input(0)?, node.input(2)?, node.optional(3), bits(node)?);
     let [along, gathered] =
         [("quantize_axis", 1), ("gather_axis", 0)].map(|(name, default)| axis(node.int(name, default), table.rank()));
-    let (blocked, mut span) =
-        (Some((along?, node.positive("block_size", node.int("block_size", 128))?)), node.span(0)?);
+    let (blocked, mut span) = (Some((along?, node.count("block_size", 128)?)), node.span(0)?);
     if span == [0, 255] {
         let constant = |x: Tensor<'g>| x.fixed_shape().ok_or_else(|| format!("`{}` must be a constant", x.name()));
         let (mut shape, (middle, own)) = (constant(table)?, middle(node, bits));

@@ -26,7 +26,7 @@ mod trigonometry;
 mod upgrades;
 mod windows;
 
-use super::node::{Node, Outputs};
+use super::node::{Attributes, Node, Outputs};
 use super::proto::Attribute;
 use crate::ir::builder::{Built, Tensor};
 
@@ -74,10 +74,7 @@ impl<'g> Node<'_, 'g> {
 
     /// The results of a standard operator that has its attributes, but these inputs.
     fn forward(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Outputs<'g> {
-        let node = self.with_inputs(inputs);
-        let outputs = find(kind, "").expect("it is a standard operator")(&node);
-        self.attributes.swap(&node.attributes);
-        outputs
+        find(kind, "").expect("it is a standard operator")(&self.with_inputs(inputs))
     }
 
     fn as_if(&self, kind: &str, inputs: Vec<Option<Tensor<'g>>>) -> Built<'g> {
@@ -107,7 +104,7 @@ impl<'g> Node<'_, 'g> {
             spans: vec![None; N],
             span_of_result: None.into(),
             outputs: &self.outputs[..1],
-            attributes: Vec::from_iter(given.iter().map(|it| it.0).zip(&attributes)).into(),
+            attributes: Attributes::new(given.iter().map(|it| it.0).zip(&attributes).collect()),
         };
         Ok(find(kind, "").expect("it is a standard operator")(&node)?[0])
     }

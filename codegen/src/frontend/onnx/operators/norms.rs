@@ -29,12 +29,13 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn epsilon(node: &Node<'_, '_>) -> Literal {
-    _ = node.take("stash_type");
+    node.ignore(&["stash_type"]);
     Literal::Float(node.float("epsilon", 1e-5))
 }
 
 fn batch_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, _) = (node.ranked(0, 2..=8)?, node.take("momentum"));
+    let x = node.ranked(0, 2..=8)?;
+    node.ignore(&["momentum"]);
     if node.flag("training_mode", false) {
         return Err("it is in training mode; export the model after `eval()`".into());
     }
@@ -55,7 +56,7 @@ fn instance_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn group_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, groups) = (node.ranked(0, 2..=8)?, node.positive("num_groups", node.required("num_groups")?.int)?);
+    let (x, groups) = (node.ranked(0, 2..=8)?, node.required_count("num_groups")?);
     // Before opset 21, there is a scale and a shift for each group.
     let for_channels = |position| {
         let (own, groups) = (node.ranked(position, 1..=1)?, Expr::constant(groups));
@@ -95,7 +96,7 @@ fn lp_norm<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn across_channels<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, size) = (node.ranked(0, 2..=8)?.as_float()?, node.positive("size", node.required("size")?.int)?);
+    let (x, size) = (node.ranked(0, 2..=8)?.as_float()?, node.required_count("size")?);
     if size > 4096 {
         return Err(format!("its `size` is {size}, over the limit of 4096"));
     }

@@ -7,6 +7,7 @@ use gearsmith_core::{Contraction, Dim, DimOp, Move};
 use super::Operator;
 use super::reductions::sum;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::Expr;
 use crate::ir::builder::{Built, Tensor};
 
@@ -45,7 +46,7 @@ struct Indexed<'g> {
 }
 
 fn einsum<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let equation = String::from_utf8_lossy(&node.required("equation")?.text).replace(' ', "");
+    let equation = String::from_utf8_lossy(&node.required("equation", AttributeType::String)?.text).replace(' ', "");
     let (left, right) = equation.split_once("->").map_or((&*equation, None), |(left, right)| (left, Some(right)));
     let operand = |(position, term): (usize, &str)| {
         let tensor = node.input(position)?;
@@ -57,6 +58,7 @@ fn einsum<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         }
     };
     let operands = left.split(',').enumerate().map(operand).collect::<Outcome<Vec<_>>>()?;
+    node.refuse_inputs_from(operands.len())?;
     let all: Vec<u8> = operands.iter().flat_map(|operand| operand.letters.clone()).collect();
     let hidden =
         all.iter().filter(|letter| letter.is_ascii_digit()).max().map_or(0, |digit| usize::from(digit - b'0') + 1);

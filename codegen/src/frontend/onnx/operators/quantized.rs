@@ -49,7 +49,8 @@ fn linear<'g>(node: &Node<'_, 'g>) -> Outcome<Linear<'g>> {
 }
 
 pub(super) fn quantize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, code, _) = (node.input(0)?, node.int("output_dtype", 0), node.take("saturate"));
+    let (x, code) = (node.input(0)?, node.int("output_dtype", 0));
+    node.ignore(&["saturate"]);
     let span = match (node.optional(2), code) {
         (Some(_), _) => node.span(2)?,
         (None, 0 | 2) => UNSIGNED,

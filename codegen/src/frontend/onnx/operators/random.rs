@@ -7,6 +7,7 @@ use gearsmith_core::{DType, Move};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::builder::Built;
 use crate::ir::dag::Unary::{Cos, Ln, Sqrt};
 use crate::ir::{Expr, Op};
@@ -20,12 +21,13 @@ pub(super) const OPERATORS: &[Operator] = &[
 ];
 
 fn shape(node: &Node<'_, '_>) -> Outcome<Vec<Expr>> {
-    let given = || node.required("shape")?.ints.iter().map(|&dim| node.graph.size(&dim.into())).collect();
+    let given =
+        || node.required("shape", AttributeType::Ints)?.ints.iter().map(|&dim| node.graph.size(&dim.into())).collect();
     node.optional(0).map_or_else(given, |x| Ok(x.shape.clone()))
 }
 
 fn draw<'g>(node: &Node<'_, 'g>, shape: &[Expr]) -> Built<'g> {
-    _ = node.take("seed");
+    node.ignore(&["seed"]);
     let own = Move::Algorithm(Algorithm::Random { number: node.graph.draws.replace(node.graph.draws.get() + 1) });
     node.graph.add(Op::Move(own, shape.into()), &[], DType::F32)
 }

@@ -5,6 +5,7 @@ use gearsmith_core::{Contraction, DType, Dim, DimOp, Move};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outputs};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::Expr;
 use crate::ir::builder::Tensor;
 
@@ -22,11 +23,11 @@ pub(super) const OPERATORS: &[Operator] = &[
 fn layer<'g>(node: &Node<'_, 'g>, mut cell: Recurrence) -> Outputs<'g> {
     let (graph, is_batch_first) = (node.graph, node.flag("layout", false));
     let direction = node.word("direction", &["forward", "reverse", "bidirectional"])?;
-    let given = node.take("activations").map_or(&[][..], |it| &it.texts);
+    let given = node.take("activations", AttributeType::Strings).map_or(&[][..], |it| &it.texts);
     let are = |usual: &[&str]| {
         given.iter().zip(usual.iter().cycle()).all(|(own, usual)| own.eq_ignore_ascii_case(usual.as_bytes()))
     };
-    _ = ["hidden_size", "activation_alpha", "activation_beta"].map(|name| node.take(name));
+    node.ignore(&["hidden_size", "activation_alpha", "activation_beta"]);
     match cell {
         Recurrence::Lstm if are(&["Sigmoid", "Tanh", "Tanh"]) => {}
         Recurrence::Gru { .. } if are(&["Sigmoid", "Tanh"]) => {}

@@ -99,7 +99,8 @@ fn extreme_index<'g>(node: &Node<'_, 'g>, largest: bool) -> Outputs<'g> {
 }
 
 fn top_k<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let (x, axis, largest, _) = (node.input(0)?, node.axis(-1)?, node.flag("largest", true), node.take("sorted"));
+    let (x, axis, largest) = (node.input(0)?, node.axis(-1)?, node.flag("largest", true));
+    node.ignore(&["sorted"]);
     let indexes = x.moved(Move::Top { axis, largest, last: false }, &[], &[node.size(1)?])?;
     Ok(vec![x.moved(Move::Gather(Indexing::Elements(axis)), &[indexes], &[])?, indexes])
 }

@@ -123,7 +123,7 @@ fn roi_align<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         regions.times(node.float("spatial_scale", 1.0))?.minus(if is_half { 0.5 } else { 0.0 })?.unsqueeze(2, 4)?;
     let (mut sides, mut samples, is_max) = (Vec::new(), graph.float(1.0), node.word("mode", &["avg", "max"])? == "max");
     for (side, name) in ["output_height", "output_width"].into_iter().enumerate() {
-        let (bins, start) = (node.positive(name, node.int(name, 1))?, corners.at(1, 1 - side)?);
+        let (bins, start) = (node.count(name, 1)?, corners.at(1, 1 - side)?);
         let extent = corners.at(1, 3 - side)?.minus(start)?;
         let bin = if is_half { extent } else { extent.combine(Integer::Max, 1.0)? }.over(bins as f32)?;
         let (each, most) = if ratio > 0 {

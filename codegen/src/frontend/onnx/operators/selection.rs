@@ -25,7 +25,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 
 fn along_or_flat<'g>(node: &Node<'_, 'g>) -> Outcome<(Tensor<'g>, usize)> {
     let x = node.input(0)?;
-    node.take("axis").map_or_else(|| Ok((x.flat()?, 0)), |given| Ok((x, axis(given.int, x.rank())?)))
+    node.optional_int("axis").map_or_else(|| Ok((x.flat()?, 0)), |given| Ok((x, axis(given, x.rank())?)))
 }
 
 /// For each dim of a shape, where some of its elements lie. Each list gets a dim of 1 at `new`.

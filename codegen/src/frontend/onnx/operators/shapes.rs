@@ -5,6 +5,7 @@ use gearsmith_core::{DType, Dim, DimOp, Listed};
 
 use super::Operator;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::builder::{Built, Tensor, check_length};
 use crate::ir::dag::Unary;
 use crate::ir::{Expr, Int};
@@ -31,7 +32,7 @@ pub(super) const OPERATORS: &[Operator] = &[
 fn constant<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let floats = |shape, values: &[f32]| TensorData::of_floats(DType::F32, shape, values.iter().copied());
     let ints = |shape, values: &[i64]| TensorData::of_ints(DType::I64, shape, values.iter().copied());
-    let data = match node.attributes.borrow_mut().pop() {
+    let data = match node.attributes.unread.borrow_mut().pop() {
         Some(("value", it)) => {
             it.tensor.as_ref().ok_or("its value is no tensor")?.data().map_err(|cause| format!("its value {cause}"))?
         }
@@ -45,7 +46,7 @@ fn constant<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn constant_of_shape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
-    let value = match node.take("value").and_then(|value| value.tensor.as_ref()) {
+    let value = match node.take("value", AttributeType::Tensor).and_then(|value| value.tensor.as_ref()) {
         Some(tensor) => node.graph.constant(tensor.data().map_err(|cause| format!("its value {cause}"))?),
         None => node.graph.float(0.0),
     };
@@ -67,7 +68,7 @@ fn shape<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn range<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let [start, limit, delta] = [node.input(0)?, node.input(1)?, node.input(2)?];
-    _ = node.take("stash_type");
+    node.ignore(&["stash_type"]);
     // Exporters make a range of floats from dims by casting those.
     let whole = |position: usize| {
         let x = node.input(position)?;
@@ -218,8 +219,7 @@ fn concat<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 /// Between channels and blocks of pixels.
 fn blocks<'g>(node: &Node<'_, 'g>, to_space: bool) -> Outputs<'g> {
-    let (x, side) =
-        (node.ranked(0, 4..=4)?, Expr::constant(node.positive("blocksize", node.required("blocksize")?.int)?));
+    let (x, side) = (node.ranked(0, 4..=4)?, Expr::constant(node.required_count("blocksize")?));
     let order = if node.word("mode", &["DCR", "CRD"])? == "DCR" { [0, 3, 4, 1, 5, 2] } else { [0, 1, 4, 2, 5, 3] };
     let ([batch, channels, height, width], area) =
         ([0, 1, 2, 3].map(|dim| &x.shape[dim]), side.apply(DimOp::Mul, &side));

@@ -6,6 +6,7 @@ use gearsmith_core::{DType, Dim, DimOp, Move};
 use super::Operator;
 use super::reductions::{combined, sum};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
+use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::builder::{Built, Tensor, check_length};
 use crate::ir::dag::Unary::Abs;
 use crate::ir::{self, Expr};
@@ -41,7 +42,7 @@ pub(super) struct Taps<'g> {
 
 impl Windows {
     fn of(node: &Node<'_, '_>, x: Tensor<'_>) -> Outcome<Self> {
-        Self::new(node, node.required("kernel_shape")?.ints.clone(), x.rank().saturating_sub(2))
+        Self::new(node, node.required("kernel_shape", AttributeType::Ints)?.ints.clone(), x.rank().saturating_sub(2))
     }
 
     pub fn new(node: &Node<'_, '_>, kernel: Vec<i64>, sides: usize) -> Outcome<Self> {
@@ -105,7 +106,7 @@ fn sums<'g>(x: Tensor<'g>, windows: &Windows) -> Built<'g> {
 }
 
 fn norm<'g>(node: &Node<'_, 'g>, sum: impl Fn(Tensor<'g>) -> Built<'g>) -> Outputs<'g> {
-    let power = node.positive("p", node.int("p", 2))? as f32;
+    let power = node.count("p", 2)? as f32;
     one(sum(node.input(0)?.unary(Abs)?.as_float()?.combine(Integer::Pow, power)?)?
         .combine(Integer::Pow, node.input(0)?.real(f64::from(power).recip())))
 }

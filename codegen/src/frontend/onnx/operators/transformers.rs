@@ -50,7 +50,8 @@ fn embed<'g>(
     floats: &dyn Fn(usize) -> Outcome<Option<Tensor<'g>>>,
     positions: Option<Tensor<'g>>,
 ) -> Outputs<'g> {
-    let (ids, _) = (node.ranked(0, 2..=2)?, node.take("mask_index_type"));
+    let ids = node.ranked(0, 2..=2)?;
+    node.ignore(&["mask_index_type"]);
     let rows = |table: usize, ids| floats(table)?.ok_or(format!("its input {table} is missing"))?.gather(0, ids);
     let total = rows(2, ids)?.plus(rows(3, positions.map_or_else(|| node.graph.count(&ids.shape[1]), Ok)?)?)?;
     let total = node.optional(1).map_or(Ok(total), |segments| total.plus(rows(4, segments)?))?;
@@ -68,8 +69,7 @@ fn attention<'g>(
 ) -> Outputs<'g> {
     node.ranked(0, 3..=3).and(node.ranked(1, 2..=2))?;
     node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?;
-    let (all, heads) =
-        (node.plus_optional(all, 2)?, Expr::constant(node.positive("num_heads", node.int("num_heads", 0))?));
+    let (all, heads) = (node.plus_optional(all, 2)?, Expr::constant(node.count("num_heads", 0)?));
     let (third, tokens) = (all.shape[2].apply(DimOp::Div, &Expr::constant(3)), &all.shape[1]);
     let widths = match node.list("qkv_hidden_sizes") {
         Some(sizes @ [_, _, _]) => sizes.iter().map(|&size| node.graph.size(&size.into())).collect::<Outcome<_>>()?,

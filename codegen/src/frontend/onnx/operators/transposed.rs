@@ -142,8 +142,9 @@ impl<'g> Phases<'g> {
 pub(super) fn convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     /// Each may become a convolution.
     const MOST_TAPS: usize = 4096;
-    let (x, w, groups) = (image(node, 0)?, image(node, 1)?, node.positive("group", node.int("group", 1))?);
-    let (given, _, zero) = (window(node, false)?, node.take("kernel_shape"), Expr::default());
+    let (x, w, groups) = (image(node, 0)?, image(node, 1)?, node.count("group", 1)?);
+    let (given, zero) = (window(node, false)?, Expr::default());
+    node.ignore(&["kernel_shape"]);
     let [channels, each, height, width] = w.fixed_shape().ok_or("its weights must have fixed dims")?[..] else {
         unreachable!("it is an image")
     };

@@ -5,6 +5,7 @@ use gearsmith_core::DType;
 use super::Given::Word;
 use super::Import;
 use crate::frontend::onnx::node::{Node, Outputs, axis, not_constant, one};
+use crate::frontend::onnx::proto::AttributeType::{self, Float, Floats, Int, Ints};
 use crate::source::TensorData;
 
 /// Some names, the first opset that has their newer form, and the function for the older. It gets the name.
@@ -19,11 +20,11 @@ pub(super) const UPGRADES: &[Upgrade] = &[
         it.forward(kind, vec![Some(x), Some(if slope.rank() == 1 { slope.unsqueeze(1, x.rank() - 2)? } else { slope })])
     }),
     ("BatchNormalization", 9, |it, kind| without(it, kind, &["is_test", "spatial"])),
-    ("Slice", 10, |it, kind| as_inputs(it, kind, &["starts", "ends", "axes"])),
-    ("TopK", 10, |it, kind| as_inputs(it, kind, &["k"])),
-    ("Clip", 11, |it, kind| as_inputs(it, kind, &["min", "max"])),
-    ("Pad", 11, |it, kind| as_inputs(it, kind, &["pads", "value"])),
-    ("Upsample", 9, |it, kind| as_inputs(it, kind, &["scales"])),
+    ("Slice", 10, |it, kind| as_inputs(it, kind, &[("starts", Ints), ("ends", Ints), ("axes", Ints)])),
+    ("TopK", 10, |it, kind| as_inputs(it, kind, &[("k", Int)])),
+    ("Clip", 11, |it, kind| as_inputs(it, kind, &[("min", Float), ("max", Float)])),
+    ("Pad", 11, |it, kind| as_inputs(it, kind, &[("pads", Ints), ("value", Float)])),
+    ("Upsample", 9, |it, kind| as_inputs(it, kind, &[("scales", Floats)])),
     ("Resize", 11, |it, _| upsample(it)),
 ];
 
@@ -31,17 +32,18 @@ pub(super) const OPERATORS: &[(&str, &str, Import)] =
     &[("Upsample", "", upsample), ("Scatter", "", |it| it.forward("ScatterElements", it.inputs.clone()))];
 
 fn without<'g>(node: &Node<'_, 'g>, kind: &str, attributes: &[&str]) -> Outputs<'g> {
-    attributes.iter().for_each(|name| _ = node.take(name));
+    node.ignore(attributes);
     node.forward(kind, node.inputs.clone())
 }
 
 /// Attributes that have become the inputs after the first.
-fn as_inputs<'g>(node: &Node<'_, 'g>, kind: &str, attributes: &[&str]) -> Outputs<'g> {
-    let input = |name: &&str| {
-        node.take(name).map(|it| match it.kind {
-            1 => node.graph.float(it.float),
-            2 => node.graph.int(it.int),
-            6 => node.graph.floats(&it.floats),
+fn as_inputs<'g>(node: &Node<'_, 'g>, kind: &str, attributes: &[(&str, AttributeType)]) -> Outputs<'g> {
+    node.refuse_inputs_from(1).map_err(|cause| format!("{cause} in opset {}", node.opset))?;
+    let input = |&(name, ty): &(&str, AttributeType)| {
+        node.take(name, ty).map(|it| match ty {
+            Float => node.graph.float(it.float),
+            Int => node.graph.int(it.int),
+            Floats => node.graph.floats(&it.floats),
             _ => node.graph.list(&it.ints),
         })
     };
@@ -49,8 +51,9 @@ fn as_inputs<'g>(node: &Node<'_, 'g>, kind: &str, attributes: &[&str]) -> Output
 }
 
 fn along_an_axis<'g>(node: &Node<'_, 'g>, kind: &str) -> Outputs<'g> {
-    let (a, b, _) = (node.input(0)?, node.input(1)?, node.take("broadcast"));
-    let first = node.take("axis").map(|given| axis(given.int, a.rank())).transpose()?;
+    let (a, b) = (node.input(0)?, node.input(1)?);
+    node.ignore(&["broadcast"]);
+    let first = node.optional_int("axis").map(|given| axis(given, a.rank())).transpose()?;
     let after = first.map_or(0, |first| (a.rank() - first).saturating_sub(b.rank()));
     node.forward(kind, vec![Some(a), Some(b.unsqueeze(b.rank(), after)?)])
 }

@@ -71,7 +71,7 @@ pub(super) fn window(node: &Node<'_, '_>, ceil_mode: bool) -> Outcome<Window> {
 }
 
 pub(super) fn convolution_of(node: &Node<'_, '_>) -> Outcome<Contraction> {
-    let (groups, window) = (node.positive("group", node.int("group", 1))?, window(node, false)?);
+    let (groups, window) = (node.count("group", 1)?, window(node, false)?);
     Ok(Contraction::Convolution(Convolution { window, groups, kernel: sides(node, "kernel_shape", 1)?, direct: false }))
 }
 
@@ -104,7 +104,8 @@ fn causal_convolution<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 }
 
 fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
-    let (x, window, _) = (image(node, 0)?, window(node, node.flag("ceil_mode", false))?, node.take("storage_order"));
+    let (x, window) = (image(node, 0)?, window(node, node.flag("ceil_mode", false))?);
+    node.ignore(&["storage_order"]);
     let kernel = sides(node, "kernel_shape", 1)?.ok_or("its attribute `kernel_shape` is missing")?;
     if matches!(window.padding, Padding::Explicit(pads) if (0..4).any(|side| pads[side] >= window.span(side % 2, kernel[side % 2])))
     {
