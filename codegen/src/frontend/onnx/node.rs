@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use gearsmith_core::{DType, Listed};
 
-use super::proto::{Attribute, AttributeType};
+use super::proto::{self, Attribute, AttributeType};
 use crate::ir::builder::{Built, GraphBuilder, Span, Tensor};
 use crate::ir::{Expr, Int};
 
@@ -156,7 +156,7 @@ impl<'a, 'g> Node<'a, 'g> {
     }
 
     pub fn dtype(&self, name: &str) -> Outcome<DType> {
-        super::dtype(self.required(name, AttributeType::Int)?.int.try_into().unwrap_or(0))
+        proto::dtype(self.required(name, AttributeType::Int)?.int.try_into().unwrap_or(0))
             .map_err(|cause| format!("`{name}` {cause}"))
     }
 

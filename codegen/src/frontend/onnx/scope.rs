@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::node::Outcome;
-use super::{narrow, proto};
+use super::proto::{self, narrow};
 use crate::ir::Expr;
 use crate::ir::builder::{GraphBuilder, Span, Tensor};
 

@@ -8,9 +8,10 @@ use gearsmith_core::DType;
 
 use super::builtin::{Builtin, Invocation};
 use super::nodes::{Context, applied};
+use super::options::take_options;
 use super::weights;
 use crate::diagnostics::Diagnostics;
-use crate::document::{Kind, Table, Value};
+use crate::document::{Table, Value};
 use crate::frontend::ascend::Notation;
 use crate::frontend::attributes;
 use crate::frontend::registry::Registry;
@@ -326,40 +327,6 @@ fn take_dtypes(table: &mut Table, any: bool, diagnostics: &mut Diagnostics) -> O
         diagnostics.error(&written.place, "`dtypes` is empty").help("leave it out for f32");
     }
     Some(dtypes).filter(|dtypes| !dtypes.is_empty())
-}
-
-/// Any option may stand in an entry, directly or under `options`.
-fn take_options(table: &mut Table, outer: &Options, diagnostics: &mut Diagnostics) -> Options {
-    let mut options = outer.clone();
-    if let Some(nested) = table.take("options") {
-        set_options(&mut options, &nested, diagnostics);
-    }
-    let is_option = |(key, _): &(Text, Value)| {
-        let is_shape = Notation::KEYS.iter().any(|shape| shape.eq_ignore_ascii_case(&key.value));
-        key.value == "ge" || (Options::is_known(&key.value) && !is_shape)
-    };
-    let (given, rest): (Vec<_>, Vec<_>) = std::mem::take(&mut table.entries).into_iter().partition(is_option);
-    table.entries = rest;
-    given.iter().for_each(|(key, value)| set_option(&mut options, key, value, diagnostics));
-    options
-}
-
-pub(super) fn set_options(options: &mut Options, given: &Value, diagnostics: &mut Diagnostics) {
-    for (key, value) in given.table("`options`", diagnostics).iter().flat_map(|table| &table.entries) {
-        set_option(options, key, value, diagnostics);
-    }
-}
-
-/// TOML reads an unquoted `ge.deterministic` as a table within a table, so such keys are joined again.
-fn set_option(options: &mut Options, key: &Text, value: &Value, diagnostics: &mut Diagnostics) {
-    if let Kind::Table(table) = &value.kind {
-        for (inner, value) in &table.entries {
-            let key = Text { value: format!("{}.{}", key.value, inner.value), place: inner.place.clone() };
-            set_option(options, &key, value, diagnostics);
-        }
-    } else if let Some(text) = value.spelled(&format!("`{}`", key.value), diagnostics) {
-        options.set(key, &text, diagnostics);
-    }
 }
 
 pub(super) fn refuse_rest(table: &Table, within: &str, own: &[&'static str], diagnostics: &mut Diagnostics) {

@@ -8,6 +8,7 @@ mod images;
 mod model;
 mod moves;
 mod nodes;
+mod options;
 mod score;
 mod weights;
 
@@ -151,7 +152,7 @@ fn read_spec(
     let name = name.unwrap_or_else(|| Text { value: compilation.name.into(), place: Place::Nowhere });
     let mut options = Options::default();
     if let Some(given) = table.take("options") {
-        entry::set_options(&mut options, &given, diagnostics);
+        options::set_options(&mut options, &given, diagnostics);
     }
     options.read_files(Path::new(""), files, diagnostics);
 

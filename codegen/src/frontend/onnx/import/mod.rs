@@ -3,6 +3,7 @@
 mod control;
 mod gears;
 mod loops;
+mod mapped;
 pub(super) mod sequences;
 
 use std::collections::{HashMap, HashSet};
@@ -10,17 +11,13 @@ use std::rc::Rc;
 
 use gearsmith_core::limits;
 
-use super::node::{Attributes, Node, Outcome, Outputs};
-use super::proto::AttributeType;
+use super::node::{Attributes, Node, Outcome};
+use super::proto::{self, narrow};
 use super::scope::{Level, Named, Scope};
-use super::{Model, is_standard, narrow, operators, proto};
-use crate::diagnostics::Diagnostics;
-use crate::document::{Kind, Table};
-use crate::frontend::attributes;
+use super::{Model, is_standard, operators};
 use crate::frontend::registry::Registry;
 use crate::ir::builder::{GraphBuilder, Tensor};
 use crate::options::{Label, Options};
-use crate::source::Text;
 
 /// A node that cannot be imported, and why.
 pub(super) struct Fault {
@@ -220,7 +217,7 @@ impl<'a, 'g> Importer<'a, 'g> {
                 Ok(vec![sequences::import(kind, node, named.first())?])
             }
             (_, _, Some((name, _))) => Err(format!("`{name}` is a sequence, where it needs a tensor")),
-            (Some(kernel), ..) => mapped(node, kernel, self.registry, self.options).map(tensors),
+            (Some(kernel), ..) => mapped::import(node, kernel, self.registry, self.options).map(tensors),
             (None, ..) => operators::import(kind, &written.domain, node).map(tensors),
         }
     }
@@ -278,39 +275,4 @@ fn feeding_products<'a>(nodes: &[&'a proto::Node]) -> HashSet<&'a String> {
         }
     }
     names
-}
-
-/// A node that `op_name_map` sends to a kernel. Inputs and outputs go by position, and attributes by name.
-fn mapped<'g>(node: &Node<'_, 'g>, kernel: &Text, registry: &Registry, options: &Options) -> Outputs<'g> {
-    let (mut diagnostics, place) = (Diagnostics::default(), &kernel.place);
-    let attribute = |(name, it): (&str, &proto::Attribute)| {
-        let kind = match it {
-            _ if it.is(AttributeType::Float) => Kind::Float(it.float.into()),
-            _ if it.is(AttributeType::Int) => Kind::Int(it.int.into()),
-            _ if it.is(AttributeType::String) => Kind::Text(String::from_utf8_lossy(&it.text).into()),
-            _ => Kind::List(Vec::new()),
-        };
-        (Text { value: name.into(), place: place.clone() }, crate::document::Value { kind, place: place.clone() })
-    };
-    let attrs = Kind::Table(Table { entries: node.attributes.unread.take().into_iter().map(attribute).collect() });
-    let found = registry.find(kernel, options.load_priority(), &[], &mut diagnostics).and_then(|operator| {
-        let attrs = crate::document::Value { kind: attrs, place: place.clone() };
-        Some((attributes::settle(&operator, Some(&attrs), &[], place, &mut diagnostics)?.0, operator))
-    });
-    let messages = || diagnostics.errors().map(|error| &*error.message).collect::<Vec<_>>().join("; ");
-    let (settings, operator) =
-        found.ok_or_else(|| format!("`op_name_map` sends it to `{}`, but {}", kernel.value, messages()))?;
-    let lacks =
-        operator.inputs.iter().enumerate().any(|(index, input)| !input.optional && node.optional(index).is_none());
-    if lacks || node.inputs.len() > operator.inputs.len() {
-        return Err(format!(
-            "it has {} inputs, but `{}` takes {}",
-            node.inputs.len(),
-            kernel.value,
-            operator.inputs.len()
-        ));
-    }
-    (0..operator.outputs.len())
-        .map(|output| node.graph.apply(&operator, &node.inputs, settings.clone(), output))
-        .collect()
 }

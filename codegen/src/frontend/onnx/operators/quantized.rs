@@ -8,8 +8,8 @@ use gearsmith_core::{Contraction, DType, Dim};
 use super::Operator;
 use super::linear::Linear;
 use super::windows::{convolution_of, image, like_the_input};
-use crate::frontend::onnx::narrow;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, axis, one};
+use crate::frontend::onnx::proto::{self, narrow};
 use crate::ir::Expr;
 use crate::ir::builder::{Affine, Built, SIGNED, Tensor, UNSIGNED};
 use crate::ir::dag::{Compare, Unary};
@@ -69,7 +69,7 @@ pub(super) fn quantize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 pub(super) fn dequantize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let dtype = match node.int("output_dtype", 0) {
         0 => node.input(1)?.dtype,
-        code => crate::frontend::onnx::dtype(code as i32).map_err(|cause| format!("`output_dtype` {cause}"))?,
+        code => proto::dtype(code as i32).map_err(|cause| format!("`output_dtype` {cause}"))?,
     };
     one(linear(node)?.dequantize(node.input(0)?, node.span(0)?, false)?.cast(dtype))
 }

@@ -1,7 +1,11 @@
 //! The messages of ONNX's file format, with the fields that Gearsmith reads.
 
+mod tensors;
+
 use bytes::Bytes;
 use prost::Message;
+
+pub(super) use self::tensors::{ReadBeside, dtype, narrow};
 
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Model {
