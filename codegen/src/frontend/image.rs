@@ -8,10 +8,16 @@ use crate::source::Place;
 
 #[derive(Clone)]
 pub(crate) struct Image {
-    /// The name of the input, or else its position.
-    pub input: Result<String, usize>,
+    pub input: Target,
     pub place: Place,
     pub mode: Mode,
+}
+
+/// Which input of the model is the image.
+#[derive(Clone)]
+pub(crate) enum Target {
+    Name(String),
+    Position(usize),
 }
 
 #[derive(Clone)]
@@ -39,9 +45,9 @@ pub(crate) struct Fitted {
     pub is_nhwc: bool,
     /// What the model gets, in the order NHWC.
     pub result: [Expr; 4],
-    /// The bytes, and any inputs beside them. Each has what follows the model's name for it.
+    /// The bytes, and any inputs beside them. Each has the suffix of its name, and its dims.
     pub inputs: Vec<(&'static str, Vec<Expr>)>,
-    /// Unless the second input has them.
+    /// `None` if each call brings them, in the second input.
     pub settings: Option<ImageSettings>,
 }
 
@@ -66,13 +72,15 @@ impl Image {
     /// The position of its input among some.
     pub fn find<'a>(&self, mut names: impl ExactSizeIterator<Item = &'a str>) -> Result<usize, String> {
         match self.input {
-            Ok(ref name) => names.position(|own| own == name).ok_or_else(|| format!("there is no input `{name}`")),
-            Err(position) if position < names.len() => Ok(position),
-            Err(position) => Err(format!("there is no input {position}; they count from 0")),
+            Target::Name(ref name) => {
+                names.position(|own| own == name).ok_or_else(|| format!("there is no input `{name}`"))
+            }
+            Target::Position(position) if position < names.len() => Ok(position),
+            Target::Position(position) => Err(format!("there is no input {position}; they count from 0")),
         }
     }
 
-    /// An error goes on from the input's name.
+    /// Fits it to the model's input of this name and shape. An error is worded to follow that name.
     pub fn fit(&self, name: &str, shape: &[Expr], dims: &mut Dims<'_>) -> Result<Fitted, String> {
         let may_be_channels = |dim: usize| shape.len() == 4 && shape[dim].known().is_none_or(|it| it == 1 || it == 3);
         let is_nhwc = match [1, 3].map(may_be_channels) {

@@ -110,7 +110,7 @@ impl Options {
         Self { values: [("on_miss", OptionValue::Word("error"))].into(), ..Self::default() }
     }
 
-    /// These, with those of `other` in place of any that both have.
+    /// Both sets of options. Where both have a key, `other` wins.
     pub fn and(mut self, other: &Self) -> Self {
         self.files.retain(|key, _| !other.values.contains_key(key));
         self.values.extend(other.values.clone());
@@ -119,7 +119,7 @@ impl Options {
         self
     }
 
-    /// The value of an option, for what has to point into it.
+    /// The value of an option as it was written, so that messages can point into it.
     pub fn span(&self, key: &str) -> Option<Span<'_>> {
         self.get(key).and(self.written.get(key)).map(|[_, value]| Span::new(value))
     }
@@ -145,7 +145,7 @@ impl Options {
     }
 
     /// Every key and alias.
-    pub fn keys() -> impl Iterator<Item = &'static str> {
+    fn keys() -> impl Iterator<Item = &'static str> {
         entries().flat_map(|entry| entry.names).copied()
     }
 

@@ -61,7 +61,7 @@ impl Options {
         }
     }
 
-    /// For a weight of an operator that was made from these nodes.
+    /// The bits that the options ask for a weight of an operator that was made from these nodes.
     pub fn bits(&self, weight: &str, shape: &[usize], nodes: &[Label], operator: &str) -> Option<Bits> {
         match (self.calibration.get(weight), self.text("quantize")) {
             _ if self.keeps_precision(nodes, operator) || self.is_too_small(shape) => None,

@@ -30,7 +30,7 @@ impl Switch {
         Self(Some(Fusion::Maps)),
     ];
 
-    /// As a bank has them.
+    /// The text that a bank has for these switches.
     pub fn describe_all(switches: &[Self]) -> String {
         if switches.is_empty() {
             UNTUNED.into()

@@ -68,7 +68,7 @@ impl Values {
     }
 
     /// Whether it lists this value.
-    pub(crate) fn has(self, value: Span<'_>) -> bool {
+    pub(super) fn has(self, value: Span<'_>) -> bool {
         !matches!(self, Self::Any) && self.read(value.unquoted()).is_ok()
     }
 

@@ -8,7 +8,7 @@ use gearsmith_core::moves::{ImageSettings, PixelFormat};
 use super::report::Report;
 use super::text_format::{self, Fields, Values};
 use crate::diagnostics::Diagnostics;
-use crate::frontend::image::{Fixed, Image, Mode};
+use crate::frontend::image::{Fixed, Image, Mode, Target};
 use crate::options::Options;
 use crate::source::{Files, Place};
 
@@ -43,8 +43,7 @@ pub(crate) fn read(
 }
 
 fn image(fields: &mut Fields<'_>, place: &Place, strict: bool) -> Option<Image> {
-    let lacks =
-        ["aipp_mode", "input_format", "max_src_image_size"].map(|key| fields.place(key).map_or(Some(key), |_| None));
+    let given = fields.rest.clone();
     let is_dynamic = fields.word("aipp_mode", &[("static", false), ("dynamic", true)], 2);
     let position = fields.whole("related_input_rank", [0, u32::MAX.into()]).unwrap_or(0) as usize;
     let name = fields.text("related_input_name").map(|name| name.value).filter(|name| !name.is_empty());
@@ -58,11 +57,16 @@ fn image(fields: &mut Fields<'_>, place: &Place, strict: bool) -> Option<Image> 
     {
         fields.diagnostics.error(&place, "an image cannot be rotated");
     }
-    if let Some(key) = lacks[is_dynamic.map_or(0, |is_dynamic| 1 + usize::from(is_dynamic))] {
-        fields.diagnostics.error(place, format!("this block needs `{key}`"));
+    let needed = match is_dynamic {
+        None => "aipp_mode",
+        Some(false) => "input_format",
+        Some(true) => "max_src_image_size",
+    };
+    if given.get(needed).is_none() {
+        fields.diagnostics.error(place, format!("this block needs `{needed}`"));
     }
     let mode = if is_dynamic? { Mode::PerCall(most_bytes?) } else { Mode::Fixed(fixed?) };
-    Some(Image { input: name.ok_or(position), place: place.clone(), mode })
+    Some(Image { input: name.map_or(Target::Position(position), Target::Name), place: place.clone(), mode })
 }
 
 /// Every key is checked, but those under a switch that is off count for nothing. `strict` is `None` if none counts.

@@ -28,7 +28,7 @@ pub(crate) fn map(
 
 struct Mapper<'a> {
     options: &'a mut Options,
-    /// That of the file that is being read.
+    /// The folder of the file that is being read.
     folder: PathBuf,
     files: &'a mut dyn Files,
     strict: bool,
@@ -44,7 +44,7 @@ impl Mapper<'_> {
         self.options.imply(key, value, place, self.diagnostics);
     }
 
-    /// Beside the config, or else as it is written.
+    /// The path beside the config if there is such a file, or else as it is written.
     fn locate(&self, path: Span<'_>) -> PathBuf {
         let near = self.folder.join(path.unquoted().as_str());
         if self.files.has(&near.to_string_lossy()) { near } else { path.unquoted().as_str().into() }
@@ -102,7 +102,7 @@ impl Mapper<'_> {
         Some(())
     }
 
-    /// Its `config_file`. Returns whether that wants only weights quantised.
+    /// Reads the `config_file` of atc's `calibration`. Returns whether that wants only weights quantised.
     fn layers(&mut self, Text { value: path, place }: &Text) -> Option<bool> {
         let source =
             self.files.text_near(&self.folder, path).map_err(|cause| _ = self.diagnostics.error(place, cause)).ok()?;
@@ -110,23 +110,19 @@ impl Mapper<'_> {
             Fields::new(text_format::parse(&source, Values::Words, self.strict, self.diagnostics)?, self.diagnostics);
         let [nodes, types] = ["skip_layers", "skip_layer_types"]
             .map(|key| Vec::from_iter(file.all(key).iter().filter_map(|name| name.text("a name", file.diagnostics))));
-        let mut notes = Vec::new();
-        for (key, instead) in [
-            ("activation_offset", "an activation has a zero point wherever its range needs one"),
-            ("joint_quant", "each product and convolution has a scale of its own for what it reads"),
-            ("batch_num", "every sample is used"),
-            ("do_fusion", "batch norms are folded first, unless `fusion_switch_file` says otherwise"),
-            ("skip_fusion_layers", "`custom_fusion_pattern` keeps a batch norm from being folded"),
-            ("tensor_quantize", "only what a product or a convolution reads is quantised"),
-            ("override_layer_types", "every layer that is not skipped is quantised alike"),
-            ("override_layer_configs", "every layer that is not skipped is quantised alike"),
-        ] {
-            notes.extend(
-                file.all(key)
-                    .first()
-                    .map(|value| (value.place.clone(), format!("`{key}` has no counterpart: {instead}"))),
-            );
-        }
+        let mut notes = without_counterpart(
+            &mut file,
+            &[
+                ("activation_offset", "an activation has a zero point wherever its range needs one"),
+                ("joint_quant", "each product and convolution has a scale of its own for what it reads"),
+                ("batch_num", "every sample is used"),
+                ("do_fusion", "batch norms are folded first, unless `fusion_switch_file` says otherwise"),
+                ("skip_fusion_layers", "`custom_fusion_pattern` keeps a batch norm from being folded"),
+                ("tensor_quantize", "only what a product or a convolution reads is quantised"),
+                ("override_layer_types", "every layer that is not skipped is quantised alike"),
+                ("override_layer_configs", "every layer that is not skipped is quantised alike"),
+            ],
+        );
         let common = file
             .all("common_config")
             .pop()
@@ -135,17 +131,13 @@ impl Mapper<'_> {
         let mut common = Fields::new(common.unwrap_or_default(), self.diagnostics);
         let weights_only =
             common.place("weight_compress_only").zip(common.switch("weight_compress_only")).filter(|it| it.1);
-        for (key, instead) in [
-            ("arq_quantize", "weights take 8 bits, with scales for each column"),
-            ("ifmr_quantize", "a scale spans the least and the most on the samples"),
-        ] {
-            notes.extend(
-                common
-                    .all(key)
-                    .first()
-                    .map(|value| (value.place.clone(), format!("`{key}` has no counterpart: {instead}"))),
-            );
-        }
+        notes.extend(without_counterpart(
+            &mut common,
+            &[
+                ("arq_quantize", "weights take 8 bits, with scales for each column"),
+                ("ifmr_quantize", "a scale spans the least and the most on the samples"),
+            ],
+        ));
         common.refuse_rest("`common_config`");
         notes.extend(weights_only.iter().map(|(place, _)| (place.clone(), WEIGHTS_ONLY.into())));
         notes.into_iter().for_each(|(place, note)| self.note(&place, note));
@@ -248,4 +240,12 @@ impl Mapper<'_> {
             deviation,
         })
     }
+}
+
+/// Takes some keys, each listed with what Gearsmith does instead. Returns a note for each that is given.
+fn without_counterpart(fields: &mut Fields<'_>, keys: &[(&str, &str)]) -> Vec<(Place, String)> {
+    let note = |(key, instead): &(&str, &str)| {
+        Some((fields.all(key).first()?.place.clone(), format!("`{key}` has no counterpart: {instead}")))
+    };
+    keys.iter().filter_map(note).collect()
 }

@@ -172,7 +172,7 @@ impl Notation {
         let is_look_alike = |c| fold(c) != c && (fold(c).is_ascii_digit() || ";:,~-[]".contains(fold(c)));
         for field in Self::KEYS.iter().filter_map(|key| self.field(key)) {
             if let Some((c, place)) = field.value.find(is_look_alike) {
-                report.quirk(&place, format!("`{c}`, which is not ASCII")).help(format!("write `{}`", fold(c)));
+                report.look_alike(&place, c);
             }
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use crate::diagnostics::{Diagnostic, Diagnostics, Severity};
 use crate::source::Place;
+use crate::span::fold;
 
 pub(super) struct Report<'a> {
     strict: bool,
@@ -24,6 +25,11 @@ impl<'a> Report<'a> {
     pub fn quirk(&mut self, place: &Place, what: impl Display) -> &mut Diagnostic {
         let severity = if self.strict { Severity::Error } else { Severity::Warning };
         self.say(severity, place, format!("Ascend's tools refuse {what}"))
+    }
+
+    /// Reports a character that stands for an ASCII one, such as a full-width comma.
+    pub fn look_alike(&mut self, place: &Place, written: char) {
+        self.quirk(place, format!("`{written}`, which is not ASCII")).help(format!("write `{}`", fold(written)));
     }
 
     pub fn say(&mut self, severity: Severity, place: &Place, message: impl Into<String>) -> &mut Diagnostic {

@@ -31,8 +31,7 @@ pub(super) fn parse(
     let mut parser = Parser { source, at: 0, values, look_alikes: Vec::new() };
     let parsed = parser.fields(None, 0);
     for (c, place) in parser.look_alikes {
-        let mut report = Report::new(strict, diagnostics);
-        report.quirk(&place, format!("`{c}`, which is not ASCII")).help(format!("write `{}`", fold(c)));
+        Report::new(strict, diagnostics).look_alike(&place, c);
     }
     let fault =
         |(place, cause): Fault| _ = check_decoded(&place, diagnostics).then(|| diagnostics.error(&place, cause));
@@ -49,7 +48,7 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// Up to the mark that closes the one at a place, or else to the end.
+    /// Reads fields up to the end of the file, or `within` a block up to its closing mark. The place is where that opened.
     fn fields(&mut self, within: Option<(char, &Place)>, depth: usize) -> Result<Table, Fault> {
         let mut entries = Vec::new();
         loop {

@@ -9,7 +9,7 @@ pub(super) enum Builtin {
     Unary(Unary),
     Binary(Binary),
     Reduce(Fold),
-    /// So many numbers, and what to make of them.
+    /// The number of arguments, and the function that builds it from primitives.
     Composed(usize, fn(&mut Dag, &[Id]) -> Id),
 }
 

@@ -31,7 +31,7 @@ pub(super) const CALLABLE: [&str; 10] = [
     "softmax",
 ];
 
-/// Those as helpers. Their rows are the caller's, so they lose the parameters that place rows.
+/// The [`CALLABLE`] operators as helpers. Their rows are the caller's, so they lose the parameters that place rows.
 pub(super) fn callable_operators() -> Rc<[syn::Item]> {
     thread_local!(static PARSED: OnceCell<Rc<[syn::Item]>> = const { OnceCell::new() });
     let helper = |item| {
@@ -46,7 +46,7 @@ pub(super) fn callable_operators() -> Rc<[syn::Item]> {
 }
 
 fn items(file: &str) -> Vec<syn::Item> {
-    let text = KERNELS.get_file(file).and_then(|file| file.contents_utf8()).unwrap_or_default();
+    let text = KERNELS.get_file(file).and_then(|file| file.contents_utf8()).expect("it is a built-in file");
     syn::parse_file(text).expect("the built-in kernels are valid Rust").items
 }
 

@@ -14,7 +14,7 @@ pub(super) struct ShapeReader<'a> {
     pub places: &'a Places,
     /// The size attributes, and each dim of an input that a name stands for.
     pub names: Vec<(String, Term)>,
-    /// That each `name / divisor` so far leaves nothing over.
+    /// For each `name / divisor` so far, the condition that it leaves nothing over.
     pub divisions: Vec<Condition>,
     pub diagnostics: &'a mut Diagnostics,
 }

@@ -169,7 +169,7 @@ fn tensor_type(ty: &Type, places: &Places, diagnostics: &mut Diagnostics) -> Opt
     Some((role, dtype))
 }
 
-/// They are named by `outputs(…)`; or else one is `y`, and several take the names in the final tuple.
+/// The outputs are named by `outputs(…)`; or else one is `y`, and several take the names in the final tuple.
 fn outputs(body: &Body, table: &mut Table, diagnostics: &mut Diagnostics) -> Vec<Output> {
     let (places, signature) = (&*body.places, &body.function.sig);
     let types: Vec<&Type> = match &signature.output {

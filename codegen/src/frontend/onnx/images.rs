@@ -13,12 +13,18 @@ use crate::source::{TensorData, Text};
 
 /// An input of the model that is made from bytes.
 pub(super) struct Preprocessed {
-    /// Among the entry's inputs: that of the bytes, and that of the settings if a call brings them.
+    /// Where the bytes are among the entry's inputs.
     pub position: usize,
-    settings: Result<ImageSettings, usize>,
+    settings: Settings,
     is_nhwc: bool,
     /// The height, the width and the channels.
     sizes: [Expr; 3],
+}
+
+enum Settings {
+    Fixed(ImageSettings),
+    /// Each call brings them, in the input at this position.
+    Input(usize),
 }
 
 /// Puts the bytes in place of each image's input, and adds any other inputs that it takes.
@@ -89,7 +95,7 @@ fn replace(
         shapes.symbols.push(Symbol { name: own, bounds: grown(shapes.symbols[old].bounds) });
     }
 
-    let settings = settings.ok_or(shapes.inputs.len());
+    let settings = settings.map_or(Settings::Input(shapes.inputs.len()), Settings::Fixed);
     for (ending, dims) in inputs {
         let input =
             Input::new(Text { value: format!("{}{ending}", name.value), ..name.clone() }, Some(dims), Some(DType::U8));
@@ -135,9 +141,12 @@ impl Preprocessed {
         dtype: DType,
     ) -> Built<'g> {
         graph.labels.replace([Label { name: name.into(), kind: "Pixels".into() }].into());
-        let constant =
-            |own: ImageSettings| TensorData::new(DType::U8, vec![1, ImageSettings::BYTES], own.to_bytes().into());
-        let settings = self.settings.map_or_else(|position| inputs[position], |own| graph.constant(constant(own)));
+        let settings = match self.settings {
+            Settings::Fixed(own) => {
+                graph.constant(TensorData::new(DType::U8, vec![1, ImageSettings::BYTES], own.to_bytes().into()))
+            }
+            Settings::Input(position) => inputs[position],
+        };
         let (rounds, mut operands) = (dtype == DType::U8, vec![inputs[self.position], settings]);
         operands.extend([1.0, 0.0].into_iter().filter(|_| rounds).map(|number| graph.float(number)));
         let image = graph.add(crate::ir::Op::Move(Move::Pixels { rounds }, self.sizes.to_vec()), &operands, dtype)?;

@@ -13,7 +13,7 @@ use crate::options::Options;
 use crate::source::{Place, Text};
 
 impl Model {
-    /// Those that no initializer gives, or that are `given` all the same.
+    /// The inputs that have no initializer, and those that have one but are `given` a shape.
     fn inputs(&self, given: &[Input]) -> Vec<&ValueInfo> {
         let stored: HashSet<&String> = self.graph.initializers.iter().map(|tensor| &tensor.name).collect();
         let is_given = |name: &String| given.iter().any(|input| !input.positional && input.name.value == *name);
@@ -112,7 +112,7 @@ struct Binder<'a> {
 }
 
 impl<'a> Binder<'a> {
-    /// An error goes on from the input's name.
+    /// An error is worded to follow the input's name.
     fn input(&mut self, own: &'a ValueInfo, given: Option<&Input>, place: &Place) -> Result<Input, String> {
         let (dtype, dims) = own.tensor()?;
         if let Some(other) = given
@@ -194,7 +194,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Empty if it only says that the dim is open.
+/// The name of a dim. It is empty if it only says that the dim is open.
 fn name(dim: &Dimension) -> &str {
     if ["?", "-1", "None"].contains(&&*dim.name) { "" } else { &dim.name }
 }

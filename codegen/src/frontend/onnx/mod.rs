@@ -57,7 +57,7 @@ impl Model {
     }
 }
 
-/// The version of the standard operators among some imports. An error goes on from the name of their owner.
+/// The version of the standard operators among some imports. An error is worded to follow the name of their owner.
 fn opset(imports: &[proto::Opset], default: i64) -> Result<i64, String> {
     let opset = imports.iter().find(|opset| is_standard(&opset.domain)).map_or(default, |opset| opset.version);
     let (first, last) = OPSETS.into_inner();

@@ -11,7 +11,7 @@ use crate::ir::{Expr, Int};
 
 pub(super) type Outcome<T> = Result<T, String>;
 
-/// As many as are wanted, or more.
+/// The outputs of an operator, which may be more than its node names.
 pub(super) type Outputs<'g> = Outcome<Vec<Tensor<'g>>>;
 
 pub(super) struct Node<'a, 'g> {
@@ -19,13 +19,14 @@ pub(super) struct Node<'a, 'g> {
     pub opset: i64,
     /// Whether its results reach a product or a convolution.
     pub feeds_product: bool,
-    /// Whether one of them is an output of a state.
+    /// Whether one of its outputs continues a state.
     pub continues_state: bool,
     pub inputs: Vec<Option<Tensor<'g>>>,
-    /// For each, its span if it has integers of 4 bits; and the same for the first output.
+    /// The span of each input that has integers of 4 bits.
     pub spans: Vec<Option<Span>>,
+    /// The span of the first output, if that has integers of 4 bits.
     pub span_of_result: Cell<Option<Span>>,
-    /// Their names, which are empty where one is left out.
+    /// The names of the outputs. One that is left out is empty.
     pub outputs: &'a [String],
     pub attributes: Rc<Attributes<'a>>,
 }
@@ -57,6 +58,11 @@ impl<'a, 'g> Node<'a, 'g> {
 
     pub fn optional(&self, position: usize) -> Option<Tensor<'g>> {
         self.inputs.get(position).copied().flatten()
+    }
+
+    /// An optional input, which an empty list also leaves out.
+    pub fn unless_empty(&self, position: usize) -> Option<Tensor<'g>> {
+        self.optional(position).filter(|x| x.fixed_shape() != Some(vec![0]))
     }
 
     pub fn input(&self, position: usize) -> Built<'g> {
@@ -179,14 +185,12 @@ impl<'a, 'g> Node<'a, 'g> {
         Ok(self.known(position)?.unwrap_or_default())
     }
 
-    pub fn known_one(&self, position: usize) -> Outcome<Int> {
-        let all: Result<[Int; 1], _> = self.known_list(position)?.try_into();
-        all.map(|[one]| one).map_err(|_| format!("its input {position} must have one element"))
-    }
-
     /// The one dim in an input.
     pub fn size(&self, position: usize) -> Outcome<Expr> {
-        self.graph.size(&self.known_one(position)?)
+        match &self.known_list(position)?[..] {
+            [one] => self.graph.size(one),
+            _ => Err(format!("its input {position} must have one element")),
+        }
     }
 
     /// The dims in an input.
@@ -232,6 +236,10 @@ pub(super) fn axes(given: &[i64], rank: usize) -> Outcome<Vec<usize>> {
         Some(index) => Err(format!("axis {} is given twice", axes[index])),
         None => Ok(axes),
     }
+}
+
+pub(super) fn axes_or_all(given: Option<&[i64]>, rank: usize) -> Outcome<Vec<usize>> {
+    given.map_or_else(|| Ok((0..rank).collect()), |given| axes(given, rank))
 }
 
 pub(super) fn one(tensor: Built<'_>) -> Outputs<'_> {

@@ -38,12 +38,12 @@ pub(super) struct Scope<'a, 'g> {
 #[derive(Default)]
 pub(super) struct Level<'a, 'g> {
     pub values: HashMap<&'a str, Named<'a, 'g>>,
-    /// That of a branch which not every call takes.
+    /// In a branch that not every call takes, an expression that is 0 for the calls that skip it.
     pub condition: Option<Expr>,
 }
 
 impl<'a, 'g> Named<'a, 'g> {
-    /// As a branch sees it. Constants and sizes are there in every call.
+    /// The value as a branch with this condition sees it. Constants and sizes are there in every call.
     pub fn within(self, condition: &Expr) -> Outcome<Self> {
         let gated =
             |x: Tensor<'g>| if x.data().is_some() || x.assumed().is_some() { Ok(x) } else { x.only_if(condition) };

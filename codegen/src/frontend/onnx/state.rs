@@ -19,8 +19,16 @@ const USUAL: &[&[[&str; 2]]] = &[
     &[["h", "hn"], ["c", "cn"]],
 ];
 
-/// By the name of its input, whether the model has that input, and the output that continues it.
-pub(crate) type Mapping<'a> = BTreeMap<String, (bool, Option<&'a str>)>;
+/// The slots of a state, by the names of their inputs.
+pub(crate) type Mapping<'a> = BTreeMap<String, Slot<'a>>;
+
+#[derive(Default)]
+pub(crate) struct Slot<'a> {
+    /// False in a model that only fills the state of another.
+    has_input: bool,
+    /// The output that continues it.
+    pub output: Option<&'a str>,
+}
 
 /// What `*` stands for in a name.
 fn starred<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
@@ -45,7 +53,7 @@ impl Model {
         let Some(pairs) = written(table, options, diagnostics) else {
             let is_whole = |pair: &[&str; 2]| {
                 let own = self.matches(*pair, &inputs);
-                own.values().all(|it| it.0) && own.values().any(|it| it.1.is_some())
+                own.values().all(|it| it.has_input) && own.values().any(|it| it.output.is_some())
             };
             if let Some(pairs) = USUAL.iter().find(|pairs| pairs.iter().all(is_whole)) {
                 let flag = Vec::from_iter(pairs.iter().map(|[input, output]| format!("{input}={output}"))).join(";");
@@ -62,10 +70,10 @@ impl Model {
             if stars > 1 || stars != output.value.matches('*').count() {
                 let message = format!("`{}` and `{}` need one `*` each, or none", input.value, output.value);
                 diagnostics.error(&input.place, message);
-            } else if own.values().all(|it| it.1.is_none()) {
+            } else if own.values().all(|it| it.output.is_none()) {
                 let message = format!("the model has no output `{}`", output.value);
                 diagnostics.error(&output.place, message).suggest(&output.value, outputs());
-            } else if own.values().all(|it| !it.0) {
+            } else if own.values().all(|it| !it.has_input) {
                 let message = format!("the model has no input `{}`", input.value);
                 match stars {
                     0 => diagnostics.error(&input.place, message).suggest(&input.value, inputs.iter().copied()),
@@ -75,8 +83,8 @@ impl Model {
                 };
             }
             for (name, slot) in own {
-                let is_taken = slot.1.is_some() && all.values().any(|other| other.1 == slot.1);
-                if let Some(twice) = slot.1.filter(|_| is_taken).or(all.contains_key(&name).then_some(&name)) {
+                let is_taken = slot.output.is_some() && all.values().any(|other| other.output == slot.output);
+                if let Some(twice) = slot.output.filter(|_| is_taken).or(all.contains_key(&name).then_some(&name)) {
                     diagnostics.error(&input.place, format!("`{twice}` is in the state already"));
                     break;
                 }
@@ -88,9 +96,10 @@ impl Model {
 
     fn matches(&self, [input, output]: [&str; 2], inputs: &[&str]) -> Mapping<'_> {
         let read = inputs.iter().filter(|name| starred(input, name).is_some());
-        let mut own: Mapping<'_> = read.map(|&name| (name.into(), (true, None))).collect();
+        let mut own: Mapping<'_> = read.map(|&name| (name.into(), Slot { has_input: true, output: None })).collect();
         for name in self.graph.outputs.iter().map(|output| &*output.name) {
-            starred(output, name).inspect(|text| own.entry(input.replacen('*', text, 1)).or_default().1 = Some(name));
+            starred(output, name)
+                .inspect(|text| own.entry(input.replacen('*', text, 1)).or_default().output = Some(name));
         }
         own
     }

@@ -182,7 +182,7 @@ impl Expansion<'_> {
         self.add(operator, &[value], attrs, "activated")
     }
 
-    /// Takes those of an operator from among the builtin's.
+    /// Takes the attributes of an operator from among the builtin's.
     fn attributes_of(&mut self, operator: &Operator) -> Table {
         let is_own = |(key, _): &(Text, Value)| {
             operator.attributes.iter().any(|attribute| attribute.name.value.eq_ignore_ascii_case(&key.value))
@@ -349,7 +349,7 @@ fn ffn(it: &mut Expansion<'_>) -> Option<()> {
         it.activate(activation, first)?
     };
     it.graph.values[hidden].name = "hidden".into();
-    // Where there are no halves, it has nothing to say.
+    // A gated activation has taken `activate_left` by now. Any other accepts it without effect.
     it.attrs.switch(&["activate_left"]);
     it.contract("matmul", product, &[hidden, w2, b2], "y");
     Some(())

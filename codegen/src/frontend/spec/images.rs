@@ -4,7 +4,7 @@ use gearsmith_core::moves::{ImageSettings, PixelFormat};
 
 use crate::diagnostics::Diagnostics;
 use crate::document::{Kind, Table, Value};
-use crate::frontend::image::{Fixed, Image, Mode};
+use crate::frontend::image::{Fixed, Image, Mode, Target};
 
 const KEYS: [&str; 11] = [
     "format",
@@ -50,7 +50,7 @@ pub(super) fn read(images: &Value, diagnostics: &mut Diagnostics) -> Vec<Image> 
             false => (keys.fixed().map(Mode::Fixed), ("an image", &KEYS[..])),
         };
         keys.rest.refuse_rest(known.0, known.1.iter().copied(), diagnostics);
-        let image = Image { input: Ok(name.value.clone()), place: name.place.clone(), mode: mode? };
+        let image = Image { input: Target::Name(name.value.clone()), place: name.place.clone(), mode: mode? };
         (diagnostics.errors().count() == errors).then_some(image)
     };
     entries.iter().filter_map(image).collect()

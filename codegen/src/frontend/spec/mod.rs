@@ -40,7 +40,7 @@ pub(crate) trait SpecFiles: Files {
 const NO_MODELS: &str =
     "a model needs a build script or `gearsmith gen`, and the feature `onnx` of `gearsmith-codegen`";
 
-/// Of all entries together.
+/// The most nodes that all entries have together.
 const MOST_NODES: usize = 3 * gearsmith_core::limits::NODES;
 const KEYS: &[&str] = &["version", "name", "options", "kernels", "op", "model", "graph"];
 

@@ -16,14 +16,14 @@ pub(super) struct Mover<'a> {
     pub graph: &'a Graph,
     pub symbols: &'a [Symbol],
     pub inputs: Vec<ValueId>,
-    /// That of the first input.
+    /// The rank of the first input.
     pub rank: usize,
     pub place: &'a Place,
     pub measures: Vec<Measure>,
 }
 
 impl Mover<'_> {
-    /// It has no output yet. `None` comes with an error.
+    /// The node, as yet without an output. `None` comes with an error.
     pub fn node(mut self, kind: &str) -> Option<Node> {
         let (own, sizes) = match kind {
             "reshape" => (Move::View(Rearrangement::Reshape), self.new_shape()?),

@@ -20,7 +20,7 @@ struct Chain {
     graph: Graph,
     /// `None` for an output of a node that had a fault.
     named: HashMap<String, Option<ValueId>>,
-    /// As far as a move has needed them.
+    /// The shapes of its values, inferred as far as the last move.
     shapes: Inferred,
     /// The attributes that its nodes take with each call. Those of one name are one.
     arguments: Vec<Argument>,

@@ -51,7 +51,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Gives it a dtype if it has none.
+    /// Gives an integer this dtype if it has none. A constant that does not fit is an error.
     pub fn settled(&mut self, (id, own): Int, dtype: DType, tokens: &impl ToTokens) -> Option<Id> {
         if let Some(value) = self.dag.integer_of(id).filter(|&value| own.is_none() && wrapped(value, dtype) != value) {
             self.refuse(

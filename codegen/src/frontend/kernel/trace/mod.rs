@@ -60,7 +60,7 @@ impl Operator {
         }
     }
 
-    /// With all its integers as such.
+    /// The DAG before any of its integers are narrowed to floats.
     pub fn trace_as_written(&self, statics: &Statics) -> Option<Traced> {
         let Form::Row { body: RowBody::Written(body), .. } = &self.form else { return None };
         let written = run(self, body, statics, &mut Diagnostics::default())?;
@@ -262,7 +262,7 @@ impl<'a> Tracer<'a> {
         value
     }
 
-    /// Says so the first time.
+    /// Reports an error the first time that it is true.
     fn is_over_the_limits(&mut self, tokens: &impl ToTokens) -> bool {
         if !self.has_stopped && (self.depth > limits::DEPTH || self.steps.max(self.statements) > limits::NODES) {
             self.has_stopped = true;

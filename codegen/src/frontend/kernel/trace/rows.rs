@@ -11,7 +11,7 @@ use super::value::Symbolic;
 use crate::ir::dag::{Id, Op, Part, Type};
 use crate::ir::operator::Output;
 
-/// Each, and how many arguments it takes.
+/// The functions of this file, and how many arguments each takes.
 pub(super) const FUNCTIONS: &[(&str, usize)] = &[
     ("concat", 2),
     ("cumsum", 1),

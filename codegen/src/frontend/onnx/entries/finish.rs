@@ -9,6 +9,7 @@ use super::{Ends, Request, last_tokens};
 use crate::diagnostics::{Diagnostics, Severity};
 use crate::frontend::onnx::import::Fault;
 use crate::frontend::onnx::proto::ValueInfo;
+use crate::frontend::onnx::state::Slot;
 use crate::ir::builder::{GraphBuilder, Tensor, live};
 use crate::ir::{Entry, Expr, Op, StateSlot, Symbol, ValueId};
 use crate::passes::rewrite::{self, Output, linearize};
@@ -48,7 +49,7 @@ impl<'a> Request<'a> {
             let fail = |cause| _ = self.diagnostics.error(&name.place(), format!("`{name}` {cause}"));
             tensors[output] = rewrite::last_token(&tensors, output).map_err(fail).ok()?;
         }
-        let slot = |(name, &(_, output)): (&String, &(bool, Option<&str>))| StateSlot {
+        let slot = |(name, &Slot { output, .. }): (&String, &Slot<'_>)| StateSlot {
             name: name.clone(),
             input: shapes.inputs.iter().position(|input| input.name.value == *name).map(ValueId),
             output: outputs.iter().position(|own| Some(*own) == output).map(|at| ValueId(shapes.inputs.len() + at)),
@@ -65,7 +66,7 @@ impl<'a> Request<'a> {
         if entry.check(&mut Diagnostics::default()) {
             return Some(entry);
         }
-        // A fault is told of the model's own nodes and layout, if it shows there too.
+        // If the graph had the fault before its rewrites too, it is reported there, in the model's own nodes and layout.
         _ = listed(&as_imported).check(self.diagnostics) && entry.check(self.diagnostics);
         None
     }
@@ -166,7 +167,7 @@ fn bound(output: &ValueInfo, tensor: Tensor<'_>, bounded: &[Symbol]) -> Result<(
 /// The graph that `entry` would have if it were to compute these tensors.
 fn dump(entry: &Entry, roots: &[Tensor<'_>]) -> String {
     let mut entry = entry.clone();
-    // As an attempt that gives up, it makes no constant part of the code.
+    // Listing a graph may fix constants. An attempt that returns `None` undoes that.
     roots[0].graph.lineage.attempt(|| {
         linearize(&mut entry, &[], roots, &Place::Nowhere);
         None::<()>

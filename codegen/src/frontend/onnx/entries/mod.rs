@@ -72,7 +72,7 @@ impl<'a> Request<'a> {
         }
         options.check_op_attrs(self.diagnostics);
         let (mut outputs, blocks) = (model.outputs(options, self.diagnostics), model.blocks(options, self.diagnostics));
-        let of_state = Vec::from_iter(state.values().filter_map(|slot| slot.1));
+        let of_state = Vec::from_iter(state.values().filter_map(|slot| slot.output));
         outputs.retain(|name| !of_state.contains(name));
         for name in last_tokens(options).filter(|name| !outputs.contains(&name.as_str())) {
             let message = format!("the entry has no output `{name}`");
@@ -197,7 +197,7 @@ impl<'a> Request<'a> {
             let tensor = image(index).map_or(Ok(given[index]), |image| image.tensor(graph, &given, name, dtype));
             let tensor = tensor.map_err(|cause| _ = self.diagnostics.error(&input.name.place, cause)).ok()?;
             importer.define(name, tensor);
-            importer.continued.extend(state.get(name).and_then(|slot| Some((slot.1?, tensor))));
+            importer.continued.extend(state.get(name).and_then(|slot| Some((slot.output?, tensor))));
         }
         Some(())
     }

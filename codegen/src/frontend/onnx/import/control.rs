@@ -116,7 +116,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.body(bodies[kept], Vec::new(), None)
     }
 
-    /// One result of both branches. There were so many `symbols` before them.
+    /// Joins the values that two branches give an output. `symbols` is how many the graph had before the branches.
     pub(super) fn merged(
         &self,
         pair: [Named<'a, 'g>; 2],

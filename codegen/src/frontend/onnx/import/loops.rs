@@ -13,10 +13,10 @@ use crate::frontend::onnx::scope::Named;
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Op};
 
-/// The nodes of all turns together. A loop that carries a sequence has no other way, and goes on past this.
+/// The most nodes that the unrolled turns have together. A loop that carries a sequence has no other way, and goes on past this.
 const MOST_UNROLLED: usize = 4096;
 
-/// Either operator.
+/// A `Loop` or a `Scan`.
 struct Loop<'a, 'g> {
     body: &'a proto::Graph,
     most_turns: Option<Tensor<'g>>,
@@ -29,7 +29,7 @@ struct Loop<'a, 'g> {
 struct State<'a, 'g> {
     goes_on: Tensor<'g>,
     carried: Vec<Named<'a, 'g>>,
-    /// They are stacked along a new first dim.
+    /// The turn's parts of the gathered outputs, which are stacked along a new first dim.
     pieces: Vec<Named<'a, 'g>>,
 }
 
@@ -74,7 +74,7 @@ impl<'a, 'g> Importer<'a, 'g> {
         self.graph.ints(vec![1.into()], Vec::new(), DType::Bool)
     }
 
-    /// What it has carried, and then what it has gathered.
+    /// Imports a loop. Its results are what it has carried, and then what it has gathered.
     fn looped(&mut self, own: &Loop<'a, 'g>, first: State<'a, 'g>) -> Results<'a, 'g> {
         let before = self.mark();
         if let Some(results) = self.unrolled(own, first.clone())? {

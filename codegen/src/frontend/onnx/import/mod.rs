@@ -23,11 +23,11 @@ use crate::options::{Label, Options};
 pub(super) struct Fault {
     pub node: Label,
     pub cause: String,
-    /// Whether its operator is known.
+    /// Whether its operator is known and only this form of it is refused, so that other shapes may get through.
     pub is_of_form: bool,
 }
 
-/// Those of a node. Any that are lacking were lost to a fault.
+/// The outputs of a node. Any that are lacking were lost to a fault.
 type Results<'a, 'g> = Outcome<Vec<Named<'a, 'g>>>;
 
 /// The operators that have subgraphs.

@@ -21,10 +21,14 @@ pub(super) fn by_head<'g>(node: &Node<'_, 'g>, x: Tensor<'g>, name: &str, heads:
     x.with_dims(2..3, &[heads.clone(), x.shape[2].apply(DimOp::Div, &heads)])?.permute(&[0, 2, 1, 3])
 }
 
+/// From `[batch, heads, tokens, size]` to `[batch, tokens, heads · size]`.
+pub(super) fn by_token(y: Tensor<'_>) -> Built<'_> {
+    y.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[y.shape[1].apply(DimOp::Mul, &y.shape[3])])
+}
+
 /// Back to the rank of the first input.
 fn like_the_input<'g>(node: &Node<'_, 'g>, y: Tensor<'g>) -> Built<'g> {
-    let width = y.shape[1].apply(DimOp::Mul, &y.shape[3]);
-    if node.input(0)?.rank() == 4 { Ok(y) } else { y.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[width]) }
+    if node.input(0)?.rank() == 4 { Ok(y) } else { by_token(y) }
 }
 
 fn attention<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {

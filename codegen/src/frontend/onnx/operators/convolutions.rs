@@ -19,7 +19,7 @@ impl Windows {
         Self::new(node, kernel.iter().map(|&side| side as i64).collect(), sides)
     }
 
-    /// Of three sides: the taps along the depth become channels of an operator of two.
+    /// Runs an operator of three sides as one of two. The taps along the depth become its channels.
     fn by_slices<'g>(
         &self,
         node: &Node<'_, 'g>,

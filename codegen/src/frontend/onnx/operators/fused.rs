@@ -5,7 +5,7 @@ use gearsmith_core::{DType, Dim, DimOp, Move};
 
 use super::Given::{Float, Int};
 use super::Operator;
-use super::attention::by_head;
+use super::attention::{by_head, by_token};
 use crate::frontend::onnx::node::{Node, Outputs, one};
 use crate::frontend::onnx::proto::AttributeType;
 use crate::ir::builder::{Built, Tensor};
@@ -83,7 +83,7 @@ fn activation<'g>(node: &Node<'_, 'g>, x: Tensor<'g>) -> Built<'g> {
     }
 }
 
-/// With the cosines at an input's position, and the sines after them. Without `heads`, those tables fill a head.
+/// Rotates `x` by the cosines in input `tables` and the sines in the next. If `heads` is 0, the tables span a whole head.
 fn rotate<'g>(
     node: &Node<'_, 'g>,
     x: Tensor<'g>,
@@ -109,7 +109,7 @@ fn attend<'g>(node: &Node<'_, 'g>, [q, k, v]: [Tensor<'g>; 3], masks: Vec<Tensor
         [Some(q), Some(k), Some(v), mask],
         &Vec::from_iter(scale.into_iter().chain([("softcap", Float(softcap))])),
     )?;
-    y.permute(&[0, 2, 1, 3])?.with_dims(2..4, &[y.shape[1].apply(DimOp::Mul, &y.shape[3])])
+    by_token(y)
 }
 
 fn multi_head<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {

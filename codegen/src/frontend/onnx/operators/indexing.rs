@@ -4,7 +4,7 @@ use gearsmith_core::moves::{Condition, Indexing, Integer};
 use gearsmith_core::{DType, Dim, DimOp, Move};
 
 use super::Operator;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, axis, one};
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, axes_or_all, axis, one};
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Int};
 
@@ -98,12 +98,11 @@ fn split<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 fn pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (mut x, pads, mode) =
         (node.input(0)?, node.known_list(1)?, node.word("mode", &["constant", "edge", "reflect", "wrap"])?);
-    let padded = node.numbers(3)?.map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(&given, x.rank()))?;
+    let padded = axes_or_all(node.numbers(3)?.as_deref(), x.rank())?;
     if pads.len() != 2 * padded.len() {
         return Err(format!("it has {} pads for {} axes", pads.len(), padded.len()));
     }
-    let value =
-        node.optional(2).filter(|value| value.fixed_shape() != Some(vec![0])).unwrap_or(x.number(0.0)).reshape(&[])?;
+    let value = node.unless_empty(2).unwrap_or(x.number(0.0)).reshape(&[])?;
     for (index, &axis) in padded.iter().enumerate() {
         let sides = [&pads[index], &pads[index + padded.len()]];
         let ([before, after], [head, tail]) = (sides.map(Int::size), sides.map(|side| side.negated().size()));
@@ -119,7 +118,7 @@ fn pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     Ok(vec![x])
 }
 
-/// With so many of a scalar before and after an axis.
+/// Pads an axis with a scalar. `sides` are the counts before and after.
 pub(super) fn surrounded<'g>(x: Tensor<'g>, axis: usize, sides: [&Expr; 2], value: Tensor<'g>) -> Built<'g> {
     let side = |count: &Expr| {
         let shape = [&x.shape[..axis], std::slice::from_ref(count), &x.shape[axis + 1..]].concat();
@@ -193,7 +192,7 @@ fn scatter<'g>(node: &Node<'_, 'g>, indexing: Indexing) -> Outputs<'g> {
 }
 
 /// The integers below the length of an axis, along that axis.
-fn places(x: Tensor<'_>, axis: usize) -> Built<'_> {
+pub(super) fn places(x: Tensor<'_>, axis: usize) -> Built<'_> {
     x.graph.count(&x.shape[axis])?.unsqueeze(1, x.rank() - 1 - axis)
 }
 
@@ -230,7 +229,7 @@ fn reverse_sequence<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn crop_or_pad<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (x, sizes, two) = (node.input(0)?, node.sizes(1)?, Expr::constant(2));
-    let sides = node.list("axes").map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(given, x.rank()))?;
+    let sides = axes_or_all(node.list("axes"), x.rank())?;
     if sides.len() != sizes.len() {
         return Err(format!("it has {} sizes for {} axes", sizes.len(), sides.len()));
     }

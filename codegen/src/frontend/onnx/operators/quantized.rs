@@ -34,10 +34,9 @@ pub(super) const OPERATORS: &[Operator] = &[
     }),
 ];
 
-pub(super) const MATMUL: Contraction =
-    Contraction::Product(Product { transpose_a: false, transpose_b: false, gated: false });
+const MATMUL: Contraction = Contraction::Product(Product { transpose_a: false, transpose_b: false, gated: false });
 
-/// That of `QuantizeLinear` or `DequantizeLinear`.
+/// The scales and zero points of `QuantizeLinear` or `DequantizeLinear`.
 fn linear<'g>(node: &Node<'_, 'g>) -> Outcome<Linear<'g>> {
     let (x, scale, along, block) = (node.input(0)?, node.input(1)?, node.int("axis", 1), node.int("block_size", 0));
     let linear = node.linear(x, [1, 2], along)?;

@@ -5,7 +5,7 @@ use gearsmith_core::{DType, Dim, DimOp, Move};
 
 use super::Operator;
 use super::elementwise::magnitude;
-use super::indexing::surrounded;
+use super::indexing::{places, surrounded};
 use crate::frontend::onnx::node::{Node, Outputs, axes, axis, one};
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::dag::Unary;
@@ -33,7 +33,7 @@ pub(super) const OPERATORS: &[Operator] = &[
     ("Hardmax", "", |it| by_rows(it, hardmax)),
 ];
 
-/// It keeps the dims.
+/// Reduces some axes, and keeps them as dims of 1.
 type Reduction = for<'g> fn(Tensor<'g>, &[usize]) -> Built<'g>;
 
 fn reduce<'g>(node: &Node<'_, 'g>, reduction: Reduction) -> Outputs<'g> {
@@ -121,7 +121,7 @@ fn cumulative<'g>(node: &Node<'_, 'g>, op: Integer, identity: f32) -> Outputs<'g
 
 fn hardmax(x: Tensor<'_>, axis: usize) -> Built<'_> {
     let best = x.moved(Move::Top { axis, largest: true, last: false }, &[], &[Expr::constant(1)])?;
-    x.graph.count(&x.shape[axis])?.unsqueeze(1, x.rank() - 1 - axis)?.combine(Integer::Equal, best)?.cast(x.dtype)
+    places(x, axis)?.combine(Integer::Equal, best)?.cast(x.dtype)
 }
 
 fn by_rows<'g>(node: &Node<'_, 'g>, function: fn(Tensor<'g>, usize) -> Built<'g>) -> Outputs<'g> {

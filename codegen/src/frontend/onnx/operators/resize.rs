@@ -8,7 +8,7 @@ use gearsmith_core::{DType, Dim, DimOp};
 
 use super::Operator;
 use super::reductions::sum;
-use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes, one};
+use crate::frontend::onnx::node::{Node, Outcome, Outputs, axes_or_all, one};
 use crate::ir::Expr;
 use crate::ir::builder::{Built, GraphBuilder, Tensor};
 use crate::ir::dag::Unary;
@@ -47,7 +47,7 @@ fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
         excludes_outside: node.flag("exclude_outside", false),
     };
     let smooths = node.flag("antialias", false) && mode != "nearest";
-    let resized = node.list("axes").map_or_else(|| Ok((0..x.rank()).collect()), |given| axes(given, x.rank()))?;
+    let resized = axes_or_all(node.list("axes"), x.rank())?;
     let targets = targets(node, &resized.iter().map(|&axis| x.shape[axis].clone()).collect::<Vec<_>>())?;
     // The last axis is the dearest to gather along, so it goes first, while an enlarged image is still small.
     let (crops, mut is_outside) = (method.coordinates == "tf_crop_and_resize", Vec::new());
@@ -69,7 +69,7 @@ fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 fn targets<'g>(node: &Node<'_, 'g>, lengths: &[Expr]) -> Outcome<Vec<Target<'g>>> {
     let graph = node.graph;
     let policy = node.word("keep_aspect_ratio_policy", &["stretch", "not_larger", "not_smaller"])?;
-    let given = |position| node.optional(position).filter(|x| x.fixed_shape() != Some(vec![0]));
+    let given = |position| node.unless_empty(position);
     if given(3).or(given(2)).is_none_or(|list| list.fixed_shape() != Some(vec![lengths.len()])) {
         return Err(format!("it needs a scale or a size for each of {} axes", lengths.len()));
     }
@@ -124,7 +124,8 @@ fn scaled(length: &Expr, scale: f32) -> Expr {
     }
 }
 
-fn real<'g>(graph: &'g GraphBuilder<'g>, dim: &Expr) -> Built<'g> {
+/// A dim as an `f32`.
+pub(super) fn real<'g>(graph: &'g GraphBuilder<'g>, dim: &Expr) -> Built<'g> {
     graph.int(dim).cast(DType::F32)
 }
 
@@ -231,7 +232,7 @@ impl Method {
     }
 }
 
-/// That of the neighbour at an offset, given its distance. `a` is the cubic's coefficient.
+/// The weight of the neighbour at an offset, given its distance. `a` is the cubic's coefficient.
 pub(super) fn weight<'g>(mode: &str, a: f32, distance: Tensor<'g>, offset: f32) -> Built<'g> {
     let coefficients: &[f32] = match mode {
         "linear" => &[-1.0, 1.0],

@@ -5,10 +5,10 @@ use gearsmith_core::{DType, Dim, DimOp};
 
 use super::Operator;
 use super::reductions::{combined, sum};
-use super::resize::weight;
+use super::resize::{real, weight};
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
 use crate::ir::Expr;
-use crate::ir::builder::{Built, GraphBuilder, Tensor};
+use crate::ir::builder::{Built, Tensor};
 use crate::ir::dag::Unary::{Abs, Ceil, Floor, RoundTiesEven};
 
 pub(super) const OPERATORS: &[Operator] =
@@ -16,10 +16,6 @@ pub(super) const OPERATORS: &[Operator] =
 
 /// A place along one side, as a whole float, and its weight.
 type Tap<'g> = (Tensor<'g>, Tensor<'g>);
-
-fn real<'g>(graph: &'g GraphBuilder<'g>, dim: &Expr) -> Built<'g> {
-    graph.int(dim).as_float()
-}
 
 /// The weighted pixels of each combination of the taps of all sides, with the channels last. `images` says which one
 /// each place is in. A place outside gives zeros.

@@ -75,8 +75,7 @@ fn unique<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
 
 fn suppress<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let limit = |position: usize, default: f32| {
-        let given = node.optional(position).filter(|x| x.fixed_shape() != Some(vec![0]));
-        given.unwrap_or(node.graph.float(default)).cast(DType::F32)?.reshape(&[Expr::constant(1)])
+        node.unless_empty(position).unwrap_or(node.graph.float(default)).cast(DType::F32)?.reshape(&[Expr::constant(1)])
     };
     let limits = limit(2, 0.0)?.concat(&[limit(3, 0.0)?, limit(4, f32::NAN)?], 0)?;
     let own = Move::Algorithm(Algorithm::Suppress { centred: node.flag("center_point_box", false) });

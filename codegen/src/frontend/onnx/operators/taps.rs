@@ -24,7 +24,7 @@ pub(super) struct Windows {
     pub kernel: Vec<i64>,
     pub strides: Vec<i64>,
     pub dilations: Vec<i64>,
-    /// Those before, and then those after.
+    /// The padding before each side, and then that after each.
     pub pads: Vec<i64>,
     pub auto_pad: &'static str,
     ceil_mode: bool,

@@ -4,6 +4,7 @@ use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Dim, DimOp, Listed, Move};
 
 use super::Operator;
+use super::attention::by_head;
 use super::indexing::diagonals;
 use super::reductions::sum;
 use crate::frontend::onnx::node::{Node, Outcome, Outputs, one};
@@ -69,7 +70,7 @@ fn attention<'g>(
 ) -> Outputs<'g> {
     node.ranked(0, 3..=3).and(node.ranked(1, 2..=2))?;
     node.optional(2).map(|_| node.ranked(2, 1..=1)).transpose()?;
-    let (all, heads) = (node.plus_optional(all, 2)?, Expr::constant(node.count("num_heads", 0)?));
+    let (all, heads) = (node.plus_optional(all, 2)?, node.count("num_heads", 0)?);
     let (third, tokens) = (all.shape[2].apply(DimOp::Div, &Expr::constant(3)), &all.shape[1]);
     let widths = match node.list("qkv_hidden_sizes") {
         Some(sizes @ [_, _, _]) => sizes.iter().map(|&size| node.graph.size(&size.into())).collect::<Outcome<_>>()?,
@@ -78,12 +79,10 @@ fn attention<'g>(
     if node.flag("do_rotary", false) || node.flag("past_present_share_buffer", false) {
         return Err("`do_rotary` and a shared cache are not supported".into());
     }
-    let size = widths[0].apply(DimOp::Div, &heads);
+    let size = widths[0].apply(DimOp::Div, &Expr::constant(heads));
     let part = |index: usize| {
         let first = widths[..index].iter().fold(Expr::default(), |sum, width| sum.apply(DimOp::Add, width));
-        let own = all.slice(2, &first, &widths[index], 1)?;
-        let own =
-            own.with_dims(2..3, &[heads.clone(), widths[index].apply(DimOp::Div, &heads)])?.permute(&[0, 2, 1, 3])?;
+        let own = by_head(node, all.slice(2, &first, &widths[index], 1)?, "num_heads", heads as i64)?;
         let earlier = node.optional(past).filter(|_| index > 0);
         earlier.map_or(Ok(own), |_| node.ranked(past, 5..=5)?.at(0, index - 1)?.concat(&[own], 2))
     };

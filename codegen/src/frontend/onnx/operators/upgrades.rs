@@ -3,7 +3,7 @@
 use gearsmith_core::DType;
 
 use super::Given::Word;
-use super::Import;
+use super::Operator;
 use crate::frontend::onnx::node::{Node, Outputs, axis, not_constant, one};
 use crate::frontend::onnx::proto::AttributeType::{self, Float, Floats, Int, Ints};
 use crate::source::TensorData;
@@ -28,7 +28,7 @@ pub(super) const UPGRADES: &[Upgrade] = &[
     ("Resize", 11, |it, _| upsample(it)),
 ];
 
-pub(super) const OPERATORS: &[(&str, &str, Import)] =
+pub(super) const OPERATORS: &[Operator] =
     &[("Upsample", "", upsample), ("Scatter", "", |it| it.forward("ScatterElements", it.inputs.clone()))];
 
 fn without<'g>(node: &Node<'_, 'g>, kind: &str, attributes: &[&str]) -> Outputs<'g> {

@@ -141,7 +141,7 @@ pub(crate) struct Tensor {
     pub raw: Bytes,
     #[prost(double, repeated, tag = "10")]
     pub doubles: Vec<f64>,
-    /// Those of 32 and 64 bits.
+    /// The elements of `u32` and `u64`.
     #[prost(uint64, repeated, tag = "11")]
     pub unsigned: Vec<u64>,
     #[prost(message, repeated, tag = "13")]

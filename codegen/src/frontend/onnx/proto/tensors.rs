@@ -82,7 +82,7 @@ fn widened(code: i32) -> Result<DType, String> {
     narrow(code.into()).map_or_else(|| dtype(code), |(dtype, _)| Ok(dtype))
 }
 
-/// An error goes on from the tensor's name.
+/// The dtype with this number in ONNX. An error is worded to follow the tensor's name.
 pub(crate) fn dtype(code: i32) -> Result<DType, String> {
     Ok(match code {
         1 => DType::F32,
