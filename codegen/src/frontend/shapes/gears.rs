@@ -59,7 +59,10 @@ pub(super) fn read(value: &Value, shapes: &mut Shapes, diagnostics: &mut Diagnos
             .help("a range such as \"17~512\" is one gear, and other shapes still run through the fallback");
         return;
     }
-    let Some((_, first)) = tables.iter().find(|(_, table)| !table.entries.is_empty()) else { return };
+    if tables.iter().all(|(_, table)| table.entries.is_empty()) {
+        return;
+    }
+    let (_, first) = tables[0];
     let symbols = symbols(first, shapes, diagnostics);
 
     let mut gears = Vec::new();

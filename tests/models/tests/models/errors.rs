@@ -79,7 +79,7 @@ fn inputs_must_fit_the_model() {
             "`input_format` is NHWC, but the model takes `image` as NCHW",
         ),
         ("input_format = 'NHCW'", "`NHCW` is not a value of `input_format`"),
-        ("gears = [{}, { batch = [1] }]", "this gear binds nothing"),
+        ("gears = [{}, { batch = [1] }]", "this gear binds `batch`, but the first binds nothing"),
         ("gears = { heigth = [8] }", "did you mean `height`?"),
         (
             "gears = { batch = [1], height = [7], width = [8] }",
