@@ -141,7 +141,8 @@ fn dtypes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     rows
 }
 
-/// The rows of `op_precision_mode`: those by type, in written order, and then those by name, sorted for a binary search.
+/// The rows of `op_precision_mode`: those by type, in written order, and then those by name, sorted for a binary
+/// search.
 fn modes(source: &Arc<Source>, diagnostics: &mut Diagnostics) -> Vec<Row> {
     let form = "`[ByOpType]`, `[ByNodeName]` or `name=high_performance`";
     let mut rows = lines(source, Mark::Last('='), &["ByOpType", "ByNodeName"], form, diagnostics);

@@ -48,7 +48,8 @@ struct Parser<'a> {
 }
 
 impl Parser<'_> {
-    /// Reads fields up to the end of the file, or `within` a block up to its closing mark. The place is where that opened.
+    /// Reads fields up to the end of the file, or `within` a block up to its closing mark. The place is where that
+    /// opened.
     fn fields(&mut self, within: Option<(char, &Place)>, depth: usize) -> Result<Table, Fault> {
         let mut entries = Vec::new();
         loop {

@@ -66,7 +66,8 @@ impl<'a> Request<'a> {
         if entry.check(&mut Diagnostics::default()) {
             return Some(entry);
         }
-        // If the graph had the fault before its rewrites too, it is reported there, in the model's own nodes and layout.
+        // If the graph had the fault before its rewrites too, it is reported there, in the model's own nodes and
+        // layout.
         _ = listed(&as_imported).check(self.diagnostics) && entry.check(self.diagnostics);
         None
     }

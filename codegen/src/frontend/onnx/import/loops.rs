@@ -13,7 +13,8 @@ use crate::frontend::onnx::scope::Named;
 use crate::ir::builder::{Built, Tensor};
 use crate::ir::{Expr, Op};
 
-/// The most nodes that the unrolled turns have together. A loop that carries a sequence has no other way, and goes on past this.
+/// The most nodes that the unrolled turns have together. A loop that carries a sequence has no other way, and goes on
+/// past this.
 const MOST_UNROLLED: usize = 4096;
 
 /// A `Loop` or a `Scan`.

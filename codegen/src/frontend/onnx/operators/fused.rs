@@ -83,7 +83,8 @@ fn activation<'g>(node: &Node<'_, 'g>, x: Tensor<'g>) -> Built<'g> {
     }
 }
 
-/// Rotates `x` by the cosines in input `tables` and the sines in the next. If `heads` is 0, the tables span a whole head.
+/// Rotates `x` by the cosines in input `tables` and the sines in the next. If `heads` is 0, the tables span a whole
+/// head.
 fn rotate<'g>(
     node: &Node<'_, 'g>,
     x: Tensor<'g>,

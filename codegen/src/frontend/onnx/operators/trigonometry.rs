@@ -55,7 +55,8 @@ fn hypotenuse(x: Tensor<'_>) -> Built<'_> {
     x.times(x)?.plus(1.0)?.unary(Sqrt)
 }
 
-/// The arctangent, for `x` from 0 on. Halving the angle twice leaves so little that five terms of its series are enough.
+/// The arctangent, for `x` from 0 on. Halving the angle twice leaves so little that five terms of its series are
+/// enough.
 fn atan(x: Tensor<'_>) -> Built<'_> {
     let is_steep = x.number(1.0).less(x)?;
     let reduced = is_steep.select(x.number(1.0).over(x)?, x)?;
