@@ -9,6 +9,7 @@ mod commands;
 mod completions;
 mod formats;
 mod inputs;
+mod manual;
 mod models;
 mod native;
 mod new;

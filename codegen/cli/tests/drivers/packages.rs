@@ -1,5 +1,6 @@
 //! Operator packages, and build scripts.
 
+use crate::manual::blocks;
 use crate::{Folder, SPEC, checkout};
 
 const KERNELS: &str = "#[gearsmith::kernel]\npub fn double(x: Row) -> Row {\n    x + x\n}\n";
@@ -54,9 +55,11 @@ fn a_failure_of_cargo_matters_only_if_a_kind_is_unknown() {
 fn a_build_script_follows_the_files_that_it_read() {
     let generator = format!("[build-dependencies]\ngearsmith-codegen = {{ path = {} }}", checkout("codegen"));
     let folder = Folder::with_operators(r#"["src/kernels.rs"]"#, &generator);
-    folder
-        .write("app/build.rs", r#"fn main() { gearsmith_codegen::Builder::new("demo.toml").build_script().unwrap() }"#);
-    folder.write("app/src/lib.rs", r#"include!(concat!(env!("OUT_DIR"), "/demo.rs"));"#);
+    for file in ["build.rs", "src/lib.rs"] {
+        let in_the_manual =
+            blocks("generating.md", "rust").into_iter().find(|it| it.starts_with(&format!("// {file}")));
+        folder.write(&format!("app/{file}"), in_the_manual.unwrap());
+    }
     let main = "fn main() {
         let y = caller::demo::scores(gearsmith::View::new(&[3.0f32; 8], [2, 4]).unwrap()).unwrap();
         print!(\"{:?}\", y.as_slice::<f32>().unwrap()[0]);

@@ -7,6 +7,7 @@ mod command;
 mod fork;
 mod images;
 mod interface;
+mod manual;
 mod panics;
 mod python;
 mod tiling;
