@@ -254,8 +254,7 @@ fn pool(it: &mut Expansion<'_>, averages: bool) -> Option<()> {
         it.needs("kernel_shape", "give it in `attrs`, as in `kernel_shape = [3, 3]`");
     }
     let kernel = it.attrs.sizes(&["kernel_shape", "kernel_size"], 1)?;
-    if matches!(window.padding, Padding::Explicit(pads) if (0..4).any(|side| pads[side] >= window.span(side % 2, kernel[side % 2])))
-    {
+    if window.pads_cover(kernel) {
         it.attrs.diagnostics.error(it.site.place, "`pads` must be smaller than the window, or some would see no pixel");
     }
     let statistic = match averages {

@@ -53,6 +53,12 @@ pub enum Statistic {
 }
 
 impl Window {
+    /// Whether a pad is as large as a window of this kernel, so that some windows would see no pixel.
+    pub fn pads_cover(&self, kernel: [usize; 2]) -> bool {
+        let covers = |(side, pad): (usize, usize)| pad >= self.span(side % 2, kernel[side % 2]);
+        matches!(self.padding, Padding::Explicit(pads) if pads.into_iter().enumerate().any(covers))
+    }
+
     /// The shape or the strides of an image, in the order NCHW.
     pub fn image<T: Clone>(&self, dims: &[T]) -> [T; 4] {
         if self.channels_last { [0, 3, 1, 2] } else { [0, 1, 2, 3] }.map(|dim| dims[dim].clone())

@@ -26,19 +26,25 @@ pub(super) const OPERATORS: &[Operator] = &[
         let y = sum.kernel("rms_norm", &[Some(it.input(2)?)], &[Literal::Float(it.float("epsilon", 1e-12))])?;
         if it.wants(1) || it.wants(2) { one(Ok(y)) } else { Ok(vec![y, y, y, sum]) }
     }),
-    ("RotaryEmbedding", "`is_packed_batching`, and a `scale`", |it| {
-        let (x, given) = (it.ranked(0, 3..=4)?, it.input(1)?.cast(DType::I64)?);
-        if it.flag("is_packed_batching", false) || it.float("scale", 1.0) != 1.0 {
-            return Err("`is_packed_batching` and `scale` are not supported".into());
-        }
-        let tokens = it.graph.count(&x.shape[x.rank() - 2])?.unsqueeze(0, 1)?;
-        let positions = if given.rank() == 2 { given } else { tokens.plus(given.reshape(&[])?)? };
-        let (turned, half) = (it.int("rotary_embedding_dim", 0), it.ranked(2, 2..=2)?.shape[1].known());
-        if turned != 0 && half.is_some_and(|half| turned / 2 != half as i64) {
-            return Err(format!("`rotary_embedding_dim` is {turned}, so its tables must have half as many columns"));
-        }
-        one(rotate(it, x, (it.int("num_heads", 0), it.flag("interleaved", false)), 2, positions))
-    }),
+    (
+        "RotaryEmbedding",
+        "`is_packed_batching`, a `scale`, and tables that do not fit its `rotary_embedding_dim`",
+        |it| {
+            let (x, given) = (it.ranked(0, 3..=4)?, it.input(1)?.cast(DType::I64)?);
+            if it.flag("is_packed_batching", false) || it.float("scale", 1.0) != 1.0 {
+                return Err("`is_packed_batching` and `scale` are not supported".into());
+            }
+            let tokens = it.graph.count(&x.shape[x.rank() - 2])?.unsqueeze(0, 1)?;
+            let positions = if given.rank() == 2 { given } else { tokens.plus(given.reshape(&[])?)? };
+            let (turned, half) = (it.int("rotary_embedding_dim", 0), it.ranked(2, 2..=2)?.shape[1].known());
+            if turned != 0 && half.is_some_and(|half| turned / 2 != half as i64) {
+                return Err(format!(
+                    "`rotary_embedding_dim` is {turned}, so its tables must have half as many columns"
+                ));
+            }
+            one(rotate(it, x, (it.int("num_heads", 0), it.flag("interleaved", false)), 2, positions))
+        },
+    ),
     ("MultiHeadAttention", "packed inputs, a mask with starts, and a shared cache", multi_head),
     ("GroupQueryAttention", "`head_sink`, `smooth_softmax`, and a quantised cache", grouped),
     ("DynamicQuantizeLSTM", "", |it| {

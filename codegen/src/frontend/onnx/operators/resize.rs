@@ -13,7 +13,8 @@ use crate::ir::Expr;
 use crate::ir::builder::{Built, GraphBuilder, Tensor};
 use crate::ir::dag::Unary;
 
-pub(super) const OPERATORS: &[Operator] = &[("Resize", "a `keep_aspect_ratio_policy` on open dims", resize)];
+pub(super) const OPERATORS: &[Operator] =
+    &[("Resize", "interpolated integers, and a `keep_aspect_ratio_policy` on open dims", resize)];
 
 const COORDINATES: &[&str] = &[
     "half_pixel",
@@ -39,6 +40,9 @@ type Target<'g> = (Expr, Tensor<'g>);
 fn resize<'g>(node: &Node<'_, 'g>) -> Outputs<'g> {
     let (mut x, outside) = (node.input(0)?, node.float("extrapolation_value", 0.0));
     let mode = node.word("mode", &["nearest", "linear", "cubic"])?;
+    if mode != "nearest" && !x.dtype.is_float() {
+        return Err(format!("its mode `{mode}` takes floats, but its input is {}", x.dtype));
+    }
     let method = Method {
         mode,
         coordinates: node.word("coordinate_transformation_mode", COORDINATES)?,

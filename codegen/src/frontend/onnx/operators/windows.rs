@@ -107,8 +107,7 @@ fn pool<'g>(node: &Node<'_, 'g>, statistic: Statistic) -> Outputs<'g> {
     let (x, window) = (image(node, 0)?, window(node, node.flag("ceil_mode", false))?);
     node.ignore(&["storage_order"]);
     let kernel = sides(node, "kernel_shape", 1)?.ok_or("its attribute `kernel_shape` is missing")?;
-    if matches!(window.padding, Padding::Explicit(pads) if (0..4).any(|side| pads[side] >= window.span(side % 2, kernel[side % 2])))
-    {
+    if window.pads_cover(kernel) {
         return Err("its pads are as large as its window".into());
     }
     let own = Contraction::Pooling(Pooling { window, kernel, statistic });
