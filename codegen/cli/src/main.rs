@@ -7,6 +7,7 @@ mod cache;
 mod calibrate;
 mod completions;
 mod console;
+mod files;
 mod flags;
 mod gears;
 mod generate;

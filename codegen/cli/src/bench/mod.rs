@@ -16,9 +16,9 @@ use clap::Args;
 use gearsmith_codegen::bank::Study;
 use object::{Object, ObjectSymbol};
 
-use crate::console;
 use crate::generate::Target;
 use crate::measure::{self, AFTER_HELP, FALLBACK, GEAR, Harness, ONE_THREAD, Trial, turns};
+use crate::{console, files};
 use report::{Bandwidth, Gear, Machine, NodeTiming, Report};
 
 /// Time each gear and node, and say what limits it and what to do
@@ -79,8 +79,7 @@ impl Bench {
         let (gears, cases): (Vec<_>, Vec<_>) = gears.into_iter().unzip();
         let report = Report { version: 1, name: survey.name.clone(), machine, gears };
         if let Some(path) = &self.html {
-            write(path, &page::of(&report, &cases).to_string())
-                .with_context(|| format!("cannot write `{}`", path.display()))?;
+            files::write_whole(path, |file| Ok(write!(file, "{}", page::of(&report, &cases))?))?;
             console::say(format_args!("the page is in `{}`", path.display()));
         }
         console::print(if self.json { serde_json::to_string_pretty(&report)? } else { text::of(&report) })
@@ -177,12 +176,4 @@ fn symbol_sizes(program: &Path) -> HashMap<String, usize> {
         Some((symbol.name().ok().filter(|name| name.contains("6KERNEL"))?.into(), symbol.size() as usize))
     });
     sizes.collect()
-}
-
-fn write(path: &Path, text: &str) -> anyhow::Result<()> {
-    let folder = std::path::absolute(path)?.parent().map(PathBuf::from).unwrap_or_default();
-    fs::create_dir_all(&folder)?;
-    let mut staged = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    staged.write_all(text.as_bytes())?;
-    Ok(staged.persist(path).map(drop).map_err(|error| error.error)?)
 }

@@ -13,6 +13,8 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{FileHeader, Sym};
 use object::{Endianness, FileKind};
 
+use crate::files::cannot_write;
+
 /// Rewrites an archive of ELF objects.
 pub fn weaken_rust_symbols(path: &Path) -> anyhow::Result<()> {
     let (mut bytes, mut places) = (fs::read(path)?, Vec::new());
@@ -29,7 +31,7 @@ pub fn weaken_rust_symbols(path: &Path) -> anyhow::Result<()> {
         // The binding is the high half of the byte, and the type the low.
         bytes[place] = (STB_WEAK.0 << 4) | (bytes[place] & 0xF);
     }
-    fs::write(path, bytes).with_context(|| format!("cannot write `{}`", path.display()))
+    fs::write(path, bytes).with_context(|| cannot_write(path))
 }
 
 /// The addresses of an object's symbols that every Rust library defines.

@@ -12,9 +12,9 @@ use anyhow::Context;
 use clap::Args;
 
 use crate::cache::Cache;
-use crate::console;
 use crate::flags::Chip;
 use crate::generate::{Target, show};
+use crate::{console, files};
 use platform::Platform;
 pub use python::Compile;
 use wheel::Wheel;
@@ -75,7 +75,7 @@ pub struct Build {
 
 impl Build {
     pub fn run(mut self) -> anyhow::Result<()> {
-        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let folder = files::temporary_folder()?;
         if self.target.spec.is_none() && self.target.flags.model.is_none() {
             let bundled = self.target.spec.insert(folder.path().join("geglu.toml"));
             fs::write(bundled, include_str!("geglu.toml")).context("cannot write a temporary file")?;
@@ -99,12 +99,12 @@ impl Build {
         };
 
         let job = platform.job_for_glibc(wheel::GLIBC).filter(|_| !self.mpi).unwrap_or_else(|| platform.job());
-        let staged = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let staged = files::temporary_folder()?;
         native.install(staged.path(), &cache.build(&package, &job)?, &platform.shared)?;
         let wheel = Wheel::of(staged.path(), &platform, version, self.mpi)?;
         let path = out.join(wheel.file());
         inputs.protect(&path)?;
-        wheel.write(&out).with_context(|| format!("cannot write `{}`", path.display()))?;
+        files::write_whole(&path, |file| wheel.write(file))?;
         if let Some(glibc) = wheel.glibc.filter(|&glibc| glibc > wheel::GLIBC && !self.mpi) {
             let advice = format!("for 2.{}, run `pip install cargo-zigbuild ziglang` and build it again", wheel::GLIBC);
             console::say(format_args!("note: the wheel needs glibc 2.{glibc}; {advice}"));

@@ -1,10 +1,10 @@
 //! A built library as a Python wheel: a package of its module, the shared library and the weights.
 
 use std::fs::{self, File};
-use std::io::{BufWriter, Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail};
+use anyhow::bail;
 use base64::Engine;
 use object::{Object, ObjectSection};
 use sha2::{Digest, Sha256};
@@ -72,12 +72,9 @@ impl Wheel {
         format!("{}-{}.whl", self.stem().0, self.tag)
     }
 
-    /// Writes it whole, or not at all.
-    pub fn write(&self, dir: &Path) -> anyhow::Result<()> {
-        fs::create_dir_all(dir)?;
-        let staged = tempfile::Builder::new().make_in(dir, |path| File::create_new(path))?;
+    pub fn write(&self, file: impl Write + Seek) -> anyhow::Result<()> {
         let (Self { package, version, tag, .. }, (stem, name)) = (self, self.stem());
-        let mut archive = Archive { zip: ZipWriter::new(BufWriter::new(staged.reopen()?)), record: String::new() };
+        let mut archive = Archive { zip: ZipWriter::new(file), record: String::new() };
         for (path, name) in &self.files {
             archive.add(&format!("{package}/{name}"), File::open(path)?, path.metadata()?.len())?;
         }
@@ -97,18 +94,17 @@ impl Wheel {
         }
         let record = format!("{}{stem}.dist-info/RECORD,,\n", archive.record);
         archive.add(&format!("{stem}.dist-info/RECORD"), record.as_bytes(), 0)?;
-        archive.zip.finish()?.flush()?;
-        staged.persist(dir.join(self.file())).map(drop).context("cannot rename it")
+        Ok(archive.zip.finish().map(drop)?)
     }
 }
 
-struct Archive {
-    zip: ZipWriter<BufWriter<File>>,
+struct Archive<W: Write + Seek> {
+    zip: ZipWriter<W>,
     /// A line with the digest and the size of each file so far.
     record: String,
 }
 
-impl Archive {
+impl<W: Write + Seek> Archive<W> {
     fn add(&mut self, path: &str, mut content: impl Read, bytes: u64) -> anyhow::Result<()> {
         // Weights hardly shrink.
         let method = if path.ends_with(".weights") { CompressionMethod::Stored } else { CompressionMethod::Deflated };

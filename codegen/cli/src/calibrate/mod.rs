@@ -13,10 +13,10 @@ use clap::Args;
 use gearsmith::Tensor;
 use gearsmith_codegen::bank::{Bank, Calibrated, Key, Line, Precision, Roundable, Study, Subject};
 
-use crate::console;
 use crate::flags::Unused;
 use crate::generate::Target;
 use crate::measure::{AFTER_HELP, Harness, duration, turns};
+use crate::{console, files};
 use search::Choice;
 
 /// Find the fastest mix of int8, int16 and f32 within an error budget, or the scales for `calibration`
@@ -92,7 +92,7 @@ impl Calibrate {
         );
         samples.iter().try_for_each(|sample| sample.with_tensors(|_| Ok(())))?;
 
-        let shared = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let shared = files::temporary_folder()?;
         let (harness, _, warnings) = Harness::of(include_str!("program.rs"), &self.target, study, Some(shared.path()))?;
         console::warn(&warnings);
         let (mut calibrator, mut most) = (Calibrator { harness, subject, samples: 0, largest: 0 }, 0);

@@ -16,8 +16,8 @@ use gearsmith_codegen::{Diagnostics, Inputs};
 use tempfile::TempDir;
 
 use crate::cache::{Cache, CargoBuild};
-use crate::console;
 use crate::generate::Target;
+use crate::{console, files};
 
 pub const AFTER_HELP: &str = "GEARSMITH_ISA caps the instruction set, and GEARSMITH_THREADS sets the threads.\n\
                               Builds are kept in GEARSMITH_CACHE, or else in your cache folder.";
@@ -66,8 +66,7 @@ impl Harness {
     ) -> anyhow::Result<(Self, Survey, Diagnostics)> {
         let builder = target.builder()?.study(study);
         let prepared = console::with_progress("generating", || builder.prepare())?;
-        let (cache, folder) =
-            (Cache::open(prepared.cache())?, tempfile::tempdir().context("cannot create a temporary folder")?);
+        let (cache, folder) = (Cache::open(prepared.cache())?, files::temporary_folder()?);
         let package = prepared.write_program(cache.dir(), None, module)?;
         let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
 

@@ -16,9 +16,9 @@ use gearsmith_codegen::{Backend, Inputs, TensorFiles};
 use tempfile::TempDir;
 
 use crate::cache::{Cache, CargoBuild};
-use crate::console;
 use crate::generate::Target;
 use crate::measure::AFTER_HELP;
+use crate::{console, files};
 pub use compare::Compare;
 use runner::Exchange;
 
@@ -97,7 +97,7 @@ impl CallArgs {
         console::warn(&prepared.warnings());
 
         // A faulty input should not have to wait for the build.
-        let folder = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let folder = files::temporary_folder()?;
         let exchange = Exchange(folder.path());
         for (number, (name, file)) in self.inputs.iter().enumerate() {
             let tensor =

@@ -11,6 +11,7 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
 use super::npy;
+use crate::files::cannot_write;
 
 const SAFETENSORS: &str = ".safetensors";
 
@@ -28,7 +29,6 @@ pub fn tensor_of(data: &TensorData) -> anyhow::Result<Tensor> {
 /// Writes each output to a file of its own in `dir`, and returns the paths. No file is replaced until all are
 /// complete, and none of the `inputs` is.
 pub fn write_all(outputs: &[(String, Tensor)], dir: &Path, inputs: &Inputs) -> anyhow::Result<Vec<PathBuf>> {
-    let cannot_write = |path: &Path| format!("cannot write `{}`", path.display());
     fs::create_dir_all(dir).with_context(|| cannot_write(dir))?;
     let staging = tempfile::tempdir_in(dir).with_context(|| cannot_write(dir))?;
     let mut files = Vec::new();

@@ -9,13 +9,13 @@ mod search;
 use std::fs::File;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::Args;
 use gearsmith_codegen::bank::{Study, Survey, Switches};
 
-use crate::console;
 use crate::generate::Target;
 use crate::measure::{AFTER_HELP, Harness, Trial, turns};
+use crate::{console, files};
 use gears::{Loaded, Orders};
 use journal::Journal;
 
@@ -65,7 +65,7 @@ impl Tune {
         // The graph comes first, since it decides which kernels there are.
         let (mut journal, [operators, subgraphs]) =
             (Journal::open(&plain, machine.to_string(), self.again)?, plain.searches);
-        let shared = tempfile::tempdir().context("cannot create a temporary folder")?;
+        let shared = files::temporary_folder()?;
         let until = start + self.budget / if operators { 2 } else { 1 };
         let mut is_finished = !subgraphs || self.graphs(&mut journal, &plain, shared.path(), until)?;
         let switches = graphs::known(&journal, &plain);
@@ -85,11 +85,11 @@ impl Tune {
         if let Some(spec) = self.target.spec.as_ref().filter(|_| journal.has_created) {
             let _ = File::options().append(true).open(spec).and_then(|spec| spec.set_modified(SystemTime::now()));
         }
-        let files: Vec<String> = journal.written.iter().map(|path| format!("`{}`", path.display())).collect();
-        let written = if files.is_empty() {
+        let banks: Vec<String> = journal.written.iter().map(|path| format!("`{}`", path.display())).collect();
+        let written = if banks.is_empty() {
             "the bank is unchanged".into()
         } else {
-            format!("written to {}", files.join(" and "))
+            format!("written to {}", banks.join(" and "))
         };
         let rest = if is_finished { "" } else { "\nthe time is up; run it again to go on" };
         console::print(format_args!("{}: {summary}; {written}{rest}", survey.name))
