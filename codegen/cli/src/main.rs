@@ -15,6 +15,7 @@ mod generate;
 mod interface;
 mod measure;
 mod new;
+mod requests;
 mod run;
 mod sources;
 mod tiling;

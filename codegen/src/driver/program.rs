@@ -99,17 +99,25 @@ impl Prepared<'_> {
     }
 
     /// Writes a program under `cache`, after checking that the spec has `entry`. `runner` is the text of a module with
-    /// `pub fn serve(&[&'static Entry]) -> ExitCode`.
-    pub fn write_program(&self, cache: &Path, entry: Option<&str>, runner: &str) -> Result<Package, Diagnostics> {
+    /// `pub fn serve(&[&'static Entry]) -> ExitCode`. `others` are the names and texts of the modules that it uses.
+    pub fn write_program(
+        &self,
+        cache: &Path,
+        entry: Option<&str>,
+        runner: &str,
+        others: &[(&str, &str)],
+    ) -> Result<Package, Diagnostics> {
         if entry.is_some() {
             self.compiled.library.explain(entry)?;
         }
         self.write_package(cache, None, false, &|name, output| {
-            let main = format!(
-                "mod runner;\n\nfn main() -> std::process::ExitCode {{\n    runner::serve({name}::ENTRIES)\n}}\n"
-            );
+            let mut main = String::new();
+            for (module, text) in others.iter().chain([&("runner", runner)]) {
+                main += &format!("mod {module};\n");
+                output.add(format!("src/bin/{name}/{module}.rs"), text);
+            }
+            main += &format!("\nfn main() -> std::process::ExitCode {{\n    runner::serve({name}::ENTRIES)\n}}\n");
             output.add(format!("src/bin/{name}/main.rs"), &main);
-            output.add(format!("src/bin/{name}/runner.rs"), runner);
         })
     }
 

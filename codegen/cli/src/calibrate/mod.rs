@@ -1,7 +1,7 @@
 //! `gearsmith calibrate`: from samples to the fastest mix within an error budget, or to static scales.
 
 mod converters;
-pub mod program;
+mod program;
 mod samples;
 mod search;
 
@@ -16,6 +16,7 @@ use gearsmith_codegen::bank::{Bank, Calibrated, Key, Line, Precision, Roundable,
 use crate::flags::Unused;
 use crate::generate::Target;
 use crate::measure::{AFTER_HELP, Harness, duration, turns};
+use crate::requests::joined;
 use crate::{console, files};
 use search::Choice;
 
@@ -124,7 +125,7 @@ impl Calibrator<'_> {
         for (name, tensor) in tensors {
             fs::write(shared.join("name"), name)?;
             fs::write(shared.join("bytes"), tensor.as_bytes()?)?;
-            let dims = Vec::from_iter(tensor.shape().iter().map(usize::to_string)).join(" ");
+            let dims = joined(tensor.shape());
             self.harness.list::<f64>("input", &format!("{} {dims}", tensor.dtype()))?;
         }
         self.harness.list::<f64>("sample", "")?;
@@ -170,13 +171,13 @@ impl Calibrator<'_> {
     fn set(&mut self, weights: &[Roundable], formats: impl Iterator<Item = Option<usize>>) -> anyhow::Result<()> {
         let word = |(weight, format): (&Roundable, Option<usize>)| {
             let format = weight.formats.get(format?)?;
-            Some(format!("{}:{}:{}:{} ", weight.place, format.bits.count(), format.group, u8::from(format.is_balanced)))
+            Some(format!("{}:{}:{}:{}", weight.place, format.bits.count(), format.group, u8::from(format.is_balanced)))
         };
-        self.harness.list::<f64>("mix", &String::from_iter(weights.iter().zip(formats).filter_map(word))).map(drop)
+        self.harness.list::<f64>("mix", &joined(weights.iter().zip(formats).filter_map(word))).map(drop)
     }
 
     fn errors(&mut self, samples: &[usize]) -> anyhow::Result<Vec<f64>> {
-        self.harness.list("errors", &String::from_iter(samples.iter().map(|sample| format!("{sample} "))))
+        self.harness.list("errors", &joined(samples))
     }
 
     /// The median seconds of each step, in each of some mixes.

@@ -1,19 +1,17 @@
 //! The program that `calibrate` builds around an entry. It answers each line that it reads with one.
 //!
 //! This file is compiled twice: into that program, and into the command, so that it is checked. It may depend on
-//! `gearsmith` alone.
+//! `gearsmith` and `crate::requests` alone.
 
 use std::collections::HashMap;
-use std::error::Error;
-use std::path::Path;
+use std::fs;
 use std::process::ExitCode;
-use std::{env, fs, io};
 
 use gearsmith::__private::{Bits, WeightFormat};
-use gearsmith::measure::{self, ANSWER, FAILED, Rounded, SHARED, Trial, values};
-use gearsmith::{DType, Entry, Input, Output, Plan, Session, Tensor, Weights};
+use gearsmith::measure::{self, Rounded, Trial, values};
+use gearsmith::{DType, Entry, Input, Output, Plan, Session, Tensor};
 
-type Fallible<T> = Result<T, Box<dyn Error>>;
+use crate::requests::{self, Fallible, joined};
 
 struct Program {
     /// In floats, and with the current mix.
@@ -34,27 +32,28 @@ struct Sample {
 /// The program's `main`. Its argument is the weights file, if there is one.
 #[allow(dead_code, reason = "the command only passes this on as text")]
 pub fn serve(entries: &[&'static Entry]) -> ExitCode {
-    let start = || -> Fallible<Program> {
-        let weights = env::args_os().nth(1).map(|file| Weights::open(entries, file)).transpose()?.unwrap_or_default();
-        let (session, (pending, samples, rounded)) = (Session::new()?.with_weights(&weights), Default::default());
-        Ok(Program { entries: [entries[0]; 2], session, pending, samples, rounded })
-    };
-    let mut program = start();
-    for request in io::stdin().lines().map_while(Result::ok) {
-        let words: Vec<&str> = request.split_whitespace().collect();
-        let answer = program.as_mut().map_err(|error| error.to_string().into()).and_then(|it| it.answer(&words));
-        let answer = answer.map(|numbers| Vec::from_iter(numbers.iter().map(f64::to_string)).join(" "));
-        println!("\n{ANSWER}{}", answer.unwrap_or_else(|error| format!("{FAILED}{error}")).replace('\n', " "));
-    }
-    ExitCode::SUCCESS
+    requests::answer_all(Program::new(entries), |program, request| {
+        program.answer(&Vec::from_iter(request.split_whitespace())).map(joined)
+    })
 }
 
 impl Program {
+    fn new(entries: &[&'static Entry]) -> Fallible<Self> {
+        let (weights, (pending, samples, rounded)) = (requests::weights(entries)?, Default::default());
+        Ok(Self {
+            entries: [entries[0]; 2],
+            session: Session::new()?.with_weights(&weights),
+            pending,
+            samples,
+            rounded,
+        })
+    }
+
     fn answer(&mut self, words: &[&str]) -> Fallible<Vec<f64>> {
         match words {
             // Its name and its bytes are in the shared folder.
             ["input", dtype, dims @ ..] => {
-                let read = |file| fs::read(Path::new(&env::var_os(SHARED).unwrap_or_default()).join(file));
+                let read = |file| fs::read(requests::shared_file(file));
                 let dims = dims.iter().map(|dim| dim.parse()).collect::<Result<Vec<usize>, _>>()?;
                 let mut tensor = Tensor::zeros(DType::from_name(dtype).ok_or("it is no dtype")?, dims)?;
                 tensor.as_bytes_mut()?.copy_from_slice(&read("bytes")?);
@@ -126,13 +125,7 @@ impl Program {
             if ours.shape() != theirs.shape() {
                 return Ok(f64::INFINITY);
             }
-            let (mut error, mut norm) = (0.0, 0.0);
-            for (ours, theirs) in values(ours)?.into_iter().zip(values(theirs)?) {
-                error += if ours == theirs { 0.0 } else { (ours - theirs).powi(2) };
-                norm += if theirs.is_finite() { theirs * theirs } else { 0.0 };
-            }
-            let error = if error == 0.0 { 0.0 } else { (error / norm).sqrt() };
-            worst = if error.is_nan() { f64::INFINITY } else { error.max(worst) };
+            worst = requests::relative_error(values(ours)?.into_iter().zip(values(theirs)?)).max(worst);
         }
         Ok(worst)
     }

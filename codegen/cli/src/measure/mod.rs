@@ -67,7 +67,8 @@ impl Harness {
         let builder = target.builder()?.study(study);
         let prepared = console::with_progress("generating", || builder.prepare())?;
         let (cache, folder) = (Cache::open(prepared.cache())?, files::temporary_folder()?);
-        let package = prepared.write_program(cache.dir(), None, module)?;
+        let package =
+            prepared.write_program(cache.dir(), None, module, &[("requests", include_str!("../requests.rs"))])?;
         let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
 
         let mut command = Command::new(&program);

@@ -1,21 +1,19 @@
 //! The program that `tune`, `bench` and `advise` build around a spec's code. It answers each line that it reads with one.
 //!
 //! This file is compiled twice: into that program, and into the command, so that it is checked. It may depend on
-//! `gearsmith` alone.
+//! `gearsmith` and `crate::requests` alone.
 
 use std::collections::HashMap;
-use std::error::Error;
+use std::fs;
 use std::hint::black_box;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::{env, fs, io};
 
-use gearsmith::measure::{self, ANSWER, FAILED, SHARED, Trial};
+use gearsmith::measure::{self, Trial};
 use gearsmith::{
     Attribute, DType, Dimension, Entry, Input, Output, Plan, Session, Tensor, TensorSpec, Weights, Workspace,
 };
 
-type Fallible<T> = Result<T, Box<dyn Error>>;
+use crate::requests::{self, Fallible, joined};
 
 struct Server<'a> {
     entries: &'a [&'static Entry],
@@ -41,19 +39,12 @@ struct Case {
 /// The program's `main`. Its argument is the weights file, if there is one.
 #[allow(dead_code, reason = "the command only passes this on as text")]
 pub fn serve(entries: &[&'static Entry]) -> ExitCode {
-    let mut server = Server::new(entries, env::args_os().nth(1).map(PathBuf::from));
-    for request in io::stdin().lines().map_while(Result::ok) {
-        let answer =
-            server.as_mut().map_err(|error| error.to_string().into()).and_then(|server| server.answer(&request));
-        let answer = answer.unwrap_or_else(|error| format!("{FAILED}{error}")).replace('\n', " ");
-        println!("\n{ANSWER}{answer}");
-    }
-    ExitCode::SUCCESS
+    requests::answer_all(Server::new(entries), Server::answer)
 }
 
 impl<'a> Server<'a> {
-    fn new(entries: &'a [&'static Entry], file: Option<PathBuf>) -> Fallible<Self> {
-        let weights = file.map(|file| Weights::open(entries, file)).transpose()?.unwrap_or_default();
+    fn new(entries: &'a [&'static Entry]) -> Fallible<Self> {
+        let weights = requests::weights(entries)?;
         let sessions = [Session::new()?, Session::builder().threads(1).build()?];
         Ok(Self { entries, sessions: sessions.map(|session| session.with_weights(&weights)), case: None })
     }
@@ -98,7 +89,7 @@ impl Case {
 
     /// `rest` is a lane: `all`, `one` or `fallback`, and then `;STEP:TUNING` for any steps.
     fn answer(&mut self, verb: &str, rest: &str) -> Fallible<String> {
-        let file = |number: usize| Path::new(&env::var_os(SHARED).unwrap_or_default()).join(number.to_string());
+        let file = |number: usize| requests::shared_file(&number.to_string());
         match verb {
             "keep" => {
                 self.reference.iter().enumerate().try_for_each(|(number, bytes)| fs::write(file(number), bytes))?
@@ -195,10 +186,6 @@ fn views(tensors: &[Tensor]) -> Vec<Input<'_>> {
     tensors.iter().map(|tensor| tensor.view().into()).collect()
 }
 
-fn joined(items: impl IntoIterator<Item: ToString>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(" ")
-}
-
 /// ‖ours − theirs‖ / ‖theirs‖, as a share of the dtype's bound. It is 0 only for the same bits.
 fn error(dtype: DType, ours: &[u8], theirs: &[u8]) -> f64 {
     let bound = match dtype {
@@ -208,15 +195,9 @@ fn error(dtype: DType, ours: &[u8], theirs: &[u8]) -> f64 {
         DType::BF16 => 1.6e-2,
         _ => return f64::INFINITY,
     };
-    let (mut error, mut norm) = (f64::MIN_POSITIVE, 0.0);
-    for (ours, theirs) in ours.chunks(dtype.size()).zip(theirs.chunks(dtype.size())) {
-        let [ours, theirs] = [ours, theirs].map(|element| f64::from(measure::widen(dtype, element)));
-        error += if ours == theirs || (ours.is_nan() && theirs.is_nan()) { 0.0 } else { (ours - theirs).powi(2) };
-        norm += if theirs.is_finite() { theirs * theirs } else { 0.0 };
-    }
-    Some((error / norm).sqrt() / bound)
-        .filter(|share| !share.is_nan())
-        .map_or(f64::INFINITY, |share| share.max(f64::MIN_POSITIVE))
+    let [ours, theirs] =
+        [ours, theirs].map(|bytes| bytes.chunks(dtype.size()).map(|it| measure::widen(dtype, it).into()));
+    (requests::relative_error(ours.zip(theirs)) / bound).max(f64::MIN_POSITIVE)
 }
 
 #[test]

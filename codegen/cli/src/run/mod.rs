@@ -93,7 +93,7 @@ impl CallArgs {
         let builder = self.target.builder_with(changes)?;
         let prepared = console::with_progress("generating", || builder.prepare())?;
         let cache = Cache::open(prepared.cache())?;
-        let package = prepared.write_program(cache.dir(), self.op.as_deref(), include_str!("runner.rs"))?;
+        let package = prepared.write_program(cache.dir(), self.op.as_deref(), include_str!("runner.rs"), &[])?;
         console::warn(&prepared.warnings());
 
         // A faulty input should not have to wait for the build.

@@ -75,7 +75,7 @@ impl Emit {
 pub fn evaluate(prepared: &Prepared<'_>, requests: &[String]) -> Result<Vec<(u32, Vec<u8>)>, String> {
     let answers = || {
         let cache = Cache::open(prepared.cache())?;
-        let package = prepared.write_program(cache.dir(), None, include_str!("program.rs"))?;
+        let package = prepared.write_program(cache.dir(), None, include_str!("program.rs"), &[])?;
         let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
         let output = Command::new(&program)
             .args(requests)
