@@ -16,7 +16,7 @@ use gearsmith_core::limits;
 
 use crate::console;
 use crate::generate::Target;
-use crate::measure::{AFTER_HELP, FALLBACK, GEAR, Harness, Trial, duration, turns};
+use crate::measure::{AFTER_HELP, Harness, Trial, duration, turns};
 use log::Log;
 use pad::Shape;
 
@@ -25,7 +25,7 @@ type Saving<'a> = (&'a (Shape, u64), Option<f64>);
 
 /// Pick the best gears for a log of traffic
 #[derive(Args)]
-#[command(after_help = AFTER_HELP, mut_arg("spec", |_| spec()))]
+#[command(after_help = AFTER_HELP, mut_arg("spec", |_| spec_as_flag()))]
 pub struct Advise {
     /// A CSV file with a column for each dim, and a row for each call or a column `count`
     #[arg(index = 1)]
@@ -55,7 +55,8 @@ pub struct Advise {
     target: Target,
 }
 
-fn spec() -> clap::Arg {
+/// The log is the positional argument here.
+fn spec_as_flag() -> clap::Arg {
     let spec = clap::Arg::new("spec").long("spec").value_name("FILE").value_parser(clap::value_parser!(PathBuf));
     spec.conflicts_with("model").help("A spec, on which each shape's gain is measured")
 }
@@ -140,10 +141,8 @@ impl Advise {
             if harness.load(trial, &[])?.is_none() {
                 continue;
             }
-            let mut race =
-                |verb, turns| turns::race_whole(2, turns, |lane| harness.number(verb, [GEAR, FALLBACK][lane]));
             let (plans, runs) = console::with_progress(&format!("timing {trial}"), || {
-                anyhow::Ok((race("planning", 3)?, race("time", 10)?))
+                anyhow::Ok((harness.against_fallback("planning", 3)?, harness.against_fallback("time", 10)?))
             })?;
             // On a long call, noise would outweigh all that planning costs.
             let saved =

@@ -17,7 +17,7 @@ const CELLS: usize = 1500;
 /// The most steps that a trial of every set may take.
 const STEPS: f64 = 5e7;
 
-/// Of a shape.
+/// The number of elements in a shape.
 pub fn work(shape: &[u64]) -> u64 {
     shape.iter().fold(1, |work, &size| work.saturating_mul(size))
 }
@@ -27,7 +27,7 @@ fn fits(shape: &[u64], gear: &[u64]) -> bool {
 }
 
 /// The least shape that both fit into.
-pub fn join(a: &[u64], b: &[u64]) -> Shape {
+fn join(a: &[u64], b: &[u64]) -> Shape {
     a.iter().zip(b).map(|(a, b)| *a.max(b)).collect()
 }
 

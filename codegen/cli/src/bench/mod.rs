@@ -17,7 +17,7 @@ use gearsmith_codegen::bank::Study;
 use object::{Object, ObjectSymbol};
 
 use crate::generate::Target;
-use crate::measure::{self, AFTER_HELP, FALLBACK, GEAR, Harness, ONE_THREAD, Trial, turns};
+use crate::measure::{AFTER_HELP, GEAR, Harness, ONE_THREAD, Trial, turns};
 use crate::{console, files};
 use report::{Bandwidth, Gear, Machine, NodeTiming, Report};
 
@@ -33,7 +33,7 @@ pub struct Bench {
     op: Option<String>,
 
     /// Sizes for the dims that gears leave open
-    #[arg(long, value_name = "DIM=SIZE,…", value_delimiter = ',', value_parser = measure::size)]
+    #[arg(long, value_name = "DIM=SIZE,…", value_delimiter = ',', value_parser = size)]
     at: Vec<(String, usize)>,
 
     /// Print every figure as JSON
@@ -114,9 +114,7 @@ fn gear(
     shapes: String,
     sizes: &HashMap<String, usize>,
 ) -> anyhow::Result<Gear> {
-    let mut against_fallback =
-        |verb, turns| turns::race_whole(2, turns, |lane| harness.number(verb, [GEAR, FALLBACK][lane]));
-    let (runs, plans) = (against_fallback("time", TURNS)?, against_fallback("planning", 3)?);
+    let (runs, plans) = (harness.against_fallback("time", TURNS)?, harness.against_fallback("planning", 3)?);
     let steps = turns::race(2, 3, |lane| harness.list("steps", [GEAR, ONE_THREAD][lane]))?;
     let (costs, mut nodes) = (harness.list::<String>("costs", GEAR)?, Vec::new());
     for (step, ((name, operator), cost)) in subject.nodes.iter().zip(costs.chunks(9)).enumerate() {
@@ -176,4 +174,11 @@ fn symbol_sizes(program: &Path) -> HashMap<String, usize> {
         Some((symbol.name().ok().filter(|name| name.contains("6KERNEL"))?.into(), symbol.size() as usize))
     });
     sizes.collect()
+}
+
+/// Reads `NAME=SIZE`.
+fn size(text: &str) -> anyhow::Result<(String, usize)> {
+    let (name, size) = text.rsplit_once('=').context("expected the name of a dim, `=` and its size")?;
+    ensure!(!name.is_empty(), "the dim has no name");
+    Ok((name.into(), size.trim().parse()?))
 }

@@ -10,14 +10,12 @@ use crate::measure::duration;
 pub fn of(report: &Report, cases: &[&Case]) -> Page {
     let columns =
         |all: &[(&'static str, bool)]| all.iter().map(|&(title, is_number)| Column { title, is_number }).collect();
-    let longest = |gear: &Gear| gear.nodes.iter().map(|node| node.seconds).fold(0.0, f64::max);
     let section = |(gear, case): (&Gear, &&Case)| {
-        let (longest, mut nodes) = (longest(gear), Vec::from_iter(&gear.nodes));
-        nodes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        let nodes = gear.slowest_first();
         let row = |node: &NodeTiming| Row {
             cells: text::node_row(gear, node),
             bound: node.bound.name(),
-            bar: percent(node.seconds / longest),
+            bar: percent(node.seconds / nodes[0].seconds),
         };
         Section {
             title: gear.title(),
@@ -30,7 +28,7 @@ pub fn of(report: &Report, cases: &[&Case]) -> Page {
             row: Row { cells: text::gear_row(gear), bound: gear.bound.name(), bar: 0.0 },
             pays: gear.pays,
             suggestions: gear.suggestions.iter().map(|text| text.split('`').map(String::from).collect()).collect(),
-            nodes: nodes.into_iter().map(row).collect(),
+            nodes: nodes.iter().copied().map(row).collect(),
             memory: memory_plan(&case.buffers),
         }
     };

@@ -124,6 +124,12 @@ impl Gear {
         format!("{} ({}, {})", self.entry, self.dims, self.dtype)
     }
 
+    pub fn slowest_first(&self) -> Vec<&NodeTiming> {
+        let mut nodes = Vec::from_iter(&self.nodes);
+        nodes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+        nodes
+    }
+
     /// The mean over its nodes, each weighted by its time.
     pub fn mean(&self, of: impl Fn(&NodeTiming) -> f64) -> f64 {
         let total = self.nodes.iter().map(|node| node.seconds).sum::<f64>().max(f64::MIN_POSITIVE);

@@ -40,8 +40,7 @@ pub fn of(report: &Report) -> String {
     for gear in &report.gears {
         text += &format!("\n{}, on {}\n", plain(&gear.title()), gear.shapes);
         if gear.nodes.len() > 1 {
-            let mut nodes: Vec<&NodeTiming> = gear.nodes.iter().collect();
-            nodes.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
+            let nodes = gear.slowest_first();
             text += &table(&NODE_COLUMNS, nodes.iter().take(MOST_NODES).map(|node| node_row(gear, node)), "  ");
             if let Some(rest @ [_, ..]) = nodes.get(MOST_NODES..) {
                 let time = duration(rest.iter().map(|node| node.seconds).sum());

@@ -53,7 +53,7 @@ struct Calibrator<'a> {
     harness: Harness,
     subject: &'a Subject,
     samples: usize,
-    /// The one with the most elements.
+    /// The sample with the most elements.
     largest: usize,
 }
 
@@ -120,7 +120,7 @@ impl Calibrate {
 }
 
 impl Calibrator<'_> {
-    /// Returns how many elements it has.
+    /// Passes a sample to the program, and returns how many elements it has.
     fn add(&mut self, tensors: &[(String, Tensor)], shared: &Path) -> anyhow::Result<usize> {
         for (name, tensor) in tensors {
             fs::write(shared.join("name"), name)?;

@@ -79,7 +79,7 @@ impl Program {
                 let definition = Rounded::apply(&all, self.entries[0].definition());
                 self.entries[1] = Box::leak(Box::new(Entry::new(definition)));
             }
-            // For each of some samples, that of its worst output.
+            // For each of some samples, the error of its worst output.
             ["errors", samples @ ..] => return samples.iter().map(|number| self.error(number.parse()?)).collect(),
             [verb @ ("steps" | "ranges"), number] => {
                 let sample = &self.samples[number.parse::<usize>()?];

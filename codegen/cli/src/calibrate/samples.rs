@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
 use gearsmith::Tensor;
+use gearsmith::measure::values;
 use gearsmith_codegen::TensorFiles;
 use zip::ZipArchive;
 
 use crate::run::tensors::tensor_of;
-use gearsmith::measure::values;
 
 /// The most bytes that a tensor may unpack to.
 const MOST_BYTES: u64 = 1 << 32;

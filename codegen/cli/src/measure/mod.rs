@@ -9,7 +9,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::str::FromStr;
 use std::{fmt, fs};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, anyhow, bail};
 use gearsmith::measure;
 use gearsmith_codegen::bank::{Case, Study, Subject, Survey};
 use gearsmith_codegen::{Diagnostics, Inputs};
@@ -22,10 +22,10 @@ use crate::{console, files};
 pub const AFTER_HELP: &str = "GEARSMITH_ISA caps the instruction set, and GEARSMITH_THREADS sets the threads.\n\
                               Builds are kept in GEARSMITH_CACHE, or else in your cache folder.";
 
-/// The lanes that need no tunings: the gear on all threads and on one, and the fallback.
+/// A *lane* is one way to run a case. These need no tunings: the gear on all threads and on one, and the fallback.
 pub const GEAR: &str = "all";
 pub const ONE_THREAD: &str = "one";
-pub const FALLBACK: &str = "fallback";
+const FALLBACK: &str = "fallback";
 
 /// A running program. It ends when its input does, so it never outlives the command.
 pub struct Harness {
@@ -112,6 +112,11 @@ impl Harness {
         self.list(verb, rest)?.pop().context("the program gave no number")
     }
 
+    /// The answers to a request for the gear and for the fallback, asked in so many turns.
+    pub fn against_fallback(&mut self, verb: &str, turns: usize) -> anyhow::Result<Vec<turns::Times>> {
+        turns::race_whole(2, turns, |lane| self.number(verb, [GEAR, FALLBACK][lane]))
+    }
+
     pub fn machine(&mut self) -> anyhow::Result<Machine> {
         let [isa, threads]: [String; 2] =
             self.list("machine", "")?.try_into().map_err(|_| anyhow!("the program named no machine"))?;
@@ -189,13 +194,6 @@ fn processor() -> String {
     let described = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let part = described.lines().find_map(|line| line.strip_prefix("CPU part")?.rsplit(' ').next());
     format!("{}{}", std::env::consts::ARCH, part.map(|part| format!(" (part {part})")).unwrap_or_default())
-}
-
-/// Reads `NAME=SIZE`.
-pub fn size(text: &str) -> anyhow::Result<(String, usize)> {
-    let (name, size) = text.rsplit_once('=').context("expected the name of a dim, `=` and its size")?;
-    ensure!(!name.is_empty(), "the dim has no name");
-    Ok((name.into(), size.trim().parse()?))
 }
 
 /// As `812 µs`.

@@ -1,4 +1,6 @@
-//! Compares in turns, so that whatever else the machine is doing meets all alike.
+//! Times several *lanes*, or ways to do the same work, in turns, so that other load on the machine slows all alike.
+
+use std::time::Instant;
 
 /// What a lane took in each turn.
 #[derive(Clone, Default)]
@@ -25,7 +27,18 @@ pub fn race<E>(
     Ok(all)
 }
 
-/// The same for lanes of one part.
+/// The same, but `None` if a turn is due after the deadline.
+pub fn race_until<E>(
+    deadline: Instant,
+    lanes: usize,
+    turns: usize,
+    mut turn: impl FnMut(usize) -> Result<Vec<f64>, E>,
+) -> Result<Option<Vec<Vec<Times>>>, E> {
+    let in_time = |lane| if Instant::now() > deadline { Err(None) } else { turn(lane).map_err(Some) };
+    race(lanes, turns, in_time).map(Some).or_else(|error| error.map_or(Ok(None), Err))
+}
+
+/// A race of lanes that have one part.
 pub fn race_whole<E>(
     lanes: usize,
     turns: usize,

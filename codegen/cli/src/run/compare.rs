@@ -3,12 +3,12 @@
 use anyhow::{Context, ensure};
 use clap::Args;
 use gearsmith::Device;
+use gearsmith::measure::values;
 
 use super::{AFTER_HELP, CallArgs, Program, assignment, runner};
 use crate::console;
 use crate::flags::AscendFlags;
 use crate::measure::turns;
-use gearsmith::measure::values;
 
 /// Run an entry under two sets of options, and show how its time and its outputs change
 #[derive(Args)]

@@ -21,7 +21,7 @@ pub struct Loaded<'a> {
 /// How to tune it.
 #[derive(Clone, Copy)]
 pub struct Orders {
-    /// Operator and subgraph tuning.
+    /// Whether to do operator tuning, and whether subgraph tuning.
     pub searches: [bool; 2],
     pub threads: usize,
     pub deadline: Instant,
@@ -83,7 +83,7 @@ impl<'a> Loaded<'a> {
         lane
     }
 
-    /// Times both as a whole.
+    /// Times whole calls under two lists of tunings.
     fn duel(&mut self, pair: [&[Tuning]; 2]) -> anyhow::Result<[turns::Times; 2]> {
         let lanes = pair.map(|tunings| self.lane(tunings));
         let turns = if lanes[0] == lanes[1] { 3 } else { TO_BE_SURE };

@@ -114,15 +114,11 @@ fn compare(
             console::say(format_args!("note: {trial}: a graph is passed over, since it changes the results"));
             return Ok(Some((1.0, false)));
         }
-        let turn = |side: usize| {
-            if Instant::now() > deadline { Err(None) } else { harnesses[side].number("time", GEAR).map_err(Some) }
-        };
-        let times = match turns::race_whole(2, TO_BE_SURE, turn) {
-            Ok(times) => times,
-            Err(error) => return error.map_or(Ok(None), Err),
-        };
-        gains.push(times[1].gain_over(&times[0]));
-        (wins, loses) = (wins || times[1].beats(&times[0], REAL), gains[gains.len() - 1] < 0.99);
+        let turn = |side: usize| harnesses[side].list("time", GEAR);
+        let Some(times) = turns::race_until(deadline, 2, TO_BE_SURE, turn)? else { return Ok(None) };
+        let (before, after) = (&times[0][0], &times[1][0]);
+        gains.push(after.gain_over(before));
+        (wins, loses) = (wins || after.beats(before, REAL), after.gain_over(before) < 0.99);
         if loses {
             break;
         }

@@ -9,7 +9,7 @@ use crate::console;
 
 pub struct Journal {
     machine: String,
-    /// Of operator tuning and of subgraph tuning.
+    /// The banks of operator tuning and of subgraph tuning.
     files: [PathBuf; 2],
     /// Which of them gets a new line about a gear.
     for_gears: usize,

@@ -135,7 +135,7 @@ fn gears(
             outcomes.extend(outcome.ok().flatten().map(|outcome| (index, outcome)));
         }
     }
-    // A machine has moods, and speed depends on addresses. So a gain has to show again, later and on other buffers.
+    // Speed varies with the load and with the addresses of buffers, so each gain is measured again on new buffers.
     for (index, outcome) in outcomes.iter_mut().filter(|(_, outcome)| outcome.is_finished && outcome.gain != 1.0) {
         if let Ok(Some(again)) = tune(journal, *index, true)? {
             *outcome = again;

@@ -47,7 +47,7 @@ impl<T: Track> Search<'_, T> {
             let knob = (round % SWEEP).checked_sub(1).map(|knob| Knob::ALL[knob]);
             let challengers = tries.iter_mut().enumerate().map(|(site, tries)| {
                 let mut own = self.spaces[site].neighbours(self.best[site], knob, self.threads);
-                // What threads gain changes most with the machine's moods.
+                // What threads gain depends most on the machine's load, so those trials have no limit.
                 own.retain(|tuning| {
                     knob == Some(Knob::Threads) || tries.get(tuning).is_none_or(|&tries| tries < TRIES)
                 });
@@ -97,13 +97,10 @@ impl<T: Track> Search<'_, T> {
 
     /// `None` if the time ran out.
     fn race(&mut self, lanes: &[Vec<Tuning>], turns: usize) -> anyhow::Result<Option<Vec<Vec<Times>>>> {
-        let turn = |lane: usize| {
-            if Instant::now() > self.deadline { Err(None) } else { self.track.turn(&lanes[lane]).map_err(Some) }
-        };
-        turns::race(lanes.len(), turns, turn).map(Some).or_else(|error| error.map_or(Ok(None), Err))
+        turns::race_until(self.deadline, lanes.len(), turns, |lane| self.track.turn(&lanes[lane]))
     }
 
-    /// The same, with the best so far in place of each that gives other results.
+    /// These tunings, with the best so far in place of each that changes the results.
     fn only_right(&mut self, tunings: Vec<Tuning>) -> anyhow::Result<Vec<Tuning>> {
         if self.track.is_right(&tunings)? {
             return Ok(tunings);
