@@ -15,7 +15,7 @@ use crate::diagnostics::Diagnostics;
 pub(super) const UNFORMATTED: &str = "disable_all_formatting = true\n";
 
 pub(super) struct Destination {
-    /// The package's.
+    /// The package's name.
     pub name: String,
     pub dir: PathBuf,
     pub project: Option<Project>,

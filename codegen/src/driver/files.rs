@@ -1,6 +1,7 @@
 //! Reading users' files, and naming paths.
 
 use std::fs::File;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{self, Component, Path, PathBuf};
 use std::sync::Arc;
@@ -51,4 +52,11 @@ pub(super) fn relative(path: &Path, base: &Path) -> String {
 pub(super) fn shown(path: &Path) -> String {
     let here = resolve(Path::new("."));
     if path.starts_with(&here) { relative(path, &here) } else { path.display().to_string() }
+}
+
+/// A name for a file or a folder that follows from its content.
+pub(super) fn digest(content: &impl Hash) -> String {
+    let mut hasher = DefaultHasher::new();
+    content.hash(&mut hasher);
+    format!("{:016x}", hasher.finish())
 }

@@ -2,6 +2,7 @@
 
 mod bank;
 mod claim;
+mod compiled;
 mod destination;
 mod device_code;
 mod files;
@@ -31,12 +32,12 @@ use crate::frontend::ascend::Arguments;
 use crate::frontend::spec::{Compilation, Target};
 use crate::library::Library;
 use claim::Claim;
+use compiled::{Compiled, Use};
 use device_code::DeviceCode;
 pub use inputs::Inputs;
 use layout::Layout;
-use origin::Origin;
 use output::Output;
-use packages::{Discovery, OperatorPackage};
+use packages::OperatorPackage;
 pub use program::{CacheMode, CacheOptions, Package, Prepared};
 use reader::Reader;
 use sources::Sources;
@@ -61,10 +62,10 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// ```
 #[derive(Clone, Debug)]
 pub struct Builder {
-    /// Or else the model.
+    /// The spec's file, or the model's if `is_model`.
     spec: PathBuf,
     is_model: bool,
-    /// That of a spec which is in no file.
+    /// The text of a spec that is in no file.
     text: Option<String>,
     arguments: Arguments,
     backends: Vec<Backend>,
@@ -72,7 +73,7 @@ pub struct Builder {
     device_cache: Option<PathBuf>,
     sources: Option<fn() -> Sources>,
     study: Option<Study>,
-    /// What the caller reads besides.
+    /// The other files that the caller reads, which nothing may write over.
     inputs: Inputs,
     replaces: bool,
 }
@@ -168,7 +169,7 @@ impl Builder {
         let mut compiled = self.generate_in(Path::new(&package), Some(package.clone().into()))?;
         let (name, mut output) = (compiled.library.name().to_owned(), Output::default());
         let device_file = format!("{name}.device_code.rs");
-        compiled.run_jobs(Some(&Path::new(&out).join(&device_file)), self)?;
+        compiled.run_jobs(Some(&Path::new(&out).join(&device_file)), self.device_cache.as_deref())?;
         if let Some(DeviceCode { source, module }) = &compiled.device_code {
             output.add(format!("{name}.cu"), source);
             output.add(device_file, module);
@@ -182,7 +183,7 @@ impl Builder {
             println!("cargo::warning={}", line.trim_start_matches("warning: "));
         }
         output.add(format!("{name}.rs"), &compiled.library.rust_inline());
-        output.write(Path::new(&out), &compiled.inputs).map(drop)
+        output.write(Path::new(&out), &compiled.inputs)
     }
 
     /// Writes a crate into `dir`, fitted to the workspace around it if there is one. The report has the lines that
@@ -192,7 +193,7 @@ impl Builder {
     /// Gearsmith wrote earlier and no longer would are removed. Nothing is written if a file that it did not write is in
     /// the way, or one that it reads, or the crate of another spec of this name.
     pub fn write_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
-        let (dir, compiled) = (dir.as_ref(), self.compile_for_crate(dir.as_ref())?);
+        let (dir, compiled) = (dir.as_ref(), self.compile(Some(dir.as_ref()))?);
         let layout = Layout::new(&compiled, dir)?;
         let mut replaced = Diagnostics::default();
         let outcome = self.publish(&compiled, layout.output(self)?, dir, &mut replaced)?;
@@ -204,7 +205,7 @@ impl Builder {
 
     /// Fails, naming each stale, missing and orphaned file, if [`Builder::write_crate`] would change anything.
     pub fn check_crate(&self, dir: impl AsRef<Path>) -> Result<Report, Diagnostics> {
-        let (dir, compiled) = (dir.as_ref(), self.compile_for_crate(dir.as_ref())?);
+        let (dir, compiled) = (dir.as_ref(), self.compile(Some(dir.as_ref()))?);
         Layout::new(&compiled, dir)?.output(self)?.check(dir)?;
         Ok(compiled.report(format_args!("; up to date in `{}`", dir.display())))
     }
@@ -241,16 +242,11 @@ impl Builder {
         self.spec.parent().filter(|_| !self.is_model).unwrap_or(Path::new(""))
     }
 
-    /// Generates, and carries out the jobs that this leaves.
-    fn compile(&self) -> Result<Compiled, Diagnostics> {
+    /// Generates, runs NVRTC and packs the weights. A crate in `dir` whose device code is current needs no NVRTC.
+    fn compile(&self, dir: Option<&Path>) -> Result<Compiled, Diagnostics> {
         let mut compiled = self.generate_in(self.folder(), None)?;
-        compiled.run_jobs(None, self).map(|()| compiled)
-    }
-
-    /// A crate whose device code is current can be checked and updated without NVRTC.
-    fn compile_for_crate(&self, dir: &Path) -> Result<Compiled, Diagnostics> {
-        let mut compiled = self.generate_in(self.folder(), None)?;
-        compiled.run_jobs(Some(&dir.join("src/device_code.rs")), self).map(|()| compiled)
+        let earlier = dir.map(|dir| dir.join("src/device_code.rs"));
+        compiled.run_jobs(earlier.as_deref(), self.device_cache.as_deref()).map(|()| compiled)
     }
 
     fn generate(&self) -> Result<Compiled, Diagnostics> {
@@ -338,85 +334,5 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
-    }
-}
-
-/// A library, and what it was made from.
-struct Compiled {
-    library: Library,
-    discovery: Discovery,
-    inputs: Inputs,
-    /// The files that were looked for, whether or not they are there.
-    sought: Vec<PathBuf>,
-    device_code: Option<DeviceCode>,
-    weights: Option<WeightsFile>,
-}
-
-/// What a library's code is for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    /// The user's Rust, which embeds the weights unless told not to.
-    Crate,
-    /// A package in the cache, which leaves them out unless told to embed them.
-    Package,
-}
-
-impl Compiled {
-    /// Runs NVRTC, unless the device code at `earlier` is current, and packs the weights.
-    fn run_jobs(&mut self, earlier: Option<&Path>, builder: &Builder) -> Result<(), Diagnostics> {
-        let compile = |(source, targets): (String, Vec<u32>)| {
-            DeviceCode::new(source, &targets, earlier, builder.device_cache.as_deref())
-        };
-        self.weights = WeightsFile::pack(&self.library)?;
-        self.library.cuda_job().map(compile).transpose().map(|code| self.device_code = code)
-    }
-
-    fn warnings(&self) -> Diagnostics {
-        let mut warnings = self.library.warnings().clone();
-        self.discovery.warn(&mut warnings);
-        warnings
-    }
-
-    fn report(&self, outcome: impl fmt::Display) -> Report {
-        Report {
-            text: format!("{}: {}{outcome}", self.library.name(), self.library.summary()),
-            warnings: self.warnings(),
-        }
-    }
-
-    /// The operator packages that the code calls.
-    fn linked(&self) -> impl Iterator<Item = &OperatorPackage> {
-        let names = self.library.linked_packages();
-        self.discovery.packages.iter().filter(move |package| names.contains(&package.name.as_str()))
-    }
-
-    /// The `gearsmith` that those packages use. The code passes them its types, so it must use the same.
-    fn linked_runtime(&self) -> Option<Origin> {
-        self.linked().find_map(|package| package.runtime.clone())
-    }
-
-    fn add_weights(&self, output: &mut Output, folder: &str, module: &str, purpose: Use) {
-        let Some(weights) = &self.weights else { return };
-        let (name, embeds) = (WeightsFile::name(&self.library), weights.is_embedded(purpose == Use::Crate));
-        output.add(format!("{folder}{module}"), &WeightsFile::module(&self.library, embeds));
-        if embeds || purpose == Use::Crate {
-            output.add_weights(format!("{folder}{name}"), weights.bytes.clone());
-        }
-    }
-
-    /// The weights that a package's sessions have to load.
-    fn external_weights(&self) -> Option<&weights::Packed> {
-        self.weights.as_ref().filter(|weights| !weights.is_embedded(false)).map(|weights| &weights.bytes)
-    }
-
-    fn add_code(&self, output: &mut Output, purpose: Use) {
-        self.add_weights(output, "src/", "weights_file.rs", purpose);
-        for (path, text) in self.library.rust_files() {
-            output.add(format!("src/{path}"), &text);
-        }
-        if let Some(DeviceCode { source, module }) = &self.device_code {
-            output.add("src/kernels.cu", source);
-            output.add("src/device_code.rs", module);
-        }
     }
 }

@@ -32,7 +32,7 @@ impl Origin {
         Some(Self::Remote(keys.filter_map(|name| Some((name.into(), key(name)?.into()))).collect()))
     }
 
-    /// That of a package as Cargo resolved it.
+    /// The origin of a package as Cargo resolved it.
     pub fn resolved(package: &cargo_metadata::Package) -> Self {
         let source = package.source.as_ref();
         if source.is_some_and(|source| source.is_crates_io()) {
@@ -52,7 +52,7 @@ impl Origin {
         Self::Remote([("git".into(), url.into())].into_iter().chain(reference).collect())
     }
 
-    /// That of the crate in another top folder of the same repository. An unpacked package has none.
+    /// The origin of the crate in another top folder of the same repository. An unpacked package has none.
     pub fn sibling(&self, folder: &str) -> Option<Self> {
         match self {
             Self::Path(path) => Some(path.with_file_name(folder)).filter(|path| path.is_dir()).map(Self::Path),

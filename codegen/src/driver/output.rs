@@ -38,7 +38,7 @@ pub(super) struct Output {
 enum Content {
     Text(String),
     Library(Vec<u8>),
-    /// Its format begins with the mark.
+    /// A weights file has the mark in its first line too.
     Weights(Packed),
 }
 

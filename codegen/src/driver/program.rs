@@ -1,12 +1,11 @@
 //! Lays a library out as a package in a cache, for the CLI to build.
 
 use std::cell::OnceCell;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use gearsmith_templates::Manifest;
 
-use super::files::resolve;
+use super::files::{digest, resolve};
 use super::layout::standalone;
 use super::origin::Origin;
 use super::output::Output;
@@ -51,7 +50,7 @@ impl Builder {
     /// Compiles the spec, for a command that builds it.
     #[doc(hidden)]
     pub fn prepare(&self) -> Result<Prepared<'_>, Diagnostics> {
-        Ok(Prepared { builder: self, compiled: self.compile()?, weights: OnceCell::new() })
+        Ok(Prepared { builder: self, compiled: self.compile(None)?, weights: OnceCell::new() })
     }
 }
 
@@ -64,12 +63,12 @@ impl Prepared<'_> {
         &self.compiled.inputs
     }
 
-    /// Of a builder that has a study.
     /// The files that were read or looked for.
     pub fn depends_on(&self) -> Vec<PathBuf> {
         self.compiled.inputs.0.iter().chain(&self.compiled.sought).cloned().collect()
     }
 
+    /// What the commands that measure need to know. The builder must have a study.
     pub fn survey(&self) -> crate::bank::Survey {
         self.compiled.library.survey(self.builder.folder())
     }
@@ -166,10 +165,4 @@ impl Prepared<'_> {
         output.write(&dir, self.inputs())?;
         Ok(dir.join(name))
     }
-}
-
-fn digest(content: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
-    content.hash(&mut hasher);
-    format!("{:016x}", hasher.finish())
 }

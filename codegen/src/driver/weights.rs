@@ -18,7 +18,7 @@ use crate::lower::Stored;
 
 pub(super) struct WeightsFile {
     pub bytes: Packed,
-    /// What the spec says, if anything.
+    /// Whether the spec wants the weights outside the library, if it says.
     is_external: Option<bool>,
 }
 
