@@ -14,8 +14,8 @@ use crate::options::{Calibration, Precision};
 /// By the name of the entry.
 pub(crate) type Calibrations = HashMap<String, Calibration>;
 
-/// Of an entry that no bank has changed. A weight's has its name for a shape. Other weights have other errors, so it
-/// covers their values.
+/// The key of an entry that no bank has changed. Each weight's line has this key, with the weight's name as its shape.
+/// Errors depend on the values of the weights, so the key covers those.
 pub(crate) fn key(entry: &Entry) -> Key {
     let mut content = structure(entry);
     for data in entry.graph.weights().filter_map(|(_, weight)| weight.data.as_ref()) {

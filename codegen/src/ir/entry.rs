@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use gearsmith_core::{DType, OnMiss};
+use gearsmith_core::{DType, Hardware, OnMiss};
 
 use super::dim::{Range, describe_range};
 use super::graph::{Constant, Graph, Value, ValueId};
@@ -75,6 +75,11 @@ impl Entry {
     /// Whether a model is part of it.
     pub fn has_model(&self) -> bool {
         self.graph.nodes.iter().any(|node| !node.labels().is_empty())
+    }
+
+    /// The CPU that it is tiled for.
+    pub fn hardware(&self) -> Hardware {
+        Hardware::CPU.with_cores(self.options.cores().unwrap_or(usize::MAX))
     }
 
     /// The inputs that a caller passes, and the outputs that it gets.

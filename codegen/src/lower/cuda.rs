@@ -5,8 +5,9 @@ use gearsmith_core::{
     Alignment, Contraction, DType, Dim, Geometry, GpuBuiltin, GpuFusion, GpuSchedule, GpuTiling, Move, Role, TilingKey,
 };
 
+use super::cut::Cut;
 use super::passes::{Keep, Passes};
-use super::steps::{Case, Cut, Known, Steps};
+use super::steps::{Case, Known, Steps};
 use super::{CudaKernel, Step};
 use crate::Backend;
 use crate::ir::dag::{self, Binary, Id};

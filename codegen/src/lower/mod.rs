@@ -3,6 +3,7 @@
 mod bounds;
 mod contraction;
 mod cuda;
+mod cut;
 mod formula;
 mod loosen;
 mod passes;

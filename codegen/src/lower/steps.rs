@@ -4,18 +4,18 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use gearsmith_core::{
-    Alignment, Bounds, DType, Geometry, Hardware, Profile, Role, Schedule, Space, Tiling, TilingKey, Tuning, limits,
+    Alignment, Bounds, DType, Geometry, Hardware, Profile, Schedule, Space, Tiling, TilingKey, Tuning,
 };
 
-use super::formula::{Access, Formula, Port, Wire};
-use super::loosen::loosen;
+use super::cut::{Cut, cut};
+use super::formula::Access;
 use super::passes::{Keep, Passes};
 use super::pool::{Constants, Kernel, Pool, Tiler, Wiring};
 use super::{Goal, Step, Tuned, Variant, bounds};
 use crate::Backend;
 use crate::bank::Key;
 use crate::diagnostics::Diagnostics;
-use crate::ir::operator::{AttributeKind, Form, Statics};
+use crate::ir::operator::{AttributeKind, Form};
 use crate::ir::{Choice, Entry, Expr, Inferred, Node, Op, Range, Setting, ValueId, dag};
 use crate::options::Specialize;
 
@@ -44,15 +44,6 @@ pub(super) struct Steps<'a> {
     pub tuned: Option<Tuned>,
 }
 
-/// A node's formula, whatever the gear.
-pub(super) struct Cut {
-    pub name: String,
-    statics: Statics,
-    pub formula: Rc<Formula>,
-    pub wires: Vec<Wire>,
-    local: Passes,
-}
-
 /// What a variant knows of a node's geometry.
 pub(super) enum Known {
     Exactly(Geometry),
@@ -77,7 +68,7 @@ impl<'a> Steps<'a> {
             (0..entry.graph.nodes.len()).map(|node| cut(entry, node, (backend, choice), open)).collect()
         };
         let formulas = open.iter().enumerate().map(nodes).collect::<Result<_, _>>()?;
-        let hardware = Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX));
+        let hardware = entry.hardware();
         Ok(Self {
             entry,
             goal,
@@ -283,50 +274,4 @@ impl<'a> Steps<'a> {
         let kernel = Kernel::Tile { function, dtype, tiler, alignment: case.alignment };
         pool.kernels.share(kernel, || (format!("{name}_{}_{label}_{}", case.dtype, case.alignment), kernel))
     }
-}
-
-fn cut(
-    entry: &Entry,
-    index: usize,
-    (backend, choice): (Backend, usize),
-    open: &Inferred,
-) -> Result<Option<Rc<Cut>>, Diagnostics> {
-    let (mut node, bit) = (entry.graph.nodes[index].clone(), |wanted| entry.choice(choice, wanted));
-    node.renumber(|value| (bit(Choice::Present(value)) != Some(false)).then_some(value));
-    let Some(kernel) = node.op.kernel() else { return Ok(None) };
-    let argument = |index| bit(Choice::Argument(index)) == Some(true);
-    let statics = kernel.statics(argument);
-    let Some(traced) = kernel.operator.trace(&statics) else { return Ok(None) };
-    let traced = if node.is_quick(&entry.options) { loosen(&traced) } else { traced };
-
-    let is_alone = node.operands().filter(|(_, role)| role.is_elementwise()).count() == 1;
-    let port = |(value, role): (ValueId, Role)| {
-        let fills =
-            |frame: &gearsmith_core::Frame<_>| role == Role::Row && open.shapes[value].as_ref() == Some(&frame.shape);
-        Port {
-            value,
-            role,
-            dtype: entry.graph.values[value].dtype_on(backend),
-            broadcast: !is_alone && !open.frames[index].as_ref().is_some_and(fills),
-        }
-    };
-    let [reads, writes] = [Vec::from_iter(node.operands().map(port)), Vec::from_iter(node.results().map(port))];
-    let (formula, wires) = Formula::new(&traced, &kernel.spread_inputs(&reads), &kernel.spread_outputs(&writes));
-    let within = |what: &str, count: usize, limit: usize| {
-        let message = format!("this kernel needs {count} {what}, over the limit of {limit}");
-        let (place, help) = (&kernel.operator.name.place, "chain two kernels in a `[graph.*]`");
-        if count > limit { Err(Diagnostics::at(place, message).help(help)) } else { Ok(()) }
-    };
-    // Each reduction may make a pass, and each pass goes through the formula.
-    within("reductions", formula.nodes(|op| matches!(op, dag::Op::Reduce(..))).count(), limits::REDUCTIONS)?;
-    within("running totals", formula.nodes(|op| matches!(op, dag::Op::Scan(..))).count(), limits::SCANS)?;
-    within("tensor operands", formula.operands.len(), limits::OPERANDS)?;
-    // Its one schedule takes rows of any length, for which there is no local room.
-    let local = Passes::new(&formula, if formula.needs_span() { Keep::Nowhere } else { Keep::Locally });
-    let values = Passes::new(&formula, Keep::Nowhere).values.len().max(local.values.len());
-    within("per-row values", values, limits::ROW_VALUES)?;
-
-    let form =
-        kernel.setting(AttributeKind::Approximate).map_or("", |it| if it.bit(argument) { "_erf" } else { "_tanh" });
-    Ok(Some(Rc::new(Cut { name: format!("{}{form}", node.kind), statics, formula: formula.into(), wires, local })))
 }

@@ -1,20 +1,23 @@
 //! Each entry as data: its signature, graph and gears, and the table from tiling key to kernels.
 
+mod nodes;
+mod steps;
+
 use gearsmith_core::contraction::WeightFormat;
-use gearsmith_core::{Dim, Hardware, Role, Scheduling, Term, Tiling};
+use gearsmith_core::{Dim, Scheduling};
 use proc_macro2::{Ident, Literal, TokenStream};
 use quote::quote;
 
-use super::kernels::cuda_kernel_name;
+use self::nodes::node;
+use self::steps::step;
 use super::lists::Lists;
-use super::literals::{attribute, number, option, plain, range, setting, variant};
+use super::literals::{attribute, number, option, range, variant};
 use super::{Item, Module};
 use crate::Backend;
-use crate::ir::operator::{AttributeKind, Condition, Shape, TileForm};
-use crate::ir::{self, Choice, Constant, Entry, Expr, Layout, Node, Op, Value, ValueId};
+use crate::ir::{self, Choice, Constant, Entry, Expr, Layout, Value, ValueId};
 use crate::lower::state::{self, Kept};
-use crate::lower::{EntryWeights, Lowered, Named, Pool, Runner, Shared, Step, Supply, Variant, Wire, Wiring};
-use crate::names::{Names, ident, type_ident};
+use crate::lower::{EntryWeights, Lowered, Named, Pool, Shared, Step, Supply, Variant};
+use crate::names::{Names, ident};
 
 /// The name of each entry's definition.
 pub(crate) fn names(lowered: &Lowered) -> Vec<Ident> {
@@ -34,33 +37,9 @@ pub(super) fn module(lowered: &Lowered) -> Module {
     ))];
     let entries = lowered.entries.iter().zip(names(lowered));
     items.extend(entries.map(|((entry, variants), name)| definition(pool, entry, variants, &name)));
-    let on_gpu =
-        pool.cuda_tilings.all().iter().map(|it| tiling(&it.name, "ON_GPU", "GpuTiling", None, &it.item.fields()));
-    let blockings = pool.blockings.all().iter().map(|Named { name, item }| {
-        let path = variant("Path", item.path);
-        tiling(name, "BLOCKING", "Blocking", Some(quote!(path: #path,)), &item.fields())
-    });
-    let (tilings, wirings) = (pool.tilings.all().iter().map(tiling_type), pool.wirings.all().iter().map(wiring));
-    items.extend(tilings.chain(on_gpu).chain(blockings).chain(wirings).map(Item::Tokens));
+    items.extend(steps::shared(pool).map(Item::Tokens));
     let docs = "Each entry's signature, graph and gears, and its table from tiling key to kernels.";
     Module { name: "tables", docs, items }
-}
-
-fn tiling_type(Named { name, item }: &Named<Tiling>) -> TokenStream {
-    let constants = item.fields().map(|(field, value)| {
-        let ty = ident(if matches!(field, "batch" | "threads") { "u32" } else { "u64" });
-        let (field, value) = (ident(&field.to_ascii_uppercase()), Literal::u64_unsuffixed(value));
-        quote!(const #field: #ty = #value;)
-    });
-    let name = type_ident(name);
-    quote!(pub struct #name; impl RowTiling for #name { #(#constants)* })
-}
-
-fn tiling(name: &str, suffix: &str, ty: &str, first: Option<TokenStream>, fields: &[(&str, u64)]) -> TokenStream {
-    let (name, ty) = (constant(name, suffix), ident(ty));
-    let (fields, values): (Vec<_>, Vec<_>) =
-        fields.iter().map(|&(field, value)| (ident(field), Literal::u64_unsuffixed(value))).unzip();
-    quote!(const #name: #ty = #ty { #first #(#fields: #values),* };)
 }
 
 const MOST_INLINE_STEPS: usize = 8;
@@ -156,7 +135,7 @@ fn definition<'a>(pool: &Pool, entry: &Entry, variants: &'a [Variant], name: &Id
         (entry.dtypes.iter().map(|dtype| variant("DType", dtype)), entry.geared.iter().copied().map(number));
     let (inputs, outputs, on_miss) =
         (number(entry.graph.inputs), number(entry.graph.outputs), variant("OnMiss", entry.on_miss));
-    let cores = number(Hardware::CPU.with_cores(entry.options.cores().unwrap_or(usize::MAX)).cores);
+    let cores = number(entry.hardware().cores);
     let (reuse_memory, enable_cuda_graph) = (entry.options.reuse_memory(), entry.options.enable_cuda_graph());
     let guard_zones = entry.options.guard_zones();
     let device_id = option(entry.options.device_id().map(|id| number(id.into())));
@@ -252,145 +231,4 @@ fn extent(dim: &Expr, is_declared: bool) -> TokenStream {
         (_, Some(symbol)) => quote!(Extent::Symbol(#symbol)),
         (None, None) => quote!(Extent::Computed(#text)),
     }
-}
-
-fn node(node: &Node) -> TokenStream {
-    let port = |(value, role): (ValueId, Role)| {
-        let (value, role) = (number(value.0), variant("Role", role));
-        quote!((#value, #role))
-    };
-    let (inputs, outputs) = (node.operands().map(port), node.results().map(port));
-    let settings =
-        |test: fn(AttributeKind) -> bool| node.op.kernel().into_iter().flat_map(move |it| it.settings_of(test));
-    let scalars = settings(AttributeKind::is_scalar).map(|(_, value)| setting(value));
-    let shapes = match (&node.op, node.op.tile()) {
-        (Op::Kernel(kernel), None) => {
-            let axes = option(kernel.axes().map(|(name, kind, at)| {
-                let meaning = match kind {
-                    AttributeKind::AxesFrom => quote!(From),
-                    AttributeKind::Groups => quote!(Groups),
-                    _ if kernel.of_image => quote!(OfImage),
-                    _ => quote!(One),
-                };
-                let at = setting(at);
-                quote!((#name, Axes::#meaning, #at))
-            }));
-            let (reduces, keep_dims) = (node.op.reduces(), setting(kernel.keep_dims()));
-            quote!(ShapeRule::Frame { reduces: #reduces, axes: #axes, keep_dims: #keep_dims })
-        }
-        (Op::Contract(own), _) => {
-            let own = variant("Contraction", own);
-            quote!(ShapeRule::Contraction(#own))
-        }
-        (Op::Move(own, _), _) => {
-            let (own, sizes) = (variant("Move", own), node.sizes().into_iter().map(|size| terms(&size)));
-            quote!(ShapeRule::Move(#own, &[#(#sizes),*]))
-        }
-        (_, Some(tile)) => {
-            let sizes = settings(|kind| kind == AttributeKind::Size)
-                .map(|(name, value)| (name, setting(value)))
-                .map(|(name, value)| quote!((#name, #value)));
-            let (patterns, given) =
-                (patterns(tile), node.op.kernel().into_iter().flat_map(|it| &it.inputs).copied().map(number));
-            quote!(ShapeRule::Patterns { patterns: #patterns, sizes: &[#(#sizes),*], given: &[#(#given),*] })
-        }
-        (Op::Input(_) | Op::Constant(_) | Op::Known(_) | Op::Map(_), _) => {
-            unreachable!("the passes leave no such node")
-        }
-    };
-    let (kind, name) = (&node.kind, node.labels().first().map_or("", |label| &label.name));
-    quote!(Node { kind: #kind, name: #name, inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], scalars: &[#(#scalars),*], shapes: #shapes })
-}
-
-fn terms(terms: &[Term]) -> TokenStream {
-    let terms = terms.iter().map(|term| variant("Term", term));
-    quote!(&[#(#terms),*])
-}
-
-fn patterns(tile: &TileForm) -> TokenStream {
-    let pattern = |Shape { name, text, leading, dims }: &Shape| {
-        let dims = dims.iter().map(|dim| terms(dim));
-        quote!(Pattern { name: #name, text: #text, leading: #leading, dims: &[#(#dims),*] })
-    };
-    let requires = tile.requires.iter().map(|Condition { text, sides, holds }| {
-        let sides = sides.iter().map(|side| terms(side));
-        quote!(Requirement { text: #text, sides: [#(#sides),*], holds: [#(#holds),*] })
-    });
-    let in_place = tile.in_place.iter().copied().map(range);
-    let (inputs, outputs) = (tile.inputs.iter().map(pattern), tile.outputs.iter().map(pattern));
-    quote!(Patterns { inputs: &[#(#inputs),*], outputs: &[#(#outputs),*], requires: &[#(#requires),*], in_place: &[#(#in_place),*] })
-}
-
-fn step(pool: &Pool, step: &Step) -> TokenStream {
-    let kernel = |&index: &usize| {
-        let symbol = ident(&pool.kernels[index].name);
-        quote!(&#symbol::KERNEL)
-    };
-    let wiring = |index: usize| constant(&pool.wirings[index].name, "WIRING");
-    let of_gear = |blocking: &Option<usize>| {
-        option(blocking.map(|index| constant(&pool.blockings[index].name, "BLOCKING")).map(|name| quote!(&#name)))
-    };
-    match step {
-        Step::Exact { wiring: wired, kernel: only, tiling } => {
-            let (wiring, kernel, tiling) = (wiring(*wired), kernel(only), type_ident(&pool.tilings[*tiling].name));
-            quote!(Step::Exact(&#wiring, #kernel, &#tiling::TILING))
-        }
-        Step::Open { wiring: wired, kernels } => {
-            let (wiring, kernels) = (wiring(*wired), kernels.iter().map(kernel));
-            quote!(Step::Open(&#wiring, &[#(#kernels),*]))
-        }
-        Step::Contract { runner: own, blocking, maps } => {
-            let (runner, blocking, maps) = (runner(pool, own), of_gear(blocking), number(*maps));
-            quote!(Step::Contract(#runner, #blocking, #maps))
-        }
-        Step::AllReduce { runner: own, blocking } => {
-            let (runner, blocking) = (runner(pool, own), of_gear(blocking));
-            quote!(Step::AllReduce(#runner, #blocking))
-        }
-        Step::OnGpu(_, fusion) => {
-            let fusion = variant("GpuFusion", fusion);
-            quote!(Step::OnGpu(&super::device_code::CODE, #fusion))
-        }
-        Step::OnHost { kernel: only } => {
-            let kernel = kernel(only);
-            quote!(Step::OnHost(&super::device_code::CODE, #kernel))
-        }
-        Step::Move => quote!(Step::Move(&MOVER)),
-        Step::Tile { kernel: only } => {
-            let kernel = kernel(only);
-            quote!(Step::Tile(#kernel))
-        }
-        Step::Cuda { wiring: wired, kernels, tiling } => {
-            let kernels = kernels.iter().map(|&index| cuda_kernel_name(&pool.cuda_kernels[index].name));
-            let tiling = tiling.map(|index| constant(&pool.cuda_tilings[index].name, "ON_GPU"));
-            let (wiring, tiling) = (wiring(*wired), option(tiling.map(|name| quote!(&#name))));
-            quote!(Step::Cuda(&#wiring, &[#(&#kernels),*], #tiling))
-        }
-    }
-}
-
-fn runner(pool: &Pool, Runner { loops, half, integers, score }: &Runner) -> TokenStream {
-    let stored =
-        integers.map(|(bits, is_sparse)| format!("{}{}", if is_sparse { "sparse" } else { "int" }, bits.count()));
-    let names = [half.map(|dtype| dtype.to_string()), stored];
-    let [half, integers] = names.map(|name| option(name.map(|name| constant(&name, "KERNELS")).map(|it| quote!(&#it))));
-    let loops = ident(loops);
-    let score = option(score.map(|[score, kernel]| {
-        let (kernel, operands) =
-            (ident(&pool.kernels[kernel].name), pool.scores[score].item.operands.iter().copied().map(number));
-        quote!(&Score { kernel: &#kernel::KERNEL, operands: &[#(#operands),*] })
-    }));
-    quote!(&Runner { loops: &#loops, half: #half, integers: #integers, score: #score })
-}
-
-fn wiring(Named { name, item: Wiring { wires, folds, profile } }: &Named<Wiring>) -> TokenStream {
-    let wires = wires.iter().map(|&Wire { value, role, part, access }| {
-        let (value, role, part, access) =
-            (number(value.0), variant("Role", role), number(part.into()), variant("Access", access));
-        quote!(Wire::new(#value, #role, #part, #access))
-    });
-    let folds =
-        folds.iter().map(|pass| pass.iter().map(|fold| variant("Fold", fold))).map(|pass| quote!(&[#(#pass),*]));
-    let (name, profile) = (constant(name, "WIRING"), plain(profile));
-    quote!(static #name: Wiring = Wiring { operands: &[#(#wires),*], folds: &[#(#folds),*], profile: #profile };)
 }
