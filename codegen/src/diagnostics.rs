@@ -80,7 +80,7 @@ impl Diagnostic {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Diagnostics {
     errors: Vec<Diagnostic>,
-    /// Each after so many errors.
+    /// The warnings and notes, each with the number of errors that came before it.
     others: Vec<(usize, Diagnostic)>,
 }
 
@@ -154,6 +154,11 @@ impl Diagnostics {
     /// Counting them takes constant time.
     pub(crate) fn errors(&self) -> std::slice::Iter<'_, Diagnostic> {
         self.errors.iter()
+    }
+
+    /// The bare text of the errors, for another message to give as its cause.
+    pub(crate) fn into_cause(self) -> String {
+        self.errors.into_iter().map(|error| error.message).collect()
     }
 
     /// Whether another error would still be shown.

@@ -121,13 +121,16 @@ impl Library {
 
     /// For each gear of an entry, or of all, its keys, schedules, kernels and tilings.
     pub fn explain(&self, entry: Option<&str>) -> Result<String, Diagnostics> {
-        let Lowered { pool, entries } = &self.lowered;
-        let wanted = entries.iter().filter(|(each, _)| entry.is_none_or(|name| each.name.value == name));
-        let texts: Vec<String> = wanted.map(|(each, variants)| explain::entry(pool, each, variants)).collect();
+        let texts = self.explained(entry);
         match entry.filter(|_| texts.is_empty()) {
-            Some(name) => Err(unknown("entry", name, entries.iter().map(|(each, _)| &*each.name.value))),
+            Some(name) => Err(unknown("entry", name, self.entries().map(|each| &*each.name.value))),
             None => Ok(texts.join("\n")),
         }
+    }
+
+    fn explained(&self, entry: Option<&str>) -> Vec<String> {
+        let wanted = self.lowered.entries.iter().filter(|(each, _)| entry.is_none_or(|name| each.name.value == name));
+        wanted.map(|(each, variants)| explain::entry(&self.lowered.pool, each, variants)).collect()
     }
 
     pub fn has_cuda(&self) -> bool {
@@ -137,7 +140,7 @@ impl Library {
     /// The CUDA source, and the compute capabilities that any entry wants it compiled for, in order.
     #[cfg(feature = "driver")]
     pub fn cuda_job(&self) -> Option<(String, Vec<u32>)> {
-        let wanted = self.lowered.entries.iter().flat_map(|(entry, _)| entry.options.cuda_architectures());
+        let wanted = self.entries().flat_map(|entry| entry.options.cuda_architectures());
         let architectures = Vec::from_iter(wanted.collect::<std::collections::BTreeSet<_>>());
         self.has_cuda().then(|| (format!("{HEADER}\n{}", emit::cuda::source(&self.lowered.pool)), architectures))
     }
@@ -157,12 +160,10 @@ impl Library {
     /// What is worth reviewing: the interface, a line per variant, each kernel's declaration, and each formula once.
     #[cfg(feature = "driver")]
     pub fn snapshot(&self) -> String {
-        let Lowered { pool, entries } = &self.lowered;
-        let variants: Vec<String> =
-            entries.iter().map(|(entry, variants)| explain::entry(pool, entry, variants)).collect();
+        let pool = &self.lowered.pool;
         let [formulas, kernels, _] = emit::modules(&self.lowered).map(|module| emit::text(&module.items[1..]));
         let sections = [
-            ("variants", variants.join("\n")),
+            ("variants", self.explained(None).join("\n")),
             ("interface", self.interface()),
             ("kernels", kernels),
             ("formulas", formulas),

@@ -34,7 +34,7 @@ impl Reader {
 
 impl Files for Reader {
     fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {
-        self.load(&self.folder.join(path)).map_err(|errors| errors.errors().map(|error| &*error.message).collect())
+        self.load(&self.folder.join(path)).map_err(Diagnostics::into_cause)
     }
 
     fn has(&self, path: &str) -> bool {

@@ -5,9 +5,7 @@ mod stream_schedule;
 
 use std::fmt::Write;
 
-use gearsmith_core::Listed;
-
-use gearsmith_core::GpuFusion;
+use gearsmith_core::{GpuFusion, Listed};
 
 use crate::Backend;
 use crate::ir::operator::AttributeKind;

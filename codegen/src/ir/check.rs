@@ -1,6 +1,6 @@
 //! Finds at build time whatever would make every call of a gear fail.
 
-use gearsmith_core::{Contraction, DType, Dim, Move, limits};
+use gearsmith_core::{Contraction, DType, Move, limits};
 
 use super::dim::Expr;
 use super::entry::Entry;
@@ -49,7 +49,7 @@ impl Entry {
                 continue;
             };
             let shapes = input.ty.shape.as_ref().zip(output.ty.shape.as_ref());
-            let differs = shapes.is_some_and(|(a, b)| a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs(b)));
+            let differs = shapes.is_some_and(|(a, b)| Expr::shapes_differ(a, b));
             if differs || input.ty.dtype != output.ty.dtype {
                 let message = format!("`{}` cannot continue `{}`", output.describe(), input.describe());
                 diagnostics.error(&self.name.place, message).help("an output of a state must fit its input");

@@ -46,6 +46,11 @@ impl Expr {
         dims.iter().map(Self::known).collect()
     }
 
+    /// Whether two shapes are known to differ, in rank or in a dim.
+    pub fn shapes_differ(a: &[Self], b: &[Self]) -> bool {
+        a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs(b))
+    }
+
     fn atom(atom: Atom) -> Self {
         Self([(vec![atom], 1)].into())
     }

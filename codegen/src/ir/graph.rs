@@ -4,8 +4,7 @@ use std::fmt;
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
-use gearsmith_core::contraction::Bits;
-use gearsmith_core::contraction::WeightFormat;
+use gearsmith_core::contraction::{Bits, WeightFormat};
 use gearsmith_core::{DType, Move, Recipe, Role, Term};
 
 use super::dag::Traced;
@@ -176,6 +175,15 @@ impl Graph {
             node.reads().into_iter().zip(0..).for_each(|(value, position)| readers[value].push((index, position)));
         }
         readers
+    }
+
+    /// For each value, the node that writes it, if one does.
+    pub fn writers(&self) -> Vec<Option<usize>> {
+        let mut writers = vec![None; self.values.len()];
+        for (index, node) in self.nodes.iter().enumerate() {
+            node.outputs.iter().for_each(|&value| writers[value] = Some(index));
+        }
+        writers
     }
 
     /// The one value that a node writes, if nothing outside sees it, and no cast is meant to round it.

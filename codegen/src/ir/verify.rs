@@ -1,7 +1,6 @@
 //! The invariants of a graph. A front end or a pass that breaks one has a bug.
 
-use gearsmith_core::Dim;
-
+use super::dim::Expr;
 use super::entry::Entry;
 use super::op::Op;
 
@@ -33,7 +32,7 @@ impl Entry {
         let inferred = self.infer(None, &[]).map_err(|fault| format!("node {}: {}", fault.node, fault.cause))?;
         for ((id, value), shape) in graph.ids().zip(&graph.values).zip(&inferred.shapes) {
             let shapes = value.ty.shape.as_ref().zip(shape.as_ref());
-            if shapes.is_some_and(|(a, b)| a.len() != b.len() || a.iter().zip(b).any(|(a, b)| a.differs(b))) {
+            if shapes.is_some_and(|(a, b)| Expr::shapes_differ(a, b)) {
                 return Err(format!("`{}` has changed its shape", value.name));
             } else if graph.is_external(id) && !is_ready[id] {
                 return Err(format!("no node writes `{}`", value.name));

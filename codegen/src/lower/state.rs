@@ -4,7 +4,7 @@ use gearsmith_core::contraction::Layout;
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, Dim, DimOp, Move};
 
-use crate::ir::{Entry, Expr, Graph, Node, Op, StateSlot, ValueId};
+use crate::ir::{Entry, Expr, Graph, Op, StateSlot, ValueId};
 
 /// The fields are those of the runtime's `StateSlot`.
 pub(crate) struct Kept<'a> {
@@ -18,14 +18,13 @@ pub(crate) struct Kept<'a> {
 
 struct Tracer<'a> {
     graph: &'a Graph,
-    writers: Vec<Option<&'a Node>>,
+    writers: Vec<Option<usize>>,
     readers: Vec<Vec<(usize, usize)>>,
 }
 
 pub(crate) fn kept(entry: &Entry) -> Vec<Kept<'_>> {
     let (graph, [inputs, _]) = (&entry.graph, entry.signature());
-    let mut tracer = Tracer { graph, writers: vec![None; graph.values.len()], readers: graph.readers() };
-    graph.nodes.iter().for_each(|node| node.outputs.iter().for_each(|&value| tracer.writers[value] = Some(node)));
+    let tracer = Tracer { graph, writers: graph.writers(), readers: graph.readers() };
     let shape = |value: Option<ValueId>| value.and_then(|it| graph.values[it].ty.shape.as_deref()).unwrap_or_default();
     let given = Vec::from_iter(inputs.iter().flat_map(|input| input.ty.shape.iter().flatten()));
     let batch = inputs.iter().find_map(|input| input.ty.shape.as_ref()?.first());
@@ -34,7 +33,7 @@ pub(crate) fn kept(entry: &Entry) -> Vec<Kept<'_>> {
         let &StateSlot { input, output, .. } = slot;
         let ways = Vec::from_iter(input.zip(output).iter().flat_map(|&(input, output)| tracer.ways(input, output)));
         let is_written_once = output.is_none() || ways.iter().any(Vec::is_empty);
-        let axis_of = |&value: &ValueId| match tracer.writers[value]?.op {
+        let axis_of = |&value: &ValueId| match graph.nodes[tracer.writers[value]?].op {
             Op::Move(Move::Concat { axis, .. }, _) => Some(axis),
             _ => None,
         };
@@ -90,7 +89,9 @@ pub(crate) fn growing(entry: &Entry) -> Vec<ValueId> {
 impl Tracer<'_> {
     /// For each branch in which a value is the input with something behind it, the values that add that, in order.
     fn ways(&self, input: ValueId, value: ValueId) -> Vec<Vec<ValueId>> {
-        let Some(node) = self.writers[value] else { return Vec::from_iter((value == input).then(Vec::new)) };
+        let Some(node) = self.writers[value].map(|node| &self.graph.nodes[node]) else {
+            return Vec::from_iter((value == input).then(Vec::new));
+        };
         let before = |position: usize| {
             let own = node.inputs[position];
             if own == input || !self.graph.is_external(own) { self.ways(input, own) } else { Vec::new() }

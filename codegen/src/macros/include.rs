@@ -54,7 +54,7 @@ struct Beside<'a>(&'a mut Files, &'a Path);
 
 impl crate::source::Files for Beside<'_> {
     fn text(&mut self, path: &str) -> Result<Arc<Source>, String> {
-        self.0.read(&self.1.join(path)).map_err(|errors| errors.errors().map(|each| &*each.message).collect())
+        self.0.read(&self.1.join(path)).map_err(Diagnostics::into_cause)
     }
 
     fn has(&self, path: &str) -> bool {

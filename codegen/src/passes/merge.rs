@@ -21,11 +21,8 @@ const MOST_COST_BEFORE_A_ROW: usize = 4;
 
 pub(super) fn merge_maps(entry: &mut Entry) {
     let shapes = entry.infer_types().expect("the entry was checked");
-    let (graph, mut writers) = (&entry.graph, vec![None; entry.graph.values.len()]);
-    for (index, node) in graph.nodes.iter().enumerate() {
-        node.outputs.iter().for_each(|&value| writers[value] = Some(index));
-    }
-    let merger = Merger { graph, options: &entry.options, shapes, readers: graph.readers(), writers };
+    let graph = &entry.graph;
+    let merger = Merger { graph, options: &entry.options, shapes, readers: graph.readers(), writers: graph.writers() };
     let (mut is_taken, mut nodes) = (vec![false; graph.nodes.len()], Vec::new());
     for (root, node) in graph.nodes.iter().enumerate().rev() {
         if !is_taken[root] {

@@ -41,6 +41,7 @@ impl<'a> Recorder<'a> {
             return self.dag.add(load.reading(input, part));
         }
         let value = self.dag.add(dag::Op::Cast(load.ty(), self.computed[&read.0]));
+        // A map that reads no element has the same value at every place.
         if let dag::Op::Gather { index, .. } = load { self.dag.gather(value, index).unwrap_or(value) } else { value }
     }
 

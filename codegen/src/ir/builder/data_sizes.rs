@@ -55,9 +55,7 @@ impl<'g> GraphBuilder<'g> {
 impl<'g> TensorDef<'g> {
     /// It, in calls in which `condition` is not 0. In the others, nothing that reads it runs.
     pub fn only_if(&'g self, condition: &Expr) -> Built<'g> {
-        let tensor = self.moved(Move::Branch, &[], std::slice::from_ref(condition))?;
-        self.name.get().inspect(|name| _ = tensor.name.set((*name).clone()));
-        Ok(tensor)
+        self.moved(Move::Branch, &[], std::slice::from_ref(condition)).inspect(|tensor| tensor.name_after(self))
     }
 
     pub fn copied(&'g self, dtype: DType) -> Built<'g> {

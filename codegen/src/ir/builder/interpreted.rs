@@ -2,8 +2,9 @@
 
 use gearsmith_core::contraction::Product;
 use gearsmith_core::moves::{Integer, Interpreted, Real, Rearrangement};
-use gearsmith_core::{Contraction, DType, Dim, Move, Operand, Role};
+use gearsmith_core::{Contraction, DType, Dim, Move, Role};
 
+use super::ops::infer;
 use super::tensor::{Built, GraphBuilder, Tensor, TensorDef};
 use crate::ir::dag::{self, Base, Binary, Compare, Fold, Unary};
 use crate::ir::operator::AttributeKind;
@@ -128,12 +129,7 @@ fn product<'g>(own: Product, inputs: &[Tensor<'g>], shape: &[Expr]) -> Built<'g>
 
 /// A kernel of floats in the row form, with a step for each of its primitives.
 fn inlined<'g>(kernel: &Kernel, inputs: &[Tensor<'g>], shape: &[Expr]) -> Attempt<'g> {
-    let operand = |(at, x): (usize, &Tensor<'g>)| Operand {
-        name: x.name(),
-        role: kernel.operator.inputs[kernel.inputs[at]].role,
-        shape: &x.shape[..],
-    };
-    let frame = Op::Kernel(kernel.clone()).infer(&Vec::from_iter(inputs.iter().enumerate().map(operand)))?.frame;
+    let frame = infer(&Op::Kernel(kernel.clone()), inputs)?.frame;
     let is_plain = kernel.operator.roles().all(|role| matches!(role, Role::Row | Role::PerRow));
     let traced = kernel.operator.trace_as_written(&kernel.statics(|_| false)).filter(|_| is_plain);
     let Some((frame, traced)) = frame.filter(|it| it.domain == it.shape).zip(traced) else { return Ok(None) };

@@ -11,6 +11,7 @@ use super::tensor::{Built, GraphBuilder, MOST_ATOMS, Tensor, TensorDef};
 use super::{fold, simplify};
 use crate::ir::dag::{Binary, Compare, Unary};
 use crate::ir::infer::check_size;
+use crate::ir::op::Shapes;
 use crate::ir::operator::Operator;
 use crate::ir::{Expr, Kernel, Literal, Map, Op, Setting};
 use crate::source::TensorData;
@@ -41,9 +42,7 @@ impl<'g> GraphBuilder<'g> {
         if let Op::Move(Move::View(_), sizes) = &op {
             check_length(sizes)?;
         }
-        let operand =
-            |(at, x): (usize, &Tensor<'g>)| Operand { name: x.name(), role: op.input_role(at), shape: &x.shape[..] };
-        let shape = op.infer(&Vec::from_iter(inputs.iter().enumerate().map(operand)))?.outputs.pop().flatten();
+        let shape = infer(&op, inputs)?.outputs.pop().flatten();
         let shape = shape.ok_or("its shape is not known at build time")?.to_vec();
         check_size(&shape, &self.ranges).map_err(|cause| format!("its result {cause}"))?;
         check_length(&shape)?;
@@ -79,6 +78,13 @@ impl<'g> GraphBuilder<'g> {
         let dtype = kernel.dtype(0).or(present.first().map(|first| first.dtype)).unwrap_or(DType::F32);
         self.add(Op::Kernel(kernel), &present, dtype)
     }
+}
+
+/// Applies the shape rule of an operation to these inputs.
+pub(super) fn infer<'g>(op: &Op, inputs: &[Tensor<'g>]) -> Result<Shapes, String> {
+    let operand =
+        |(at, x): (usize, &Tensor<'g>)| Operand { name: x.name(), role: op.input_role(at), shape: &x.shape[..] };
+    op.infer(&Vec::from_iter(inputs.iter().enumerate().map(operand)))
 }
 
 /// Refuses dims that would take too long to multiply out.

@@ -27,7 +27,7 @@ pub(crate) struct GraphBuilder<'g> {
     pub labels: RefCell<Rc<[Label]>>,
     /// How many more elements of large tensors may be folded. Without an end, a chain of nodes could double one.
     pub foldable: Cell<usize>,
-    /// Those that [must be valid](TensorDef::must_be_valid).
+    /// The tensors that [must be valid](TensorDef::must_be_valid).
     pub checked: RefCell<Vec<Tensor<'g>>>,
     /// Bounds on each symbol of the inputs.
     pub ranges: Vec<Range>,
@@ -208,6 +208,11 @@ impl<'g> TensorDef<'g> {
 
     pub fn name(&self) -> &str {
         self.name.get().map_or("an intermediate", String::as_str)
+    }
+
+    /// Takes the name of a tensor that it stands for, unless it has a name already.
+    pub fn name_after(&self, other: &Self) {
+        other.name.get().inspect(|name| _ = self.name.set((*name).clone()));
     }
 
     pub fn rank(&self) -> usize {

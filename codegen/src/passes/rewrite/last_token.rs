@@ -39,7 +39,7 @@ pub(crate) fn last_token<'g>(roots: &[Tensor<'g>], output: usize) -> Built<'g> {
             Op::Move(Move::Either, _) => x.graph.either([inputs[0], inputs[1]], x.name())?,
             _ => x.graph.add(x.op.clone(), &inputs, x.dtype)?,
         };
-        x.name.get().inspect(|name| _ = own.name.set((*name).clone()));
+        own.name_after(x);
         cut.insert(x.id, own);
     }
     cut.get(&root.id).map_or_else(|| last(root), |&own| Ok(own))

@@ -17,8 +17,6 @@ mod weights;
 
 use std::collections::HashMap;
 
-use gearsmith_core::Dim;
-
 pub(crate) use self::last_token::last_token;
 pub(crate) use self::linearize::{Output, linearize};
 use self::pattern::Match;
@@ -106,8 +104,7 @@ fn rewrite<'g>(
         let attempt =
             || rule(tensor, decisive.contains(&old.id)).filter(agrees).filter(|_| is_allowed(&graph.labels.borrow()));
         if let Some(better) = graph.lineage.attempt(attempt) {
-            let differs = |(a, b): (&Expr, _)| a.differs(b);
-            debug_assert!(!better.shape.iter().zip(&old.shape).any(differs), "`{}` changed its shape", old.name());
+            debug_assert!(!Expr::shapes_differ(&better.shape, &old.shape), "`{}` changed its shape", old.name());
             fused.push(graph.labels.borrow().to_vec());
             tensor = better;
         }
@@ -117,7 +114,7 @@ fn rewrite<'g>(
             .uses
             .set(own + uses.get(&tensor.id).map_or(0, |others| others - usize::from(old.inputs.contains(&tensor))));
         uses.insert(tensor.id, tensor.uses.get());
-        old.name.get().inspect(|name| _ = tensor.name.set((*name).clone()));
+        tensor.name_after(old);
         if matches!(old.op, Op::Move(own, _) if own.defines_dims()) {
             graph.definers.borrow_mut().iter_mut().filter(|it| **it == old).for_each(|definer| *definer = tensor);
         }

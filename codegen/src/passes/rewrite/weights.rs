@@ -5,8 +5,7 @@ use gearsmith_core::{Contraction, Dim};
 
 use super::pattern::Match;
 use crate::ir::Op;
-use crate::ir::builder::Tensor;
-use crate::ir::builder::fold;
+use crate::ir::builder::{Tensor, fold};
 use crate::ir::dag::Binary;
 
 /// `Gemm` takes only matrices, so exporters put it between two reshapes.
@@ -95,9 +94,6 @@ pub(super) fn scale<'g>(it: &Match<'_>, root: Tensor<'g>) -> Option<Tensor<'g>> 
         // A weight that overflows would make NaN of an input of 0.
         result.is_finite().then_some(result)
     };
-    let bias = match bias {
-        Some(bias) => Some(scaled(bias, 0)?),
-        None => None,
-    };
+    let bias = if let Some(bias) = bias { Some(scaled(bias, 0)?) } else { None };
     x.contract(own, &[Some(scaled(w, after)?), bias]).ok()
 }
