@@ -18,7 +18,7 @@ pub struct Grid {
 impl Eq for Grid {}
 
 impl Grid {
-    /// `spacing` gives that of an element.
+    /// `spacing` gives the spacing at a row-major index, and is asked for the first element of each block.
     pub(crate) fn new(shape: &[usize], blocks: &[usize], spacing: impl Fn(usize) -> Spacing) -> Self {
         let dims: Vec<_> =
             shape.iter().zip(blocks).filter(|it| *it.0 != 1).map(|(&size, &block)| [size, block.min(size)]).collect();
@@ -39,7 +39,7 @@ impl Grid {
         shape.iter().filter(|&&size| size != 1).eq(self.dims.iter().map(|dim| &dim[0]))
     }
 
-    /// That of an element.
+    /// The spacing at a row-major index.
     pub(crate) fn at(&self, mut index: usize) -> Spacing {
         let (mut place, mut stride) = (0, 1);
         for &[size, block] in self.dims.iter().rev() {

@@ -39,7 +39,7 @@ pub enum Kind {
 
 #[derive(Clone)]
 pub struct Line {
-    /// For readers alone.
+    /// For people who read the bank. Builds go by the key.
     pub name: String,
     pub tuning: String,
     /// The default's time over its own.

@@ -53,13 +53,13 @@ pub struct Subject {
 /// What `calibrate` needs to know of an entry.
 #[derive(Clone)]
 pub struct Calibrated {
-    /// With no shape.
+    /// The key of its weights' lines, with the shape left empty.
     pub key: Key,
     /// Whether `precision_mode` narrows it; whether `quantize` does, if that is set; and `calibration`.
     pub is_lowered: bool,
     pub is_quantized: Option<bool>,
     pub folder: Option<PathBuf>,
-    /// What stands in place of that folder.
+    /// The samples that a converter's settings name, which stand in place of that folder.
     pub samples: Option<Samples>,
     pub inputs: Vec<SampledInput>,
     pub weights: Vec<Roundable>,
@@ -77,7 +77,7 @@ pub struct SampledInput {
 #[derive(Clone)]
 pub struct Roundable {
     pub name: String,
-    /// Among the entry's weights.
+    /// Its position among the entry's weights.
     pub place: usize,
     pub steps: Vec<usize>,
     /// The widest first.
@@ -122,7 +122,7 @@ pub struct Case {
     /// What its variants add to the library: the kernels that nothing else needs, and steps.
     pub own_kernels: Vec<String>,
     pub steps: usize,
-    /// If its shapes are fixed.
+    /// It has none unless its shapes are fixed.
     pub buffers: Vec<Buffer>,
 }
 

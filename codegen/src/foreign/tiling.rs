@@ -14,7 +14,7 @@ use crate::names::type_ident;
 /// and the shape of each operand; each answer is the blocks and the bytes.
 pub(crate) type Evaluate<'a> = dyn FnMut(&[String]) -> Result<Vec<(u32, Vec<u8>)>, Diagnostics> + 'a;
 
-/// `hardware` gives an entry's. The header is of no use if `diagnostics` gains an error.
+/// `hardware` gives the hardware to tile an entry for. The header is of no use if `diagnostics` gains an error.
 pub(crate) fn tiling_header(
     library: &Library,
     hardware: &mut dyn FnMut(&Entry, &mut Diagnostics) -> AscendHardware,
@@ -52,7 +52,7 @@ fn op_type(stem: &str) -> String {
 
 struct TiledNode<'a> {
     entry: &'a Entry,
-    /// Among the entries.
+    /// The entry's position in the library.
     position: usize,
     variants: &'a [Variant],
     index: usize,

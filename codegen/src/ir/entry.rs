@@ -29,7 +29,7 @@ pub(crate) struct Entry {
     pub dumps: Vec<(String, String)>,
     /// The name of every node of its model, whatever has become of that.
     pub model_nodes: Rc<[String]>,
-    /// That of each stream after the first.
+    /// The label of each stream after the first.
     pub stream_labels: Vec<String>,
     /// In the order of their names.
     pub state: Vec<StateSlot>,
@@ -89,7 +89,7 @@ impl Entry {
         [0..inputs, inputs..inputs + outputs].map(|all| all.map(ValueId).filter(|&it| !is_kept(it)).collect())
     }
 
-    /// The same as values.
+    /// The values of its [own ends](Self::own_ends).
     pub fn signature(&self) -> [Vec<&Value>; 2] {
         self.own_ends().map(|all| all.into_iter().map(|value| &self.graph.values[value]).collect())
     }

@@ -37,9 +37,9 @@ pub(crate) struct Value {
     pub is_declared: bool,
     /// Whether a call may leave this input out.
     pub optional: bool,
-    /// If it is one, it has a dtype and fixed dims.
+    /// A weight always has a dtype and fixed dims.
     pub weight: Option<Weight>,
-    /// Its dtype of 16 bits there, where a CPU has it as `f32` or as integers.
+    /// Its dtype of 16 bits on a GPU, if a CPU has it as `f32` or as integers.
     pub on_gpu: Option<DType>,
 }
 
@@ -111,7 +111,7 @@ pub(crate) struct Node {
     pub is_joined: bool,
     /// For a product, whether its result is summed over the ranks.
     pub over_ranks: bool,
-    /// The first, or that of its label.
+    /// 0 is the caller's stream, and the others follow the entry's `stream_labels`.
     pub stream: usize,
     pub origin: Option<Rc<Origin>>,
     pub place: Place,
@@ -120,7 +120,7 @@ pub(crate) struct Node {
 /// A symbol as a dim of a value, counted from its end: 1 is the last.
 #[derive(Clone, Copy)]
 pub(crate) struct Measure {
-    /// One that no size has only makes the node wait for the value, and be skipped with it.
+    /// If none of the node's sizes has this symbol, the node only waits for the value, and is skipped with it.
     pub symbol: usize,
     pub value: ValueId,
     pub from_end: usize,
@@ -133,7 +133,7 @@ pub(crate) struct Origin {
     pub labels: Vec<Label>,
     /// Whether the model's options allow it the looser math.
     pub is_quick: bool,
-    /// What they say of the weight that it reads.
+    /// What those options say of the weight that the node reads.
     pub bits: Option<Bits>,
     pub group_size: Option<usize>,
     /// The dtypes that its inputs have in the model, and how its results are stored there.
@@ -345,7 +345,7 @@ impl Node {
         reads
     }
 
-    /// Those values with their roles.
+    /// Its [reads](Self::reads), each with its role.
     pub fn operands(&self) -> impl Iterator<Item = (ValueId, Role)> {
         self.reads().into_iter().enumerate().map(|(position, value)| (value, self.op.input_role(position)))
     }

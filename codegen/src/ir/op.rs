@@ -22,7 +22,7 @@ pub(crate) enum Op {
     Map(Map),
     Kernel(Kernel),
     Contract(Contraction),
-    /// With its sizes.
+    /// A move, and the sizes that it takes.
     Move(Move, Vec<Expr>),
 }
 

@@ -6,7 +6,7 @@ use gearsmith_core::{Contraction, Dim, contiguous_strides};
 use crate::source::TensorData;
 
 impl TensorData {
-    /// Integers have no infinity.
+    /// Whether it may be rounded to integers: it has none yet, is finite, and is not all whole numbers.
     pub(crate) fn can_be_rounded(&self) -> bool {
         self.grid.is_none() && (0..self.count()).all(|index| self.float(index).is_finite()) && !self.is_whole()
     }

@@ -134,7 +134,7 @@ pub(crate) fn lower(entries: Vec<Entry>, goal: &Goal<'_>, notes: &mut Diagnostic
     Ok(lowered)
 }
 
-/// Once for each operator.
+/// Notes which operators run on the host in a call on a GPU, once for each.
 fn note_host_nodes(entries: &[Entry], backend: Backend, diagnostics: &mut Diagnostics) {
     let (nodes, mut noted) = (entries.iter().flat_map(|entry| &entry.graph.nodes), HashSet::new());
     let kind = |node: &Node| node.labels().first().map_or(&node.kind, |label| &label.kind).clone();

@@ -59,7 +59,7 @@ impl Steps<'_> {
         Some(self.pool.scores.share(key, || (format!("{}_score", self.entry.name.value), score)))
     }
 
-    /// That of its kernel for a CPU.
+    /// The position in the pool of a score function's kernel for a CPU.
     pub fn score_kernel(&mut self, score: usize) -> usize {
         let (name, formula) = (self.pool.scores[score].name.clone(), self.pool.scores[score].item.formula.clone());
         let passes = Passes::new(&formula, Keep::Nowhere);

@@ -194,7 +194,7 @@ impl<'a> Steps<'a> {
         (Step::Exact { wiring, kernel, tiling }, schedule.path(&profile, &geometry, &hardware))
     }
 
-    /// Those that pay for so many rows, if their length is known.
+    /// The constants worth compiling a kernel for. `rows` is `None` unless their length is known.
     fn constants(&self, wiring: usize, schedule: Schedule, rows: Option<Geometry>) -> Constants {
         let pays = |rows: &Geometry| schedule.gains_from_length(&self.pool.wirings[wiring].item.profile, rows);
         let rows = rows.filter(pays).filter(|_| self.entry.options.specialize() != Specialize::Never);

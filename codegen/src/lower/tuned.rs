@@ -8,7 +8,7 @@ use crate::Backend;
 use crate::bank::{self, Key, Kind, Line, StepGroup};
 use crate::ir::{Choice, Entry, Layout, ValueId};
 
-/// What a variant has to do with the bank.
+/// A variant's key in the bank, its steps that can be tuned, and what the bank says of it.
 pub(crate) struct Tuned {
     pub key: Key,
     pub sites: Vec<StepGroup>,
@@ -52,7 +52,7 @@ impl Steps<'_> {
         (self.contents, self.tuned) = (contents, Some(Tuned { key, sites: Vec::new(), micros, most_threads }));
     }
 
-    /// Ends it. Of the variants of a gear and a dtype, only the one that is measured keeps anything.
+    /// Ends the variant. Of the variants of a gear and a dtype, only the one that is measured keeps anything.
     pub fn end_tuning(&mut self, case: &Case<'_>) -> Option<Tuned> {
         self.tuned.take().filter(|_| case.alignment == Alignment::Aligned && case.choice == self.entry.usual_choice())
     }

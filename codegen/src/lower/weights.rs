@@ -64,7 +64,7 @@ pub(crate) struct Needed {
 
 pub(crate) enum Supply {
     Given,
-    /// With its need.
+    /// In the weights file, as the need at this position.
     File(usize),
     /// The importer's own constants change with its version, so the library has them and its file stays usable.
     Code(Vec<u8>),

@@ -39,7 +39,7 @@ impl Entry {
         self.model_nodes.iter().map(String::as_str).chain(self.graph.nodes.iter().flat_map(|node| self.names_of(node)))
     }
 
-    /// As a plan will have it, if that fuses each epilogue and joins each product that it may.
+    /// The schedule that a plan will have, if the plan fuses each epilogue and joins each product that it may.
     pub fn stream_schedule(&self, backend: Backend) -> StreamSchedule {
         let task = |(node, in_epilogue): (&Node, bool)| {
             let is_fused = (in_epilogue || node.is_joined) && backend == Backend::Cpu;
@@ -77,7 +77,8 @@ pub(super) fn assign_streams(entry: &mut Entry) {
     entry.stream_labels = used.into_iter().map(|label| labels[label].0.value.clone()).collect();
 }
 
-/// This comes after fusion, which labels bound, so that it changes no bits.
+/// Puts all nodes on one stream if the options ask for that. Labels limit fusion, so doing this after fusion changes
+/// no result.
 pub(super) fn join_streams(entry: &mut Entry) {
     if entry.options.single_stream() {
         entry.graph.nodes.iter_mut().for_each(|node| node.stream = 0);

@@ -16,7 +16,7 @@ impl TensorData {
         Self::new(dtype, shape, bytes)
     }
 
-    /// They wrap around, as in a cast.
+    /// Values that the dtype cannot hold wrap around, as in a cast.
     pub(crate) fn of_ints(dtype: DType, shape: Vec<usize>, values: impl Iterator<Item = i64>) -> Self {
         let mut bytes = Vec::new();
         values.for_each(|value| match dtype.size() {
@@ -95,7 +95,7 @@ impl TensorDef<'_> {
         self.data().filter(|_| self.is_scalar()).map(|data| data.float(0)).inspect(|_| self.fix())
     }
 
-    /// It fixes nothing.
+    /// Whether [`Self::scalar`] would give a number. It fixes nothing.
     pub fn is_scalar(&self) -> bool {
         self.data().is_some_and(|data| data.count() == 1 && data.dtype.is_float() && data.dtype.has_kernels())
     }

@@ -28,7 +28,7 @@ impl<'g> GraphBuilder<'g> {
         Ok(tensor)
     }
 
-    /// How many there are so far.
+    /// How many symbols there are so far, with those of the inputs.
     pub fn symbols(&self) -> usize {
         self.ranges.len() + self.definers.borrow().len()
     }
@@ -53,7 +53,7 @@ impl<'g> GraphBuilder<'g> {
 }
 
 impl<'g> TensorDef<'g> {
-    /// It, in calls in which `condition` is not 0. In the others, nothing that reads it runs.
+    /// This tensor, in calls in which `condition` is not 0. In the others, nothing that reads it runs.
     pub fn only_if(&'g self, condition: &Expr) -> Built<'g> {
         self.moved(Move::Branch, &[], std::slice::from_ref(condition)).inspect(|tensor| tensor.name_after(self))
     }

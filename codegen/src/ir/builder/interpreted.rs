@@ -11,7 +11,7 @@ use crate::ir::operator::AttributeKind;
 use crate::ir::{Expr, Kernel, Literal, Map, Op, Setting};
 
 impl<'g> GraphBuilder<'g> {
-    /// The result of an operation that has been checked, if it is such a one.
+    /// The result of an operation that has been checked, if no kernel can do it.
     pub(super) fn interpreted(
         &'g self,
         op: &Op,

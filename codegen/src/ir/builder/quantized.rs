@@ -71,7 +71,7 @@ impl<'g> TensorDef<'g> {
         self.graph.add(Op::Map(Map::Quantize(span)), &[floats, one, zero], dtype)
     }
 
-    /// Nothing else rounds to this span.
+    /// Whether [`Self::quantize`] made these signed bytes from unsigned ones. Nothing else rounds to their span.
     fn is_shifted(&self) -> bool {
         self.op == Op::Map(Map::Quantize(SIGNED))
     }

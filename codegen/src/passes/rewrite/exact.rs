@@ -14,7 +14,7 @@ use crate::ir::builder::Tensor;
 use crate::ir::dag::{Compare, Unary};
 use crate::ir::{Map, Op};
 
-/// By id. `order` has each tensor after its inputs.
+/// The ids of those tensors. `order` has each tensor after its inputs.
 pub(super) fn decisive(order: &[Tensor<'_>]) -> HashSet<usize> {
     let mut found = HashSet::new();
     for x in order.iter().rev() {

@@ -11,7 +11,7 @@ use crate::ir::{Expr, Op};
 /// The dim of the tokens, in `[batch, tokens, width]`.
 const TOKENS: usize = 1;
 
-/// One of the roots. An error goes on from its name.
+/// The root at `output`, cut to its last token. An error is a phrase to follow that output's name.
 pub(crate) fn last_token<'g>(roots: &[Tensor<'g>], output: usize) -> Built<'g> {
     let (root, order) = (roots[output], live(roots));
     if root.rank() != 3 {

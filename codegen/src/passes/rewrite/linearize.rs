@@ -67,7 +67,7 @@ struct Writer<'a> {
     /// The nodes of kernels by their inputs, so that one node writes all outputs of a call, each with those that a
     /// tensor has taken. Two tensors may differ only in how they are stored.
     calls: HashMap<Vec<ValueId>, Vec<(usize, Vec<usize>)>>,
-    /// Those of the inputs and the weights.
+    /// The names that inputs and weights have taken.
     names: HashSet<String>,
     /// The tensor that the model itself calls by each name.
     reserved: HashMap<String, usize>,

@@ -9,7 +9,7 @@ use crate::ir::Op;
 use crate::ir::builder::Tensor;
 use crate::options::Options;
 
-/// By id. `order` has each tensor after its inputs.
+/// The dtype in memory of each tensor, by id. `order` has each tensor after its inputs.
 pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize, DType> {
     let (mode, mut stored) = (options.weight_dtype(), HashMap::<usize, DType>::new());
     let has_halves = order.iter().map(|x| x.dtype).chain(mode).any(|dtype| dtype.size() == 2);
@@ -24,8 +24,8 @@ pub(super) fn storage(order: &[Tensor<'_>], options: &Options) -> HashMap<usize,
             _ => false,
         };
         let lowered = || options.lowered(&reader.labels, &reader.op.name());
-        // A constant is lowered if it is a table to some reader, and none that it is one to objects. A copy of an input
-        // is if only convolutions read it, which would else be in `f32`.
+        // A constant is lowered if it is some reader's table, and all such readers allow that. A view of an input is
+        // lowered if only convolutions read it, which would else be in `f32`.
         let wanted = match input.view() {
             Some((_, inner)) if matches!(inner.op, Op::Input(_)) => {
                 let convolves = matches!(reader.op, Op::Contract(Contraction::Convolution(_))) && position == 0;
