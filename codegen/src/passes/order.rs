@@ -47,13 +47,15 @@ fn of_early_sizes(graph: &Graph) -> Vec<bool> {
 }
 
 /// Moves each product, with its epilogue, up behind an earlier one of the same `a`, if all that it reads is ready
-/// there.
+/// there. None crosses either end of a loop.
 pub(super) fn group_products(Entry { graph, .. }: &mut Entry) {
     // A node's place is its own index, or that of the first product of its group.
     let (mut places, mut written_at, mut groups) = (Vec::new(), vec![0; graph.values.len()], HashMap::new());
     while let Some(lead) = graph.nodes.get(places.len()) {
         let (mut place, nodes) = (places.len(), &graph.nodes[places.len()..][..=lead.epilogue]);
-        if let Op::Contract(Contraction::Product(_)) = lead.op {
+        if let Op::Move(Move::Enter { .. } | Move::Again { .. }, _) = lead.op {
+            groups.clear();
+        } else if let Op::Contract(Contraction::Product(_)) = lead.op {
             let group = groups.entry((lead.inputs[0], lead.stream)).or_insert(place);
             if nodes.iter().flat_map(|node| &node.inputs).any(|&value| written_at[value] > *group) {
                 *group = place;
