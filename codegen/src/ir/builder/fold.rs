@@ -67,7 +67,7 @@ pub(crate) fn fold<'g>(
             Op::Map(Map::Integer(op)) => folder.integer(*op),
             Op::Map(Map::IntSelect) => folder.select(),
             Op::Map(map) => folder.map(*map),
-            Op::Kernel(kernel) => folder.extreme(&kernel.operator.name.value),
+            Op::Kernel(kernel) if graph.is_standard(&kernel.operator) => folder.extreme(&kernel.operator.name.value),
             Op::Move(Move::Gather(Indexing::Slices(axis)), _) => folder.gather(*axis)?,
             Op::Move(own, sizes) => Expr::all_known::<Vec<_>>(sizes).and_then(|sizes| folder.moved(*own, &sizes)),
             _ => None,
@@ -262,8 +262,9 @@ impl<'g> Folder<'_, 'g> {
             .find(|it| it.0 == kind)?
             .1;
         let list = self.inputs[0];
-        let data =
-            list.data().filter(|data| self.shape.len() == 1 && data.count() <= 8 && list.is_all(f32::is_finite))?;
+        let data = list.data().filter(|data| {
+            list.rank() == 1 && self.shape.len() == 1 && data.count() <= 8 && list.is_all(f32::is_finite)
+        })?;
         let result = (0..data.count()).map(|at| data.float(at)).reduce(pick)?;
         Some(self.graph.constant(TensorData::of_floats(self.dtype, self.shape.clone(), [result].into_iter())))
     }

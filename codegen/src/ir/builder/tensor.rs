@@ -140,6 +140,11 @@ impl<'g> GraphBuilder<'g> {
         self.foldable.update(|elements| elements.saturating_add(stored.count().saturating_mul(32)));
     }
 
+    /// Whether an operator is a standard one, and not a user's that may have the same name.
+    pub fn is_standard(&self, operator: &Rc<Operator>) -> bool {
+        self.standard.iter().any(|standard| Rc::ptr_eq(standard, operator))
+    }
+
     /// A tensor that equals no other.
     pub fn push(&'g self, op: Op, inputs: &[Tensor<'g>], dtype: DType, shape: Vec<Expr>) -> Tensor<'g> {
         let (id, labels, inputs) = (self.values.len(), self.labels.borrow().clone(), inputs.to_vec());

@@ -1,7 +1,5 @@
 //! What rules take tensors apart with.
 
-use std::rc::Rc;
-
 use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Dim, DimOp, Move};
 
@@ -54,7 +52,7 @@ impl<'g> TensorDef<'g> {
     /// The inputs, present or not, and the settings of the standard operator whose first output it is.
     pub(super) fn call_of(&'g self, kind: &str) -> Option<(Vec<Option<Tensor<'g>>>, Vec<Literal>)> {
         let kernel = self.op.kernel().filter(|kernel| kernel.operator.name.value == kind && kernel.outputs == [0])?;
-        let is_standard = self.graph.standard.iter().any(|standard| Rc::ptr_eq(standard, &kernel.operator));
+        let is_standard = self.graph.is_standard(&kernel.operator);
         let literal = |setting: &Setting| if let Setting::Fixed(literal) = setting { Some(*literal) } else { None };
         is_standard
             .then(|| (kernel.spread_inputs(&self.taken().inputs), kernel.settings.iter().filter_map(literal).collect()))
