@@ -74,8 +74,9 @@ pub(crate) fn crate_name(written: &str) -> String {
     let is_plain = written.starts_with(|first: char| first.is_ascii_alphabetic())
         && written.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     let plain = written.replace('-', "_");
-    let symbol = Names::reserving(TAKEN).symbol(written);
-    if is_plain && !TAKEN.contains(&&*plain) && !symbol.starts_with("n_") { plain } else { symbol }
+    let is_free =
+        is_plain && !TAKEN.contains(&&*plain) && !is_keyword(&plain.trim_end_matches('_').to_ascii_lowercase());
+    if is_free { plain } else { Names::reserving(TAKEN).symbol(written) }
 }
 
 #[cfg(test)]
