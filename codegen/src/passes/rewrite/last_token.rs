@@ -6,6 +6,7 @@ use gearsmith_core::moves::Rearrangement;
 use gearsmith_core::{Contraction, Dim, DimOp, Move, Role};
 
 use crate::ir::builder::{Built, Tensor, live};
+use crate::ir::operator::AttributeKind;
 use crate::ir::{Expr, Op};
 
 /// The dim of the tokens, in `[batch, tokens, width]`.
@@ -65,7 +66,10 @@ fn takes_tokens_alone(x: Tensor<'_>) -> bool {
             }
             Op::Map(_) => are_alike(),
             Op::Kernel(kernel) => {
-                let is_last = kernel.axes().is_none_or(|(.., at)| matches!(at.int(), Some(-1 | 2)));
+                let is_last = x.inputs.iter().all(|input| input.rank() <= 3)
+                    && kernel
+                        .axes()
+                        .is_none_or(|(_, kind, at)| kind != AttributeKind::Groups && matches!(at.int(), Some(-1 | 2)));
                 let has_rows = kernel.operator.roles().all(|role| role != Role::Channel && role != Role::PerColumn);
                 is_last && has_rows && x.op.tile().is_none() && !x.op.needs_span() && are_alike()
             }

@@ -58,10 +58,10 @@ impl<'g> TensorDef<'g> {
             .then(|| (kernel.spread_inputs(&self.taken().inputs), kernel.settings.iter().filter_map(literal).collect()))
     }
 
-    /// The input of a standard operator that goes along the last dim.
+    /// The input of a standard operator that goes along the last dim, and keeps that dim.
     pub(super) fn rows_of(&'g self, kind: &str) -> Option<Tensor<'g>> {
         let (inputs, settings) = self.call_of(kind)?;
-        inputs[0].filter(|x| settings[0] == Literal::Int(x.rank() as i64 - 1))
+        inputs[0].filter(|x| x.rank() == self.rank() && settings[0] == Literal::Int(x.rank() as i64 - 1))
     }
 
     /// What it is a half of, along which axis, and whether it is the first.
