@@ -1,5 +1,6 @@
 //! A kernel as a DAG of scalar primitives. A back end needs to know these and nothing else.
 
+mod guard;
 mod narrow;
 mod op;
 

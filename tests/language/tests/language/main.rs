@@ -1,5 +1,6 @@
 //! Runs kernels that users could have written.
 
+mod as_in_rust;
 mod graphs;
 mod random;
 mod random_exact;

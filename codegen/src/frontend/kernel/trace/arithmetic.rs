@@ -35,7 +35,7 @@ impl<'a> Tracer<'a> {
         let left = self.eval(&binary.left);
         let right = match binary.op {
             BinOp::And(_) | BinOp::Or(_) => {
-                self.in_branch(&left, matches!(binary.op, BinOp::And(_)), |it| it.eval(&binary.right))
+                self.in_branch((&left, &binary.left), matches!(binary.op, BinOp::And(_)), |it| it.eval(&binary.right))
             }
             _ => self.eval(&binary.right),
         };

@@ -5,7 +5,7 @@ use syn::{Expr, Lit, Pat};
 
 use super::Tracer;
 use super::value::Symbolic;
-use crate::ir::dag::{Dag, Id, Op};
+use crate::ir::dag::{Id, Op};
 
 impl<'a> Tracer<'a> {
     pub fn branches(&mut self, branches: &'a syn::ExprIf) -> Symbolic {
@@ -21,16 +21,21 @@ impl<'a> Tracer<'a> {
             other => self.eval(other),
         };
         let value = match condition {
-            Symbolic::Switch(true) => self.block(&branches.then_branch),
-            Symbolic::Switch(false) => {
+            Symbolic::Switch(holds) if holds || self.infers => {
+                let taken = self.block(&branches.then_branch);
+                self.scope.truncate(outer);
+                self.or_else(taken, |tracer| tracer.eval(otherwise))
+            }
+            Symbolic::Switch(_) => {
                 // A pattern that fails may have bound some of its names already.
                 self.scope.truncate(outer);
                 self.eval(otherwise)
             }
             Symbolic::Poison => Symbolic::Poison,
             condition => {
-                let holds = self.in_branch(&condition, true, |tracer| tracer.block(&branches.then_branch));
-                let fails = self.in_branch(&condition, false, |tracer| tracer.eval(otherwise));
+                let holds =
+                    self.in_branch((&condition, &branches.cond), true, |tracer| tracer.block(&branches.then_branch));
+                let fails = self.in_branch((&condition, &branches.cond), false, |tracer| tracer.eval(otherwise));
                 self.select(condition, &branches.cond, holds, fails, &branches.if_token)
             }
         };
@@ -41,40 +46,42 @@ impl<'a> Tracer<'a> {
     /// Traces what Rust would run only where a condition has this outcome.
     pub fn in_branch(
         &mut self,
-        condition: &Symbolic,
+        (condition, written): (&Symbolic, &Expr),
         outcome: bool,
         work: impl FnOnce(&mut Self) -> Symbolic,
     ) -> Symbolic {
-        let (outer, &Symbolic::Mask(mask)) = (self.taken, condition) else { return work(self) };
-        let own = if outcome { mask } else { self.dag.add(Op::Not(mask)) };
-        self.taken = Some(outer.map_or(own, |outer| self.dag.add(Op::And([outer, own]))));
-        let value = work(self);
-        self.taken = outer;
+        let (risks, &Symbolic::Mask(mask)) = (self.risks, condition) else { return work(self) };
+        self.open_branches += 1;
+        let mut value = work(self);
+        self.open_branches -= 1;
+        if self.risks > risks && !self.has_stopped {
+            let (nodes, taken) = (value.nodes(), if outcome { mask } else { self.dag.add(Op::Not(mask)) });
+            let before = self.dag.nodes.len();
+            let guarded = self.dag.guarded(&Vec::from_iter(nodes.iter().map(|id| **id)), taken);
+            nodes.into_iter().zip(guarded).for_each(|(id, guarded)| *id = guarded);
+            self.steps += self.dag.nodes.len() - before;
+            self.is_over_the_limits(written);
+        }
         value
-    }
-
-    /// An integer, but `harmless` where it is not valid in a branch that is not taken. Both branches are computed, yet only
-    /// the one that is taken may fail.
-    pub fn unless_skipped(&mut self, value: Id, harmless: i64, is_valid: impl FnOnce(&mut Dag) -> Id) -> Id {
-        let (Some(taken), dag) = (self.taken, &mut self.dag) else { return value };
-        let (is_valid, harmless) = (is_valid(dag), dag.add(Op::IntConstant(harmless)));
-        let stays = dag.add(Op::Or([taken, is_valid]));
-        let condition = dag.boolean(stays);
-        dag.add(Op::IntSelect([condition, value, harmless]))
     }
 
     pub fn arms(&mut self, arms: &'a syn::ExprMatch) -> Symbolic {
         let (value, outer) = (self.eval(&arms.expr), self.scope.len());
+        let mut result = None;
         for arm in &arms.arms {
-            let result = self
-                .matches(&arm.pat, &value)
-                .map_or(Some(Symbolic::Poison), |taken| taken.then(|| self.eval(&arm.body)));
+            let own = match self.matches(&arm.pat, &value) {
+                Some(fits) => (fits || self.infers).then(|| self.eval(&arm.body)),
+                None => Some(Symbolic::Poison),
+            };
             self.scope.truncate(outer);
-            if let Some(result) = result {
-                return result;
+            result = result.into_iter().chain(own).reduce(|earlier, own| self.alike(earlier, own));
+            if result.is_some() && !self.infers {
+                break;
             }
         }
-        self.refuse(&arms.match_token, "this `match` does not cover every case", "add the missing arm, or `_`")
+        result.unwrap_or_else(|| {
+            self.refuse(&arms.match_token, "this `match` does not cover every case", "add the missing arm, or `_`")
+        })
     }
 
     /// Whether a value that is known while tracing fits a pattern, whose names are then bound. `None` after an error.
@@ -118,13 +125,8 @@ impl<'a> Tracer<'a> {
         whole: &impl ToTokens,
     ) -> Symbolic {
         match condition {
-            Symbolic::Switch(known) => {
-                if known {
-                    holds
-                } else {
-                    fails
-                }
-            }
+            Symbolic::Switch(true) => self.or_else(holds, |_| fails),
+            Symbolic::Switch(false) => self.or_else(fails, |_| holds),
             other => self.mask(other, written).map_or(Symbolic::Poison, |mask| self.blend(mask, holds, fails, whole)),
         }
     }
@@ -134,10 +136,9 @@ impl<'a> Tracer<'a> {
             (Symbolic::Poison, _) | (_, Symbolic::Poison) => Symbolic::Poison,
             (Symbolic::Number(a), Symbolic::Number(b)) => Symbolic::Number(self.dag.add(Op::Select([mask, a, b]))),
             (Symbolic::Int(a, own), Symbolic::Int(b, other)) => {
-                let Some(([a, b], dtype)) = self.unified((a, own), (b, other), whole) else { return Symbolic::Poison };
                 let condition = self.dag.boolean(mask);
-                let chosen = self.dag.add(Op::IntSelect([condition, a, b]));
-                dtype.map_or(Symbolic::Int(chosen, None), |dtype| self.typed(chosen, dtype))
+                let ty = self.unified(own, other, whole);
+                ty.map_or(Symbolic::Poison, |ty| self.wrap(Op::IntSelect([condition, a, b]), ty))
             }
             (a @ (Symbolic::Mask(_) | Symbolic::Switch(_)), b @ (Symbolic::Mask(_) | Symbolic::Switch(_))) => {
                 let sides = self.mask(a, whole).zip(self.mask(b, whole));

@@ -34,13 +34,29 @@ pub(super) fn callee(call: &syn::ExprCall) -> Option<&syn::Ident> {
     path.segments.last().map(|segment| &segment.ident).filter(|_| in_lang)
 }
 
+/// Whether a call has no path before its name, and so may mean a helper of the user's.
+pub(super) fn is_bare(call: &syn::ExprCall) -> bool {
+    matches!(&*call.func, Expr::Path(it) if it.path.segments.len() == 1)
+}
+
 impl<'a> Tracer<'a> {
+    /// The first type of each generic function of the row form is that of its result.
     pub fn call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
+        let result = self.function_call(call);
+        let is_own = callee(call).is_some_and(|name| self.function(&name.to_string(), is_bare(call)).is_some());
+        match (result, type_argument(call).filter(|_| !is_own)) {
+            (Symbolic::Optional(Some(inner)), Some(ty)) => Symbolic::Optional(Some(self.annotated(*inner, ty).into())),
+            (result, Some(ty)) => self.annotated(result, ty),
+            (result, None) => result,
+        }
+    }
+
+    fn function_call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
         let Some(ident) = callee(call) else {
             return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
         };
         let (name, arguments) = (self.places.text(ident).value, call.args.iter().collect::<Vec<_>>());
-        if let Some((function, sees)) = self.function(&name) {
+        if let Some((function, sees)) = self.function(&name, is_bare(call)) {
             return self.helper(function, sees, ident, &arguments);
         }
         if let Some(&(_, count)) = rows::FUNCTIONS.iter().find(|(known, _)| *known == name) {
@@ -107,7 +123,8 @@ impl<'a> Tracer<'a> {
                 Symbolic::Optional(inner) if name != "unwrap_or" => {
                     Symbolic::Switch(inner.is_some() == (name == "is_some"))
                 }
-                Symbolic::Optional(inner) => inner.map_or_else(|| self.eval(arguments[1]), |inner| *inner),
+                Symbolic::Optional(Some(inner)) => self.or_else(*inner, |tracer| tracer.eval(arguments[1])),
+                Symbolic::Optional(None) => self.eval(arguments[1]),
                 Symbolic::Poison => Symbolic::Poison,
                 other => self.refuse(
                     ident,
@@ -125,7 +142,7 @@ impl<'a> Tracer<'a> {
                 None => {
                     let is_function = FUNCTIONS.iter().any(|each| each.0 == name)
                         || rows::FUNCTIONS.iter().any(|each| each.0 == name)
-                        || self.function(&name).is_some();
+                        || self.function(&name, true).is_some();
                     let help = match nearest(&name, FUNCTIONS.iter().filter_map(|each| each.1)) {
                         _ if is_function => format!("it is a function: write `{name}(…)`"),
                         _ if name == "round" => "`round_ties_even` is what vector units do".into(),
@@ -138,6 +155,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    pub fn is_of_prelude(&self, function: &ItemFn) -> bool {
+        self.prelude_functions().any(|each| std::ptr::eq(each, function))
+    }
+
     fn prelude_functions(&self) -> impl Iterator<Item = &'a ItemFn> + use<'a> {
         let standard = self.standard.get().into_iter().flat_map(|items| items.iter());
         self.prelude
@@ -146,13 +167,14 @@ impl<'a> Tracer<'a> {
             .filter_map(|item| if let Item::Fn(function) = item { Some(function) } else { None })
     }
 
-    /// A function, and how much of the scope it sees. The user's helpers come first; the prelude sees none of them.
-    pub fn function(&self, name: &str) -> Option<(&'a ItemFn, usize)> {
+    /// A function, and how much of the scope it sees. For a bare name the user's helpers come first. The prelude sees none
+    /// of them.
+    pub fn function(&self, name: &str, is_bare: bool) -> Option<(&'a ItemFn, usize)> {
         if CALLABLE.contains(&name) {
             self.standard.get_or_init(callable_operators);
         }
         let own = self.scope.find(name).find_map(|binding| match *binding {
-            Binding::Function(function, sees) => Some((function, sees)),
+            Binding::Function(function, sees) if is_bare => Some((function, sees)),
             _ => None,
         });
         own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))
@@ -171,7 +193,7 @@ impl<'a> Tracer<'a> {
         }
         let mut values: Vec<Symbolic> = arguments.iter().map(|argument| self.eval(argument)).collect();
         // The prelude is not the user's text, so a fault in an argument must be found here.
-        if self.prelude_functions().any(|each| std::ptr::eq(each, function)) {
+        if self.is_of_prelude(function) {
             for ((value, argument), parameter) in values.iter_mut().zip(arguments).zip(&function.sig.inputs) {
                 let is_form = parameter.to_token_stream().to_string().ends_with("Approximate");
                 *value = match (is_form, value.clone()) {

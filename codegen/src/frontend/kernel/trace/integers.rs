@@ -3,15 +3,15 @@
 use gearsmith_core::DType;
 use gearsmith_core::moves::Integer;
 use quote::ToTokens;
-use syn::{BinOp, Expr};
+use syn::{BinOp, Expr, Lit};
 
 use super::Tracer;
+use super::inference::IntType;
 use super::value::Symbolic;
 use crate::frontend::kernel::parameters::type_parts;
 use crate::ir::dag::{Id, Op, Type, wrapped};
 
-/// A node, and its dtype if anything has said that.
-type Int = (Id, Option<DType>);
+type Int = (Id, IntType);
 
 /// The methods of integers that take another.
 const METHODS: &[(&str, Integer)] = &[
@@ -34,15 +34,16 @@ impl<'a> Tracer<'a> {
         match (dtype, self.dag.add(Op::Cast(Type::of(dtype), id))) {
             (DType::Bool, id) => Symbolic::Mask(self.dag.truth(id)),
             (_, id) if dtype.is_float() => Symbolic::Number(id),
-            (_, id) => Symbolic::Int(id, Some(dtype)),
+            (_, id) => Symbolic::Int(id, IntType::Known(dtype)),
         }
     }
 
     /// The reverse: the node that holds a value as memory would, and its dtype.
     pub fn scalar(&mut self, value: Symbolic, tokens: &impl ToTokens) -> Option<(Id, DType)> {
         match value {
-            Symbolic::Int(id, dtype) => {
-                Some((self.settled((id, dtype), DType::I32, tokens)?, dtype.unwrap_or(DType::I32)))
+            Symbolic::Int(id, ty) => {
+                let dtype = self.literals.dtype(ty);
+                Some((self.dag.add(Op::Cast(Type::Int(dtype), id)), dtype))
             }
             Symbolic::Mask(_) | Symbolic::Switch(_) => {
                 self.mask(value, tokens).map(|mask| (self.dag.boolean(mask), DType::Bool))
@@ -51,33 +52,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Gives an integer this dtype if it has none. A constant that does not fit is an error.
-    pub fn settled(&mut self, (id, own): Int, dtype: DType, tokens: &impl ToTokens) -> Option<Id> {
-        if let Some(value) = self.dag.integer_of(id).filter(|&value| own.is_none() && wrapped(value, dtype) != value) {
-            self.refuse(
-                tokens,
-                format!("{value} does not fit in `{dtype}`"),
-                "use a wider type, or say one as in `1i64`",
-            );
-            return None;
-        }
-        Some(self.dag.add(Op::Cast(Type::Int(own.unwrap_or(dtype)), id)))
-    }
-
-    /// A written type says what literals are. rustc checks the rest.
-    pub fn annotated(&mut self, value: Symbolic, ty: &syn::Type) -> Symbolic {
-        match (value, ty, type_parts(ty)) {
-            (Symbolic::Tuple(values), syn::Type::Tuple(types), _) if values.len() == types.elems.len() => {
-                Symbolic::Tuple(
-                    values.into_iter().zip(&types.elems).map(|(value, ty)| self.annotated(value, ty)).collect(),
-                )
-            }
-            (value @ Symbolic::Int(_, None), _, Some((_, Some(inner)))) => self.annotated(value, inner),
-            (value @ Symbolic::Int(id, None), _, Some((name, None))) => named(&name).map_or(value, |dtype| {
-                self.settled((id, None), dtype, ty).map_or(Symbolic::Poison, |id| Symbolic::Int(id, Some(dtype)))
-            }),
-            (value, ..) => value,
-        }
+    /// The result of an operation, wrapped to its type.
+    pub fn wrap(&mut self, op: Op, ty: IntType) -> Symbolic {
+        let id = self.dag.add(op);
+        Symbolic::Int(self.dag.add(Op::Cast(Type::Int(self.literals.dtype(ty)), id)), ty)
     }
 
     pub fn integer_literal(&mut self, literal: &syn::LitInt, is_negated: bool) -> Symbolic {
@@ -85,14 +63,17 @@ impl<'a> Tracer<'a> {
         let Ok(value) = format!("{}{digits}", if is_negated { "-" } else { "" }).parse() else {
             return self.refuse(literal, format!("{digits} does not fit in `i64`"), "that is the widest integer");
         };
-        let id = self.dag.add(Op::IntConstant(value));
-        match named(suffix) {
-            Some(dtype) => {
-                self.settled((id, None), dtype, literal).map_or(Symbolic::Poison, |id| Symbolic::Int(id, Some(dtype)))
-            }
-            None if suffix.is_empty() => Symbolic::Int(id, None),
-            None => self.refuse(literal, format!("the row form has no type `{suffix}`"), TYPES),
+        let ty = match named(suffix) {
+            Some(dtype) => IntType::Known(dtype),
+            None if suffix.is_empty() => self.literals.type_of(literal),
+            None => return self.refuse(literal, format!("the row form has no type `{suffix}`"), TYPES),
+        };
+        let dtype = self.literals.dtype(ty);
+        if wrapped(value, dtype) != value && !self.infers {
+            let message = format!("{value} does not fit in `{dtype}`");
+            return self.refuse(literal, message, "use a wider type, or say one as in `1i64`");
         }
+        Symbolic::Int(self.dag.add(Op::IntConstant(value)), ty)
     }
 
     /// `i32::MAX` and the like.
@@ -103,55 +84,47 @@ impl<'a> Tracer<'a> {
         self.typed(id, dtype)
     }
 
-    /// `x as T` and `cast::<T>(x)`.
+    /// `x as T`, where a bare literal has that type itself.
+    pub fn cast_with_as(&mut self, cast: &'a syn::ExprCast) -> Symbolic {
+        let mut from = &*cast.expr;
+        while let Expr::Paren(syn::ExprParen { expr, .. })
+        | Expr::Group(syn::ExprGroup { expr, .. })
+        | Expr::Unary(syn::ExprUnary { expr, .. }) = from
+        {
+            from = expr;
+        }
+        if let Expr::Lit(syn::ExprLit { lit: Lit::Int(literal), .. }) = from
+            && let Some(dtype) = type_parts(&cast.ty).and_then(|(name, _)| named(&name))
+        {
+            let own = self.literals.type_of(literal);
+            _ = self.literals.unify(own, IntType::Known(dtype));
+        }
+        self.cast(&cast.expr, &cast.ty)
+    }
+
     pub fn cast(&mut self, from: &'a Expr, ty: &syn::Type) -> Symbolic {
         let (value, name) = (self.eval(from), type_parts(ty).map(|(name, _)| name).unwrap_or_default());
         let Some(dtype) = [DType::F32, DType::Bool].into_iter().find(|dtype| dtype.name() == name).or(named(&name))
         else {
             return self.refuse(ty, "the row form cannot cast to this type", TYPES);
         };
-        let id = match value {
-            Symbolic::Int(id, None) if self.dag.integer_of(id).is_some() => Some(id),
-            _ => self.scalar(value, from).map(|(id, _)| id),
-        };
-        id.map_or(Symbolic::Poison, |id| self.typed(id, dtype))
+        self.scalar(value, from).map_or(Symbolic::Poison, |(id, _)| self.typed(id, dtype))
     }
 
-    fn integer(&mut self, op: Integer, [a, mut b]: [Id; 2], dtype: Option<DType>) -> Symbolic {
-        if matches!(op, Integer::Div | Integer::Rem) && self.dag.integer_of(b).is_none() {
-            b = self.unless_skipped(b, 1, |dag| dag.truth(b));
-        }
-        let id = self.dag.add(Op::Integer(op, [a, b]));
-        dtype.map_or(Symbolic::Int(id, None), |dtype| self.typed(id, dtype))
+    fn integer(&mut self, op: Integer, [a, b]: [Id; 2], ty: IntType) -> Symbolic {
+        self.risks += usize::from(matches!(op, Integer::Div | Integer::Rem) && self.dag.may_be_zero(b));
+        self.wrap(Op::Integer(op, [a, b]), ty)
     }
 
-    pub fn with_constant(&mut self, value: i64, op: Integer, id: Id, dtype: Option<DType>) -> Symbolic {
+    pub fn with_constant(&mut self, value: i64, op: Integer, id: Id, ty: IntType) -> Symbolic {
         let constant = self.dag.add(Op::IntConstant(value));
-        self.integer(op, [constant, id], dtype)
-    }
-
-    /// Two integers with one dtype.
-    pub fn unified(&mut self, a: Int, b: Int, tokens: &impl ToTokens) -> Option<([Id; 2], Option<DType>)> {
-        match (a.1, b.1) {
-            (None, None) => Some(([a.0, b.0], None)),
-            (Some(own), Some(other)) if own != other => {
-                self.refuse(
-                    tokens,
-                    format!("one side is `{own}`, and the other `{other}`"),
-                    "give them one type with `as` or `cast`",
-                );
-                None
-            }
-            (Some(dtype), _) | (_, Some(dtype)) => {
-                Some(([self.settled(a, dtype, tokens)?, self.settled(b, dtype, tokens)?], Some(dtype)))
-            }
-        }
+        self.integer(op, [constant, id], ty)
     }
 
     pub fn integer_operator(&mut self, binary: &syn::ExprBinary, a: Int, b: Int) -> Symbolic {
         if let BinOp::Shl(_) | BinOp::Shr(_) = binary.op {
             // As in an optimised Rust program, only the low bits of the distance count.
-            let low_bits = self.dag.add(Op::IntConstant(8 * a.1.unwrap_or(DType::I64).size() as i64 - 1));
+            let low_bits = self.dag.add(Op::IntConstant(8 * self.literals.dtype(a.1).size() as i64 - 1));
             let distance = self.dag.add(Op::Integer(Integer::And, [b.0, low_bits]));
             return self.integer(
                 if matches!(binary.op, BinOp::Shl(_)) { Integer::Shl } else { Integer::Shr },
@@ -159,9 +132,10 @@ impl<'a> Tracer<'a> {
                 a.1,
             );
         }
-        let Some(([a, b], dtype)) = self.unified(a, b, binary) else { return Symbolic::Poison };
+        let (Some(dtype), a, b) = (self.unified(a.1, b.1, binary), a.0, b.0) else { return Symbolic::Poison };
+        let is_sure = self.open_branches == 0 && !self.infers;
         let (op, sides, is_negated) = match binary.op {
-            BinOp::Div(_) | BinOp::Rem(_) if self.dag.integer_of(b) == Some(0) => {
+            BinOp::Div(_) | BinOp::Rem(_) if is_sure && self.dag.integer_of(b) == Some(0) => {
                 self.error(binary, "this divides by 0");
                 return Symbolic::Poison;
             }
@@ -209,8 +183,7 @@ impl<'a> Tracer<'a> {
         let (Symbolic::Int(id, dtype), Some(other)) = (receiver, self.eval_integer(argument)) else {
             return Symbolic::Poison;
         };
-        let Some((operands, dtype)) = self.unified((id, dtype), other, argument) else { return Symbolic::Poison };
-        self.integer(op, operands, dtype)
+        self.unified(dtype, other.1, argument).map_or(Symbolic::Poison, |ty| self.integer(op, [id, other.0], ty))
     }
 
     pub fn eval_integer(&mut self, expression: &'a Expr) -> Option<Int> {
@@ -226,5 +199,5 @@ impl<'a> Tracer<'a> {
     }
 }
 
-const TYPES: &str =
+pub(super) const TYPES: &str =
     "it computes with `f32`, `i8`, `u8`, `i32`, `i64` and `bool`; a return type such as `Row<f16>` sets what is stored";

@@ -4,15 +4,23 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Item, UseTree};
 
+use super::integers::named;
 use super::scope::Binding;
 use super::value::Symbolic;
 use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
+use crate::frontend::kernel::builtins::CONSTANTS;
 use crate::ir::operator::Body;
 
 impl<'a> Tracer<'a> {
     /// Brings the items of one block into scope. Each sees them all, and the items of the blocks around.
     pub fn declare(&mut self, items: impl Iterator<Item = &'a Item> + Clone) {
+        for item in items.clone() {
+            match item {
+                Item::Use(import) if keeps_meanings(&import.tree) => self.import(&import.tree, Vec::new()),
+                _ => {}
+            }
+        }
         let sees = self.scope.len() + items.clone().filter(|item| matches!(item, Item::Fn(_) | Item::Const(_))).count();
         for item in items {
             match item {
@@ -28,6 +36,49 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// Binds the names that a `use` takes from the standard library, below this path.
+    fn import(&mut self, tree: &UseTree, mut path: Vec<String>) {
+        match tree {
+            UseTree::Path(it) => self.import(&it.tree, [path, vec![it.ident.to_string()]].concat()),
+            UseTree::Group(it) => it.items.iter().for_each(|tree| self.import(tree, path.clone())),
+            UseTree::Name(it) if path[0] != "gearsmith" => {
+                path.extend((it.ident != "self").then(|| it.ident.to_string()));
+                self.scope.push(path[path.len() - 1].clone(), Binding::Import(path));
+            }
+            UseTree::Name(_) | UseTree::Rename(_) | UseTree::Glob(_) => {}
+        }
+    }
+
+    /// What a path means: a variable, or a constant of the kernel or of the standard library.
+    pub fn path(&mut self, path: &syn::Path) -> Symbolic {
+        let mut names = Vec::from_iter(path.segments.iter().map(|segment| self.places.text(&segment.ident).value));
+        let is_module = |binding: &&Binding<'_>| names.len() == 1 || matches!(binding, Binding::Import(_));
+        let first = self.scope.find(&names[0]).find(is_module);
+        if let Some(Binding::Import(whole)) = first {
+            names.splice(..1, whole.clone());
+        }
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        match if let ["std" | "core", rest @ ..] = &names[..] { rest } else { &names } {
+            [.., "Approximate", form @ ("Tanh" | "Erf")] => Symbolic::Approximate(*form == "Erf"),
+            ["f32", name] | ["f32", "consts", name] => match CONSTANTS.iter().find(|(known, _)| known == name) {
+                Some(&(_, value)) => Symbolic::Number(self.dag.constant(value)),
+                None => {
+                    self.error(path, format!("the row form has no constant `{name}`"))
+                        .suggest(name, CONSTANTS.iter().map(|each| each.0));
+                    Symbolic::Poison
+                }
+            },
+            [ty, bound @ ("MIN" | "MAX")] if named(ty).is_some() => self.integer_bound(ty, *bound == "MAX"),
+            ["consts", name] => {
+                let help = format!("for the standard one write `std::f32::consts::{name}`; otherwise {INSIDE}");
+                self.refuse(path, "a kernel cannot see items outside itself", help)
+            }
+            ["None"] => Symbolic::Optional(None),
+            _ if names.len() == 1 => self.variable(names[0], path),
+            _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
+        }
+    }
+
     /// Runs `work` with the items that were in scope where an item was declared, and with no variables.
     pub fn within_item(&mut self, sees: usize, work: impl FnOnce(&mut Self) -> Symbolic) -> Symbolic {
         let outer = self.scope.len();
@@ -38,7 +89,7 @@ impl<'a> Tracer<'a> {
         value
     }
 
-    pub fn variable(&mut self, name: &str, path: &syn::Path) -> Symbolic {
+    fn variable(&mut self, name: &str, path: &syn::Path) -> Symbolic {
         let found = self.scope.find(name).find(|binding| !matches!(binding, Binding::Function(..)));
         match found {
             Some(Binding::Variable(value)) => value.clone(),

@@ -6,6 +6,7 @@
 mod arithmetic;
 mod branches;
 mod calls;
+mod inference;
 mod integers;
 mod items;
 mod rows;
@@ -21,13 +22,13 @@ use gearsmith_core::{DType, Role, limits};
 use quote::ToTokens;
 use syn::{Expr, Item, ItemFn, Lit, Pat, Stmt};
 
-use super::builtins::CONSTANTS;
 use super::embedded::prelude;
 use super::multiply_add;
 use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::ir::dag::{Compare, Dag, Id, Op, Traced, Type, narrow};
 use crate::ir::operator::{AttributeKind, Body, Form, Operator, RowBody, Statics};
 use crate::places::Places;
+use inference::{IntType, Literals};
 use scope::{Binding, Scope};
 use value::Symbolic;
 
@@ -36,8 +37,12 @@ struct Tracer<'a> {
     scope: Scope<'a>,
     /// For each input that has a value per element, the node that holds it, and what loads it.
     parameters: Vec<(Id, Op)>,
-    /// Inside a branch that data chooses, the mask of where that is taken.
-    taken: Option<Id>,
+    /// Whether this run takes every branch, and serves only to infer the types of the literals.
+    infers: bool,
+    literals: Literals,
+    /// How many branches that data chooses it is inside of, and how many operations that may fail it has met.
+    open_branches: usize,
+    risks: usize,
     /// The helpers that are being run.
     calls: Vec<&'a ItemFn>,
     prelude: &'a [Item],
@@ -76,43 +81,65 @@ pub(super) fn run(
     statics: &Statics,
     diagnostics: &mut Diagnostics,
 ) -> Option<Traced> {
-    let (errors, prelude, standard) = (diagnostics.errors().count(), prelude(), OnceCell::new());
-    let (dag, scope, calls, places) = (Dag::default(), Scope::default(), Vec::new(), &*body.places);
-    let mut tracer = Tracer {
-        dag,
-        scope,
-        parameters: Vec::new(),
-        taken: None,
-        calls,
-        prelude: &prelude,
-        standard: &standard,
-        places,
-        diagnostics,
-        depth: 0,
-        steps: 0,
-        statements: 0,
-        has_stopped: false,
-    };
-    tracer.refuse_conditions(body);
-    tracer.declare(body.siblings.iter());
-    tracer.declare_parameters(operator, statics);
+    let (prelude, standard, mut passed_over) = (prelude(), OnceCell::new(), Diagnostics::default());
+    let mut first = Tracer { infers: true, ..Tracer::new(body, (&prelude, &standard), &mut passed_over) };
+    first.kernel(operator, body, statics);
 
-    let result = tracer.block(&body.function.block);
-    let values = if let Symbolic::Tuple(values) = result { values } else { vec![result] };
-    let last =
-        body.function.block.stmts.last().map_or(body.function.sig.ident.to_token_stream(), ToTokens::to_token_stream);
-    if values.len() != operator.outputs.len() && !matches!(values[..], [Symbolic::Poison]) {
-        tracer.error(
-            &last,
-            format!("the kernel declares {} outputs, but this has {}", operator.outputs.len(), values.len()),
-        );
+    let errors = diagnostics.errors().count();
+    let mut tracer = Tracer { literals: first.literals, ..Tracer::new(body, (&prelude, &standard), diagnostics) };
+    tracer.refuse_conditions(body);
+    let outputs = tracer.kernel(operator, body, statics);
+    // With all its branches it is over the limits, so the types of some literals may be wrong.
+    if first.has_stopped {
+        tracer.steps = usize::MAX;
+        tracer.is_over_the_limits(&body.function.sig.ident);
     }
-    let stored = values.into_iter().zip(&operator.outputs).map(|(value, output)| tracer.output(value, output, &last));
-    let outputs = stored.collect::<Vec<_>>().into_iter().collect::<Option<_>>();
     outputs.filter(|_| tracer.diagnostics.errors().count() == errors).map(|outputs| Traced { dag: tracer.dag, outputs })
 }
 
 impl<'a> Tracer<'a> {
+    fn new(
+        body: &'a Body,
+        (prelude, standard): (&'a [Item], &'a OnceCell<Rc<[Item]>>),
+        diagnostics: &'a mut Diagnostics,
+    ) -> Self {
+        Self {
+            dag: Dag::default(),
+            scope: Scope::default(),
+            parameters: Vec::new(),
+            infers: false,
+            literals: Literals::default(),
+            open_branches: 0,
+            risks: 0,
+            calls: Vec::new(),
+            prelude,
+            standard,
+            places: &body.places,
+            diagnostics,
+            depth: 0,
+            steps: 0,
+            statements: 0,
+            has_stopped: false,
+        }
+    }
+
+    /// The node that each output stores.
+    fn kernel(&mut self, operator: &Operator, body: &'a Body, statics: &Statics) -> Option<Vec<Id>> {
+        self.declare(body.siblings.iter());
+        self.declare_parameters(operator, statics);
+
+        let ItemFn { block, sig, .. } = &body.function;
+        let result = self.block(block);
+        let values = if let Symbolic::Tuple(values) = result { values } else { vec![result] };
+        let last = block.stmts.last().map_or(sig.ident.to_token_stream(), ToTokens::to_token_stream);
+        if values.len() != operator.outputs.len() && !matches!(values[..], [Symbolic::Poison]) {
+            let (declared, given) = (operator.outputs.len(), values.len());
+            self.error(&last, format!("the kernel declares {declared} outputs, but this has {given}"));
+        }
+        let stored = values.into_iter().zip(&operator.outputs).map(|(value, output)| self.output(value, output, &last));
+        stored.collect::<Vec<_>>().into_iter().collect()
+    }
+
     fn error(&mut self, tokens: &impl ToTokens, message: impl Into<String>) -> &mut Diagnostic {
         self.diagnostics.error(&self.places.of(tokens), message)
     }
@@ -130,8 +157,8 @@ impl<'a> Tracer<'a> {
             let number = self.typed(id, input.dtype.unwrap_or(DType::F32));
             let held = self.scalar(number.clone(), &input.name.value).filter(|_| input.role != Role::PerRow);
             self.parameters.extend(held.map(|(held, _)| (held, load)));
-            let value =
-                if input.optional { Symbolic::Optional(statics.present[index].then(|| number.into())) } else { number };
+            let is_present = self.infers || statics.present[index];
+            let value = if input.optional { Symbolic::Optional(is_present.then(|| number.into())) } else { number };
             self.scope.push(input.name.value.clone(), Binding::Variable(value));
         }
         let (mut scalars, mut choices) = (0.., (0..).map(|bit| statics.choices >> bit & 1 == 1));
@@ -254,6 +281,13 @@ impl<'a> Tracer<'a> {
         (self.depth, self.steps) = (self.depth + 1, self.steps + 1);
         let value = if self.is_over_the_limits(expression) { Symbolic::Poison } else { self.expression(expression) };
         self.depth -= 1;
+        // A user's constant is an `f32` at each step. The prelude's keep their digits, as it also serves models in `f64`.
+        if let Symbolic::Number(id) = value
+            && let Some(constant) = self.dag.value_of(id)
+            && !self.calls.last().is_some_and(|function| self.is_of_prelude(function))
+        {
+            return Symbolic::Number(self.dag.constant((constant as f32).into()));
+        }
         // Each `let` could double a tuple.
         if value.parts() > limits::DEPTH {
             let message = format!("with all that it holds, this value is over the limit of {} parts", limits::DEPTH);
@@ -283,7 +317,7 @@ impl<'a> Tracer<'a> {
             Expr::Path(path) => self.path(&path.path),
             Expr::Unary(unary) => self.unary(unary),
             Expr::Binary(binary) => self.binary(binary),
-            Expr::Cast(cast) => self.cast(&cast.expr, &cast.ty),
+            Expr::Cast(cast) => self.cast_with_as(cast),
             Expr::Call(call) => self.call(call),
             Expr::MethodCall(call) => self.method(call),
             Expr::If(branches) => self.branches(branches),
@@ -348,32 +382,11 @@ impl<'a> Tracer<'a> {
         Symbolic::Number(self.dag.constant(digits.parse().unwrap_or(f64::NAN)))
     }
 
-    fn path(&mut self, path: &syn::Path) -> Symbolic {
-        let names: Vec<String> = path.segments.iter().map(|segment| self.places.text(&segment.ident).value).collect();
-        match &names.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-            [.., "Approximate", form @ ("Tanh" | "Erf")] => Symbolic::Approximate(*form == "Erf"),
-            [.., "f32" | "consts", name] => match CONSTANTS.iter().find(|(known, _)| known == name) {
-                Some(&(_, value)) => Symbolic::Number(self.dag.constant(value)),
-                None => {
-                    self.error(path, format!("the row form has no constant `{name}`"))
-                        .suggest(name, CONSTANTS.iter().map(|each| each.0));
-                    Symbolic::Poison
-                }
-            },
-            [.., ty, bound @ ("MIN" | "MAX")] if integers::named(ty).is_some() => {
-                self.integer_bound(ty, *bound == "MAX")
-            }
-            ["None"] => Symbolic::Optional(None),
-            [name] => self.variable(name, path),
-            _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
-        }
-    }
-
     fn number(&mut self, value: Symbolic, tokens: &impl ToTokens) -> Option<Id> {
         let help = match value {
             Symbolic::Number(id) => return Some(id),
             Symbolic::Poison => return None,
-            Symbolic::Int(id, None) if self.dag.integer_of(id).is_some() => {
+            Symbolic::Int(id, IntType::OfLiteral(_)) if self.dag.integer_of(id).is_some() => {
                 &format!("write `{}.0`", self.dag.integer_of(id).unwrap_or_default())
             }
             Symbolic::Int(..) | Symbolic::Mask(_) | Symbolic::Switch(_) => "`cast::<f32>(…)` makes a float of it",

@@ -1,12 +1,12 @@
 //! Tracing what moves elements within a row or across rows: splits, joins, `gather`, `cumsum` and `sum_rows`.
 
-use gearsmith_core::moves::Integer;
 use gearsmith_core::{DType, Role, limits};
 use quote::ToTokens;
 use syn::{Expr, Pat};
 
 use super::Tracer;
-use super::calls::callee;
+use super::calls::{callee, is_bare};
+use super::inference::IntType;
 use super::value::Symbolic;
 use crate::ir::dag::{Id, Op, Part, Type};
 use crate::ir::operator::Output;
@@ -34,16 +34,11 @@ impl<'a> Tracer<'a> {
                 self.typed(id, DType::I64)
             }
             "gather" => {
-                let (row, index) = (self.eval_scalar(&arguments[0]), self.eval_integer(&arguments[1]));
-                let ((row, dtype), (index, _)) = (row?, index?);
-                let index = self.unless_skipped(index, 0, |dag| {
-                    let [before, length] = [Op::IntConstant(-1), Op::Length].map(|op| dag.add(op));
-                    let length = dag.add(Op::Cast(Type::Int(DType::I64), length));
-                    let inside = [[before, index], [index, length]].map(|sides| dag.compared(Integer::Less, sides));
-                    dag.add(Op::And(inside))
-                });
+                let (like, index) = (self.eval(&arguments[0]), self.eval_integer(&arguments[1]));
+                let ((row, dtype), (index, _)) = (self.scalar(like.clone(), &arguments[0])?, index?);
+                self.risks += 1;
                 match self.dag.gather(row, index) {
-                    Some(picked) => self.typed(picked, dtype),
+                    Some(picked) => self.typed_as(picked, dtype, &like),
                     None => self.refuse(
                         &arguments[0],
                         "`gather` reads a `Row` parameter, or what is computed from such element by element",
@@ -51,17 +46,17 @@ impl<'a> Tracer<'a> {
                     ),
                 }
             }
-            "cumsum" => match self.eval_scalar(&arguments[0])? {
-                (_, DType::Bool) => {
-                    self.refuse(&arguments[0], "conditions cannot be added", "count them with `cast::<i32>(…)`")
+            "cumsum" => {
+                let like = self.eval(&arguments[0]);
+                let (terms, dtype) = self.scalar(like.clone(), &arguments[0])?;
+                if dtype == DType::Bool {
+                    let help = "count them with `cast::<i32>(…)`";
+                    return Some(self.refuse(&arguments[0], "conditions cannot be added", help));
                 }
-                (terms, dtype) => {
-                    let total = self
-                        .dag
-                        .add(Op::Scan(if dtype.is_float() { Type::Float } else { Type::Int(DType::I64) }, terms));
-                    self.typed(total, dtype)
-                }
-            },
+                let ty = if dtype.is_float() { Type::Float } else { Type::Int(DType::I64) };
+                let total = self.dag.add(Op::Scan(ty, terms));
+                self.typed_as(total, dtype, &like)
+            }
             "sum_rows" => {
                 let terms = self.eval(&arguments[0]);
                 Symbolic::Output(Role::PerColumn, vec![Symbolic::Number(self.number(terms, &arguments[0])?)])
@@ -88,6 +83,14 @@ impl<'a> Tracer<'a> {
         })
     }
 
+    /// A result of the type of `like`, which may still be that of a literal.
+    fn typed_as(&mut self, id: Id, dtype: DType, like: &Symbolic) -> Symbolic {
+        match (self.typed(id, dtype), like) {
+            (Symbolic::Int(id, _), &Symbolic::Int(_, ty)) => Symbolic::Int(id, ty),
+            (other, _) => other,
+        }
+    }
+
     fn eval_scalar(&mut self, expression: &'a Expr) -> Option<(Id, DType)> {
         let value = self.eval(expression);
         self.scalar(value, expression)
@@ -106,7 +109,8 @@ impl<'a> Tracer<'a> {
         let (Expr::Call(call), Pat::Tuple(parts)) = (expression, pattern) else { return None };
         let name = callee(call)?.to_string();
         let role = [("split", Role::Split as fn(u8) -> Role), ("deinterleave", Role::Interleaved)];
-        let (_, role) = role.into_iter().find(|(known, _)| *known == name && self.function(known).is_none())?;
+        let (_, role) =
+            role.into_iter().find(|(known, _)| *known == name && self.function(known, is_bare(call)).is_none())?;
         let ([argument], count) = (Vec::from_iter(&call.args).try_into().ok()?, parts.elems.len());
         let Some((whole, dtype)) = self.eval_scalar(argument) else { return Some(Symbolic::Poison) };
         if !(2..=limits::PARTS).contains(&count) {
@@ -158,10 +162,10 @@ impl<'a> Tracer<'a> {
 
     fn element(&mut self, value: Symbolic, output: &Output, tokens: &impl ToTokens) -> Option<Id> {
         let (kind, wanted) = (value.kind(), output.dtype.filter(|dtype| !dtype.is_float()).unwrap_or(DType::F32));
+        if let (&Symbolic::Int(_, ty), false) = (&value, matches!(wanted, DType::F32 | DType::Bool)) {
+            _ = self.literals.unify(ty, IntType::Known(wanted));
+        }
         match value {
-            Symbolic::Int(id, None) if wanted != DType::F32 && wanted != DType::Bool => {
-                self.settled((id, None), wanted, tokens)
-            }
             _ if wanted == DType::F32 => self.number(value, tokens),
             _ => self.scalar(value, tokens).and_then(|(id, dtype)| {
                 if dtype != wanted {

@@ -12,6 +12,8 @@ pub(super) enum Binding<'a> {
     Variable(Symbolic),
     Constant(&'a ItemConst, usize),
     Function(&'a ItemFn, usize),
+    /// The whole path that a `use` has given this name.
+    Import(Vec<String>),
 }
 
 /// The names that are bound, innermost last.

@@ -22,3 +22,17 @@ fn a_literal_takes_the_type_of_a_helpers_parameter() {
     let said = faults("fn f(x: Row) -> Row { fn g(k: u8) -> f32 { k as f32 } x * g(300) }");
     assert!(said.contains("300 does not fit in `u8`"), "{said}");
 }
+
+#[test]
+fn what_would_change_its_meaning_is_refused() {
+    for (body, cause) in [
+        ("const LOW: u32 = !0 >> 8; x + LOW as f32", "the row form has no type `u32`"),
+        ("let near: f64 = 0.9999999; x * (1.0 - near) as f32", "the row form has no type `f64`"),
+        ("x + consts::EPSILON", "cannot see items outside itself"),
+        ("x.min(crate::consts::MAX)", "cannot see items outside itself"),
+        ("x + (1 / 0) as f32", "this divides by 0"),
+    ] {
+        let said = faults(&format!("fn f(x: Row) -> Row {{ {body} }}"));
+        assert!(said.contains(cause), "{said}");
+    }
+}

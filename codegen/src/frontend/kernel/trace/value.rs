@@ -1,14 +1,14 @@
 //! What an expression comes to while tracing.
 
-use gearsmith_core::{DType, Role};
+use gearsmith_core::Role;
 
+use super::inference::IntType;
 use crate::ir::dag::Id;
 
 #[derive(Clone, Debug)]
 pub(super) enum Symbolic {
     Number(Id),
-    /// It has no dtype while it is made of literals alone.
-    Int(Id, Option<DType>),
+    Int(Id, IntType),
     Mask(Id),
     Switch(bool),
     /// True for erf.
@@ -32,11 +32,21 @@ impl Symbolic {
         }
     }
 
+    /// Each node that it holds.
+    pub fn nodes(&mut self) -> Vec<&mut Id> {
+        match self {
+            Self::Number(id) | Self::Int(id, _) | Self::Mask(id) => vec![id],
+            Self::Tuple(values) | Self::Output(_, values) => values.iter_mut().flat_map(Self::nodes).collect(),
+            Self::Optional(Some(inner)) => inner.nodes(),
+            Self::Optional(None) | Self::Switch(_) | Self::Approximate(_) | Self::Shaping | Self::Poison => Vec::new(),
+        }
+    }
+
     pub fn kind(&self) -> String {
         match self {
             Self::Number(_) | Self::Poison => "a float".into(),
-            Self::Int(_, Some(dtype)) => format!("an integer of type `{dtype}`"),
-            Self::Int(_, None) => "an integer".into(),
+            Self::Int(_, IntType::Known(dtype)) => format!("an integer of type `{dtype}`"),
+            Self::Int(_, IntType::OfLiteral(_)) => "an integer".into(),
             Self::Output(Role::PerColumn, _) => "a sum of rows".into(),
             Self::Output(..) => "a joined row".into(),
             Self::Mask(_) | Self::Switch(_) => "a condition".into(),
