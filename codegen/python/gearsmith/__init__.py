@@ -31,7 +31,7 @@ class NodeArg(Protocol):
     @property
     def type(self) -> str: ...
     @property
-    def shape(self) -> list[int | str]: ...
+    def shape(self) -> list[int | str | None]: ...
 
 
 class InferenceSession(Protocol):
@@ -53,6 +53,7 @@ def compile(
     model: str | os.PathLike[str] | bytes,
     sess_options: object = None,
     providers: Sequence[object] | None = None,
+    provider_options: Sequence[object] | None = None,
     *,
     gears: Gears | None = None,
     quantize: str | None = None,

@@ -26,7 +26,7 @@ import gearsmith
 from gearsmith._command import command
 
 GRAPH = """<ir_version: 10, opset_import: ["": 21]>
-g (float[n, 8] x, int64[n] picks) => (float[n, 20] y, float[n, 8] z) { y = MatMul(x, w)  z = Gather(x, picks) }"""
+g (float[n, 8] x, int64[?] picks) => (float[n, 20] y, float[?, 8] z) { y = MatMul(x, w)  z = Gather(x, picks) }"""
 FEED: dict[str, Any] = {"x": np.arange(24, dtype=np.float32).reshape(3, 8), "picks": [2, 0, 0]}
 
 
@@ -54,7 +54,7 @@ class Models(unittest.TestCase):
             self.assertEqual(*described)
 
     def test_it_stands_in_for_a_session(self) -> None:
-        session = gearsmith.compile(self.path, ort.SessionOptions(), providers=["CPUExecutionProvider"])
+        session = gearsmith.compile(self.path, ort.SessionOptions(), ["CPUExecutionProvider"], [{}])
         self.agrees(session)
         self.assertRaisesRegex(RuntimeError, "has no output `q`", session.run, ["q"], FEED)
         self.agrees(gearsmith.compile(onnx.load(self.path).SerializeToString(), gears={"n": [1, "2~3"]}))
@@ -67,6 +67,16 @@ class Models(unittest.TestCase):
             data.write(np.float32(9).tobytes())
         os.utime(self.path.with_name("data"), ns=(before.st_atime_ns, before.st_mtime_ns))
         self.agrees(gearsmith.compile(self.path))
+
+    def test_a_link_to_other_weights_is_followed(self) -> None:
+        data = self.path.with_name("data")
+        for seed in (1, 2):
+            self.save(seed)
+            data.rename(data.with_name(f"data{seed}"))
+        for seed in (1, 2):
+            data.unlink(missing_ok=True)
+            data.symlink_to(f"data{seed}")
+            self.agrees(gearsmith.compile(self.path))
 
     def test_errors_name_their_cause(self) -> None:
         refused = self.assertRaisesRegex

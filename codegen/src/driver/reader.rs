@@ -61,8 +61,10 @@ impl SpecFiles for Reader {
             if !beside.contains_key(&file) {
                 let bytes = read_regular(&file).map_err(|cause| format!("cannot read `{location}`: {cause}"))?;
                 beside.insert(file.clone(), bytes.into());
-                self.read.push(file.clone());
             }
+            // By its own name, since a link on the way may later lead elsewhere.
+            let written = path.with_file_name(location);
+            self.read.extend((!self.read.contains(&written)).then_some(written));
             Ok(beside[&file].clone())
         });
         self.read.push(path);
