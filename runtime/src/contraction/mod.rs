@@ -60,6 +60,9 @@ pub(crate) use tile::each;
 pub(crate) use transfer::transfer;
 use units::{Stretch, Units};
 
+/// Whether this build has them. If not, the planning of them is left out of a library too.
+pub(crate) const ARE_BUILT: bool = cfg!(not(feature = "without-contractions"));
+
 /// What a step runs with.
 #[derive(Clone, Copy)]
 pub struct Runner {

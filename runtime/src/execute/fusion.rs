@@ -4,14 +4,14 @@ use gearsmith_core::contraction::Path;
 use gearsmith_core::{Contraction, DType, Dims, Move, Role, limits};
 
 use super::{ContractionWork, Needs, Planned, Program, Work};
-use crate::contraction::{MOST_JOINED, chain_bands};
+use crate::contraction::{ARE_BUILT, MOST_JOINED, chain_bands};
 
 impl Program {
     /// Gives each contraction its epilogue, joins products, convolutions and pixels if it `may`, and sizes the scratch of each.
     pub(super) fn fuse(&mut self, threads: usize, may_join: bool) {
         let (mut leads, is_contraction) = (Vec::new(), |step: &Planned| matches!(step.work, Work::Contraction(_)));
         for index in 0..self.steps.len() {
-            if is_contraction(&self.steps[index]) {
+            if ARE_BUILT && is_contraction(&self.steps[index]) {
                 self.fuse_epilogue(index);
                 if !leads
                     .last()

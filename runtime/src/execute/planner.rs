@@ -9,6 +9,7 @@ use gearsmith_core::{Dim, Few, Move, Space, Term, Tiling, Tuning, limits};
 
 use super::caches::Caches;
 use super::{ContractionWork, GpuWork, MoveWork, TileWork, Work};
+use crate::contraction::ARE_BUILT;
 use crate::definition::{Definition, Node, Setting, ShapeRule, Step};
 use crate::error::{Error, ErrorKind, Result, refuse};
 use crate::kernel::{Kernel, Wiring, index_map};
@@ -83,14 +84,14 @@ impl Planner<'_> {
             (_, [&Step::Cuda(wiring, aligned, tiling), &Step::Cuda(_, unaligned, _)]) => {
                 self.cuda_work(node, wiring, [aligned, unaligned], tiling).map(Work::Cuda)
             }
-            (ShapeRule::Contraction(contraction), [&Step::Contract(&runner, blocking, maps), _]) => {
+            (ShapeRule::Contraction(contraction), [&Step::Contract(&runner, blocking, maps), _]) if ARE_BUILT => {
                 let blocking = self.blocking(node, contraction, blocking, tuning)?;
                 runner.score.map_or(Ok(()), |_| self.check_scored(node, contraction))?;
                 let work =
                     ContractionWork { runner, contraction, blocking, maps, is_chained: false, over_ranks: false };
                 Ok(Work::Contraction(work))
             }
-            (ShapeRule::Contraction(contraction), [&Step::AllReduce(&runner, blocking), _]) => {
+            (ShapeRule::Contraction(contraction), [&Step::AllReduce(&runner, blocking), _]) if ARE_BUILT => {
                 let blocking = self.blocking(node, contraction, blocking, tuning)?;
                 Ok(Work::Contraction(ContractionWork {
                     runner,

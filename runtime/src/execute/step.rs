@@ -4,8 +4,9 @@ use arrayvec::ArrayVec;
 use gearsmith_core::{Alignment, Move, limits};
 
 use super::fault::Reporter;
-use super::gpu_op::GpuCall;
-use super::{Addresses, Fault, Launch, MoveWork, Planned, Program, Run, Work, column_sums, cuda, rows, scalars, tiled};
+use super::{
+    Addresses, Fault, GpuCall, Launch, MoveWork, Planned, Program, Run, Work, column_sums, cuda, rows, scalars, tiled,
+};
 use crate::contraction::{ContractionCall, MOST_JOINED};
 use crate::cuda::Handle;
 use crate::definition::Node;

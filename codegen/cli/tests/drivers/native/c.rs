@@ -90,11 +90,11 @@ fn an_aclnn_call_goes_to_the_entry_with_its_attributes() {
 }
 
 #[test]
-fn the_geglu_library_is_under_1_45_megabytes() {
+fn the_geglu_library_is_under_1_4_megabytes() {
     if has_gcc("the library's size") {
         let folder = Folder::with_libraries();
         let size = folder.path("lib/libgeglu.so").metadata().unwrap().len();
-        assert!(size < 1_450_000, "it has {size} bytes");
+        assert!(size < 1_400_000, "it has {size} bytes");
     }
 }
 
