@@ -70,13 +70,14 @@ impl Journal {
         Ok(())
     }
 
-    /// Makes this machine the target of the banks that have lines of it. With `live`, removes all lines for other keys.
+    /// Makes this machine the target of the banks that have lines of it. With `live`, removes its lines for other keys.
+    /// Those of other machines stay: their graphs may be tuned otherwise, and so have other kernels.
     pub fn close(&mut self, live: Option<&HashSet<&Key>>) -> anyhow::Result<()> {
         let is_stale = |key: &Key| key.kind != Kind::Weight && live.is_some_and(|live| !live.contains(key));
         let is_foreign = |bank: &Bank| bank.target != self.machine && bank.machines.contains_key(&self.machine);
         for path in &self.files {
             let bank = Bank::open(path)?;
-            if !is_foreign(&bank) && !bank.machines.values().flat_map(BTreeMap::keys).any(is_stale) {
+            if !is_foreign(&bank) && !bank.machines.get(&self.machine).is_some_and(|own| own.keys().any(is_stale)) {
                 continue;
             }
             Bank::update(path, |bank| {
@@ -86,7 +87,7 @@ impl Journal {
                         "note: builds are now for this machine, not for `{before}`, unless `tuned_for` says so"
                     ));
                 }
-                bank.machines.values_mut().for_each(|lines| lines.retain(|key, _| !is_stale(key)));
+                bank.machines.entry(self.machine.clone()).and_modify(|own| own.retain(|key, _| !is_stale(key)));
             })?;
             self.written.insert(path.clone());
         }

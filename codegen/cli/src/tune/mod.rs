@@ -38,7 +38,7 @@ pub struct Tune {
     #[arg(long)]
     again: bool,
 
-    /// Remove the results for code and shapes that the spec no longer has
+    /// Remove this machine's results for code and shapes that the spec no longer has
     #[arg(long, conflicts_with = "op")]
     prune: bool,
 

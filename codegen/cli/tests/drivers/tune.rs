@@ -44,6 +44,12 @@ fn it_goes_on_after_its_budget_and_after_a_kill_and_builds_read_what_it_wrote() 
         .says("2 results for code or shapes");
     folder.gearsmith(&format!("{tune} --prune")).prints("2 before; written to `demo.bank`");
     assert_eq!(folder.gearsmith("check demo.toml").succeeds().stderr, "");
+
+    // What is stale here may be in use on a machine whose graph is tuned otherwise.
+    let theirs = bank.split_once("\n[\"").unwrap().1;
+    folder.write("demo.bank", format!("{bank}\n[\"Another {theirs}"));
+    folder.gearsmith(&format!("{tune} --prune")).prints("written to `demo.bank`");
+    assert_eq!(folder.read("demo.bank").matches("name = ").count(), 4 + 6);
 }
 
 #[test]
