@@ -10,7 +10,7 @@ use crate::api::Api;
 use crate::{cargo, run};
 
 /// The tests that compile whole projects without optimisation. That keeps only one core busy, so they run beside the others.
-const PROJECTS: [&str; 3] = ["new::", "packages::", "projects::"];
+const PROJECTS: &str = "projects::";
 
 #[derive(clap::Args)]
 pub struct Test {
@@ -23,8 +23,8 @@ impl Test {
     pub fn run(self) -> Result<()> {
         run(self.cargo().arg("--no-run"))?;
         let (others, projects) = thread::scope(|scope| {
-            let projects = scope.spawn(|| self.cargo().args(["--tests", "--quiet", "--"]).args(PROJECTS).output());
-            let others = run(self.cargo().arg("--").args(PROJECTS.iter().flat_map(|module| ["--skip", module])));
+            let projects = scope.spawn(|| self.cargo().args(["--tests", "--quiet", PROJECTS]).output());
+            let others = run(self.cargo().args(["--", "--skip", PROJECTS]));
             (others, projects.join().expect("waiting does not panic"))
         });
         let projects = projects.context("cannot start `cargo test`")?;

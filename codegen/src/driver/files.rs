@@ -1,12 +1,13 @@
 //! Reading users' files, and naming paths.
 
 use std::fs::File;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 use std::io::{self, Read};
 use std::path::{self, Component, Path, PathBuf};
 use std::sync::Arc;
 
 use gearsmith_core::limits;
+use xxhash_rust::xxh64::Xxh64;
 
 use crate::decode::decode;
 use crate::diagnostics::Diagnostics;
@@ -54,9 +55,9 @@ pub(super) fn shown(path: &Path) -> String {
     if path.starts_with(&here) { relative(path, &here) } else { path.display().to_string() }
 }
 
-/// A name for a file or a folder that follows from its content.
+/// A name for a file or a folder that follows from its content, with any version of Rust.
 pub(super) fn digest(content: &impl Hash) -> String {
-    let mut hasher = DefaultHasher::new();
+    let mut hasher = Xxh64::default();
     content.hash(&mut hasher);
     format!("{:016x}", hasher.finish())
 }

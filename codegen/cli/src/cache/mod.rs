@@ -17,7 +17,7 @@ use cargo_metadata::{Artifact, Message};
 use gearsmith_codegen::{CacheMode, CacheOptions, Package};
 use tempfile::TempDir;
 
-use crate::console;
+use crate::{console, files};
 pub use command::CacheCommand;
 pub use zig::Zig;
 
@@ -53,7 +53,7 @@ pub struct CargoBuild {
 
 impl CargoBuild {
     /// An executable for this machine.
-    pub fn program() -> Self {
+    fn program() -> Self {
         let products = |artifact: Artifact| Ok(artifact.executable.into_iter().map(PathBuf::from).collect());
         Self {
             label: "program".into(),
@@ -89,7 +89,7 @@ impl Cache {
     pub fn open(CacheOptions { dir, mode }: CacheOptions) -> anyhow::Result<Self> {
         let limit = contents::limit()?;
         if mode == CacheMode::Disable {
-            let stand_in = tempfile::tempdir().context("cannot create a temporary folder")?;
+            let stand_in = files::temporary_folder()?;
             return Ok(Self { dir: stand_in.path().into(), mode, limit, users: None, _stand_in: Some(stand_in) });
         }
         let dir = folder(dir)?;
@@ -107,6 +107,11 @@ impl Cache {
         let dir = self.dir.join(format!("models/{digest:016x}"));
         contents::touch(&dir);
         dir
+    }
+
+    /// Builds a package's executable for this machine.
+    pub fn build_program(&self, package: &Package) -> anyhow::Result<PathBuf> {
+        self.build(package, &CargoBuild::program())?.pop().context("Cargo built no program")
     }
 
     /// The products of a job. A self-contained package is built only once, and then needs no Cargo.

@@ -15,7 +15,7 @@ use gearsmith_codegen::bank::{Case, Study, Subject, Survey};
 use gearsmith_codegen::{Diagnostics, Inputs};
 use tempfile::TempDir;
 
-use crate::cache::{Cache, CargoBuild};
+use crate::cache::Cache;
 use crate::generate::Target;
 use crate::{console, files};
 
@@ -69,7 +69,7 @@ impl Harness {
         let (cache, folder) = (Cache::open(prepared.cache())?, files::temporary_folder()?);
         let package =
             prepared.write_program(cache.dir(), None, module, &[("requests", include_str!("../requests.rs"))])?;
-        let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
+        let program = cache.build_program(&package)?;
 
         let mut command = Command::new(&program);
         if let Some(weights) = prepared.weights() {

@@ -15,7 +15,7 @@ use gearsmith::{Device, Tensor};
 use gearsmith_codegen::{Backend, Inputs, TensorFiles};
 use tempfile::TempDir;
 
-use crate::cache::{Cache, CargoBuild};
+use crate::cache::Cache;
 use crate::generate::Target;
 use crate::measure::AFTER_HELP;
 use crate::{console, files};
@@ -107,7 +107,7 @@ impl CallArgs {
         if let Some(weights) = prepared.weights() {
             fs::write(folder.path().join(runner::WEIGHTS), weights).context("cannot write a temporary file")?;
         }
-        let path = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
+        let path = cache.build_program(&package)?;
         Ok(Program { call: self, path, folder, inputs: prepared.inputs().clone(), _cache: cache })
     }
 }

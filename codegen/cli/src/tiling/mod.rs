@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use clap::{Args, CommandFactory, ValueEnum};
 use gearsmith_codegen::{HardwareChoice, Prepared};
 
-use crate::cache::{Cache, CargoBuild};
+use crate::cache::Cache;
 use crate::flags::AscendFlags;
 
 #[derive(Args)]
@@ -76,7 +76,7 @@ pub fn evaluate(prepared: &Prepared<'_>, requests: &[String]) -> Result<Vec<(u32
     let answers = || {
         let cache = Cache::open(prepared.cache())?;
         let package = prepared.write_program(cache.dir(), None, include_str!("program.rs"), &[])?;
-        let program = cache.build(&package, &CargoBuild::program())?.pop().context("Cargo built no program")?;
+        let program = cache.build_program(&package)?;
         let output = Command::new(&program)
             .args(requests)
             .output()

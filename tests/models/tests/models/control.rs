@@ -237,3 +237,15 @@ fn a_real_sum_of_a_spectrum_has_the_phase_of_pytorch() {
         assert_eq!(array(&call(&phase::ENTRY, session, &x)[0]).values, [-1.0, least, -4.0, 1.0, -7.0, least]);
     }
 }
+
+#[test]
+fn a_product_after_a_loop_does_not_join_one_inside_it() {
+    let model = "input x f32 4 4; input turns i64; weight k 4 4
+        in turn input i i64; in turn input goes bool; in turn input s f32 4 4
+        in turn p = MatMul k s; in turn p1 = Softmax p; in turn p2 = MatMul p1 p1; in turn p3 = Softmax p2
+        in turn next = MatMul p3 p; in turn still = Identity goes; in turn output still bool; in turn output next f32
+        t = Softmax x; q = Add t x; looped = Loop turns _ q body=@turn
+        after = MatMul k t; y = Concat looped after axis=0; output y f32";
+    let kinds = Folder::new(model).kinds("");
+    assert!(kinds.split_once("loop_end").is_some_and(|(_, after)| after.contains("matmul")), "{kinds}");
+}

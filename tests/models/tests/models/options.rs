@@ -235,3 +235,23 @@ fn an_option_for_models_draws_a_warning_where_there_is_none() {
     let report = gearsmith_codegen::Builder::new(folder.0.path().join("op.toml")).check().unwrap();
     assert_has(&report.warnings().to_string(), &["`output_type` has no effect, since there is no model"]);
 }
+
+#[test]
+fn a_mapped_reduction_that_drops_its_dim_is_not_taken_for_one_that_keeps_it() {
+    let explain = |model: &str, keys: &str| {
+        let folder = Folder::new(model);
+        folder
+            .write("map.txt", "Most:reduce_max\nAverage:reduce_mean")
+            .explain(&format!("op_name_map = 'map.txt'\n{keys}"))
+    };
+    let folded = explain("input x f32 1; weight k 2 3; m = own::Most k keepdim=0; y = Add x m; output y f32", "");
+    assert_has(&folded, &["reduce_max("]);
+
+    let norm = "input x f32 4 4; q = Mul x x; m = own::Average q keepdim=0 dim=1; s = Add m 0.001; r = Sqrt s
+        y = Div x r; output y f32";
+    assert!(!explain(norm, "").contains("rms_norm"));
+    assert_has(&explain(&norm.replace("keepdim=0", "keepdim=1"), ""), &["rms_norm"]);
+
+    let last = explain("input x f32 1 4 4 3; y = own::Average x keepdim=0 dim=-1; output y f32", "last_token = 'y'");
+    assert_has(&last, &["y: f32[1, 1, 4]"]);
+}

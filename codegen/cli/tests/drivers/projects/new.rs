@@ -91,5 +91,6 @@ fn a_name_that_cargo_or_rustc_would_refuse_gets_a_better_one() {
         let advice = refused.stderr.rsplit('`').nth(1).unwrap();
         folder.gearsmith(&format!("new {name} {advice}")).prints("started `");
     }
+    folder.gearsmith("new N-body").prints("started `N-body`");
     folder.gearsmith("new ops --name=").fails("a crate cannot be called ``");
 }

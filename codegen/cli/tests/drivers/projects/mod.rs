@@ -1,0 +1,5 @@
+//! Users' Cargo projects.
+
+mod generated;
+mod new;
+mod packages;
