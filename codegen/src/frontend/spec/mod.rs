@@ -2,6 +2,7 @@
 
 mod builtin;
 mod entry;
+mod fit;
 mod fixed;
 #[cfg(feature = "onnx")]
 mod images;

@@ -10,7 +10,8 @@ use crate::source::Place;
 
 pub(super) const KINDS: [&str; 4] = ["reshape", "transpose", "slice", "concat"];
 
-/// Such a node while it is read. Its sizes are in terms of the dims of values, so they hold wherever it is inlined.
+/// Such a node while it is read. Its sizes are in terms of the dims of values, so they hold wherever it is inlined at
+/// the same rank.
 pub(super) struct Mover<'a> {
     pub attrs: Fixed<'a>,
     pub graph: &'a Graph,

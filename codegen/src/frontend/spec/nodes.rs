@@ -6,12 +6,14 @@ use gearsmith_core::{DType, limits};
 
 use super::builtin::{Builtin, Invocation, part};
 use super::entry::Reader;
+use super::fit::{self, Requirement};
 use super::fixed::Fixed;
 use super::moves::{self, Mover};
+use crate::diagnostics::Diagnostics;
 use crate::document::{Table, Value};
 use crate::frontend::attributes;
 use crate::frontend::shapes::Shapes;
-use crate::ir::{self, Argument, Entry, Fault, Graph, Inferred, Node, Op, Setting, ValueId};
+use crate::ir::{self, Argument, Entry, Fault, Graph, Inferred, Node, Op, Range, Setting, ValueId};
 use crate::source::{Place, Text};
 
 /// A graph while it is read. Its values are in the order in which they arise.
@@ -20,10 +22,12 @@ struct Chain {
     graph: Graph,
     /// `None` for an output of a node that had a fault.
     named: HashMap<String, Option<ValueId>>,
-    /// The shapes of its values, inferred as far as the last move.
+    /// The shapes of its values, inferred as far as the last node that needed them.
     shapes: Inferred,
     /// The attributes that its nodes take with each call. Those of one name are one.
     arguments: Vec<Argument>,
+    /// The outputs of the nodes that only check a call's shapes.
+    checks: Vec<ValueId>,
 }
 
 /// What the nodes of a graph have in common.
@@ -85,7 +89,7 @@ impl Reader<'_> {
                 .error(&name.place, format!("no node of this graph can take `{}` with each call", name.value));
         }
         (complete && self.diagnostics.errors().count() == errors)
-            .then(|| (finish(chain.graph, &results), chain.arguments))
+            .then(|| (finish(chain.graph, &results, &chain.checks), chain.arguments))
     }
 
     fn find(&mut self, name: &Text, chain: &Chain) -> Option<ValueId> {
@@ -131,6 +135,7 @@ impl Reader<'_> {
                 .help("give them in `attrs`; a map with run-time attributes can be the next node");
             return None;
         }
+        let is_entry = builtin.is_none() && earlier.is_some();
         let (mut part, arguments) = match (builtin, earlier) {
             _ if is_move => return self.move_node(&kind, reads?, &output_names, attrs, chain, context),
             (Some(builtin), _) => {
@@ -157,6 +162,18 @@ impl Reader<'_> {
                 .error(&outputs.place, format!("`{}` has only the outputs {}", kind.value, list(part.outputs())));
             return None;
         }
+        let entry = self.earlier.get(&kind.value).and_then(Option::as_ref).filter(|_| is_entry);
+        if let Some(entry) = entry.filter(|entry| fit::depends_on_shapes(entry)) {
+            let ranges = chain.infer(context, self.diagnostics)?;
+            // An absent value has no shape to check, and what takes one has no use for its shape.
+            let given = Vec::from_iter(reads.iter().map(|read| read.filter(|&it| !chain.graph.values[it].optional)));
+            for Requirement { input, op, measures } in fit::requirements(entry, &given, &chain.shapes, &ranges) {
+                let name = format!("{}.{}", kind.value, part.values[input].name);
+                let output = chain.graph.add(ir::Value::computed(&name, None));
+                chain.graph.nodes.push(Node { measures, ..Node::new(op, Vec::new(), vec![output], &written.place) });
+                chain.checks.push(output);
+            }
+        }
         chain.insert(part, &reads, &output_names, &written.place);
         Some(())
     }
@@ -178,12 +195,7 @@ impl Reader<'_> {
             self.diagnostics.error(place, format!("`{}` takes {takes}, and has one output", kind.value));
             return None;
         };
-        if let Err(Fault { node, cause }) =
-            chain.shapes.catch_up(&chain.graph, &Vec::from_iter(symbols.iter().map(|it| it.bounds)))
-        {
-            self.diagnostics.error(&chain.graph.nodes[node].place, cause);
-            return None;
-        }
+        chain.infer(context, self.diagnostics)?;
         let Some(rank) = chain.shapes.shapes[inputs[0]].as_ref().map(|shape| shape.len()) else {
             let message = format!("`{}` must know the rank of its input at build time", kind.value);
             self.diagnostics.error(place, message).help("give earlier nodes their axes and sizes in `attrs`");
@@ -260,7 +272,10 @@ impl Reader<'_> {
             match chain.arguments.get(index) {
                 _ if argument.value.is_some() && !is_listed => {}
                 None => chain.arguments.push(argument),
-                Some(earlier) if earlier.kind == argument.kind => {}
+                // With two values in the spec, neither is the default.
+                Some(earlier) if earlier.kind == argument.kind => {
+                    chain.arguments[index].value = earlier.value.filter(|&value| Some(value) == argument.value);
+                }
                 Some(_) => {
                     let message =
                         format!("an earlier node takes `{}` with each call too, but with another type", argument.name);
@@ -285,10 +300,20 @@ impl Reader<'_> {
 pub(super) fn applied(part: Graph, graph: Graph, reads: &[Option<ValueId>], place: &Place) -> Graph {
     let (result, mut chain) = (ValueId(graph.inputs), Chain { graph, ..Chain::default() });
     chain.insert(part, reads, &[], place);
-    finish(chain.graph, &[result])
+    finish(chain.graph, &[result], &[])
 }
 
 impl Chain {
+    /// Infers the shapes of the values so far, and returns the ranges of the symbols in them.
+    fn infer(&mut self, context: &Context<'_>, diagnostics: &mut Diagnostics) -> Option<Vec<Range>> {
+        let ranges = Vec::from_iter(context.shapes.symbols.iter().map(|symbol| symbol.bounds));
+        if let Err(Fault { node, cause }) = self.shapes.catch_up(&self.graph, &ranges) {
+            diagnostics.error(&self.graph.nodes[node].place, cause);
+            return None;
+        }
+        Some(ranges)
+    }
+
     fn insert(&mut self, part: Graph, reads: &[Option<ValueId>], names: &[Text], place: &Place) {
         let mut new: Vec<_> = (0..part.inputs).map(|input| reads.get(input).copied().flatten()).collect();
         // The same entry may be several nodes, so its weights are named after this one's result.
@@ -302,6 +327,10 @@ impl Chain {
             self.named.extend(name.map(|name| (name.clone(), Some(id))));
             new.push(Some(id));
         }
+        let readers = part.readers();
+        let is_idle = |&value: &ValueId| readers[value].is_empty() && !part.is_external(value);
+        let checks = part.nodes.iter().filter(|node| node.outputs.iter().all(is_idle));
+        self.checks.extend(checks.flat_map(|node| &node.outputs).filter_map(|&value| new[value]));
         for mut node in part.nodes {
             node.renumber(|value| new[value]);
             self.graph.nodes.push(Node { place: place.clone(), ..node });
@@ -309,11 +338,12 @@ impl Chain {
     }
 }
 
-/// Drops what no result needs, puts the results right after the inputs, and gives each value its dtype.
-fn finish(mut graph: Graph, results: &[ValueId]) -> Graph {
+/// Drops what no result or check needs, puts the results right after the inputs, and gives each value its dtype.
+fn finish(mut graph: Graph, results: &[ValueId], checks: &[ValueId]) -> Graph {
     let (mut needed, mut nodes) = (BTreeSet::from_iter(results.iter().copied()), Vec::new());
     // Intermediates are f32, so that a chain rounds once. A tile function has one type for all its operands.
     let mut follow_entry = needed.clone();
+    needed.extend(checks);
     for node in graph.nodes.drain(..).rev() {
         if !node.outputs.iter().any(|value| needed.contains(value)) {
             continue;

@@ -29,7 +29,7 @@ impl Assumed {
 impl<'g> GraphBuilder<'g> {
     fn proves(&self, (condition, [size, other]): &Requirement) -> bool {
         let is_seen = match condition {
-            Condition::Parts | Condition::Scanned => size == other,
+            Condition::Parts | Condition::Scanned | Condition::Declared | Condition::Rank => size == other,
             Condition::NewDim => other.vanishes_with(size),
             Condition::Squeezed | Condition::NotNegative | Condition::Exact | Condition::Divisor => false,
             Condition::AtMost | Condition::AtLeast | Condition::Taken => false,

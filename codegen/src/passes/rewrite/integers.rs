@@ -18,7 +18,10 @@ fn bytes<'g>(x: Tensor<'g>) -> Option<(Tensor<'g>, Affine<'g>)> {
         }
         _ => {
             let (view, inner) = x.view().filter(|_| x.dtype.is_float())?;
-            let (bytes, affine) = bytes(inner)?;
+            // A cast of the model's own to 16 bits is meant to round.
+            let is_own_node = x.labels.first().map(|it| &it.name) != inner.labels.first().map(|it| &it.name);
+            let rounds = view == Rearrangement::Cast && x.dtype.size() < 4 && is_own_node;
+            let (bytes, affine) = bytes(inner).filter(|_| !rounds)?;
             let bytes = if view == Rearrangement::Cast {
                 bytes
             } else {

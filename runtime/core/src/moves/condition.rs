@@ -22,13 +22,19 @@ pub enum Condition {
     NewDim,
     /// The first is not 0, so that a call takes the one branch that was built. The second is unused.
     Taken,
+    /// A dim of an input of an entry that is a node, and what that entry takes there. Its message lacks the name.
+    Declared,
+    /// The same for its number of dims. The first size is unused, as that is the rank of the move's operand.
+    Rank,
 }
 
 impl Condition {
     /// Whether it holds for all sizes in two ranges, each given by its least and its most.
     pub fn holds_within(self, (least, most): (usize, usize), (other_least, other_most): (usize, usize)) -> bool {
         match self {
-            Self::Parts | Self::Scanned | Self::Squeezed => least == other_most && most == other_least,
+            Self::Parts | Self::Scanned | Self::Squeezed | Self::Declared | Self::Rank => {
+                least == other_most && most == other_least
+            }
             Self::NotNegative | Self::AtLeast => least >= other_most,
             Self::Exact | Self::AtMost => most <= other_least,
             Self::Divisor | Self::Taken => least > 0,
@@ -48,6 +54,8 @@ impl Condition {
             Self::AtLeast => format!("a dim of its output is {size}, but `bounds` asks for at least {other}"),
             Self::Divisor => "an integer is divided by 0 on the way to its shape".into(),
             Self::Taken => "this call takes the branch that the build has left out".into(),
+            Self::Declared => format!("has a dim of {size}, where the entry that reads it takes {other}"),
+            Self::Rank => format!("has rank {size}, where the entry that reads it takes {other}"),
             Self::NewDim => {
                 "a computed size is 0, which ONNX takes for the old dim; `allowzero = 1` makes it mean 0".into()
             }

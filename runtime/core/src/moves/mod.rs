@@ -154,7 +154,7 @@ impl Move {
 
     /// Checks the inputs, and gives the shape of the output.
     pub fn infer<D: Dim>(&self, inputs: &[Operand<'_, D>], sizes: &[D]) -> Result<Dims<D>, String> {
-        let inputs = &inputs[..self.reads()];
+        let (inputs, measured) = inputs.split_at(self.reads());
         let shape = match *self {
             Self::View(view) => view.infer(&inputs[0], sizes)?,
             Self::Concat { axis, .. } => joined(inputs, axis)?,
@@ -179,8 +179,14 @@ impl Move {
             Self::AllReduce | Self::Branch | Self::Copy => concat(&[inputs[0].shape]),
             Self::Require(condition) => {
                 let applies = sizes.get(2).is_none_or(|guard| guard.known().is_some_and(|guard| guard > 0));
-                let known = sizes[0].known().zip(sizes[1].known()).filter(|_| applies);
-                known.map_or(Ok(()), |(size, other)| condition.check(size, other))?;
+                let size = if condition == Condition::Rank { Some(measured[0].shape.len()) } else { sizes[0].known() };
+                let known = size.zip(sizes[1].known()).filter(|_| applies);
+                known.map_or(Ok(()), |(size, other)| condition.check(size, other)).map_err(
+                    |cause| match condition {
+                        Condition::Declared | Condition::Rank => format!("`{}` {cause}", measured[0].name),
+                        _ => cause,
+                    },
+                )?;
                 concat(&[&[D::constant(0)]])
             }
             Self::Scan { axis, running, .. } => {

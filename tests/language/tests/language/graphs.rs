@@ -188,3 +188,16 @@ fn an_output_cannot_lie_on_a_spent_input_of_another_shape() -> Result<()> {
     assert_eq!((a, p), ([1.0; 6], [0.0; 6]));
     Ok(())
 }
+
+#[test]
+fn a_graph_with_a_move_is_a_node_only_at_its_own_rank() -> Result<()> {
+    let x = steps(12);
+    for outputs in on_each(&graphs::rest_of_any::ENTRY, [Some(View::new(&x, [4, 3])?)], &[]) {
+        assert_eq!(outputs?[0].as_slice::<f32>()?, &x[3..]);
+    }
+    for outcome in on_each(&graphs::rest_of_any::ENTRY, [Some(View::new(&x, [3, 2, 2])?)], &[]) {
+        let message = outcome.unwrap_err().to_string();
+        assert!(message.contains("`x` has rank 3, where the entry that reads it takes 2"), "{message}");
+    }
+    Ok(())
+}

@@ -202,3 +202,31 @@ fn a_gear_that_does_not_fit_is_told_in_the_models_layout() {
         &["`a` [1, 16, 4, 6] and `b` [1, 16, 2, 6] cannot be joined along dim 1"],
     );
 }
+
+/// The model is the one node of the graph `g`.
+fn as_a_node(keys: &str, inputs: &str, names: &str) -> String {
+    format!(
+        "{keys}\n[graph.g]\n{inputs}\nnodes = [{{ kind = 'm', inputs = [{names}], outputs = ['y'] }}]\noutputs = ['y']"
+    )
+}
+
+#[test]
+fn a_model_that_is_a_node_keeps_what_it_needs_of_its_shapes() {
+    let pool = "input x f32 1 2 4 4; y = GlobalAveragePool x; output y f32";
+    for (model, keys, inputs, cause) in [
+        (pool, "", "inputs.x = [1, 2, 8, 8]", "`x` has a dim of 8, where the entry that reads it takes 4"),
+        (pool, "", "inputs.x = [1, 2, 'h', 4]\ngears.h = [4, 5]", "gear 2 (h=5)"),
+        ("input x f32 n 6; y = Softmax x; output y f32", "", "inputs.x = [2, 4, 6]", "`x` has rank 3"),
+        ("input x f32 n; y = Slice x [0] [8]; output y f32", "bounds.n = '1~8'", "inputs.x = [12]", "takes 8"),
+        ("input x f32 n; y,z = Split x [2,3]; output y f32", "", "inputs.x = [9]", "its parts come to 5"),
+    ] {
+        assert_has(&Folder::new(model).error(&as_a_node(keys, inputs, "'x'")), &[cause]);
+    }
+    let two = Folder::new("input x f32 n; input z f32 n; s = Shape z; y = Expand x s; output y f32");
+    assert_has(&two.error(&as_a_node("", "inputs = { x = [1], z = [5] }", "'x', 'z'")), &["`z` has a dim of 5"]);
+
+    // What the build can prove takes no step, and the rest is left to each plan.
+    let explain = |keys, inputs| Folder::new(pool).builder(&as_a_node(keys, inputs, "'x'")).explain(Some("g")).unwrap();
+    assert!(!explain("inputs.x = [1, 2, 'h', 'w']", "inputs.x = [1, 2, 'side', 8]").contains("require"));
+    assert_has(&explain("", "inputs.x = 'any'"), &["require"]);
+}

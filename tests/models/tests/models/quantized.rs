@@ -155,3 +155,10 @@ fn what_does_not_fit_is_named() {
     );
     assert_has(&folder.error("quantize = 'int8'\ngroup_size = 24"), &["`24` is not a value of `group_size`"]);
 }
+
+#[test]
+fn a_cast_to_16_bits_after_dequantising_is_kept() {
+    let model = "input x u8 1 2 4 4; typed zero u8 0; real = DequantizeLinear x 1000.37 zero; half = Cast real to=10
+        wide = Cast half to=1; y = MaxPool wide kernel_shape=[2,2]; output y f32";
+    assert_has(&Folder::new(model).explain(""), &["half: f16["]);
+}
