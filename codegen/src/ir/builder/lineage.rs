@@ -17,10 +17,11 @@ use crate::source::TensorData;
 
 impl<'g> GraphBuilder<'g> {
     /// A tensor of the model's file. Exporters write the numbers of a formula as `Constant` nodes, so a lone float is
-    /// taken for a weight only if it is an initializer.
+    /// taken for a weight only if it is an initializer. So are bytes, which are zero points and never sizes.
     pub fn stored(&'g self, data: TensorData, is_initializer: bool) -> Tensor<'g> {
         self.allow_for(&data);
-        if data.bytes.len() <= MOST_SHARED_BYTES && !(data.dtype.is_float() && (is_initializer || data.count() > 1)) {
+        let is_learned = (data.dtype.is_float() || data.dtype.is_byte()) && (is_initializer || data.count() > 1);
+        if data.bytes.len() <= MOST_SHARED_BYTES && !is_learned {
             let tensor = self.constant(data);
             self.lineage.initializers.borrow_mut().extend(is_initializer.then_some(tensor.id));
             return tensor;
@@ -84,6 +85,7 @@ impl<'g> Lineage<'g> {
         let operands = &inputs[..recipe.map_or(0, |(_, count)| count)];
         let (used, read) = (operands.iter().filter(|operand| !is_learned(operand)), &inputs[operands.len()..]);
         used.chain(read).for_each(|input| input.fix());
+        self.follow_initializers(inputs, tensor);
         let Some((recipe, _)) = recipe else { return Ok(Some(tensor)) };
         if tensor.data().is_some_and(|data| data.bytes.len() <= MOST_SHARED_BYTES) {
             let mut small = self.small.borrow_mut();
@@ -96,6 +98,19 @@ impl<'g> Lineage<'g> {
         }
         self.learned.borrow_mut().insert(tensor.id, Learned { tensor, recipe: Some((recipe, operands.into())) });
         Ok(Some(tensor))
+    }
+
+    /// Integers that are folded from an initializer go into the file as it would. Floats may become code.
+    fn follow_initializers(&self, inputs: &[Tensor<'g>], result: Tensor<'g>) {
+        let mut initializers = self.initializers.borrow_mut();
+        let sources = Vec::from_iter(inputs.iter().copied().filter(|input| initializers.contains(&input.id)));
+        if result.dtype.is_float() {
+            let is_data =
+                |source: &Tensor<'g>| !inputs.iter().any(|input| input.dtype.is_float()) || source.dtype == DType::Bool;
+            self.in_code.borrow_mut().extend(sources.into_iter().filter(is_data).map(|source| (source.id, source)));
+        } else if !sources.is_empty() && result.data().is_some() {
+            initializers.insert(result.id);
+        }
     }
 
     /// The id of each stored tensor by its name, which no folded weight may take.
@@ -138,8 +153,11 @@ impl<'g> Lineage<'g> {
         let stored = || learned.values().filter(|it| it.recipe.is_none()).map(|it| it.tensor);
         fixed.extend(stored().map(|tensor| tensor.id).filter(|id| !reached.contains(id) && !absorbed.contains(id)));
 
+        let in_code = self.in_code.borrow();
+        fixed.extend(in_code.keys());
+
         let recipe = |id: usize| recipe(id).filter(|_| !fixed.contains(&id));
-        let mut pending: Vec<Tensor<'g>> = (weights.iter().copied().chain(stored()))
+        let mut pending: Vec<Tensor<'g>> = (weights.iter().copied().chain(stored()).chain(in_code.values().copied()))
             .filter(|tensor| fixed.contains(&tensor.id) || finite.contains(&tensor.id) || recipe(tensor.id).is_some())
             .collect();
         let mut listed = BTreeMap::new();
@@ -152,7 +170,7 @@ impl<'g> Lineage<'g> {
         let constant = |tensor: &Tensor<'g>| {
             let Op::Constant(data) = &tensor.op else { unreachable!("only constants are folded") };
             let weight = values.get(&tensor.id).map(|&value| &*entry.graph.values[value].name);
-            let is_stored = learned.get(&tensor.id).is_some_and(|it| it.recipe.is_none());
+            let is_stored = learned.get(&tensor.id).map_or(in_code.contains_key(&tensor.id), |it| it.recipe.is_none());
             let operands = |operands: &[Tensor<'g>]| operands.iter().map(|operand| places[&operand.id]).collect();
             Constant {
                 name: weight.unwrap_or(tensor.name()).into(),

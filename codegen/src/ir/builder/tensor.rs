@@ -82,6 +82,8 @@ pub(crate) struct Lineage<'g> {
     pub(super) small: RefCell<HashMap<Vec<usize>, Vec<Folded<'g>>>>,
     /// The ids of the other initializers, which are short lists of integers.
     pub(super) initializers: RefCell<HashSet<usize>>,
+    /// By id, those of them that have been made floats. The code is right only for their values.
+    pub(super) in_code: RefCell<BTreeMap<usize, Tensor<'g>>>,
     /// The ids of those that weights were [derived](GraphBuilder::derived) from.
     pub(super) absorbed: RefCell<HashSet<usize>>,
     /// What the graph relies on in constants, by their ids.

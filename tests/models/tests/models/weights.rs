@@ -146,6 +146,24 @@ fn retraining_changes_no_code_unless_a_weight_became_code() {
 }
 
 #[test]
+fn a_file_tells_of_each_small_integer_that_became_code() {
+    for nodes in [
+        "typed k u8 VALUE; q = QuantizeLinear x 0.03 k; real = DequantizeLinear q 0.03 k",
+        "typed k i32 VALUE; scale = Cast k to=1; real = Mul x scale",
+        "typed k i32 VALUE 4; twice = Add k k; scale = Cast twice to=1; real = Mul x scale",
+    ] {
+        let [first, second] = ["30", "128"].map(|value| {
+            let model = format!("input x f32 2 4; weight w 4 4; {nodes}; y = MatMul real w; output y f32");
+            let folder = Folder::new(&model.replace("VALUE", value));
+            let out = folder.0.path().join("out");
+            folder.builder("").write_crate(&out).unwrap();
+            fs::read(out.join("src/spec.weights")).unwrap()
+        });
+        assert!(first != second, "{nodes}");
+    }
+}
+
+#[test]
 fn a_library_takes_the_file_of_a_retrained_model_unless_that_needs_other_code() {
     let mut model = Model::parse(FOLDED);
     ["w", "c", "offset", "columns"].into_iter().zip(1..).for_each(|(name, seed)| _ = retrain(&mut model, name, seed));
