@@ -144,6 +144,16 @@ impl State {
                 "{name}: each call replaces `{slot}`, so the state cannot go back; keep a clone, or reset it"
             );
         }
+        let is_behind = |(slot, it): &(&StateSlot, &Buffer)| slot.axis.is_some_and(|axis| it.shape[axis] < held);
+        if let Some((slot, _)) =
+            self.slots().iter().zip(&self.buffers).find(is_behind).filter(|_| 0 < length && length < held)
+        {
+            refuse!(
+                Argument,
+                "{name}: `{}` has fewer than {held} tokens, so it is unknown which of them to keep",
+                slot.name
+            );
+        }
         for (slot, buffer) in self.slots().iter().zip(&mut self.buffers) {
             slot.axis.inspect(|&axis| buffer.shape[axis] = length.min(buffer.shape[axis]));
         }

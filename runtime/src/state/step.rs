@@ -39,6 +39,8 @@ pub(super) struct Stepper {
 struct Step<'a> {
     definition: &'static Definition,
     stateful: &'static Stateful,
+    /// Those of the entry that the state was made for. One that only fills it does not know along which dims it grows.
+    own_slots: &'static [StateSlot],
     session: &'a Session,
     capacity: usize,
     dtype: Option<DType>,
@@ -55,7 +57,14 @@ impl State {
         if inputs.len() != stateful.inputs.len() {
             refuse!(Argument, "it takes {}, but got {}", names("input", entry.inputs()), inputs.len());
         }
-        let step = Step { definition, stateful, session: &self.session, capacity: self.capacity, dtype: self.dtype };
+        let step = Step {
+            definition,
+            stateful,
+            own_slots: self.slots(),
+            session: &self.session,
+            capacity: self.capacity,
+            dtype: self.dtype,
+        };
         let (stepper, mut copies) = (&mut self.stepper, Vec::new());
         stepper.operands.clear();
         stepper.operands.resize(definition.inputs + definition.outputs, None);
@@ -131,12 +140,13 @@ impl Step<'_> {
     /// Refuses a call that passes the capacity, and makes room for one that does not. Returns whether there was enough.
     fn make_room(&self, program: &Program, buffers: &mut [Buffer]) -> Result<bool> {
         let mut had_room = true;
-        for (slot, buffer) in self.stateful.slots.iter().zip(buffers) {
-            let Some(axis) = slot.axis else { continue };
+        for ((slot, own), buffer) in self.stateful.slots.iter().zip(self.own_slots).zip(buffers) {
+            let Some(axis) = slot.axis.or(own.axis) else { continue };
             for &value in slot.appended.iter().chain(&slot.output) {
-                let (length, capacity) = (program.values[value].map_or(0, |spec| spec.shape()[axis]), self.capacity);
+                let along = |shape: &[usize]| shape.get(axis).copied().unwrap_or(0);
+                let (length, capacity) = (program.values[value].map_or(0, |spec| along(spec.shape())), self.capacity);
                 if length > capacity {
-                    let held = buffer.shape[axis];
+                    let held = along(&buffer.shape);
                     refuse!(
                         Bounds,
                         "the state holds {held} tokens, and this call would make that {length}, over its capacity of {capacity}"

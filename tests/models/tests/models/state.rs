@@ -203,3 +203,14 @@ fn the_mapping_is_suggested_and_checked() {
         assert_has(&folder.error(keys), &[message]);
     }
 }
+
+#[test]
+fn filling_heeds_the_capacity_and_uneven_caches_cannot_be_cut() {
+    let (mut state, x) =
+        (uneven::state(cpu::best(), 4).unwrap(), |tokens| tensors::random(DType::F32, &[1, tokens, 2], 1));
+    assert_has(&uneven_first(x(5).view(), &mut state).unwrap_err().to_string(), &["over its capacity of 4"]);
+    uneven_first(x(3).view(), &mut state).unwrap();
+    uneven(x(1).view(), &mut state).unwrap();
+    assert_has(&state.truncate(2).unwrap_err().to_string(), &["has fewer than 4 tokens"]);
+    assert_eq!(state.len(), 4);
+}
