@@ -42,7 +42,11 @@ impl<'a> Recorder<'a> {
         }
         let value = self.dag.add(dag::Op::Cast(load.ty(), self.computed[&read.0]));
         // A map that reads no element has the same value at every place.
-        if let dag::Op::Gather { index, .. } = load { self.dag.gather(value, index).unwrap_or(value) } else { value }
+        if let dag::Op::Gather { index, .. } = load {
+            self.dag.gather(value, index, &[]).unwrap_or(value)
+        } else {
+            value
+        }
     }
 
     fn map(&mut self, node: &Node, map: Map) -> Id {

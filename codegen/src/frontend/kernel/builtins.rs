@@ -9,6 +9,7 @@ pub(super) enum Builtin {
     Unary(Unary),
     Binary(Binary),
     Reduce(Fold),
+    Mean,
     /// The number of arguments, and the function that builds it from primitives.
     Composed(usize, fn(&mut Dag, &[Id]) -> Id),
 }
@@ -34,7 +35,7 @@ pub(super) const FUNCTIONS: &[(&str, Option<&str>, Builtin)] = &[
     ("log2", Some("log2"), Builtin::Unary(Unary::Log(Base::Two))),
     ("max", None, Builtin::Reduce(Fold::Max)),
     ("maximum", Some("max"), Builtin::Binary(Binary::Maximum)),
-    ("mean", None, Builtin::Composed(1, mean)),
+    ("mean", None, Builtin::Mean),
     ("min", None, Builtin::Reduce(Fold::Min)),
     ("minimum", Some("min"), Builtin::Binary(Binary::Minimum)),
     ("mul_add", Some("mul_add"), Builtin::Composed(3, |dag, x| dag.add(Op::MulAdd([x[0], x[1], x[2]])))),
@@ -80,10 +81,14 @@ pub(super) const CONSTANTS: &[(&str, f64)] = &[
 impl Builtin {
     pub fn arity(self) -> usize {
         match self {
-            Self::Unary(_) | Self::Reduce(_) => 1,
+            Self::Unary(_) | Self::Reduce(_) | Self::Mean => 1,
             Self::Binary(_) => 2,
             Self::Composed(arity, _) => arity,
         }
+    }
+
+    pub fn reduces(self) -> bool {
+        matches!(self, Self::Reduce(_) | Self::Mean)
     }
 
     pub fn apply(self, dag: &mut Dag, arguments: &[Id]) -> Id {
@@ -91,6 +96,7 @@ impl Builtin {
             Self::Unary(op) => dag.add(Op::Unary(op, arguments[0])),
             Self::Binary(op) => dag.binary(op, arguments[0], arguments[1]),
             Self::Reduce(fold) => dag.add(Op::Reduce(fold, arguments[0])),
+            Self::Mean => mean(dag, arguments),
             Self::Composed(_, compose) => compose(dag, arguments),
         }
     }

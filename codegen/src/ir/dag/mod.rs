@@ -1,6 +1,5 @@
 //! A kernel as a DAG of scalar primitives. A back end needs to know these and nothing else.
 
-mod guard;
 mod narrow;
 mod op;
 
@@ -51,6 +50,25 @@ impl Dag {
         self.nodes.len() - 1
     }
 
+    /// A node that equals this one, but can be told from it until the DAG is rebuilt.
+    pub fn twin(&mut self, id: Id) -> Id {
+        self.nodes.push(self.nodes[id].clone());
+        self.nodes.len() - 1
+    }
+
+    /// `x`, with `new` in place of each of the `old` nodes.
+    pub fn replaced(&mut self, x: Id, old: &[Id], new: Id) -> Id {
+        let mut changed = HashMap::<Id, Id>::from_iter(old.iter().map(|&id| (id, new)));
+        for id in self.reachable_through([x].into_iter(), |id| !old.contains(&id)) {
+            let op = &self.nodes[id].op;
+            if !old.contains(&id) && op.operands().iter().any(|operand| changed.contains_key(operand)) {
+                let own = self.add(op.with_operands(|operand| *changed.get(&operand).unwrap_or(&operand)));
+                changed.insert(id, own);
+            }
+        }
+        *changed.get(&x).unwrap_or(&x)
+    }
+
     pub fn constant(&mut self, value: f64) -> Id {
         self.add(Op::Constant(value.to_bits()))
     }
@@ -91,10 +109,11 @@ impl Dag {
     }
 
     /// The value of `x` at another place in the row: the same arithmetic on the inputs' elements there. `None` if that
-    /// takes more than those elements, or none of them.
-    pub fn gather(&mut self, x: Id, index: Id) -> Option<Id> {
+    /// takes more than those elements, or none of them. The nodes that `stay` keep their values at this place.
+    pub fn gather(&mut self, x: Id, index: Id, stay: &[Id]) -> Option<Id> {
         let (mut new, mut reads) = (HashMap::new(), false);
-        for id in self.reachable_through([x].into_iter(), |node| node.level == Level::Element) {
+        let moves = |id: Id| self.nodes[id].level == Level::Element && !stay.contains(&id);
+        for id in self.reachable_through([x].into_iter(), moves).into_iter().filter(|id| !stay.contains(id)) {
             let op = match (&self.nodes[id].op, self.nodes[id].level) {
                 (_, Level::Row) => continue,
                 (Op::Scan(..), _) => return None,
@@ -162,11 +181,7 @@ impl Dag {
         self.reachable_through(roots, |_| true)
     }
 
-    fn reachable_through(
-        &self,
-        roots: impl DoubleEndedIterator<Item = Id>,
-        is_open: impl Fn(&Node) -> bool,
-    ) -> Vec<Id> {
+    fn reachable_through(&self, roots: impl DoubleEndedIterator<Item = Id>, is_open: impl Fn(Id) -> bool) -> Vec<Id> {
         let (mut order, mut seen) = (Vec::new(), vec![false; self.nodes.len()]);
         let mut stack: Vec<(Id, bool)> = roots.rev().map(|root| (root, false)).collect();
         while let Some((id, operands_done)) = stack.pop() {
@@ -174,7 +189,7 @@ impl Dag {
                 order.push(id);
             } else if !std::mem::replace(&mut seen[id], true) {
                 stack.push((id, true));
-                let operands = self.nodes[id].op.operands().iter().filter(|_| is_open(&self.nodes[id]));
+                let operands = self.nodes[id].op.operands().iter().filter(|_| is_open(id));
                 stack.extend(operands.rev().map(|&operand| (operand, false)));
             }
         }

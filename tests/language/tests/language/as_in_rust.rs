@@ -25,6 +25,9 @@ mod literals {
             fn or_one(given: Option<i64>) -> f32 {
                 (if let Some(value) = given { value } else { 1 } << 40) as f32
             }
+            fn doubled<T: Copy + std::ops::Add<Output = T>>(value: T) -> T {
+                value + value
+            }
             const TOP: i32 = (1 << 31) >> 31;
             let (shifted, chosen) = ((255 << u) >> u, if n > 4 { 200 } else { 100 });
             let later = 1;
@@ -37,8 +40,8 @@ mod literals {
                 (chosen + chosen) / 2 + (u & !15),
                 (either << n) as f32 + (o.unwrap_or(1) << n) as f32,
                 or_one(None) + or_one(Some(2)) + select::<i64>(n > 4, 5_000_000_000, 0) as f32,
-                early,
-                later + n as i64 + (1 << 31) as i64 + 5_000_000_000 as i64,
+                early + doubled::<u8>(200) as f32 + cast::<f32>(o.is_some() && 9 / o.unwrap_or(0) > 1),
+                later + n as i64 + (1 << 31) as i64 + 5_000_000_000 as i64 + (1e11 - 0.5) as i64,
             )
         }
     }
@@ -46,7 +49,7 @@ mod literals {
     #[test]
     fn take_their_types_from_anywhere_in_the_body() -> super::Result<()> {
         use super::View;
-        let (n, u, o) = ([0, 1, 4, 31, 32, 40], [0u8, 1, 4, 7, 8, 255], [5i64, -1, 0, 7, 1 << 40, 9]);
+        let (n, u, o) = ([0, 1, 4, 31, 32, 40], [0u8, 1, 4, 7, 8, 255], [5i64, -1, 2, 7, 1 << 40, 9]);
         for (flag, is_given) in [(false, false), (false, true), (true, false), (true, true)] {
             let optional = is_given.then_some(View::new(&o, [6])?);
             let (a, b, c, d, e, f, g, h) = inferred(View::new(&n, [6])?, View::new(&u, [6])?, optional, flag)?;
@@ -71,7 +74,7 @@ mod constants {
             fn abs(x: Row) -> Row {
                 gearsmith::lang::abs(x) + 100.0
             }
-            (x / (1.0 - NEAR_ONE), x * ((2.7 + ROUNDS) - ROUNDS), x * (PI + consts::E), abs(x))
+            (x / (1.0 - NEAR_ONE), x * ((2.7 + ROUNDS) - ROUNDS), x * (PI + consts::E), abs(x) + { use gearsmith::lang::abs; abs(x) })
         }
     }
 
@@ -95,6 +98,14 @@ fn branch(b: Row<i32>, divisor: Option<Row<i32>>, at: i64, way: i32) -> Row<i32>
         sum(quotient as f32) as i32
     } else if is_taken && way == 2 {
         cumsum(if b != 0 { 12 / b } else { 0 })
+    } else if way == 3 {
+        if is_taken {
+            1
+        } else if index() == at {
+            sum((12 / b) as f32) as i32
+        } else {
+            2
+        }
     } else if divisor != 0 {
         12 / divisor
     } else {
@@ -113,6 +124,7 @@ fn a_branch_fails_exactly_where_it_is_taken() -> Result<()> {
             (0, 1, None),
             (9, 1, Some([-1; 4])),
             (2, 2, Some([-1, -1, 18, -1])),
+            (0, 3, Some([1, 2, 2, 2])),
         ] {
             let outputs = branch::plan(&session, b.spec(), None, at, way)?.call([Some(b), None]);
             let values = outputs.ok().map(|outputs| outputs[0].as_slice::<i32>().unwrap().to_vec());

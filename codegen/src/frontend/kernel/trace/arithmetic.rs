@@ -34,8 +34,10 @@ impl<'a> Tracer<'a> {
         use Symbolic::{Approximate, Int, Mask, Number, Poison, Switch};
         let left = self.eval(&binary.left);
         let right = match binary.op {
+            BinOp::And(_) if matches!(left, Switch(false)) && !self.infers => return left,
+            BinOp::Or(_) if matches!(left, Switch(true)) && !self.infers => return left,
             BinOp::And(_) | BinOp::Or(_) => {
-                self.in_branch((&left, &binary.left), matches!(binary.op, BinOp::And(_)), |it| it.eval(&binary.right))
+                self.in_branch(&left, matches!(binary.op, BinOp::And(_)), |it| it.eval(&binary.right))
             }
             _ => self.eval(&binary.right),
         };

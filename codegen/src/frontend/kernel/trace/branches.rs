@@ -33,35 +33,12 @@ impl<'a> Tracer<'a> {
             }
             Symbolic::Poison => Symbolic::Poison,
             condition => {
-                let holds =
-                    self.in_branch((&condition, &branches.cond), true, |tracer| tracer.block(&branches.then_branch));
-                let fails = self.in_branch((&condition, &branches.cond), false, |tracer| tracer.eval(otherwise));
+                let holds = self.in_branch(&condition, true, |tracer| tracer.block(&branches.then_branch));
+                let fails = self.in_branch(&condition, false, |tracer| tracer.eval(otherwise));
                 self.select(condition, &branches.cond, holds, fails, &branches.if_token)
             }
         };
         self.scope.truncate(outer);
-        value
-    }
-
-    /// Traces what Rust would run only where a condition has this outcome.
-    pub fn in_branch(
-        &mut self,
-        (condition, written): (&Symbolic, &Expr),
-        outcome: bool,
-        work: impl FnOnce(&mut Self) -> Symbolic,
-    ) -> Symbolic {
-        let (risks, &Symbolic::Mask(mask)) = (self.risks, condition) else { return work(self) };
-        self.open_branches += 1;
-        let mut value = work(self);
-        self.open_branches -= 1;
-        if self.risks > risks && !self.has_stopped {
-            let (nodes, taken) = (value.nodes(), if outcome { mask } else { self.dag.add(Op::Not(mask)) });
-            let before = self.dag.nodes.len();
-            let guarded = self.dag.guarded(&Vec::from_iter(nodes.iter().map(|id| **id)), taken);
-            nodes.into_iter().zip(guarded).for_each(|(id, guarded)| *id = guarded);
-            self.steps += self.dag.nodes.len() - before;
-            self.is_over_the_limits(written);
-        }
         value
     }
 

@@ -44,7 +44,7 @@ impl<'a> Tracer<'a> {
     pub fn call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
         let result = self.function_call(call);
         let is_own = callee(call).is_some_and(|name| self.function(&name.to_string(), is_bare(call)).is_some());
-        match (result, type_argument(call).filter(|_| !is_own)) {
+        match (result, type_arguments(call).first().filter(|_| !is_own)) {
             (Symbolic::Optional(Some(inner)), Some(ty)) => Symbolic::Optional(Some(self.annotated(*inner, ty).into())),
             (result, Some(ty)) => self.annotated(result, ty),
             (result, None) => result,
@@ -57,7 +57,7 @@ impl<'a> Tracer<'a> {
         };
         let (name, arguments) = (self.places.text(ident).value, call.args.iter().collect::<Vec<_>>());
         if let Some((function, sees)) = self.function(&name, is_bare(call)) {
-            return self.helper(function, sees, ident, &arguments);
+            return self.helper((function, sees), ident, &arguments, type_arguments(call));
         }
         if let Some(&(_, count)) = rows::FUNCTIONS.iter().find(|(known, _)| *known == name) {
             return match count == arguments.len() {
@@ -69,7 +69,7 @@ impl<'a> Tracer<'a> {
             };
         }
         match (&*name, &arguments[..]) {
-            ("cast", [from]) => match type_argument(call) {
+            ("cast", [from]) => match type_arguments(call).first() {
                 Some(ty) => self.cast(from, ty),
                 None => {
                     self.refuse(ident, "`cast` needs its type written here", "write `cast::<i32>(x)`, or `x as i32`")
@@ -91,9 +91,7 @@ impl<'a> Tracer<'a> {
             _ => match FUNCTIONS.iter().find(|(known, ..)| *known == name) {
                 Some(&(.., builtin)) => self.builtin(builtin, ident, None, &arguments),
                 None => {
-                    let prelude = self.prelude_functions().map(|function| function.sig.ident.to_string());
-                    let known = FUNCTIONS.iter().map(|each| each.0).chain(rows::FUNCTIONS.iter().map(|each| each.0));
-                    let known: Vec<String> = known.chain(CALLABLE).map(str::to_owned).chain(prelude).collect();
+                    let known = self.names_in_lang();
                     let known = known.iter().map(String::as_str).chain(self.scope.names(true));
                     let near = self.diagnostics.shows_more().then(|| nearest(&name, known)).flatten();
                     let help = near.map_or(format!("`gearsmith::lang` lists its functions; {INSIDE}"), |near| {
@@ -155,6 +153,13 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// The functions of `gearsmith::lang`.
+    pub fn names_in_lang(&self) -> Vec<String> {
+        let prelude = self.prelude_functions().map(|function| function.sig.ident.to_string());
+        let known = FUNCTIONS.iter().map(|each| each.0).chain(rows::FUNCTIONS.iter().map(|each| each.0));
+        known.chain(CALLABLE).map(str::to_owned).chain(prelude).collect()
+    }
+
     pub fn is_of_prelude(&self, function: &ItemFn) -> bool {
         self.prelude_functions().any(|each| std::ptr::eq(each, function))
     }
@@ -173,14 +178,21 @@ impl<'a> Tracer<'a> {
         if CALLABLE.contains(&name) {
             self.standard.get_or_init(callable_operators);
         }
-        let own = self.scope.find(name).find_map(|binding| match *binding {
+        let mut visible = self.scope.find(name).take_while(|binding| !matches!(binding, Binding::Import(_)));
+        let own = visible.find_map(|binding| match *binding {
             Binding::Function(function, sees) if is_bare => Some((function, sees)),
             _ => None,
         });
         own.or_else(|| Some((self.prelude_functions().find(|function| function.sig.ident == name)?, 0)))
     }
 
-    fn helper(&mut self, function: &'a ItemFn, sees: usize, ident: &syn::Ident, arguments: &[&'a Expr]) -> Symbolic {
+    fn helper(
+        &mut self,
+        (function, sees): (&'a ItemFn, usize),
+        ident: &syn::Ident,
+        arguments: &[&'a Expr],
+        types: Vec<&syn::Type>,
+    ) -> Symbolic {
         if self.calls.iter().any(|&caller| std::ptr::eq(caller, function)) {
             return self.refuse(
                 ident,
@@ -205,6 +217,16 @@ impl<'a> Tracer<'a> {
                         "write `Approximate::Tanh` or `Approximate::Erf`",
                     ),
                 };
+            }
+        }
+
+        // Those of one type parameter have one type, which the call may name.
+        for (index, generic) in function.sig.generics.type_params().enumerate() {
+            let is_its =
+                |it: &FnArg| matches!(it, FnArg::Typed(it) if generic.ident == it.ty.to_token_stream().to_string());
+            let own = values.iter().zip(&function.sig.inputs).filter(|it| is_its(it.1)).map(|it| it.0.clone());
+            if let Some((value, ty)) = own.reduce(|a, b| self.alike(a, b)).zip(types.get(index)) {
+                self.annotated(value, ty);
             }
         }
 
@@ -236,7 +258,7 @@ impl<'a> Tracer<'a> {
         }
         let number = |argument: &&'a Expr| {
             let value = receiver.take().unwrap_or_else(|| self.eval(argument));
-            self.number(value, argument)
+            self.number(value, argument).map(|id| if builtin.reduces() { self.for_whole_row(id) } else { id })
         };
         let numbers: Option<Vec<_>> = arguments.iter().map(number).collect::<Vec<_>>().into_iter().collect();
         numbers.map_or(Symbolic::Poison, |numbers| Symbolic::Number(builtin.apply(&mut self.dag, &numbers)))
@@ -274,11 +296,17 @@ fn elsewhere(name: &str) -> Option<String> {
     ELSEWHERE.iter().find(|(names, _)| names.contains(&name)).map(|&(_, way)| way.into())
 }
 
-/// The `T` of `cast::<T>(x)`.
-fn type_argument(call: &syn::ExprCall) -> Option<&syn::Type> {
-    let Expr::Path(path) = &*call.func else { return None };
-    let syn::PathArguments::AngleBracketed(arguments) = &path.path.segments.last()?.arguments else { return None };
-    if let syn::GenericArgument::Type(ty) = arguments.args.first()? { Some(ty) } else { None }
+/// Such as the `T` of `cast::<T>(x)`.
+fn type_arguments(call: &syn::ExprCall) -> Vec<&syn::Type> {
+    if let Expr::Path(it) = &*call.func { types_in(&it.path) } else { Vec::new() }
+}
+
+/// The type arguments of the last name in a path.
+pub(super) fn types_in(path: &syn::Path) -> Vec<&syn::Type> {
+    let Some(syn::PathArguments::AngleBracketed(all)) = path.segments.last().map(|it| &it.arguments) else {
+        return Vec::new();
+    };
+    all.args.iter().filter_map(|it| if let syn::GenericArgument::Type(ty) = it { Some(ty) } else { None }).collect()
 }
 
 fn whole_number(expression: &Expr) -> Option<i32> {

@@ -106,6 +106,7 @@ impl Tracer<'_> {
                     values.into_iter().zip(&types.elems).map(|(value, ty)| self.annotated(value, ty)).collect(),
                 )
             }
+            (value, syn::Type::Paren(inner), _) => self.annotated(value, &inner.elem),
             (Symbolic::Optional(inner), _, Some((_, Some(of)))) => {
                 let inner = inner.map(|inner| *inner).or_else(|| self.infers.then(|| self.any_value(of)));
                 Symbolic::Optional(inner.map(|inner| self.annotated(inner, of).into()))
@@ -125,10 +126,11 @@ impl Tracer<'_> {
     }
 
     /// What stands for the contents of a `None` while types are inferred.
-    fn any_value(&mut self, ty: &syn::Type) -> Symbolic {
-        match type_parts(ty) {
-            Some((_, Some(inner))) => self.any_value(inner),
-            parts => {
+    pub fn any_value(&mut self, ty: &syn::Type) -> Symbolic {
+        match (ty, type_parts(ty)) {
+            (syn::Type::Tuple(types), _) => Symbolic::Tuple(types.elems.iter().map(|ty| self.any_value(ty)).collect()),
+            (_, Some((_, Some(inner)))) => self.any_value(inner),
+            (_, parts) => {
                 let one = self.dag.add(Op::IntConstant(1));
                 self.typed(one, parts.and_then(|(name, _)| named(&name)).unwrap_or(DType::F32))
             }

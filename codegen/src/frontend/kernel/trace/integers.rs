@@ -84,8 +84,17 @@ impl<'a> Tracer<'a> {
         self.typed(id, dtype)
     }
 
-    /// `x as T`, where a bare literal has that type itself.
+    /// `x as T`, where a bare integer literal has that type itself, and floats that are all literals are `f64`.
     pub fn cast_with_as(&mut self, cast: &'a syn::ExprCast) -> Symbolic {
+        let name = type_parts(&cast.ty).map(|(name, _)| name).unwrap_or_default();
+        match (double(&cast.expr), named(&name).and_then(|dtype| Some((dtype, dtype.bounds()?)))) {
+            (Some(value), Some((dtype, [least, most]))) => {
+                let whole = self.dag.add(Op::IntConstant((value as i128).clamp(least, most) as i64));
+                return self.typed(whole, dtype);
+            }
+            (Some(value), None) if name == "f32" => return Symbolic::Number(self.dag.constant(value)),
+            _ => {}
+        }
         let mut from = &*cast.expr;
         while let Expr::Paren(syn::ExprParen { expr, .. })
         | Expr::Group(syn::ExprGroup { expr, .. })
@@ -94,7 +103,7 @@ impl<'a> Tracer<'a> {
             from = expr;
         }
         if let Expr::Lit(syn::ExprLit { lit: Lit::Int(literal), .. }) = from
-            && let Some(dtype) = type_parts(&cast.ty).and_then(|(name, _)| named(&name))
+            && let Some(dtype) = named(&name)
         {
             let own = self.literals.type_of(literal);
             _ = self.literals.unify(own, IntType::Known(dtype));
@@ -111,8 +120,10 @@ impl<'a> Tracer<'a> {
         self.scalar(value, from).map_or(Symbolic::Poison, |(id, _)| self.typed(id, dtype))
     }
 
-    fn integer(&mut self, op: Integer, [a, b]: [Id; 2], ty: IntType) -> Symbolic {
-        self.risks += usize::from(matches!(op, Integer::Div | Integer::Rem) && self.dag.may_be_zero(b));
+    fn integer(&mut self, op: Integer, [a, mut b]: [Id; 2], ty: IntType) -> Symbolic {
+        if matches!(op, Integer::Div | Integer::Rem) && self.dag.integer_of(b).is_none_or(|divisor| divisor == 0) {
+            b = self.guarded(b, 1);
+        }
         self.wrap(Op::Integer(op, [a, b]), ty)
     }
 
@@ -133,7 +144,7 @@ impl<'a> Tracer<'a> {
             );
         }
         let (Some(dtype), a, b) = (self.unified(a.1, b.1, binary), a.0, b.0) else { return Symbolic::Poison };
-        let is_sure = self.open_branches == 0 && !self.infers;
+        let is_sure = self.taken.is_empty() && !self.infers;
         let (op, sides, is_negated) = match binary.op {
             BinOp::Div(_) | BinOp::Rem(_) if is_sure && self.dag.integer_of(b) == Some(0) => {
                 self.error(binary, "this divides by 0");
@@ -196,6 +207,23 @@ impl<'a> Tracer<'a> {
             }
         }
         None
+    }
+}
+
+/// The value of arithmetic on float literals that have no suffix.
+fn double(expression: &Expr) -> Option<f64> {
+    match expression {
+        Expr::Lit(syn::ExprLit { lit: Lit::Float(it), .. }) if it.suffix().is_empty() => it.base10_parse().ok(),
+        Expr::Paren(syn::ExprParen { expr, .. }) | Expr::Group(syn::ExprGroup { expr, .. }) => double(expr),
+        Expr::Unary(syn::ExprUnary { op: syn::UnOp::Neg(_), expr, .. }) => Some(-double(expr)?),
+        Expr::Binary(it) => match (it.op, double(&it.left)?, double(&it.right)?) {
+            (BinOp::Add(_), a, b) => Some(a + b),
+            (BinOp::Sub(_), a, b) => Some(a - b),
+            (BinOp::Mul(_), a, b) => Some(a * b),
+            (BinOp::Div(_), a, b) => Some(a / b),
+            _ => None,
+        },
+        _ => None,
     }
 }
 

@@ -4,6 +4,7 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Item, UseTree};
 
+use super::calls::types_in;
 use super::integers::named;
 use super::scope::Binding;
 use super::value::Symbolic;
@@ -11,6 +12,9 @@ use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
 use crate::frontend::kernel::builtins::CONSTANTS;
 use crate::ir::operator::Body;
+
+/// The [`CONSTANTS`] that are not in `std::f32::consts`.
+const OF_THE_TYPE: [&str; 7] = ["EPSILON", "INFINITY", "MAX", "MIN", "MIN_POSITIVE", "NAN", "NEG_INFINITY"];
 
 impl<'a> Tracer<'a> {
     /// Brings the items of one block into scope. Each sees them all, and the items of the blocks around.
@@ -36,16 +40,31 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    /// Binds the names that a `use` takes from the standard library, below this path.
+    /// Binds the names that a `use` takes from below this path.
     fn import(&mut self, tree: &UseTree, mut path: Vec<String>) {
         match tree {
             UseTree::Path(it) => self.import(&it.tree, [path, vec![it.ident.to_string()]].concat()),
             UseTree::Group(it) => it.items.iter().for_each(|tree| self.import(tree, path.clone())),
-            UseTree::Name(it) if path[0] != "gearsmith" => {
+            UseTree::Name(it) => {
                 path.extend((it.ident != "self").then(|| it.ident.to_string()));
                 self.scope.push(path[path.len() - 1].clone(), Binding::Import(path));
             }
-            UseTree::Name(_) | UseTree::Rename(_) | UseTree::Glob(_) => {}
+            UseTree::Glob(_) => {
+                let names = match path.last().map(String::as_str) {
+                    Some("lang") => self.names_in_lang(),
+                    Some("consts") => CONSTANTS
+                        .iter()
+                        .map(|it| it.0)
+                        .filter(|it| !OF_THE_TYPE.contains(it))
+                        .map(String::from)
+                        .collect(),
+                    _ => Vec::new(),
+                };
+                for name in names {
+                    self.scope.push(name.clone(), Binding::Import([&path[..], &[name]].concat()));
+                }
+            }
+            UseTree::Rename(_) => {}
         }
     }
 
@@ -73,7 +92,9 @@ impl<'a> Tracer<'a> {
                 let help = format!("for the standard one write `std::f32::consts::{name}`; otherwise {INSIDE}");
                 self.refuse(path, "a kernel cannot see items outside itself", help)
             }
-            ["None"] => Symbolic::Optional(None),
+            ["None"] => {
+                Symbolic::Optional(types_in(path).first().filter(|_| self.infers).map(|ty| self.any_value(ty).into()))
+            }
             _ if names.len() == 1 => self.variable(names[0], path),
             _ => self.refuse(path, "a kernel cannot see items outside itself", INSIDE),
         }

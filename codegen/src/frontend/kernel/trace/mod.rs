@@ -6,6 +6,7 @@
 mod arithmetic;
 mod branches;
 mod calls;
+mod guards;
 mod inference;
 mod integers;
 mod items;
@@ -40,9 +41,9 @@ struct Tracer<'a> {
     /// Whether this run takes every branch, and serves only to infer the types of the literals.
     infers: bool,
     literals: Literals,
-    /// How many branches that data chooses it is inside of, and how many operations that may fail it has met.
-    open_branches: usize,
-    risks: usize,
+    /// For each open branch that data chooses, the mask of where it and those around it are taken.
+    taken: Vec<Id>,
+    has_guards: bool,
     /// The helpers that are being run.
     calls: Vec<&'a ItemFn>,
     prelude: &'a [Item],
@@ -109,8 +110,8 @@ impl<'a> Tracer<'a> {
             parameters: Vec::new(),
             infers: false,
             literals: Literals::default(),
-            open_branches: 0,
-            risks: 0,
+            taken: Vec::new(),
+            has_guards: false,
             calls: Vec::new(),
             prelude,
             standard,
@@ -227,6 +228,9 @@ impl<'a> Tracer<'a> {
     fn local(&mut self, local: &'a syn::Local) {
         let pattern = if let Pat::Type(typed) = &local.pat { &typed.pat } else { &local.pat };
         let value = match &local.init {
+            Some(init) if matches!((&local.pat, &*init.expr), (Pat::Ident(_), Expr::Path(it)) if it.path.is_ident("None")) => {
+                self.refuse(local, "this `None` needs its type written here", "write `let absent: Option<i32> = None;`")
+            }
             Some(syn::LocalInit { expr, diverge: None, .. }) => {
                 self.split(expr, pattern).unwrap_or_else(|| self.eval(expr))
             }

@@ -36,8 +36,8 @@ impl<'a> Tracer<'a> {
             "gather" => {
                 let (like, index) = (self.eval(&arguments[0]), self.eval_integer(&arguments[1]));
                 let ((row, dtype), (index, _)) = (self.scalar(like.clone(), &arguments[0])?, index?);
-                self.risks += 1;
-                match self.dag.gather(row, index) {
+                let index = self.guarded(index, 0);
+                match self.dag.gather(row, index, &self.taken) {
                     Some(picked) => self.typed_as(picked, dtype, &like),
                     None => self.refuse(
                         &arguments[0],
@@ -54,6 +54,7 @@ impl<'a> Tracer<'a> {
                     return Some(self.refuse(&arguments[0], "conditions cannot be added", help));
                 }
                 let ty = if dtype.is_float() { Type::Float } else { Type::Int(DType::I64) };
+                let terms = self.for_whole_row(terms);
                 let total = self.dag.add(Op::Scan(ty, terms));
                 self.typed_as(total, dtype, &like)
             }

@@ -30,9 +30,16 @@ fn what_would_change_its_meaning_is_refused() {
         ("let near: f64 = 0.9999999; x * (1.0 - near) as f32", "the row form has no type `f64`"),
         ("x + consts::EPSILON", "cannot see items outside itself"),
         ("x.min(crate::consts::MAX)", "cannot see items outside itself"),
+        ("let absent = None; absent.unwrap_or(x)", "this `None` needs its type"),
         ("x + (1 / 0) as f32", "this divides by 0"),
     ] {
         let said = faults(&format!("fn f(x: Row) -> Row {{ {body} }}"));
         assert!(said.contains(cause), "{said}");
     }
+}
+
+#[test]
+fn guards_grow_with_the_divisions_and_no_faster() {
+    let steps = "let (a, b) = if b != 0 { (b, a % b) } else { (a, b) };".repeat(50);
+    assert_eq!(faults(&format!("fn euclid(a: Row<i32>, b: Row<i32>) -> Row<i32> {{ {steps} a }}")), "");
 }

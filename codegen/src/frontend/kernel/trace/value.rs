@@ -32,16 +32,6 @@ impl Symbolic {
         }
     }
 
-    /// Each node that it holds.
-    pub fn nodes(&mut self) -> Vec<&mut Id> {
-        match self {
-            Self::Number(id) | Self::Int(id, _) | Self::Mask(id) => vec![id],
-            Self::Tuple(values) | Self::Output(_, values) => values.iter_mut().flat_map(Self::nodes).collect(),
-            Self::Optional(Some(inner)) => inner.nodes(),
-            Self::Optional(None) | Self::Switch(_) | Self::Approximate(_) | Self::Shaping | Self::Poison => Vec::new(),
-        }
-    }
-
     pub fn kind(&self) -> String {
         match self {
             Self::Number(_) | Self::Poison => "a float".into(),
