@@ -119,9 +119,9 @@ def difference(g: Graph, ours: Results, theirs: Results, nearby: list[Array] | N
 
 def has_subnormal_weight(model: onnx.ModelProto, feed: Feed) -> bool:
     """Attention takes such a weight for 0."""
-    values: Any = ReferenceEvaluator(model).run(None, feed, intermediate=True)
-    weights = (values[node.output[0]] for node in model.graph.node if node.op_type == "Softmax")
-    return any(((it > 0) & (it < np.finfo(np.float32).tiny)).any() for it in weights)
+    names = [node.output[0] for node in model.graph.node if node.op_type == "Softmax"]
+    weights = attempt(lambda: ReferenceEvaluator(model).run(names, feed))
+    return isinstance(weights, list) and any(((it > 0) & (it < np.finfo(np.float32).tiny)).any() for it in weights)
 
 
 def judge(g: Graph, model: onnx.ModelProto, feed: Feed, ours: Results) -> tuple[str, str]:

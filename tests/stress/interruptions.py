@@ -127,7 +127,7 @@ def check_output(command: str, kills: int, rooms: list[int]) -> None:
 
 def check_gens_at_once() -> None:
     for _ in range(5):
-        lines = [f"gen {folder}/demo.toml --out out" for folder in "ab" if new_spec(folder)]
+        lines = [f"gen {folder}/demo.toml --out out --replace" for folder in "ab" if new_spec(folder)]
         succeed(*lines * 2)
         assert sorted(start(f"{line} --check").wait() for line in lines) == [0, 1]
 
@@ -135,7 +135,7 @@ def check_gens_at_once() -> None:
 def check_builds_at_once() -> None:
     """The libraries have one name, and so one place in Cargo's folder."""
     expected = {folder: new_spec(folder) for folder in "ab"}
-    succeed(*(f"build {folder}/demo.toml --out {out}" for folder in "ab" for out in (f"{folder}/out", "out")))
+    succeed(*(f"build {folder}/demo.toml --out {out} --replace" for folder in "ab" for out in (f"{folder}/out", "out")))
     assert {folder: result(f"{folder}/out") for folder in "ab"} == expected
     assert contents() in (contents("a/out"), contents("b/out"))
 

@@ -74,6 +74,7 @@ def compile(
                 file,
                 sess_options,
                 providers,
+                provider_options,
                 gears=gears,
                 quantize=quantize,
                 threads=threads,

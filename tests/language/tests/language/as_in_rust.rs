@@ -16,6 +16,7 @@ macro_rules! twice {
     };
 }
 
+#[allow(clippy::type_complexity, clippy::manual_unwrap_or, clippy::unnecessary_cast, reason = "these forms are tested")]
 mod literals {
     twice! {
         #[gearsmith::kernel(inputs(n = [6], u = [6], o = [6]), outputs(a, b, c, d, e, f, g, h), isas = "portable")]
