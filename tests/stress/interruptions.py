@@ -127,8 +127,8 @@ def check_output(command: str, kills: int, rooms: list[int]) -> None:
 
 def check_gens_at_once() -> None:
     for _ in range(5):
-        lines = [f"gen {folder}/demo.toml --out out --replace" for folder in "ab" if new_spec(folder)]
-        succeed(*lines * 2)
+        lines = [f"gen {folder}/demo.toml --out out" for folder in "ab" if new_spec(folder)]
+        succeed(*[f"{line} --replace" for line in lines] * 2)
         assert sorted(start(f"{line} --check").wait() for line in lines) == [0, 1]
 
 
@@ -137,7 +137,9 @@ def check_builds_at_once() -> None:
     expected = {folder: new_spec(folder) for folder in "ab"}
     succeed(*(f"build {folder}/demo.toml --out {out} --replace" for folder in "ab" for out in (f"{folder}/out", "out")))
     assert {folder: result(f"{folder}/out") for folder in "ab"} == expected
-    assert contents() in (contents("a/out"), contents("b/out"))
+    # The record of the source has a path from each folder.
+    shared, *own = ({**contents(folder), Path(".demo.source"): b""} for folder in ("out", "a/out", "b/out"))
+    assert shared in own
 
 
 def check_tune() -> None:
