@@ -66,10 +66,10 @@ def with_onnx_runtime(path: Path, inputs: models.Inputs, threads: int) -> Callab
     return partial(session.run_with_iobinding, binding)
 
 
-def with_openvino(path: Path, inputs: models.Inputs, threads: int) -> Callable[[], object]:
+def with_openvino(path: Path, inputs: models.Inputs, threads: int, may_round: bool = False) -> Callable[[], object]:
     from with_openvino import OpenVino
 
-    peer = OpenVino(threads)
+    peer = OpenVino(threads, may_round)
     model = peer.core.read_model(path)
     model.reshape({name: array.shape for name, array in inputs.items()})
     request = peer.core.compile_model(model, "CPU", peer.config).create_infer_request()

@@ -1,7 +1,8 @@
 """Times models at low precision beside the peers: `bench_precision.py GEARSMITH FOLDER [PATTERN]`.
 
 GEARSMITH is the command, and FOLDER keeps the models of `export.py`. An error is ‖err‖/‖ref‖ of the first output on
-the inputs of `samples.py`, against the f32 model in ONNX Runtime.
+the inputs of `samples.py`, against the f32 model in ONNX Runtime. Given the f32 file, OpenVINO computes in bf16 where
+the CPU has that.
 """
 
 import re
@@ -46,7 +47,8 @@ def errors(ours: Callable[[models.Inputs], Any], plain: Path, theirs: Path, name
     from with_openvino import OpenVino
 
     inputs = samples.images(16, 1) if "image" in names else samples.sentences(plain.with_name("tokenizer.json"), names)
-    reference, onnx_runtime, peer = ort.InferenceSession(plain), ort.InferenceSession(theirs), OpenVino(1)
+    reference, onnx_runtime = ort.InferenceSession(plain), ort.InferenceSession(theirs)
+    peer = OpenVino(1, may_round=theirs == plain)
     openvino = peer.core.compile_model(theirs, "CPU", peer.config)
     runs: list[Callable[[models.Inputs], Any]] = [
         lambda each: reference.run(None, each)[0],
@@ -81,9 +83,8 @@ def case(sessions: list[Any], kept: Path, index: int) -> list[float]:
         inputs, cells = samples.images(1, 2)[0] if shapes == IMAGE else models.INPUTS[name][0](*sizes), []
         for threads, session in enumerate(sessions, 1):
             calls = [session.bind(f"{entry}{index}", inputs).replay for entry in ("ours", "plain")]
-            ours, in_f32, *peers = race(
-                calls + [it(theirs, inputs, threads) for it in (with_onnx_runtime, with_openvino)]
-            )
+            openvino = with_openvino(theirs, inputs, threads, may_round=theirs == plain)
+            ours, in_f32, *peers = race([*calls, with_onnx_runtime(theirs, inputs, threads), openvino])
             gain, *over = (statistics.median(map(float.__truediv__, times, ours)) for times in (in_f32, *peers))
             times = " / ".join(f"{statistics.median(times):.1f}" for times in (ours, *peers))
             ratios.append(min(over))

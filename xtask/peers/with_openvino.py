@@ -15,13 +15,14 @@ from openvino import opset13  # noqa: E402
 
 
 class OpenVino:
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, may_round: bool = False) -> None:
         self.version: str = ov.__version__.split("-")[0]
         self.core = ov.Core()
-        # On a CPU with bf16 instructions, it would otherwise compute an f32 model in bf16.
+        # On a CPU with bf16 instructions, its default is to compute an f32 model in bf16.
+        has_bf16 = "BF16" in self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self.config = {
             "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_PRECISION_HINT": "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if may_round and has_bf16 else "f32",
             "INFERENCE_NUM_THREADS": threads,
         }
 
