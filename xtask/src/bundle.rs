@@ -42,7 +42,9 @@ impl Bundle {
         let mut python = Command::new(env::var_os("GEARSMITH_PYTHON").unwrap_or("python3".into()));
         python.arg("-B").arg(peers.join(SCRIPTS[0])).args(["build", "./gearsmith"]);
         run(python.arg(std::path::absolute(self.models)?).current_dir(&out))?;
-        run(Command::new("tar").args(["-c", "-I", "xz -T0 -2", "-f", "bundle.tar.xz", "bundle"]).current_dir(target))?;
+        // Each program has the runtime, which a window this long finds again.
+        let xz = "xz -T1 --x86 --lzma2=preset=2,dict=128MiB";
+        run(Command::new("tar").args(["-c", "-I", xz, "-f", "bundle.tar.xz", "bundle"]).current_dir(target))?;
         println!("Unpack `{}.tar.xz` on the machine with the GPU, and start `bundle/run`.", out.display());
         Ok(())
     }
