@@ -21,13 +21,15 @@ pub(super) fn type_parts(ty: &Type) -> Option<(String, Option<&Type>)> {
         Type::Path(path) => &path.path,
         _ => return None,
     };
-    let last = path.segments.last()?;
-    let PathArguments::AngleBracketed(arguments) = &last.arguments else { return Some((last.ident.to_string(), None)) };
-    let argument = arguments
-        .args
-        .iter()
-        .find_map(|argument| if let GenericArgument::Type(ty) = argument { Some(ty) } else { None });
-    Some((last.ident.to_string(), argument))
+    Some((path.segments.last()?.ident.to_string(), types_in(path).first().copied()))
+}
+
+/// The type arguments of the last name in a path.
+pub(super) fn types_in(path: &syn::Path) -> Vec<&Type> {
+    let Some(PathArguments::AngleBracketed(all)) = path.segments.last().map(|it| &it.arguments) else {
+        return Vec::new();
+    };
+    all.args.iter().filter_map(|it| if let GenericArgument::Type(ty) = it { Some(ty) } else { None }).collect()
 }
 
 /// Each parameter's name and type.

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use gearsmith_core::moves::Condition;
 use gearsmith_core::{Dim, DimOp, Move};
 
-use super::moves::KINDS;
+use super::moves;
 use crate::ir::{Entry, Expr, Inferred, Measure, Op, Range, ValueId};
 
 /// A check for each plan to make, of the entry's input with this number.
@@ -58,7 +58,7 @@ pub(super) fn requirements(
 }
 
 pub(super) fn depends_on_shapes(entry: &Entry) -> bool {
-    is_model(entry) || entry.graph.nodes.iter().any(|node| node.op.kernel().is_none() && KINDS.contains(&&*node.kind))
+    is_model(entry) || entry.graph.nodes.iter().any(moves::is_one)
 }
 
 /// Or has one as a node, even one that has been folded to a copy of an input.

@@ -10,6 +10,11 @@ use crate::source::Place;
 
 pub(super) const KINDS: [&str; 4] = ["reshape", "transpose", "slice", "concat"];
 
+/// Whether a node is one of these, and neither a model's nor a kernel of the same name.
+pub(super) fn is_one(node: &Node) -> bool {
+    node.origin.is_none() && KINDS.contains(&&*node.kind) && node.op.kernel().is_none()
+}
+
 /// Such a node while it is read. Its sizes are in terms of the dims of values, so they hold wherever it is inlined at
 /// the same rank.
 pub(super) struct Mover<'a> {

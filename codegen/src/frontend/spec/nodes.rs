@@ -362,10 +362,7 @@ fn finish(mut graph: Graph, results: &[ValueId], checks: &[ValueId]) -> Graph {
         nodes.push(node);
     }
     nodes.reverse();
-    for node in nodes
-        .iter()
-        .filter(|node| node.origin.is_none() && moves::KINDS.contains(&&*node.kind) && node.op.kernel().is_none())
-    {
+    for node in nodes.iter().filter(|node| moves::is_one(node)) {
         let own = graph.values[node.inputs[0]].ty.dtype.filter(|dtype| !dtype.is_float());
         graph.values[node.outputs[0]].ty.dtype = own.or(graph.values[node.outputs[0]].ty.dtype);
     }

@@ -9,6 +9,7 @@ use super::{INSIDE, Tracer, rows};
 use crate::diagnostics::nearest;
 use crate::frontend::kernel::builtins::{Builtin, FUNCTIONS};
 use crate::frontend::kernel::embedded::{CALLABLE, callable_operators};
+use crate::frontend::kernel::parameters::types_in;
 use crate::ir::dag::{Compare, Op, powi};
 
 /// What the row form has no function for, and the way that there is.
@@ -40,25 +41,25 @@ pub(super) fn is_bare(call: &syn::ExprCall) -> bool {
 }
 
 impl<'a> Tracer<'a> {
-    /// The first type of each generic function of the row form is that of its result.
     pub fn call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
-        let result = self.function_call(call);
-        let is_own = callee(call).is_some_and(|name| self.function(&name.to_string(), is_bare(call)).is_some());
-        match (result, type_arguments(call).first().filter(|_| !is_own)) {
+        let Some(ident) = callee(call) else {
+            return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
+        };
+        let (name, types) = (self.places.text(ident).value, type_arguments(call));
+        if let Some(function) = self.function(&name, is_bare(call)) {
+            return self.helper(function, ident, &Vec::from_iter(&call.args), types);
+        }
+        // The first type of each generic function of the row form is that of its result.
+        match (self.call_of_lang(name, ident, call), types.first()) {
             (Symbolic::Optional(Some(inner)), Some(ty)) => Symbolic::Optional(Some(self.annotated(*inner, ty).into())),
             (result, Some(ty)) => self.annotated(result, ty),
             (result, None) => result,
         }
     }
 
-    fn function_call(&mut self, call: &'a syn::ExprCall) -> Symbolic {
-        let Some(ident) = callee(call) else {
-            return self.refuse(&call.func, "a kernel cannot call functions outside itself", INSIDE);
-        };
-        let (name, arguments) = (self.places.text(ident).value, call.args.iter().collect::<Vec<_>>());
-        if let Some((function, sees)) = self.function(&name, is_bare(call)) {
-            return self.helper((function, sees), ident, &arguments, type_arguments(call));
-        }
+    /// A call of a function that has no body to trace.
+    fn call_of_lang(&mut self, name: String, ident: &syn::Ident, call: &'a syn::ExprCall) -> Symbolic {
+        let arguments = Vec::from_iter(&call.args);
         if let Some(&(_, count)) = rows::FUNCTIONS.iter().find(|(known, _)| *known == name) {
             return match count == arguments.len() {
                 true => self.row_function(&name, call).unwrap_or(Symbolic::Poison),
@@ -299,14 +300,6 @@ fn elsewhere(name: &str) -> Option<String> {
 /// Such as the `T` of `cast::<T>(x)`.
 fn type_arguments(call: &syn::ExprCall) -> Vec<&syn::Type> {
     if let Expr::Path(it) = &*call.func { types_in(&it.path) } else { Vec::new() }
-}
-
-/// The type arguments of the last name in a path.
-pub(super) fn types_in(path: &syn::Path) -> Vec<&syn::Type> {
-    let Some(syn::PathArguments::AngleBracketed(all)) = path.segments.last().map(|it| &it.arguments) else {
-        return Vec::new();
-    };
-    all.args.iter().filter_map(|it| if let syn::GenericArgument::Type(ty) = it { Some(ty) } else { None }).collect()
 }
 
 fn whole_number(expression: &Expr) -> Option<i32> {

@@ -4,13 +4,13 @@ use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Item, UseTree};
 
-use super::calls::types_in;
 use super::integers::named;
 use super::scope::Binding;
 use super::value::Symbolic;
 use super::{INSIDE, Tracer};
 use crate::diagnostics::nearest;
 use crate::frontend::kernel::builtins::CONSTANTS;
+use crate::frontend::kernel::parameters::types_in;
 use crate::ir::operator::Body;
 
 /// The [`CONSTANTS`] that are not in `std::f32::consts`.
